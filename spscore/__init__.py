@@ -1,0 +1,34 @@
+"""Selective prediction for text models. Only the names in `__all__` are public."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+from spscore.errors import InputError
+from spscore.version import __version__
+
+# ONNX Runtime's Linux wheel reports usage unless this is set before its first import.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from spscore.metrics.result import Result
+    from spscore.workflows.calibrate import calibrate
+    from spscore.workflows.doctor import doctor
+    from spscore.workflows.eval import eval
+    from spscore.workflows.export import export
+    from spscore.workflows.score import score
+
+__all__ = ["InputError", "Result", "__version__", "calibrate", "doctor", "eval", "export", "score"]
+
+_CLASSES = {"Result": "spscore.metrics.result"}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `spscore --help` loads neither NumPy nor ONNX Runtime.
+    if name not in __all__:
+        raise AttributeError(f"module 'spscore' has no attribute {name!r}")
+    return getattr(importlib.import_module(_CLASSES.get(name, f"spscore.workflows.{name}")), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,51 @@
+"""The one error that users are meant to see, and the wording that its messages share."""
+
+import json
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+
+class InputError(Exception):
+    """Bad input or usage. The message says where, what, and what to do next."""
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value for a message: shortened, with control characters escaped."""
+    text = str(value)
+    shown = json.dumps(text[:limit] + "…" * (len(text) > limit), ensure_ascii=False)
+    return printable(shown)
+
+
+def printable(text: str) -> str:
+    """`text` with everything that a terminal would act on escaped."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def listed(names: Iterable[object], limit: int = 12) -> str:
+    names = list(names)
+    shown = ", ".join(printable(str(name)[:80]) for name in islice(names, limit))
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits in one of ours."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:400]
+
+
+def require_choice(flag: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{flag} takes one of {', '.join(choices)}, not {quoted(value)}.")
+
+
+def require_at_least(flag: str, value: int | None, least: int) -> None:
+    if value is not None and value < least:
+        raise InputError(f"{flag} must be at least {least}, not {value}.")
+
+
+def require_share(flag: str, value: float | None) -> None:
+    if value is not None and not 0 < value <= 1:
+        raise InputError(f"{flag} is a share above 0 and at most 1 (0.05 is 5%), not {value}.")

@@ -1,0 +1,129 @@
+"""The bundle: a movable folder of ONNX graphs, a tokenizer and a manifest."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from spscore.errors import InputError
+from spscore.store.hashes import file_hash, model_hash
+from spscore.store.records import decode_record, write_record
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+TOKENIZER = "tokenizer.json"
+DEFAULT_FOLDER = "artifacts/model"
+EXPORT_AGAIN = "Export the model again: spscore export MODEL --out DIR"
+
+Batching = Literal["any", "one_sample", "one_row"]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One ONNX file and what it can do."""
+
+    file: str
+    precision: str = "fp32"
+    dropout: bool = False
+    hidden_states: bool = False
+    batching: Batching = "any"
+    """Which passes may share a batch: any, those with one sample number, or none."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What the export measured. A check that could not be made is None."""
+
+    rows: int
+    batch_error: float
+    logit_error: float | None = None
+    sample_error: float | None = None
+    spread: float | None = None
+    pytorch_spread: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format_version: int = FORMAT_VERSION
+    spscore_version: str
+    source: str
+    architecture: str
+    route: str
+    task: str
+    labels: tuple[str, ...]
+    max_length: int
+    truncation_side: Literal["left", "right"] = "right"
+    pad_id: int
+    pooled_id: int | None = None
+    """A token that the head pools over, and that all rows of a batch must hold equally often."""
+    graphs: tuple[Graph, ...]
+    dropout_rates: tuple[float, ...] = ()
+    no_dropout_reason: str | None = None
+    files: dict[str, str]
+    """The SHA-256 of every graph, weight and tokenizer file."""
+    proof: Proof | None = None
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+
+    @property
+    def model_hash(self) -> str:
+        return model_hash(self.manifest.files)
+
+    def graph(self, precision: str, dropout: bool = False) -> Graph:
+        """The graph that can do what is asked, or an error that names what is missing."""
+        graphs = [graph for graph in self.manifest.graphs if graph.precision == precision]
+        if not graphs:
+            held = ", ".join(sorted({graph.precision for graph in self.manifest.graphs}))
+            raise InputError(f"{self.path}: has no {precision} graph. Its precisions are: {held}.")
+        for graph in graphs:
+            if graph.dropout == dropout:
+                return graph
+        reason = self.manifest.no_dropout_reason or f"its {precision} graph has no dropout."
+        raise InputError(f"{self.path}: cannot run Monte Carlo dropout: {reason}")
+
+
+def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
+    """The bundle in `folder`, else `$SPSCORE_MODEL`, else the default, with every file checked."""
+    path = Path(folder or os.environ.get("SPSCORE_MODEL") or DEFAULT_FOLDER)
+    manifest = read_manifest(path)
+    unlisted = {TOKENIZER, *(graph.file for graph in manifest.graphs)} - manifest.files.keys()
+    if unlisted or any(Path(name).name != name for name in manifest.files):
+        raise InputError(f"{path / MANIFEST}: is damaged: its list of files is wrong.\n{EXPORT_AGAIN}")
+    for name, digest in manifest.files.items():
+        if not (path / name).is_file():
+            raise InputError(f"{path}: the bundle is damaged: {name} is missing.\n{EXPORT_AGAIN}")
+        if file_hash(path / name) != digest:
+            raise InputError(f"{path}: the bundle is damaged: {name} has changed since the export.\n{EXPORT_AGAIN}")
+    return Bundle(path, manifest)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        problem = f"is not a bundle: it has no {MANIFEST}" if folder.exists() else "no such bundle"
+        raise InputError(f"{folder}: {problem}.\nMake one with `spscore export MODEL`, or name yours with --model DIR.")
+    return decode_record(path.read_bytes(), Manifest, FORMAT_VERSION, path, EXPORT_AGAIN)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_record(folder / MANIFEST, manifest)
+
+
+def carry_over(earlier: Path, draft: Path) -> None:
+    """Copies into a new export all that it did not write itself: calibrators, and the user's own files."""
+    try:
+        superseded = set(read_manifest(earlier).files)
+    except InputError:
+        superseded = set()
+    for entry in earlier.iterdir():
+        if entry.name in superseded or (draft / entry.name).exists():
+            continue
+        if entry.is_dir():
+            shutil.copytree(entry, draft / entry.name, symlinks=True)
+        else:
+            shutil.copy2(entry, draft, follow_symlinks=False)

@@ -1,0 +1,33 @@
+"""The settings that a run's numbers hold under."""
+
+from dataclasses import asdict, dataclass, replace
+
+from spscore.errors import listed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    model_hash: str
+    labels: tuple[str, ...]
+    precision: str
+    max_length: int
+    predict: str
+    samples: int | None
+    seed: int | None
+
+    def for_method(self, uses_samples: bool) -> "Conditions":
+        """Without the sampling settings, where they cannot affect the method."""
+        return self if uses_samples or self.predict == "ensemble" else replace(self, samples=None, seed=None)
+
+    def differences(self, now: "Conditions") -> str:
+        """How these conditions differ from `now`, in words; empty where they do not."""
+        theirs = asdict(now)
+        return "; ".join(
+            f"{name.replace('_', ' ')} {_shown(value)}, not {_shown(theirs[name])}"
+            for name, value in asdict(self).items()
+            if value != theirs[name]
+        )
+
+
+def _shown(value: object) -> str:
+    return f"({listed(value, 5)})" if isinstance(value, tuple) else str(value)[:12]

@@ -1,0 +1,189 @@
+"""The dump: one Parquet file, one row an example, in input order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from spscore.arrays import Bools, Floats32, Ints
+from spscore.errors import InputError, first_line
+from spscore.store.atomic import replacing_file
+from spscore.store.conditions import Conditions
+from spscore.store.records import decode_record
+
+FORMAT_VERSION = 1
+METADATA_KEY = b"spscore"
+CONFIDENCE = "conf_"
+CROSS_FITTED = "cross-fitted"
+COLUMNS = (
+    *("id", "prediction", "label", "correct", "abstain", "logits", "samples", "hidden"),
+    *("text_lengths", "truncated", "content_hash", "group_hash"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """What a dump's metadata says of the run that made it."""
+
+    format_version: int = FORMAT_VERSION
+    spscore_version: str
+    task: str
+    source: str
+    model: str
+    device: str
+    conditions: Conditions
+    passes: int
+    """The dropout passes that were run, which `mcd_lite` alone keeps below `conditions.samples`."""
+    data_hash: str = "0"
+    folded: tuple[str, ...] = ()
+    """The class that each of the model's was judged as, where the file had fewer."""
+    kept: tuple[str, ...] = ()
+    """The columns that came from the input."""
+    skipped: tuple[int, ...] = ()
+    """The lines of the bad rows that were passed over."""
+    auc_rule: str = "mean"
+    fits: dict[str, str] = field(default_factory=dict)
+    """Where each fitted method's calibrator came from: "heldout", "bundle" or "cross-fitted"."""
+
+    @property
+    def signature(self) -> str:
+        conditions = self.conditions
+        parts = {
+            "model": conditions.model_hash[:12],
+            "precision": conditions.precision,
+            "length": conditions.max_length,
+            "predict": conditions.predict,
+            "samples": self.passes,
+            "seed": conditions.seed,
+            "data": self.data_hash,
+            "auc": self.auc_rule,
+            **self.fits,
+            "version": self.spscore_version,
+        }
+        return "|".join(f"{key}:{value}" for key, value in parts.items())
+
+
+@dataclass(frozen=True)
+class Dump:
+    name: str
+    table: pa.Table
+    provenance: Provenance
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def has(self, column: str) -> bool:
+        return column in self.table.column_names
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        if not self.has(name):
+            raise InputError(f"{self.name}: has no {name} column.\nScore the file again, without --store minimal.")
+        return self.table[name]
+
+    def array(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.column(name).to_numpy())
+
+    def padded(self, name: str, fill: float) -> NDArray[Any]:
+        """A column of lists, or of lists of lists, as one array with short lists filled out."""
+        return _padded(self.column(name).combine_chunks(), fill)
+
+    @property
+    def labelled(self) -> Bools:
+        if not self.has("correct"):
+            return np.zeros(len(self), dtype=bool)
+        return np.asarray(pc.is_valid(self.table["correct"]).to_numpy())
+
+    @property
+    def correct(self) -> Bools:
+        """False where unlabelled."""
+        return np.asarray(self.column("correct").fill_null(False).to_numpy())
+
+    @property
+    def ensemble(self) -> Floats32 | None:
+        """The dropout samples, where they and not the dropout-free pass made the predictions."""
+        return self.padded("samples", -np.inf) if self.provenance.conditions.predict == "ensemble" else None
+
+    @property
+    def methods(self) -> list[str]:
+        names = self.table.column_names
+        return [name.removeprefix(CONFIDENCE) for name in names if name.startswith(CONFIDENCE)]
+
+    def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
+        table = self.table.drop_columns([name]) if self.has(name) else self.table
+        return replace(self, table=table.append_column(name, pa.array(values)))
+
+    def only_methods(self, methods: Sequence[str]) -> "Dump":
+        others = [name for name in self.table.column_names if not name.startswith(CONFIDENCE)]
+        fits = {name: fit for name, fit in self.provenance.fits.items() if name in methods}
+        dump = self.select([*others, *(CONFIDENCE + method for method in methods)])
+        return replace(dump, provenance=replace(self.provenance, fits=fits))
+
+    def take(self, rows: Ints) -> "Dump":
+        return replace(self, table=self.table.take(rows))
+
+    def select(self, columns: Sequence[str]) -> "Dump":
+        return replace(self, table=self.table.select([name for name in columns if self.has(name)]))
+
+
+def kept_name(column: str) -> str:
+    """An input column's name in the dump, which must not be one of the dump's own."""
+    is_taken = column in COLUMNS or column.startswith(CONFIDENCE)
+    return f"input_{column}" if is_taken or column.removeprefix("input_") in COLUMNS else column
+
+
+def write_dump(path: Path, dump: Dump) -> None:
+    metadata = msgspec.to_builtins(dump.provenance) | {"signature": dump.provenance.signature}
+    with replacing_file(path) as draft:
+        table = dump.table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(metadata)})
+        pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
+
+
+def is_dump(path: Path) -> bool:
+    try:
+        return path.is_file() and METADATA_KEY in (pq.read_schema(path).metadata or {})
+    except (OSError, pa.ArrowException):
+        return False
+
+
+def read_dump(path: Path) -> Dump:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    remedy = "A dump is the Parquet file that `spscore score` writes."
+    try:
+        table = pq.ParquetFile(path, page_checksum_verification=True).read()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path}: is not a dump, or is damaged: {first_line(error)}\n{remedy}") from error
+    metadata = (table.schema.metadata or {}).get(METADATA_KEY)
+    if metadata is None:
+        raise InputError(f"{path}: is not a dump: it has no spscore metadata.\n{remedy}")
+    return Dump(str(path), table, decode_record(metadata, Provenance, FORMAT_VERSION, path, remedy))
+
+
+def list_column(rows: Sequence[NDArray[Any]]) -> pa.Array:
+    """Arrays of one rank, and of any shapes, as a column of nested lists."""
+    column = pa.array(np.concatenate([row.ravel() for row in rows]))
+    shapes = np.array([row.shape for row in rows])
+    for axis in reversed(range(shapes.shape[1])):
+        lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
+        column = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), column)
+    return column
+
+
+def _padded(column: pa.Array, fill: float) -> NDArray[Any]:
+    if pa.types.is_primitive(column.type):
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    items = _padded(column.flatten(), fill)
+    width = lengths.max(initial=0)
+    if (lengths == width).all():
+        return items.reshape(len(column), width, *items.shape[1:])
+    padded = np.full((len(column), width, *items.shape[1:]), fill, dtype=items.dtype)
+    padded[np.arange(width) < lengths[:, None]] = items
+    return padded

@@ -1,0 +1,88 @@
+"""Finding columns by their usual names, in any case and with any punctuation."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from spscore.data.containers.grid import HeaderScore
+from spscore.data.table import Table
+from spscore.errors import InputError, listed, quoted
+
+Ranks = Sequence[Collection[str]]
+"""Usual names, best rank first. Names of one rank are equally good."""
+
+ID: Ranks = (
+    ("id",),
+    ("uid", "uuid", "guid", "pairid", "exampleid", "rowid", "ticketid", "questionid", "qid"),
+    ("idx", "index", "sampleindex"),
+)
+
+
+def plain(name: str) -> str:
+    """ "Gold Label" and "gold_label" as "goldlabel"."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def header_score(roles: Iterable[Iterable[str]], given: Mapping[str, str]) -> HeaderScore | None:
+    """Counts the roles that a row has a name for. None where the columns were given by number."""
+    if any(given.values()) and all(name.isdigit() for name in given.values() if name):
+        return None
+    usual = [set(names) for names in roles]
+    named = {plain(name) or name for name in given.values() if name}
+
+    def score(cells: Sequence[str]) -> int:
+        names = {plain(cell) or cell.strip() for cell in cells if len(cell) < 200}
+        return 10 * len(names & named) + sum(not names.isdisjoint(role) for role in usual)
+
+    return score
+
+
+class Columns:
+    """Gives each role its column: the one that --columns names, else the best by its usual names."""
+
+    def __init__(self, table: Table, given: Mapping[str, str], roles: Sequence[str]) -> None:
+        self.table = table
+        for role in given.keys() - set(roles):
+            raise InputError(f"--columns: {quoted(role)} is not one of the roles here: {listed(roles)}.")
+        self.given = {role: find_column(table, name, "--columns") if name else None for role, name in given.items()}
+        self.free = [name for name in table.columns if name not in self.given.values()]
+
+    def choose(self, role: str, ranks: Ranks) -> str | None:
+        if role in self.given:
+            return self.given[role]
+        found = self.candidates(ranks)
+        if len(found) > 1:
+            raise self.ambiguous(role, found)
+        return found[0] if found else None
+
+    def choose_id(self) -> str | None:
+        """Of equally good ids the first is taken, since an id changes no number."""
+        return self.given.get("id", next(iter(self.candidates(ID)), None))
+
+    def require(self, role: str, ranks: Ranks) -> str:
+        column = self.choose(role, ranks)
+        if column is None:
+            raise self.missing(role, f"{role}=NAME")
+        return column
+
+    def candidates(self, ranks: Ranks) -> list[str]:
+        return next(filter(None, ([name for name in self.free if plain(name) in rank] for rank in ranks)), [])
+
+    def ambiguous(self, role: str, found: Iterable[str], flag: str = "") -> InputError:
+        return InputError(
+            f"{self.table.name}: the {role} could equally be {' or '.join(map(quoted, found))}.\n"
+            f"Choose with --columns {flag or f'{role}=NAME'}."
+        )
+
+    def missing(self, what: str, flag: str) -> InputError:
+        return InputError(
+            f"{self.table.name}: no column for the {what} among: {listed(filter(None, self.table.columns), 20)}.\n"
+            f"Name it with --columns {flag}, or by number if the file has no header."
+        )
+
+
+def find_column(table: Table, name: str, flag: str) -> str:
+    found = [column for column in table.columns if column == name]
+    found = found or [column for column in table.columns if plain(column) == plain(name) != ""]
+    if len(found) != 1:
+        problem = "has more than one column" if found else "has no column"
+        raise InputError(f"{table.name}: {problem} {quoted(name)} ({flag}). It has: {listed(table.columns, 20)}.")
+    return found[0]

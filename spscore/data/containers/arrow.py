@@ -1,0 +1,95 @@
+"""Parquet, Arrow, and the folders that `datasets` saves."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spscore.data.limits import check_unpacked_size
+from spscore.data.source import Source
+from spscore.data.table import Record, Records, Table, is_blank
+from spscore.errors import InputError, first_line, listed
+
+BATCH_ROWS = 256
+
+Batches = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+
+
+def parquet_table(source: Source) -> Table:
+    def batches(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with source.open() as file:
+            yield from pq.ParquetFile(file).iter_batches(BATCH_ROWS, columns=list(columns))
+
+    with _reading(source.name), source.open() as file:
+        parquet = pq.ParquetFile(file)
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        check_unpacked_size(source.name, sum(group.total_byte_size for group in groups), source.size)
+        return arrow_table(source.name, parquet.schema_arrow, batches)
+
+
+def ipc_table(name: str, parts: Sequence[Source], features: Mapping[str, Any] | None = None) -> Table:
+    def batches(_: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for part in parts:
+            with part.open() as file:
+                reader = _ipc_reader(part, file)
+                is_stream = isinstance(reader, pa.RecordBatchReader)
+                for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+                    check_unpacked_size(name, batch.nbytes, part.size)
+                    batch.validate(full=True)
+                    yield batch
+
+    with _reading(name), parts[0].open() as file:
+        return arrow_table(name, _ipc_reader(parts[0], file).schema, batches, features)
+
+
+def datasets_table(folder: Path) -> Table:
+    if (folder / "dataset_dict.json").is_file():
+        splits = sorted(state.parent for state in folder.glob("*/state.json"))
+        if len(splits) != 1:
+            raise InputError(f"{folder}: holds several splits.\nName one of them: {listed(splits)}.")
+        folder = splits[0]
+    if not (folder / "state.json").is_file():
+        raise InputError(f"{folder}: is a folder, and not one saved by `datasets`.\nName the files in it.")
+    with _reading(str(folder)):
+        state = json.loads((folder / "state.json").read_bytes())
+        paths = [folder / Path(entry["filename"]).name for entry in state["_data_files"]]
+        parts = [Source.of_file(str(path), path) for path in paths]
+        info = folder / "dataset_info.json"
+        return ipc_table(str(folder), parts, json.loads(info.read_bytes()).get("features") if info.exists() else None)
+
+
+def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mapping[str, Any] | None = None) -> Table:
+    def records(columns: Sequence[str]) -> Records:
+        number = 0
+        with _reading(name):
+            for batch in batches(columns):
+                for start in range(0, len(batch), BATCH_ROWS):
+                    for cells in batch.select(list(columns)).slice(start, BATCH_ROWS).to_pylist():
+                        number += 1
+                        if not all(map(is_blank, cells.values())):
+                            yield Record(number, cells)
+
+    if features is None:
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
+    class_names = {
+        column: tuple(map(str, feature["names"]))
+        for column, feature in (features or {}).items()
+        if isinstance(feature, dict) and isinstance(feature.get("names"), list)
+    }
+    return Table(name, tuple(schema.names), records, "row", class_names)
+
+
+def _ipc_reader(source: Source, file: Any) -> Any:
+    return pa.ipc.open_file(file) if source.head(6) == b"ARROW1" else pa.ipc.open_stream(file)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{name}: is damaged: {first_line(error)}") from error

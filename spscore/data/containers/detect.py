@@ -1,0 +1,51 @@
+"""Chooses the container by what a file holds, not by what it is called."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from spscore.data.containers.arrow import datasets_table, ipc_table, parquet_table
+from spscore.data.containers.delimited import delimited_table
+from spscore.data.containers.grid import HeaderScore
+from spscore.data.containers.json_text import is_json, json_table
+from spscore.data.containers.memory import memory_table
+from spscore.data.options import ReadOptions
+from spscore.data.source import open_source
+from spscore.data.table import Table
+from spscore.errors import InputError
+
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook.\nSave it as xlsx or CSV",
+    b"BZh91AY": "packed with bzip2.\nUnpack it, or pack it with gzip",
+    b"\xfd7zXZ": "packed with xz.\nUnpack it, or pack it with gzip",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard.\nUnpack it, or pack it with gzip",
+    b"version https://git-lfs": "a Git LFS pointer, not the data.\nFetch the data with `git lfs pull`",
+}
+
+
+def open_table(data: object, options: ReadOptions, score: HeaderScore | None, resources: ExitStack) -> Table:
+    """`score` tells a header from the rows around it; None means that the file has no header."""
+    if not isinstance(data, str | os.PathLike):
+        return memory_table(data)
+    path = os.fspath(data)
+    if Path(path).is_dir():
+        return datasets_table(Path(path))
+    source = open_source(path, resources)
+    head = source.head()
+    if head.startswith(b"PAR1\x15"):
+        return parquet_table(source)
+    if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
+        return ipc_table(source.name, [source])
+    if head.startswith(b"PK\x03\x04"):
+        # openpyxl takes a fifth of a second to import.
+        from spscore.data.containers.xlsx import xlsx_table
+
+        return xlsx_table(source, options, score)
+    for magic, what in _UNREAD.items():
+        if head.startswith(magic):
+            raise InputError(f"{source.name}: is {what}.")
+    if head[257:263] in (b"ustar\0", b"ustar "):
+        raise InputError(f"{source.name}: is a tar archive.\nUnpack it, and name the file to read.")
+    if is_json(source, options.encoding):
+        return json_table(source, options)
+    return delimited_table(source, options, score)

@@ -1,0 +1,184 @@
+"""JSON Lines, and JSON documents that hold rows."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from spscore.data import limits
+from spscore.data.options import ReadOptions
+from spscore.data.source import Source
+from spscore.data.table import BadRow, Record, Records, Table, is_blank
+from spscore.data.text import lines, open_text, read_checked
+from spscore.errors import InputError
+
+# Decimals stay as they were written, so that an id of 1.10 or a text of 1e5 is not rewritten.
+_DECODER = json.JSONDecoder(parse_float=str, strict=False)
+_SPACE = re.compile(r"[ \t\r\n]*")
+_TOO_DEEP = f"the row nests deeper than the limit of {limits.NESTING} levels."
+_PEEK = 4096
+
+
+def is_json(source: Source, encoding: str) -> bool:
+    with open_text(source, encoding) as file:
+        start = "".join(read_checked(file, source, encoding, n, _PEEK, whole=False) for n in range(1, 21))
+    # A title above a header may start with a bracket too, and a damaged first line with anything.
+    opens = re.match(r"""\s*(\{\s*["'}]|\[\s*[\[\]{"])""", start)
+    named = re.search(r"\.(jsonl?|ndjson)(\.gz)?\)?$", source.name.lower())
+    return bool(opens or (named and re.search(r"^\s*\{", start, re.MULTILINE)))
+
+
+def json_table(source: Source, options: ReadOptions) -> Table:
+    if _is_json_lines(source, options.encoding):
+        return _table(source, options, lambda: _line_records(source, options.encoding), "line")
+    try:
+        records, unit = _document_records(source, options.encoding)
+    except _DocumentError as error:
+        if not error.has_object_lines:
+            raise InputError(f"{source.name}, line {error.line}: {error}") from error
+        return _table(source, options, lambda: _line_records(source, options.encoding), "line")
+    return _table(source, options, lambda: iter(records), unit)
+
+
+def columns_of(records: Iterable[Record | BadRow]) -> tuple[str, ...]:
+    """Every key of any row: the first row may well lack its label."""
+    return tuple({key: None for record in records if isinstance(record, Record) for key in record.cells})
+
+
+class _DocumentError(Exception):
+    def __init__(self, problem: str, line: int, has_object_lines: bool = False) -> None:
+        super().__init__(problem)
+        self.line, self.has_object_lines = line, has_object_lines
+
+
+def _table(source: Source, options: ReadOptions, read: Callable[[], Records], unit: str) -> Table:
+    # One more than the limit, for a header line that is not an example.
+    enough = options.limit + 1 if options.limit else None
+    columns = columns_of(islice((record for record in read() if isinstance(record, Record)), enough))
+    table = Table(source.name, columns, lambda _: read(), unit)
+    if not columns and isinstance(bad := next(read(), None), BadRow):
+        raise table.error(bad)
+    return table
+
+
+def _is_json_lines(source: Source, encoding: str) -> bool:
+    """Whether the first line is a whole object, and more follows."""
+    with open_text(source, encoding) as file:
+        size = limits.ROW_CHARACTERS
+        filled = (
+            line for line in iter(lambda: read_checked(file, source, encoding, 1, size, False), "") if line.strip()
+        )
+        first = next(filled, "")
+        try:
+            return _is_object(first) and next(filled, None) is not None
+        except InputError:
+            return True
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return line.lstrip().startswith("{") and isinstance(_DECODER.decode(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _line_records(source: Source, encoding: str) -> Records:
+    for number, line in enumerate(lines(source, encoding), 1):
+        # Files joined end to end keep their byte-order marks.
+        text = line.strip().removeprefix("\ufeff")
+        if not text:
+            continue
+        try:
+            yield from _record(number, _DECODER.decode(text), text.count("[") + text.count("{"))
+        except (ValueError, RecursionError) as error:
+            yield BadRow(number, _problem(error))
+
+
+def _record(line: int, value: object, brackets: int) -> Records:
+    if not isinstance(value, dict):
+        yield BadRow(line, "the row is not a JSON object.")
+    elif brackets > limits.NESTING and _is_too_deep(value):
+        yield BadRow(line, _TOO_DEEP)
+    elif not all(map(is_blank, value.values())):
+        yield Record(line, value)
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        parts = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for part in parts for child in part if isinstance(child, dict | list)]  # type: ignore[attr-defined]
+        if not level:
+            return False
+    return True
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+    return _TOO_DEEP if isinstance(error, RecursionError) else "not valid JSON: a number is too long."
+
+
+def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadRow], str]:
+    with open_text(source, encoding) as file:
+        text = read_checked(file, source, encoding, 1, limits.JSON_DOCUMENT_CHARACTERS + 1, whole=True)
+    if len(text) > limits.JSON_DOCUMENT_CHARACTERS:
+        raise InputError(
+            f"{source.name}: is past the limit of {limits.JSON_DOCUMENT_CHARACTERS:,} characters for one "
+            "JSON document.\nWrite it as JSON Lines, which has no such limit."
+        )
+    is_array = text.lstrip().startswith("[")
+    try:
+        values = list(_values(text, is_array))
+    except _DocumentError as error:
+        later = islice(filter(str.strip, text[: 4 * limits.ROW_CHARACTERS].splitlines()), 1, 4)
+        error.has_object_lines = not is_array and any(line[0] == "{" and _is_object(line) for line in later)
+        raise
+    if not is_array and len(values) == 1 and (rows := _wrapped_rows(values[0][1])) is not None:
+        return [r for n, row in enumerate(rows, 1) for r in _record(n, row, len(text))], "record"
+    return [record for line, value in values for record in _record(line, value, len(text))], "line"
+
+
+def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:
+    """An array's items, or values that follow each other, with the line that each starts on."""
+    line, counted = 1, 0
+
+    def skip(position: int) -> int:
+        nonlocal line, counted
+        position = _SPACE.match(text, position).end()  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, position), position
+        return position
+
+    position = skip(skip(0) + is_array)
+    while position < len(text) and not (is_array and text[position] == "]"):
+        try:
+            value, end = _DECODER.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            raise _DocumentError(_problem(error), getattr(error, "lineno", line)) from error
+        yield line, value
+        position = skip(end)
+        if text.startswith(",", position):
+            position = skip(position + 1)
+    if is_array and text[position:].strip() != "]":
+        raise _DocumentError("not valid JSON: the file does not end where its array does.", line)
+
+
+def _wrapped_rows(document: Any) -> list[Any] | None:
+    """The rows of an object that is a whole table, in the shapes that pandas and web APIs write."""
+    if not isinstance(document, dict) or not document:
+        return None
+    parts = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        names = list(map(str, document["columns"]))
+        return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
+    for key in ("data", "rows", "records", "examples", "items"):
+        if isinstance(document.get(key), list):
+            return list(document[key])
+    if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if all(key.isdigit() for key in document):
+            return parts
+        return [{name: part[key] for name, part in document.items()} for key in parts[0]]
+    return None

@@ -1,0 +1,112 @@
+"""A file checked from end to end, whose examples can then be streamed.
+
+The check costs a small part of what the model does. It finds a bad row before an hour of scoring, not
+after, and it gives the row count and what must be known of the labels as a whole.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from spscore.data.byte_literals import unwrap_byte_literals
+from spscore.data.columns import find_column
+from spscore.data.example import Content, Example, Layout
+from spscore.data.labels import LabelReading
+from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
+from spscore.data.options import ReadOptions
+from spscore.data.table import BadRow, Record, RowError, Table, cell_text
+from spscore.errors import InputError, counted, listed
+from spscore.store.hashes import text_hash
+
+log = logging.getLogger(__name__)
+
+SHOWN_BAD_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    rows: int
+    labelled: int
+    skipped: tuple[int, ...]
+    """The lines of the bad rows that were passed over."""
+    kept: tuple[str, ...]
+    labels: LabelReading
+    examples: Callable[[], Iterator[Example]]
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+
+def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset:
+    chosen = {role: column for role, column in layout.roles.items() if column is not None}
+    log.info("%s: columns %s", table.name, listed(f"{role}={column}" for role, column in chosen.items()))
+    kept = tuple(dict.fromkeys(find_column(table, name, "--keep") for name in options.keep))
+    columns = tuple(dict.fromkeys([*chosen.values(), *kept]))
+    table = unwrap_byte_literals(table, columns, options.limit)
+    read = partial(_read, table, layout, columns, kept, options.limit)
+
+    rows = labelled = 0
+    skipped: list[int] = []
+    empty: list[int] = []
+    for row in read():
+        if isinstance(row, Example):
+            rows += 1
+            labelled += row.gold is not None
+            if not all(map(str.strip, row.texts)):
+                empty.append(row.line)
+        elif options.skip_bad_rows:
+            skipped.append(row.line)
+            if len(skipped) <= SHOWN_BAD_ROWS:
+                log.warning("skipped %s", str(table.error(row)).splitlines()[0])
+        else:
+            raise table.error(row)
+    if not rows:
+        raise InputError(f"{table.name}: has no rows to score" + (": every row is bad." if skipped else "."))
+    for lines, what in ((skipped, "skipped as bad"), (empty, "scored with an empty text")):
+        if lines:
+            log.warning(
+                "%s: %s %s: %s %s", table.name, counted(len(lines), "row"), what, table.unit, listed(lines, 100)
+            )
+
+    def examples() -> Iterator[Example]:
+        return (row for row in read() if isinstance(row, Example))
+
+    return Dataset(table, rows, labelled, tuple(skipped), kept, layout.conclude(), examples)
+
+
+def _read(
+    table: Table, layout: Layout, columns: Sequence[str], kept: Sequence[str], limit: int | None
+) -> Iterator[Example | BadRow]:
+    position = good = 0
+    for record in table.records(columns):
+        for row in [record] if isinstance(record, BadRow) else _examples(record, layout, kept, position):
+            yield row
+            position += 1
+            good += isinstance(row, Example)
+            if good == limit:
+                return
+
+
+def _examples(record: Record, layout: Layout, kept: Sequence[str], position: int) -> Sequence[Example | BadRow]:
+    try:
+        cells = tuple(cell_text(record.cells.get(name)) for name in kept)
+        contents = enumerate(layout.contents(record), position)
+        return [_example(content, number, record.line, cells) for number, content in contents]
+    except RowError as error:
+        return [BadRow(record.line, str(error))]
+    except UnicodeError:
+        return [BadRow(record.line, "a text is not valid Unicode: it holds half a surrogate pair, or stray bytes.")]
+
+
+def _example(content: Content, position: int, line: int, kept: tuple[str | None, ...]) -> Example:
+    if sum(map(len, content.texts)) > ROW_CHARACTERS:
+        raise RowError(ROW_TOO_LONG)
+    identifier = str(position) if content.id is None else content.id
+    # Parquet would refuse these only once the model had run.
+    "".join([identifier, *filter(None, kept), *(content.gold or ())]).encode()
+    return Example(
+        identifier, line, content.texts, content.gold, text_hash(content.texts), text_hash(content.group), kept
+    )

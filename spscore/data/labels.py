@@ -1,0 +1,127 @@
+"""A file's labels, matched to a model's classes."""
+
+import logging
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from spscore.data.options import ReadOptions
+from spscore.data.synonyms import NON_ENTAILMENT, UNLABELLED, is_nli, meaning, spelling
+from spscore.data.table import RowError
+from spscore.errors import InputError, listed, printable, quoted
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LabelReading:
+    """What reading a whole file showed of its labels."""
+
+    folded: tuple[str, ...] = ()
+    """The class that each of the model's is judged as, where the file has fewer. Else empty."""
+    by_position: Mapping[str, str] = field(default_factory=dict)
+    """The classes that were matched only by their number, with that number."""
+
+
+class LabelMatcher:
+    def __init__(self, classes: tuple[str, ...], options: ReadOptions, class_names: Sequence[str] = ()) -> None:
+        self._classes, self._class_names = classes, class_names
+        self._nli = is_nli(classes)
+        self._meanings = {meaning(name) for name in classes}
+        self._out_of_scope = {spelling(label) for label in options.out_of_scope}
+        self._matched: dict[str, str | None] = {}
+        self._by_position: dict[str, str] = {}
+        self._mapped = {spelling(label): self._target(name) for label, name in options.label_map.items()}
+
+    def match(self, label: str) -> str | None:
+        """The class's name; the label itself where it is out of scope; None where it means unlabelled."""
+        if label not in self._matched:
+            self._matched[label] = self._match(label)
+        return self._matched[label]
+
+    def conclude(self, file: str) -> LabelReading:
+        """Says how the labels seen so far were read, where that was not simply by name."""
+        spellings = {spelling(label): name for label, name in self._matched.items()}
+        if spellings.keys() == {"-1", "1"} and spellings["-1"] is None and len(self._classes) == 2:
+            log.warning(
+                "%s: its labels are 1 and -1, and -1 means unlabelled.\nIf it is a class, use --label-map=%s.",
+                file,
+                shlex.quote(f"-1={self._classes[0]}"),
+            )
+        if self._by_position:
+            pairs = (f"{self._by_position[name]}={name}" for name in self._classes if name in self._by_position)
+            log.info("%s: its labels are numbers, read in the model's order: %s", file, listed(pairs))
+        elif self._class_names:
+            log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._class_names))
+        folded: tuple[str, ...] = ()
+        if NON_ENTAILMENT in self._matched.values() and self._folds:
+            log.info("%s: neutral and contradiction are judged together, as %s", file, NON_ENTAILMENT)
+            folded = tuple(name if meaning(name) == "entailment" else NON_ENTAILMENT for name in self._classes)
+        return LabelReading(folded, dict(self._by_position))
+
+    @property
+    def _folds(self) -> bool:
+        return self._meanings == {"entailment", "neutral", "contradiction"}
+
+    def _match(self, label: str) -> str | None:
+        spelled = spelling(label)
+        named = spelled.isdecimal() and int(spelled) < len(self._class_names)
+        name = self._class_names[int(spelled)] if named else label
+        for candidate in (spelled, spelling(name)):
+            if candidate in self._mapped:
+                return self._mapped[candidate]
+            if candidate in self._out_of_scope:
+                if self._by_name(name):
+                    raise InputError(f"--out-of-scope {quoted(name)} is one of the model's classes.")
+                return name.strip()
+        if match := self._by_name(name):
+            return match
+        if spelled in UNLABELLED:
+            return None
+        # A name that the file gives a number outranks the number, unless the model has no names to match.
+        if (not self._class_names or self._unnamed) and (match := self._by_number(label)):
+            self._by_position[match] = meaning(label)
+            return match
+        raise RowError(self._unknown(name))
+
+    def _by_name(self, label: str) -> str | None:
+        forms: tuple[Callable[[str], str], ...] = (str.strip, spelling, lambda name: meaning(name, self._nli))
+        for form in forms:
+            matches = [name for name in self._classes if form(name) == form(label)]
+            if len(matches) == 1:
+                return matches[0]
+        if meaning(label) == "non entailment" and self._folds:
+            return NON_ENTAILMENT
+        if meaning(label, self._nli) in ("neutral", "contradiction") and self._meanings == {
+            "entailment",
+            "non entailment",
+        }:
+            return self._by_name(NON_ENTAILMENT)
+        return None
+
+    def _by_number(self, label: str) -> str | None:
+        number = meaning(label)
+        # Where the classes are themselves numbers, a number that is not among them is not a position.
+        numbered = any(spelling(name).removeprefix("-").isdecimal() for name in self._classes)
+        in_range = number.isdecimal() and len(number) < 10 and int(number) < len(self._classes)
+        is_word = spelling(label) in ("yes", "no") and len(self._classes) > 2
+        return self._classes[int(number)] if in_range and not numbered and not is_word else None
+
+    @property
+    def _unnamed(self) -> bool:
+        return all(re.fullmatch(r"LABEL_\d+", name) for name in self._classes)
+
+    def _target(self, name: str) -> str | None:
+        match = self._by_name(name) or self._by_number(name)
+        if match is None and spelling(name) not in UNLABELLED:
+            raise InputError(f"--label-map: {quoted(name)} is not one of the model's labels ({listed(self._classes)}).")
+        return match
+
+    def _unknown(self, label: str) -> str:
+        short = printable(label.strip()[:60])
+        problem = f"label {quoted(label)} is not one of the model's ({listed(self._classes)}).\n"
+        remedy = f"Map it with --label-map {shlex.quote(f'{short}={self._classes[-1]}')}, "
+        if self._unnamed:
+            return problem + remedy + "or name the model's classes with `spscore export --labels`."
+        return problem + remedy + f"or use --out-of-scope {shlex.quote(short)} if the model has no class for it."

@@ -1,0 +1,1 @@
+"""One module a way of laying examples out in records."""

@@ -1,0 +1,29 @@
+"""What a user can say about how to read a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from spscore.errors import InputError, quoted, require_at_least, require_choice
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    keep: tuple[str, ...] = ()
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    out_of_scope: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+    quoting: str = "auto"
+    sheet: str | None = None
+    skip_bad_rows: bool = False
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("--quoting", self.quoting, ("auto", "csv", "none"))
+        require_at_least("--limit", self.limit, 1)
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(
+                f"--encoding {quoted(self.encoding)} is not a text encoding. Common ones are cp1252 and utf-16."
+            ) from error

@@ -1,0 +1,117 @@
+"""A path to bytes that can be read more than once: plain, gzipped, zipped, or piped in."""
+
+import gzip
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO, cast
+
+from spscore.data.limits import MIB, check_unpacked_size
+from spscore.errors import InputError, first_line, listed
+
+STDIN = "-"
+DATA_SUFFIXES = {".arrow", ".csv", ".feather", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".txt", ".xlsx"}
+PACKED_SUFFIXES = {".gz", ".zip"}
+_NOT_DATA = ("readme", "license", "licence", "copying", "changelog", ".", "~$")
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    size: int
+    """As stored, before any unpacking."""
+    open: Callable[[], IO[bytes]]
+
+    @classmethod
+    def of_file(cls, name: str, path: Path) -> "Source":
+        return cls(name, path.stat().st_size, lambda: path.open("rb"))
+
+    def head(self, size: int = 512) -> bytes:
+        with self.open() as file:
+            return file.read(size)
+
+
+def open_source(path: str, resources: ExitStack) -> Source:
+    """`resources` holds what must last as long as the source is read."""
+    name = "standard input" if path == STDIN else path
+    try:
+        stored = Path(path) if path != STDIN and Path(path).is_file() else _spool(path, resources)
+        source = Source.of_file(name, stored)
+        source.head()
+    except FileNotFoundError as error:
+        raise InputError(f"{name}: no such file.") from error
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror}.") from error
+    with unpacking(name):
+        if source.head(2) == b"PK" and source.head(4)[2:] in (b"\x03\x04", b"\x05\x06"):
+            source = _unzipped(source, resources.enter_context(zipfile.ZipFile(stored)))
+        return _gunzipped(source) if source.head(2) == b"\x1f\x8b" else source
+
+
+def stem(path: str) -> str:
+    """A file's name without its format's suffixes: snli_1.0_test for snli_1.0_test.jsonl.gz."""
+    name = PurePath("stdin" if path == STDIN else Path(path).absolute().name)
+    while name.suffix.lower() in DATA_SUFFIXES | PACKED_SUFFIXES:
+        name = PurePath(name.stem)
+    return name.name
+
+
+@contextmanager
+def unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(f"{name}: cannot be unpacked: {first_line(error)}.") from error
+
+
+def _spool(path: str, resources: ExitStack) -> Path:
+    """A pipe can be read only once, and every file is checked whole before it is scored."""
+    if path == STDIN and sys.stdin.isatty():
+        raise InputError("standard input is a terminal.\nPipe a file in, or name one.")
+    pipe = sys.stdin.buffer if path == STDIN else resources.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    spool = Path(resources.enter_context(tempfile.TemporaryDirectory())) / "input"
+    with spool.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return spool
+
+
+def _gunzipped(source: Source) -> Source:
+    def open_unpacked() -> IO[bytes]:
+        file = gzip.GzipFile(fileobj=source.open())
+        file.myfileobj = file.fileobj  # type: ignore[assignment]  # so that closing it closes the packed file
+        return cast(IO[bytes], file)
+
+    return _read_through(Source(source.name, source.size, open_unpacked))
+
+
+def _unzipped(source: Source, archive: zipfile.ZipFile) -> Source:
+    check_unpacked_size(source.name, sum(member.file_size for member in archive.infolist()), source.size)
+    if "xl/workbook.xml" in archive.namelist():
+        return source
+    if "mimetype" in archive.namelist():
+        raise InputError(f"{source.name}: is an OpenDocument file.\nSave it as xlsx or CSV.")
+    files = [
+        name
+        for name in archive.namelist()
+        if not name.endswith("/") and not PurePath(name).name.lower().startswith(_NOT_DATA)
+    ]
+    data = [name for name in files if PurePath(name).suffix.lower() in DATA_SUFFIXES | {".gz"}] or files
+    if len(data) != 1:
+        held = f"several data files ({listed(data)})" if data else "no data file"
+        raise InputError(f"{source.name}: holds {held}.\nUnpack it, and name the file to read.")
+    return _read_through(Source(f"{source.name} ({listed(data)})", source.size, lambda: archive.open(data[0])))
+
+
+def _read_through(source: Source) -> Source:
+    """Unpacking alone is far faster than parsing, so damage and excess are found here, quickly."""
+    with source.open() as file:
+        while file.read(MIB):
+            check_unpacked_size(source.name, file.tell(), source.size)
+    return source

@@ -1,0 +1,51 @@
+"""What the field calls its labels."""
+
+import re
+import unicodedata
+
+NON_ENTAILMENT = "non-entailment"
+UNLABELLED = ("", "-", "-1")
+
+_SYNONYMS = {
+    "entailment": ("entails", "entail", "entailed", "e"),
+    "neutral": ("neu", "n"),
+    "contradiction": ("contradicts", "contradict", "contradictory", "c"),
+    "non entailment": ("not entailment", "nonentailment", "no entailment", "not entailed", "non entailed"),
+    "positive": ("pos",),
+    "negative": ("neg",),
+    "duplicate": ("duplicates", "is duplicate", "paraphrase", "equivalent"),
+    "not duplicate": (
+        "non duplicate",
+        "no duplicate",
+        "not duplicates",
+        "not paraphrase",
+        "non paraphrase",
+        "not equivalent",
+    ),
+    "1": ("true", "yes"),
+    "0": ("false", "no"),
+}
+_MEANING = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
+# Dialogue NLI's names, which mean this only to an NLI model.
+_DIALOGUE_NLI = {"positive": "entailment", "negative": "contradiction"}
+_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?")
+
+
+def spelling(label: str) -> str:
+    """A label without its case, spacing and number format: "Card-Arrival" as "card arrival", "1.0" as "1"."""
+    label = label.strip().replace("−", "-")
+    if number := _WHOLE_NUMBER.fullmatch(label):
+        return str(int(number[1]))
+    if label in ("–", "—"):
+        return "-"
+    words = re.sub(r"(?<=\w)-|[\s_]", " ", unicodedata.normalize("NFKC", label).casefold()).split()
+    return {"true": "1", "false": "0"}.get(joined := " ".join(words), joined)
+
+
+def meaning(label: str, nli: bool = False) -> str:
+    name = _MEANING.get(spelled := spelling(label), spelled)
+    return _DIALOGUE_NLI.get(name, name) if nli else name
+
+
+def is_nli(labels: tuple[str, ...]) -> bool:
+    return "entailment" in {meaning(label) for label in labels if len(label) > 1}

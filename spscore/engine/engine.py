@@ -1,0 +1,109 @@
+"""Runs a bundle's graphs over token sequences."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime as ort
+
+from spscore.arrays import Floats32, Ints
+from spscore.engine.batching import Tokens, pad, plan_batches
+from spscore.engine.devices import available_cores, open_session
+from spscore.engine.keys import KEY_INPUT, dropout_keys
+from spscore.errors import InputError, first_line
+from spscore.store.bundle import Bundle, Graph
+
+BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
+
+OnTokens = Callable[[int], None]
+
+
+class Engine:
+    """Each sequence's output is the same whatever else is run with it."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        device: str = "cpu",
+        precision: str = "fp32",
+        threads: int | None = None,
+        batch_tokens: int | None = None,
+    ) -> None:
+        self.bundle, self.device, self.precision = bundle, device, precision
+        self.threads = threads or available_cores()
+        self._budget = batch_tokens or BATCH_TOKENS[device]
+        self._sessions: dict[Graph, ort.InferenceSession] = {}
+
+    def run(self, sequences: Sequence[Tokens], on_tokens: OnTokens | None = None) -> list[Floats32]:
+        """Each sequence's dropout-free logits: [classes], or [tokens, 2] for a span's start and end."""
+        graph = self.bundle.graph(self.precision)
+        return self._run(graph, sequences, None, np.zeros(len(sequences), np.int64), on_tokens)
+
+    def sample(
+        self, sequences: Sequence[Tokens], passes: int, seed: int, on_tokens: OnTokens | None = None
+    ) -> list[Floats32]:
+        """Each sequence's logits with dropout on, with a leading axis of `passes`."""
+        graph = self.bundle.graph(self.precision, dropout=True)
+        keys = np.concatenate([dropout_keys(tokens, seed, passes) for tokens in sequences])
+        repeated = [tokens for tokens in sequences for _ in range(passes)]
+        outputs = self._run(graph, repeated, keys, np.tile(np.arange(passes), len(sequences)), on_tokens)
+        return [np.stack(outputs[start : start + passes]) for start in range(0, len(outputs), passes)]
+
+    def _run(
+        self,
+        graph: Graph,
+        sequences: Sequence[Tokens],
+        keys: Ints | None,
+        sample_numbers: Ints,
+        on_tokens: OnTokens | None,
+    ) -> list[Floats32]:
+        session = self._session(graph)
+        wanted = [value.name for value in session.get_inputs()]
+        lengths = np.array([len(tokens) for tokens in sequences])
+        budget = 1 if graph.batching == "one_row" else self._budget
+        batches = list(plan_batches(lengths, self._kinds(graph, sequences, sample_numbers), budget))
+
+        def run_batch(batch: Ints) -> list[Floats32]:
+            inputs = pad([sequences[i] for i in batch], self.bundle.manifest.pad_id)
+            if keys is not None:
+                inputs[KEY_INPUT] = keys[batch]
+            try:
+                outputs = session.run(None, {name: inputs[name] for name in wanted})
+            except Exception as error:  # ONNX Runtime's errors share no base class.
+                raise InputError(
+                    f"{self.bundle.path / graph.file}: failed on {self.device}: {first_line(error)}\n"
+                    "If memory ran out, lower --batch-tokens."
+                ) from error
+            if len(outputs) == 1:
+                return list(outputs[0])
+            return [row[:length] for row, length in zip(np.stack(outputs, -1), lengths[batch], strict=True)]
+
+        by_index: dict[int, Floats32] = {}
+        # A CPU runs one single-threaded batch a core, which spares the cores from waiting on each other.
+        streams = ThreadPoolExecutor(self.threads if self.device == "cpu" else 1)
+        try:
+            for batch, rows in zip(batches, streams.map(run_batch, batches), strict=True):
+                by_index.update(zip(batch.tolist(), rows, strict=True))
+                if on_tokens:
+                    on_tokens(int(lengths[batch].sum()))
+        finally:
+            streams.shutdown(cancel_futures=True)
+        return [by_index[i] for i in range(len(sequences))]
+
+    def _kinds(self, graph: Graph, sequences: Sequence[Tokens], sample_numbers: Ints) -> Ints:
+        """A number for each sequence; only those with equal numbers may share a batch."""
+        kinds = sample_numbers if graph.batching == "one_sample" else np.zeros_like(sample_numbers)
+        pooled_id = self.bundle.manifest.pooled_id
+        if pooled_id is None:
+            return kinds
+        counts = np.array([np.count_nonzero(tokens.ids == pooled_id) for tokens in sequences], np.int64)
+        return kinds * (int(counts.max()) + 1) + counts
+
+    def _session(self, graph: Graph) -> ort.InferenceSession:
+        if graph not in self._sessions:
+            path = self.bundle.path / graph.file
+            try:
+                self._sessions[graph] = open_session(path, self.device)
+            except Exception as error:  # ONNX Runtime's errors share no base class.
+                raise InputError(f"{path}: does not load on {self.device}: {first_line(error)}") from error
+        return self._sessions[graph]

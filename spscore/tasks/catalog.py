@@ -1,0 +1,14 @@
+"""The tasks, by the names that manifests and dumps hold."""
+
+from spscore.errors import InputError, quoted
+from spscore.tasks.classification import Classification
+from spscore.tasks.protocol import Task
+
+_TASKS: tuple[Task, ...] = (Classification(),)
+
+
+def task_named(name: str) -> Task:
+    for task in _TASKS:
+        if task.name == name:
+            return task
+    raise InputError(f"this spscore does not know the task {quoted(name)}.\nUpgrade spscore.")

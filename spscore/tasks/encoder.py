@@ -1,0 +1,107 @@
+"""Texts to model inputs.
+
+Texts are tokenised apart and joined here. The tokenizers library would pair every overflowing piece of
+one text with every piece of the other, which takes quadratic memory on long pairs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from spscore.arrays import Ints
+from spscore.engine.batching import Tokens
+from spscore.errors import InputError
+from spscore.store.bundle import TOKENIZER, Bundle
+
+CHARACTERS_A_TOKEN = 16
+"""More than any ordinary text has; only a first guess at how much of a long text is worth tokenising."""
+
+
+@dataclass(frozen=True)
+class Template:
+    """Where a tokenizer puts its special tokens around one text or two."""
+
+    specials: tuple[Tokens, ...]
+    """Those before each text, and those after the last."""
+    text_types: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer, texts: int) -> "Template":
+        encoding = tokenizer.encode("a", "a" if texts == 2 else None)
+        ids, types = np.array(encoding.ids), np.array(encoding.type_ids)
+        spans = [[i for i, owner in enumerate(encoding.sequence_ids) if owner == n] for n in range(texts)]
+        starts, ends = [0, *(span[-1] + 1 for span in spans)], [*(span[0] for span in spans), len(ids)]
+        specials = tuple(Tokens(ids[a:b], types[a:b]) for a, b in zip(starts, ends, strict=True))
+        return cls(specials, tuple(int(types[span[0]]) for span in spans))
+
+    @property
+    def overhead(self) -> int:
+        return sum(map(len, self.specials))
+
+    def join(self, texts: Sequence[Ints]) -> Tokens:
+        ids, types = [self.specials[0].ids], [self.specials[0].types]
+        for text, text_type, special in zip(texts, self.text_types, self.specials[1:], strict=True):
+            ids += [text, special.ids]
+            types += [np.full(len(text), text_type), special.types]
+        return Tokens(np.concatenate(ids), np.concatenate(types))
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    tokens: Tokens
+    text_lengths: tuple[int, ...]
+    truncated: bool
+
+
+class Encoder:
+    def __init__(self, bundle: Bundle, max_length: int | None = None) -> None:
+        self.tokenizer = Tokenizer.from_file(str(bundle.path / TOKENIZER))
+        self.templates = {texts: Template.of(self.tokenizer, texts) for texts in (1, 2)}
+        self.max_length = bundle.manifest.max_length if max_length is None else max_length
+        self._keep_start = bundle.manifest.truncation_side == "right"
+        shortest = self.templates[2].overhead + 2
+        if not shortest <= self.max_length <= bundle.manifest.max_length:
+            raise InputError(
+                f"--max-length must be from {shortest} to the bundle's limit of "
+                f"{bundle.manifest.max_length}, not {self.max_length}."
+            )
+
+    def encode(self, rows: Sequence[Sequence[str]]) -> list[Encoded]:
+        """Each row of one or two texts as one input, cut to the length limit, longest text first."""
+        ids = self._token_ids(list(dict.fromkeys(text for row in rows for text in row)))
+        return [self._join([ids[text] for text in row]) for row in rows]
+
+    def _token_ids(self, texts: list[str]) -> dict[str, Ints]:
+        enough = 2 * self.max_length
+        clip = enough * CHARACTERS_A_TOKEN
+        clipped = [text[:clip] if self._keep_start else text[-clip:] for text in texts]
+        encodings = self.tokenizer.encode_batch_fast(clipped, add_special_tokens=False)
+        ids = {}
+        for text, encoding in zip(texts, encodings, strict=True):
+            if len(text) > clip and len(encoding) < enough:
+                encoding = self.tokenizer.encode(text, add_special_tokens=False)
+            ids[text] = np.array(encoding.ids, dtype=np.int64)
+        return ids
+
+    def _join(self, texts: list[Ints]) -> Encoded:
+        template = self.templates[len(texts)]
+        lengths = tuple(map(len, texts))
+        kept = _longest_first(lengths, self.max_length - template.overhead)
+        cut = [t[:n] if self._keep_start else t[len(t) - n :] for t, n in zip(texts, kept, strict=True)]
+        tokens = template.join(cut)
+        if not len(tokens):
+            # Tokenizers without special tokens make nothing of an empty text, and a graph needs a token.
+            tokens = template.join([np.zeros(1, np.int64), *cut[1:]])
+        return Encoded(tokens, kept, kept != lengths)
+
+
+def _longest_first(lengths: tuple[int, ...], room: int) -> tuple[int, ...]:
+    """The lengths that transformers' default truncation keeps."""
+    if sum(lengths) <= room:
+        return lengths
+    if len(lengths) == 1:
+        return (room,)
+    shorter = min(*lengths, room // 2)
+    return (room - shorter, shorter) if lengths[0] > lengths[1] else (shorter, room - shorter)

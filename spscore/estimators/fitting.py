@@ -1,0 +1,65 @@
+"""Fitting an estimator on held-out rows, or across folds of the rows that it is to score."""
+
+import logging
+
+import numpy as np
+
+from spscore.arrays import Floats, Ints
+from spscore.errors import InputError, counted
+from spscore.estimators.forest import LEAF_ROWS
+from spscore.estimators.protocol import FittedEstimator
+from spscore.estimators.signals import Signals
+from spscore.store.calibrators import Calibrator
+from spscore.store.dump import Dump
+
+log = logging.getLogger(__name__)
+
+FOLDS = 5
+FEW_ROWS = 2000
+
+
+def fit(estimator: FittedEstimator, heldout: Dump) -> Calibrator:
+    rows = np.flatnonzero(heldout.labelled)
+    if not len(rows):
+        raise InputError(f"{heldout.name}: has no labelled rows to fit {estimator.name} on.")
+    mistakes = int((~heldout.correct[rows]).sum())
+    if mistakes < LEAF_ROWS or len(rows) < 10 * LEAF_ROWS:
+        log.warning(
+            "%s: %s with %s are too few for %s to learn from. Expect it to rank worse than maxprob.",
+            heldout.name,
+            counted(len(rows), "labelled row"),
+            counted(mistakes, "mistake"),
+            estimator.name,
+        )
+    run = heldout.provenance
+    conditions = run.conditions.for_method(estimator.passes(run.conditions.samples or 0) > 0)
+    fitted_rows = np.unique(heldout.array("content_hash")[rows])
+    return Calibrator(estimator.name, conditions, _fit_rows(estimator, heldout, rows), fitted_rows)
+
+
+def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
+    """Each row's confidence from a calibrator that saw neither it nor any row of its group."""
+    labelled, fold = dump.labelled, assign_folds(dump)
+    if len(np.unique(fold[labelled])) < 2:
+        raise InputError(
+            f"{dump.name}: has too few labelled rows to cross-fit {estimator.name}.\n"
+            f"Fit it on other rows: spscore calibrate HELDOUT --method {estimator.name}"
+        )
+    confidence = np.empty(len(dump))
+    for number in np.unique(fold):
+        graph = _fit_rows(estimator, dump, np.flatnonzero(labelled & (fold != number)))
+        rows = np.flatnonzero(fold == number)
+        confidence[rows] = estimator.confidence(Signals(dump.take(rows)), graph)
+    return confidence
+
+
+def assign_folds(dump: Dump) -> Ints:
+    """Deals the labelled groups out in the order of their hashes, which is arbitrary yet not the rows' order."""
+    groups = dump.array("group_hash")
+    return np.searchsorted(np.unique(groups[dump.labelled]), groups) % FOLDS
+
+
+def _fit_rows(estimator: FittedEstimator, dump: Dump, rows: Ints) -> bytes:
+    # A forest's bootstrap draws by position, so the rows are put in an order of their own first.
+    order = np.lexsort((dump.correct[rows], dump.array("content_hash")[rows]))
+    return estimator.fit(Signals(dump.take(rows[order])))

@@ -1,0 +1,87 @@
+"""Random forests: fitted by scikit-learn, then stored and run as ONNX tree ensembles."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spscore.arrays import Bools, Floats
+from spscore.engine.devices import available_cores, open_session
+from spscore.errors import InputError
+
+TREES = 200
+LEAF_ROWS = 20
+"""scikit-learn's default of one ties a quarter of the rows at a confidence of 1."""
+_LEAF = -1
+
+
+def fit_classifier(features: Floats, correct: Bools) -> bytes:
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(**_settings()).fit(features, correct)
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    return _to_onnx(trees, [tree.value[:, 0] @ forest.classes_ for tree in trees], features.shape[1])
+
+
+def fit_regressor(features: Floats, target: Floats) -> bytes:
+    from sklearn.ensemble import RandomForestRegressor
+
+    trees = [estimator.tree_ for estimator in RandomForestRegressor(**_settings()).fit(features, target).estimators_]
+    return _to_onnx(trees, [tree.value[:, 0, 0] for tree in trees], features.shape[1])
+
+
+def apply_forest(graph: bytes, features: Floats) -> Floats:
+    session = open_session(graph)
+    if session.get_inputs()[0].shape[1] != features.shape[1]:
+        raise InputError(
+            "the calibrator was fitted on rows with another number of texts than these.\n"
+            "Fit it on held-out rows that are laid out like the ones to score."
+        )
+    # scikit-learn chose its thresholds among float32 values.
+    rounded = features.astype(np.float32).astype(np.float64)
+    confidence: Floats = session.run(None, {"features": rounded})[0][:, 0]
+    return confidence
+
+
+def _settings() -> dict[str, int]:
+    return {"n_estimators": TREES, "min_samples_leaf": LEAF_ROWS, "random_state": 0, "n_jobs": available_cores()}
+
+
+def _to_onnx(trees: Sequence[Any], values: Sequence[Floats], width: int) -> bytes:
+    """`values` holds each tree's output at each of its nodes."""
+    import onnx_ir as ir
+
+    parts: dict[str, list[Any]] = {}
+    branches = leaves = 0
+    for tree, value in zip(trees, values, strict=True):
+        is_leaf = tree.children_left == _LEAF
+        # ONNX numbers branches and leaves apart, and its root is a branch even where the tree never split.
+        number = np.where(is_leaf, leaves + is_leaf.cumsum(), branches + (~is_leaf).cumsum()) - 1
+        own = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.zeros(1, int)
+        left, right = (np.maximum(children[own], 0) for children in (tree.children_left, tree.children_right))
+        for name, part in {
+            "tree_roots": [branches],
+            "nodes_featureids": np.maximum(tree.feature[own], 0),
+            "nodes_splits": tree.threshold[own],
+            "nodes_truenodeids": number[left],
+            "nodes_trueleafs": is_leaf[left].astype(int),
+            "nodes_falsenodeids": number[right],
+            "nodes_falseleafs": is_leaf[right].astype(int),
+            "leaf_weights": value[is_leaf],
+        }.items():
+            parts.setdefault(name, []).append(part)
+        branches, leaves = branches + len(own), leaves + int(is_leaf.sum())
+
+    arrays = {name: np.concatenate(part) for name, part in parts.items()}
+    attributes: dict[str, Any] = {
+        **{name: ir.tensor(a) if a.dtype.kind == "f" else a.tolist() for name, a in arrays.items()},
+        "nodes_modes": ir.tensor(np.zeros(branches, np.uint8)),  # go left where feature <= threshold
+        "leaf_targetids": [0] * leaves,
+        "n_targets": 1,
+        "aggregate_function": 0,  # the mean
+    }
+    features = ir.val("features", ir.DataType.DOUBLE, ["rows", width])
+    confidence = ir.val("confidence", ir.DataType.DOUBLE, ["rows", 1])
+    node = ir.node("TreeEnsemble", [features], attributes, domain="ai.onnx.ml", outputs=[confidence])
+    graph = ir.Graph([features], [confidence], nodes=[node], opset_imports={"": 20, "ai.onnx.ml": 5}, name="forest")
+    return bytes(ir.to_proto(ir.Model(graph, ir_version=10)).SerializeToString())

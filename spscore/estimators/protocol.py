@@ -1,0 +1,29 @@
+"""An estimator declares the signals that it needs, and is a pure function of them."""
+
+from typing import Protocol, runtime_checkable
+
+from spscore.arrays import Floats
+from spscore.estimators.signals import Signals
+
+
+class _Method(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def passes(self, samples: int) -> int:
+        """The dropout passes that it needs, given the run's --samples."""
+
+
+class DirectEstimator(_Method, Protocol):
+    def confidence(self, signals: Signals) -> Floats: ...
+
+
+@runtime_checkable
+class FittedEstimator(_Method, Protocol):
+    def fit(self, heldout: Signals) -> bytes:
+        """A calibrator, as an ONNX graph. Every held-out row is labelled."""
+
+    def confidence(self, signals: Signals, calibrator: bytes) -> Floats: ...
+
+
+Estimator = DirectEstimator | FittedEstimator

@@ -1,0 +1,1 @@
+"""Risk-coverage measures and their intervals."""

@@ -1,0 +1,116 @@
+"""The risk-coverage curve and the measures read from it.
+
+Rows of equal confidence form one level, and each carries its level's mean loss, so nothing depends on row
+order. All measures here are shares; the AUC becomes points when it is reported.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from spscore.arrays import Floats, Ints
+
+AUC_RULES = ("mean", "trapezoid")
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rows by falling confidence."""
+
+    level: Ints
+    """Each row's level; 0 is the most confident."""
+    thresholds: Floats
+    """Each level's confidence."""
+
+    @classmethod
+    def of(cls, confidence: Floats) -> "Ranking":
+        values, level = np.unique(-confidence, return_inverse=True)
+        return cls(level, -values)
+
+    def curve(self, loss: Floats, counts: Ints | None = None) -> "Curve":
+        """The curve of the rows, each taken `counts` times if that is given."""
+        sizes = np.bincount(self.level, counts).astype(np.int64)
+        losses = np.bincount(self.level, loss if counts is None else loss * counts)
+        return Curve(sizes[sizes > 0], np.asarray(losses[sizes > 0], np.float64))
+
+
+@dataclass(frozen=True)
+class Curve:
+    sizes: Ints
+    losses: Floats
+    """Each level's number of rows and total loss."""
+
+    @cached_property
+    def covered(self) -> Ints:
+        return self.sizes.cumsum()
+
+    @cached_property
+    def covered_loss(self) -> Floats:
+        return self.losses.cumsum()
+
+    @cached_property
+    def mean_losses(self) -> Floats:
+        return self.losses / self.sizes
+
+    @property
+    def rows(self) -> int:
+        return int(self.covered[-1])
+
+    @property
+    def error(self) -> float:
+        return float(self.covered_loss[-1] / self.rows)
+
+    def risks(self) -> Floats:
+        """r_k for k = 1…n."""
+        return np.asarray(np.repeat(self.mean_losses, self.sizes).cumsum() / np.arange(1, self.rows + 1))
+
+    def auc(self, rule: str = "mean") -> float:
+        """The mean of r_k.
+
+        Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
+        level's sum takes only a difference of harmonic numbers.
+        """
+        before, loss_before = self.covered - self.sizes, self.covered_loss - self.losses
+        harmonic = _harmonic_numbers(1 << self.rows.bit_length())
+        excess = (loss_before - before * self.mean_losses) * (harmonic[self.covered] - harmonic[before])
+        total = self.covered_loss[-1] + excess.sum()
+        if rule == "trapezoid":
+            total -= (self.mean_losses[0] + self.error) / 2
+        return max(0.0, float(total / self.rows))
+
+    @cached_property
+    def augrc(self) -> float:
+        """The area under the loss let through, as a share of all rows (Traub et al. 2024)."""
+        return float((self.sizes * (self.covered_loss - self.losses / 2)).sum() / self.rows**2)
+
+    @property
+    def auroc(self) -> float:
+        """The chance that a right row is more confident than a wrong one, a tie counting half."""
+        error = self.error
+        return 1 - (self.augrc - error**2 / 2) / (error * (1 - error)) if 0 < error < 1 else math.nan
+
+    def rows_at(self, coverage: float) -> int:
+        # 0.07 * 100 is a hair above 7.
+        return max(1, math.ceil(round(coverage * self.rows, 6)))
+
+    def risk_at(self, coverage: float) -> float:
+        k = self.rows_at(coverage)
+        level = self.covered.searchsorted(k)
+        return float((self.covered_loss[level] - (self.covered[level] - k) * self.mean_losses[level]) / k)
+
+    def coverage_at(self, risk: float) -> float:
+        """The most coverage that a threshold can give without passing `risk`."""
+        within = self.covered[self.covered_loss <= (risk + 1e-12) * self.covered]
+        return float(within[-1] / self.rows) if len(within) else 0.0
+
+
+def normalised_auc(auc: float, oracle: float, error: float) -> float:
+    """0 for the oracle's ranking and 1 for none."""
+    return (auc - oracle) / (error - oracle) if 0 < error < 1 and error - oracle > 1e-12 else math.nan
+
+
+@lru_cache(maxsize=2)
+def _harmonic_numbers(count: int) -> Floats:
+    return np.append(0, (1 / np.arange(1, count + 1)).cumsum())

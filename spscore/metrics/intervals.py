@@ -1,0 +1,54 @@
+"""95% intervals that take a group of related rows, not a row, as the unit."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spscore.arrays import Floats, Ints
+
+BOOTSTRAP_ROWS = 20_000
+RESAMPLES = 1000
+Z = 1.959963984540054
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Spread:
+    se: float
+    interval: Interval
+
+
+class Groups:
+    def __init__(self, keys: Ints) -> None:
+        # Numbered by key, so that resamples do not depend on row order.
+        unique, self._index = np.unique(keys, return_inverse=True)
+        self.count = len(unique)
+
+    def resamples(self) -> Iterator[Ints]:
+        """How often each row is drawn, when the groups are drawn with replacement."""
+        generator = np.random.default_rng(0)
+        for _ in range(RESAMPLES):
+            drawn = generator.integers(self.count, size=self.count)
+            yield np.bincount(drawn, minlength=self.count)[self._index]
+
+    def standard_error(self, influence: Floats) -> float:
+        totals = np.bincount(self._index, influence - influence.mean())
+        return math.sqrt((totals**2).sum()) / len(influence)
+
+
+def bootstrap_spread(replicates: Floats) -> Spread | None:
+    """Percentiles of the resamples in which the measure is defined."""
+    defined = replicates[~np.isnan(replicates)]
+    if len(defined) < 2:
+        return None
+    low, high = np.quantile(defined, [0.025, 0.975])
+    return Spread(float(defined.std(ddof=1)), (float(low), float(high)))
+
+
+def normal_spread(value: float, se: float, bounds: Interval) -> Spread | None:
+    if math.isnan(value + se):
+        return None
+    return Spread(se, (max(bounds[0], value - Z * se), min(bounds[1], value + Z * se)))

@@ -1,0 +1,116 @@
+"""Every measure of every method on one set of labelled rows, each with its spread."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from spscore.arrays import Bools, Floats, Ints
+from spscore.errors import require_choice, require_share
+from spscore.metrics.curve import AUC_RULES, Ranking, normalised_auc
+from spscore.metrics.influence import Influence
+from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Spread, bootstrap_spread, normal_spread
+
+REFERENCE = "maxprob"
+DEFAULT_RISKS = (0.01, 0.02, 0.05)
+DEFAULT_COVERAGES = (0.5, 0.8, 0.9)
+
+Key = tuple[str, str, float]
+"""A method ("" for the set itself), a measure, and the risk or coverage that it is read at."""
+
+
+@dataclass(frozen=True)
+class MeasureOptions:
+    auc_rule: str = "mean"
+    at_risk: tuple[float, ...] = DEFAULT_RISKS
+    at_coverage: tuple[float, ...] = DEFAULT_COVERAGES
+
+    def __post_init__(self) -> None:
+        require_choice("--auc-rule", self.auc_rule, AUC_RULES)
+        for risk in filter(None, self.at_risk):
+            require_share("--at-risk", risk)
+        for coverage in self.at_coverage:
+            require_share("--at-coverage", coverage)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Labelled rows, and each method's confidence in them."""
+
+    correct: Bools
+    loss: Floats
+    groups: Ints
+    confidences: Mapping[str, Floats]
+
+
+class Measures:
+    def __init__(self, rows: Judged, options: MeasureOptions) -> None:
+        self._rows, self._options = rows, options
+        self._oracle = Ranking.of(-rows.loss)
+        self._rankings = {name: Ranking.of(confidence) for name, confidence in rows.confidences.items()}
+        self.groups = Groups(rows.groups)
+        self.values = self._values(None)
+
+    @property
+    def interval_method(self) -> str:
+        return "bootstrap" if len(self._rows.loss) <= BOOTSTRAP_ROWS else "analytic"
+
+    def spreads(self) -> dict[Key, Spread | None]:
+        if self.groups.count < 2:
+            return {}
+        return self.bootstrapped() if self.interval_method == "bootstrap" else self.analytic()
+
+    def bootstrapped(self) -> dict[Key, Spread | None]:
+        replicates = np.array([list(self._values(counts).values()) for counts in self.groups.resamples()])
+        return {key: bootstrap_spread(column) for key, column in zip(self.values, replicates.T, strict=True)}
+
+    def analytic(self) -> dict[Key, Spread | None]:
+        bounds = {"difference": (-1.0, 1.0), "normalised_auc": (0.0, math.inf)}
+        return {
+            key: normal_spread(self.values[key], self.groups.standard_error(influence), bounds.get(key[1], (0.0, 1.0)))
+            for key, influence in self._influences()
+        }
+
+    def _values(self, counts: Ints | None) -> dict[Key, float]:
+        loss, options = self._rows.loss, self._options
+        oracle = self._oracle.curve(loss, counts).auc(options.auc_rule)
+        values: dict[Key, float] = {
+            ("", "accuracy", 0): float(np.average(self._rows.correct, weights=counts)),
+            ("", "oracle_auc", 0): oracle,
+        }
+        for name, ranking in self._rankings.items():
+            curve = ranking.curve(loss, counts)
+            auc = values[name, "auc", 0] = curve.auc(options.auc_rule)
+            values[name, "normalised_auc", 0] = normalised_auc(auc, oracle, curve.error)
+            values[name, "augrc", 0] = curve.augrc
+            values[name, "auroc", 0] = curve.auroc
+            values |= {(name, "coverage", risk): curve.coverage_at(risk) for risk in options.at_risk}
+            values |= {(name, "risk", coverage): curve.risk_at(coverage) for coverage in options.at_coverage}
+        for name in self._compared:
+            values[name, "difference", 0] = values[name, "auc", 0] - values[REFERENCE, "auc", 0]
+        return values
+
+    def _influences(self) -> Iterator[tuple[Key, Floats]]:
+        loss, options = self._rows.loss, self._options
+        oracle = Influence(self._oracle, loss)
+        room = oracle.curve.error - self.values["", "oracle_auc", 0]
+        yield ("", "accuracy", 0), self._rows.correct.astype(np.float64)
+        yield ("", "oracle_auc", 0), oracle.auc
+        aucs = {}
+        for name, ranking in self._rankings.items():
+            influence = Influence(ranking, loss)
+            aucs[name] = influence.auc
+            yield (name, "auc", 0), influence.auc
+            if not math.isnan(share := self.values[name, "normalised_auc", 0]):
+                yield ((name, "normalised_auc", 0), (influence.auc - oracle.auc - share * (loss - oracle.auc)) / room)
+            yield (name, "augrc", 0), influence.augrc
+            yield (name, "auroc", 0), influence.auroc
+            yield from (((name, "coverage", risk), influence.coverage_at(risk)) for risk in options.at_risk)
+            yield from (((name, "risk", share), influence.risk_at(share)) for share in options.at_coverage)
+        for name in self._compared:
+            yield (name, "difference", 0), aucs[name] - aucs[REFERENCE]
+
+    @property
+    def _compared(self) -> list[str]:
+        return [name for name in self._rankings if name != REFERENCE] if REFERENCE in self._rankings else []

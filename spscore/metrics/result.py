@@ -1,0 +1,90 @@
+"""What `score` and `eval` return. The field names are the keys of their JSON."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from spscore.metrics.intervals import Interval
+from spscore.store.dump import Dump
+
+
+@dataclass(frozen=True)
+class WorkingPoint:
+    """A risk and a coverage, of which one was given. The interval is the other's."""
+
+    risk: float
+    coverage: float
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A method's AUC less MaxProb's on the same rows. Below zero is better."""
+
+    auc: float
+    interval: Interval | None
+    se: float | None
+
+    @property
+    def verdict(self) -> str:
+        if self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
+            return "within noise"
+        return "better" if self.auc < 0 else "worse"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodResult:
+    """The measures are None where there are no labels, or where they are undefined."""
+
+    auc: float | None = None
+    auc_interval: Interval | None = None
+    auc_se: float | None = None
+    vs_maxprob: Difference | None = None
+    normalised_auc: float | None = None
+    normalised_auc_interval: Interval | None = None
+    augrc: float | None = None
+    augrc_interval: Interval | None = None
+    auroc: float | None = None
+    auroc_interval: Interval | None = None
+    coverage_at_risk: tuple[WorkingPoint, ...] = ()
+    risk_at_coverage: tuple[WorkingPoint, ...] = ()
+    fit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One file's scores and measures."""
+
+    source: str
+    rows: int
+    labelled: int
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    oracle_auc: float | None = None
+    oracle_auc_interval: Interval | None = None
+    methods: dict[str, MethodResult]
+    intervals: str | None = None
+    groups: int | None = None
+    truncated: int | None
+    skipped: int
+    skipped_lines: tuple[int, ...]
+    device: str
+    out: str | None = None
+    signature: str
+    _dump: Dump = field(repr=False, compare=False)
+
+    @property
+    def table(self) -> pa.Table:
+        """The dump's rows."""
+        return self._dump.table
+
+    def to_dict(self) -> dict[str, Any]:
+        """What --json prints."""
+        public = {f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}
+        return msgspec.json.decode(msgspec.json.encode(public), type=dict[str, Any])
+
+
+def dump_of(result: Result) -> Dump:
+    return result._dump

@@ -1,0 +1,71 @@
+"""Checkpoint to proved bundle."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
+from spscore.store.hashes import file_hash
+from spscore.version import __version__
+from spscore_export.checkpoint import OUTPUTS, Checkpoint, open_checkpoint
+from spscore_export.graphs.bert_parts import bert_parts
+from spscore_export.graphs.pair import GraphPair
+from spscore_export.graphs.traced import traced_graphs
+from spscore_export.graphs.tuned import tuned_graphs
+from spscore_export.graphs.wrapped import is_optimum_folder, wrapped_graph
+from spscore_export.proof import prove
+from spscore_export.tokenizer import length_limit, save_tokenizer
+
+log = logging.getLogger("spscore.export")
+
+WRAPPED = "it wraps an optimum export, which has no dropout.\nExport the original checkpoint instead."
+NO_DROPOUT = "the model's dropout is 0, so every sample would be the same.\nExport it with --dropout 0.1."
+
+
+def build_bundle(
+    source: str,
+    folder: Path,
+    task: str | None,
+    labels: Sequence[str] | None,
+    dropout: float | None,
+    max_length: int | None,
+) -> Manifest:
+    """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
+    log.info("loading %s", source)
+    checkpoint = open_checkpoint(source, task, labels, dropout)
+    max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length)
+    pair = _graphs(checkpoint, dropout)
+    graphs = pair.save(folder)
+    save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
+    manifest = Manifest(
+        spscore_version=__version__,
+        source=source,
+        architecture=checkpoint.config.model_type,
+        route=pair.route,
+        task=checkpoint.task,
+        labels=checkpoint.labels,
+        max_length=max_length,
+        truncation_side="left" if checkpoint.tokenizer.truncation_side == "left" else "right",
+        pad_id=checkpoint.pad_id,
+        pooled_id=checkpoint.pooled_id,
+        graphs=graphs,
+        dropout_rates=tuple(sorted({site.rate for site in pair.sites})),
+        no_dropout_reason=None if pair.sites else WRAPPED if pair.route == "wrapped" else NO_DROPOUT,
+        files={path.name: file_hash(path) for path in sorted(folder.iterdir())},
+    )
+    log.info("proving the %s graph", pair.route)
+    manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, pair.sites))
+    write_manifest(folder, manifest)
+    return manifest
+
+
+def _graphs(checkpoint: Checkpoint, dropout: float | None) -> GraphPair:
+    if is_optimum_folder(checkpoint.source):
+        if dropout:
+            log.warning("--dropout has no effect: %s", WRAPPED)
+        return wrapped_graph(checkpoint.source, OUTPUTS[checkpoint.task])
+    if parts := bert_parts(checkpoint.network.model):
+        return tuned_graphs(parts)
+    log.info("tracing %s", checkpoint.config.model_type)
+    return traced_graphs(checkpoint)

@@ -1,0 +1,56 @@
+"""A thin way to write ONNX nodes as expressions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+OPSET = 20
+"""The newest that ONNX Runtime's CUDA kernels cover without gaps."""
+IR_VERSION = 9
+CONTRIB = "com.microsoft"
+
+Operand = ir.Value | NDArray[Any] | int | list[int]
+
+
+class Builder:
+    """Collects nodes for `graph`. Python integers and lists among the operands become int64 constants."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self.graph = graph
+        self._nodes: list[ir.Node] = []
+        self._count = 0
+
+    def op(self, op_type: str, *operands: Operand, domain: str = "", **attributes: Any) -> ir.Value:
+        return self.multi(op_type, 1, *operands, domain=domain, **attributes)[0]
+
+    def multi(
+        self, op_type: str, outputs: int, *operands: Operand, domain: str = "", **attributes: Any
+    ) -> Sequence[ir.Value]:
+        inputs = [o if isinstance(o, ir.Value) else self.constant(np.asarray(o)) for o in operands]
+        values = [ir.Value(name=self._name(op_type)) for _ in range(outputs)]
+        name = self._name("node")
+        self._nodes.append(ir.node(op_type, inputs, attributes, domain=domain, outputs=values, name=name))
+        return values
+
+    def constant(self, array: NDArray[Any]) -> ir.Value:
+        name = self._name("constant")
+        tensor = ir.tensor(np.asarray(array, order="C"), name=name)
+        value = ir.val(name, tensor.dtype, array.shape, const_value=tensor)
+        self.graph.register_initializer(value)
+        return value
+
+    def take_nodes(self) -> list[ir.Node]:
+        """The nodes made since the last call, in order, for the caller to place in the graph."""
+        nodes, self._nodes = self._nodes, []
+        return nodes
+
+    def _name(self, stem: str) -> str:
+        self._count += 1
+        return f"spscore_{stem}_{self._count}"
+
+
+def token_input(name: str) -> ir.Value:
+    return ir.val(name, ir.DataType.INT64, ["batch", "tokens"])

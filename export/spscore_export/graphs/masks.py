@@ -1,0 +1,121 @@
+"""Keyed dropout masks, as graph nodes and as the NumPy definition that the proof holds them to.
+
+A tensor's last axis is cut into chunks of `CHUNK` elements, and each chunk takes one row of a fixed bank
+of Bernoulli rows. The row is chosen by a cubic polynomial, whose coefficients are the pass's key, of a
+number that stands for the site and the chunk's coordinates. So any four chunks of a pass choose
+independently, different keys choose independently, and padding moves no coordinate.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import onnx_ir as ir
+
+from spscore.arrays import Bools, Floats32, Ints
+from spscore.engine.keys import COEFFICIENTS, KEY_INPUT, PRIME
+from spscore.errors import InputError
+from spscore.store.bundle import Batching
+from spscore_export.graphs.builder import Builder
+
+CHUNK = 64
+BANK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Site:
+    """One call of dropout, numbered in the order in which PyTorch makes the calls."""
+
+    number: int
+    rate: float
+    batching: Batching = "any"
+    """ "any" where the first axis is the batch; see `Graph.batching` for the rest."""
+
+    @property
+    def key_columns(self) -> range:
+        start = COEFFICIENTS if self.batching == "one_sample" else 0
+        return range(start, start + COEFFICIENTS)
+
+
+class MaskBuilder:
+    """Adds the key input to a graph, and a mask at each call of `drop`."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.sites: list[Site] = []
+        self._builder = builder
+        self._banks: dict[float, ir.Value] = {}
+        self._key = ir.val(KEY_INPUT, ir.DataType.INT64, ["batch", 2 * COEFFICIENTS])
+        builder.graph.inputs.append(self._key)
+
+    def drop(self, x: ir.Value, rank: int, rate: float, batching: Batching = "any") -> ir.Value:
+        if rate == 0:
+            return x
+        op = self._builder.op
+        site = Site(len(self.sites), rate, batching)
+        self.sites.append(site)
+        chunks = op("Gather", self._bank(rate), self._bank_rows(x, rank, site))
+        mask = op("Reshape", chunks, [0] * (rank - 1) + [-1])
+        return op("Mul", x, op("Slice", mask, [0], op("Shape", x, start=-1), [-1]))
+
+    def _bank_rows(self, x: ir.Value, rank: int, site: Site) -> ir.Value:
+        op = self._builder.op
+        shape = op("Shape", x)
+        batched = site.batching == "any"
+        place = self._builder.constant(np.array(_scattered("site", site.number)))
+        for depth in range(rank - batched):
+            size = op("Gather", shape, rank - 1 - depth)
+            if depth == 0:
+                size = op("Div", op("Add", size, CHUNK - 1), CHUNK)
+            steps = op("Mul", op("Range", 0, size, 1), _scattered("axis", depth))
+            place = op("Add", place, op("Reshape", steps, [-1] + [1] * depth))
+        place = op("Mod", place, PRIME)
+
+        key = self._key if batched else op("Slice", self._key, [0], [1], [0])
+        row, *rest = (op("Reshape", op("Gather", key, c, axis=1), [-1] + [1] * (rank - 1)) for c in site.key_columns)
+        for coefficient in rest:
+            row = op("Mod", op("Add", op("Mul", row, place), coefficient), PRIME)
+        return op("Mod", row, BANK_ROWS)
+
+    def _bank(self, rate: float) -> ir.Value:
+        if rate not in self._banks:
+            kept = self._builder.op("Cast", _bank(rate), to=ir.DataType.FLOAT)
+            self._banks[rate] = self._builder.op("Mul", kept, _scale(rate))
+        return self._banks[rate]
+
+
+def keyed_mask(key: Ints, site: Site, shape: tuple[int, ...]) -> Floats32:
+    """The mask for one unpadded input, whose batch axis, if it has one, is of size one."""
+    chunks = (*shape[:-1], -(-shape[-1] // CHUNK))
+    place = np.full(chunks, _scattered("site", site.number))
+    for depth, coordinate in enumerate(reversed(np.indices(chunks, sparse=True))):
+        place += coordinate * _scattered("axis", depth)
+    row = np.zeros_like(place)
+    for coefficient in key[site.key_columns]:
+        row = (row * (place % PRIME) + coefficient) % PRIME
+    kept = _bank(site.rate)[row % BANK_ROWS].reshape(*shape[:-1], -1)[..., : shape[-1]]
+    return np.asarray(kept * _scale(site.rate))
+
+
+@cache
+def _bank(rate: float) -> Bools:
+    """Each column drops exactly its share of the rows, so that no unit is favoured."""
+    noise = np.frombuffer(hashlib.shake_128(b"bank").digest(8 * BANK_ROWS * CHUNK), "<u8")
+    ranks = noise.reshape(BANK_ROWS, CHUNK).argsort(axis=0).argsort(axis=0)
+    return ranks >= _dropped_rows(rate)
+
+
+def _scale(rate: float) -> Floats32:
+    return np.array(BANK_ROWS / (BANK_ROWS - _dropped_rows(rate)), dtype=np.float32)
+
+
+def _dropped_rows(rate: float) -> int:
+    rows = round(rate * BANK_ROWS)
+    if not 0 < rows < BANK_ROWS:
+        raise InputError(f"a dropout rate of {rate:g} is too near 0 or 1 to sample.\nSet one with --dropout.")
+    return rows
+
+
+def _scattered(kind: str, number: int) -> int:
+    """A fixed arbitrary number below `PRIME`."""
+    return int.from_bytes(hashlib.shake_128(f"{kind} {number}".encode()).digest(8), "little") % PRIME

@@ -1,0 +1,158 @@
+"""The tuned route: a graph written directly from a BERT-shaped model's weights.
+
+It computes the same function as PyTorch with less work: one GEMM for Q, K and V, fused attention, norms
+and activations, and a last layer that computes only what the head reads.
+"""
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import nn
+
+from spscore.arrays import Floats32
+from spscore_export.graphs.bert_parts import BertParts, Layer
+from spscore_export.graphs.builder import CONTRIB, IR_VERSION, OPSET, Builder, token_input
+from spscore_export.graphs.masks import MaskBuilder
+from spscore_export.graphs.pair import GraphPair
+
+MASKED_SCORE = -10000.0
+"""Far enough down to vanish in a softmax, and finite in 16 bits."""
+
+
+def tuned_graphs(parts: BertParts) -> GraphPair:
+    plain, dropout = _TunedGraph(parts, dropout=False), _TunedGraph(parts, dropout=True)
+    sites = tuple(dropout.masks.sites) if dropout.masks else ()
+    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites)
+
+
+class _TunedGraph:
+    def __init__(self, parts: BertParts, dropout: bool) -> None:
+        self._parts = parts
+        self._width = parts.layers[0].query.out_features
+        self._head_width = self._width // parts.heads
+        graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name="tuned")
+        self._builder = Builder(graph)
+        self._op = self._builder.op
+        self._ids, self._attention_mask = self._input("input_ids"), self._input("attention_mask")
+        self.masks = MaskBuilder(self._builder) if dropout else None
+
+        padding = self._op("Sub", np.array(1, np.float32), self._cast(self._attention_mask, ir.DataType.FLOAT))
+        self._score_bias = self._op("Unsqueeze", self._op("Mul", padding, np.array(MASKED_SCORE, np.float32)), [1, 2])
+        x = self._embed()
+        for layer in parts.layers[:-1]:
+            x = self._after_attention(layer, x, self._attend(layer, x))
+        first = self._op("Slice", x, [0], [1], [1])
+        x = self._after_attention(parts.layers[-1], first, self._attend_from_first(parts.layers[-1], x, first))
+        self._output("logits", self._head(self._op("Squeeze", x, [1]), rank=2), "classes")
+        graph.extend(self._builder.take_nodes())
+        self.model = ir.Model(graph, ir_version=IR_VERSION, producer_name="spscore")
+
+    def _embed(self) -> ir.Value:
+        op, embeddings = self._op, self._parts.embeddings
+        x = op("Gather", _array(embeddings.words.weight), self._ids)
+        if embeddings.types is not None:
+            table = _array(embeddings.types.weight)
+            x = op("Add", x, op("Gather", table, self._input("token_type_ids")) if len(table) > 1 else table)
+        if embeddings.position_pad is None:
+            positions = op("Range", 0, op("Gather", op("Shape", self._ids), 1), 1)
+        else:
+            real = self._cast(op("Not", op("Equal", self._ids, embeddings.position_pad)), ir.DataType.INT64)
+            positions = op("Add", op("Mul", op("CumSum", real, 1), real), embeddings.position_pad)
+        x = op("Add", x, op("Gather", _array(embeddings.positions.weight), positions))
+        norm = embeddings.norm
+        x = op("LayerNormalization", x, _array(norm.weight), _array(norm.bias), epsilon=norm.eps)
+        x = self._drop(x, 3, embeddings.dropout)
+        return x if embeddings.projection is None else self._linear(embeddings.projection, x)
+
+    def _attend(self, layer: Layer, x: ir.Value) -> ir.Value:
+        op, linears = self._op, (layer.query, layer.key, layer.value)
+        qkv = op("MatMul", x, np.hstack([_array(linear.weight).T for linear in linears]))
+        bias = np.concatenate([_array(linear.bias) for linear in linears])
+        if self.masks is None or layer.attention_dropout == 0:
+            q, k, v = self._builder.multi("Split", 3, qkv, axis=2, num_outputs=3)
+            mask = self._cast(self._attention_mask, ir.DataType.INT32)
+            return op("MultiHeadAttention", q, k, v, bias, mask, domain=CONTRIB, num_heads=self._parts.heads)
+        # No fused attention operator has dropout.
+        by_head = op("Reshape", op("Add", qkv, bias), [0, 0, 3 * self._parts.heads, self._head_width])
+        q, k, v = self._builder.multi("Split", 3, op("Transpose", by_head, perm=[0, 2, 1, 3]), axis=1, num_outputs=3)
+        scores = op("FusedMatMul", q, k, domain=CONTRIB, transB=1, alpha=self._head_width**-0.5)
+        context = op("MatMul", self._attention_weights(layer, scores), v)
+        return op("Reshape", op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, self._width])
+
+    def _attend_from_first(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
+        """Attention from the first token alone, without projecting the other tokens to keys and values.
+
+        With one query, q·(Wx) is (Wᵀq)·x and Σ p(Wx + b) is W(Σ px) + b Σ p. The key's bias adds the same
+        number to every score, so the softmax does not see it.
+        """
+        op, heads = self._op, self._parts.heads
+        by_head = (heads, self._head_width, self._width)
+
+        def each_head(rows: ir.Value, weights: Floats32) -> ir.Value:
+            product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), weights)
+            return op("Transpose", product, perm=[1, 0, 2])
+
+        query = op("Reshape", self._linear(layer.query, first), [0, heads, self._head_width])
+        query = each_head(query, _array(layer.key.weight).reshape(by_head))
+        scores = op("FusedMatMul", query, x, domain=CONTRIB, transB=1, alpha=self._head_width**-0.5)
+        weights = op("Squeeze", self._attention_weights(layer, op("Unsqueeze", scores, [2])), [2])
+        values = each_head(op("MatMul", weights, x), _array(layer.value.weight).reshape(by_head).swapaxes(1, 2))
+        bias = op("Mul", op("ReduceSum", weights, [2]), _array(layer.value.bias).reshape(by_head[:2]))
+        return op("Reshape", op("Add", values, bias), [0, 1, self._width])
+
+    def _attention_weights(self, layer: Layer, scores: ir.Value) -> ir.Value:
+        weights = self._op("Softmax", self._op("Add", scores, self._score_bias), axis=-1)
+        return self._drop(weights, 4, layer.attention_dropout)
+
+    def _after_attention(self, layer: Layer, x: ir.Value, context: ir.Value) -> ir.Value:
+        x = self._residual(x, context, layer.mix, layer.mix_dropout, layer.mix_norm)
+        if self._parts.activation == "relu":
+            inner = self._op("Relu", self._linear(layer.up, x))
+        else:
+            fused = "BiasGelu" if self._parts.activation == "gelu" else "FastGelu"
+            inner = self._op(fused, self._product(layer.up, x), _array(layer.up.bias), domain=CONTRIB)
+        return self._residual(x, inner, layer.down, layer.down_dropout, layer.down_norm)
+
+    def _residual(self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm) -> ir.Value:
+        """norm(skip + dropout(linear(x)))"""
+        if self.masks is None or rate == 0:
+            x, bias = self._product(linear, x), [_array(linear.bias)]
+        else:
+            x, bias = self._drop(self._linear(linear, x), 3, rate), []
+        scale, shift = _array(norm.weight), _array(norm.bias)
+        return self._op("SkipLayerNormalization", x, skip, scale, shift, *bias, domain=CONTRIB, epsilon=norm.eps)
+
+    def _head(self, x: ir.Value, rank: int) -> ir.Value:
+        for step in self._parts.head:
+            if isinstance(step, nn.Linear):
+                x = self._linear(step, x)
+            elif isinstance(step, nn.Dropout):
+                x = self._drop(x, rank, step.p)
+            else:
+                x = self._op(step.capitalize(), x)
+        return x
+
+    def _drop(self, x: ir.Value, rank: int, rate: float) -> ir.Value:
+        return self.masks.drop(x, rank, rate) if self.masks else x
+
+    def _product(self, linear: nn.Linear, x: ir.Value) -> ir.Value:
+        return self._op("MatMul", x, _array(linear.weight).T)
+
+    def _linear(self, linear: nn.Linear, x: ir.Value) -> ir.Value:
+        return self._op("Add", self._product(linear, x), _array(linear.bias))
+
+    def _cast(self, x: ir.Value, to: ir.DataType) -> ir.Value:
+        return self._op("Cast", x, to=to)
+
+    def _input(self, name: str) -> ir.Value:
+        value = token_input(name)
+        self._builder.graph.inputs.append(value)
+        return value
+
+    def _output(self, name: str, value: ir.Value, axis: str) -> None:
+        value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(["batch", axis])
+        self._builder.graph.outputs.append(value)
+
+
+def _array(parameter: torch.Tensor) -> Floats32:
+    return parameter.detach().numpy()

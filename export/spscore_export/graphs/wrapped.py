@@ -1,0 +1,36 @@
+"""The wrapped route: a folder made by `optimum-cli export onnx`, taken as it is."""
+
+from pathlib import Path
+
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from spscore.errors import InputError, first_line, listed
+from spscore_export.graphs.pair import GraphPair
+
+GRAPH = "model.onnx"
+INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
+
+
+def is_optimum_folder(source: str) -> bool:
+    """Where PyTorch weights lie beside the graph they are preferred, since they allow dropout."""
+    folder = Path(source)
+    return (folder / GRAPH).is_file() and not any(folder.glob("*.safetensors"))
+
+
+def wrapped_graph(source: str, output_names: tuple[str, ...]) -> GraphPair:
+    path = Path(source) / GRAPH
+    try:
+        model = ir.external_data.load_to_model(ir.load(path))
+    except (DecodeError, OSError, ValueError) as error:
+        raise InputError(f"{path}: is not a whole ONNX graph: {first_line(error)}") from error
+    inputs = {value.name for value in model.graph.inputs if not value.is_initializer()}
+    outputs = {value.name: value for value in model.graph.outputs}
+    if not inputs <= INPUTS or not outputs.keys() >= set(output_names):
+        raise InputError(
+            f"{path}: takes {listed(inputs)} and gives {listed(outputs)}, but must take only "
+            f"{listed(sorted(INPUTS))} and give {listed(output_names)}.\nExport the original checkpoint instead."
+        )
+    model.graph.outputs.clear()
+    model.graph.outputs.extend(outputs[name] for name in output_names)
+    return GraphPair("wrapped", model)

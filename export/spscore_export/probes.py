@@ -1,0 +1,34 @@
+"""The texts that an export is proved on."""
+
+_PAIRS = (
+    ("The ferry left the harbour at dawn.", "A boat set out in the morning."),
+    ("Two children are building a sandcastle.", "The children are asleep indoors."),
+    ("My card was charged twice for one coffee.", "I would like a refund."),
+    ("A woman in a red coat waits for the bus.", "She is on her way to work."),
+    ("The film is slow, but the last act repays it.", "I liked it, on the whole."),
+    ("How do I reset my password?", "What is the way to change a forgotten password?"),
+    ("Nobody came to the meeting on Friday.", "Several people came."),
+    ("Prices rose by 3.5% in the second quarter.", "Things cost more than before."),
+    ("The soup was cold and the waiter was rude.", "We will not be back."),
+    ("An old man plays chess in the park.", "A man is winning a game."),
+    ("Who wrote the letter?", "The letter was written by the mayor in 1921."),
+    ("It rained.", "The streets of the small town were wet all afternoon."),
+)
+
+ORDINARY: tuple[tuple[str, ...], ...] = _PAIRS
+
+AWKWARD: tuple[tuple[str, ...], ...] = (
+    ("Yes",),
+    ("A naïve café owner in Zürich said “好” 🙂.",),
+    ("  Spaces,\ttabs and\nline breaks  ", " stay as they are "),
+)
+
+
+def spelling(special_tokens: list[str]) -> tuple[str, ...]:
+    """A pair whose text spells out special tokens, which changes positions and pooling in some models."""
+    return "Markup such as " + " or ".join(special_tokens[:8]) + " may be typed.", "It is."
+
+
+def longer_than(tokens: int) -> tuple[str, ...]:
+    words = " ".join(first for first, _ in _PAIRS).split()
+    return " ".join(words[i % len(words)] for i in range(tokens + 1)), _PAIRS[0][1]

@@ -1,0 +1,116 @@
+"""The checks that a bundle must pass before it is kept. They run it through the engine that scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+from spscore.arrays import Floats32, Ints
+from spscore.engine.batching import Tokens, pad
+from spscore.engine.engine import Engine
+from spscore.engine.keys import dropout_keys
+from spscore.errors import InputError, quoted
+from spscore.store.bundle import Bundle, Proof
+from spscore.tasks.encoder import Encoder
+from spscore_export import probes
+from spscore_export.checkpoint import Checkpoint
+from spscore_export.graphs.masks import Site, keyed_mask
+
+TOLERANCE = 1e-3
+"""For a logit, in units of the largest logit where that is above one."""
+SPREAD_PASSES = 16
+SPREAD_TOLERANCE = 0.05
+SPREAD_STANDARD_ERRORS = 4
+
+
+def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proof:
+    special = probes.spelling(checkpoint.tokenizer.all_special_tokens)
+    rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(bundle.manifest.max_length)]
+    sequences = [encoded.tokens for encoded in Encoder(bundle).encode(rows)]
+    expected_inputs = [_reference_inputs(checkpoint, row, bundle.manifest.max_length) for row in rows]
+    for row, tokens, expected in zip(rows, sequences, expected_inputs, strict=True):
+        inputs = pad([tokens], checkpoint.pad_id)
+        if not all(np.array_equal(inputs[name], values) for name, values in expected.items()):
+            raise _failure(checkpoint, f"its tokens for {quoted(row[0])} differ from transformers'")
+
+    engine = Engine(bundle)
+    logits = engine.run(sequences)
+    alone = [engine.run([tokens])[0] for tokens in sequences]
+    proof = Proof(len(rows), _error(checkpoint, logits, alone, "in a batch differ from its logits row by row"))
+    if bundle.manifest.route == "wrapped":
+        return proof
+
+    expected_logits = [checkpoint.network.logits(inputs)[0] for inputs in expected_inputs]
+    proof = replace(proof, logit_error=_error(checkpoint, logits, expected_logits, "differ from PyTorch's"))
+    if not sites:
+        return proof
+    sample_error = _prove_masks(engine, checkpoint, sequences[:-1], sites)
+    spread, pytorch_spread = _prove_spread(engine, checkpoint, sequences[: len(probes.ORDINARY)])
+    return replace(proof, sample_error=sample_error, spread=spread, pytorch_spread=pytorch_spread)
+
+
+def _reference_inputs(checkpoint: Checkpoint, row: Sequence[str], max_length: int) -> dict[str, Ints]:
+    texts: list[Any] = [[text] for text in row]
+    return dict(checkpoint.tokenizer(*texts, truncation=True, max_length=max_length, return_tensors="np"))
+
+
+def _prove_masks(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens], sites: Sequence[Site]) -> float:
+    """PyTorch in training mode, handed the graph's own masks, must give the graph's samples.
+
+    This shows exactly that every site is there, at its rate, which a comparison of spreads is too noisy for.
+    """
+    samples = [passes[1] for passes in engine.sample(sequences, passes=2, seed=0)]
+    replayed = [_replay(checkpoint, tokens, dropout_keys(tokens, 0, 2)[1], sites) for tokens in sequences]
+    return _error(checkpoint, samples, replayed, "under dropout differ from PyTorch's under the same masks")
+
+
+def _replay(checkpoint: Checkpoint, tokens: Tokens, key: Ints, sites: Sequence[Site]) -> Floats32:
+    remaining = list(reversed(sites))
+
+    def dropout(x: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> torch.Tensor:
+        if not training or p == 0:
+            return x
+        if not remaining or abs(remaining[-1].rate - p) > 1e-6:
+            raise _failure(checkpoint, "its dropout sites are not PyTorch's")
+        return x * torch.from_numpy(keyed_mask(key, remaining.pop(), tuple(x.shape)))
+
+    with patch("torch.nn.functional.dropout", dropout):
+        logits: Floats32 = checkpoint.network.logits(pad([tokens], checkpoint.pad_id), training=True)[0]
+    return logits
+
+
+def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens]) -> tuple[float, float]:
+    """The logits' standard deviation over passes, against that of PyTorch's own random masks."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        batches = (pad([tokens] * SPREAD_PASSES, checkpoint.pad_id) for tokens in sequences)
+        theirs = np.array([_spread(checkpoint.network.logits(batch, training=True)) for batch in batches])
+    ours = np.array([_spread(passes) for passes in engine.sample(sequences, SPREAD_PASSES, seed=0)])
+    if not (ours > 0).all():
+        raise _failure(checkpoint, "its dropout samples are all the same")
+    log_ratios = np.log(ours / theirs)
+    noise = SPREAD_STANDARD_ERRORS * log_ratios.std(ddof=1) / np.sqrt(len(log_ratios))
+    if abs(log_ratios.mean()) > SPREAD_TOLERANCE + noise:
+        raise _failure(checkpoint, f"its samples spread by {ours.mean():.3g} and PyTorch's by {theirs.mean():.3g}")
+    return float(ours.mean()), float(theirs.mean())
+
+
+def _spread(passes: Floats32) -> float:
+    return float(passes.astype(np.float64).std(axis=0, ddof=1).mean())
+
+
+def _error(checkpoint: Checkpoint, got: Sequence[Floats32], expected: Sequence[Floats32], claim: str) -> float:
+    ours, theirs = (np.concatenate([row.ravel() for row in rows]) for rows in (got, expected))
+    if not np.isfinite(theirs).all():
+        raise _failure(checkpoint, "the model gives logits that are not finite")
+    error = float(np.abs(ours - theirs).max())
+    if not error <= TOLERANCE * max(1, np.abs(theirs).max()):
+        raise _failure(checkpoint, f"its logits {claim} by {error:.3g}")
+    return error
+
+
+def _failure(checkpoint: Checkpoint, reason: str) -> InputError:
+    return InputError(f"{checkpoint.source}: the export failed its proof and was not kept: {reason}.")

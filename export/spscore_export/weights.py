@@ -1,0 +1,53 @@
+"""Loading a model's weights, and refusing one whose head did not load."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from optimum.exporters.tasks import TasksManager
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.utils import logging as transformers_logging
+
+from spscore.errors import InputError, first_line, listed
+from spscore_export.adapter import Adapter
+
+
+@contextmanager
+def loading(source: str) -> Iterator[None]:
+    """Keeps transformers' load reports off the screen, and turns its errors into ours."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # The hub, safetensors, tokenizers and torch each raise their own kinds.
+        raise InputError(f"{source}: cannot be loaded: {first_line(error)}") from error
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        transformers_logging.set_tqdm_hook(hook)
+
+
+def load_model(source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None) -> PreTrainedModel:
+    with loading(source):
+        model, report = TasksManager.get_model_class_for_task(task).from_pretrained(
+            adapter.base if adapter else source,
+            config=config,
+            dtype=torch.float32,
+            # Fused attention hides its dropout from the tracer and from the proof.
+            attn_implementation="eager",
+            trust_remote_code=False,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+        untrained = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        if adapter:
+            untrained = {name for name in untrained if not adapter.holds(name)}
+        if untrained:
+            raise InputError(
+                f"{source}: its {task} head did not load: there are no trained weights for "
+                f"{listed(sorted(untrained), 4)}, so predictions would be random.\n"
+                "Export a checkpoint that was fine-tuned for this task."
+            )
+        return adapter.merge_into(model) if adapter else model

@@ -1,0 +1,5 @@
+import sys
+
+from spscore.cli.main import main
+
+sys.exit(main())

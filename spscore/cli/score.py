@@ -1,0 +1,28 @@
+import argparse
+from typing import Any
+
+import spscore
+from spscore.cli import flags
+from spscore.cli.printing import print_results
+
+SUMMARY = "run a model over files, write the dump, and print the AUC where there are labels"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="FILE", nargs="+", help="a dataset file or folder, or - for standard input")
+    flags.add_model(parser)
+    flags.add_method(parser, "maxprob is always included")
+    add("--out", metavar="PATH", help="X.parquet, X.csv, X.jsonl or a folder (default: artifacts/<stem>.parquet)")
+    add("--heldout", metavar="FILE", action="append", help="labelled rows, or their dump, to fit the methods on")
+    add("--keep", metavar="A,B", type=flags.commas, action="extend", help="input columns to carry to the output")
+    add("--store", metavar="WHAT", type=flags.commas, action="extend", help="samples records more, minimal less")
+    flags.add_json(parser)
+    flags.add_reading(parser)
+    flags.add_running(parser)
+    flags.add_measuring(parser)
+
+
+def run(as_json: bool = False, **arguments: Any) -> int:
+    print_results(spscore.score(**arguments), as_json)
+    return 0

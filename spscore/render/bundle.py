@@ -1,0 +1,35 @@
+"""What an export made, as plain text."""
+
+from pathlib import Path
+
+from spscore.errors import listed
+from spscore.store.bundle import Manifest, read_manifest
+
+
+def bundle_text(folder: Path) -> str:
+    manifest = read_manifest(folder)
+    rates = ", ".join(f"{rate:g}" for rate in manifest.dropout_rates)
+    facts = {
+        "task": manifest.task,
+        "labels": listed(manifest.labels),
+        "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
+        "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",
+        "proof": "\n".join(_proof_lines(manifest)),
+    }
+    lines = (f"  {name:<8} " + text.replace("\n", "\n" + " " * 11) for name, text in facts.items() if text)
+    return "\n".join([f"exported {manifest.source} to {folder}", *lines])
+
+
+def _proof_lines(manifest: Manifest) -> list[str]:
+    proof = manifest.proof
+    if proof is None:
+        return []
+    if proof.logit_error is None:
+        return [f"batching moves logits by {proof.batch_error:.0e}; there are no PyTorch weights to compare with"]
+    lines = [f"logits within {proof.logit_error:.0e} of PyTorch's on {proof.rows} rows"]
+    if proof.sample_error is not None:
+        lines += [
+            f"dropout samples within {proof.sample_error:.0e} of PyTorch's under the same masks",
+            f"their spread is {proof.spread:.3g}, against {proof.pytorch_spread:.3g} under PyTorch's own masks",
+        ]
+    return lines

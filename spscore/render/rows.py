@@ -1,0 +1,48 @@
+"""A dump's rows as CSV or JSON Lines, for people and for other programs."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from spscore.store.atomic import replacing_file
+from spscore.store.dump import Dump
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def write_csv(path: Path, dump: Dump) -> None:
+    with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_cell, _columns(dump)))
+        writer.writerows(map(_cell, row.values()) for row in _rows(dump))
+
+
+def write_json_lines(path: Path, dump: Dump) -> None:
+    with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(json.dumps(row) + "\n" for row in _rows(dump))
+
+
+def _columns(dump: Dump) -> list[str]:
+    """The arrays, and the hashes, come after what a person reads."""
+    last = [name for name in ("logits", "text_lengths", "truncated", "content_hash", "group_hash") if dump.has(name)]
+    return [name for name in dump.table.column_names if name not in (*last, "samples")] + last
+
+
+def _rows(dump: Dump) -> Iterator[dict[str, Any]]:
+    for batch in dump.table.select(_columns(dump)).to_batches(4096):
+        for row in batch.to_pylist():
+            # Spreadsheets and JavaScript round a 64-bit integer.
+            yield row | {name: f"0x{row[name] % 2**64:016x}" for name in ("content_hash", "group_hash") if name in row}
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value
+    return value

@@ -1,0 +1,62 @@
+"""Results as plain text."""
+
+from collections.abc import Sequence
+
+from spscore.errors import counted, printable
+from spscore.metrics.result import MethodResult, Result
+from spscore.render.figures import figure, percent, share
+from spscore.store.dump import CROSS_FITTED
+
+
+def result_text(result: Result) -> str:
+    counts = [counted(result.rows, "row"), f"{result.labelled:,} labelled"]
+    counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
+    lines = [f"{printable(result.source)}: {', '.join(counts)}; scored on {result.device}"]
+    if result.labelled:
+        accuracy = percent(result.accuracy, result.accuracy_interval, 2)
+        lines += [f"accuracy {accuracy}, oracle AUC {figure(result.oracle_auc)}", ""]
+        lines += [*_auc_table(result), "", *_working_points(result), ""]
+        lines += ["Lower AUC is better." + " Brackets hold 95% intervals." * (result.accuracy_interval is not None)]
+    else:
+        lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
+    lines += [f"signature: {result.signature}", *([f"written to {result.out}"] if result.out else [])]
+    return "\n".join(lines)
+
+
+def method_title(name: str, method: MethodResult) -> str:
+    return f"{name} ({CROSS_FITTED})" if method.fit == CROSS_FITTED else name
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _auc_table(result: Result) -> list[str]:
+    rows = [["method", "AUC", "vs maxprob", "norm. AUC", "AUGRC", "AUROC"]]
+    for name, method in result.methods.items():
+        change = method.vs_maxprob
+        rows += [
+            [
+                method_title(name, method),
+                figure(method.auc, method.auc_interval),
+                f"{figure(change.auc, change.interval, '+.2f')} {change.verdict}" if change else "",
+                figure(method.normalised_auc, form=".3f"),
+                figure(method.augrc),
+                figure(method.auroc, form=".3f"),
+            ]
+        ]
+    compared = any(row[2] for row in rows[1:])
+    return table(rows if compared else [row[:2] + row[3:] for row in rows])
+
+
+def _working_points(result: Result) -> list[str]:
+    first = next(iter(result.methods.values()))
+    coverages = [["coverage at risk", *(share(point.risk) for point in first.coverage_at_risk)]]
+    risks = [["risk at coverage", *(share(point.coverage) for point in first.risk_at_coverage)]]
+    for name, method in result.methods.items():
+        title = method_title(name, method)
+        coverages += [[title, *(percent(point.coverage, point.interval) for point in method.coverage_at_risk)]]
+        risks += [[title, *(percent(point.risk, point.interval, 2) for point in method.risk_at_coverage)]]
+    return [*table(coverages), "", *table(risks)]

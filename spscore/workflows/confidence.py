@@ -1,0 +1,118 @@
+"""Adding a method's confidences to a dump, with the right calibrator or none."""
+
+import logging
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from spscore.arrays import Floats
+from spscore.errors import InputError, counted, listed
+from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
+from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.estimators.signals import Signals
+from spscore.store.calibrators import Calibrator, read_calibrator
+from spscore.store.conditions import Conditions
+from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    calibrator: Calibrator
+    origin: str
+    """ "heldout" or "bundle"."""
+
+
+def fitted_among(estimators: Iterable[Estimator]) -> list[FittedEstimator]:
+    return [estimator for estimator in estimators if isinstance(estimator, FittedEstimator)]
+
+
+def from_heldout(estimators: Iterable[Estimator], heldout: Dump) -> dict[str, Calibration]:
+    for estimator in fitted_among(estimators):
+        require_passes(heldout, estimator.passes(Signals(heldout).samples), estimator.name)
+    return {e.name: Calibration(fit(e, heldout), "heldout") for e in fitted_among(estimators)}
+
+
+def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) -> dict[str, Calibration]:
+    calibrations = {}
+    for estimator in fitted_among(estimators):
+        if calibrator := read_calibrator(bundle, estimator.name):
+            if differences := _differences(estimator, calibrator, now):
+                raise InputError(
+                    f"{bundle}: its {estimator.name} calibrator was fitted with {differences}.\n"
+                    f"Use those settings, or fit it again: spscore calibrate HELDOUT --method {estimator.name}"
+                )
+            calibrations[estimator.name] = Calibration(calibrator, "bundle")
+    return calibrations
+
+
+def require_labels(name: str, labelled: int, uncalibrated: Iterable[str]) -> None:
+    methods = ",".join(uncalibrated)
+    if methods and not labelled:
+        raise InputError(
+            f"{name}: has no labels to cross-fit {methods} on, and there is no calibrator.\n"
+            f"Fit one on labelled rows: spscore calibrate HELDOUT --method {methods}"
+        )
+
+
+def require_passes(dump: Dump, passes: int, purpose: str) -> None:
+    run = dump.provenance
+    recorded = run.passes if dump.has("samples") else 0
+    if recorded < passes:
+        command = ["spscore", "score", run.source, "--model", run.model, "--store", "samples"]
+        raise InputError(
+            f"{dump.name}: {purpose} needs {passes} dropout samples a row, and the dump has {recorded}.\n"
+            f"Record them with: {shlex.join(command)}"
+        )
+
+
+def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: Mapping[str, Calibration]) -> Dump:
+    """A fitted method that is not among `calibrations` is cross-fitted."""
+    signals, fits, crossed = Signals(dump), dict(dump.provenance.fits), []
+    for estimator in estimators:
+        require_passes(dump, estimator.passes(signals.samples), estimator.name)
+        if not isinstance(estimator, FittedEstimator):
+            confidence = estimator.confidence(signals)
+        elif calibration := calibrations.get(estimator.name):
+            confidence = _calibrated(signals, estimator, calibration.calibrator)
+            fits[estimator.name] = calibration.origin
+        else:
+            dump.column("correct")
+            require_labels(dump.name, int(dump.labelled.sum()), [estimator.name])
+            confidence = cross_fit(estimator, dump)
+            fits[estimator.name] = CROSS_FITTED
+            crossed.append(estimator.name)
+        dump = dump.with_column(CONFIDENCE + estimator.name, confidence)
+    if crossed and dump.labelled.sum() < FEW_ROWS:
+        log.warning(
+            "%s: %s cross-fitted on %s. Under %s rows that is pessimistic.\n"
+            "Fit on other rows with --heldout or `spscore calibrate`.",
+            dump.name,
+            listed(crossed),
+            counted(int(dump.labelled.sum()), "labelled row"),
+            f"{FEW_ROWS:,}",
+        )
+    return replace(dump, provenance=replace(dump.provenance, fits=fits))
+
+
+def _calibrated(signals: Signals, estimator: FittedEstimator, calibrator: Calibrator) -> Floats:
+    dump = signals.dump
+    if differences := _differences(estimator, calibrator, dump.provenance.conditions):
+        raise InputError(f"{dump.name}: the held-out rows for {estimator.name} were scored with {differences}.")
+    if seen := int(np.isin(dump.array("content_hash"), calibrator.fitted_rows).sum()):
+        log.warning(
+            "%s: %s was fitted on %s of these %s, and is too sure of itself there.",
+            dump.name,
+            estimator.name,
+            f"{seen:,}",
+            counted(len(dump), "row"),
+        )
+    return estimator.confidence(signals, calibrator.graph)
+
+
+def _differences(estimator: Estimator, calibrator: Calibrator, now: Conditions) -> str:
+    return calibrator.conditions.differences(now.for_method(estimator.passes(now.samples or 0) > 0))

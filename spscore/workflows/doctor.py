@@ -1,0 +1,55 @@
+"""`doctor`: versions, devices and wheel clashes."""
+
+import platform
+from dataclasses import dataclass
+from importlib import metadata
+
+from spscore.errors import first_line
+from spscore.version import __version__
+
+RUNTIME_WHEELS = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")
+SCORING = ("numpy", "onnx", "pyarrow", "scikit-learn", "tokenizers")
+EXPORTING = ("torch", "transformers", "optimum", "onnxscript", "peft")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    platform: str
+    versions: dict[str, str]
+    can_export: bool
+    cores: int | None
+    device: str | None
+    """What `--device auto` would run on; None where ONNX Runtime does not import."""
+    cuda_failure: str | None
+    problems: tuple[str, ...]
+
+
+def doctor() -> Diagnosis:
+    """What is installed, which device would run, and what is wrong with the installation."""
+    installed = {name: version for name in (*RUNTIME_WHEELS, *SCORING, *EXPORTING) if (version := _version(name))}
+    problems = []
+    wheels = [name for name in RUNTIME_WHEELS if name in installed]
+    if len(wheels) > 1:
+        problems.append(
+            f"{' and '.join(wheels)} are both installed, and overwrite each other's files.\n"
+            f"Run `pip uninstall {' '.join(wheels)}`, then install spscore again."
+        )
+    cores = device = failure = None
+    try:
+        from spscore.engine.devices import available_cores, cuda_failure
+
+        cores, failure = available_cores(), cuda_failure()
+        device = "cpu" if failure else "cuda"
+    except (ImportError, AttributeError) as error:
+        # Uninstalling one of two clashing wheels leaves the other's record, and an empty package.
+        problems.append(f"ONNX Runtime does not work: {first_line(error)}\nUninstall it, then install spscore again.")
+    versions = {"spscore": __version__, "python": platform.python_version(), **installed}
+    can_export = installed.keys() >= set(EXPORTING)
+    return Diagnosis(platform.platform(), versions, can_export, cores, device, failure, tuple(problems))
+
+
+def _version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None

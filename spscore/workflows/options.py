@@ -1,0 +1,68 @@
+"""The keyword arguments that every verb which reads a file and runs a model takes."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict
+
+from spscore.data.options import ReadOptions
+from spscore.errors import InputError, require_at_least, require_choice
+from spscore.tasks.probabilities import PREDICT
+from spscore.workflows.arguments import Names, Pairs, names, pairs
+
+MOST_SAMPLES = 1000
+
+
+class Options(TypedDict, total=False):
+    """Each is the command-line flag of the same name."""
+
+    columns: Pairs
+    label_map: Pairs
+    out_of_scope: Names
+    encoding: str
+    quoting: str
+    sheet: str
+    skip_bad_rows: bool
+    limit: int | None
+    device: str
+    precision: str
+    samples: int
+    seed: int
+    predict: str
+    max_length: int | None
+    threads: int | None
+    batch_tokens: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    device: str = "auto"
+    precision: str = "fp32"
+    samples: int = 30
+    seed: int = 0
+    predict: str = "plain"
+    max_length: int | None = None
+    threads: int | None = None
+    batch_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("--precision", self.precision, ("fp32", "int8", "fp16"))
+        require_choice("--predict", self.predict, PREDICT)
+        require_at_least("--threads", self.threads, 1)
+        require_at_least("--batch-tokens", self.batch_tokens, 1)
+        if not 1 <= self.samples <= MOST_SAMPLES:
+            raise InputError(f"--samples must be from 1 to {MOST_SAMPLES:,}, not {self.samples}.")
+        if not 0 <= self.seed < 2**63:
+            raise InputError(f"--seed must be from 0 to 2**63 - 1, not {self.seed}.")
+
+
+def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    reading: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    running = {f.name: reading.pop(f.name) for f in fields(RunOptions) if f.name in reading}
+    reading |= {
+        "columns": pairs("--columns", options.get("columns"), "text=Body,label=Tag"),
+        "label_map": pairs("--label-map", options.get("label_map"), "0=entailment,1=neutral"),
+        "out_of_scope": names(options.get("out_of_scope")),
+        "keep": names(keep),
+    }
+    return ReadOptions(**reading), RunOptions(**running)

@@ -1,0 +1,67 @@
+"""Where scores are written, and in which format."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from spscore.data.source import stem
+from spscore.errors import InputError, listed
+from spscore.render.rows import write_csv, write_json_lines
+from spscore.store.dump import Dump, write_dump
+from spscore.workflows.arguments import PathLike, is_path
+
+DEFAULT_FOLDER = "artifacts"
+WRITERS = {".parquet": write_dump, ".csv": write_csv, ".jsonl": write_json_lines}
+
+
+def output_paths(sources: Sequence[object], out: PathLike | None) -> list[Path | None]:
+    """One for each source. Rows that were passed in memory are written only where `out` says so."""
+    if out is None and not is_path(sources[0]):
+        return [None]
+    is_folder = out is None or Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep))
+    if out is not None and not is_folder:
+        is_file = Path(out).suffix.lower() in WRITERS
+        if len(sources) == 1 and not is_file:
+            raise InputError(
+                f"--out {os.fspath(out)}: name a file ending in {listed(WRITERS)}, or a folder ending in /."
+            )
+        if len(sources) > 1 and is_file:
+            raise InputError(f"--out {os.fspath(out)}: with several files, --out is a folder.")
+        if is_file:
+            return [Path(out)]
+    paths = [os.fspath(source) if isinstance(source, str | os.PathLike) else "data" for source in sources]
+    return [Path(DEFAULT_FOLDER if out is None else out) / f"{name}.parquet" for name in distinct_names(paths)]
+
+
+def distinct_names(paths: Sequence[str]) -> list[str]:
+    """Each file's stem; where stems repeat, with its folder's name, or else its suffix."""
+    names = [stem(path) for path in paths]
+    for longer in ([f"{Path(p).absolute().parent.name}-{stem(p)}" for p in paths], [Path(p).name for p in paths]):
+        folded = [name.casefold() for name in names]
+        names = [b if folded.count(a.casefold()) > 1 else a for a, b in zip(names, longer, strict=True)]
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError(f"some of the files have the same name: {listed(paths)}.\nName each once, or rename them.")
+    return names
+
+
+def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[object]) -> None:
+    read = [Path(path) for path in inputs if isinstance(path, str | os.PathLike) and Path(path).exists()]
+    for output in (Path(path) for path in outputs if path is not None and Path(path).exists()):
+        if any(output.samefile(path) for path in read):
+            raise InputError(f"{output}: is an input, and would be overwritten.\nName another output.")
+
+
+def check_writable(path: Path) -> None:
+    """Better found out before the model runs than after."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, where a file is to be written.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
+
+
+def write_output(path: Path, dump: Dump) -> None:
+    WRITERS[path.suffix.lower()](path, dump)

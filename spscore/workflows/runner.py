@@ -1,0 +1,145 @@
+"""The one path from examples to a dump, for every task."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from spscore.data.columns import header_score
+from spscore.data.containers.detect import open_table
+from spscore.data.dataset import Dataset, check_dataset
+from spscore.data.example import Example
+from spscore.data.options import ReadOptions
+from spscore.data.table import BadRow
+from spscore.engine.devices import choose_device
+from spscore.engine.engine import Engine
+from spscore.errors import InputError, counted
+from spscore.estimators.protocol import Estimator
+from spscore.render.progress import Advance, progress
+from spscore.store.bundle import Bundle
+from spscore.store.conditions import Conditions
+from spscore.store.dump import Dump, Provenance, kept_name
+from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.tasks.catalog import task_named
+from spscore.tasks.encoder import Encoder
+from spscore.tasks.label_fit import warn_if_another_reading_fits
+from spscore.tasks.protocol import Outputs
+from spscore.version import __version__
+from spscore.workflows.options import RunOptions
+
+log = logging.getLogger(__name__)
+
+WINDOW_ROWS = 8192
+WINDOW_CHARACTERS = 4_000_000
+"""Rows are sorted by length within a window: large enough to leave little padding, small enough to hold."""
+
+
+class Runner:
+    def __init__(self, bundle: Bundle, options: RunOptions) -> None:
+        self.bundle, self._options = bundle, options
+        self.task = task_named(bundle.manifest.task)
+        bundle.graph(options.precision)
+        self._encoder = Encoder(bundle, options.max_length)
+        device = choose_device(options.device)
+        self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens)
+        self.conditions = Conditions(
+            model_hash=bundle.model_hash,
+            labels=bundle.manifest.labels,
+            precision=options.precision,
+            max_length=self._encoder.max_length,
+            predict=options.predict,
+            samples=options.samples,
+            seed=options.seed,
+        )
+
+    def passes(self, estimators: Iterable[Estimator], all_samples: bool = False) -> int:
+        """The dropout passes that serve all of `estimators`. An error where the bundle has no dropout."""
+        samples = self._options.samples
+        needed = max((estimator.passes(samples) for estimator in estimators), default=0)
+        passes = samples if all_samples or self._options.predict == "ensemble" else needed
+        if passes:
+            self.bundle.graph(self._options.precision, dropout=True)
+        return passes
+
+    def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
+        table = open_table(data, options, header_score(self.task.header_roles, options.columns), resources)
+        if not table.columns:
+            raise InputError(f"{table.name}: has no rows to score.")
+        return check_dataset(table, self.task.layout(table, options, self.conditions.labels), options)
+
+    def run(self, dataset: Dataset, passes: int) -> Dump:
+        run = Provenance(
+            spscore_version=__version__,
+            task=self.task.name,
+            source=dataset.name,
+            model=str(self.bundle.path),
+            device=self._engine.device,
+            conditions=self.conditions,
+            passes=passes,
+            folded=dataset.labels.folded,
+            kept=tuple(map(kept_name, dataset.kept)),
+            skipped=dataset.skipped,
+        )
+        started, parts, data_hash = time.perf_counter(), [], run.data_hash
+        with progress(dataset.name, dataset.rows) as advance:
+            for examples in _windows(dataset.examples()):
+                parts.append(self._score_window(dataset, examples, run, advance))
+                rows = (text_hash([str(e.content_hash), *(e.gold or ())]) for e in examples)
+                data_hash = add_to_data_hash(data_hash, rows)
+        if sum(map(len, parts)) != dataset.rows:
+            raise InputError(f"{dataset.name}: changed while it was being scored.")
+        dump = Dump(dataset.name, pa.concat_tables(parts), replace(run, data_hash=data_hash))
+        self._comment_on(dump, time.perf_counter() - started)
+        warn_if_another_reading_fits(dump, dataset.labels.by_position)
+        return dump
+
+    def _score_window(
+        self, dataset: Dataset, examples: Sequence[Example], run: Provenance, advance: Advance
+    ) -> pa.Table:
+        window = self.task.encode(self._encoder, examples)
+        sequences = window.sequences
+        rows_a_token = len(examples) / (sum(map(len, sequences)) * (1 + run.passes))
+
+        def on_tokens(tokens: int) -> None:
+            advance(tokens * rows_a_token)
+
+        logits = self._engine.run(sequences, on_tokens)
+        samples = self._engine.sample(sequences, run.passes, self._options.seed, on_tokens) if run.passes else None
+        for owner, *outputs in zip(window.owners, logits, samples or logits, strict=True):
+            if not all(np.isfinite(output).all() for output in outputs):
+                problem = "the model gave a logit that is not finite, so the row has no score."
+                raise dataset.table.error(BadRow(examples[owner].line, problem))
+        kept = {name: pa.array([e.kept[i] for e in examples], pa.string()) for i, name in enumerate(run.kept)}
+        return pa.table(
+            {
+                "id": pa.array([e.id for e in examples], pa.string()),
+                **window.decode(Outputs(logits, samples), run),
+                "content_hash": pa.array([e.content_hash for e in examples], pa.int64()),
+                "group_hash": pa.array([e.group_hash for e in examples], pa.int64()),
+                **kept,
+            }
+        )
+
+    def _comment_on(self, dump: Dump, seconds: float) -> None:
+        rows, device = counted(len(dump), "row"), dump.provenance.device
+        log.info("%s: %s in %.1f s on %s (%.1f rows/s)", dump.name, rows, seconds, device, len(dump) / seconds)
+        if truncated := int(dump.array("truncated").sum()):
+            limit = self.conditions.max_length
+            log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
+
+
+def _windows(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    window: list[Example] = []
+    characters = 0
+    for example in examples:
+        window.append(example)
+        characters += sum(map(len, example.texts))
+        if len(window) == WINDOW_ROWS or characters >= WINDOW_CHARACTERS:
+            yield window
+            window, characters = [], 0
+    if window:
+        yield window

@@ -27,6 +27,7 @@ SHOWN_BAD_ROWS = 20
 @dataclass(frozen=True)
 class Dataset:
     table: Table
+    options: ReadOptions
     rows: int
     labelled: int
     skipped: tuple[int, ...]
@@ -74,7 +75,7 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     def examples() -> Iterator[Example]:
         return (row for row in read() if isinstance(row, Example))
 
-    return Dataset(table, rows, labelled, tuple(skipped), kept, layout.conclude(), examples)
+    return Dataset(table, options, rows, labelled, tuple(skipped), kept, layout.conclude(), examples)
 
 
 def _read(

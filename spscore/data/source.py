@@ -1,6 +1,7 @@
 """A path to bytes that can be read more than once: plain, gzipped, zipped, or piped in."""
 
 import gzip
+import logging
 import shutil
 import sys
 import tempfile
@@ -15,6 +16,8 @@ from typing import IO, cast
 from spscore.data.limits import MIB, check_unpacked_size
 from spscore.errors import InputError, first_line, listed
 
+log = logging.getLogger(__name__)
+
 STDIN = "-"
 DATA_SUFFIXES = {".arrow", ".csv", ".feather", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".txt", ".xlsx"}
 PACKED_SUFFIXES = {".gz", ".zip"}
@@ -28,6 +31,8 @@ class Source:
     size: int
     """As stored, before any unpacking."""
     open: Callable[[], IO[bytes]]
+    member: str | None = None
+    """The file within a zip."""
 
     @classmethod
     def of_file(cls, name: str, path: Path) -> "Source":
@@ -88,7 +93,7 @@ def _gunzipped(source: Source) -> Source:
         file.myfileobj = file.fileobj  # type: ignore[assignment]  # so that closing it closes the packed file
         return cast(IO[bytes], file)
 
-    return _read_through(Source(source.name, source.size, open_unpacked))
+    return _read_through(Source(source.name, source.size, open_unpacked, source.member))
 
 
 def _unzipped(source: Source, archive: zipfile.ZipFile) -> Source:
@@ -106,7 +111,8 @@ def _unzipped(source: Source, archive: zipfile.ZipFile) -> Source:
     if len(data) != 1:
         held = f"several data files ({listed(data)})" if data else "no data file"
         raise InputError(f"{source.name}: holds {held}.\nUnpack it, and name the file to read.")
-    return _read_through(Source(f"{source.name} ({listed(data)})", source.size, lambda: archive.open(data[0])))
+    log.info("%s: reading %s", source.name, listed(data))
+    return _read_through(Source(source.name, source.size, lambda: archive.open(data[0]), data[0]))
 
 
 def _read_through(source: Source) -> Source:

@@ -1,5 +1,6 @@
 """The dump: one Parquet file, one row an example, in input order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +38,8 @@ class Provenance:
     task: str
     source: str
     model: str
+    flags: tuple[str, ...] = ()
+    """Those of `spscore score` that it would take to read and score the source in the same way."""
     device: str
     conditions: Conditions
     passes: int
@@ -134,8 +137,8 @@ class Dump:
 
 def kept_name(column: str) -> str:
     """An input column's name in the dump, which must not be one of the dump's own."""
-    is_taken = column in COLUMNS or column.startswith(CONFIDENCE)
-    return f"input_{column}" if is_taken or column.removeprefix("input_") in COLUMNS else column
+    bare = re.sub("^(input_)*", "", column)
+    return f"input_{column}" if bare in COLUMNS or bare.startswith(CONFIDENCE) else column
 
 
 def write_dump(path: Path, dump: Dump) -> None:

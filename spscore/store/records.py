@@ -20,12 +20,13 @@ class _Versioned:
 def decode_record(content: bytes, kind: type[Record], newest: int, where: object, remedy: str) -> Record:
     """Parses `content` as a `kind`, ignoring keys that `kind` does not have."""
     try:
-        version = msgspec.json.decode(content, type=_Versioned).format_version
+        text = content.decode()
+        version = msgspec.json.decode(text, type=_Versioned).format_version
         if version > newest:
             raise InputError(
                 f"{where}: has format version {version}, and this spscore reads up to {newest}.\nUpgrade spscore."
             )
-        return msgspec.json.decode(content, type=kind)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{where}: is damaged: {error}.\n{remedy}") from error
 

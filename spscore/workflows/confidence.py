@@ -63,7 +63,9 @@ def require_passes(dump: Dump, passes: int, purpose: str) -> None:
     run = dump.provenance
     recorded = run.passes if dump.has("samples") else 0
     if recorded < passes:
-        command = ["spscore", "score", run.source, "--model", run.model, "--store", "samples"]
+        command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, "--store=samples"]
+        if dump.name != run.source:
+            command.append(f"--out={dump.name}")
         raise InputError(
             f"{dump.name}: {purpose} needs {passes} dropout samples a row, and the dump has {recorded}.\n"
             f"Record them with: {shlex.join(command)}"

@@ -66,3 +66,20 @@ def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOpti
         "keep": names(keep),
     }
     return ReadOptions(**reading), RunOptions(**running)
+
+
+def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
+    """The options that bear on a dump's content and are not at their defaults, as a user would type them."""
+    flags = []
+    defaults = vars(ReadOptions()) | vars(RunOptions())
+    for name, value in (vars(reading) | vars(running)).items():
+        if value == defaults[name] or name in ("device", "threads", "batch_tokens"):
+            continue
+        flag = "--" + name.replace("_", "-")
+        if isinstance(value, dict):
+            flags += [f"{flag}={key}={item}" for key, item in value.items()]
+        elif isinstance(value, tuple):
+            flags += [f"{flag}={item}" for item in value]
+        else:
+            flags.append(flag if value is True else f"{flag}={value}")
+    return tuple(flags)

@@ -29,7 +29,7 @@ from spscore.tasks.encoder import Encoder
 from spscore.tasks.label_fit import warn_if_another_reading_fits
 from spscore.tasks.protocol import Outputs
 from spscore.version import __version__
-from spscore.workflows.options import RunOptions
+from spscore.workflows.options import RunOptions, as_flags
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +77,7 @@ class Runner:
             task=self.task.name,
             source=dataset.name,
             model=str(self.bundle.path),
+            flags=as_flags(dataset.options, self._options),
             device=self._engine.device,
             conditions=self.conditions,
             passes=passes,

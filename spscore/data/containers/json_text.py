@@ -25,7 +25,7 @@ def is_json(source: Source, encoding: str) -> bool:
         start = "".join(read_checked(file, source, encoding, n, _PEEK, whole=False) for n in range(1, 21))
     # A title above a header may start with a bracket too, and a damaged first line with anything.
     opens = re.match(r"""\s*(\{\s*["'}]|\[\s*[\[\]{"])""", start)
-    named = re.search(r"\.(jsonl?|ndjson)(\.gz)?\)?$", source.name.lower())
+    named = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", (source.member or source.name).lower())
     return bool(opens or (named and re.search(r"^\s*\{", start, re.MULTILINE)))
 
 

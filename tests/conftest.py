@@ -1,0 +1,96 @@
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import spscore
+from spscore.cli.main import main
+from tests import tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SPSCORE_MODEL", raising=False)
+    caplog.set_level(logging.INFO, "spscore")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public datasets are not in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return tiny.checkpoint(tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture(scope="session")
+def bundle(checkpoint, tmp_path_factory):
+    """Shared by every test, so never written to."""
+    return spscore.export(checkpoint, out=tmp_path_factory.mktemp("bundle"))
+
+
+@pytest.fixture
+def own_bundle(bundle):
+    """A copy in the default place."""
+    return Path(shutil.copytree(bundle, "artifacts/model"))
+
+
+@pytest.fixture(scope="session")
+def rows(checkpoint):
+    return tiny.labelled_pairs(checkpoint, 300)
+
+
+@pytest.fixture(scope="session")
+def heldout_rows(checkpoint):
+    return tiny.labelled_pairs(checkpoint, 900, seed=1)
+
+
+@pytest.fixture
+def data(rows):
+    return tiny.write_jsonl(Path("test.jsonl"), rows)
+
+
+@pytest.fixture
+def heldout(heldout_rows):
+    return tiny.write_jsonl(Path("heldout.jsonl"), heldout_rows)
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Exit status 2, with one error that holds every one of `words`."""
+        assert (self.status, self.out) == (2, ""), self.err
+        assert self.err.count("error: ") == 1
+        assert "Traceback" not in self.err
+        message = self.err[self.err.index("error: ") :]
+        assert all(word in message for word in words), message
+        return True
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Run(status, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,145 @@
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from spscore.workflows import doctor
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("own_bundle")
+
+
+@pytest.fixture
+def earlier():
+    """An output that a failed run must leave as it was."""
+    path = Path("out.parquet")
+    path.write_bytes(b"earlier")
+    yield path
+    assert path.read_bytes() == b"earlier"
+
+
+def test_json_is_one_object_a_file_and_all_that_standard_output_holds(cli, data, heldout):
+    run = cli("score", data, heldout, "--json", "--limit", 30)
+    first, second = map(json.loads, run.out.splitlines())
+    assert (first["source"], second["source"], first["rows"]) == ("test.jsonl", "heldout.jsonl", 30)
+    assert first.keys() >= {"rows", "labelled", "accuracy", "methods", "signature"}
+    low, high = first["methods"]["maxprob"]["auc_interval"]
+    assert low < first["methods"]["maxprob"]["auc"] < high
+    assert "columns text=premise, text2=hypothesis, label=label" in run.err
+
+
+def test_one_row_gives_strict_json(cli, data):
+    printed = json.loads(cli("score", data, "--json", "--limit", 1).out, parse_constant=pytest.fail)
+    assert printed["methods"]["maxprob"]["auroc"] is None
+
+
+def test_the_bundle_can_be_moved_and_named_in_the_environment(cli, data, monkeypatch):
+    before = cli("score", data).out
+    monkeypatch.setenv("SPSCORE_MODEL", shutil.move("artifacts/model", "elsewhere"))
+    assert cli("score", data).out == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["missing.jsonl"], ["missing.jsonl", "no such file"]),
+        (["test.jsonl", "--model", "nowhere"], ["nowhere", "spscore export"]),
+        (["test.jsonl", "--method", "magic"], ["magic", "calib_c"]),
+        (["test.jsonl", "--columns", "text=nope"], ["nope", "premise"]),
+        (["test.jsonl", "--columns", "premise,hypothesis"], ["text=Body"]),
+        (["test.jsonl", "--keep", "nope"], ["nope", "--keep"]),
+        (["test.jsonl", "--label-map", "neutral=maybe"], ["maybe", "entailment"]),
+        (["test.jsonl", "--precision", "int8"], ["no int8 graph"]),
+        (["test.jsonl", "--store", "hidden"], ["hidden states"]),
+        (["test.jsonl", "--limit", "0"], ["--limit"]),
+        (["test.jsonl", "--samples", "0"], ["--samples"]),
+        (["test.jsonl", "--max-length", "97"], ["--max-length", "96"]),
+        (["test.jsonl", "--at-risk", "5"], ["--at-risk", "0.05 is 5%"]),
+        (["test.jsonl", "--encoding", "klingon"], ["--encoding"]),
+        (["test.jsonl", "--heldout", "test.jsonl"], ["--heldout", "calib_c"]),
+        (["test.jsonl", "--threads", "many"], ["--threads"]),
+    ],
+)
+@pytest.mark.usefixtures("data")
+def test_bad_usage_is_one_error_and_leaves_the_output(cli, earlier, arguments, words):
+    assert cli("score", *arguments, "--out", earlier).refused(*words)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"label": "maybe"}, ['bad.jsonl, line 3: label "maybe"', "--label-map maybe=neutral"]),
+        ({"premise": None}, ["bad.jsonl, line 3", "premise"]),
+        ({"premise": ["a"]}, ["bad.jsonl, line 3", "list"]),
+        ({"premise": "\ud800"}, ["bad.jsonl, line 3", "Unicode"]),
+    ],
+)
+def test_a_bad_row_is_one_error_with_its_line_and_leaves_the_output(cli, rows, earlier, change, words):
+    bad = tiny.write_jsonl(Path("bad.jsonl"), [*rows[:2], rows[2] | change, *rows[3:]])
+    assert cli("score", bad, "--out", earlier).refused(*words)
+    skipping = cli("score", bad, "--skip-bad-rows", "--json")
+    assert [json.loads(skipping.out)[key] for key in ("rows", "skipped", "skipped_lines")] == [299, 1, [3]]
+    assert "skipped bad.jsonl, line 3" in skipping.err
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, flip_a_byte, lambda path: path.write_bytes(b"")])
+@pytest.mark.parametrize("name", ["manifest.json", "model.onnx", "dropout.onnx", "weights.bin", "tokenizer.json"])
+def test_a_damaged_bundle_is_one_error_and_leaves_the_output(cli, own_bundle, data, earlier, name, damage):
+    damage(own_bundle / name)
+    assert cli("score", data, "--out", earlier).refused(name)
+
+
+@pytest.mark.parametrize("pattern", ["*.json", "*.onnx"])
+def test_a_damaged_calibrator_is_one_error(cli, own_bundle, data, pattern):
+    cli("calibrate", data, "--method", "calib_c")
+    flip_a_byte(*(own_bundle / "calibrators").glob(pattern))
+    assert cli("score", data, "--method", "calib_c").refused("damaged", "spscore calibrate")
+
+
+def test_a_damaged_dump_is_one_error(cli, data):
+    cli("score", data, "--store", "samples")
+    flip_a_byte(Path("artifacts/test.parquet"))
+    assert cli("eval", "artifacts/test.parquet").refused("damaged")
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_an_output_never_overwrites_an_input(cli, data, heldout, link):
+    link(data, "alias.jsonl")
+    before = data.read_bytes()
+    assert cli("score", data, "--out", "alias.jsonl").refused("is an input")
+    assert cli("score", heldout, "--heldout", data, "--method", "calib_c", "--out", data).refused("is an input")
+    assert data.read_bytes() == before
+
+
+def test_a_terminal_shows_a_bar_with_rate_and_time_left(data):
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "spscore", "score", data]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while more := os.read(screen, 4096):
+                shown += more
+    os.close(screen)
+    assert all(part in shown.decode() for part in ("━", "300/300 rows", "rows/s", "left"))
+
+
+def test_doctor_passes_a_sound_installation_and_finds_clashing_wheels(cli, monkeypatch):
+    sound = cli("doctor", "--json")
+    assert (sound.status, json.loads(sound.out)["can_export"]) == (0, True)
+    monkeypatch.setattr(doctor, "_version", lambda name: "1.0" if name in ("onnxruntime", "onnxruntime-gpu") else None)
+    clashing = cli("doctor")
+    assert clashing.status == 1
+    assert "pip uninstall onnxruntime onnxruntime-gpu" in clashing.out

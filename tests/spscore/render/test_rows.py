@@ -1,0 +1,30 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+import spscore
+
+NOTES = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-5", "007", 'café; "x"\ny']
+
+
+@pytest.fixture
+def noted(rows):
+    return [row | {"id": note, "=Note": note} for row, note in zip(rows, NOTES, strict=False)]
+
+
+def test_text_in_csv_cannot_become_a_formula(bundle, noted):
+    spscore.score(noted, model=bundle, keep="note", out="out.csv")
+    with Path("out.csv").open(encoding="utf-8", newline="") as file:
+        written = list(csv.DictReader(file))
+    expected = ["'" + note for note in NOTES[:6]] + NOTES[6:]
+    assert [row["'=Note"] for row in written] == [row["id"] for row in written] == expected
+
+
+def test_json_lines_hold_the_dumps_values_and_the_kept_columns_unchanged(bundle, noted):
+    result = spscore.score(noted, model=bundle, keep=["=Note", "label"], out="out.jsonl")
+    written = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [row["=Note"] for row in written] == NOTES
+    assert [row["input_label"] for row in written] == [row["label"] for row in noted]
+    assert [row["conf_maxprob"] for row in written] == result.table["conf_maxprob"].to_pylist()

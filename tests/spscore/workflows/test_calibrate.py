@@ -1,0 +1,108 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+import spscore
+from tests import tiny
+
+
+def column(result, method="calib_c"):
+    return result.table[f"conf_{method}"].to_pylist()
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_a_calibrator_is_the_same_from_the_bundle_a_file_or_a_dump(data, heldout):
+    dump, heldout_dump = spscore.score(data).out, spscore.score(heldout).out
+    from_file = spscore.score(data, method="calib_c", heldout=heldout, out="other.parquet")
+    spscore.calibrate(heldout_dump, method="calib_c")
+    from_bundle = spscore.score(data, method="calib_c", out="other.parquet")
+    assert [result.methods["calib_c"].fit for result in (from_file, from_bundle)] == ["heldout", "bundle"]
+    assert column(from_bundle) == column(from_file)
+    assert column(spscore.eval(dump, method="calib_c", heldout=heldout_dump)) == column(from_file)
+    assert column(spscore.eval(dump, method="calib_c", model="artifacts/model")) == column(from_file)
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_a_held_out_calibrator_never_sees_the_labels_that_it_is_judged_on(rows, heldout):
+    relabelled = [row | {"label": "neutral"} for row in rows]
+    first, second = (spscore.score(part, method="calib_r", heldout=heldout) for part in (rows, relabelled))
+    assert column(first, "calib_r") == column(second, "calib_r")
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_every_output_says_cross_fitted_and_a_small_file_warns(cli, data):
+    run = cli("score", data, "--method", "calib_c")
+    assert "calib_c (cross-fitted)" in run.out
+    assert "Under 2,000 rows that is pessimistic" in run.err
+    evaluated = json.loads(cli("eval", "artifacts/test.parquet", "--json").out)
+    assert evaluated["methods"]["calib_c"]["fit"] == "cross-fitted"
+    assert "calib_c:cross-fitted" in evaluated["signature"]
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_unlabelled_rows_need_a_calibrator_and_the_error_says_how_to_get_one(cli, heldout):
+    unlabelled = tiny.write_jsonl(Path("new.jsonl"), tiny.pairs(5, seed=7))
+    assert cli("score", unlabelled, "--method", "calib_c").refused("spscore calibrate")
+    assert cli("calibrate", heldout, "--method", "calib_c").status == 0
+    scored = json.loads(cli("score", unlabelled, "--method", "calib_c", "--json").out)
+    assert (scored["rows"], scored["labelled"], scored["methods"]["calib_c"]["auc"]) == (5, 0, None)
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_scoring_the_rows_that_a_calibrator_was_fitted_on_warns(rows, heldout_rows, caplog):
+    spscore.calibrate(heldout_rows, method="calib_c")
+    spscore.score(rows, method="calib_c")
+    assert "was fitted on" not in caplog.text
+    spscore.score(rows + heldout_rows[:4], method="calib_c")
+    assert "calib_c was fitted on 4 of these 304 rows" in caplog.text
+
+
+@pytest.mark.usefixtures("own_bundle")
+@pytest.mark.parametrize(
+    ("change", "words", "refuses_calib_c"),
+    [
+        ({"max_length": 40}, "max length 96, not 40", True),
+        ({"predict": "ensemble"}, "predict plain, not ensemble", True),
+        ({"samples": 4}, "samples 3, not 4", False),
+        ({"seed": 1}, "seed 0, not 1", False),
+    ],
+)
+def test_a_calibrator_is_refused_under_other_settings_that_bear_on_it(rows, change, words, refuses_calib_c):
+    spscore.calibrate(rows, method="calib_c,calib_mcd", samples=3)
+    for method in ["calib_mcd", "calib_c"][: 1 + refuses_calib_c]:
+        with pytest.raises(spscore.InputError, match=words):
+            spscore.score(rows[:5], method=method, **{"samples": 3} | change)
+    if not refuses_calib_c:
+        assert spscore.score(rows[:5], method="calib_c", **change).methods["calib_c"].fit == "bundle"
+
+
+def test_exporting_again_keeps_calibrators_and_refuses_them_for_another_model(checkpoint, own_bundle, rows, caplog):
+    spscore.calibrate(rows, method="calib_c")
+    (own_bundle / "notes.txt").write_text("mine")
+    spscore.export(checkpoint)
+    assert spscore.score(rows, method="calib_c").methods["calib_c"].fit == "bundle"
+    assert "earlier model" not in caplog.text
+    spscore.export(tiny.checkpoint(Path("other"), seed=1))
+    assert "were kept, but belong to the earlier model" in caplog.text
+    assert (own_bundle / "notes.txt").read_text() == "mine"
+    with pytest.raises(spscore.InputError, match="fitted with model hash"):
+        spscore.score(rows, method="calib_c")
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_a_held_out_dump_from_other_settings_is_refused(cli, data, heldout):
+    dump, other = spscore.score(data).out, spscore.score(heldout, max_length=20).out
+    assert cli("eval", dump, "--method", "calib_c", "--heldout", other).refused("max length 20, not 96")
+    assert cli("calibrate", other, "--method", "calib_c").refused("max length 20, not 96")
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_eval_gives_scores_numbers_and_where_it_lacks_a_signal_a_command_that_records_it(cli, data):
+    scored = spscore.score(data, method="mcd_lite,calib_c", seed=3, limit=60, out="mine.parquet")
+    assert spscore.eval(scored.out).methods == scored.methods
+    refusal = cli("eval", scored.out, "--method", "mcd")
+    assert refusal.refused("needs 30 dropout samples", "has 10")
+    assert cli(*shlex.split(refusal.err.partition(": spscore ")[2])).status == 0
+    assert spscore.eval(scored.out, method="mcd,mcd_lite").methods["mcd_lite"].auc == scored.methods["mcd_lite"].auc

@@ -1,0 +1,81 @@
+"""The proof must be able to fail: each test damages a graph in one way."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+import spscore
+from spscore.engine import engine
+from spscore.tasks import encoder
+from spscore_export import bundling, proof
+from spscore_export.graphs import masks, tuned
+
+
+def without_first_site(parts):
+    return replace(parts, embeddings=replace(parts.embeddings, dropout=0.0))
+
+
+def with_wrong_rate(parts):
+    return replace(parts, layers=tuple(replace(layer, attention_dropout=0.11) for layer in parts.layers))
+
+
+def with_layers_swapped(parts):
+    return replace(parts, layers=parts.layers[::-1])
+
+
+def assert_not_kept(checkpoint, own_bundle, reason):
+    before = {path: path.read_bytes() for path in own_bundle.iterdir()}
+    with pytest.raises(spscore.InputError, match=f"failed its proof.*{reason}"):
+        spscore.export(checkpoint)
+    assert {path: path.read_bytes() for path in own_bundle.iterdir()} == before
+    assert list(Path("artifacts").iterdir()) == [own_bundle]
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (without_first_site, "dropout sites"),
+        (with_wrong_rate, "dropout sites"),
+        (with_layers_swapped, "differ from PyT"),
+    ],
+)
+def test_a_graph_of_another_model_is_not_kept(checkpoint, own_bundle, monkeypatch, damage, reason):
+    monkeypatch.setattr(bundling, "tuned_graphs", lambda parts: tuned.tuned_graphs(damage(parts)))
+    assert_not_kept(checkpoint, own_bundle, reason)
+
+
+def test_a_graph_that_attends_to_padding_is_not_kept(checkpoint, own_bundle, monkeypatch):
+    monkeypatch.setattr(tuned, "MASKED_SCORE", 0.0)
+    assert_not_kept(checkpoint, own_bundle, "row by row")
+
+
+def test_a_graph_whose_masks_do_nothing_is_not_kept(checkpoint, own_bundle, monkeypatch):
+    drop = masks.MaskBuilder.drop
+    monkeypatch.setattr(masks.MaskBuilder, "drop", lambda self, x, *rest: [drop(self, x, *rest), x][1])
+    assert_not_kept(checkpoint, own_bundle, "same masks")
+
+
+def test_samples_that_do_not_differ_are_not_kept(checkpoint, own_bundle, monkeypatch):
+    keys = engine.dropout_keys
+    monkeypatch.setattr(engine, "dropout_keys", lambda *arguments: keys(*arguments) * 0)
+    monkeypatch.setattr(proof, "dropout_keys", engine.dropout_keys)
+    assert_not_kept(checkpoint, own_bundle, "all the same|spread")
+
+
+def test_masks_that_drop_too_little_are_not_kept(checkpoint, own_bundle, monkeypatch):
+    monkeypatch.setattr(masks, "_dropped_rows", lambda rate: round(rate * masks.BANK_ROWS / 4))
+    monkeypatch.setattr(masks, "_bank", masks._bank.__wrapped__)
+    assert_not_kept(checkpoint, own_bundle, "spread")
+
+
+def test_tokens_other_than_transformers_are_not_kept(checkpoint, own_bundle, monkeypatch):
+    monkeypatch.setattr(encoder, "_longest_first", lambda lengths, room: tuple(min(n, 3) for n in lengths))
+    assert_not_kept(checkpoint, own_bundle, "tokens")
+
+
+def test_exporting_leaves_the_callers_random_state_alone(checkpoint):
+    state = torch.get_rng_state()
+    spscore.export(checkpoint)
+    assert torch.equal(torch.get_rng_state(), state)

@@ -51,7 +51,9 @@ def open_session(model: Path | bytes, device: str = "cpu", threads: int = 1) -> 
     options.enable_mem_pattern = False
     # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that the signature claims.
     providers = [(CUDA, {"use_tf32": 0}), CPU] if device == "cuda" else [CPU]
-    session = ort.InferenceSession(model, options, providers, enable_fallback=0)
+    # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
+    unfused = ["SkipLayerNormFusion"] if device == "cpu" else []
+    session = ort.InferenceSession(model, options, providers, enable_fallback=0, disabled_optimizers=unfused)
     # ONNX Runtime lists CUDA as available even when its libraries fail to load, and carries on without it.
     if device == "cuda" and CUDA not in session.get_providers():
         raise InputError("ONNX Runtime could not load CUDA.")

@@ -1,7 +1,7 @@
 """The tuned route: a graph written directly from a BERT-shaped model's weights.
 
-It computes the same function as PyTorch with less work: one GEMM for Q, K and V, fused attention, norms
-and activations, and a last layer that computes only what the head reads.
+It computes the same function as PyTorch with less work: one GEMM for Q, K and V, fused activations, and
+a last layer that computes only what the head reads.
 """
 
 import numpy as np
@@ -59,20 +59,14 @@ class _TunedGraph:
             real = self._cast(op("Not", op("Equal", self._ids, embeddings.position_pad)), ir.DataType.INT64)
             positions = op("Add", op("Mul", op("CumSum", real, 1), real), embeddings.position_pad)
         x = op("Add", x, op("Gather", _array(embeddings.positions.weight), positions))
-        norm = embeddings.norm
-        x = op("LayerNormalization", x, _array(norm.weight), _array(norm.bias), epsilon=norm.eps)
-        x = self._drop(x, 3, embeddings.dropout)
+        x = self._drop(self._norm(embeddings.norm, x), 3, embeddings.dropout)
         return x if embeddings.projection is None else self._linear(embeddings.projection, x)
 
     def _attend(self, layer: Layer, x: ir.Value) -> ir.Value:
         op, linears = self._op, (layer.query, layer.key, layer.value)
         qkv = op("MatMul", x, np.hstack([_array(linear.weight).T for linear in linears]))
         bias = np.concatenate([_array(linear.bias) for linear in linears])
-        if self.masks is None or layer.attention_dropout == 0:
-            q, k, v = self._builder.multi("Split", 3, qkv, axis=2, num_outputs=3)
-            mask = self._cast(self._attention_mask, ir.DataType.INT32)
-            return op("MultiHeadAttention", q, k, v, bias, mask, domain=CONTRIB, num_heads=self._parts.heads)
-        # No fused attention operator has dropout.
+        # Written out, attention is as fast on a CPU as MultiHeadAttention, which has no dropout.
         by_head = op("Reshape", op("Add", qkv, bias), [0, 0, 3 * self._parts.heads, self._head_width])
         q, k, v = self._builder.multi("Split", 3, op("Transpose", by_head, perm=[0, 2, 1, 3]), axis=1, num_outputs=3)
         scores = op("FusedMatMul", q, k, domain=CONTRIB, transB=1, alpha=self._head_width**-0.5)
@@ -115,12 +109,10 @@ class _TunedGraph:
 
     def _residual(self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm) -> ir.Value:
         """norm(skip + dropout(linear(x)))"""
-        if self.masks is None or rate == 0:
-            x, bias = self._product(linear, x), [_array(linear.bias)]
-        else:
-            x, bias = self._drop(self._linear(linear, x), 3, rate), []
-        scale, shift = _array(norm.weight), _array(norm.bias)
-        return self._op("SkipLayerNormalization", x, skip, scale, shift, *bias, domain=CONTRIB, epsilon=norm.eps)
+        return self._norm(norm, self._op("Add", self._drop(self._linear(linear, x), 3, rate), skip))
+
+    def _norm(self, norm: nn.LayerNorm, x: ir.Value) -> ir.Value:
+        return self._op("LayerNormalization", x, _array(norm.weight), _array(norm.bias), epsilon=norm.eps)
 
     def _head(self, x: ir.Value, rank: int) -> ir.Value:
         for step in self._parts.head:

@@ -1,0 +1,1 @@
+"""spscore beside its peers. Run with `python -m benchmarks.speed`."""

@@ -94,3 +94,20 @@ def cli(capsys):
         return Run(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def qa_bundle(tmp_path_factory):
+    return spscore.export(tiny.needle_finder(tmp_path_factory.mktemp("qa")), out=tmp_path_factory.mktemp("bundle"))
+
+
+@pytest.fixture(scope="session")
+def abstaining_qa_bundle(tmp_path_factory):
+    source = tiny.needle_finder(tmp_path_factory.mktemp("qa"), abstains=True)
+    return spscore.export(source, out=tmp_path_factory.mktemp("bundle"))
+
+
+@pytest.fixture(scope="session")
+def choice_bundle(tmp_path_factory):
+    source = tiny.checkpoint(tmp_path_factory.mktemp("choice"), head="MultipleChoice")
+    return spscore.export(source, out=tmp_path_factory.mktemp("bundle"))

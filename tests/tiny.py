@@ -134,3 +134,26 @@ def labelled_pairs(folder, count, seed=0):
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def needle_finder(folder, abstains=False):
+    """A QA model, set by hand, whose answer is the word "bird". With `abstains`, it prefers no answer to any other."""
+    network = model(head="QuestionAnswering", hidden_dropout_prob=0.2)
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            is_norm = "LayerNorm" in name
+            parameter.copy_(torch.full_like(parameter, name.endswith("weight")) if is_norm else 0.05 * parameter)
+        words = network.bert.embeddings.word_embeddings.weight
+        words[:, 2], words[:, 3] = 1, -1
+        for token, weight in (("bird", 3), ("[CLS]", 0.8 if abstains else -1)):
+            words[VOCABULARY.index(token), :2] = torch.tensor([weight, -weight])
+        network.qa_outputs.weight[:, 0] += 1
+    network.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder
+
+
+def haystack(generator, words=40, needle=False):
+    straw = generator.choices([word for word in WORDS if word != "bird"], k=words)
+    straw.insert(generator.randrange(words), "Bird" if needle else "dog")
+    return " ".join(straw)

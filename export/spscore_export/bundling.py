@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
 from spscore.version import __version__
-from spscore_export.checkpoint import OUTPUTS, Checkpoint, open_checkpoint
+from spscore_export.checkpoint import Checkpoint, open_checkpoint
+from spscore_export.empty_answers import gives_empty_answers
 from spscore_export.graphs.bert_parts import bert_parts
 from spscore_export.graphs.pair import GraphPair
 from spscore_export.graphs.traced import traced_graphs
@@ -30,11 +32,14 @@ def build_bundle(
     labels: Sequence[str] | None,
     dropout: float | None,
     max_length: int | None,
+    empty_answer: bool | None,
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
     log.info("loading %s", source)
     checkpoint = open_checkpoint(source, task, labels, dropout)
-    max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length)
+    max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
+    if empty_answer and not checkpoint.head.per_token:
+        raise InputError(f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.")
     pair = _graphs(checkpoint, dropout)
     graphs = pair.save(folder)
     save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
@@ -56,6 +61,9 @@ def build_bundle(
     )
     log.info("proving the %s graph", pair.route)
     manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, pair.sites))
+    if checkpoint.head.per_token:
+        empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
+        manifest = replace(manifest, empty_answer=empty_answer)
     write_manifest(folder, manifest)
     return manifest
 
@@ -64,7 +72,7 @@ def _graphs(checkpoint: Checkpoint, dropout: float | None) -> GraphPair:
     if is_optimum_folder(checkpoint.source):
         if dropout:
             log.warning("--dropout has no effect: %s", WRAPPED)
-        return wrapped_graph(checkpoint.source, OUTPUTS[checkpoint.task])
+        return wrapped_graph(checkpoint.source, checkpoint.head.outputs)
     if parts := bert_parts(checkpoint.network.model):
         return tuned_graphs(parts)
     log.info("tracing %s", checkpoint.config.model_type)

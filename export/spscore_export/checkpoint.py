@@ -16,8 +16,27 @@ from spscore_export.network import Network
 from spscore_export.tokenizer import load_tokenizer
 from spscore_export.weights import load_model, loading
 
-CLASSIFICATION = "text-classification"
-OUTPUTS = {CLASSIFICATION: ("logits",)}
+CLASSIFICATION, QUESTION_ANSWERING, MULTIPLE_CHOICE = "text-classification", "question-answering", "multiple-choice"
+ALIASES = {"classification": CLASSIFICATION, "qa": QUESTION_ANSWERING, "extractive-qa": QUESTION_ANSWERING}
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a task's graph gives, and the input length that is usual for it."""
+
+    outputs: tuple[str, ...]
+    usual_length: int
+
+    @property
+    def per_token(self) -> bool:
+        return len(self.outputs) > 1
+
+
+HEADS = {
+    CLASSIFICATION: Head(("logits",), 512),
+    QUESTION_ANSWERING: Head(("start_logits", "end_logits"), 384),
+    MULTIPLE_CHOICE: Head(("logits",), 512),
+}
 
 
 @dataclass(frozen=True)
@@ -32,8 +51,15 @@ class Checkpoint:
     @cached_property
     def network(self) -> Network:
         """The weights, loaded on first use: a wrapped graph has none."""
-        model = load_model(self.source, self.config, self.task, self.adapter)
-        return Network(model, self.uses_types, OUTPUTS[self.task])
+        # A cross-encoder with one logit a pair scores options as it is.
+        scores_pairs = self.task == MULTIPLE_CHOICE and _is_pair_scorer(self.config, self.adapter)
+        loaded_for = CLASSIFICATION if scores_pairs else self.task
+        model = load_model(self.source, self.config, loaded_for, self.adapter)
+        return Network(model, self.uses_types, self.head.outputs, option_axis=loaded_for == MULTIPLE_CHOICE)
+
+    @property
+    def head(self) -> Head:
+        return HEADS[self.task]
 
     @property
     def uses_types(self) -> bool:
@@ -46,7 +72,7 @@ class Checkpoint:
     @property
     def pooled_id(self) -> int | None:
         """BART and its kin classify from the end-of-sequence tokens, by reshaping them into a rectangle."""
-        pools = self.config.is_encoder_decoder and self.task == CLASSIFICATION
+        pools = self.config.is_encoder_decoder and not self.head.per_token
         return int(self.config.eos_token_id) if pools else None
 
 
@@ -58,16 +84,21 @@ def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None,
         config = adapter.model_config() if adapter else AutoConfig.from_pretrained(source, trust_remote_code=False)
         tokenizer = load_tokenizer(adapter.tokenizer_source() if adapter else source, config)
     task = _task(source, config, task or (adapter.task if adapter else None))
-    _refuse_other_heads(source, config)
+    if task == CLASSIFICATION:
+        _refuse_other_heads(source, config)
+    elif labels:
+        raise InputError(f"--labels is for classifiers, and {source} is a {task} model.")
     _set_for_scoring(config, tokenizer, dropout)
-    return Checkpoint(source, config, task, _labels(source, config, labels), tokenizer, adapter)
+    return Checkpoint(
+        source, config, task, _labels(source, config, labels) if task == CLASSIFICATION else (), tokenizer, adapter
+    )
 
 
 def _task(source: str, config: PreTrainedConfig, requested: str | None) -> str:
     if requested is not None:
-        task = TasksManager.map_from_synonym({"classification": CLASSIFICATION}.get(requested, requested))
-        if task not in OUTPUTS:
-            raise InputError(f"--task takes one of {listed(OUTPUTS)}, not {quoted(requested)}.")
+        task = TasksManager.map_from_synonym(ALIASES.get(requested, requested))
+        if task not in HEADS:
+            raise InputError(f"--task takes one of {listed(HEADS)}, not {quoted(requested)}.")
         return str(task)
     name = next(iter(config.architectures or ()), "")
     try:
@@ -75,12 +106,12 @@ def _task(source: str, config: PreTrainedConfig, requested: str | None) -> str:
         task = TasksManager.infer_task_from_model(getattr(transformers, name))
     except (AttributeError, ValueError) as error:
         raise InputError(
-            f"{source}: its config.json does not tell the task.\nName it with --task: {listed(OUTPUTS)}."
+            f"{source}: its config.json does not tell the task.\nName it with --task: {listed(HEADS)}."
         ) from error
     task = TasksManager.map_from_synonym(task)
-    if task not in OUTPUTS:
+    if task not in HEADS:
         raise InputError(
-            f"{source}: is a {name} ({task}), with no trained head for {listed(OUTPUTS)}.\n"
+            f"{source}: is a {name} ({task}), with no trained head for {listed(HEADS)}.\n"
             "Fine-tune it first. If its config.json is wrong, name the task with --task."
         )
     return str(task)
@@ -90,7 +121,15 @@ def _refuse_other_heads(source: str, config: PreTrainedConfig) -> None:
     if config.problem_type == "multi_label_classification":
         raise InputError(f"{source}: is a multi-label classifier. spscore judges one prediction a row.")
     if config.problem_type == "regression" or config.num_labels == 1:
-        raise InputError(f"{source}: is a regressor: it gives a score, not a probability for each class.")
+        raise InputError(
+            f"{source}: is a regressor: it gives a score, not a probability for each class.\n"
+            "If it scores a question with an option, export it with --task multiple-choice."
+        )
+
+
+def _is_pair_scorer(config: PreTrainedConfig, adapter: Adapter | None) -> bool:
+    named = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+    return config.num_labels == 1 and (named or (adapter is not None and adapter.task == CLASSIFICATION))
 
 
 def _set_for_scoring(config: Any, tokenizer: PreTrainedTokenizerFast, dropout: float | None) -> None:

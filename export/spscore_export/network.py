@@ -9,10 +9,13 @@ from spscore.arrays import Floats32, Ints
 
 
 class Network(torch.nn.Module):
-    def __init__(self, model: PreTrainedModel, uses_types: bool, output_names: tuple[str, ...]) -> None:
+    def __init__(
+        self, model: PreTrainedModel, uses_types: bool, output_names: tuple[str, ...], option_axis: bool
+    ) -> None:
         super().__init__()
         self.model = model
         self.output_names = output_names
+        self._option_axis = option_axis
         takes_types = uses_types and "token_type_ids" in inspect.signature(model.forward).parameters
         self.input_names = ("input_ids", "attention_mask", "token_type_ids")[: 2 + takes_types]
 
@@ -20,6 +23,9 @@ class Network(torch.nn.Module):
         self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, ...]:
         inputs = dict(zip(self.input_names, (input_ids, attention_mask, token_type_ids), strict=False))
+        if self._option_axis:
+            # Each option runs as a row of its own, so that questions may have any number of them.
+            inputs = {name: value.unsqueeze(1) for name, value in inputs.items() if value is not None}
         output = self.model(**inputs, return_dict=True)
         return tuple(output[name] for name in self.output_names)
 

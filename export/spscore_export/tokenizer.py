@@ -8,7 +8,6 @@ from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerFas
 
 from spscore.errors import InputError
 
-DEFAULT_MAX_LENGTH = 512
 RESERVES_POSITIONS = ("camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta")
 """These count positions from just after the padding id, so RoBERTa's table of 514 holds 512 tokens."""
 
@@ -38,13 +37,13 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, path: Path) -> None:
     plain.save(str(path), pretty=False)
 
 
-def length_limit(config: Any, tokenizer: PreTrainedTokenizerFast, requested: int | None) -> int:
+def length_limit(config: Any, tokenizer: PreTrainedTokenizerFast, requested: int | None, usual: int) -> int:
     positions = getattr(config, "max_position_embeddings", None) or 0
     if config.model_type in RESERVES_POSITIONS:
         positions -= config.pad_token_id + 1
     if requested is None:
         # A tokenizer that was never told its limit says 1e30.
-        return int(min(n for n in (positions, tokenizer.model_max_length, DEFAULT_MAX_LENGTH) if n > 0))
+        return int(min(n for n in (positions, tokenizer.model_max_length, usual) if n > 0))
     if 0 < positions < requested:
         raise InputError(f"--max-length {requested} is more than the model's {positions} positions.")
     return requested

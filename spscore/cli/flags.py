@@ -29,6 +29,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("measuring").add_argument
     add("--at-risk", metavar="R,…", type=shares, help="risks to give the coverage at (default: 0.01,0.02,0.05)")
     add("--at-coverage", metavar="C,…", type=shares, help="coverages to give the risk at (default: 0.5,0.8,0.9)")
+    add("--loss", choices=("error", "f1"), help="f1 makes 1 - F1 the risk, for extractive QA (default: error)")
     add("--auc-rule", choices=("mean", "trapezoid"), help="how the area is taken (default: mean)")
 
 
@@ -39,7 +40,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--columns",
         metavar="ROLE=NAME,…",
         action="append",
-        help="columns for the roles text, text2, label and id; numbers from 1 where there is no header",
+        help="columns for text, text2, label, id, question, context, answers or choices; "
+        "numbers from 1 where there is no header",
     )
     add("--label-map", metavar="FILE=MODEL,…", action="append", help="the model's label for each of the file's")
     add(

@@ -1,10 +1,13 @@
 """Finding columns by their usual names, in any case and with any punctuation."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from spscore.data.containers.grid import HeaderScore
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
+
+log = logging.getLogger(__name__)
 
 Ranks = Sequence[Collection[str]]
 """Usual names, best rank first. Names of one rank are equally good."""
@@ -52,6 +55,19 @@ class Columns:
         if len(found) > 1:
             raise self.ambiguous(role, found)
         return found[0] if found else None
+
+    def choose_gold(self, role: str, ranks: Ranks, inputs: Iterable[str | None]) -> str | None:
+        """Like `choose`, and points out the columns that may hold the gold values under an unusual name."""
+        column = self.choose(role, ranks)
+        used = {*inputs, self.choose_id()}
+        unused = [name for name in self.free if name and name not in used]
+        if column is None and role not in self.given and unused:
+            log.warning(
+                "%s: no %s column was found, so there will be no AUC.\n"
+                "If it is one of %s, name it with --columns %s=NAME.",
+                *(self.table.name, role, listed(unused), role),
+            )
+        return column
 
     def choose_id(self) -> str | None:
         """Of equally good ids the first is taken, since an id changes no number."""

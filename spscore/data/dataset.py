@@ -11,12 +11,12 @@ from functools import partial
 
 from spscore.data.byte_literals import unwrap_byte_literals
 from spscore.data.columns import find_column
-from spscore.data.example import Content, Example, Layout
+from spscore.data.example import Example, Layout
 from spscore.data.labels import LabelReading
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Record, RowError, Table, cell_text
-from spscore.errors import InputError, counted, listed
+from spscore.errors import InputError, counted, listed, quoted
 from spscore.store.hashes import text_hash
 
 log = logging.getLogger(__name__)
@@ -81,33 +81,30 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
 def _read(
     table: Table, layout: Layout, columns: Sequence[str], kept: Sequence[str], limit: int | None
 ) -> Iterator[Example | BadRow]:
-    position = good = 0
-    for record in table.records(columns):
-        for row in [record] if isinstance(record, BadRow) else _examples(record, layout, kept, position):
-            yield row
-            position += 1
-            good += isinstance(row, Example)
-            if good == limit:
-                return
+    good = 0
+    for position, record in enumerate(table.records(columns)):
+        row = record if isinstance(record, BadRow) else _example(record, layout, kept, position)
+        yield row
+        good += isinstance(row, Example)
+        if good == limit:
+            return
 
 
-def _examples(record: Record, layout: Layout, kept: Sequence[str], position: int) -> Sequence[Example | BadRow]:
+def _example(record: Record, layout: Layout, kept: Sequence[str], position: int) -> Example | BadRow:
+    id_column = layout.roles["id"]
+    identifier = str(position) if id_column is None else cell_text(record.cells.get(id_column)) or ""
     try:
+        content = layout.content(record.cells)
+        if sum(map(len, content.texts)) > ROW_CHARACTERS:
+            raise RowError(ROW_TOO_LONG)
         cells = tuple(cell_text(record.cells.get(name)) for name in kept)
-        contents = enumerate(layout.contents(record), position)
-        return [_example(content, number, record.line, cells) for number, content in contents]
+        # Parquet would refuse these only once the model had run.
+        "".join([identifier, *filter(None, cells), *(content.gold or ()), *content.options]).encode()
+        hashes = text_hash(content.texts), text_hash(content.group)
+        return Example(identifier, record.line, content.texts, content.gold, content.options, *hashes, cells)
     except RowError as error:
-        return [BadRow(record.line, str(error))]
+        problem = str(error)
     except UnicodeError:
-        return [BadRow(record.line, "a text is not valid Unicode: it holds half a surrogate pair, or stray bytes.")]
-
-
-def _example(content: Content, position: int, line: int, kept: tuple[str | None, ...]) -> Example:
-    if sum(map(len, content.texts)) > ROW_CHARACTERS:
-        raise RowError(ROW_TOO_LONG)
-    identifier = str(position) if content.id is None else content.id
-    # Parquet would refuse these only once the model had run.
-    "".join([identifier, *filter(None, kept), *(content.gold or ())]).encode()
-    return Example(
-        identifier, line, content.texts, content.gold, text_hash(content.texts), text_hash(content.group), kept
-    )
+        problem = "a text is not valid Unicode: it holds half a surrogate pair, or stray bytes."
+    # A line of JSON may hold many examples.
+    return BadRow(record.line, f"id {quoted(identifier)}: {problem}" if id_column and identifier else problem)

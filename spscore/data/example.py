@@ -1,11 +1,10 @@
-"""An example, and the protocol for making examples of records."""
+"""An example, and the protocol for making one of a record."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from spscore.data.labels import LabelReading
-from spscore.data.table import Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,11 +12,13 @@ class Content:
     """What a layout finds in a record."""
 
     texts: tuple[str, ...]
+    """One text or two; or a question, then its passages or its options."""
     group: tuple[str, ...]
     """The texts that related examples share, such as the premise."""
     gold: tuple[str, ...] | None
     """The predictions that count as correct; None where unlabelled."""
-    id: str | None
+    options: tuple[str, ...] = ()
+    """What each of a question's options is called."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class Example:
     line: int
     texts: tuple[str, ...]
     gold: tuple[str, ...] | None
+    options: tuple[str, ...]
     content_hash: int
     group_hash: int
     kept: tuple[str | None, ...]
@@ -33,10 +35,10 @@ class Example:
 
 class Layout(Protocol):
     @property
-    def roles(self) -> dict[str, str | None]:
-        """The column that was chosen for each role."""
+    def roles(self) -> Mapping[str, str | None]:
+        """The column that was chosen for each role, "id" among them."""
 
-    def contents(self, record: Record) -> Iterator[Content]:
+    def content(self, cells: Mapping[str, object]) -> Content:
         """Raises `RowError` where the record is faulty."""
 
     def conclude(self) -> LabelReading:

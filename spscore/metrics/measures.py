@@ -23,11 +23,13 @@ Key = tuple[str, str, float]
 @dataclass(frozen=True)
 class MeasureOptions:
     auc_rule: str = "mean"
+    loss: str = "error"
     at_risk: tuple[float, ...] = DEFAULT_RISKS
     at_coverage: tuple[float, ...] = DEFAULT_COVERAGES
 
     def __post_init__(self) -> None:
         require_choice("--auc-rule", self.auc_rule, AUC_RULES)
+        require_choice("--loss", self.loss, ("error", "f1"))
         for risk in filter(None, self.at_risk):
             require_share("--at-risk", risk)
         for coverage in self.at_coverage:

@@ -53,6 +53,16 @@ class MethodResult:
     fit: str | None = None
 
 
+@dataclass(frozen=True)
+class Part:
+    """The measures of some of the labelled rows."""
+
+    rows: int
+    accuracy: float
+    f1: float | None
+    auc: dict[str, float]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One file's scores and measures."""
@@ -62,9 +72,13 @@ class Result:
     labelled: int
     accuracy: float | None = None
     accuracy_interval: Interval | None = None
+    f1: float | None = None
+    loss: str
     oracle_auc: float | None = None
     oracle_auc_interval: Interval | None = None
     methods: dict[str, MethodResult]
+    answerable: Part | None = None
+    unanswerable: Part | None = None
     intervals: str | None = None
     groups: int | None = None
     truncated: int | None

@@ -7,9 +7,10 @@ import numpy as np
 
 from spscore.arrays import Floats
 from spscore.errors import InputError
+from spscore.metrics.curve import Ranking
 from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
-from spscore.metrics.result import Difference, MethodResult, Result, WorkingPoint
+from spscore.metrics.result import Difference, MethodResult, Part, Result, WorkingPoint
 from spscore.store.dump import CONFIDENCE, Dump
 
 POINTS = 100
@@ -23,15 +24,14 @@ def confidence_of(dump: Dump, method: str) -> Floats:
     return confidence.astype(np.float64, copy=False)
 
 
-def judged_rows(dump: Dump) -> Judged:
+def judged_rows(dump: Dump, loss: str) -> Judged:
     rows = dump.labelled
-    correct = dump.correct[rows]
     confidences = {method: confidence_of(dump, method)[rows] for method in dump.methods}
-    return Judged(correct, (~correct).astype(np.float64), dump.array("group_hash")[rows], confidences)
+    return Judged(dump.correct[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
 
 
 def summarise(dump: Dump, options: MeasureOptions) -> Result:
-    run = replace(dump.provenance, auc_rule=options.auc_rule)
+    run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
     result = Result(
         source=dump.name,
         rows=len(dump),
@@ -41,12 +41,13 @@ def summarise(dump: Dump, options: MeasureOptions) -> Result:
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
         device=run.device,
+        loss=run.loss,
         signature=run.signature,
         _dump=replace(dump, provenance=run),
     )
     if not result.labelled:
         return result
-    measures = Measures(judged_rows(dump), options)
+    measures = Measures(judged_rows(dump, options.loss), options)
     figures = _Figures(measures)
     return replace(
         result,
@@ -55,9 +56,32 @@ def summarise(dump: Dump, options: MeasureOptions) -> Result:
         oracle_auc=figures.value("", "oracle_auc"),
         oracle_auc_interval=figures.interval("", "oracle_auc"),
         methods={name: _method_result(figures, name, options, run.fits.get(name)) for name in dump.methods},
+        f1=_mean_f1(dump),
+        answerable=_answerable_part(dump, True, options),
+        unanswerable=_answerable_part(dump, False, options),
         intervals=measures.interval_method,
         groups=measures.groups.count,
     )
+
+
+def measure_part(dump: Dump, options: MeasureOptions) -> Part:
+    """Without intervals. `dump` must have a labelled row."""
+    rows = judged_rows(dump, options.loss)
+    curves = {name: Ranking.of(confidence).curve(rows.loss) for name, confidence in rows.confidences.items()}
+    aucs = {name: POINTS * curve.auc(options.auc_rule) for name, curve in curves.items()}
+    return Part(len(rows.loss), float(rows.correct.mean()), _mean_f1(dump), aucs)
+
+
+def _mean_f1(dump: Dump) -> float | None:
+    return float(1 - dump.losses("f1")[dump.labelled].mean()) if dump.has("f1") else None
+
+
+def _answerable_part(dump: Dump, answerable: bool, options: MeasureOptions) -> Part | None:
+    """None unless some questions have no answer."""
+    if not dump.has("answerable") or dump.table["answerable"].fill_null(True).to_numpy().all():
+        return None
+    rows = np.flatnonzero(dump.labelled & (dump.table["answerable"].fill_null(False).to_numpy() == answerable))
+    return measure_part(dump.take(rows), options) if len(rows) else None
 
 
 class _Figures:

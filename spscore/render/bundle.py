@@ -12,12 +12,21 @@ def bundle_text(folder: Path) -> str:
     facts = {
         "task": manifest.task,
         "labels": listed(manifest.labels),
+        "answers": _answers(manifest),
         "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
         "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",
         "proof": "\n".join(_proof_lines(manifest)),
     }
     lines = (f"  {name:<8} " + text.replace("\n", "\n" + " " * 11) for name, text in facts.items() if text)
     return "\n".join([f"exported {manifest.source} to {folder}", *lines])
+
+
+def _answers(manifest: Manifest) -> str:
+    if manifest.task != "question-answering":
+        return ""
+    if manifest.empty_answer:
+        return "may be empty, as in SQuAD 2.0 (--no-empty-answer forbids that)"
+    return "never empty, as in SQuAD 1.1 (--empty-answer allows it)"
 
 
 def _proof_lines(manifest: Manifest) -> list[str]:

@@ -14,8 +14,9 @@ def result_text(result: Result) -> str:
     lines = [f"{printable(result.source)}: {', '.join(counts)}; scored on {result.device}"]
     if result.labelled:
         accuracy = percent(result.accuracy, result.accuracy_interval, 2)
-        lines += [f"accuracy {accuracy}, oracle AUC {figure(result.oracle_auc)}", ""]
-        lines += [*_auc_table(result), "", *_working_points(result), ""]
+        quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
+        lines += [f"{quality}, oracle AUC {figure(result.oracle_auc)}" + "; risk is 1 - F1" * (result.loss == "f1"), ""]
+        lines += [*_auc_table(result), "", *_parts(result), *_working_points(result), ""]
         lines += ["Lower AUC is better." + " Brackets hold 95% intervals." * (result.accuracy_interval is not None)]
     else:
         lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
@@ -49,6 +50,22 @@ def _auc_table(result: Result) -> list[str]:
         ]
     compared = any(row[2] for row in rows[1:])
     return table(rows if compared else [row[:2] + row[3:] for row in rows])
+
+
+def _parts(result: Result) -> list[str]:
+    rows = [
+        [
+            name,
+            f"{part.rows:,}",
+            percent(part.accuracy, digits=2),
+            percent(part.f1, digits=2),
+            *map(figure, part.auc.values()),
+        ]
+        for name, part in (("answerable", result.answerable), ("unanswerable", result.unanswerable))
+        if part
+    ]
+    header = ["questions", "rows", "exact match", "F1", *(f"AUC {name}" for name in result.methods)]
+    return [*table([header, *rows]), ""] if rows else []
 
 
 def _working_points(result: Result) -> list[str]:

@@ -52,6 +52,8 @@ class Manifest:
     route: str
     task: str
     labels: tuple[str, ...]
+    empty_answer: bool = False
+    """Whether a question-answering model may say that there is no answer."""
     max_length: int
     truncation_side: Literal["left", "right"] = "right"
     pad_id: int

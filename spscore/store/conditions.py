@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 
 from spscore.errors import listed
+from spscore.store.bundle import Bundle
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,10 +15,20 @@ class Conditions:
     predict: str
     samples: int | None
     seed: int | None
+    empty_answer: bool = False
 
     def for_method(self, uses_samples: bool) -> "Conditions":
         """Without the sampling settings, where they cannot affect the method."""
         return self if uses_samples or self.predict == "ensemble" else replace(self, samples=None, seed=None)
+
+    def holds_for(self, bundle: Bundle) -> bool:
+        """Whether any run of `bundle` could be under these conditions."""
+        manifest = bundle.manifest
+        own = (self.model_hash, self.labels, self.empty_answer)
+        return (
+            own == (bundle.model_hash, manifest.labels, manifest.empty_answer)
+            and self.max_length <= manifest.max_length
+        )
 
     def differences(self, now: "Conditions") -> str:
         """How these conditions differ from `now`, in words; empty where they do not."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from spscore.arrays import Bools, Floats32, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.errors import InputError, first_line
 from spscore.store.atomic import replacing_file
 from spscore.store.conditions import Conditions
@@ -25,6 +25,7 @@ CONFIDENCE = "conf_"
 CROSS_FITTED = "cross-fitted"
 COLUMNS = (
     *("id", "prediction", "label", "correct", "abstain", "logits", "samples", "hidden"),
+    *("f1", "answerable", "gold_answers", "passage", "start", "end", "answer_length", "best_answers", "choice"),
     *("text_lengths", "truncated", "content_hash", "group_hash"),
 )
 
@@ -52,6 +53,7 @@ class Provenance:
     skipped: tuple[int, ...] = ()
     """The lines of the bad rows that were passed over."""
     auc_rule: str = "mean"
+    loss: str = "error"
     fits: dict[str, str] = field(default_factory=dict)
     """Where each fitted method's calibrator came from: "heldout", "bundle" or "cross-fitted"."""
 
@@ -67,6 +69,8 @@ class Provenance:
             "seed": conditions.seed,
             "data": self.data_hash,
             "auc": self.auc_rule,
+            "loss": self.loss,
+            **({"empty_answer": "allowed"} if conditions.empty_answer else {}),
             **self.fits,
             "version": self.spscore_version,
         }
@@ -107,6 +111,14 @@ class Dump:
     def correct(self) -> Bools:
         """False where unlabelled."""
         return np.asarray(self.column("correct").fill_null(False).to_numpy())
+
+    def losses(self, loss: str) -> Floats:
+        """Each row's loss, from 0 to 1; 1 where unlabelled."""
+        if loss == "error":
+            return (~self.correct).astype(np.float64)
+        if not self.has("f1"):
+            raise InputError(f"{self.name}: has no F1, which only extractive question answering gives (--loss f1).")
+        return np.asarray(1 - self.table["f1"].fill_null(0).to_numpy())
 
     @property
     def ensemble(self) -> Floats32 | None:

@@ -2,9 +2,11 @@
 
 from spscore.errors import InputError, quoted
 from spscore.tasks.classification import Classification
+from spscore.tasks.extractive_qa import ExtractiveQA
+from spscore.tasks.multiple_choice import MultipleChoice
 from spscore.tasks.protocol import Task
 
-_TASKS: tuple[Task, ...] = (Classification(),)
+_TASKS: tuple[Task, ...] = (Classification(), ExtractiveQA(), MultipleChoice())
 
 
 def task_named(name: str) -> Task:

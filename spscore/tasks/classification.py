@@ -7,26 +7,30 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.arrays import Floats
+from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
 from spscore.data.layouts.classification import HEADER_ROLES, ClassificationLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
-from spscore.store.dump import Dump, Provenance, list_column
+from spscore.store.dump import Dump, Provenance
 from spscore.tasks.encoder import Encoded, Encoder
+from spscore.tasks.label_fit import warn_if_another_reading_fits
 from spscore.tasks.probabilities import best_probabilities, predicted, softmax
-from spscore.tasks.protocol import Outputs, Window
+from spscore.tasks.protocol import Chunk, Outputs, model_columns
 
 
 class Classification:
     name = "text-classification"
     header_roles = HEADER_ROLES
+    losses = ("error",)
+    can_ensemble = True
 
-    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> Layout:
-        return ClassificationLayout(table, options, classes)
+    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+        return table, ClassificationLayout(table, options, classes)
 
-    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Window:
-        return _Window(examples, encoder.encode([example.texts for example in examples]))
+    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk:
+        return _Chunk(examples, encoder.encode([example.texts for example in examples]))
 
     def features(self, dump: Dump) -> Floats:
         """Each text's length, each label's probability, the predicted label, and the five best of many."""
@@ -36,34 +40,32 @@ class Classification:
         best = [best_probabilities(probabilities)] if probabilities.shape[1] > 3 else []
         return np.column_stack([dump.padded("text_lengths", 0), probabilities, label, *best])
 
+    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+        warn_if_another_reading_fits(dump, dataset.labels.by_position)
+
 
 @dataclass(frozen=True)
-class _Window:
+class _Chunk:
     examples: Sequence[Example]
     encoded: Sequence[Encoded]
 
     @property
-    def sequences(self) -> Sequence[Tokens]:
-        return [row.tokens for row in self.encoded]
-
-    @property
-    def owners(self) -> Sequence[int]:
-        return range(len(self.examples))
+    def sequences(self) -> Sequence[Sequence[Tokens]]:
+        return [[row.tokens] for row in self.encoded]
 
     def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
         classes = run.conditions.labels
         judged_as = dict(zip(classes, run.folded or classes, strict=True))
         names = list(dict.fromkeys(judged_as.values()))
-        ensemble = np.stack(outputs.samples) if outputs.samples and run.conditions.predict == "ensemble" else None
-        predictions = [names[i] for i in predicted(np.stack(outputs.logits), ensemble, run.folded)]
+        logits, samples = [only for (only,) in outputs.logits], [only for (only,) in outputs.samples]
+        ensemble = np.stack(samples) if run.conditions.predict == "ensemble" else None
+        predictions = [names[i] for i in predicted(np.stack(logits), ensemble, run.folded)]
         labels = [judged_as.get(e.gold[0], e.gold[0]) if e.gold else None for e in self.examples]
         correct = [None if label is None else label == p for label, p in zip(labels, predictions, strict=True)]
+        lengths, truncated = [row.text_lengths for row in self.encoded], [row.truncated for row in self.encoded]
         return {
             "prediction": pa.array(predictions, pa.string()),
             "label": pa.array(labels, pa.string()),
             "correct": pa.array(correct, pa.bool_()),
-            "logits": list_column(outputs.logits),
-            "text_lengths": pa.array([row.text_lengths for row in self.encoded], pa.list_(pa.int32())),
-            "truncated": pa.array([row.truncated for row in self.encoded]),
-            **({"samples": list_column(outputs.samples)} if outputs.samples else {}),
+            **model_columns(logits, samples, lengths, truncated),
         }

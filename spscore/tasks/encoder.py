@@ -70,10 +70,12 @@ class Encoder:
 
     def encode(self, rows: Sequence[Sequence[str]]) -> list[Encoded]:
         """Each row of one or two texts as one input, cut to the length limit, longest text first."""
-        ids = self._token_ids(list(dict.fromkeys(text for row in rows for text in row)))
+        ids = self._token_ids([text for row in rows for text in row])
         return [self._join([ids[text] for text in row]) for row in rows]
 
     def _token_ids(self, texts: list[str]) -> dict[str, Ints]:
+        """Each distinct text's tokens. Of a very long text, only more than can be used."""
+        texts = list(dict.fromkeys(texts))
         enough = 2 * self.max_length
         clip = enough * CHARACTERS_A_TOKEN
         clipped = [text[:clip] if self._keep_start else text[-clip:] for text in texts]

@@ -7,31 +7,30 @@ from typing import Protocol
 import pyarrow as pa
 
 from spscore.arrays import Floats, Floats32
+from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
-from spscore.store.dump import Dump, Provenance
+from spscore.store.dump import Dump, Provenance, list_column
 from spscore.tasks.encoder import Encoder
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """What the engine gave for each of a window's sequences."""
+    """For each example of a chunk, what the engine gave for each of its sequences."""
 
-    logits: Sequence[Floats32]
-    samples: Sequence[Floats32] | None
+    logits: Sequence[Sequence[Floats32]]
+    samples: Sequence[Sequence[Floats32]]
+    """Empty where no dropout passes were run."""
 
 
-class Window(Protocol):
-    """Some examples, encoded. An example may take several sequences."""
-
-    @property
-    def sequences(self) -> Sequence[Tokens]: ...
+class Chunk(Protocol):
+    """Some examples, encoded."""
 
     @property
-    def owners(self) -> Sequence[int]:
-        """For each sequence, its example's place in the window."""
+    def sequences(self) -> Sequence[Sequence[Tokens]]:
+        """Each example's model inputs: one, or one a window, or one an option."""
 
     def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
         """The dump's columns from `prediction` on, one row an example."""
@@ -45,9 +44,36 @@ class Task(Protocol):
     def header_roles(self) -> Sequence[Sequence[str]]:
         """For each role, the column names that mark a row as the header."""
 
-    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> Layout: ...
+    @property
+    def can_ensemble(self) -> bool:
+        """Whether every pass scores the same candidates, so that their mean can predict."""
 
-    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Window: ...
+    @property
+    def losses(self) -> Sequence[str]:
+        """What --loss may be."""
+
+    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+        """The table with one record an example, and how to read a record."""
+
+    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk: ...
 
     def features(self, dump: Dump) -> Floats:
         """What the forests are given, one row an example."""
+
+    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+        """Warns of what a finished run shows about the fit between file and model."""
+
+
+def model_columns(
+    logits: Sequence[Floats32],
+    samples: Sequence[Floats32],
+    text_lengths: Sequence[Sequence[int]],
+    truncated: Sequence[bool],
+) -> dict[str, pa.Array]:
+    """The columns that every task records, and that the estimators read."""
+    return {
+        "logits": list_column(logits),
+        "text_lengths": pa.array(text_lengths, pa.list_(pa.int32())),
+        "truncated": pa.array(truncated, pa.bool_()),
+        **({"samples": list_column(samples)} if samples else {}),
+    }

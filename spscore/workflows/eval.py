@@ -23,6 +23,7 @@ def eval(
     method: Names | None = None,
     heldout: Dumps | None = None,
     model: PathLike | None = None,
+    loss: str | None = None,
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
@@ -36,7 +37,8 @@ def eval(
     results = []
     for source in each(dump, Result):
         opened = with_methods(open_dump(source), method, heldout_dump, model)
-        options = MeasureOptions(auc_rule or opened.provenance.auc_rule, numbers(at_risk), numbers(at_coverage))
+        run = opened.provenance
+        options = MeasureOptions(auc_rule or run.auc_rule, loss or run.loss, numbers(at_risk), numbers(at_coverage))
         results.append(summarise(opened, options))
     return results if is_several(dump, Result) else results[0]
 

@@ -21,6 +21,7 @@ def export(
     labels: Names | None = None,
     dropout: float | None = None,
     max_length: int | None = None,
+    empty_answer: bool | None = None,
 ) -> Path:
     """Exports a hub id or a folder to a bundle in `out`, proves it against PyTorch, and returns `out`.
 
@@ -40,7 +41,7 @@ def export(
         ) from error
 
     with replacing_folder(folder) as draft:
-        manifest = build_bundle(os.fspath(model), draft, task, names(labels), dropout, max_length)
+        manifest = build_bundle(os.fspath(model), draft, task, names(labels), dropout, max_length, empty_answer)
         if folder.exists():
             carry_over(folder, draft)
     _warn_of_stale_calibrators(Bundle(folder, manifest))
@@ -71,4 +72,4 @@ def _fits(bundle: Bundle, method: str) -> bool:
         calibrator = read_calibrator(bundle.path, method)
     except InputError:
         return False
-    return calibrator is not None and calibrator.conditions.model_hash == bundle.model_hash
+    return calibrator is not None and calibrator.conditions.holds_for(bundle)

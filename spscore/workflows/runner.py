@@ -5,14 +5,17 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
+from spscore.arrays import Floats32
 from spscore.data.columns import header_score
 from spscore.data.containers.detect import open_table
 from spscore.data.dataset import Dataset, check_dataset
 from spscore.data.example import Example
+from spscore.data.layouts.guess import likely_task
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow
 from spscore.engine.devices import choose_device
@@ -26,16 +29,15 @@ from spscore.store.dump import Dump, Provenance, kept_name
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.label_fit import warn_if_another_reading_fits
 from spscore.tasks.protocol import Outputs
 from spscore.version import __version__
 from spscore.workflows.options import RunOptions, as_flags
 
 log = logging.getLogger(__name__)
 
-WINDOW_ROWS = 8192
-WINDOW_CHARACTERS = 4_000_000
-"""Rows are sorted by length within a window: large enough to leave little padding, small enough to hold."""
+CHUNK_ROWS = 8192
+CHUNK_CHARACTERS = 4_000_000
+"""Rows are sorted by length within a chunk: large enough to leave little padding, small enough to hold."""
 
 
 class Runner:
@@ -43,6 +45,8 @@ class Runner:
         self.bundle, self._options = bundle, options
         self.task = task_named(bundle.manifest.task)
         bundle.graph(options.precision)
+        if options.predict == "ensemble" and not self.task.can_ensemble:
+            raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
         self._encoder = Encoder(bundle, options.max_length)
         device = choose_device(options.device)
         self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens)
@@ -54,6 +58,7 @@ class Runner:
             predict=options.predict,
             samples=options.samples,
             seed=options.seed,
+            empty_answer=bundle.manifest.empty_answer,
         )
 
     def passes(self, estimators: Iterable[Estimator], all_samples: bool = False) -> int:
@@ -69,7 +74,13 @@ class Runner:
         table = open_table(data, options, header_score(self.task.header_roles, options.columns), resources)
         if not table.columns:
             raise InputError(f"{table.name}: has no rows to score.")
-        return check_dataset(table, self.task.layout(table, options, self.conditions.labels), options)
+        likely = None if options.columns.keys() - {"id", "label", "answers"} else likely_task(table)
+        if likely not in (None, self.task.name):
+            raise InputError(
+                f"{table.name}: looks like a {likely} file, and {self.bundle.path} is a {self.task.name} model.\n"
+                "Use a model for the file's task, or name the columns to read with --columns."
+            )
+        return check_dataset(*self.task.layout(table, options, self.conditions.labels), options)
 
     def run(self, dataset: Dataset, passes: int) -> Dump:
         run = Provenance(
@@ -87,38 +98,46 @@ class Runner:
         )
         started, parts, data_hash = time.perf_counter(), [], run.data_hash
         with progress(dataset.name, dataset.rows) as advance:
-            for examples in _windows(dataset.examples()):
-                parts.append(self._score_window(dataset, examples, run, advance))
+            for examples in _chunks(dataset.examples(), passes):
+                parts.append(self._score_chunk(dataset, examples, run, advance))
                 rows = (text_hash([str(e.content_hash), *(e.gold or ())]) for e in examples)
                 data_hash = add_to_data_hash(data_hash, rows)
         if sum(map(len, parts)) != dataset.rows:
             raise InputError(f"{dataset.name}: changed while it was being scored.")
         dump = Dump(dataset.name, pa.concat_tables(parts), replace(run, data_hash=data_hash))
         self._comment_on(dump, time.perf_counter() - started)
-        warn_if_another_reading_fits(dump, dataset.labels.by_position)
+        self.task.comment_on(dump, dataset)
         return dump
 
-    def _score_window(
+    def _score_chunk(
         self, dataset: Dataset, examples: Sequence[Example], run: Provenance, advance: Advance
     ) -> pa.Table:
-        window = self.task.encode(self._encoder, examples)
-        sequences = window.sequences
+        chunk = self.task.encode(self._encoder, examples)
+        by_example = chunk.sequences
+        sequences = [tokens for own in by_example for tokens in own]
         rows_a_token = len(examples) / (sum(map(len, sequences)) * (1 + run.passes))
 
         def on_tokens(tokens: int) -> None:
             advance(tokens * rows_a_token)
 
-        logits = self._engine.run(sequences, on_tokens)
-        samples = self._engine.sample(sequences, run.passes, self._options.seed, on_tokens) if run.passes else None
-        for owner, *outputs in zip(window.owners, logits, samples or logits, strict=True):
-            if not all(np.isfinite(output).all() for output in outputs):
-                problem = "the model gave a logit that is not finite, so the row has no score."
-                raise dataset.table.error(BadRow(examples[owner].line, problem))
+        def grouped(outputs: Sequence[Floats32]) -> list[list[Floats32]]:
+            remaining = iter(outputs)
+            groups = [list(islice(remaining, len(own))) for own in by_example]
+            for example, group in zip(examples, groups, strict=True):
+                if not all(np.isfinite(output).all() for output in group):
+                    problem = "the model gave a logit that is not finite, so the row has no score."
+                    raise dataset.table.error(BadRow(example.line, problem))
+            return groups
+
+        logits = grouped(self._engine.run(sequences, on_tokens))
+        samples = (
+            grouped(self._engine.sample(sequences, run.passes, self._options.seed, on_tokens)) if run.passes else []
+        )
         kept = {name: pa.array([e.kept[i] for e in examples], pa.string()) for i, name in enumerate(run.kept)}
         return pa.table(
             {
                 "id": pa.array([e.id for e in examples], pa.string()),
-                **window.decode(Outputs(logits, samples), run),
+                **chunk.decode(Outputs(logits, samples), run),
                 "content_hash": pa.array([e.content_hash for e in examples], pa.int64()),
                 "group_hash": pa.array([e.group_hash for e in examples], pa.int64()),
                 **kept,
@@ -133,14 +152,16 @@ class Runner:
             log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
 
 
-def _windows(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    window: list[Example] = []
+def _chunks(examples: Iterable[Example], passes: int) -> Iterator[list[Example]]:
+    # Dropout passes multiply what a chunk's outputs take, and fill a batch from fewer rows.
+    shrink = max(1, passes // 4)
+    chunk: list[Example] = []
     characters = 0
     for example in examples:
-        window.append(example)
+        chunk.append(example)
         characters += sum(map(len, example.texts))
-        if len(window) == WINDOW_ROWS or characters >= WINDOW_CHARACTERS:
-            yield window
-            window, characters = [], 0
-    if window:
-        yield window
+        if len(chunk) * shrink >= CHUNK_ROWS or characters * shrink >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

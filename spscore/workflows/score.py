@@ -29,6 +29,7 @@ def score(
     heldout: PathLike | Sequence[PathLike] | Rows | None = None,
     keep: Names | None = None,
     store: Names | None = None,
+    loss: str = "error",
     auc_rule: str = "mean",
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
@@ -41,11 +42,13 @@ def score(
     checked before the model runs. The keywords are the flags of `spscore score`.
     """
     reading, running = split_options(options, keep)
-    measuring = MeasureOptions(auc_rule, numbers(at_risk), numbers(at_coverage))
+    measuring = MeasureOptions(auc_rule, loss, numbers(at_risk), numbers(at_coverage))
     sources, estimators = each(data), estimators_named(names(method))
     paths = outputs.output_paths(sources, out)
     outputs.refuse_overwriting(paths, [*sources, *each(heldout)])
     runner = Runner(open_bundle(model), running)
+    if loss not in runner.task.losses:
+        raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
     stored = _stored(store, runner.bundle)
     passes = runner.passes(estimators, all_samples="samples" in stored)
     fitted = confidence.fitted_among(estimators)

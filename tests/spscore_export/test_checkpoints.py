@@ -151,24 +151,39 @@ def test_a_peft_adapter_that_saved_no_head_is_refused(cli):
     assert cli("export", "adapter", "--task", "text-classification").refused("head did not load")
 
 
-def test_an_optimum_folder_is_wrapped_as_a_bundle_without_mcd(source, bundle):
+def as_optimum_exports_it(source, head, outputs):
+    """The TorchScript exporter, and these names and axes, are what optimum itself uses."""
+    network = getattr(transformers, f"AutoModelFor{head}").from_pretrained(source, attn_implementation="eager")
     names = ["input_ids", "attention_mask", "token_type_ids"]
     inputs = tiny.tokenizer()(["a cat", "the old dog runs"], padding=True, return_tensors="pt")
+    axes = ["batch_size", *["num_choices"] * (head == "MultipleChoice"), "sequence_length"]
     with warnings.catch_warnings(action="ignore"):
-        # The TorchScript exporter and these names are what optimum itself uses.
         torch.onnx.export(
-            transformers.AutoModelForSequenceClassification.from_pretrained(source, attn_implementation="eager"),
-            tuple(inputs[name] for name in names),
+            network,
+            tuple(inputs[name][None] if head == "MultipleChoice" else inputs[name] for name in names),
             source / "model.onnx",
             input_names=names,
-            output_names=["logits"],
-            dynamic_axes={name: {0: "batch_size", 1: "sequence_length"} for name in names}
-            | {"logits": {0: "batch_size"}},
+            output_names=outputs,
+            dynamic_axes={name: dict(enumerate(axes)) for name in names},
             dynamo=False,
         )
     (source / "model.safetensors").unlink()
-    manifest = open_bundle(spscore.export(source)).manifest
+    return source
+
+
+@pytest.mark.parametrize(
+    ("head", "outputs", "rows"),
+    [
+        ("SequenceClassification", ["logits"], ROWS),
+        ("QuestionAnswering", ["start_logits", "end_logits"], [{"question": "who?", "context": "the red cat runs"}]),
+        ("MultipleChoice", ["logits"], [{"question": "who?", "choices": ["a cat", "the old dog", "two"]}]),
+    ],
+)
+def test_an_optimum_folder_is_wrapped_as_a_bundle_without_mcd(head, outputs, rows):
+    source = tiny.checkpoint(Path("source"), head=head)
+    expected = logits(spscore.export(source), rows)
+    manifest = open_bundle(spscore.export(as_optimum_exports_it(source, head, outputs))).manifest
     assert (manifest.route, manifest.proof.logit_error) == ("wrapped", None)
-    np.testing.assert_allclose(logits(), logits(bundle), atol=1e-4)
+    np.testing.assert_allclose(logits(rows=rows), expected, atol=1e-4)
     with pytest.raises(spscore.InputError, match="optimum export, which has no dropout"):
-        spscore.score(ROWS, method="mcd_lite")
+        spscore.score(rows, method="mcd_lite")

@@ -73,3 +73,13 @@ def test_a_bundle_holds_no_path_of_the_machine_that_made_it(exported):
 def test_a_bert_that_the_tuned_graph_cannot_express_is_traced():
     source = tiny.checkpoint(Path("source"), hidden_act="silu", num_hidden_layers=1)
     assert open_bundle(spscore.export(source)).manifest.route == "traced"
+
+
+@pytest.mark.parametrize(
+    ("head", "task"), [("QuestionAnswering", "question-answering"), ("MultipleChoice", "multiple-choice")]
+)
+@pytest.mark.parametrize("family", ["bert", "roberta", "electra", "distilbert", "deberta-v2"])
+def test_question_answering_heads_take_the_same_routes_and_pass_the_same_proof(family, head, task):
+    manifest = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, head=head))).manifest
+    assert (manifest.task, manifest.route) == (task, ROUTES[family])
+    assert max(manifest.proof.logit_error, manifest.proof.sample_error) < 1e-4

@@ -47,6 +47,7 @@ class BertParts:
     heads: int
     activation: str
     head: tuple[HeadStep, ...]
+    head_reads_every_token: bool
 
 
 def bert_parts(model: PreTrainedModel) -> BertParts | None:
@@ -56,11 +57,14 @@ def bert_parts(model: PreTrainedModel) -> BertParts | None:
         return None
     distilled = config.model_type == "distilbert"
     activation = config.activation if distilled else config.hidden_act
-    if activation not in ACTIVATIONS:
+    head = _head(model)
+    if activation not in ACTIVATIONS or head is None:
         return None
     base: Any = model.base_model
     layers = map(_distilled_layer, base.transformer.layer) if distilled else map(_layer, base.encoder.layer)
-    return BertParts(_embeddings(base), tuple(layers), config.num_attention_heads, activation, _head(model))
+    return BertParts(
+        _embeddings(base), tuple(layers), config.num_attention_heads, activation, head, hasattr(model, "qa_outputs")
+    )
 
 
 def _embeddings(base: Any) -> Embeddings:
@@ -110,11 +114,19 @@ def _distilled_layer(module: Any) -> Layer:
     )
 
 
-def _head(model: Any) -> tuple[HeadStep, ...]:
-    family, classifier = model.config.model_type, model.classifier
-    if family == "distilbert":
+def _head(model: Any) -> tuple[HeadStep, ...] | None:
+    config = model.config
+    if hasattr(model, "qa_outputs"):
+        return (model.dropout, model.qa_outputs) if config.model_type == "distilbert" else (model.qa_outputs,)
+    classifier = model.classifier
+    if config.model_type == "distilbert":
         return model.pre_classifier, "relu", model.dropout, classifier
-    if family == "bert":
+    if summary := getattr(model, "sequence_summary", None):
+        if (config.summary_type, config.summary_activation) != ("first", "gelu"):
+            return None
+        steps = (summary.first_dropout, summary.summary, "gelu", summary.last_dropout, classifier)
+        return tuple(step for step in steps if not isinstance(step, nn.Identity))
+    if isinstance(classifier, nn.Linear):
         return model.base_model.pooler.dense, "tanh", model.dropout, classifier
-    activation = "gelu" if family == "electra" else "tanh"
+    activation = "gelu" if config.model_type == "electra" else "tanh"
     return classifier.dropout, classifier.dense, activation, classifier.dropout, classifier.out_proj

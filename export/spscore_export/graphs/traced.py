@@ -12,7 +12,7 @@ from optimum.utils import DummyTextInputGenerator, NormalizedTextConfig
 
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Batching
-from spscore_export.checkpoint import Checkpoint
+from spscore_export.checkpoint import CLASSIFICATION, Checkpoint
 from spscore_export.graphs.builder import OPSET, Builder
 from spscore_export.graphs.masks import MaskBuilder, Site
 from spscore_export.graphs.pair import GraphPair
@@ -53,7 +53,8 @@ def _trace(checkpoint: Checkpoint) -> ir.Model:
 
 def _tracing_inputs(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
     config = NormalizedTextConfig(checkpoint.config)
-    generator = DummyTextInputGenerator(checkpoint.task, config, batch_size=3, sequence_length=11)
+    # Whatever the task, a graph takes one sequence a row, as a classifier does.
+    generator = DummyTextInputGenerator(CLASSIFICATION, config, batch_size=3, sequence_length=11)
     inputs = {name: generator.generate(name) for name in checkpoint.network.input_names}
     if checkpoint.pooled_id is not None:
         inputs["input_ids"][inputs["input_ids"] == checkpoint.pooled_id] = checkpoint.pad_id

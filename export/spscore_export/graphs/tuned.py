@@ -41,9 +41,15 @@ class _TunedGraph:
         x = self._embed()
         for layer in parts.layers[:-1]:
             x = self._after_attention(layer, x, self._attend(layer, x))
-        first = self._op("Slice", x, [0], [1], [1])
-        x = self._after_attention(parts.layers[-1], first, self._attend_from_first(parts.layers[-1], x, first))
-        self._output("logits", self._head(self._op("Squeeze", x, [1]), rank=2), "classes")
+        last = parts.layers[-1]
+        if parts.head_reads_every_token:
+            logits = self._head(self._after_attention(last, x, self._attend(last, x)), rank=3)
+            for index, name in enumerate(("start_logits", "end_logits")):
+                self._output(name, self._op("Gather", logits, index, axis=2), "tokens")
+        else:
+            first = self._op("Slice", x, [0], [1], [1])
+            first = self._after_attention(last, first, self._attend_from_first(last, x, first))
+            self._output("logits", self._head(self._op("Squeeze", first, [1]), rank=2), "classes")
         graph.extend(self._builder.take_nodes())
         self.model = ir.Model(graph, ir_version=IR_VERSION, producer_name="spscore")
 

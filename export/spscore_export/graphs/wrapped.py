@@ -6,6 +6,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from spscore.errors import InputError, first_line, listed
+from spscore_export.graphs.builder import Builder, token_input
 from spscore_export.graphs.pair import GraphPair
 
 GRAPH = "model.onnx"
@@ -31,6 +32,17 @@ def wrapped_graph(source: str, output_names: tuple[str, ...]) -> GraphPair:
             f"{path}: takes {listed(inputs)} and gives {listed(outputs)}, but must take only "
             f"{listed(sorted(INPUTS))} and give {listed(output_names)}.\nExport the original checkpoint instead."
         )
+    _drop_option_axis(model.graph)
     model.graph.outputs.clear()
     model.graph.outputs.extend(outputs[name] for name in output_names)
     return GraphPair("wrapped", model)
+
+
+def _drop_option_axis(graph: ir.Graph) -> None:
+    """optimum's multiple-choice graphs take [batch, options, tokens]; ours take each option as a row."""
+    builder = Builder(graph)
+    for index, value in enumerate(graph.inputs):
+        if value.name in INPUTS and value.shape is not None and value.shape.rank() == 3:
+            graph.inputs[index] = row = token_input(value.name)
+            value.replace_all_uses_with(builder.op("Unsqueeze", row, [1]))
+    graph.insert_before(graph[0], builder.take_nodes())

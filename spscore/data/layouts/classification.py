@@ -1,17 +1,14 @@
 """Rows of one text or two, and a label."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.example import Content
 from spscore.data.labels import LabelMatcher, LabelReading
 from spscore.data.options import ReadOptions
 from spscore.data.synonyms import is_nli
-from spscore.data.table import Record, Table, cell_text, required_text
-from spscore.errors import listed, quoted
-
-log = logging.getLogger(__name__)
+from spscore.data.table import Table, cell_text, required_text
+from spscore.errors import quoted
 
 PAIRS = (
     ("premise", "hypothesis"),
@@ -53,24 +50,15 @@ class ClassificationLayout:
         columns = Columns(table, options.columns, ("text", "text2", "label", "id"))
         self._file = table.name
         self._texts = _text_columns(columns, needs_pair=is_nli(classes))
-        self._label, self._id = columns.choose("label", LABEL), columns.choose_id()
+        self._label = columns.choose_gold("label", LABEL, self._texts)
         self._labels = LabelMatcher(classes, options, table.class_names.get(self._label or "", ()))
-        self.roles = {**dict(zip(("text", "text2"), self._texts, strict=False)), "label": self._label, "id": self._id}
-        unused = [name for name in table.columns if name and name not in self.roles.values()]
-        if self._label is None and "label" not in columns.given and unused:
-            log.warning(
-                "%s: no label column was found, so there will be no AUC.\n"
-                "If it is one of %s, name it with --columns label=NAME.",
-                table.name,
-                listed(unused),
-            )
+        texts = dict(zip(("text", "text2"), self._texts, strict=False))
+        self.roles = {**texts, "label": self._label, "id": columns.choose_id()}
 
-    def contents(self, record: Record) -> Iterator[Content]:
-        cells = record.cells
+    def content(self, cells: Mapping[str, object]) -> Content:
         texts = tuple(required_text(cells, column) for column in self._texts)
         label = None if self._label is None else self._labels.match(cell_text(cells.get(self._label)) or "")
-        identifier = None if self._id is None else cell_text(cells.get(self._id)) or ""
-        yield Content(texts, texts[:1], None if label is None else (label,), identifier)
+        return Content(texts, texts[:1], None if label is None else (label,))
 
     def conclude(self) -> LabelReading:
         return self._labels.conclude(self._file)

@@ -17,7 +17,7 @@ def examples(data, classes=SENTIMENT, task="text-classification", keep=None, **o
     task = task_named(task)
     with ExitStack() as resources:
         table = open_table(data, reading, header_score(task.header_roles, reading.columns), resources)
-        return list(check_dataset(table, task.layout(table, reading, classes), reading).examples())
+        return list(check_dataset(*task.layout(table, reading, classes), reading).examples())
 
 
 def read(data, classes=SENTIMENT, **options):

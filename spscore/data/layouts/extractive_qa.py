@@ -1,0 +1,85 @@
+"""A question, its passages and its gold answers: Hugging Face's rows, HotpotQA, and retrieval output."""
+
+from collections.abc import Mapping
+
+from spscore.data.columns import ID, Columns, Ranks
+from spscore.data.example import Content
+from spscore.data.labels import LabelReading
+from spscore.data.lists import structured, text_of
+from spscore.data.options import ReadOptions
+from spscore.data.synonyms import meaning
+from spscore.data.table import RowError, Table, as_text, cell_text, is_blank, required_text
+from spscore.errors import InputError, quoted
+
+QUESTION: Ranks = (("question",), ("query", "questiontext"))
+CONTEXT: Ranks = (
+    ("context", "contexts", "ctxs", "passage", "passages"),
+    ("paragraph", "document", "documents", "docs", "article", "story"),
+)
+ANSWERS: Ranks = (("answers",), ("answer", "goldanswers", "goldanswer", "goldenanswers", "answertext"))
+IMPOSSIBLE: Ranks = (("isimpossible", "unanswerable"),)
+HEADER_ROLES = tuple([name for rank in ranks for name in rank] for ranks in (QUESTION, CONTEXT, ANSWERS, ID))
+UNANSWERABLE = ("",)
+
+
+class ExtractiveLayout:
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        if options.label_map or options.out_of_scope:
+            raise InputError("--label-map and --out-of-scope are for labels, and this model answers questions.")
+        columns = Columns(table, options.columns, ("question", "context", "answers", "id"))
+        self._question = columns.require("question", QUESTION)
+        if not columns.choose("context", CONTEXT):
+            raise columns.missing("passage, which an extractive model cuts its answer from,", "context=NAME")
+        self._context = columns.require("context", CONTEXT)
+        self._answers = columns.choose_gold("answers", ANSWERS, [self._question, self._context])
+        self._impossible = next(iter(columns.candidates(IMPOSSIBLE)), None) if self._answers else None
+        self.roles = {
+            "question": self._question,
+            "context": self._context,
+            "answers": self._answers,
+            "unanswerable": self._impossible,
+            "id": columns.choose_id(),
+        }
+
+    def content(self, cells: Mapping[str, object]) -> Content:
+        question = required_text(cells, self._question)
+        if self._context not in cells:
+            raise RowError(f"the row has no {quoted(self._context)}.")
+        passages = _passages(structured(cells[self._context], self._context), self._context) or ("",)
+        return Content((question, *passages), tuple(sorted(passages)), self._gold(cells))
+
+    def conclude(self) -> LabelReading:
+        return LabelReading()
+
+    def _gold(self, cells: Mapping[str, object]) -> tuple[str, ...] | None:
+        if self._answers is None:
+            return None
+        impossible = meaning(cell_text(cells.get(self._impossible or "")) or "") if self._impossible else ""
+        if impossible == "1":
+            return UNANSWERABLE
+        answers = structured(text_of(structured(cells.get(self._answers), self._answers), "text"), self._answers)
+        if is_blank(answers):
+            return None
+        listed = answers if isinstance(answers, list) else [answers]
+        texts = tuple(filter(str.strip, (as_text(text_of(answer, "text"), self._answers) for answer in listed)))
+        # An answerable question with no answers is one whose answers are withheld.
+        return tuple(dict.fromkeys(texts)) or (None if impossible == "0" else UNANSWERABLE)
+
+
+def _passages(context: object, column: str) -> tuple[str, ...]:
+    if isinstance(context, Mapping):
+        context = structured(text_of(context, "sentences", "text", "passage_text"), column)
+    return tuple(_passage(item, column) for item in (context if isinstance(context, list) else [context]))
+
+
+def _passage(item: object, column: str) -> str:
+    item = text_of(item, "text", "content", "contents", "page_content", "passage", "passage_text", "sentences")
+    parts = item if isinstance(item, str) else structured(item, column)
+    if not isinstance(parts, list):
+        return as_text(parts, column)
+    # HotpotQA's own files pair each title with its sentences.
+    if len(parts) == 2 and not isinstance(parts[1], str):
+        return _passage(parts[1], column)
+    sentences = [as_text(part, column) for part in parts]
+    # Its sentences carry the space that precedes them.
+    return "".join(s if i == 0 or s[:1].isspace() else f" {s}" for i, s in enumerate(sentences))

@@ -1,0 +1,48 @@
+"""SQuAD's articles and MRQA's lines, which hold many questions each, as one record a question."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from spscore.data.containers.json_text import columns_of
+from spscore.data.lists import structured
+from spscore.data.table import BadRow, Record, Records, Table
+
+NESTS = ("paragraphs", "qas")
+
+
+def is_nested(table: Table) -> bool:
+    return any(name in table.columns for name in NESTS)
+
+
+def flatten_questions(table: Table, limit: int | None) -> Table:
+    def records(_: Sequence[str]) -> Records:
+        for record in table.records(table.columns):
+            if isinstance(record, BadRow):
+                yield record
+            elif record.cells.keys() != {"header"}:
+                yield from _questions(record.line, record.cells, NESTS["paragraphs" not in record.cells :])
+
+    columns = columns_of(islice((record for record in records(()) if isinstance(record, Record)), limit))
+    if not columns and isinstance(bad := next(records(()), None), BadRow):
+        raise table.error(bad)
+    return replace(table, columns=columns, records=records)
+
+
+def _questions(line: int, cells: Mapping[str, object], nests: Sequence[str]) -> Records:
+    if not nests:
+        # MRQA's qid is the one that all its sets have, and that its scorer uses.
+        yield Record(line, {**cells, "id": cells["qid"]} if "qid" in cells else cells)
+        return
+    items = cells.get(nests[0])
+    if not isinstance(items, str):
+        items = structured(items, nests[0])
+    if not isinstance(items, list):
+        yield BadRow(line, f'it has no list of "{nests[0]}".')
+        return
+    inherited = {name: value for name, value in cells.items() if name not in (nests[0], "id")}
+    for item in items:
+        if isinstance(item, Mapping):
+            yield from _questions(line, {**inherited, **item}, nests[1:])
+        else:
+            yield BadRow(line, f'one of its "{nests[0]}" is not an object.')

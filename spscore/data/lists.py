@@ -1,0 +1,45 @@
+"""Lists in cells: real ones in JSON and Arrow, and the ones that a CSV writer turned into text."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+
+from spscore.data.table import RowError
+from spscore.errors import quoted
+
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})\s*+,?+\s*+)*+\]")
+_NUMPY = re.compile(rf"({_STRING})|array\(|,\s*+dtype=\w+\)|\)")
+_STRUCTURE = re.compile(r"""\s*(\[\s*)?\{\s*["'][\w ]+["']\s*:|\s*\[\s*\[\s*["']""")
+
+
+def structured(cell: object, column: str) -> object:
+    """`cell` as a list or a dict where it is one, or is one written out as JSON or by Python. Else as it is."""
+    if isinstance(cell, np.ndarray | tuple):
+        return list(cell)
+    if not isinstance(cell, str) or not (_STRINGS.fullmatch(cell.strip()) or _STRUCTURE.match(cell)):
+        return cell
+    try:
+        return _parsed(cell.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise RowError(f"{quoted(column)} holds a list or an object that cannot be read. Write it as JSON.") from error
+
+
+def text_of(item: object, *keys: str) -> object:
+    """What a dict holds under the first of `keys` that it has; anything else as it is."""
+    return next((item[key] for key in keys if key in item), item) if isinstance(item, Mapping) else item
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text, parse_float=str)
+    except ValueError:
+        with warnings.catch_warnings(action="ignore"):
+            # NumPy writes ['a' 'b'], which Python would read as ['ab'].
+            if _STRINGS.fullmatch(text):
+                return [ast.literal_eval(string) for string in re.findall(_STRING, text)]
+            return ast.literal_eval(_NUMPY.sub(lambda match: match[1] or "", text))

@@ -1,0 +1,95 @@
+"""Extractive question answering. An example's logits are the scores of its best answers, best first."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from spscore.arrays import Floats
+from spscore.data.dataset import Dataset
+from spscore.data.example import Example, Layout
+from spscore.data.layouts.extractive_qa import HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
+from spscore.data.layouts.nested_questions import flatten_questions, is_nested
+from spscore.data.options import ReadOptions
+from spscore.data.table import Table
+from spscore.engine.batching import Tokens
+from spscore.store.dump import Dump, Provenance
+from spscore.tasks import answers
+from spscore.tasks.encoder import Encoder
+from spscore.tasks.passages import Question, encode_questions
+from spscore.tasks.probabilities import best_probabilities, softmax
+from spscore.tasks.protocol import Chunk, Outputs, model_columns
+from spscore.tasks.spans import Answer, SpanSearch
+
+log = logging.getLogger(__name__)
+
+SHOWN_ANSWERS = 5
+
+
+class ExtractiveQA:
+    name = "question-answering"
+    header_roles = HEADER_ROLES
+    losses = ("error", "f1")
+    can_ensemble = False
+
+    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+        table = flatten_questions(table, options.limit) if is_nested(table) else table
+        return table, ExtractiveLayout(table, options)
+
+    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk:
+        return _Chunk(examples, encode_questions(encoder, [example.texts for example in examples]))
+
+    def features(self, dump: Dump) -> Floats:
+        """The input's length, the answer's length, and the five best probabilities."""
+        best = best_probabilities(softmax(dump.padded("logits", -np.inf)))
+        return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
+
+    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+        unanswerable = int((~dump.table["answerable"].fill_null(True).to_numpy()).sum())
+        if unanswerable and not dump.provenance.conditions.empty_answer:
+            log.warning(
+                "%s: %s have no answer, and this model always gives one, so they are wrong whenever answered.\n"
+                "If it was trained on such questions, export it with --empty-answer.",
+                dump.name,
+                f"{unanswerable:,} of {len(dump):,} questions",
+            )
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    examples: Sequence[Example]
+    questions: Sequence[Question]
+
+    @property
+    def sequences(self) -> Sequence[Sequence[Tokens]]:
+        return [[window.tokens for window in question.windows] for question in self.questions]
+
+    def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
+        found, logits, samples = [], [], []
+        for number, question in enumerate(self.questions):
+            search = SpanSearch(question, run.conditions.empty_answer)
+            best, scores = search.best(outputs.logits[number])
+            found.append(best[:SHOWN_ANSWERS] or [Answer()])
+            logits.append(scores)
+            if outputs.samples:
+                passes = zip(*outputs.samples[number], strict=True)
+                samples.append(np.stack([search.rescore(found[-1][0], windows) for windows in passes]))
+        chosen = [best[0] for best in found]
+        judged = [(answer.text, example.gold) for answer, example in zip(chosen, self.examples, strict=True)]
+        lengths = [(q.length, sum(len(passage.ids) for passage in q.passages)) for q in self.questions]
+        return {
+            "prediction": pa.array([answer.text for answer in chosen], pa.string()),
+            "label": pa.array([gold and gold[0] for _, gold in judged], pa.string()),
+            "correct": pa.array([gold and answers.exact_match(text, gold) for text, gold in judged], pa.bool_()),
+            "f1": pa.array([gold and answers.f1(text, gold) for text, gold in judged], pa.float64()),
+            "answerable": pa.array([gold and gold != UNANSWERABLE for _, gold in judged], pa.bool_()),
+            "gold_answers": pa.array([gold and list(filter(None, gold)) for _, gold in judged], pa.list_(pa.string())),
+            "passage": pa.array([answer.passage for answer in chosen], pa.int32()),
+            "start": pa.array([answer.start for answer in chosen], pa.int32()),
+            "end": pa.array([answer.end for answer in chosen], pa.int32()),
+            "answer_length": pa.array([answer.tokens for answer in chosen], pa.int32()),
+            "best_answers": pa.array([[answer.text for answer in best] for best in found], pa.list_(pa.string())),
+            **model_columns(logits, samples, lengths, [question.truncated for question in self.questions]),
+        }

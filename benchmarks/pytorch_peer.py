@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding
+from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding
 
 from spscore.arrays import Floats
 
-BATCH_SIZES = (8, 16, 32, 64)
+BATCH_SIZES = (4, 8, 16, 32, 64)
 
 
 class Classifier:
-    def __init__(self, source: str, passes: int) -> None:
+    passes = 0
+
+    def __init__(self, source: str) -> None:
         self._model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32)
         self._tokenizer = AutoTokenizer.from_pretrained(source)
-        self.passes = passes
 
     @torch.inference_mode()
     def confidences(self, path: Path, rows: int, batch_size: int) -> Floats:
@@ -46,3 +47,24 @@ def sorted_batches(tokenizer: Any, encoded: BatchEncoding, size: int) -> Iterato
         indices = order[start : start + size]
         inputs = {name: [encoded[name][i] for i in indices] for name in tokenizer.model_input_names}
         yield indices, tokenizer.pad(inputs, return_tensors="pt")
+
+
+class Reader:
+    """Tokenises and runs the model, and is not charged for a span search."""
+
+    passes = 0
+
+    def __init__(self, source: str) -> None:
+        self._model = AutoModelForQuestionAnswering.from_pretrained(source, dtype=torch.float32)
+        self._tokenizer = AutoTokenizer.from_pretrained(source)
+
+    @torch.inference_mode()
+    def confidences(self, path: Path, rows: int, batch_size: int) -> None:
+        paragraphs = (p for article in json.loads(path.read_bytes())["data"] for p in article["paragraphs"])
+        pairs = islice(((qa["question"].strip(), p["context"]) for p in paragraphs for qa in p["qas"]), rows)
+        questions, passages = map(list, zip(*pairs, strict=True))
+        encoded = self._tokenizer(
+            questions, passages, truncation="only_second", max_length=384, stride=128, return_overflowing_tokens=True
+        )
+        for _, batch in sorted_batches(self._tokenizer, encoded, batch_size):
+            self._model(**batch)

@@ -11,12 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from benchmarks.ceiling import gemm_gflops
 from spscore.arrays import Floats
 from spscore.data.options import ReadOptions
 from spscore.engine.devices import available_cores
+from spscore.engine.engine import Engine
 from spscore.estimators.catalog import estimators_named
 from spscore.store.bundle import open_bundle
 from spscore.workflows.confidence import add_confidences
@@ -33,8 +35,9 @@ from spscore.workflows.options import RunOptions
 from spscore.workflows.runner import Runner
 
 NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
+QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
 HELP_SECONDS = 0.3
-TUNING_ROWS = 256
+MOST_OUTSIDE_MODEL = 0.05
 
 Outcome = TypeVar("Outcome")
 
@@ -46,9 +49,15 @@ class Work:
     rows: int
     method: str
     target: float
+    peer: type[pytorch_peer.Classifier | pytorch_peer.Reader] = pytorch_peer.Classifier
+    tuning_rows: int = 256
 
 
-WORK = {"plain": Work(NLI_MODEL, SNLI, 2000, "maxprob", 1.3), "mcd": Work(NLI_MODEL, SNLI, 128, "mcd", 1.8)}
+WORK = {
+    "plain": Work(NLI_MODEL, SNLI, 2000, "maxprob", 1.3),
+    "mcd": Work(NLI_MODEL, SNLI, 128, "mcd", 1.8),
+    "qa": Work(QA_MODEL, SQUAD, 500, "maxprob", 1.2, pytorch_peer.Reader, 64),
+}
 
 
 def main() -> int:
@@ -78,27 +87,44 @@ def main() -> int:
 def compare(name: str, work: Work, bundle: Path, path: Path, rounds: int) -> bool:
     runner = Runner(open_bundle(bundle), RunOptions(device="cpu"))
     passes = runner.passes(estimators_named([work.method]))
-    peer = pytorch_peer.Classifier(work.model, min(passes, 2))
-    tune = partial(peer.confidences, path, min(work.rows, TUNING_ROWS))
+    peer = work.peer(work.model)
+    peer.passes = min(passes, 2)
+    tune = partial(peer.confidences, path, min(work.rows, work.tuning_rows))
     tune(pytorch_peer.BATCH_SIZES[0])
     batch_size = min(pytorch_peer.BATCH_SIZES, key=lambda size: timed(partial(tune, size))[0])
     peer.passes = passes
     score(runner, path, 8, work.method)
 
-    ours, theirs = [], []
+    ours, theirs, outside = [], [], []
     for _ in range(rounds):
-        seconds, our_confidence = timed(partial(score, runner, path, work.rows, work.method))
+        with model_clock() as in_model:
+            seconds, our_confidence = timed(partial(score, runner, path, work.rows, work.method))
         ours.append(work.rows / seconds)
+        outside.append(1 - sum(in_model) / seconds)
         seconds, their_confidence = timed(partial(peer.confidences, path, work.rows, batch_size))
         theirs.append(work.rows / seconds)
-    ratio = statistics.median(ours) / statistics.median(theirs)
-    print(
-        f"{name}, {work.rows:,} rows: spscore {rate(ours)}, PyTorch {rate(theirs)} in batches of {batch_size}; "
-        f"{ratio:.2f}x (target: {work.target}x, {'met' if ratio >= work.target else 'MISSED'}); "
-        f"confidences differ by {np.abs(our_confidence - their_confidence).mean():.1e} on average",
-        flush=True,
-    )
-    return ratio >= work.target
+    ratio, overhead = statistics.median(ours) / statistics.median(theirs), statistics.median(outside)
+    print(f"{name}, {work.rows:,} rows: spscore {rate(ours)}, PyTorch {rate(theirs)} in batches of {batch_size}")
+    print(f"  {ratio:.2f} times PyTorch (target: {work.target}, {'met' if ratio >= work.target else 'MISSED'})")
+    print(f"  {overhead:.1%} of the time reading, tokenising and decoding (target: under {MOST_OUTSIDE_MODEL:.0%})")
+    if their_confidence is not None:
+        print(f"  confidences differ by {np.abs(our_confidence - their_confidence).mean():.1e} on average")
+    sys.stdout.flush()
+    return ratio >= work.target and overhead < MOST_OUTSIDE_MODEL
+
+
+@contextmanager
+def model_clock() -> Iterator[list[float]]:
+    """Collects the seconds that the engine takes."""
+    spans, run = [], Engine._run
+
+    def clocked(*arguments: Any) -> Any:
+        seconds, outputs = timed(partial(run, *arguments))
+        spans.append(seconds)
+        return outputs
+
+    with patch.object(Engine, "_run", clocked):
+        yield spans
 
 
 def score(runner: Runner, path: Path, rows: int, method: str) -> Floats:

@@ -13,14 +13,29 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from spscore.metrics.result import Result
     from spscore.workflows.calibrate import calibrate
+    from spscore.workflows.check import check
     from spscore.workflows.doctor import doctor
     from spscore.workflows.eval import eval
     from spscore.workflows.export import export
+    from spscore.workflows.predictor import Predictor
+    from spscore.workflows.report import report
     from spscore.workflows.score import score
 
-__all__ = ["InputError", "Result", "__version__", "calibrate", "doctor", "eval", "export", "score"]
+__all__ = [
+    "InputError",
+    "Predictor",
+    "Result",
+    "__version__",
+    "calibrate",
+    "check",
+    "doctor",
+    "eval",
+    "export",
+    "report",
+    "score",
+]
 
-_CLASSES = {"Result": "spscore.metrics.result"}
+_CLASSES = {"Predictor": "spscore.workflows.predictor", "Result": "spscore.metrics.result"}
 
 
 def __getattr__(name: str) -> object:

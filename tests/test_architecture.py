@@ -2,13 +2,13 @@ import ast
 import inspect
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
 
 import spscore
 from spscore.cli.main import build_parser
-from spscore.workflows.options import Options
 
 ROOT = Path(__file__).parents[1]
 STAGES = ("data", "tasks", "engine", "estimators", "metrics", "render")
@@ -42,7 +42,10 @@ def test_only_workflows_reach_the_export_package_and_nothing_imports_torch():
 
 
 def test_the_public_names_are_pinned():
-    assert spscore.__all__ == ["InputError", "Result", "__version__", "calibrate", "doctor", "eval", "export", "score"]
+    assert spscore.__all__ == [
+        *("InputError", "Predictor", "Result", "__version__"),
+        *("calibrate", "check", "doctor", "eval", "export", "report", "score"),
+    ]
     assert all(getattr(spscore, name) for name in spscore.__all__)
 
 
@@ -52,8 +55,9 @@ def commands():
 
 @pytest.mark.parametrize("verb", list(commands()))
 def test_every_flag_is_a_keyword_of_the_verb_and_is_documented(verb):
-    parameters = set(inspect.signature(getattr(spscore, verb)).parameters)
-    keywords = parameters | (Options.__annotations__.keys() if "options" in parameters else set())
+    parameters = inspect.signature(getattr(spscore, verb)).parameters
+    shared = typing.get_args(parameters["options"].annotation)[0].__annotations__ if "options" in parameters else {}
+    keywords = {*parameters, *shared}
     actions = [action for action in commands()[verb]._actions if action.dest not in ("help", "quiet", "as_json")]
     assert {action.dest for action in actions} == keywords - {"options"}
     manual = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")

@@ -9,12 +9,11 @@ SUMMARY = "apply estimators to dumps and measure them, without running a model"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dump", metavar="DUMP", nargs="+", help="a Parquet file written by `spscore score`")
-    flags.add_method(parser, "default: those in the dump")
-    parser.add_argument("--heldout", metavar="DUMP", action="append", help="a dump to fit the methods on")
-    parser.add_argument("--model", metavar="DIR", help="a bundle to take calibrators from")
+    flags.add_dumps(parser)
+    flags.add_estimating(parser)
     flags.add_json(parser)
     flags.add_measuring(parser)
+    flags.add_reading(parser, scores=True)
 
 
 def run(as_json: bool = False, **arguments: Any) -> int:

@@ -33,15 +33,28 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add("--auc-rule", choices=("mean", "trapezoid"), help="how the area is taken (default: mean)")
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading files").add_argument
-    add("--limit", metavar="N", type=int, help="read only the first N examples of each file")
+def add_dumps(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
+    parser.add_argument("dump", metavar="DUMP", nargs=nargs, help="a dump from `spscore score`, or a table of scores")
+
+
+def add_estimating(parser: argparse.ArgumentParser) -> None:
+    add_method(parser, "default: those in the dump")
+    parser.add_argument("--heldout", metavar="DUMP", action="append", help="a dump to fit the methods on")
+    parser.add_argument("--model", metavar="DIR", help="a bundle to take calibrators from")
+
+
+def add_reading(parser: argparse.ArgumentParser, scores: bool = False) -> None:
+    add = parser.add_argument_group("reading tables of scores" if scores else "reading files").add_argument
+    if scores:
+        roles = "confidence, correct, probabilities, label, prediction, group or id"
+    else:
+        roles = "text, text2, label, id, question, context, answers or choices"
+        add("--limit", metavar="N", type=int, help="read only the first N examples of each file")
     add(
         "--columns",
         metavar="ROLE=NAME,…",
         action="append",
-        help="columns for text, text2, label, id, question, context, answers or choices; "
-        "numbers from 1 where there is no header",
+        help=f"columns for {roles}; numbers where there is no header",
     )
     add("--label-map", metavar="FILE=MODEL,…", action="append", help="the model's label for each of the file's")
     add(

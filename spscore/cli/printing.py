@@ -1,11 +1,14 @@
 """Printing what a workflow returned."""
 
 import json
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from spscore.metrics.result import Result
+
+
+Outcome = TypeVar("Outcome")
 
 
 def print_results(results: "Result | Iterable[Result]", as_json: bool) -> None:
@@ -16,7 +19,7 @@ def print_results(results: "Result | Iterable[Result]", as_json: bool) -> None:
     print(*texts, sep="\n" if as_json else "\n\n")
 
 
-def print_json(record: object) -> None:
+def print_outcome(outcome: Outcome, as_text: Callable[[Outcome], str], as_json: bool) -> None:
     import msgspec
 
-    print(json.dumps(msgspec.to_builtins(record)))
+    print(json.dumps(msgspec.to_builtins(outcome)) if as_json else as_text(outcome))

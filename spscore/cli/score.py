@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="FILE", nargs="+", help="a dataset file or folder, or - for standard input")
     flags.add_model(parser)
-    flags.add_method(parser, "maxprob is always included")
+    flags.add_method(parser, "default: the deployed one; maxprob is always included")
     add("--out", metavar="PATH", help="X.parquet, X.csv, X.jsonl or a folder (default: artifacts/<stem>.parquet)")
     add("--heldout", metavar="FILE", action="append", help="labelled rows, or their dump, to fit the methods on")
     add("--keep", metavar="A,B", type=flags.commas, action="extend", help="input columns to carry to the output")

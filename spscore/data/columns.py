@@ -24,16 +24,19 @@ def plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def header_score(roles: Iterable[Iterable[str]], given: Mapping[str, str]) -> HeaderScore | None:
-    """Counts the roles that a row has a name for. None where the columns were given by number."""
+def header_score(layouts: Iterable[Iterable[Iterable[str]]], given: Mapping[str, str]) -> HeaderScore | None:
+    """Counts the roles that a row has a name for, in the layout where that is most.
+
+    None where the columns were given by number, and so there is no header.
+    """
     if any(given.values()) and all(name.isdigit() for name in given.values() if name):
         return None
-    usual = [set(names) for names in roles]
+    usual = [[set(names) for names in roles] for roles in layouts]
     named = {plain(name) or name for name in given.values() if name}
 
     def score(cells: Sequence[str]) -> int:
         names = {plain(cell) or cell.strip() for cell in cells if len(cell) < 200}
-        return 10 * len(names & named) + sum(not names.isdisjoint(role) for role in usual)
+        return 10 * len(names & named) + max(sum(not names.isdisjoint(role) for role in roles) for roles in usual)
 
     return score
 
@@ -56,8 +59,10 @@ class Columns:
             raise self.ambiguous(role, found)
         return found[0] if found else None
 
-    def choose_gold(self, role: str, ranks: Ranks, inputs: Iterable[str | None]) -> str | None:
+    def choose_gold(self, role: str, ranks: Ranks, inputs: Iterable[str | None], ignore: bool) -> str | None:
         """Like `choose`, and points out the columns that may hold the gold values under an unusual name."""
+        if ignore:
+            return None
         column = self.choose(role, ranks)
         used = {*inputs, self.choose_id()}
         unused = [name for name in self.free if name and name not in used]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from spscore.data.bad_rows import BadRows, warn_of_rows
 from spscore.data.byte_literals import unwrap_byte_literals
 from spscore.data.columns import find_column
 from spscore.data.example import Example, Layout
@@ -16,12 +17,10 @@ from spscore.data.labels import LabelReading
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Record, RowError, Table, cell_text
-from spscore.errors import InputError, counted, listed, quoted
+from spscore.errors import listed, quoted
 from spscore.store.hashes import text_hash
 
 log = logging.getLogger(__name__)
-
-SHOWN_BAD_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -50,32 +49,30 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     read = partial(_read, table, layout, columns, kept, options.limit)
 
     rows = labelled = 0
-    skipped: list[int] = []
-    empty: list[int] = []
+    bad, empty = BadRows(table, options.skip_bad_rows), []
     for row in read():
-        if isinstance(row, Example):
-            rows += 1
-            labelled += row.gold is not None
-            if not all(map(str.strip, row.texts)):
-                empty.append(row.line)
-        elif options.skip_bad_rows:
-            skipped.append(row.line)
-            if len(skipped) <= SHOWN_BAD_ROWS:
-                log.warning("skipped %s", str(table.error(row)).splitlines()[0])
-        else:
-            raise table.error(row)
-    if not rows:
-        raise InputError(f"{table.name}: has no rows to score" + (": every row is bad." if skipped else "."))
-    for lines, what in ((skipped, "skipped as bad"), (empty, "scored with an empty text")):
-        if lines:
-            log.warning(
-                "%s: %s %s: %s %s", table.name, counted(len(lines), "row"), what, table.unit, listed(lines, 100)
-            )
+        if isinstance(row, BadRow):
+            bad.add(row)
+            continue
+        rows += 1
+        labelled += row.gold is not None
+        if not all(map(str.strip, row.texts)):
+            empty.append(row.line)
+    bad.conclude(rows)
+    warn_of_rows(table, empty, "scored with an empty text")
 
     def examples() -> Iterator[Example]:
         return (row for row in read() if isinstance(row, Example))
 
-    return Dataset(table, options, rows, labelled, tuple(skipped), kept, layout.conclude(), examples)
+    return Dataset(table, options, rows, labelled, tuple(bad.lines), kept, layout.conclude(), examples)
+
+
+def only_example(table: Table, layout: Layout) -> Example:
+    """The example of a table of one row."""
+    row = next(_read(table, layout, table.columns, (), 1))
+    if isinstance(row, BadRow):
+        raise table.error(row)
+    return row
 
 
 def _read(

@@ -17,6 +17,7 @@ class ReadOptions:
     sheet: str | None = None
     skip_bad_rows: bool = False
     limit: int | None = None
+    ignore_gold: bool = False
 
     def __post_init__(self) -> None:
         require_choice("--quoting", self.quoting, ("auto", "csv", "none"))

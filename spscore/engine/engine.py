@@ -28,11 +28,19 @@ class Engine:
         precision: str = "fp32",
         threads: int | None = None,
         batch_tokens: int | None = None,
+        single_examples: bool = False,
     ) -> None:
         self.bundle, self.device, self.precision = bundle, device, precision
-        self.threads = threads or available_cores()
+        cores = threads or available_cores()
+        # A CPU runs one single-threaded batch a core, which spares the cores from waiting on each other.
+        # One example makes too few batches for that, and shares each among the cores.
+        self._streams, self._threads = (1, cores) if single_examples or device == "cuda" else (cores, 1)
         self._budget = batch_tokens or BATCH_TOKENS[device]
         self._sessions: dict[Graph, ort.InferenceSession] = {}
+
+    def load(self, dropout: bool) -> None:
+        for with_dropout in {False, dropout}:
+            self._session(self.bundle.graph(self.precision, with_dropout))
 
     def run(self, sequences: Sequence[Tokens], on_tokens: OnTokens | None = None) -> list[Floats32]:
         """Each sequence's dropout-free logits: [classes], or [tokens, 2] for a span's start and end."""
@@ -79,8 +87,7 @@ class Engine:
             return [row[:length] for row, length in zip(np.stack(outputs, -1), lengths[batch], strict=True)]
 
         by_index: dict[int, Floats32] = {}
-        # A CPU runs one single-threaded batch a core, which spares the cores from waiting on each other.
-        streams = ThreadPoolExecutor(self.threads if self.device == "cpu" else 1)
+        streams = ThreadPoolExecutor(self._streams)
         try:
             for batch, rows in zip(batches, streams.map(run_batch, batches), strict=True):
                 by_index.update(zip(batch.tolist(), rows, strict=True))
@@ -103,7 +110,7 @@ class Engine:
         if graph not in self._sessions:
             path = self.bundle.path / graph.file
             try:
-                self._sessions[graph] = open_session(path, self.device)
+                self._sessions[graph] = open_session(path, self.device, self._threads)
             except Exception as error:  # ONNX Runtime's errors share no base class.
                 raise InputError(f"{path}: does not load on {self.device}: {first_line(error)}") from error
         return self._sessions[graph]

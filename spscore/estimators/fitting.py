@@ -53,10 +53,18 @@ def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
     return confidence
 
 
-def assign_folds(dump: Dump) -> Ints:
+def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
+    """Two parts that share no group."""
+    first = assign_folds(dump, 2) == 0
+    if first[dump.labelled].all():
+        raise InputError(f"{dump.name}: has too few labelled rows to fit on some and choose a threshold on others.")
+    return dump.take(np.flatnonzero(first)), dump.take(np.flatnonzero(~first))
+
+
+def assign_folds(dump: Dump, folds: int = FOLDS) -> Ints:
     """Deals the labelled groups out in the order of their hashes, which is arbitrary yet not the rows' order."""
     groups = dump.array("group_hash")
-    return np.searchsorted(np.unique(groups[dump.labelled]), groups) % FOLDS
+    return np.searchsorted(np.unique(groups[dump.labelled]), groups) % folds
 
 
 def _fit_rows(estimator: FittedEstimator, dump: Dump, rows: Ints) -> bytes:

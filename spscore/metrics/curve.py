@@ -12,6 +12,7 @@ import numpy as np
 
 from spscore.arrays import Floats, Ints
 
+POINTS = 100
 AUC_RULES = ("mean", "trapezoid")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spscore.arrays import Floats, Ints
+from spscore.arrays import Bools, Floats, Ints
 
 BOOTSTRAP_ROWS = 20_000
 RESAMPLES = 1000
@@ -33,6 +33,17 @@ class Groups:
         for _ in range(RESAMPLES):
             drawn = generator.integers(self.count, size=self.count)
             yield np.bincount(drawn, minlength=self.count)[self._index]
+
+    def design_effect(self, outcomes: Bools) -> float:
+        """How many times the variance of a share is what it would be if the rows were independent."""
+        variance = float(outcomes.var()) / len(outcomes)
+        return self.standard_error(outcomes.astype(np.float64)) ** 2 / variance if variance else 1.0
+
+    def share_interval(self, outcomes: Bools) -> Interval:
+        """Wilson's, for as many independent rows as these are worth. It has a width even where all agree."""
+        share, weight = float(outcomes.mean()), Z**2 * max(1.0, self.design_effect(outcomes)) / len(outcomes)
+        centre, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+        return max(0.0, (centre - reach) / (1 + weight)), min(1.0, (centre + reach) / (1 + weight))
 
     def standard_error(self, influence: Floats) -> float:
         totals = np.bincount(self._index, influence - influence.mean())

@@ -53,6 +53,18 @@ class MethodResult:
     fit: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Answered:
+    """The rows that were not abstained on, and the threshold that decided it."""
+
+    rows: int
+    coverage: float
+    risk: float | None
+    method: str | None = None
+    threshold: float | None = None
+    drifted: bool | None = None
+
+
 @dataclass(frozen=True)
 class Part:
     """The measures of some of the labelled rows."""
@@ -79,6 +91,7 @@ class Result:
     methods: dict[str, MethodResult]
     answerable: Part | None = None
     unanswerable: Part | None = None
+    answered: Answered | None
     intervals: str | None = None
     groups: int | None = None
     truncated: int | None

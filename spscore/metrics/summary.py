@@ -7,13 +7,12 @@ import numpy as np
 
 from spscore.arrays import Floats
 from spscore.errors import InputError
-from spscore.metrics.curve import Ranking
+from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
-from spscore.metrics.result import Difference, MethodResult, Part, Result, WorkingPoint
+from spscore.metrics.result import Answered, Difference, MethodResult, Part, Result, WorkingPoint
 from spscore.store.dump import CONFIDENCE, Dump
 
-POINTS = 100
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
 
 
@@ -40,6 +39,7 @@ def summarise(dump: Dump, options: MeasureOptions) -> Result:
         truncated=int(dump.array("truncated").sum()) if dump.has("truncated") else None,
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
+        answered=answered(dump),
         device=run.device,
         loss=run.loss,
         signature=run.signature,
@@ -61,6 +61,20 @@ def summarise(dump: Dump, options: MeasureOptions) -> Result:
         unanswerable=_answerable_part(dump, False, options),
         intervals=measures.interval_method,
         groups=measures.groups.count,
+    )
+
+
+def answered(dump: Dump) -> Answered | None:
+    """What the `abstain` column lets through."""
+    if not dump.has("abstain"):
+        return None
+    given, applied = ~dump.array("abstain"), dump.provenance.threshold
+    judged = given & dump.labelled
+    return Answered(
+        rows=int(given.sum()),
+        coverage=float(given.mean()),
+        risk=float((~dump.correct[judged]).mean()) if judged.any() else None,
+        **(vars(applied) if applied else {}),
     )
 
 

@@ -3,32 +3,49 @@
 from collections.abc import Sequence
 
 from spscore.errors import counted, printable
-from spscore.metrics.result import MethodResult, Result
-from spscore.render.figures import figure, percent, share
-from spscore.store.dump import CROSS_FITTED
+from spscore.metrics.result import Answered, MethodResult, Result
+from spscore.render.numbers import figure, percent, share
+from spscore.store.dump import CROSS_FITTED, ELSEWHERE
+
+Rows = Sequence[Sequence[str]]
+"""A table's cells, its header first."""
 
 
 def result_text(result: Result) -> str:
     counts = [counted(result.rows, "row"), f"{result.labelled:,} labelled"]
     counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
-    lines = [f"{printable(result.source)}: {', '.join(counts)}; scored on {result.device}"]
+    where = ELSEWHERE if result.device == ELSEWHERE else f"on {result.device}"
+    lines = [f"{printable(result.source)}: {', '.join(counts)}; scored {where}"]
     if result.labelled:
-        accuracy = percent(result.accuracy, result.accuracy_interval, 2)
-        quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
-        lines += [f"{quality}, oracle AUC {figure(result.oracle_auc)}" + "; risk is 1 - F1" * (result.loss == "f1"), ""]
-        lines += [*_auc_table(result), "", *_parts(result), *_working_points(result), ""]
+        lines += [quality_text(result), "", *_auc_table(result), ""]
+        lines += [line for rows in part_tables(result) + working_point_tables(result) for line in (*table(rows), "")]
         lines += ["Lower AUC is better." + " Brackets hold 95% intervals." * (result.accuracy_interval is not None)]
     else:
         lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
-    lines += [f"signature: {result.signature}", *([f"written to {result.out}"] if result.out else [])]
+    if given := result.answered:
+        lines += [answered_text(given)]
+    lines += [f"signature: {result.signature}", *([f"written to {printable(result.out)}"] if result.out else [])]
     return "\n".join(lines)
+
+
+def quality_text(result: Result) -> str:
+    accuracy = percent(result.accuracy, result.accuracy_interval, 2)
+    quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
+    return f"{quality}, oracle AUC {figure(result.oracle_auc)}" + "; risk is 1 - F1" * (result.loss == "f1")
+
+
+def answered_text(given: Answered) -> str:
+    rule = f" where {given.method} is at least {given.threshold:.6g}" if given.method else ""
+    risk = "" if given.risk is None else f", at a risk of {given.risk:.2%}"
+    drift = "; confidences have drifted from the held-out set's" * bool(given.drifted)
+    return f"answered {counted(given.rows, 'row')} ({given.coverage:.1%}){rule}{risk}{drift}"
 
 
 def method_title(name: str, method: MethodResult) -> str:
     return f"{name} ({CROSS_FITTED})" if method.fit == CROSS_FITTED else name
 
 
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Rows) -> list[str]:
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -52,7 +69,7 @@ def _auc_table(result: Result) -> list[str]:
     return table(rows if compared else [row[:2] + row[3:] for row in rows])
 
 
-def _parts(result: Result) -> list[str]:
+def part_tables(result: Result) -> list[Rows]:
     rows = [
         [
             name,
@@ -65,10 +82,10 @@ def _parts(result: Result) -> list[str]:
         if part
     ]
     header = ["questions", "rows", "exact match", "F1", *(f"AUC {name}" for name in result.methods)]
-    return [*table([header, *rows]), ""] if rows else []
+    return [[header, *rows]] if rows else []
 
 
-def _working_points(result: Result) -> list[str]:
+def working_point_tables(result: Result) -> list[Rows]:
     first = next(iter(result.methods.values()))
     coverages = [["coverage at risk", *(share(point.risk) for point in first.coverage_at_risk)]]
     risks = [["risk at coverage", *(share(point.coverage) for point in first.risk_at_coverage)]]
@@ -76,4 +93,4 @@ def _working_points(result: Result) -> list[str]:
         title = method_title(name, method)
         coverages += [[title, *(percent(point.coverage, point.interval) for point in method.coverage_at_risk)]]
         risks += [[title, *(percent(point.risk, point.interval, 2) for point in method.risk_at_coverage)]]
-    return [*table(coverages), "", *table(risks)]
+    return [coverages, risks]

@@ -24,6 +24,10 @@ class Calibrator:
     fitted_rows: Ints
     """The content hashes of the rows that it was fitted on."""
 
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.graph).hexdigest()
+
 
 @dataclass(frozen=True)
 class _Record:
@@ -35,7 +39,7 @@ class _Record:
 
 def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     folder, method = bundle / FOLDER, calibrator.method
-    digest = hashlib.sha256(calibrator.graph).hexdigest()
+    digest = calibrator.sha256
     graph = _graph_path(folder, method, digest)
     # The graph has a name of its own, so the earlier calibrator stays whole until the record is renamed.
     write_bytes(graph, calibrator.graph)

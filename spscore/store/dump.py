@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.errors import InputError, first_line
+from spscore.errors import InputError, first_line, listed
 from spscore.store.atomic import replacing_file
 from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record
@@ -23,11 +23,22 @@ FORMAT_VERSION = 1
 METADATA_KEY = b"spscore"
 CONFIDENCE = "conf_"
 CROSS_FITTED = "cross-fitted"
+ELSEWHERE = "elsewhere"
+"""The model and the device of scores that spscore did not make."""
 COLUMNS = (
     *("id", "prediction", "label", "correct", "abstain", "logits", "samples", "hidden"),
     *("f1", "answerable", "gold_answers", "passage", "start", "end", "answer_length", "best_answers", "choice"),
     *("text_lengths", "truncated", "content_hash", "group_hash"),
 )
+
+
+@dataclass(frozen=True)
+class AppliedThreshold:
+    """What made a dump's `abstain` column."""
+
+    method: str
+    threshold: float
+    drifted: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +63,9 @@ class Provenance:
     """The columns that came from the input."""
     skipped: tuple[int, ...] = ()
     """The lines of the bad rows that were passed over."""
+    paired_by: str = "content"
+    """What `content_hash` is of. A table made elsewhere has no texts, only an "id" or a "position"."""
+    threshold: AppliedThreshold | None = None
     auc_rule: str = "mean"
     loss: str = "error"
     fits: dict[str, str] = field(default_factory=dict)
@@ -60,13 +74,16 @@ class Provenance:
     @property
     def signature(self) -> str:
         conditions = self.conditions
-        parts = {
+        run = {
             "model": conditions.model_hash[:12],
             "precision": conditions.precision,
             "length": conditions.max_length,
             "predict": conditions.predict,
             "samples": self.passes,
             "seed": conditions.seed,
+        }
+        parts = {
+            **({"model": ELSEWHERE} if self.model == ELSEWHERE else run),
             "data": self.data_hash,
             "auc": self.auc_rule,
             "loss": self.loss,
@@ -90,6 +107,8 @@ class Dump:
         return column in self.table.column_names
 
     def column(self, name: str) -> pa.ChunkedArray:
+        if not self.has(name) and self.provenance.model == ELSEWHERE:
+            raise InputError(f"{self.name}: has no {name}. Its methods are: {listed(self.methods)}.")
         if not self.has(name):
             raise InputError(f"{self.name}: has no {name} column.\nScore the file again, without --store minimal.")
         return self.table[name]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from spscore.arrays import Floats
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
-from spscore.data.layouts.classification import HEADER_ROLES, ClassificationLayout
+from spscore.data.layouts.classification import ClassificationLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
@@ -22,7 +22,6 @@ from spscore.tasks.protocol import Chunk, Outputs, model_columns
 
 class Classification:
     name = "text-classification"
-    header_roles = HEADER_ROLES
     losses = ("error",)
     can_ensemble = True
 

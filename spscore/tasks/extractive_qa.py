@@ -10,7 +10,7 @@ import pyarrow as pa
 from spscore.arrays import Floats
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
-from spscore.data.layouts.extractive_qa import HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
+from spscore.data.layouts.extractive_qa import UNANSWERABLE, ExtractiveLayout
 from spscore.data.layouts.nested_questions import flatten_questions, is_nested
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
@@ -30,7 +30,6 @@ SHOWN_ANSWERS = 5
 
 class ExtractiveQA:
     name = "question-answering"
-    header_roles = HEADER_ROLES
     losses = ("error", "f1")
     can_ensemble = False
 

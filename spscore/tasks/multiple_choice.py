@@ -10,7 +10,7 @@ import pyarrow as pa
 from spscore.arrays import Floats
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
-from spscore.data.layouts.multiple_choice import HEADER_ROLES, MultipleChoiceLayout
+from spscore.data.layouts.multiple_choice import MultipleChoiceLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
@@ -22,7 +22,6 @@ from spscore.tasks.protocol import Chunk, Outputs, model_columns
 
 class MultipleChoice:
     name = "multiple-choice"
-    header_roles = HEADER_ROLES
     losses = ("error",)
     can_ensemble = True
 

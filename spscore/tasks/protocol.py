@@ -41,10 +41,6 @@ class Task(Protocol):
     def name(self) -> str: ...
 
     @property
-    def header_roles(self) -> Sequence[Sequence[str]]:
-        """For each role, the column names that mark a row as the header."""
-
-    @property
     def can_ensemble(self) -> bool:
         """Whether every pass scores the same candidates, so that their mean can predict."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from spscore.errors import InputError, quoted
 
@@ -39,7 +39,7 @@ def numbers(value: float | Iterable[float]) -> tuple[float, ...]:
     return tuple(dict.fromkeys(value)) if isinstance(value, Iterable) else (value,)
 
 
-def is_path(value: object) -> bool:
+def is_path(value: object) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 
 

@@ -1,29 +1,39 @@
-"""`calibrate`: estimators fitted on held-out rows, and stored in the bundle."""
+"""`calibrate`: estimators and a threshold, fitted on held-out rows and stored in the bundle."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Unpack
 
+import numpy as np
+
+from spscore.data.layouts.guess import likely_task
+from spscore.data.layouts.scores import holds_scores
+from spscore.data.score_table import read_score_table
+from spscore.data.table import Table
 from spscore.errors import InputError, listed
-from spscore.estimators.catalog import ESTIMATORS, estimators_named
-from spscore.estimators.fitting import fit
-from spscore.store.bundle import MANIFEST, open_bundle
+from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
+from spscore.estimators.fitting import split_in_half
+from spscore.metrics.calibrated import Calibrated
+from spscore.metrics.drift import profile_of
+from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
+from spscore.metrics.summary import confidence_of
+from spscore.store.bundle import MANIFEST, Bundle, open_bundle
 from spscore.store.calibrators import write_calibrator
+from spscore.store.dump import Dump
+from spscore.store.threshold import CALIBRATE_AGAIN, StoredThreshold, read_threshold, write_threshold
 from spscore.workflows.arguments import Names, PathLike, Rows, names
-from spscore.workflows.confidence import fitted_among
-from spscore.workflows.heldout import read_heldout, run_heldout
+from spscore.workflows.baselines import require_methods
+from spscore.workflows.confidence import Calibration, add_confidences, fitted_among, from_heldout
+from spscore.workflows.dumps import require_labelled
+from spscore.workflows.eval import asked_methods
+from spscore.workflows.heldout import join_dumps, open_heldout, read_heldout, run_heldout
 from spscore.workflows.options import Options, split_options
 from spscore.workflows.outputs import check_writable
 from spscore.workflows.runner import Runner
 
-
-@dataclass(frozen=True)
-class Calibrated:
-    model: str
-    labelled: int
-    mistakes: int
-    fitted: tuple[str, ...]
+log = logging.getLogger(__name__)
 
 
 def calibrate(
@@ -31,21 +41,119 @@ def calibrate(
     *,
     model: PathLike | None = None,
     method: Names | None = None,
+    target_risk: float | None = None,
+    target_coverage: float | None = None,
+    delta: float = 0.05,
     **options: Unpack[Options],
 ) -> Calibrated:
-    """Fits each fitted method on `heldout` (files, dumps or rows), and stores it in the bundle `model`."""
+    """Fits the methods on `heldout` (files, dumps or rows), and stores them in the bundle `model`.
+
+    With a target, the method that meets it best is deployed, with its threshold. Where none meets it,
+    nothing is stored. For a table of scores made elsewhere, the threshold is only returned.
+    """
     reading, running = split_options(options)
-    fitted = fitted_among(estimators_named(names(method)))
-    if not fitted:
-        choices = listed(estimator.name for estimator in fitted_among(ESTIMATORS.values()))
-        raise InputError(f"there is nothing to fit.\nName a fitted method with --method: {choices}.")
-    runner = Runner(open_bundle(model), running)
-    check_writable(runner.bundle.path / MANIFEST)
+    target = Target(target_risk, target_coverage, delta)
     with ExitStack() as resources:
-        passes = runner.passes(fitted)
-        dump = run_heldout(runner, read_heldout(runner, heldout, reading, resources), passes)
-    for calibrator in [fit(estimator, dump) for estimator in fitted]:
-        write_calibrator(runner.bundle.path, calibrator)
-    labelled = int(dump.labelled.sum())
-    mistakes = labelled - int(dump.correct.sum())
-    return Calibrated(str(runner.bundle.path), labelled, mistakes, tuple(estimator.name for estimator in fitted))
+        opened = open_heldout(heldout, reading, resources)
+        tables = [part for part in opened if isinstance(part, Table)]
+        if len(tables) == len(opened) and all(_is_scored(table, model, reading.columns) for table in tables):
+            return _for_scores(
+                join_dumps([read_score_table(table, reading) for table in tables]), names(method), target
+            )
+        asked = list(dict.fromkeys(map(method_name, names(method)))) or ["maxprob"]
+        estimators = estimators_named(asked)
+        fitted = fitted_among(estimators)
+        if not fitted and not target:
+            choices = listed(estimator.name for estimator in fitted_among(ESTIMATORS.values()))
+            raise InputError(f"there is nothing to fit.\nGive --target-risk R, or a fitted --method: {choices}.")
+        runner = Runner(open_bundle(model), running)
+        check_writable(runner.bundle.path / MANIFEST)
+        passes = runner.passes(estimators if target else fitted)
+        parts = read_heldout(runner, opened, reading, labelled=bool(fitted) or target.risk is not None)
+        dump = run_heldout(runner, parts, passes)
+
+    # A forest is too sure of the rows that it was fitted on, so a threshold is chosen on others.
+    fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
+    calibrations = from_heldout(fitted, fitting)
+    done = _outcome(dump, target, ())
+    if target:
+        choosing = add_confidences(choosing, estimators, calibrations)
+        done = _outcome(dump, target, _points(choosing, asked, target))
+    if not done.met:
+        return done
+    for calibration in calibrations.values():
+        write_calibrator(runner.bundle.path, calibration.calibrator)
+    if target:
+        write_threshold(runner.bundle.path, _stored(done.thresholds[0], target, choosing, calibrations))
+    else:
+        _warn_if_threshold_is_stale(runner.bundle, calibrations)
+    fitted_rows = int(fitting.labelled.sum()) if fitted else 0
+    return replace(done, model=str(runner.bundle.path), fitted=tuple(calibrations), fitted_rows=fitted_rows)
+
+
+def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
+    """A table with both scores and texts is scored anew only where a model is named."""
+    if columns.keys() & {"confidence", "probabilities", "correct"}:
+        return True
+    return holds_scores(table) and (model is None or likely_task(table) is None)
+
+
+def _for_scores(dump: Dump, methods: Sequence[str], target: Target) -> Calibrated:
+    if not target:
+        raise InputError(f"{dump.name}: holds scores made elsewhere.\nGive --target-risk or --target-coverage.")
+    asked = asked_methods(dump, methods)
+    require_methods(dump, asked, "--method names")
+    return _outcome(dump, target, _points(dump, asked, target))
+
+
+def _points(dump: Dump, methods: Sequence[str], target: Target) -> tuple[OperatingPoint, ...]:
+    """Best first. Taking the best of several is one more choice made on these rows, so they share delta."""
+    if target.risk is not None:
+        dump = dump.take(np.flatnonzero(require_labelled(dump).labelled))
+    points = [operating_point(dump, name, replace(target, delta=target.delta / len(methods))) for name in methods]
+    return tuple(sorted(points, key=lambda p: (not p.met, -p.coverage if target.risk else p.risk or 0)))
+
+
+def _outcome(dump: Dump, target: Target, points: tuple[OperatingPoint, ...]) -> Calibrated:
+    best = points[0] if points and points[0].met else None
+    return Calibrated(
+        met=best is not None or not target,
+        labelled=int(dump.labelled.sum()),
+        mistakes=int((dump.labelled & ~dump.correct).sum()),
+        target_risk=target.risk,
+        target_coverage=target.coverage,
+        delta=target.delta,
+        method=best.method if best else None,
+        threshold=best.threshold if best else None,
+        thresholds=points,
+    )
+
+
+def _stored(
+    point: OperatingPoint, target: Target, dump: Dump, calibrations: Mapping[str, Calibration]
+) -> StoredThreshold:
+    assert point.threshold is not None
+    calibration, conditions = calibrations.get(point.method), dump.provenance.conditions
+    return StoredThreshold(
+        method=point.method,
+        threshold=point.threshold,
+        target_risk=target.risk,
+        target_coverage=target.coverage,
+        delta=target.delta,
+        rows=point.rows,
+        coverage=point.coverage,
+        risk=point.risk,
+        conditions=conditions.for_method(ESTIMATORS[point.method].passes(conditions.samples or 0) > 0),
+        calibrator_sha256=calibration.calibrator.sha256 if calibration else None,
+        profile=profile_of(confidence_of(dump, point.method), len(np.unique(dump.array("group_hash")))),
+    )
+
+
+def _warn_if_threshold_is_stale(bundle: Bundle, calibrations: Mapping[str, Calibration]) -> None:
+    stored = read_threshold(bundle.path)
+    if stored and (new := calibrations.get(stored.method)) and new.calibrator.sha256 != stored.calibrator_sha256:
+        log.warning(
+            "the threshold was set for the earlier %s calibrator, and will be refused.\n%s",
+            stored.method,
+            CALIBRATE_AGAIN,
+        )

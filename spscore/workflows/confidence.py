@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
+from spscore.store.dump import CONFIDENCE, CROSS_FITTED, ELSEWHERE, Dump
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,11 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
     return calibrations
 
 
+def require_use_for_heldout(fitted: Collection[FittedEstimator]) -> None:
+    if not fitted:
+        raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
+
+
 def require_labels(name: str, labelled: int, uncalibrated: Iterable[str]) -> None:
     methods = ",".join(uncalibrated)
     if methods and not labelled:
@@ -62,6 +67,8 @@ def require_labels(name: str, labelled: int, uncalibrated: Iterable[str]) -> Non
 def require_passes(dump: Dump, passes: int, purpose: str) -> None:
     run = dump.provenance
     recorded = run.passes if dump.has("samples") else 0
+    if recorded < passes and run.model == ELSEWHERE:
+        raise InputError(f"{dump.name}: {purpose} needs dropout samples, which only `spscore score` records.")
     if recorded < passes:
         command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, "--store=samples"]
         if dump.name != run.source:

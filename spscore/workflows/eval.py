@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
-from spscore.errors import InputError
+from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
@@ -12,9 +13,9 @@ from spscore.store.bundle import read_manifest
 from spscore.store.dump import Dump
 from spscore.workflows import confidence
 from spscore.workflows.arguments import Names, PathLike, each, is_several, names, numbers
-from spscore.workflows.heldout import join_dumps, open_dump
-
-Dumps = PathLike | Result | Sequence[PathLike | Result]
+from spscore.workflows.dumps import Dumps, open_dump
+from spscore.workflows.heldout import join_dumps
+from spscore.workflows.options import TableOptions, table_options
 
 
 def eval(
@@ -27,37 +28,63 @@ def eval(
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
+    **options: Unpack[TableOptions],
 ) -> Result | list[Result]:
-    """Measures a dump, or a result of `score`, without running a model. A list gives a list.
+    """Measures a dump, a result of `score` or a table of scores, without running a model. A list gives a list.
 
     Without `method`, the dump's own methods are measured. A fitted method takes its calibrator from the
     `heldout` dump, else from the bundle `model`, else keeps the dump's confidences, else is cross-fitted.
     """
-    heldout_dump = None if heldout is None else join_dumps([open_dump(part) for part in each(heldout, Result)])
-    results = []
-    for source in each(dump, Result):
-        opened = with_methods(open_dump(source), method, heldout_dump, model)
-        run = opened.provenance
-        options = MeasureOptions(auc_rule or run.auc_rule, loss or run.loss, numbers(at_risk), numbers(at_coverage))
-        results.append(summarise(opened, options))
+    dumps = estimated(each(dump, Result), method, heldout, model, table_options(options))
+    results = [summarise(one, measure_options(one, loss, auc_rule, at_risk, at_coverage)) for one in dumps]
     return results if is_several(dump, Result) else results[0]
 
 
-def with_methods(dump: Dump, method: Names | None, heldout: Dump | None = None, model: PathLike | None = None) -> Dump:
-    """`dump` with the confidences of MaxProb and the named methods, and of no others."""
-    asked = [name if name in dump.methods else method_name(name) for name in names(method)] or dump.methods
-    wanted = list(dict.fromkeys([REFERENCE, *asked]))
+def measure_options(
+    dump: Dump,
+    loss: str | None,
+    auc_rule: str | None,
+    at_risk: float | Sequence[float],
+    at_coverage: float | Sequence[float],
+) -> MeasureOptions:
+    run = dump.provenance
+    return MeasureOptions(auc_rule or run.auc_rule, loss or run.loss, numbers(at_risk), numbers(at_coverage))
+
+
+def estimated(
+    sources: Sequence[object], method: Names | None, heldout: Dumps | None, model: PathLike | None, reading: ReadOptions
+) -> list[Dump]:
+    """Each source with the confidences of MaxProb and the named methods, and of no others."""
+    dumps = [open_dump(source, reading) for source in sources]
+    wanted = [_wanted(dump, names(method)) for dump in dumps]
     # A dump may hold a method that this release does not have.
-    estimators = estimators_named(name for name in wanted if name in ESTIMATORS or name not in dump.methods)
+    known = [
+        estimators_named(n for n in w if n in ESTIMATORS or n not in d.methods)
+        for d, w in zip(dumps, wanted, strict=True)
+    ]
+    fitted = {e.name: e for estimators in known for e in confidence.fitted_among(estimators)}.values()
     calibrations = {}
     if heldout is not None:
-        calibrations = confidence.from_heldout(estimators, heldout)
-        if not calibrations:
-            raise InputError(
-                "--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c."
-            )
-    elif model is not None:
-        read_manifest(Path(model))
-        calibrations = confidence.from_bundle(estimators, Path(model), dump.provenance.conditions)
-    missing = [e for e in estimators if e.name not in dump.methods or e.name in calibrations]
-    return confidence.add_confidences(dump, missing, calibrations).only_methods(wanted)
+        confidence.require_use_for_heldout(fitted)
+        parts = [open_dump(part, reading) for part in each(heldout, Result)]
+        calibrations = confidence.from_heldout(fitted, join_dumps(parts))
+    done = []
+    for dump, methods, estimators in zip(dumps, wanted, known, strict=True):
+        if heldout is None and model is not None:
+            read_manifest(Path(model))
+            calibrations = confidence.from_bundle(estimators, Path(model), dump.provenance.conditions)
+        missing = [
+            e for e in estimators if e.name in methods and (e.name not in dump.methods or e.name in calibrations)
+        ]
+        done.append(confidence.add_confidences(dump, missing, calibrations).only_methods(methods))
+    return done
+
+
+def asked_methods(dump: Dump, typed: Sequence[str]) -> list[str]:
+    """The methods named, or else all of the dump's."""
+    return list(dict.fromkeys(name if name in dump.methods else method_name(name) for name in typed)) or dump.methods
+
+
+def _wanted(dump: Dump, typed: Sequence[str]) -> list[str]:
+    reference = [REFERENCE] if REFERENCE in dump.methods else []
+    return list(dict.fromkeys([*reference, *asked_methods(dump, typed)]))

@@ -2,15 +2,21 @@
 
 import logging
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from spscore.errors import InputError, listed, require_at_least
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import DEFAULT_FOLDER, MANIFEST, Bundle, carry_over
-from spscore.store.calibrators import calibrated_methods, read_calibrator
+from spscore.store.calibrators import Calibrator, calibrated_methods, read_calibrator
+from spscore.store.threshold import StoredThreshold, read_threshold
 from spscore.workflows.arguments import Names, PathLike, names
 
 log = logging.getLogger(__name__)
+
+
+_Reader = Callable[[Path], Calibrator | StoredThreshold | None]
 
 
 def export(
@@ -25,7 +31,7 @@ def export(
 ) -> Path:
     """Exports a hub id or a folder to a bundle in `out`, proves it against PyTorch, and returns `out`.
 
-    Calibrators already in `out` are kept. A failed export leaves `out` as it was.
+    Calibrators and a threshold already in `out` are kept. A failed export leaves `out` as it was.
     """
     folder = Path(out)
     if dropout is not None and not 0 <= dropout < 1:
@@ -44,7 +50,7 @@ def export(
         manifest = build_bundle(os.fspath(model), draft, task, names(labels), dropout, max_length, empty_answer)
         if folder.exists():
             carry_over(folder, draft)
-    _warn_of_stale_calibrators(Bundle(folder, manifest))
+    _warn_of_stale_fits(Bundle(folder, manifest))
     return folder
 
 
@@ -57,19 +63,23 @@ def _refuse_other_folders(folder: Path) -> None:
         raise InputError(f"{folder}: exists and is not a bundle.\nName a new or empty folder with --out.")
 
 
-def _warn_of_stale_calibrators(bundle: Bundle) -> None:
-    stale = [method for method in calibrated_methods(bundle.path) if not _fits(bundle, method)]
+def _warn_of_stale_fits(bundle: Bundle) -> None:
+    readers: dict[str, _Reader] = {
+        f"the {name} calibrator": partial(read_calibrator, method=name) for name in calibrated_methods(bundle.path)
+    }
+    readers["the threshold"] = read_threshold
+    stale = [name for name, read in readers.items() if _is_stale(bundle, read)]
     if stale:
         log.warning(
-            "the calibrators for %s were kept, but belong to the earlier model and will be refused.\n"
+            "these were kept, but belong to the earlier model and will be refused: %s.\n"
             "Fit them again with `spscore calibrate`.",
             listed(stale),
         )
 
 
-def _fits(bundle: Bundle, method: str) -> bool:
+def _is_stale(bundle: Bundle, read: _Reader) -> bool:
     try:
-        calibrator = read_calibrator(bundle.path, method)
+        stored = read(bundle.path)
     except InputError:
-        return False
-    return calibrator is not None and calibrator.conditions.holds_for(bundle)
+        return True
+    return stored is not None and not stored.conditions.holds_for(bundle)

@@ -1,7 +1,8 @@
-"""The keyword arguments that every verb which reads a file and runs a model takes."""
+"""The keyword arguments that the verbs share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_at_least, require_choice
@@ -11,7 +12,7 @@ from spscore.workflows.arguments import Names, Pairs, names, pairs
 MOST_SAMPLES = 1000
 
 
-class Options(TypedDict, total=False):
+class TableOptions(TypedDict, total=False):
     """Each is the command-line flag of the same name."""
 
     columns: Pairs
@@ -21,6 +22,9 @@ class Options(TypedDict, total=False):
     quoting: str
     sheet: str
     skip_bad_rows: bool
+
+
+class Options(TableOptions, total=False):
     limit: int | None
     device: str
     precision: str
@@ -55,8 +59,7 @@ class RunOptions:
 
 
 def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
+    _refuse_others(options, Options)
     reading: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     running = {f.name: reading.pop(f.name) for f in fields(RunOptions) if f.name in reading}
     reading |= {
@@ -66,6 +69,16 @@ def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOpti
         "keep": names(keep),
     }
     return ReadOptions(**reading), RunOptions(**running)
+
+
+def table_options(options: TableOptions) -> ReadOptions:
+    _refuse_others(options, TableOptions)
+    return split_options(cast(Options, options))[0]
+
+
+def _refuse_others(options: Mapping[str, object], known: type) -> None:
+    for name in options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
 
 
 def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:

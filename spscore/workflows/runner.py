@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -11,13 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.arrays import Floats32
-from spscore.data.columns import header_score
-from spscore.data.containers.detect import open_table
-from spscore.data.dataset import Dataset, check_dataset
+from spscore.data.dataset import Dataset, check_dataset, only_example
 from spscore.data.example import Example
-from spscore.data.layouts.guess import likely_task
+from spscore.data.layouts.guess import likely_task, open_any_table
 from spscore.data.options import ReadOptions
-from spscore.data.table import BadRow
+from spscore.data.table import BadRow, Table
 from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
 from spscore.errors import InputError, counted
@@ -41,7 +39,7 @@ CHUNK_CHARACTERS = 4_000_000
 
 
 class Runner:
-    def __init__(self, bundle: Bundle, options: RunOptions) -> None:
+    def __init__(self, bundle: Bundle, options: RunOptions, single_examples: bool = False) -> None:
         self.bundle, self._options = bundle, options
         self.task = task_named(bundle.manifest.task)
         bundle.graph(options.precision)
@@ -49,7 +47,7 @@ class Runner:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
         self._encoder = Encoder(bundle, options.max_length)
         device = choose_device(options.device)
-        self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens)
+        self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens, single_examples)
         self.conditions = Conditions(
             model_hash=bundle.model_hash,
             labels=bundle.manifest.labels,
@@ -70,10 +68,14 @@ class Runner:
             self.bundle.graph(self._options.precision, dropout=True)
         return passes
 
+    def load(self, passes: int) -> None:
+        """Opens the sessions now, and not at the first example."""
+        self._engine.load(dropout=passes > 0)
+
     def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
-        table = open_table(data, options, header_score(self.task.header_roles, options.columns), resources)
-        if not table.columns:
-            raise InputError(f"{table.name}: has no rows to score.")
+        return self.check(open_any_table(data, options, resources), options)
+
+    def check(self, table: Table, options: ReadOptions) -> Dataset:
         likely = None if options.columns.keys() - {"id", "label", "answers"} else likely_task(table)
         if likely not in (None, self.task.name):
             raise InputError(
@@ -83,15 +85,9 @@ class Runner:
         return check_dataset(*self.task.layout(table, options, self.conditions.labels), options)
 
     def run(self, dataset: Dataset, passes: int) -> Dump:
-        run = Provenance(
-            spscore_version=__version__,
-            task=self.task.name,
-            source=dataset.name,
-            model=str(self.bundle.path),
+        run = replace(
+            self._provenance(dataset.name, passes),
             flags=as_flags(dataset.options, self._options),
-            device=self._engine.device,
-            conditions=self.conditions,
-            passes=passes,
             folded=dataset.labels.folded,
             kept=tuple(map(kept_name, dataset.kept)),
             skipped=dataset.skipped,
@@ -99,7 +95,7 @@ class Runner:
         started, parts, data_hash = time.perf_counter(), [], run.data_hash
         with progress(dataset.name, dataset.rows) as advance:
             for examples in _chunks(dataset.examples(), passes):
-                parts.append(self._score_chunk(dataset, examples, run, advance))
+                parts.append(self._score_chunk(dataset.table, examples, run, advance))
                 rows = (text_hash([str(e.content_hash), *(e.gold or ())]) for e in examples)
                 data_hash = add_to_data_hash(data_hash, rows)
         if sum(map(len, parts)) != dataset.rows:
@@ -109,9 +105,25 @@ class Runner:
         self.task.comment_on(dump, dataset)
         return dump
 
-    def _score_chunk(
-        self, dataset: Dataset, examples: Sequence[Example], run: Provenance, advance: Advance
-    ) -> pa.Table:
+    def run_one(self, row: Mapping[str, object], passes: int) -> Dump:
+        """One example, with no label and nothing said."""
+        options = ReadOptions(ignore_gold=True)
+        table, layout = self.task.layout(open_any_table([row], options, ExitStack()), options, self.conditions.labels)
+        run = self._provenance(table.name, passes)
+        return Dump(table.name, self._score_chunk(table, [only_example(table, layout)], run, lambda _: None), run)
+
+    def _provenance(self, source: str, passes: int) -> Provenance:
+        return Provenance(
+            spscore_version=__version__,
+            task=self.task.name,
+            source=source,
+            model=str(self.bundle.path),
+            device=self._engine.device,
+            conditions=self.conditions,
+            passes=passes,
+        )
+
+    def _score_chunk(self, table: Table, examples: Sequence[Example], run: Provenance, advance: Advance) -> pa.Table:
         chunk = self.task.encode(self._encoder, examples)
         by_example = chunk.sequences
         sequences = [tokens for own in by_example for tokens in own]
@@ -126,7 +138,7 @@ class Runner:
             for example, group in zip(examples, groups, strict=True):
                 if not all(np.isfinite(output).all() for output in group):
                     problem = "the model gave a logit that is not finite, so the row has no score."
-                    raise dataset.table.error(BadRow(example.line, problem))
+                    raise table.error(BadRow(example.line, problem))
             return groups
 
         logits = grouped(self._engine.run(sequences, on_tokens))

@@ -13,9 +13,10 @@ from spscore.metrics.result import Result, dump_of
 from spscore.metrics.summary import summarise
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.dump import CONFIDENCE, Dump
-from spscore.workflows import confidence, outputs
+from spscore.store.threshold import read_threshold
+from spscore.workflows import confidence, deployment, outputs
 from spscore.workflows.arguments import Names, PathLike, Rows, each, is_several, names, numbers
-from spscore.workflows.heldout import read_heldout, run_heldout
+from spscore.workflows.heldout import open_heldout, read_heldout, run_heldout
 from spscore.workflows.options import Options, split_options
 from spscore.workflows.runner import Runner
 
@@ -41,28 +42,38 @@ def score(
     paths gives a list. Rows passed in memory are written only where `out` is given. Every input is
     checked before the model runs. The keywords are the flags of `spscore score`.
     """
-    reading, running = split_options(options, keep)
     measuring = MeasureOptions(auc_rule, loss, numbers(at_risk), numbers(at_coverage))
-    sources, estimators = each(data), estimators_named(names(method))
+    sources = each(data)
     paths = outputs.output_paths(sources, out)
     outputs.refuse_overwriting(paths, [*sources, *each(heldout)])
-    runner = Runner(open_bundle(model), running)
+    bundle = open_bundle(model)
+    threshold, asked = read_threshold(bundle.path), names(method)
+    if threshold and not asked:
+        options = deployment.with_settings_of(threshold, bundle, options)
+    reading, running = split_options(options, keep)
+    estimators = estimators_named(asked or ([threshold.method] if threshold else []))
+    runner = Runner(bundle, running)
     if loss not in runner.task.losses:
         raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
-    stored = _stored(store, runner.bundle)
+    stored = _stored(store, bundle)
     passes = runner.passes(estimators, all_samples="samples" in stored)
     fitted = confidence.fitted_among(estimators)
-    if heldout is not None and not fitted:
-        raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
+    if heldout is not None:
+        confidence.require_use_for_heldout(fitted)
+    if threshold and not deployment.applies(
+        threshold, runner, estimators, by_default=not asked, refitted=heldout is not None
+    ):
+        threshold = None
 
     with ExitStack() as resources:
         datasets = [runner.read(source, reading, resources) for source in sources]
         for path in filter(None, paths):
             outputs.check_writable(path)
         if heldout is None:
-            calibrations = confidence.from_bundle(fitted, runner.bundle.path, runner.conditions)
+            calibrations = confidence.from_bundle(fitted, bundle.path, runner.conditions)
         else:
-            parts = read_heldout(runner, heldout, replace(reading, limit=None, keep=()), resources)
+            whole = replace(reading, limit=None, keep=())
+            parts = read_heldout(runner, open_heldout(heldout, whole, resources), whole)
             calibrations = confidence.from_heldout(fitted, run_heldout(runner, parts, runner.passes(fitted)))
         for dataset in datasets:
             confidence.require_labels(
@@ -71,6 +82,7 @@ def score(
         results = []
         for dataset, destination in zip(datasets, paths, strict=True):
             dump = confidence.add_confidences(runner.run(dataset, passes), estimators, calibrations)
+            dump = deployment.with_abstentions(dump, threshold) if threshold else dump
             results.append(_written(summarise(dump, measuring), destination, "minimal" in stored))
     return results if is_several(data) else results[0]
 

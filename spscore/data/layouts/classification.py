@@ -50,7 +50,7 @@ class ClassificationLayout:
         columns = Columns(table, options.columns, ("text", "text2", "label", "id"))
         self._file = table.name
         self._texts = _text_columns(columns, needs_pair=is_nli(classes))
-        self._label = columns.choose_gold("label", LABEL, self._texts)
+        self._label = columns.choose_gold("label", LABEL, self._texts, options.ignore_gold)
         self._labels = LabelMatcher(classes, options, table.class_names.get(self._label or "", ()))
         texts = dict(zip(("text", "text2"), self._texts, strict=False))
         self.roles = {**texts, "label": self._label, "id": columns.choose_id()}

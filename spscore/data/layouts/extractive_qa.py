@@ -31,7 +31,7 @@ class ExtractiveLayout:
         if not columns.choose("context", CONTEXT):
             raise columns.missing("passage, which an extractive model cuts its answer from,", "context=NAME")
         self._context = columns.require("context", CONTEXT)
-        self._answers = columns.choose_gold("answers", ANSWERS, [self._question, self._context])
+        self._answers = columns.choose_gold("answers", ANSWERS, [self._question, self._context], options.ignore_gold)
         self._impossible = next(iter(columns.candidates(IMPOSSIBLE)), None) if self._answers else None
         self.roles = {
             "question": self._question,

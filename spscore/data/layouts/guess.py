@@ -1,11 +1,24 @@
-"""Which task a file looks made for, so that a model of another is not run on it."""
+"""Opening a file whose layout is not yet known, and telling which task it looks made for."""
 
+from contextlib import ExitStack
 from itertools import islice
 
-from spscore.data.columns import Columns
-from spscore.data.layouts import classification, extractive_qa, multiple_choice
+from spscore.data.columns import Columns, header_score
+from spscore.data.containers.detect import open_table
+from spscore.data.layouts import classification, extractive_qa, multiple_choice, scores
 from spscore.data.layouts.nested_questions import is_nested
+from spscore.data.options import ReadOptions
 from spscore.data.table import Record, Table
+from spscore.errors import InputError
+
+
+def open_any_table(data: object, options: ReadOptions, resources: ExitStack) -> Table:
+    """Finds the header of whichever layout the file has."""
+    layouts = [layout.HEADER_ROLES for layout in (classification, extractive_qa, multiple_choice, scores)]
+    table = open_table(data, options, header_score(layouts, options.columns), resources)
+    if not table.columns:
+        raise InputError(f"{table.name}: has no rows.")
+    return table
 
 
 def likely_task(table: Table) -> str | None:

@@ -37,7 +37,7 @@ class MultipleChoiceLayout:
         self._options = {} if self._choices else option_columns(columns.free)
         self.roles = {"question": self._question, "context": self._context, "choices": self._choices}
         self.roles |= {f"choice {key}": name for key, name in self._options.items()}
-        self._label = columns.choose_gold("label", LABEL, self.roles.values())
+        self._label = columns.choose_gold("label", LABEL, self.roles.values(), options.ignore_gold)
         self.roles |= {"label": self._label, "id": columns.choose_id()}
         self._class_names = table.class_names.get(self._label or "", ())
         self._mapped = {spelling(label): target for label, target in options.label_map.items()}

@@ -3,9 +3,8 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from spscore.data.columns import header_score
-from spscore.data.containers.detect import open_table
 from spscore.data.dataset import check_dataset
+from spscore.data.layouts.guess import open_any_table
 from spscore.tasks.catalog import task_named
 from spscore.workflows.options import split_options
 
@@ -16,7 +15,7 @@ def examples(data, classes=SENTIMENT, task="text-classification", keep=None, **o
     reading, _ = split_options(options, keep)
     task = task_named(task)
     with ExitStack() as resources:
-        table = open_table(data, reading, header_score(task.header_roles, reading.columns), resources)
+        table = open_any_table(data, reading, resources)
         return list(check_dataset(*task.layout(table, reading, classes), reading).examples())
 
 

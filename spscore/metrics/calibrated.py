@@ -1,0 +1,25 @@
+"""What `calibrate` returns. The field names are the keys of its JSON."""
+
+from dataclasses import dataclass
+
+from spscore.metrics.operating_point import OperatingPoint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrated:
+    met: bool
+    """False where no threshold meets the target."""
+    model: str | None = None
+    """The bundle, where anything was stored in it."""
+    labelled: int
+    mistakes: int
+    fitted: tuple[str, ...] = ()
+    fitted_rows: int = 0
+    target_risk: float | None
+    target_coverage: float | None
+    delta: float
+    method: str | None
+    threshold: float | None
+    """The deployed method's; a row is answered where its confidence is at least this."""
+    thresholds: tuple[OperatingPoint, ...]
+    """Every method's, best first."""

@@ -1,0 +1,94 @@
+"""The gate's test: did the AUC rise, on the same rows, by more than noise and more than the tolerance?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from spscore.arrays import Floats
+from spscore.metrics.curve import POINTS, Ranking, normalised_auc
+from spscore.metrics.influence import Influence
+from spscore.metrics.intervals import Groups
+
+ALPHA = 0.05
+POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Change:
+    """One measure, before and after, and the standard error of the paired difference."""
+
+    before: float
+    after: float
+    se: float
+    groups: int
+
+    @property
+    def rise(self) -> float:
+        return self.after - self.before
+
+    @property
+    def p_value(self) -> float:
+        """One-sided, against there being no rise."""
+        # Sums of the same losses in another order differ by rounding, with no noise to set that against.
+        return float(special.stdtr(self.groups - 1, -(self.rise - 1e-9) / max(self.se, 1e-12)))
+
+    @property
+    def moved(self) -> bool:
+        """Two-sided, at 5%."""
+        return abs(self.rise) > 1e-9 + float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
+
+    def visible_rise(self, tests: int) -> float:
+        """The least rise that would be confirmed four times in five, among so many tests."""
+        return float(special.stdtrit(self.groups - 1, [1 - ALPHA / tests, POWER]).sum() * self.se)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    auc: Change
+    """In points."""
+    accuracy: Change
+    """One less the mean loss."""
+    auroc: Change
+    from_accuracy: float
+    """The points of the AUC's change that the same quality of ranking would have shown too."""
+
+
+def compare(
+    before: tuple[Floats, Floats], after: tuple[Floats, Floats], groups: Groups, rule: str = "mean"
+) -> Comparison:
+    """Each side is the confidences and the losses of the same rows, in at least two groups."""
+    old, new = (Influence(Ranking.of(confidence), loss) for confidence, loss in (before, after))
+
+    def change(first: float, second: float, influence: Floats, unit: int = 1) -> Change:
+        se = groups.standard_error(influence) * math.sqrt(groups.count / (groups.count - 1))
+        return Change(unit * first, unit * second, unit * se, groups.count)
+
+    aucs = old.curve.auc(rule), new.curve.auc(rule)
+    errors = old.curve.error, new.curve.error
+    oracles = [Ranking.of(-loss).curve(loss).auc(rule) for _, loss in (before, after)]
+    # AUC = oracle + normalised AUC × (error − oracle), and only the normalised AUC is the ranking's.
+    shares = [normalised_auc(*side) for side in zip(aucs, oracles, errors, strict=True)]
+    from_ranking = np.nan_to_num((shares[1] - shares[0]) * (sum(errors) - sum(oracles)) / 2)
+    return Comparison(
+        change(*aucs, new.auc - old.auc, POINTS),
+        change(1 - errors[0], 1 - errors[1], before[1] - after[1]),
+        change(old.curve.auroc, new.curve.auroc, new.auroc - old.auroc),
+        POINTS * float(aucs[1] - aucs[0] - from_ranking),
+    )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, in the order given."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return list(map(float, np.minimum(adjusted, 1)))
+
+
+def regressions(changes: Sequence[Change], tolerance: float) -> list[tuple[bool, float]]:
+    """For each AUC of one call: whether it regressed, and its adjusted p-value."""
+    adjusted = holm([change.p_value for change in changes])
+    return [(change.rise > tolerance and p <= ALPHA, p) for change, p in zip(changes, adjusted, strict=True)]

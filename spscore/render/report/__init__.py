@@ -1,0 +1,1 @@
+"""The HTML report: its verdict, its plots and its page."""

@@ -1,0 +1,187 @@
+"""The report's plots."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from spscore.errors import printable
+from spscore.metrics.breakdown import Slices
+from spscore.metrics.intervals import Interval
+from spscore.render.report.sets import ReportedSet, difference_rows, methods_of
+from spscore.render.terminal import method_title
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MARKERS = "osD^vPX<>"
+GREY = "#888888"
+WIDTH = 5.6
+STYLE: Any = {
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "figure.constrained_layout.use": True,
+    "font.size": 9.5,
+    "grid.color": "#ececec",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "spscore",
+    # A label with two dollar signs is text, not a formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    description: str
+    figure: Figure
+
+    def image(self, form: str) -> bytes:
+        content = io.BytesIO()
+        undated = {"Date": None, "Creator": None} if form == "svg" else {"Software": None}
+        with styled():
+            self.figure.savefig(content, format=form, dpi=150, metadata=undated)
+        return content.getvalue()
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        # An SVG's text is drawn by the browser, which has the glyphs that matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+class Plotter:
+    """Gives each method one colour and marker throughout. Use it within `styled`."""
+
+    def __init__(self, sets: Sequence[ReportedSet]) -> None:
+        self._sets = sets
+        looks = zip(methods_of(sets), cycle(COLOURS), cycle(MARKERS))
+        self._looks: dict[str, dict[str, Any]] = {
+            name: {"color": c, "marker": m, "markersize": 4} for name, c, m in looks
+        }
+
+    def differences(self) -> Plot | None:
+        rows = difference_rows(self._sets)
+        if not rows:
+            return None
+        dots = [{name: (d.auc, d.interval) for name, d in differences.items()} for _, differences in rows]
+        figure, axes = self._dot_plot("AUC against MaxProb", [title for title, _ in rows], dots, 1.5 * WIDTH)
+        axes.axvline(0, color=COLOURS[0], linewidth=1)
+        axes.set_xlabel("AUC less MaxProb's, in points, with 95% interval (left is better)")
+        return Plot("auc-against-maxprob", "Each method's AUC less MaxProb's, by set", figure)
+
+    def risk_coverage(self, one: ReportedSet) -> Plot:
+        figure, axes = _new(f"Risk against coverage: {_short(one.title)}")
+        coverages, lines, labels = one.breakdown.coverages(), [], []
+        for name, method in one.result.methods.items():
+            lines += axes.plot(coverages, one.breakdown.risks(name), color=self._looks[name]["color"], linewidth=1.3)
+            labels += [f"{_short(method_title(name, method))}: AUC {method.auc:.2f}"]
+        lines += axes.plot(coverages, one.breakdown.risks(None), color=GREY, linestyle="--", linewidth=1.2)
+        # One early mistake is a risk of up to 100%, which would flatten all the rest.
+        settled = max(one.breakdown.risks(name)[coverages >= 0.02].max() for name in one.result.methods)
+        axes.set(xlim=(0, 1), ylim=(-0.01 * settled, min(1.02, 1.08 * settled) or 0.05), xlabel="coverage")
+        axes.set_ylabel("risk (1 − F1)" if one.result.loss == "f1" else "risk")
+        _percents(axes.xaxis, axes.yaxis)
+        axes.legend(lines, [*labels, f"oracle: AUC {one.result.oracle_auc:.2f}"], **_LEGEND)
+        return Plot(f"{one.name}-risk-coverage", f"Risk-coverage curves for {one.name}", figure)
+
+    def reliability(self, one: ReportedSet) -> Plot:
+        figure, axes = _new(f"Accuracy against confidence: {_short(one.title)}")
+        binned = {name: one.breakdown.bins(name) for name in one.result.methods}
+        for name, bins in binned.items():
+            places = [b.confidence for b in bins]
+            axes.plot(places, [b.accuracy for b in bins], linewidth=1.1, **self._looks[name])
+            axes.vlines(
+                places, *zip(*(b.interval for b in bins), strict=True), color=self._looks[name]["color"], alpha=0.3
+            )
+        handles, labels = self._legend(list(binned))
+        places = [b.confidence for bins in binned.values() for b in bins]
+        if min(places) >= 0 and max(places) <= 1:
+            handles += axes.plot(*[[min(places), max(places)]] * 2, color=GREY, linestyle="--", linewidth=1)
+            labels += ["accuracy = confidence"]
+        axes.set(xlabel="mean confidence, in bins of equal size", ylabel="accuracy")
+        _percents(axes.yaxis)
+        axes.legend(handles, labels, **_LEGEND)
+        return Plot(f"{one.name}-accuracy-by-confidence", f"Accuracy against confidence for {one.name}", figure)
+
+    def by_prediction(self, one: ReportedSet, slices: Slices) -> Plot:
+        dots = [{"": (part.accuracy, part.interval)} for part in slices.largest]
+        figure, axes = self._dot_plot(f"Accuracy by predicted label: {_short(one.title)}", _titles(slices), dots)
+        axes.axvline(one.result.accuracy or 0, color=GREY, linestyle="--", linewidth=1)
+        axes.set_xlabel("accuracy, with 95% interval (dashed: all rows)")
+        _percents(axes.xaxis)
+        return Plot(f"{one.name}-accuracy-by-prediction", f"Accuracy by predicted label for {one.name}", figure)
+
+    def by_column(self, one: ReportedSet, column: str, slices: Slices) -> Plot:
+        title = f"AUC by {_short(column)}: {_short(one.title)}"
+        figure, axes = self._dot_plot(title, _titles(slices), [part.aucs for part in slices.largest])
+        axes.set_xlabel("AUC, with 95% interval (left is better)")
+        return Plot(f"{one.name}-by-{column}", f"AUC by {column} for {one.name}", figure)
+
+    def _dot_plot(
+        self,
+        title: str,
+        rows: Sequence[str],
+        dots: Sequence[Mapping[str, tuple[float, Interval | None]]],
+        width: float = WIDTH,
+    ) -> tuple[Figure, Axes]:
+        methods = list(dict.fromkeys(name for row in dots for name in row))
+        figure, axes = _new(title, (width, 1.3 + len(rows) * (0.16 + 0.13 * len(methods))))
+        for place, row in enumerate(dots):
+            for name, (value, interval) in row.items():
+                look = self._looks.get(name, {"color": COLOURS[0], "marker": "o", "markersize": 4})
+                height = place + 0.7 * (methods.index(name) + 0.5) / len(methods) - 0.35
+                axes.plot(interval or [value] * 2, [height] * 2, color=look["color"], linewidth=1.3)
+                axes.plot(value, height, **look)
+        axes.set_yticks(range(len(rows)), [_short(row, 40) for row in rows])
+        axes.set_yticks([place + 0.5 for place in range(len(rows) - 1)], minor=True)
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.tick_params(axis="y", which="both", length=0)
+        axes.yaxis.grid(False)
+        axes.yaxis.grid(True, which="minor")
+        if methods != [""]:
+            figure.legend(
+                *self._legend(methods), loc="outside lower center", ncols=min(len(methods), int(width // 2.4))
+            )
+        return figure, axes
+
+    def _legend(self, methods: Sequence[str]) -> tuple[list[Line2D], list[str]]:
+        results = [item for one in self._sets for item in one.result.methods.items()]
+        titles = [max((method_title(*item) for item in results if item[0] == name), key=len) for name in methods]
+        return [Line2D([], [], **self._looks[name]) for name in methods], list(map(_short, titles))
+
+
+_LEGEND: dict[str, Any] = {"loc": "best", "fontsize": 8.5}
+
+
+def _new(title: str, size: tuple[float, float] = (WIDTH, 4)) -> tuple[Figure, Axes]:
+    figure = Figure(size)
+    figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)
+    return figure, figure.add_subplot()
+
+
+def _percents(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def _titles(slices: Slices) -> list[str]:
+    return [f"{_short(part.name, 26)} ({part.rows:,})" for part in slices.largest]
+
+
+def _short(text: str, limit: int = 32) -> str:
+    text = printable(text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

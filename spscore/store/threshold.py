@@ -1,0 +1,47 @@
+"""The deployed method and its threshold, stored in a bundle."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from spscore.store.conditions import Conditions
+from spscore.store.records import decode_record, write_record
+
+FORMAT_VERSION = 1
+FILE = "threshold.json"
+CALIBRATE_AGAIN = "Set it again: spscore calibrate HELDOUT --target-risk R"
+
+
+@dataclass(frozen=True)
+class ConfidenceProfile:
+    """The held-out confidences in brief, to notice when later ones have drifted from them."""
+
+    quantiles: tuple[float, ...]
+    groups: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredThreshold:
+    format_version: int = FORMAT_VERSION
+    method: str
+    threshold: float
+    """A row is answered where its confidence is at least this."""
+    target_risk: float | None
+    target_coverage: float | None
+    delta: float
+    rows: int
+    coverage: float
+    risk: float | None
+    conditions: Conditions
+    calibrator_sha256: str | None
+    profile: ConfidenceProfile
+
+
+def write_threshold(bundle: Path, threshold: StoredThreshold) -> None:
+    write_record(bundle / FILE, threshold)
+
+
+def read_threshold(bundle: Path) -> StoredThreshold | None:
+    path = bundle / FILE
+    if not path.exists():
+        return None
+    return decode_record(path.read_bytes(), StoredThreshold, FORMAT_VERSION, path, CALIBRATE_AGAIN)

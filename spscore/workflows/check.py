@@ -1,0 +1,96 @@
+"""`check`: the CI gate."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Unpack
+
+from spscore.errors import InputError
+from spscore.metrics.gate import AucCheck, BoundCheck, Verdict
+from spscore.metrics.measures import MeasureOptions
+from spscore.metrics.result import Result
+from spscore.metrics.summary import answered, measure_part
+from spscore.render.gate import junit_xml, markdown_text
+from spscore.store.atomic import write_bytes
+from spscore.store.dump import Dump
+from spscore.workflows.arguments import Names, PathLike, each, names
+from spscore.workflows.baselines import compare_with_baseline, require_methods, update_baseline
+from spscore.workflows.dumps import Dumps, open_dump, require_labelled, set_names
+from spscore.workflows.eval import asked_methods
+from spscore.workflows.options import TableOptions, table_options
+from spscore.workflows.outputs import check_writable, refuse_overwriting
+
+
+def check(
+    dump: Dumps,
+    *,
+    baseline: PathLike | None = None,
+    update: bool = False,
+    method: Names | None = None,
+    tolerance: float = 0.25,
+    max_auc: float | None = None,
+    max_risk: float | None = None,
+    min_coverage: float | None = None,
+    junit: PathLike | None = None,
+    markdown: PathLike | None = None,
+    **options: Unpack[TableOptions],
+) -> Verdict:
+    """Whether selective prediction got worse than `baseline`, or is past a bound.
+
+    Raises `InputError` where the two cannot be compared. With `update`, writes the baseline in place of
+    comparing with it, unless a bound fails.
+    """
+    limits = {"max_auc": max_auc, "max_risk": max_risk, "min_coverage": min_coverage}
+    _check_usage(baseline, update, tolerance, limits)
+    sources, reading = each(dump, Result), table_options(options)
+    refuse_overwriting([junit, markdown], [*sources, baseline])
+    refuse_overwriting([baseline if update else None], sources)
+    dumps = [_with_only(open_dump(source, reading), names(method)) for source in sources]
+    sets = dict(zip(set_names(dumps), dumps, strict=True))
+    reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
+    for path, _ in reports:
+        check_writable(path)
+
+    bounds = tuple(bound for name, opened in sets.items() for bound in _bounds(name, opened, limits))
+    comparisons: tuple[AucCheck, ...] = ()
+    if baseline is not None and not update:
+        comparisons = compare_with_baseline(sets, Path(baseline), tolerance, every_method=not names(method))
+    passed = all(c.passed for c in comparisons) and all(bound.passed for bound in bounds)
+    updated = update_baseline(sets, Path(baseline)) if baseline is not None and update and passed else None
+    verdict = Verdict(passed=passed, tolerance=tolerance, comparisons=comparisons, bounds=bounds, updated=updated)
+    for path, render in reports:
+        write_bytes(path, render(verdict).encode())
+    return verdict
+
+
+def _check_usage(baseline: PathLike | None, update: bool, tolerance: float, limits: dict[str, float | None]) -> None:
+    if baseline is None and (update or all(limit is None for limit in limits.values())):
+        raise InputError("name a baseline with --baseline FILE, or give --max-auc, --max-risk or --min-coverage.")
+    for name, limit in {"tolerance": tolerance, **limits}.items():
+        most, unit = (100, "points") if name in ("tolerance", "max_auc") else (1, "a share")
+        if limit is not None and not 0 <= limit <= most:
+            raise InputError(f"--{name.replace('_', '-')} is {unit} from 0 to {most}, not {limit}.")
+
+
+def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
+    """The gate judges the confidences that the model gave, and computes none of its own."""
+    asked = asked_methods(dump, methods)
+    require_methods(dump, asked, "--method names")
+    return dump.only_methods(asked)
+
+
+def _bounds(name: str, dump: Dump, limits: dict[str, float | None]) -> Iterator[BoundCheck]:
+    run = dump.provenance
+    if (limit := limits["max_auc"]) is not None:
+        for method, auc in measure_part(require_labelled(dump), MeasureOptions(run.auc_rule, run.loss)).auc.items():
+            yield BoundCheck(set=name, method=method, bound="max_auc", limit=limit, value=auc, passed=auc <= limit)
+    for bound in ("max_risk", "min_coverage"):
+        if (limit := limits[bound]) is None:
+            continue
+        if (given := answered(require_labelled(dump) if bound == "max_risk" else dump)) is None:
+            raise InputError(
+                f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n"
+                "Store a threshold with `spscore calibrate HELDOUT --target-risk R`, then score again."
+            )
+        value = (given.risk or 0.0) if bound == "max_risk" else given.coverage
+        passed = value <= limit if bound == "max_risk" else value >= limit
+        yield BoundCheck(set=name, method=given.method, bound=bound, limit=limit, value=value, passed=passed)

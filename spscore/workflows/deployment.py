@@ -1,0 +1,82 @@
+"""Applying a bundle's threshold."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from spscore.arrays import Bools, Floats
+from spscore.errors import InputError
+from spscore.estimators.protocol import Estimator
+from spscore.metrics.drift import has_drifted
+from spscore.metrics.operating_point import answerable_rows
+from spscore.metrics.summary import confidence_of
+from spscore.store.bundle import Bundle
+from spscore.store.calibrators import read_calibrator
+from spscore.store.conditions import Conditions
+from spscore.store.dump import AppliedThreshold, Dump
+from spscore.store.threshold import CALIBRATE_AGAIN, StoredThreshold
+from spscore.workflows.options import Options
+from spscore.workflows.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+def with_settings_of(stored: StoredThreshold, bundle: Bundle, options: Options) -> Options:
+    """`options`, with what they leave open taken from the run that the threshold was chosen on."""
+    if not stored.conditions.holds_for(bundle):
+        return options
+    names = ("precision", "max_length", "predict", "samples", "seed")
+    settings: dict[str, Any] = {name: getattr(stored.conditions, name) for name in names}
+    return cast(Options, settings | {name: value for name, value in options.items() if value is not None})
+
+
+def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | None:
+    """Why the threshold does not hold for a run, if it does not."""
+    if differences := stored.conditions.differences(now.for_method(stored.conditions.samples is not None)):
+        return f"{bundle.path}: its threshold was set with {differences}"
+    calibrator = read_calibrator(bundle.path, stored.method)
+    if stored.calibrator_sha256 != (calibrator and calibrator.sha256):
+        return f"{bundle.path}: its threshold was set for another {stored.method} calibrator than it now holds"
+    return None
+
+
+def applies(
+    stored: StoredThreshold, runner: Runner, estimators: Sequence[Estimator], by_default: bool, refitted: bool
+) -> bool:
+    """Whether a run gets an `abstain` column. A run that counts on the threshold fails where it does not hold."""
+    if stored.method not in (estimator.name for estimator in estimators):
+        log.info("the threshold is for %s, which was not asked for, so there is no abstain column", stored.method)
+        return False
+    problem = mismatch(stored, runner.bundle, runner.conditions)
+    if refitted and stored.calibrator_sha256:
+        problem = f"--heldout replaces the {stored.method} calibrator that the threshold was set for"
+    if problem and by_default:
+        raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}\nOr score without it, by naming a --method.")
+    if problem:
+        log.warning("%s, so there is no abstain column.", problem)
+    return problem is None
+
+
+def abstentions(dump: Dump, confidence: Floats, stored: StoredThreshold) -> Bools:
+    return (confidence < stored.threshold) | ~answerable_rows(dump)
+
+
+def with_abstentions(dump: Dump, stored: StoredThreshold) -> Dump:
+    confidence = confidence_of(dump, stored.method)
+    abstain = abstentions(dump, confidence, stored)
+    drifted = has_drifted(stored.profile, confidence, len(np.unique(dump.array("group_hash"))))
+    if drifted:
+        warn_of_drift(dump.name, stored, 1 - float(abstain.mean()))
+    run = replace(dump.provenance, threshold=AppliedThreshold(stored.method, stored.threshold, drifted))
+    return replace(dump.with_column("abstain", abstain), provenance=run)
+
+
+def warn_of_drift(name: str, stored: StoredThreshold, coverage: float) -> None:
+    log.warning(
+        "%s: confidences have drifted from the held-out set's: %.1f%% are answered here, and %.1f%% were there.\n"
+        "The threshold's %s holds only for data like that set. Calibrate again on rows like these.",
+        *(name, 100 * coverage, 100 * stored.coverage, "guarantee" if stored.target_risk else "coverage"),
+    )

@@ -1,0 +1,45 @@
+"""Opening what `eval`, `check` and `report` take: a dump, a result of `score`, or a table made elsewhere."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from spscore.data.layouts.guess import open_any_table
+from spscore.data.options import ReadOptions
+from spscore.data.score_table import read_score_table
+from spscore.errors import InputError
+from spscore.metrics.result import Result, dump_of
+from spscore.store.dump import Dump, is_dump, read_dump
+from spscore.workflows.arguments import PathLike, Rows, is_path
+from spscore.workflows.outputs import distinct_names
+
+Dumps = PathLike | Result | Sequence[PathLike | Result] | Rows
+
+
+def as_dump(source: object) -> Dump | None:
+    """None where `source` is not one that `score` made."""
+    if isinstance(source, Result):
+        return dump_of(source)
+    return read_dump(Path(source)) if is_path(source) and is_dump(Path(source)) else None
+
+
+def open_dump(source: object, options: ReadOptions) -> Dump:
+    if (dump := as_dump(source)) is not None:
+        return dump
+    with ExitStack() as resources:
+        return read_score_table(open_any_table(source, options, resources), options)
+
+
+def require_labelled(dump: Dump) -> Dump:
+    dump.column("correct")
+    if not dump.labelled.any():
+        raise InputError(f"{dump.name}: has no labelled rows, so nothing says which predictions are right.")
+    return dump
+
+
+def set_names(dumps: Sequence[Dump]) -> list[str]:
+    """A short name for each. Rows passed in memory have none of their own, and are numbered."""
+    names = [dump.name for dump in dumps]
+    return distinct_names(
+        [f"{name}{n}" if name == "data" and len(names) > 1 else name for n, name in enumerate(names, 1)]
+    )

@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def storable(text: str) -> str:
+    """`text` without the lone surrogates that stand for a file name's undecodable bytes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def listed(names: Iterable[object], limit: int = 12) -> str:
     names = list(names)
     shown = ", ".join(printable(str(name)[:80]) for name in islice(names, limit))

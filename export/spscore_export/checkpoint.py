@@ -1,5 +1,6 @@
 """A hub id or folder, read into what the export needs to know."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +11,15 @@ import transformers
 from optimum.exporters.tasks import TasksManager
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedTokenizerFast
 
+from spscore.data.synonyms import meaning
 from spscore.errors import InputError, counted, listed, quoted
+from spscore.store.bundle import MANIFEST
 from spscore_export.adapter import Adapter, find_adapter
 from spscore_export.network import Network
 from spscore_export.tokenizer import load_tokenizer
 from spscore_export.weights import load_model, loading
+
+log = logging.getLogger("spscore.export")
 
 CLASSIFICATION, QUESTION_ANSWERING, MULTIPLE_CHOICE = "text-classification", "question-answering", "multiple-choice"
 ALIASES = {"classification": CLASSIFICATION, "qa": QUESTION_ANSWERING, "extractive-qa": QUESTION_ANSWERING}
@@ -79,6 +84,8 @@ class Checkpoint:
 def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None, dropout: float | None) -> Checkpoint:
     if not Path(source).is_dir() and (Path(source).exists() or source.startswith((".", "/", "~"))):
         raise InputError(f"{source}: no such folder.\nName a checkpoint's folder, or a model on the hub.")
+    if (Path(source) / MANIFEST).is_file() and not (Path(source) / "config.json").exists():
+        raise InputError(f"{source}: is a bundle already.\nScore with it: spscore score FILE --model DIR")
     with loading(source):
         adapter = find_adapter(source)
         config = adapter.model_config() if adapter else AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -146,7 +153,13 @@ def _set_for_scoring(config: Any, tokenizer: PreTrainedTokenizerFast, dropout: f
 
 
 def _labels(source: str, config: Any, given: Sequence[str] | None) -> tuple[str, ...]:
-    names = given or [str(config.id2label.get(i, f"LABEL_{i}")) for i in range(config.num_labels)]
+    own = [str(config.id2label.get(i, f"LABEL_{i}")) for i in range(config.num_labels)]
+    names = given or own
+    before, after = list(map(meaning, own)), list(map(meaning, names))
+    if before != after and sorted(before) == sorted(after):
+        log.warning(
+            "--labels reorders the model's own (%s). It takes the order of the outputs, not a file's.", listed(own)
+        )
     if len(names) != config.num_labels:
         raise InputError(
             f"--labels gives {counted(len(names), 'name')}, but {source} has {config.num_labels} classes.\n"

@@ -27,7 +27,10 @@ SPREAD_STANDARD_ERRORS = 4
 
 
 def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proof:
-    special = probes.spelling(checkpoint.tokenizer.all_special_tokens)
+    tokenizer = checkpoint.tokenizer
+    special = probes.spelling(
+        [t for t in tokenizer.all_special_tokens if tokenizer.vocab[t] < checkpoint.config.vocab_size]
+    )
     rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(bundle.manifest.max_length)]
     sequences = [encoded.tokens for encoded in Encoder(bundle).encode(rows)]
     expected_inputs = [_reference_inputs(checkpoint, row, bundle.manifest.max_length) for row in rows]

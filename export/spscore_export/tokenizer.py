@@ -1,12 +1,15 @@
 """A checkpoint's tokenizer and length limit, made plain enough to store."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerFast
 
-from spscore.errors import InputError
+from spscore.errors import InputError, listed
+
+log = logging.getLogger("spscore.export")
 
 RESERVES_POSITIONS = ("camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta")
 """These count positions from just after the padding id, so RoBERTa's table of 514 holds 512 tokens."""
@@ -25,6 +28,11 @@ def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizer
         raise InputError(
             f"{source}: its tokenizer has {tokenizer.vocab_size:,} tokens and its model only "
             f"{config.vocab_size:,}, so they do not belong together."
+        )
+    if len(tokenizer) > config.vocab_size:
+        added = listed(token for token, number in tokenizer.get_added_vocab().items() if number >= config.vocab_size)
+        log.warning(
+            "%s: a text that holds one of these will fail, since the model has no embedding for it: %s", source, added
         )
     return tokenizer
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 from optimum.exporters.tasks import TasksManager
@@ -23,7 +24,8 @@ def loading(source: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # The hub, safetensors, tokenizers and torch each raise their own kinds.
-        raise InputError(f"{source}: cannot be loaded: {first_line(error)}") from error
+        where = "" if Path(source).is_dir() else "is no folder here, and as a hub id "
+        raise InputError(f"{source}: {where}cannot be loaded: {first_line(error)}") from error
     finally:
         transformers_logging.set_verbosity(verbosity)
         transformers_logging.set_tqdm_hook(hook)

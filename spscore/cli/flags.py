@@ -10,7 +10,10 @@ def commas(text: str) -> list[str]:
 
 
 def shares(text: str) -> list[float]:
-    return [float(part) for part in commas(text)]
+    try:
+        return [float(part) for part in commas(text)]
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"takes shares such as 0.01,0.05, not {text!r}") from error
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

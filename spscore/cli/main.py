@@ -1,6 +1,7 @@
 """The `spscore` command."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -18,6 +19,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("spscore"), _Messages()
     level = log.level
     log.setLevel(logging.WARNING if arguments.pop("quiet", False) else logging.INFO)

@@ -29,7 +29,7 @@ def header_score(layouts: Iterable[Iterable[Iterable[str]]], given: Mapping[str,
 
     None where the columns were given by number, and so there is no header.
     """
-    if any(given.values()) and all(name.isdigit() for name in given.values() if name):
+    if any(given.values()) and all(name.isdigit() and len(name) < 3 for name in given.values() if name):
         return None
     usual = [[set(names) for names in roles] for roles in layouts]
     named = {plain(name) or name for name in given.values() if name}
@@ -46,8 +46,8 @@ class Columns:
 
     def __init__(self, table: Table, given: Mapping[str, str], roles: Sequence[str]) -> None:
         self.table = table
-        for role in given.keys() - set(roles):
-            raise InputError(f"--columns: {quoted(role)} is not one of the roles here: {listed(roles)}.")
+        if unknown := sorted(given.keys() - set(roles)):
+            raise InputError(f"--columns: {quoted(unknown[0])} is not one of the roles here: {listed(roles)}.")
         self.given = {role: find_column(table, name, "--columns") if name else None for role, name in given.items()}
         self.free = [name for name in table.columns if name not in self.given.values()]
 
@@ -87,10 +87,10 @@ class Columns:
     def candidates(self, ranks: Ranks) -> list[str]:
         return next(filter(None, ([name for name in self.free if plain(name) in rank] for rank in ranks)), [])
 
-    def ambiguous(self, role: str, found: Iterable[str], flag: str = "") -> InputError:
+    def ambiguous(self, role: str, found: Sequence[str], flag: str = "") -> InputError:
+        remedy = f"Choose with --columns {flag or f'{role}=NAME'}." if len(set(found)) > 1 else "Rename one."
         return InputError(
-            f"{self.table.name}: the {role} could equally be {' or '.join(map(quoted, found))}.\n"
-            f"Choose with --columns {flag or f'{role}=NAME'}."
+            f"{self.table.name}: the {role} could equally be {' or '.join(map(quoted, found[:6]))}.\n{remedy}"
         )
 
     def missing(self, what: str, flag: str) -> InputError:

@@ -28,7 +28,8 @@ class Dataset:
     table: Table
     options: ReadOptions
     rows: int
-    labelled: int
+    labelled_groups: int
+    """Counted up to two, which is all that is asked of it."""
     skipped: tuple[int, ...]
     """The lines of the bad rows that were passed over."""
     kept: tuple[str, ...]
@@ -48,14 +49,15 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     table = unwrap_byte_literals(table, columns, options.limit)
     read = partial(_read, table, layout, columns, kept, options.limit)
 
-    rows = labelled = 0
+    rows, groups = 0, set[int]()
     bad, empty = BadRows(table, options.skip_bad_rows), []
     for row in read():
         if isinstance(row, BadRow):
             bad.add(row)
             continue
         rows += 1
-        labelled += row.gold is not None
+        if row.gold is not None and len(groups) < 2:
+            groups.add(row.group_hash)
         if not all(map(str.strip, row.texts)):
             empty.append(row.line)
     bad.conclude(rows)
@@ -64,7 +66,7 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     def examples() -> Iterator[Example]:
         return (row for row in read() if isinstance(row, Example))
 
-    return Dataset(table, options, rows, labelled, tuple(bad.lines), kept, layout.conclude(), examples)
+    return Dataset(table, options, rows, len(groups), tuple(bad.lines), kept, layout.conclude(), examples)
 
 
 def only_example(table: Table, layout: Layout) -> Example:

@@ -1,5 +1,6 @@
 """A file's labels, matched to a model's classes."""
 
+import difflib
 import logging
 import re
 import shlex
@@ -40,10 +41,13 @@ class LabelMatcher:
             self._matched[label] = self._match(label)
         return self._matched[label]
 
+    def knows(self, label: str) -> bool:
+        return self._by_name(label) is not None
+
     def conclude(self, file: str) -> LabelReading:
         """Says how the labels seen so far were read, where that was not simply by name."""
         spellings = {spelling(label): name for label, name in self._matched.items()}
-        if spellings.keys() == {"-1", "1"} and spellings["-1"] is None and len(self._classes) == 2:
+        if spellings.keys() - {"", "-"} == {"-1", "1"} and spellings["-1"] is None and len(self._classes) == 2:
             log.warning(
                 "%s: its labels are 1 and -1, and -1 means unlabelled.\nIf it is a class, use --label-map=%s.",
                 file,
@@ -80,8 +84,9 @@ class LabelMatcher:
         if spelled in UNLABELLED:
             return None
         # A name that the file gives a number outranks the number, unless the model has no names to match.
-        if (not self._class_names or self._unnamed) and (match := self._by_number(label)):
-            self._by_position[match] = meaning(label)
+        number = label if self._unnamed and not meaning(name).isdecimal() else name
+        if (named or not self._class_names) and (match := self._by_number(number)):
+            self._by_position[match] = meaning(number)
             return match
         raise RowError(self._unknown(name))
 
@@ -121,7 +126,8 @@ class LabelMatcher:
     def _unknown(self, label: str) -> str:
         short = printable(label.strip()[:60])
         problem = f"label {quoted(label)} is not one of the model's ({listed(self._classes)}).\n"
-        remedy = f"Map it with --label-map {shlex.quote(f'{short}={self._classes[-1]}')}, "
+        nearest = [*difflib.get_close_matches(short, self._classes, 1), self._classes[-1]][0]
+        remedy = f"Map it, for example with --label-map {shlex.quote(f'{short}={nearest}')}, "
         if self._unnamed:
             return problem + remedy + "or name the model's classes with `spscore export --labels`."
         return problem + remedy + f"or use --out-of-scope {shlex.quote(short)} if the model has no class for it."

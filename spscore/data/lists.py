@@ -13,7 +13,7 @@ from spscore.errors import quoted
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})\s*+,?+\s*+)*+\]")
-_NUMPY = re.compile(rf"({_STRING})|array\(|,\s*+dtype=\w+\)|\)")
+_NUMPY = re.compile(rf"({_STRING})|array\(|,\s*+dtype=\w+\)|\)|(\}})(?=\s+\{{)")
 _STRUCTURE = re.compile(r"""\s*(\[\s*)?\{\s*["'][\w ]+["']\s*:|\s*\[\s*\[\s*["']""")
 
 
@@ -29,6 +29,15 @@ def structured(cell: object, column: str) -> object:
         raise RowError(f"{quoted(column)} holds a list or an object that cannot be read. Write it as JSON.") from error
 
 
+def listed_cell(cell: object, column: str) -> object:
+    """Like `structured`, for a column that must hold a list, so that "[2, 3]" cannot be a text."""
+    cell = structured(cell, column)
+    if isinstance(cell, str) and cell.strip().startswith("[") and not re.search("['\"]", cell):
+        # JSON, Python and NumPy differ only in what stands between numbers.
+        return cell.strip().strip("[]").replace(",", " ").split()
+    return cell
+
+
 def text_of(item: object, *keys: str) -> object:
     """What a dict holds under the first of `keys` that it has; anything else as it is."""
     return next((item[key] for key in keys if key in item), item) if isinstance(item, Mapping) else item
@@ -42,4 +51,4 @@ def _parsed(text: str) -> object:
             # NumPy writes ['a' 'b'], which Python would read as ['ab'].
             if _STRINGS.fullmatch(text):
                 return [ast.literal_eval(string) for string in re.findall(_STRING, text)]
-            return ast.literal_eval(_NUMPY.sub(lambda match: match[1] or "", text))
+            return ast.literal_eval(_NUMPY.sub(lambda match: match[1] or ("}," if match[2] else ""), text))

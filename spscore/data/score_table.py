@@ -10,7 +10,7 @@ from spscore.data.bad_rows import BadRows
 from spscore.data.layouts.scores import Scored, ScoresLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Record, RowError, Table, cell_text
-from spscore.errors import listed
+from spscore.errors import listed, storable
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name, list_column
 from spscore.store.hashes import add_to_data_hash, text_hash
@@ -59,7 +59,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     run = Provenance(
         spscore_version=__version__,
         task="text-classification",
-        source=table.name,
+        source=storable(table.name),
         model=ELSEWHERE,
         device=ELSEWHERE,
         conditions=conditions,
@@ -81,7 +81,7 @@ def _scored(layout: ScoresLayout, record: Record | BadRow) -> Scored | BadRow:
 
 def _storable(cell: object) -> str | None:
     text = cell_text(cell)
-    return text and text.encode(errors="replace").decode()
+    return text and storable(text)
 
 
 def _score_columns(rows: Sequence[Scored], layout: ScoresLayout) -> dict[str, pa.Array]:

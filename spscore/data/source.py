@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -18,10 +19,10 @@ from spscore.errors import InputError, first_line, listed
 
 log = logging.getLogger(__name__)
 
-STDIN = "-"
+STDIN, STDIN_NAME = "-", "standard input"
 DATA_SUFFIXES = {".arrow", ".csv", ".feather", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".txt", ".xlsx"}
 PACKED_SUFFIXES = {".gz", ".zip"}
-_NOT_DATA = ("readme", "license", "licence", "copying", "changelog", ".", "~$")
+_NOT_DATA = re.compile(r"(readme|licen[sc]e|copying|changelog)(\.\w+)?|(\.|~\$).*", re.IGNORECASE)
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError)
 
 
@@ -45,13 +46,14 @@ class Source:
 
 def open_source(path: str, resources: ExitStack) -> Source:
     """`resources` holds what must last as long as the source is read."""
-    name = "standard input" if path == STDIN else path
+    name = STDIN_NAME if path == STDIN else path
     try:
         stored = Path(path) if path != STDIN and Path(path).is_file() else _spool(path, resources)
         source = Source.of_file(name, stored)
         source.head()
     except FileNotFoundError as error:
-        raise InputError(f"{name}: no such file.") from error
+        hint = '\nTo score texts from Python, pass rows: [{"text": …}].' * (" " in path and path[-1] in ".?!")
+        raise InputError(f"{name}: no such file.{hint}") from error
     except OSError as error:
         raise InputError(f"{name}: cannot be read: {error.strerror}.") from error
     with unpacking(name):
@@ -103,14 +105,14 @@ def _unzipped(source: Source, archive: zipfile.ZipFile) -> Source:
     if "mimetype" in archive.namelist():
         raise InputError(f"{source.name}: is an OpenDocument file.\nSave it as xlsx or CSV.")
     files = [
-        name
-        for name in archive.namelist()
-        if not name.endswith("/") and not PurePath(name).name.lower().startswith(_NOT_DATA)
+        name for name in archive.namelist() if not name.endswith("/") and not _NOT_DATA.fullmatch(PurePath(name).name)
     ]
     data = [name for name in files if PurePath(name).suffix.lower() in DATA_SUFFIXES | {".gz"}] or files
     if len(data) != 1:
         held = f"several data files ({listed(data)})" if data else "no data file"
         raise InputError(f"{source.name}: holds {held}.\nUnpack it, and name the file to read.")
+    if data[0].lower().endswith(".zip"):
+        raise InputError(f"{source.name}: holds another zip.\nUnpack it, and name the file to read.")
     log.info("%s: reading %s", source.name, listed(data))
     return _read_through(Source(source.name, source.size, lambda: archive.open(data[0]), data[0]))
 

@@ -15,6 +15,10 @@ class RowError(Exception):
     """A fault of one row, which --skip-bad-rows may pass over. The reader adds the file and line."""
 
 
+class FailedFormula(str):
+    """What a spreadsheet shows for a formula that has no result, such as #NAME?."""
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     line: int
@@ -68,6 +72,8 @@ def required_text(cells: Mapping[str, object], column: str) -> str:
 def as_text(value: object, column: str) -> str:
     if isinstance(value, list | tuple | dict | np.ndarray):
         raise RowError(f"{quoted(column)} holds a list or an object where a text should be.")
+    if isinstance(value, FailedFormula):
+        raise RowError(f"{quoted(column)} holds the spreadsheet error {quoted(value)} where a text should be.")
     text = cell_text(value)
     if text is None:
         raise RowError(f"{quoted(column)} is null where a text should be.")

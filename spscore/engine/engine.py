@@ -15,6 +15,11 @@ from spscore.store.bundle import Bundle, Graph
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
 
+_REMEDIES = {
+    "alloc": "\nMemory ran out. Lower --batch-tokens.",
+    "out of data bounds": "\nA text holds a token that was added to the tokenizer but not to the model.",
+}
+
 OnTokens = Callable[[int], None]
 
 
@@ -68,7 +73,7 @@ class Engine:
         session = self._session(graph)
         wanted = [value.name for value in session.get_inputs()]
         lengths = np.array([len(tokens) for tokens in sequences])
-        budget = 1 if graph.batching == "one_row" else self._budget
+        budget = self._budget if graph.batching in ("any", "one_sample") else 1
         batches = list(plan_batches(lengths, self._kinds(graph, sequences, sample_numbers), budget))
 
         def run_batch(batch: Ints) -> list[Floats32]:
@@ -78,10 +83,9 @@ class Engine:
             try:
                 outputs = session.run(None, {name: inputs[name] for name in wanted})
             except Exception as error:  # ONNX Runtime's errors share no base class.
-                raise InputError(
-                    f"{self.bundle.path / graph.file}: failed on {self.device}: {first_line(error)}\n"
-                    "If memory ran out, lower --batch-tokens."
-                ) from error
+                remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in str(error).lower()), "")
+                problem = f"{self.bundle.path / graph.file}: failed on {self.device}: {first_line(error)}"
+                raise InputError(problem + remedy) from error
             if len(outputs) == 1:
                 return list(outputs[0])
             return [row[:length] for row, length in zip(np.stack(outputs, -1), lengths[batch], strict=True)]

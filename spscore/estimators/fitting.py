@@ -38,13 +38,8 @@ def fit(estimator: FittedEstimator, heldout: Dump) -> Calibrator:
 
 
 def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
-    """Each row's confidence from a calibrator that saw neither it nor any row of its group."""
+    """Each row's confidence from a calibrator that saw no row of its group. Takes two labelled groups or more."""
     labelled, fold = dump.labelled, assign_folds(dump)
-    if len(np.unique(fold[labelled])) < 2:
-        raise InputError(
-            f"{dump.name}: has too few labelled rows to cross-fit {estimator.name}.\n"
-            f"Fit it on other rows: spscore calibrate HELDOUT --method {estimator.name}"
-        )
     confidence = np.empty(len(dump))
     for number in np.unique(fold):
         graph = _fit_rows(estimator, dump, np.flatnonzero(labelled & (fold != number)))

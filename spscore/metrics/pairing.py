@@ -8,7 +8,7 @@ import numpy as np
 
 from spscore.arrays import Ints
 from spscore.data.synonyms import meaning
-from spscore.errors import InputError, listed, quoted
+from spscore.errors import InputError, listed, quoted, storable
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import BaselineSet
@@ -50,7 +50,7 @@ def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
     rows, order = judged_rows(dump, run.loss), np.argsort(keys)
     rankings = {method: Ranking.of(confidence) for method, confidence in rows.confidences.items()}
     return BaselineSet(
-        name=name,
+        name=storable(name),
         signature=run.signature,
         paired_by=run.paired_by,
         loss=run.loss,

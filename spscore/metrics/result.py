@@ -1,5 +1,6 @@
 """What `score` and `eval` return. The field names are the keys of their JSON."""
 
+import json
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -29,7 +30,9 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        if self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
+        if self.interval is None:
+            return ""
+        if self.interval[0] <= 0 <= self.interval[1]:
             return "within noise"
         return "better" if self.auc < 0 else "worse"
 
@@ -110,7 +113,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """What --json prints."""
         public = {f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}
-        return msgspec.json.decode(msgspec.json.encode(public), type=dict[str, Any])
+        return dict(json.loads(json.dumps(msgspec.to_builtins(public))))
 
 
 def dump_of(result: Result) -> Dump:

@@ -26,14 +26,13 @@ def _row(point: OperatingPoint, done: Calibrated) -> list[str]:
         status = (
             "guaranteed" if point.met else "unguaranteed" if point.threshold is not None else "none meets the target"
         )
-    threshold = NONE if point.threshold is None else f"{point.threshold:.10g}"
+    threshold = NONE if point.threshold is None else f"{point.threshold:.6g}"
     return [point.method, threshold, percent(point.coverage), percent(point.risk, digits=2), status]
 
 
 def _promise(done: Calibrated, best: OperatingPoint) -> list[str]:
     verb = "deployed" if done.model else "use"
-    lines = [f"{verb} {printable(best.method)}: answer where its confidence is at least {best.threshold:.10g}"
-    ]
+    lines = [f"{verb} {printable(best.method)}: answer where its confidence is at least {best.threshold!r}"]
     if best.risk_bound is not None:
         bound = share(best.risk_bound) if done.target_risk else percent(best.risk_bound, digits=2)
         lines += [f"with probability {share(1 - done.delta)}, the risk on data like this is at most {bound}"]
@@ -48,9 +47,7 @@ def _advice(done: Calibrated, best: OperatingPoint) -> list[str]:
     if best.rows_needed is None:
         lines += ["  more labelled rows, or a better model: even the most confident of these do not show so low a risk"]
     else:
-        lines += [
-            f"  more labelled rows: roughly {best.rows_needed:,} to choose it on, not {best.rows:,}"
-        ]
+        lines += [f"  more labelled rows: roughly {best.rows_needed:,} to choose it on, not {best.rows:,}"]
     if reachable := [point.reachable_risk for point in done.thresholds if point.reachable_risk]:
         lines += [f"  a higher target: these rows would support --target-risk {min(reachable):g}"]
     if len(done.thresholds) > 1 or best.rows < done.labelled:

@@ -7,15 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import Dump
+from spscore.store.dump import FIT, Dump
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def write_csv(path: Path, dump: Dump) -> None:
-    with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it trips.
+    texts = (pc.string_is_ascii(column) for column in dump.table.columns if pa.types.is_string(column.type))
+    encoding = "utf-8" if all(pc.all(is_ascii, min_count=0).as_py() for is_ascii in texts) else "utf-8-sig"
+    dump = _with_fits(dump)
+    with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(map(_cell, _columns(dump)))
@@ -24,7 +32,14 @@ def write_csv(path: Path, dump: Dump) -> None:
 
 def write_json_lines(path: Path, dump: Dump) -> None:
     with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(json.dumps(row) + "\n" for row in _rows(dump))
+        file.writelines(json.dumps(row) + "\n" for row in _rows(_with_fits(dump)))
+
+
+def _with_fits(dump: Dump) -> Dump:
+    """These formats have no metadata to say where a calibrator came from."""
+    for method, fit in dump.provenance.fits.items():
+        dump = dump.with_column(FIT + method, np.full(len(dump), fit))
+    return dump
 
 
 def _columns(dump: Dump) -> list[str]:

@@ -27,8 +27,8 @@ class Graph:
     precision: str = "fp32"
     dropout: bool = False
     hidden_states: bool = False
-    batching: Batching = "any"
-    """Which passes may share a batch: any, those with one sample number, or none."""
+    batching: str = "any"
+    """Which passes may share a batch: any, those with one sample number, or (any other value) none."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,13 @@ class Bundle:
         raise InputError(f"{self.path}: cannot run Monte Carlo dropout: {reason}")
 
 
+def bundle_folder(named: str | os.PathLike[str] | None) -> Path:
+    return Path(named or os.environ.get("SPSCORE_MODEL") or DEFAULT_FOLDER)
+
+
 def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
-    """The bundle in `folder`, else `$SPSCORE_MODEL`, else the default, with every file checked."""
-    path = Path(folder or os.environ.get("SPSCORE_MODEL") or DEFAULT_FOLDER)
+    """With every file checked."""
+    path = bundle_folder(folder)
     manifest = read_manifest(path)
     unlisted = {TOKENIZER, *(graph.file for graph in manifest.graphs)} - manifest.files.keys()
     if unlisted or any(Path(name).name != name for name in manifest.files):

@@ -21,7 +21,7 @@ from spscore.store.records import decode_record
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"spscore"
-CONFIDENCE = "conf_"
+CONFIDENCE, FIT = "conf_", "fit_"
 CROSS_FITTED = "cross-fitted"
 ELSEWHERE = "elsewhere"
 """The model and the device of scores that spscore did not make."""
@@ -70,6 +70,8 @@ class Provenance:
     loss: str = "error"
     fits: dict[str, str] = field(default_factory=dict)
     """Where each fitted method's calibrator came from: "heldout", "bundle" or "cross-fitted"."""
+    calibrators: dict[str, str] = field(default_factory=dict)
+    """The start of each calibrator's SHA-256."""
 
     @property
     def signature(self) -> str:
@@ -88,7 +90,7 @@ class Provenance:
             "auc": self.auc_rule,
             "loss": self.loss,
             **({"empty_answer": "allowed"} if conditions.empty_answer else {}),
-            **self.fits,
+            **{name: "-".join(filter(None, [fit, self.calibrators.get(name)])) for name, fit in self.fits.items()},
             "version": self.spscore_version,
         }
         return "|".join(f"{key}:{value}" for key, value in parts.items())
@@ -169,34 +171,36 @@ class Dump:
 def kept_name(column: str) -> str:
     """An input column's name in the dump, which must not be one of the dump's own."""
     bare = re.sub("^(input_)*", "", column)
-    return f"input_{column}" if bare in COLUMNS or bare.startswith(CONFIDENCE) else column
+    return f"input_{column}" if bare in COLUMNS or bare.startswith((CONFIDENCE, FIT)) else column
 
 
 def write_dump(path: Path, dump: Dump) -> None:
     metadata = msgspec.to_builtins(dump.provenance) | {"signature": dump.provenance.signature}
-    with replacing_file(path) as draft:
+    # pyarrow is given open files throughout, since it takes "run:1.parquet" for a URI and expands "~".
+    with replacing_file(path) as draft, draft.open("wb") as file:
         table = dump.table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(metadata)})
-        pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
+        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
 
 
 def is_dump(path: Path) -> bool:
     try:
-        return path.is_file() and METADATA_KEY in (pq.read_schema(path).metadata or {})
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return METADATA_KEY in (pq.read_schema(file).metadata or {})
     except (OSError, pa.ArrowException):
         return False
 
 
 def read_dump(path: Path) -> Dump:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    remedy = "A dump is the Parquet file that `spscore score` writes."
+    """Requires `is_dump(path)`."""
+    remedy = "Score the file again."
     try:
-        table = pq.ParquetFile(path, page_checksum_verification=True).read()
+        with path.open("rb") as file:
+            table = pq.ParquetFile(file, page_checksum_verification=True).read()
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path}: is not a dump, or is damaged: {first_line(error)}\n{remedy}") from error
-    metadata = (table.schema.metadata or {}).get(METADATA_KEY)
-    if metadata is None:
-        raise InputError(f"{path}: is not a dump: it has no spscore metadata.\n{remedy}")
+        raise InputError(f"{path}: is damaged: {first_line(error)}\n{remedy}") from error
+    metadata = table.schema.metadata[METADATA_KEY]
     return Dump(str(path), table, decode_record(metadata, Provenance, FORMAT_VERSION, path, remedy))
 
 

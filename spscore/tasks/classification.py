@@ -13,6 +13,7 @@ from spscore.data.layouts.classification import ClassificationLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
+from spscore.errors import InputError
 from spscore.store.dump import Dump, Provenance
 from spscore.tasks.encoder import Encoded, Encoder
 from spscore.tasks.label_fit import warn_if_another_reading_fits
@@ -57,6 +58,8 @@ class _Chunk:
         judged_as = dict(zip(classes, run.folded or classes, strict=True))
         names = list(dict.fromkeys(judged_as.values()))
         logits, samples = [only for (only,) in outputs.logits], [only for (only,) in outputs.samples]
+        if len(logits[0]) != len(classes):
+            raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {len(logits[0])} classes.")
         ensemble = np.stack(samples) if run.conditions.predict == "ensemble" else None
         predictions = [names[i] for i in predicted(np.stack(logits), ensemble, run.folded)]
         labels = [judged_as.get(e.gold[0], e.gold[0]) if e.gold else None for e in self.examples]

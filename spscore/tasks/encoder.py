@@ -68,17 +68,18 @@ class Encoder:
                 f"{bundle.manifest.max_length}, not {self.max_length}."
             )
 
-    def encode(self, rows: Sequence[Sequence[str]]) -> list[Encoded]:
+    def encode(self, rows: Sequence[Sequence[str]], first_keeps_end: bool = False) -> list[Encoded]:
         """Each row of one or two texts as one input, cut to the length limit, longest text first."""
-        ids = self._token_ids([text for row in rows for text in row])
-        return [self._join([ids[text] for text in row]) for row in rows]
+        keep_start = (self._keep_start and not first_keeps_end, self._keep_start)
+        ids = [self._token_ids([row[i] for row in rows if i < len(row)], keep_start[i]) for i in range(2)]
+        return [self._join([ids[i][text] for i, text in enumerate(row)], keep_start) for row in rows]
 
-    def _token_ids(self, texts: list[str]) -> dict[str, Ints]:
+    def _token_ids(self, texts: list[str], keep_start: bool) -> dict[str, Ints]:
         """Each distinct text's tokens. Of a very long text, only more than can be used."""
         texts = list(dict.fromkeys(texts))
         enough = 2 * self.max_length
         clip = enough * CHARACTERS_A_TOKEN
-        clipped = [text[:clip] if self._keep_start else text[-clip:] for text in texts]
+        clipped = [text[:clip] if keep_start else text[-clip:] for text in texts]
         encodings = self.tokenizer.encode_batch_fast(clipped, add_special_tokens=False)
         ids = {}
         for text, encoding in zip(texts, encodings, strict=True):
@@ -87,11 +88,11 @@ class Encoder:
             ids[text] = np.array(encoding.ids, dtype=np.int64)
         return ids
 
-    def _join(self, texts: list[Ints]) -> Encoded:
+    def _join(self, texts: list[Ints], keep_start: Sequence[bool]) -> Encoded:
         template = self.templates[len(texts)]
         lengths = tuple(map(len, texts))
         kept = _longest_first(lengths, self.max_length - template.overhead)
-        cut = [t[:n] if self._keep_start else t[len(t) - n :] for t, n in zip(texts, kept, strict=True)]
+        cut = [t[:n] if start else t[len(t) - n :] for t, n, start in zip(texts, kept, keep_start, strict=False)]
         tokens = template.join(cut)
         if not len(tokens):
             # Tokenizers without special tokens make nothing of an empty text, and a graph needs a token.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.arrays import Floats
 from spscore.data.dataset import Dataset
@@ -15,6 +16,7 @@ from spscore.data.layouts.nested_questions import flatten_questions, is_nested
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
+from spscore.errors import counted
 from spscore.store.dump import Dump, Provenance
 from spscore.tasks import answers
 from spscore.tasks.encoder import Encoder
@@ -26,6 +28,7 @@ from spscore.tasks.spans import Answer, SpanSearch
 log = logging.getLogger(__name__)
 
 SHOWN_ANSWERS = 5
+FEW_CANDIDATES = 5
 
 
 class ExtractiveQA:
@@ -46,6 +49,12 @@ class ExtractiveQA:
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
 
     def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+        candidates = pc.list_value_length(dump.table["logits"]).to_numpy()
+        if few := int((candidates < FEW_CANDIDATES).sum()):
+            log.warning(
+                "%s: the passage is only a word or two for %s, so the confidence is high whatever the answer.",
+                *(dump.name, counted(few, "question")),
+            )
         unanswerable = int((~dump.table["answerable"].fill_null(True).to_numpy()).sum())
         if unanswerable and not dump.provenance.conditions.empty_answer:
             log.warning(

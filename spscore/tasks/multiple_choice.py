@@ -29,7 +29,9 @@ class MultipleChoice:
         return table, MultipleChoiceLayout(table, options)
 
     def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk:
-        pairs = iter(encoder.encode([(e.texts[0], option) for e in examples for option in e.texts[1:]]))
+        rows = [(e.texts[0], option) for e in examples for option in e.texts[1:]]
+        # The question comes after its context, and must not be what is cut.
+        pairs = iter(encoder.encode(rows, first_keeps_end=True))
         return _Chunk(examples, [list(islice(pairs, len(example.options))) for example in examples])
 
     def features(self, dump: Dump) -> Floats:

@@ -15,7 +15,7 @@ Rows = Any
 
 def names(value: Names | None) -> tuple[str, ...]:
     """Takes "a,b" or ["a", "b"]."""
-    parts = value.split(",") if isinstance(value, str) else map(str, value or ())
+    parts = value.split(",") if isinstance(value, str) else map(str, () if value is None else value)
     return tuple(part.strip() for part in parts if part.strip())
 
 
@@ -35,8 +35,11 @@ def pairs(flag: str, value: Pairs | None, example: str) -> dict[str, str]:
     return found
 
 
-def numbers(value: float | Iterable[float]) -> tuple[float, ...]:
-    return tuple(dict.fromkeys(value)) if isinstance(value, Iterable) else (value,)
+def numbers(value: float | str | Iterable[float]) -> tuple[float, ...]:
+    parts: Iterable[float | str] = (
+        names(value) if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    )
+    return tuple(dict.fromkeys(map(float, parts)))
 
 
 def is_path(value: object) -> TypeGuard[PathLike]:

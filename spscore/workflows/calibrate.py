@@ -52,7 +52,7 @@ def calibrate(
     nothing is stored. For a table of scores made elsewhere, the threshold is only returned.
     """
     reading, running = split_options(options)
-    target = Target(target_risk, target_coverage, delta)
+    target = Target(target_risk and float(target_risk), target_coverage and float(target_coverage), float(delta))
     with ExitStack() as resources:
         opened = open_heldout(heldout, reading, resources)
         tables = [part for part in opened if isinstance(part, Table)]
@@ -66,10 +66,17 @@ def calibrate(
         if not fitted and not target:
             choices = listed(estimator.name for estimator in fitted_among(ESTIMATORS.values()))
             raise InputError(f"there is nothing to fit.\nGive --target-risk R, or a fitted --method: {choices}.")
+        if not target and (idle := [name for name in asked if name not in (e.name for e in fitted)]):
+            log.info("%s: nothing to fit", listed(idle))
         runner = Runner(open_bundle(model), running)
         check_writable(runner.bundle.path / MANIFEST)
         passes = runner.passes(estimators if target else fitted)
         parts = read_heldout(runner, opened, reading, labelled=bool(fitted) or target.risk is not None)
+        if any(part.provenance.folded if isinstance(part, Dump) else part.labels.folded for part in parts):
+            raise InputError(
+                "the held-out labels are two-way, and new rows will be predicted three-way.\n"
+                "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."
+            )
         dump = run_heldout(runner, parts, passes)
 
     # A forest is too sure of the rows that it was fitted on, so a threshold is chosen on others.

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from spscore.arrays import Floats
+from spscore.data.containers import memory
+from spscore.data.source import STDIN_NAME
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
 from spscore.estimators.protocol import Estimator, FittedEstimator
@@ -24,7 +26,9 @@ log = logging.getLogger(__name__)
 class Calibration:
     calibrator: Calibrator
     origin: str
-    """ "heldout" or "bundle"."""
+    """Either "heldout" or "bundle"."""
+    folded: bool = False
+    """Whether it learnt from two-way labels what is correct."""
 
 
 def fitted_among(estimators: Iterable[Estimator]) -> list[FittedEstimator]:
@@ -34,7 +38,10 @@ def fitted_among(estimators: Iterable[Estimator]) -> list[FittedEstimator]:
 def from_heldout(estimators: Iterable[Estimator], heldout: Dump) -> dict[str, Calibration]:
     for estimator in fitted_among(estimators):
         require_passes(heldout, estimator.passes(Signals(heldout).samples), estimator.name)
-    return {e.name: Calibration(fit(e, heldout), "heldout") for e in fitted_among(estimators)}
+    return {
+        e.name: Calibration(fit(e, heldout), "heldout", bool(heldout.provenance.folded))
+        for e in fitted_among(estimators)
+    }
 
 
 def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) -> dict[str, Calibration]:
@@ -44,7 +51,7 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
             if differences := _differences(estimator, calibrator, now):
                 raise InputError(
                     f"{bundle}: its {estimator.name} calibrator was fitted with {differences}.\n"
-                    f"Use those settings, or fit it again: spscore calibrate HELDOUT --method {estimator.name}"
+                    f"Score as it was fitted, or fit it again: spscore calibrate HELDOUT --method {estimator.name}"
                 )
             calibrations[estimator.name] = Calibration(calibrator, "bundle")
     return calibrations
@@ -55,43 +62,47 @@ def require_use_for_heldout(fitted: Collection[FittedEstimator]) -> None:
         raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
 
 
-def require_labels(name: str, labelled: int, uncalibrated: Iterable[str]) -> None:
+def require_labels(name: str, labelled_groups: int, uncalibrated: Iterable[str]) -> None:
     methods = ",".join(uncalibrated)
-    if methods and not labelled:
+    if methods and labelled_groups < 2:
+        lack = "its labelled rows all share one text, so it has no folds" if labelled_groups else "has no labels"
         raise InputError(
-            f"{name}: has no labels to cross-fit {methods} on, and there is no calibrator.\n"
-            f"Fit one on labelled rows: spscore calibrate HELDOUT --method {methods}"
+            f"{name}: {lack} to cross-fit {methods} on, and there is no calibrator.\n"
+            f"Fit one on other labelled rows: spscore calibrate HELDOUT --method {methods}"
         )
 
 
 def require_passes(dump: Dump, passes: int, purpose: str) -> None:
     run = dump.provenance
     recorded = run.passes if dump.has("samples") else 0
-    if recorded < passes and run.model == ELSEWHERE:
-        raise InputError(f"{dump.name}: {purpose} needs dropout samples, which only `spscore score` records.")
-    if recorded < passes:
-        command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, "--store=samples"]
-        if dump.name != run.source:
-            command.append(f"--out={dump.name}")
-        raise InputError(
-            f"{dump.name}: {purpose} needs {passes} dropout samples a row, and the dump has {recorded}.\n"
-            f"Record them with: {shlex.join(command)}"
-        )
+    if recorded >= passes:
+        return
+    problem = f"{dump.name}: {purpose} needs {passes} dropout samples a row, and it has {recorded}."
+    if run.model == ELSEWHERE or run.source in (memory.NAME, STDIN_NAME):
+        raise InputError(f"{problem}\nRecord them with `spscore score --store samples`.")
+    command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, "--store=samples"]
+    command += [f"--method={','.join(dump.methods)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
+    command += ["--heldout=HELDOUT"] * ("heldout" in run.fits.values()) + [f"--out={dump.name}"] * (
+        dump.name != run.source
+    )
+    raise InputError(f"{problem}\nRecord them with: {shlex.join(command)}")
 
 
 def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: Mapping[str, Calibration]) -> Dump:
     """A fitted method that is not among `calibrations` is cross-fitted."""
     signals, fits, crossed = Signals(dump), dict(dump.provenance.fits), []
+    hashes = dict(dump.provenance.calibrators)
     for estimator in estimators:
         require_passes(dump, estimator.passes(signals.samples), estimator.name)
         if not isinstance(estimator, FittedEstimator):
             confidence = estimator.confidence(signals)
         elif calibration := calibrations.get(estimator.name):
-            confidence = _calibrated(signals, estimator, calibration.calibrator)
+            confidence = _calibrated(signals, estimator, calibration)
+            hashes[estimator.name] = calibration.calibrator.sha256[:8]
             fits[estimator.name] = calibration.origin
         else:
             dump.column("correct")
-            require_labels(dump.name, int(dump.labelled.sum()), [estimator.name])
+            require_labels(dump.name, len(np.unique(dump.array("group_hash")[dump.labelled])), [estimator.name])
             confidence = cross_fit(estimator, dump)
             fits[estimator.name] = CROSS_FITTED
             crossed.append(estimator.name)
@@ -105,11 +116,17 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
             counted(int(dump.labelled.sum()), "labelled row"),
             f"{FEW_ROWS:,}",
         )
-    return replace(dump, provenance=replace(dump.provenance, fits=fits))
+    return replace(dump, provenance=replace(dump.provenance, fits=fits, calibrators=hashes))
 
 
-def _calibrated(signals: Signals, estimator: FittedEstimator, calibrator: Calibrator) -> Floats:
-    dump = signals.dump
+def _calibrated(signals: Signals, estimator: FittedEstimator, calibration: Calibration) -> Floats:
+    dump, calibrator = signals.dump, calibration.calibrator
+    if calibration.folded and not dump.provenance.folded:
+        raise InputError(
+            f"{dump.name}: is judged three-way, and the held-out rows' labels are two-way.\nFit on three-way labels."
+        )
+    if dump.provenance.folded and not calibration.folded:
+        log.warning("%s: is judged two-way, and %s learnt from three-way labels.", dump.name, estimator.name)
     if differences := _differences(estimator, calibrator, dump.provenance.conditions):
         raise InputError(f"{dump.name}: the held-out rows for {estimator.name} were scored with {differences}.")
     if seen := int(np.isin(dump.array("content_hash"), calibrator.fitted_rows).sum()):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from spscore.data.containers import memory
 from spscore.data.layouts.guess import open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.score_table import read_score_table
@@ -41,5 +42,5 @@ def set_names(dumps: Sequence[Dump]) -> list[str]:
     """A short name for each. Rows passed in memory have none of their own, and are numbered."""
     names = [dump.name for dump in dumps]
     return distinct_names(
-        [f"{name}{n}" if name == "data" and len(names) > 1 else name for n, name in enumerate(names, 1)]
+        [f"{name}{n}" if name == memory.NAME and len(names) > 1 else name for n, name in enumerate(names, 1)]
     )

@@ -1,15 +1,15 @@
 """`eval`: estimators and measures from dumps alone."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Unpack
 
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
+from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
-from spscore.store.bundle import read_manifest
+from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.dump import Dump
 from spscore.workflows import confidence
 from spscore.workflows.arguments import Names, PathLike, each, is_several, names, numbers
@@ -33,9 +33,12 @@ def eval(
     """Measures a dump, a result of `score` or a table of scores, without running a model. A list gives a list.
 
     Without `method`, the dump's own methods are measured. A fitted method takes its calibrator from the
-    `heldout` dump, else from the bundle `model`, else keeps the dump's confidences, else is cross-fitted.
+    `heldout` dump, else from the bundle `model`, else keeps the dump's confidences, else takes the default
+    bundle's, else is cross-fitted.
     """
     dumps = estimated(each(dump, Result), method, heldout, model, table_options(options))
+    for one in dumps:
+        one.column("correct")
     results = [summarise(one, measure_options(one, loss, auc_rule, at_risk, at_coverage)) for one in dumps]
     return results if is_several(dump, Result) else results[0]
 
@@ -70,14 +73,27 @@ def estimated(
         calibrations = confidence.from_heldout(fitted, join_dumps(parts))
     done = []
     for dump, methods, estimators in zip(dumps, wanted, known, strict=True):
-        if heldout is None and model is not None:
-            read_manifest(Path(model))
-            calibrations = confidence.from_bundle(estimators, Path(model), dump.provenance.conditions)
+        if heldout is None:
+            calibrations = _from_bundle(dump, estimators, model)
         missing = [
             e for e in estimators if e.name in methods and (e.name not in dump.methods or e.name in calibrations)
         ]
         done.append(confidence.add_confidences(dump, missing, calibrations).only_methods(methods))
     return done
+
+
+def _from_bundle(
+    dump: Dump, estimators: Sequence[Estimator], model: PathLike | None
+) -> dict[str, confidence.Calibration]:
+    """A bundle that was not named serves only the methods that the dump lacks, and only if it made the dump."""
+    folder, conditions = bundle_folder(model), dump.provenance.conditions
+    if model is not None:
+        read_manifest(folder)
+        return confidence.from_bundle(estimators, folder, conditions)
+    lacking = confidence.fitted_among(estimator for estimator in estimators if estimator.name not in dump.methods)
+    if lacking and (folder / MANIFEST).is_file() and conditions.holds_for(Bundle(folder, read_manifest(folder))):
+        return confidence.from_bundle(lacking, folder, conditions)
+    return {}
 
 
 def asked_methods(dump: Dump, typed: Sequence[str]) -> list[str]:

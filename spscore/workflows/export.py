@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spscore.errors import InputError, listed, require_at_least
 from spscore.store.atomic import replacing_folder
-from spscore.store.bundle import DEFAULT_FOLDER, MANIFEST, Bundle, carry_over
+from spscore.store.bundle import DEFAULT_FOLDER, MANIFEST, TOKENIZER, Bundle, carry_over
 from spscore.store.calibrators import Calibrator, calibrated_methods, read_calibrator
 from spscore.store.threshold import StoredThreshold, read_threshold
 from spscore.workflows.arguments import Names, PathLike, names
@@ -57,9 +57,8 @@ def export(
 def _refuse_other_folders(folder: Path) -> None:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    # A damaged bundle may have lost its manifest or its weights, and must still be replaceable.
-    manifest = folder / MANIFEST
-    if not (folder / "weights.bin").is_file() and not (manifest.is_file() and b"spscore" in manifest.read_bytes()):
+    # A damaged bundle may have lost any one of its files, and must still be replaceable.
+    if sum((folder / name).is_file() for name in (MANIFEST, TOKENIZER, "model.onnx", "weights.bin")) < 3:
         raise InputError(f"{folder}: exists and is not a bundle.\nName a new or empty folder with --out.")
 
 

@@ -35,7 +35,7 @@ def read_heldout(
     for part in parts if labelled else ():
         if isinstance(part, Dump):
             require_labelled(part)
-        elif not part.labelled:
+        elif not part.labelled_groups:
             raise InputError(f"{part.name}: has no labels, and held-out rows need them.")
     return parts
 

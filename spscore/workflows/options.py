@@ -1,11 +1,12 @@
 """The keyword arguments that the verbs share."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, cast
 
 from spscore.data.options import ReadOptions
-from spscore.errors import InputError, require_at_least, require_choice
+from spscore.errors import InputError, require_at_least, require_choice, storable
 from spscore.tasks.probabilities import PREDICT
 from spscore.workflows.arguments import Names, Pairs, names, pairs
 
@@ -61,6 +62,8 @@ class RunOptions:
 def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:
     _refuse_others(options, Options)
     reading: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    for name in reading.keys() & {"limit", "samples", "seed", "max_length", "threads", "batch_tokens"}:
+        reading[name] = operator.index(reading[name])
     running = {f.name: reading.pop(f.name) for f in fields(RunOptions) if f.name in reading}
     reading |= {
         "columns": pairs("--columns", options.get("columns"), "text=Body,label=Tag"),
@@ -77,8 +80,8 @@ def table_options(options: TableOptions) -> ReadOptions:
 
 
 def _refuse_others(options: Mapping[str, object], known: type) -> None:
-    for name in options.keys() - known.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
+    if unknown := sorted(options.keys() - known.__annotations__.keys()):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
 
 
 def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
@@ -95,4 +98,4 @@ def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
             flags += [f"{flag}={item}" for item in value]
         else:
             flags.append(flag if value is True else f"{flag}={value}")
-    return tuple(flags)
+    return tuple(map(storable, flags))

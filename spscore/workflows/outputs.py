@@ -2,10 +2,11 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from spscore.data.source import stem
+from spscore.data.source import STDIN, stem
 from spscore.errors import InputError, listed
 from spscore.render.rows import write_csv, write_json_lines
 from spscore.store.dump import Dump, write_dump
@@ -46,10 +47,14 @@ def distinct_names(paths: Sequence[str]) -> list[str]:
 
 
 def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[object]) -> None:
-    read = [Path(path) for path in inputs if isinstance(path, str | os.PathLike) and Path(path).exists()]
-    for output in (Path(path) for path in outputs if path is not None and Path(path).exists()):
-        if any(output.samefile(path) for path in read):
-            raise InputError(f"{output}: is an input, and would be overwritten.\nName another output.")
+    """Also where an output is an input's link, the file behind standard input, or another output."""
+    paths = [path for path in inputs if is_path(path)]
+    read = [Path(path).stat() for path in paths if Path(path).exists()] + ([os.fstat(0)] if STDIN in paths else [])
+    written = [Path(path) for path in outputs if path is not None]
+    taken = Counter(Path(path).resolve() for path in [*written, *dict.fromkeys(paths)])
+    for output in written:
+        if taken[output.resolve()] > 1 or (output.exists() and any(os.path.samestat(output.stat(), s) for s in read)):
+            raise InputError(f"{output}: is an input or another output, and would be overwritten.\nName another file.")
 
 
 def check_writable(path: Path) -> None:

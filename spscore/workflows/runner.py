@@ -18,7 +18,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Table
 from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
-from spscore.errors import InputError, counted
+from spscore.errors import InputError, counted, storable
 from spscore.estimators.protocol import Estimator
 from spscore.render.progress import Advance, progress
 from spscore.store.bundle import Bundle
@@ -116,8 +116,8 @@ class Runner:
         return Provenance(
             spscore_version=__version__,
             task=self.task.name,
-            source=source,
-            model=str(self.bundle.path),
+            source=storable(source),
+            model=storable(str(self.bundle.path)),
             device=self._engine.device,
             conditions=self.conditions,
             passes=passes,

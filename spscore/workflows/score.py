@@ -77,7 +77,7 @@ def score(
             calibrations = confidence.from_heldout(fitted, run_heldout(runner, parts, runner.passes(fitted)))
         for dataset in datasets:
             confidence.require_labels(
-                dataset.name, dataset.labelled, (e.name for e in fitted if e.name not in calibrations)
+                dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
             )
         results = []
         for dataset, destination in zip(datasets, paths, strict=True):

@@ -187,3 +187,20 @@ def test_an_optimum_folder_is_wrapped_as_a_bundle_without_mcd(head, outputs, row
     np.testing.assert_allclose(logits(rows=rows), expected, atol=1e-4)
     with pytest.raises(spscore.InputError, match="optimum export, which has no dropout"):
         spscore.score(rows, method="mcd_lite")
+
+
+def test_labels_in_another_order_and_tokens_without_embeddings_are_pointed_out(cli, source):
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_tokens(["covid"])
+    tokenizer.save_pretrained(source)
+    run = cli("export", source, "--labels", "entailment,neutral,contradiction")
+    assert "reorders the model's own" in run.err
+    assert "no embedding for it: covid" in run.err
+    with pytest.raises(spscore.InputError, match="added to the tokenizer"):
+        logits(rows=[{"premise": "covid", "hypothesis": "a"}])
+
+
+def test_a_folder_with_a_file_named_like_a_bundles_is_not_replaced(cli, source):
+    Path("mine").mkdir()
+    Path("mine/weights.bin").write_text("mine")
+    assert cli("export", source, "--out", "mine").refused("is not a bundle")

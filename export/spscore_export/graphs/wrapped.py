@@ -16,7 +16,7 @@ INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
 def is_optimum_folder(source: str) -> bool:
     """Where PyTorch weights lie beside the graph they are preferred, since they allow dropout."""
     folder = Path(source)
-    return (folder / GRAPH).is_file() and not any(folder.glob("*.safetensors"))
+    return (folder / GRAPH).is_file() and not any([*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")])
 
 
 def wrapped_graph(source: str, output_names: tuple[str, ...]) -> GraphPair:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -58,20 +59,29 @@ def datasets_table(folder: Path) -> Table:
         state = json.loads((folder / "state.json").read_bytes())
         paths = [folder / Path(entry["filename"]).name for entry in state["_data_files"]]
         parts = [Source.of_file(str(path), path) for path in paths]
+        if not parts:
+            raise InputError(f"{folder}: has no rows.")
         info = folder / "dataset_info.json"
         return ipc_table(str(folder), parts, json.loads(info.read_bytes()).get("features") if info.exists() else None)
 
 
 def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mapping[str, Any] | None = None) -> Table:
-    def records(columns: Sequence[str]) -> Records:
-        number = 0
+    def rows(columns: Sequence[str]) -> Iterator[dict[str, object]]:
         with _reading(name):
             for batch in batches(columns):
                 for start in range(0, len(batch), BATCH_ROWS):
-                    for cells in batch.select(list(columns)).slice(start, BATCH_ROWS).to_pylist():
-                        number += 1
-                        if not all(map(is_blank, cells.values())):
-                            yield Record(number, cells)
+                    part = batch.slice(start, BATCH_ROWS)
+                    yield from (part if list(columns) == part.schema.names else part.select(list(columns))).to_pylist()
+
+    @cache
+    def empty_rows() -> set[int]:
+        return {number for number, cells in enumerate(rows(schema.names), 1) if all(map(is_blank, cells.values()))}
+
+    def records(columns: Sequence[str]) -> Records:
+        for number, cells in enumerate(rows(columns), 1):
+            # The other columns are read only if it takes them to tell an empty row.
+            if not (all(map(is_blank, cells.values())) and number in empty_rows()):
+                yield Record(number, cells)
 
     if features is None:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")

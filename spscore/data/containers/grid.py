@@ -1,11 +1,16 @@
 """What delimited text and spreadsheets share: a header somewhere near the top, and rows below it."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from spscore.data.table import BadRow, Record, Records
 
+log = logging.getLogger(__name__)
+
 HEADER_SEARCH_ROWS = 50
+MOST_WIDE_TITLES = 5
 
 HeaderScore = Callable[[Sequence[str]], int]
 """How many of the columns that are looked for a row names."""
@@ -19,22 +24,26 @@ class Header:
     """Its last line; 0 where the file has no header."""
     names: tuple[str, ...]
     score: int = 0
+    titles: int = 0
+    """The rows above it that are not empty."""
 
     @classmethod
     def numbered(cls, width: int) -> "Header":
         return cls(0, tuple(str(number) for number in range(1, width + 1)))
 
-    @property
+    @cached_property
     def filled(self) -> int:
         return sum(map(bool, self.names))
 
-    @property
+    @cached_property
     def least_width(self) -> int:
         """Cells under unnamed last columns may be left off."""
         return max((i + 1 for i, name in enumerate(self.names) if name), default=0)
 
     def fits(self, cells: Sequence[str]) -> bool:
-        return len(cells) >= self.least_width and is_empty(cells[len(self.names) :])
+        # Under an unnamed last column, a cell that starts with a space is the rest of "good, but slow".
+        spilled = any(cell.startswith(" ") and cell.strip() for cell in cells[self.least_width :])
+        return len(cells) >= self.least_width and is_empty(cells[len(self.names) :]) and not spilled
 
 
 def is_empty(cells: Sequence[str]) -> bool:
@@ -42,11 +51,31 @@ def is_empty(cells: Sequence[str]) -> bool:
 
 
 def best_header(rows: Iterable[Row], score: HeaderScore) -> Header | None:
-    """The first of the rows that name the most columns. A title above it names fewer."""
-    headers = (
-        Header(line, tuple(cell.strip() for cell in cells), score(cells)) for line, cells in rows if not is_empty(cells)
-    )
-    return max(headers, key=lambda header: header.score, default=None)
+    """The first of the rows that name the most columns, among those that have only titles above them."""
+    above: list[Header] = []
+    best = None
+    for line, cells in rows:
+        if is_empty(cells):
+            continue
+        header = Header(line, tuple(cell.strip() for cell in cells), score(cells), len(above))
+        if best is None or (header.score > best.score and _are_titles(above, header)):
+            best = header
+        above.append(header)
+    return best
+
+
+def _are_titles(above: Sequence[Header], header: Header) -> bool:
+    """Rows as wide as a would-be header are more likely the real header and its data, one of which says "comment"."""
+    wide = [row for row in above if row.filled >= header.filled]
+    if any(row.score for row in wide):
+        return False
+    set_apart = above[-1].line < header.line - 1
+    return not wide or (len(wide) <= MOST_WIDE_TITLES and (set_apart or header.score >= 2))
+
+
+def note_titles(file: str, header: Header, unit: str) -> None:
+    if header.titles:
+        log.info("%s: the header is on %s %d; what stands above it was passed over", file, unit, header.line)
 
 
 def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "") -> Records:
@@ -61,7 +90,7 @@ def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "")
             yield Record(line, dict(zip(header.names, cells, strict=False)))
         else:
             found = f"{len(cells)} cell" + "s" * (len(cells) != 1)
-            yield BadRow(line, f"the row has {found}, and the header has {len(header.names)}.{remedy}")
+            yield BadRow(line, f"the row has {found}, and the header has {header.least_width}.{remedy}")
 
 
 def _repeats(header: Header, cells: Sequence[str]) -> bool:

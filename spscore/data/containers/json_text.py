@@ -26,7 +26,7 @@ def is_json(source: Source, encoding: str) -> bool:
     # A title above a header may start with a bracket too, and a damaged first line with anything.
     opens = re.match(r"""\s*(\{\s*["'}]|\[\s*[\[\]{"])""", start)
     named = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", (source.member or source.name).lower())
-    return bool(opens or (named and re.search(r"^\s*\{", start, re.MULTILINE)))
+    return bool(opens or (named and re.search(r"^\s*(\{|\[\s*(\{|$))", start, re.MULTILINE)))
 
 
 def json_table(source: Source, options: ReadOptions) -> Table:
@@ -172,6 +172,8 @@ def _wrapped_rows(document: Any) -> list[Any] | None:
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         names = list(map(str, document["columns"]))
         return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
+    if any(isinstance(document.get(key), str) for key in ("text", "sentence", "sentence1", "premise", "question")):
+        return None
     for key in ("data", "rows", "records", "examples", "items"):
         if isinstance(document.get(key), list):
             return list(document[key])

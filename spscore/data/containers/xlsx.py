@@ -1,13 +1,17 @@
 """Excel workbooks."""
 
+import datetime
 import io
 import logging
+import re
 import warnings
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from spscore.data.containers.grid import (
@@ -18,10 +22,11 @@ from spscore.data.containers.grid import (
     best_header,
     grid_records,
     is_empty,
+    note_titles,
 )
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
-from spscore.data.table import Table, cell_text
+from spscore.data.table import FailedFormula, Table, cell_text
 from spscore.errors import InputError, first_line, listed, quoted
 
 log = logging.getLogger(__name__)
@@ -39,16 +44,17 @@ def xlsx_table(source: Source, options: ReadOptions, score: HeaderScore | None) 
     if not headers:
         raise InputError(f"{source.name}: is empty.")
     best = max(header.score for header in headers.values())
-    titles = [title for title, header in headers.items() if header.score >= min(best, 1)]
+    titles = [title for title, header in headers.items() if header.score >= min(best, 2)]
     if len(titles) > 1:
         raise InputError(
             f"{source.name}: several sheets could hold the data ({listed(titles)}).\nName one with --sheet."
         )
     header, rows = headers[titles[0]], sheets[titles[0]]
     log.info("%s: sheet %s", source.name, quoted(titles[0]))
+    note_titles(source.name, header, "row")
     width = len(header.names)
     # In a sheet, a cell to the right of the table shifts nothing, so it is no fault.
-    below = [(line, [*cells, *[""] * width][:width]) for line, cells in rows if line > header.line]
+    below = [(line, [*cells, *[""] * width][: header.least_width]) for line, cells in rows if line > header.line]
     return Table(source.name, header.names, lambda _: grid_records(below, header), "row")
 
 
@@ -84,8 +90,23 @@ def _read_rows(typed: Any, computed: Any) -> list[Row]:
     for line, cells in _cells(computed) if formulas else ():
         for column in formulas.get(line, ()):
             if cells[column].value is not None or cells[column].data_type == "str":
-                rows[line][column] = _text(cells[column])
+                text = _text(cells[column])
+                rows[line][column] = FailedFormula(text) if cells[column].data_type == "e" else text
+    _fill_merged_cells(typed, rows)
     return [(line, cells) for line, cells in rows.items() if not is_empty(cells)]
+
+
+def _fill_merged_cells(sheet: Any, rows: dict[int, list[str]]) -> None:
+    """A cell merged over several rows, such as a premise, belongs to each of them."""
+    # openpyxl gives merged ranges only in the mode that builds every cell of the sheet.
+    with sheet._get_source() as file:
+        ranges = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', file.read())
+    lines = list(rows)
+    for column, top, right, bottom in (range_boundaries(text.decode()) for text in ranges):
+        if column == right and len(rows.get(top, ())) >= column:
+            for line in lines[bisect(lines, top) : bisect(lines, bottom)]:
+                rows[line] += [""] * (column - len(rows[line]))
+                rows[line][column - 1] = rows[top][column - 1]
 
 
 def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
@@ -97,6 +118,12 @@ def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
 def _text(cell: Any) -> str:
     if isinstance(cell.value, str):
         return str(unescape(cell.value))
+    if cell.value is None:
+        return ""
+    if isinstance(cell.value, datetime.datetime) and cell.value.time() == datetime.time():
+        return cell.value.date().isoformat()
+    if cell.data_type == "n" and cell.number_format.endswith("%"):
+        return f"{100 * cell.value:.14g}%"
     text = cell_text(cell.value) or ""
     # The number 7 formatted as 000 is how a spreadsheet holds the id 007.
     return text.zfill(len(cell.number_format)) if text.isdigit() and set(cell.number_format) == {"0"} else text

@@ -1,13 +1,14 @@
 """Rows of one text or two, and a label."""
 
 from collections.abc import Mapping
+from itertools import product
 
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.example import Content
 from spscore.data.labels import LabelMatcher, LabelReading
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import is_nli
-from spscore.data.table import Table, cell_text, required_text
+from spscore.data.synonyms import is_nli, spelling
+from spscore.data.table import Record, Table, cell_text, required_text
 from spscore.errors import quoted
 
 PAIRS = (
@@ -51,6 +52,8 @@ class ClassificationLayout:
         self._file = table.name
         self._texts = _text_columns(columns, needs_pair=is_nli(classes))
         self._label = columns.choose_gold("label", LABEL, self._texts, options.ignore_gold)
+        if "label" not in columns.given and not options.label_map and not options.ignore_gold:
+            self._label = _names_column(columns, LabelMatcher(classes, options)) or self._label
         self._labels = LabelMatcher(classes, options, table.class_names.get(self._label or "", ()))
         texts = dict(zip(("text", "text2"), self._texts, strict=False))
         self.roles = {**texts, "label": self._label, "id": columns.choose_id()}
@@ -64,28 +67,42 @@ class ClassificationLayout:
         return self._labels.conclude(self._file)
 
 
+def _names_column(columns: Columns, matcher: LabelMatcher) -> str | None:
+    """A column that spells out a numbered label, in the model's own names, and so spares a guess at the numbers."""
+    for names, numbers in zip(columns.candidates(LABEL[-1:]), columns.candidates(LABEL[:-1]), strict=False):
+        records = (r.cells for r in columns.table.records([names, numbers]) if isinstance(r, Record))
+        first = next(records, {})
+        if spelling(cell_text(first.get(numbers)) or "").isdecimal() and matcher.knows(
+            cell_text(first.get(names)) or ""
+        ):
+            return names
+    return None
+
+
 def _text_columns(columns: Columns, needs_pair: bool) -> tuple[str, ...]:
     first, second = columns.given.get("text"), columns.given.get("text2")
-    if first and (second or "text2" in columns.given):
-        return (first, second) if second else (first,)
-    pairs = [
-        (a, b)
-        for a in ([first] if first else columns.free)
-        if any(plain(a) == name for name, _ in PAIRS)
-        for b in ([second] if second else columns.free)
-        if (plain(a), plain(b)) in PAIRS
-    ]
-    if "text2" in columns.given and not second:
-        pairs = []
+    if "text2" in columns.given and second is None:
+        return (columns.require("text", TEXT),)
+    if first and second:
+        return first, second
+    pairs = _usual_pairs([first] if first else columns.free, [second] if second else columns.free)
     if len(pairs) > 1:
         raise columns.ambiguous("pair of texts", [" + ".join(pair) for pair in pairs], "text=NAME,text2=NAME")
     if pairs:
         return pairs[0]
     if second:
-        return columns.choose("text", [[name for name, _ in PAIRS]]) or columns.require("text", TEXT), second
-    halves = columns.candidates([{name for pair in PAIRS for name in pair}.difference(*TEXT)])
-    if "text2" not in columns.given and (needs_pair or (halves and not first and not columns.candidates(TEXT))):
-        found = first or next(iter(halves + columns.candidates(TEXT)), None)
-        what = f"text that goes with {quoted(found)}" if found else "two texts that this model takes"
+        return columns.require("text", [[name for name, _ in PAIRS], *TEXT]), second
+    singles = [first] if first else columns.candidates(TEXT)
+    found = singles or columns.candidates([[name for pair in PAIRS for name in pair]])
+    if needs_pair or (found and not singles):
+        what = f"text that goes with {quoted(found[0])}" if found else "two texts that this model takes"
         raise columns.missing(what, "text=NAME,text2=NAME")
     return (columns.require("text", TEXT),)
+
+
+def _usual_pairs(firsts: list[str], seconds: list[str]) -> list[tuple[str, str]]:
+    def called(columns: list[str], name: str) -> list[str]:
+        # Two are enough to show an ambiguity.
+        return [column for column in columns if plain(column) == name][:2]
+
+    return [pair for a, b in PAIRS for pair in product(called(firsts, a), called(seconds, b))]

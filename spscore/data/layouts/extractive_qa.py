@@ -1,5 +1,6 @@
 """A question, its passages and its gold answers: Hugging Face's rows, HotpotQA, and retrieval output."""
 
+import re
 from collections.abc import Mapping
 
 from spscore.data.columns import ID, Columns, Ranks
@@ -14,12 +15,13 @@ from spscore.errors import InputError, quoted
 QUESTION: Ranks = (("question",), ("query", "questiontext"))
 CONTEXT: Ranks = (
     ("context", "contexts", "ctxs", "passage", "passages"),
-    ("paragraph", "document", "documents", "docs", "article", "story"),
+    ("paragraph", "paragraphs", "document", "documents", "docs", "article", "story"),
 )
 ANSWERS: Ranks = (("answers",), ("answer", "goldanswers", "goldanswer", "goldenanswers", "answertext"))
 IMPOSSIBLE: Ranks = (("isimpossible", "unanswerable"),)
 HEADER_ROLES = tuple([name for rank in ranks for name in rank] for ranks in (QUESTION, CONTEXT, ANSWERS, ID))
 UNANSWERABLE = ("",)
+_SCORE = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
 
 
 class ExtractiveLayout:
@@ -78,8 +80,11 @@ def _passage(item: object, column: str) -> str:
     if not isinstance(parts, list):
         return as_text(parts, column)
     # HotpotQA's own files pair each title with its sentences.
-    if len(parts) == 2 and not isinstance(parts[1], str):
+    if len(parts) == 2 and isinstance(structured(parts[1], column), list):
         return _passage(parts[1], column)
+    # Retrievers pair each passage with its score.
+    if len(parts) == 2 and _SCORE.fullmatch(cell_text(parts[1]) or ""):
+        return as_text(parts[0], column)
     sentences = [as_text(part, column) for part in parts]
     # Its sentences carry the space that precedes them.
     return "".join(s if i == 0 or s[:1].isspace() else f" {s}" for i, s in enumerate(sentences))

@@ -1,20 +1,21 @@
 """A question and its options: CommonsenseQA's nested rows, a list in one column, or a column an option."""
 
 import re
-import string
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.example import Content
 from spscore.data.labels import LabelReading
-from spscore.data.lists import structured, text_of
+from spscore.data.layouts.option_labels import Option, OptionLabels
+from spscore.data.lists import listed_cell, structured, text_of
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import UNLABELLED, spelling
-from spscore.data.table import RowError, Table, as_text, cell_text, is_blank
-from spscore.errors import listed, quoted
+from spscore.data.table import Record, RowError, Table, as_text, cell_text, is_blank
+from spscore.errors import quoted
 
 QUESTION: Ranks = (("question",), ("stem", "questionstem", "query", "prompt", "ctx", "startphrase"))
-CONTEXT: Ranks = (("context", "passage", "article"),)
+CONTEXT: Ranks = (("context", "passage", "article", "premise"),)
 CHOICES: Ranks = (("choices", "options"), ("endings", "candidates"))
 LABEL: Ranks = (("answerkey",), ("goldlabel",), ("label", "answer"), ("answeridx", "answerindex", "gold", "target"))
 HEADER_ROLES = tuple([name for rank in ranks for name in rank] for ranks in (QUESTION, CHOICES, LABEL, ID))
@@ -26,7 +27,7 @@ def option_columns(names: list[str]) -> dict[str, str]:
     """Columns such as A, B, C or choice1, choice2, by the key that each gives its option."""
     matches = {name: _OPTION_COLUMN.fullmatch(plain(name)) for name in names}
     found = {(match[1] or match[2]).upper(): name for name, match in matches.items() if match}
-    return found if len(found) > 1 else {}
+    return dict(sorted(found.items(), key=lambda item: item[0].zfill(2))) if len(found) > 1 else {}
 
 
 class MultipleChoiceLayout:
@@ -39,71 +40,60 @@ class MultipleChoiceLayout:
         self.roles |= {f"choice {key}": name for key, name in self._options.items()}
         self._label = columns.choose_gold("label", LABEL, self.roles.values(), options.ignore_gold)
         self.roles |= {"label": self._label, "id": columns.choose_id()}
-        self._class_names = table.class_names.get(self._label or "", ())
-        self._mapped = {spelling(label): target for label, target in options.label_map.items()}
-        self._out_of_scope = {spelling(label) for label in options.out_of_scope}
+        self._file = table.name
+        self._labels = OptionLabels(options, table.class_names.get(self._label or "", ()))
+        if self._label:
+            self._labels.settle(
+                islice(self._labelled_rows(table, self._label), options.limit and max(options.limit, 1000))
+            )
 
     def content(self, cells: Mapping[str, object]) -> Content:
-        question = structured(cells.get(self._question), self._question)
-        choices = self._read_choices(cells, question)
-        stem = as_text(text_of(question, "stem"), self._question)
+        stem = as_text(text_of(structured(cells.get(self._question), self._question), "stem"), self._question)
         context = cell_text(cells.get(self._context)) if self._context else None
-        keys = tuple(key for key, _ in choices if key is not None)
-        texts = [text for _, text in choices]
-        if len(texts) < 2 or len(set(keys)) not in (0, len(texts)):
+        options = self._read_options(cells)
+        keys = tuple(option.key for option in options if option.key is not None)
+        if len(options) < 2 or len(set(keys)) not in (0, len(options)):
             raise RowError("a question needs two or more choices, each with a label of its own or all with none.")
-        gold = self._gold(cells.get(self._label), keys, texts) if self._label else None
+        names = keys or tuple(map(str, range(len(options))))
+        gold = self._labels.gold(cell_text(cells.get(self._label)) or "", options, names) if self._label else None
         first = f"{context} {stem}" if context else stem
-        return Content((first, *texts), (context or stem,), gold, keys or tuple(map(str, range(len(texts)))))
+        return Content((first, *(option.text for option in options)), (context or stem,), gold, names)
 
     def conclude(self) -> LabelReading:
+        if self._label:
+            self._labels.conclude(self._file)
         return LabelReading()
 
-    def _read_choices(self, cells: Mapping[str, object], question: object) -> list[tuple[str | None, str]]:
-        """Each option's own label, if it has one, and its text."""
+    def _labelled_rows(self, table: Table, label: str) -> Iterator[tuple[str, list[Option]]]:
+        for record in table.records(list(dict.fromkeys(filter(None, self.roles.values())))):
+            # A faulty row is reported when it is read for its example.
+            with suppress(RowError):
+                if isinstance(record, Record):
+                    yield cell_text(record.cells.get(label)) or "", self._read_options(record.cells)
+
+    def _read_options(self, cells: Mapping[str, object]) -> list[Option]:
         if self._options:
             filled = ((key, name) for key, name in self._options.items() if not is_blank(cells.get(name)))
-            return [(key, as_text(cells[name], name)) for key, name in filled]
+            return [Option(key, as_text(cells[name], name)) for key, name in filled]
         column = self._choices or self._question
-        choices = structured(cells.get(column), column) if self._choices else text_of(question, "choices")
-        if isinstance(choices, Mapping) and "text" in choices:
-            texts = structured(choices["text"], column)
-            keys = structured(choices.get("label", [None] * len(texts) if isinstance(texts, list) else None), column)
-            whole = isinstance(texts, list) and isinstance(keys, list) and len(keys) == len(texts)
-            choices = [{"label": k, "text": t} for k, t in zip(keys, texts, strict=True)] if whole else None  # type: ignore[call-overload]
-        elif isinstance(choices, Mapping) and self._choices:
-            choices = [{"label": key, "text": text} for key, text in choices.items() if text is not None]
+        choices = listed_cell(cells.get(column), column)
+        if not self._choices:
+            choices = choices.get("choices") if isinstance(choices, Mapping) else None
+        if isinstance(choices, Mapping):
+            choices = _as_list(choices, column)
         if not isinstance(choices, list):
             raise RowError(f"{quoted(column)} holds no list of choices.\nName them with --columns choices=NAME.")
-        return [
-            (cell_text(c.get("label")) if isinstance(c, Mapping) else None, as_text(text_of(c, "text"), column))
-            for c in choices
-        ]
+        keys = (cell_text(choice.get("label")) if isinstance(choice, Mapping) else None for choice in choices)
+        return [Option(key, as_text(text_of(c, "text"), column)) for key, c in zip(keys, choices, strict=True)]
 
-    def _gold(self, cell: object, keys: tuple[str, ...], texts: list[str]) -> tuple[str, ...] | None:
-        """A label is an option's own label, its position from 0, its letter, or its text."""
-        label = self._mapped.get(spelling(cell_text(cell) or ""), cell_text(cell) or "")
-        spelled = spelling(label)
-        if spelled in self._out_of_scope:
-            return (label.strip(),)
-        names = keys or tuple(map(str, range(len(texts))))
-        own = [key for key in keys if spelling(key) == spelled]
-        if own and not self._class_names:
-            return (own[0],)
-        numbered = any(key.isdecimal() for key in keys) and not self._class_names
-        places = [
-            name
-            for i, name in enumerate(names)
-            if (spelled == str(i) and not numbered) or (not keys and spelled == string.ascii_lowercase[i : i + 1] != "")
-        ]
-        worded = [name for name, text in zip(names, texts, strict=True) if spelling(text) == spelled != ""]
-        if places and worded and places[0] not in worded and isinstance(cell, str):
-            raise RowError(f"the label {quoted(label)} is one choice's position and another's text.")
-        if places or worded:
-            return tuple(places or worded)
-        if spelled in UNLABELLED:
-            return None
-        raise RowError(
-            f"the label {quoted(label)} is none of the choices ({listed(names)}), nor the text of one.\n"
-            "If positions count from 1, use --label-map 1=0,2=1 and so on."
-        )
+
+def _as_list(choices: Mapping[str, object], column: str) -> list[object] | None:
+    """From {"A": text, …}, or from Hugging Face's {"label": […], "text": […]}."""
+    if "text" not in choices:
+        return [{"label": key, "text": text} for key, text in choices.items() if text is not None]
+    keys, texts = structured(choices.get("label"), column), structured(choices["text"], column)
+    if not isinstance(texts, list) or keys is None:
+        return texts if isinstance(texts, list) else None
+    if not isinstance(keys, list) or len(keys) != len(texts):
+        return None
+    return [{"label": key, "text": text} for key, text in zip(keys, texts, strict=True)]

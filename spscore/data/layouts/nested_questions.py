@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from spscore.data.columns import plain
 from spscore.data.containers.json_text import columns_of
 from spscore.data.lists import structured
 from spscore.data.table import BadRow, Record, Records, Table
@@ -12,7 +13,10 @@ NESTS = ("paragraphs", "qas")
 
 
 def is_nested(table: Table) -> bool:
-    return any(name in table.columns for name in NESTS)
+    if "paragraphs" not in table.columns:
+        return "qas" in table.columns
+    first = next((r.cells for r in table.records(table.columns) if isinstance(r, Record)), {})
+    return not any(plain(name) == "question" for name in first)
 
 
 def flatten_questions(table: Table, limit: int | None) -> Table:

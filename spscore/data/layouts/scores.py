@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.labels import LabelMatcher
-from spscore.data.lists import structured
+from spscore.data.lists import listed_cell
 from spscore.data.options import ReadOptions
 from spscore.data.synonyms import UNLABELLED, meaning
 from spscore.data.table import RowError, Table, cell_text
@@ -21,7 +21,8 @@ PREDICTION: Ranks = (("prediction", "predicted", "pred", "predictedlabel", "ypre
 GROUP: Ranks = (("group", "groupid", "grouphash"),)
 ABSTAIN: Ranks = (("abstain",),)
 HEADER_ROLES = tuple(
-    [name for rank in ranks for name in rank] for ranks in ([*CONFIDENCE, *PROBABILITIES], CORRECT, LABEL, PREDICTION, ID)
+    [name for rank in ranks for name in rank]
+    for ranks in ([*CONFIDENCE, *PROBABILITIES], CORRECT, LABEL, PREDICTION, ID)
 )
 SUM_TOLERANCE = 0.02
 
@@ -159,10 +160,7 @@ def _class_columns(names: tuple[str, ...]) -> dict[str, str]:
 
 
 def _collection(cell: object, column: str) -> dict[str, object]:
-    cell = structured(cell, column)
-    if isinstance(cell, str) and cell.strip().startswith("["):
-        # JSON, Python and NumPy differ only in what stands between the numbers.
-        cell = cell.strip("[] ").replace(",", " ").split()
+    cell = listed_cell(cell, column)
     if isinstance(cell, list):
         return {str(number): value for number, value in enumerate(cell)}
     return {str(label): value for label, value in cell.items()} if isinstance(cell, Mapping) else {}

@@ -143,3 +143,27 @@ def test_doctor_passes_a_sound_installation_and_finds_clashing_wheels(cli, monke
     clashing = cli("doctor")
     assert clashing.status == 1
     assert "pip uninstall onnxruntime onnxruntime-gpu" in clashing.out
+
+
+def test_the_file_behind_standard_input_is_not_overwritten(data):
+    before = data.read_bytes()
+    with data.open() as file:
+        done = subprocess.run([sys.executable, "-m", "spscore", "score", "-", "--out", data], stdin=file, check=False)
+    assert (done.returncode, data.read_bytes()) == (2, before)
+
+
+@pytest.mark.parametrize("name", ["run:1", "~", "caf\udce9"])
+def test_any_file_name_can_be_read_and_written(cli, data, name):
+    assert cli("score", data.rename(f"{name}.jsonl"), "--out", f"{name}/{name}.parquet", "--limit", 9, "-q").status == 0
+    assert json.loads(cli("eval", f"{name}/{name}.parquet", "--json").out)["rows"] == 9
+
+
+def test_a_manifest_with_the_wrong_number_of_labels_is_one_error(cli, own_bundle):
+    manifest = own_bundle / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"labels": ["a", "b"]}))
+    assert cli("score", tiny.write_jsonl(Path("new.jsonl"), tiny.pairs(2))).refused("2 labels for 3 classes")
+
+
+def test_eval_says_what_a_minimal_dump_lacks(cli, data):
+    cli("score", data, "--store", "minimal", "--limit", 3)
+    assert cli("eval", "artifacts/test.parquet").refused("--store minimal")

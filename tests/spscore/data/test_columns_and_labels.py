@@ -52,6 +52,10 @@ def test_the_gold_label_outranks_other_label_columns():
     assert read([{"text": "a", "category": "x", "label": "pos", "gold_label": "neg"}]) == [("a", "NEGATIVE")]
 
 
+def test_a_column_of_label_names_outranks_the_numbers_that_it_spells_out():
+    assert read([{"text": "a", "label": 0, "label_text": "positive"}]) == [("a", "POSITIVE")]
+
+
 def test_an_nli_model_is_not_run_on_single_texts():
     with pytest.raises(InputError, match='goes with "text"'):
         read([{"text": "a"}], NLI)
@@ -99,7 +103,7 @@ def test_the_label_map_outranks_every_other_reading():
 
 
 def test_labels_of_one_and_minus_one_are_pointed_out(caplog):
-    assert labels([1, -1], SENTIMENT) == ["POSITIVE", None]
+    assert labels([1, -1, ""], SENTIMENT) == ["POSITIVE", None, None]
     assert "--label-map=-1=NEGATIVE" in caplog.text
 
 

@@ -1,3 +1,4 @@
+import datetime
 import gzip
 import io
 import json
@@ -172,3 +173,27 @@ def test_a_saved_datasets_folder_is_read_shard_by_shard_and_several_splits_are_l
 def test_a_data_frame_may_mix_kinds_of_label():
     frame = pd.DataFrame({"text": list("abcde"), "label": [1, "-", True, pd.NA, 0.0]})
     assert [label for _, label in read(frame)] == ["POSITIVE", None, "POSITIVE", None, "NEGATIVE"]
+
+
+def test_a_parquet_row_is_empty_only_if_all_its_columns_are():
+    pq.write_table(pa.table({"text": ["a", "", None, "c"], "other": ["w", "x", None, "z"]}), "data.parquet")
+    assert [text for text, _ in read("data.parquet")] == ["a", "", "c"]
+
+
+def test_a_single_row_that_holds_a_list_is_not_taken_for_a_wrapper():
+    assert read(saved('{"text": "good", "label": 1, "items": [{"text": "other"}]}')) == CLEAN[:1]
+
+
+def test_a_sheets_merged_cells_dates_and_percentages_read_as_they_are_shown():
+    rows = [["text", "label"], [0.5, "pos"], [datetime.date(2024, 1, 2)], ["plain", "neg"]]
+    book = workbook(Rows=rows, Summary=[["label", "count"], ["pos", 2]])
+    book["Rows"].merge_cells("B2:B3")
+    book["Rows"]["A2"].number_format = "0%"
+    book.save("data.xlsx")
+    assert read("data.xlsx") == [("50%", "POSITIVE"), ("2024-01-02", "POSITIVE"), ("plain", "NEGATIVE")]
+
+
+def test_numbers_whose_names_are_numbers_too_are_read_by_position():
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": {"names": ["1", "0"]}}}})}
+    pq.write_table(pa.table({"text": ["good", "bad"], "label": [0, 1]}, metadata=metadata), "data.parquet")
+    assert read("data.parquet") == CLEAN

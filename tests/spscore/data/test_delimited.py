@@ -105,3 +105,35 @@ def test_a_long_cell_is_read_and_a_row_past_the_limit_refused():
     assert len(read(saved("text,label\n" + "a" * 1_000_000 + ",1\n"))[0][0]) == 1_000_000
     with pytest.raises(InputError, match="line 2: the row is longer than the limit"):
         read(saved("text,label\n" + "a" * 2**24 + ",1\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["ticket,topic\ngood,comment\nslow,bug\n", 'ticket,topic\n"it says\n\nmessage\n",bug\n'],
+)
+def test_a_data_row_is_not_taken_for_the_header_of_a_file_whose_own_is_unusual(content):
+    with pytest.raises(InputError, match="no column for the text among: ticket, topic"):
+        read(saved(content))
+
+
+def test_a_data_row_that_names_more_columns_than_the_header_stays_data():
+    assert [text for text, _ in read(saved("message,topic\nslow,bug\nid,question\n"))] == ["slow", "id"]
+
+
+def test_a_header_inside_a_quoted_cell_stays_text():
+    assert read(saved('text,note\n"see\nid,text,label\nhere",x\n'))[0][0] == "see\nid,text,label\nhere"
+
+
+def test_a_heading_may_hold_a_line_break_or_a_comma():
+    assert read(saved('text,"Gold\nlabel","Notes, misc"\n good,1,\n')) == [(" good", "POSITIVE")]
+
+
+def test_skipping_a_row_with_an_unclosed_quote_loses_no_other(caplog):
+    path = saved('text,label\ngood,1\n"unclosed,1\n' + "fine,1\n" * 100 + "odd,7\n")
+    assert len(read(path, skip_bad_rows=True)) == 101
+    assert "2 rows skipped as bad: line 3, 104" in caplog.text
+
+
+def test_a_text_that_spills_under_an_unnamed_column_is_a_bad_row():
+    with pytest.raises(InputError, match="line 2: the row has 3 cells, and the header has 2"):
+        read(saved("label,text,\n1,good, but slow\n"))

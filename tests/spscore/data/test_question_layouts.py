@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,7 +43,9 @@ def read(data, task=QA, **options):
         [ANSWERS | {"context": {"title": ["T"], "sentences": [["One.", " Two."]]}}],
         [ANSWERS | {"context": [["T", ["One.", "Two."]]]}],
         [ANSWERS | {"ctxs": [{"title": "T", "text": "One. Two."}]}],
-        [ANSWERS | {"passages": ["One. Two."]}],
+        [ANSWERS | {"paragraphs": ["One. Two."]}],
+        [ANSWERS | {"passages": [["One. Two.", 0.93]]}],
+        [ANSWERS | {"ctxs": "[{'text': 'One. Two.'}]"}],
     ],
 )
 def test_every_qa_layout_gives_the_same_example(lines):
@@ -126,8 +129,7 @@ def test_every_multiple_choice_layout_gives_the_same_example(cells, gold):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ({"choices": ["x", "y"], "label": 2}, "count from 1"),
-        ({"choices": ["1", "5"], "label": "1"}, "one choice's position and another's text"),
+        ({"choices": ["x", "y"], "label": 3}, "none of the choices"),
         ({"choices": ["x"], "label": 0}, "two or more choices"),
         ({"choices": "x or y", "label": 0}, "no list of choices"),
     ],
@@ -154,3 +156,30 @@ def test_a_multiple_choice_row_that_cannot_be_read_for_sure_is_refused(cells, me
 def test_a_public_file_reads_without_flags_with_its_published_row_count(shared, path, task, rows, unanswerable):
     golds = [gold for _, _, gold in read(shared / path, task)]
     assert (len(golds), golds.count(("",)), golds.count(None)) == (rows, unanswerable, 0)
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels", "golds", "said"),
+    [
+        ({"A": "x", "B": "y", "C": "z"}, [1, 2, 3], "ABC", "read as positions from 1"),
+        ({"choice1": "x", "choice2": "y"}, [0, 1], "12", "read as positions from 0"),
+        ({"choices": "['1' '2' '3']"}, [0, 2, -1], ["0", "2", None], "read as positions from 0"),
+        ({"choices": "[2, 20, -1]"}, [2, 20, -1], "012", "read as the options' texts"),
+        ({"choices": ["x", "y", "z"]}, [1, 2], "12", "but fit positions from 1 as well"),
+        ({"choices": ["1", "0"]}, [0, 1], "01", "but fit the options' texts as well"),
+    ],
+)
+def test_one_reading_of_the_labels_serves_the_whole_file_and_the_run_says_which(caplog, cells, labels, golds, said):
+    rows = [{"question": "Q", "answer": label} | cells for label in labels]
+    assert [gold and gold[0] for _, _, gold in read(rows, CHOICE)] == list(golds)
+    assert said in caplog.text
+
+
+def test_option_keys_that_datasets_turned_into_numbers_are_read_by_their_names():
+    metadata = {"huggingface": json.dumps({"info": {"features": {"answerKey": {"names": ["B", "C"]}}}})}
+    rows = [{"question": "Q", "A": "x", "B": "y", "C": "z", "answerKey": number} for number in (0, 1)]
+    assert [gold for _, _, gold in read(pa.Table.from_pylist(rows, metadata=metadata), CHOICE)] == [("B",), ("C",)]
+
+
+def test_a_list_of_objects_as_numpy_prints_it_is_read():
+    assert structured("[{'text': 'a} {b'}\n {'text': 'c'}]", "ctxs") == [{"text": "a} {b"}, {"text": "c"}]

@@ -135,3 +135,8 @@ def test_a_file_of_the_wrong_task_is_an_error_that_names_both(cli, request, file
     data = tiny.write_jsonl(Path("data.jsonl"), [FILES[file][1]])
     run = cli("score", data, "--model", request.getfixturevalue(FILES[model][0]))
     assert run.refused(f"a {file} file", f"a {model} model")
+
+
+def test_a_passage_of_one_word_is_pointed_out(qa_bundle, caplog):
+    scored([{"question": "who?", "context": "cat"}], qa_bundle)
+    assert "only a word or two for 1 question" in caplog.text

@@ -67,3 +67,9 @@ def test_the_order_of_the_options_does_not_change_the_choice(choice_bundle):
     )
     assert forward["choice"] == backward["choice"]
     np.testing.assert_allclose(forward["conf_mcd_lite"], backward["conf_mcd_lite"], atol=1e-5)
+
+
+def test_a_long_context_is_cut_and_the_question_after_it_is_not(choice_bundle):
+    row = {"context": "the cat sleeps " * 90, "choices": ["cat", "dog"]}
+    table = spscore.score([row | {"question": asked} for asked in ("who sleeps", "where")], model=choice_bundle).table
+    assert table["logits"][0] != table["logits"][1]

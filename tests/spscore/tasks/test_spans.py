@@ -1,9 +1,12 @@
 """The span search, against a brute-force search over made-up logits."""
 
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from spscore.store.bundle import open_bundle
 from spscore.tasks.answers import exact_match, f1, normalised
@@ -57,7 +60,10 @@ def test_a_dropout_pass_scores_the_given_answer_first_and_then_its_rivals(encode
     own = sampled.pop(answer.key)
     scores = search.rescore(answer, noise(question, seed + 100))
     assert scores[1:].tolist() == sorted(sampled.values(), reverse=True)[:19]
-    assert scores[0] == own or scores[0] <= own < scores[-1]
+    window, other = question.windows[0], noise(question, seed + 100)[0]
+    first = window.position + [start for start, _ in question.passages[0].offsets].index(answer.start)
+    same_span = other[first, 0] + other[first + answer.tokens - 1, 1]
+    assert scores[0] == (own if sum(score > own for score in sampled.values()) < 20 else same_span)
 
 
 @given(st.integers(0, 400), st.integers(1, 200))
@@ -92,3 +98,16 @@ def test_windows_are_those_of_transformers_with_the_same_stride(encoder):
 )
 def test_exact_match_and_f1_of_worked_examples(prediction, gold, exact, overlap):
     assert (exact_match(prediction, gold), f1(prediction, gold)) == (exact, pytest.approx(overlap))
+
+
+@pytest.mark.parametrize("splitter", [pre_tokenizers.ByteLevel(), pre_tokenizers.Metaspace()])
+def test_an_answer_has_no_space_before_it_where_tokens_do(encoder, splitter):
+    passage = "the café  cat sees a 🙂 dog"
+    spacious = copy.copy(encoder)
+    spacious.tokenizer = Tokenizer(models.BPE())
+    spacious.tokenizer.pre_tokenizer = splitter
+    spacious.tokenizer.train_from_iterator([passage], trainers.BpeTrainer(show_progress=False))
+    (question,) = encode_questions(spacious, [("cat", passage)])
+    answers, _ = SpanSearch(question, empty_answer=False).best(noise(question, 0))
+    assert all(answer.text == answer.text.strip() == passage[answer.start : answer.end] for answer in answers)
+    assert "cat" in [answer.text for answer in answers]

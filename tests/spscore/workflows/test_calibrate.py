@@ -21,7 +21,7 @@ def test_a_calibrator_is_the_same_from_the_bundle_a_file_or_a_dump(data, heldout
     assert [result.methods["calib_c"].fit for result in (from_file, from_bundle)] == ["heldout", "bundle"]
     assert column(from_bundle) == column(from_file)
     assert column(spscore.eval(dump, method="calib_c", heldout=heldout_dump)) == column(from_file)
-    assert column(spscore.eval(dump, method="calib_c", model="artifacts/model")) == column(from_file)
+    assert column(spscore.eval(dump, method="calib_c")) == column(from_file)
 
 
 @pytest.mark.usefixtures("own_bundle")
@@ -105,4 +105,27 @@ def test_eval_gives_scores_numbers_and_where_it_lacks_a_signal_a_command_that_re
     refusal = cli("eval", scored.out, "--method", "mcd")
     assert refusal.refused("needs 30 dropout samples", "has 10")
     assert cli(*shlex.split(refusal.err.partition(": spscore ")[2])).status == 0
-    assert spscore.eval(scored.out, method="mcd,mcd_lite").methods["mcd_lite"].auc == scored.methods["mcd_lite"].auc
+    assert spscore.eval(scored.out).methods == scored.methods
+    assert spscore.eval(scored.out, method="mcd").methods["mcd"].auc > 0
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_what_was_learnt_from_two_way_labels_is_not_applied_to_three_way_rows(rows):
+    two_way = [row | {"label": row["label"].replace("neutral", "non-entailment")} for row in rows]
+    with pytest.raises(spscore.InputError, match="two-way"):
+        spscore.calibrate(two_way, method="calib_c")
+    with pytest.raises(spscore.InputError, match="two-way"):
+        spscore.score(rows[:5], method="calib_c", heldout=two_way)
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_the_signature_tells_calibrators_apart(rows):
+    first, second = (spscore.score(rows[:3], method="calib_c", heldout=part) for part in (rows[3:99], rows[99:]))
+    assert first.signature != second.signature
+
+
+@pytest.mark.usefixtures("own_bundle")
+def test_rows_of_one_group_are_refused_for_cross_fitting_before_the_model_runs(rows, caplog):
+    with pytest.raises(spscore.InputError, match="all share one text"):
+        spscore.score([row | {"premise": "a cat"} for row in rows], method="calib_c")
+    assert "rows/s" not in caplog.text

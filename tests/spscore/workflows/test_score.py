@@ -141,3 +141,15 @@ def test_a_logit_that_is_not_finite_is_an_error_with_its_line(bundle, data, monk
 def test_a_misspelt_keyword_is_not_ignored(bundle, rows):
     with pytest.raises(TypeError, match="sampels"):
         spscore.score(rows, model=bundle, sampels=3)
+
+
+def test_numpy_values_serve_as_arguments(bundle, rows):
+    options = {
+        "seed": np.int64(1),
+        "at_risk": np.array([0.1]),
+        "at_coverage": "0.2,0.4",
+        "method": np.array(["mcd_lite"]),
+    }
+    result = spscore.score(rows[:9], model=bundle, out="out.parquet", **options)
+    assert result.to_dict()["methods"]["mcd_lite"]["coverage_at_risk"][0]["risk"] == 0.1
+    assert "seed:1" in spscore.eval("out.parquet").signature

@@ -1,0 +1,74 @@
+"""Whether a delimited file's double quotes enclose cells, or are part of the text."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from spscore.data.containers.dialect import NO_DELIMITER, Dialect
+from spscore.data.containers.grid import (
+    is_empty,
+)
+from spscore.data.table import BadRow
+
+log = logging.getLogger(__name__)
+
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Tally:
+    rows: int
+    faults: int
+    quoted_cells: int
+    """Cells that a CSV writer could have quoted, of which `escaped_cells` double a quote inside."""
+    escaped_cells: int
+    stray_cells: int
+    """Cells with a quote that no CSV writer would have left as it is."""
+
+
+def choose_quoting(quoted: Dialect, most_rows: int | None) -> Dialect:
+    """Tab files come with CSV quoting and with bare quotes. Either, read as the other, loses text or rows."""
+    bare = replace(quoted, quoted=False)
+    as_bare = _tally(bare, most_rows)
+    if not as_bare.quoted_cells + as_bare.stray_cells:
+        return quoted
+    as_quoted = _tally(quoted, most_rows)
+    if quoted.delimiter not in ("\t", NO_DELIMITER):
+        choice = quoted
+    elif quoted.delimiter == NO_DELIMITER and not as_quoted.faults and as_quoted.rows != as_bare.rows:
+        # In one column any line is a valid row, so that being valid says nothing for bare quotes.
+        choice = quoted
+    elif as_quoted.faults != as_bare.faults:
+        # A faulty row in a file that plainly doubles its quotes is a bad row, not a sign of bare quotes.
+        plainly_quoted = as_bare.escaped_cells > as_bare.stray_cells
+        choice = quoted if as_quoted.faults < as_bare.faults or plainly_quoted else bare
+    else:
+        choice = bare if as_bare.stray_cells > as_bare.escaped_cells else quoted
+    cut_short = most_rows is not None and as_bare.rows >= most_rows
+    if not as_quoted.faults and not as_bare.faults and as_quoted.rows != as_bare.rows and not cut_short:
+        log.warning(
+            "%s: has %s rows with CSV quoting and %s with quotes read as text. It was read with --quoting %s.\n"
+            "If that is wrong, use --quoting %s.",
+            quoted.source.name,
+            f"{as_quoted.rows:,}",
+            f"{as_bare.rows:,}",
+            *(("csv", "none") if choice.quoted else ("none", "csv")),
+        )
+    return choice
+
+
+def _tally(reading: Dialect, most_rows: int | None) -> _Tally:
+    rows = faults = quoted = escaped = stray = 0
+    for row in islice(reading.rows(), most_rows):
+        if isinstance(row, BadRow):
+            faults += 1
+        elif not is_empty(cells := row[1]):
+            rows += 1
+            faults += not reading.header.fits(cells)
+            for cell in (cell for cell in cells if '"' in cell):
+                inside = _QUOTED.fullmatch(cell)
+                quoted += bool(inside)
+                escaped += bool(inside and '"' in inside[1])
+                stray += not inside
+    return _Tally(rows, faults, quoted, escaped, stray)

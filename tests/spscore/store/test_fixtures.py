@@ -1,0 +1,41 @@
+"""What an earlier release stored must open, whole, and give the same numbers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import spscore
+
+VERSIONS = sorted((Path(__file__).parents[2] / "fixtures").glob("v*"))
+
+pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+
+
+def test_the_bundle_with_its_calibrator_and_threshold_gives_the_stored_dump(stored):
+    expected = pd.read_parquet(stored / "dump.parquet")
+    result = spscore.score(stored / "rows.jsonl", model=stored / "bundle", method="mcd,calib_c", samples=2)
+    frame = result.table.to_pandas()
+    for column in ("id", "prediction", "label", "correct", "abstain", "content_hash", "group_hash"):
+        assert frame[column].tolist() == expected[column].tolist()
+    for column in ("conf_maxprob", "conf_mcd", "conf_calib_c"):
+        np.testing.assert_allclose(frame[column], expected[column], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["dump", "answers"])
+def test_a_dump_gives_its_stored_figures_and_pairs_whole_with_the_baseline(stored, name):
+    expected, result = json.loads((stored / f"{name}.json").read_text()), spscore.eval(stored / f"{name}.parquet")
+    for key in ("rows", "labelled", "accuracy", "f1", "signature"):
+        assert result.to_dict()[key] == expected[key]
+    verdict = spscore.check(stored / f"{name}.parquet", baseline=stored / "baseline.json", tolerance=0)
+    assert [check.method for check in verdict.comparisons] == list(expected["methods"])
+    for check in verdict.comparisons:
+        assert (check.passed, check.new_rows, check.lost_rows) == (True, 0, 0)
+        assert [check.auc, check.baseline_auc] == pytest.approx([expected["methods"][check.method]["auc"]] * 2)
+
+
+def test_the_dumps_signals_serve_further_methods(stored):
+    result = spscore.eval(stored / "dump.parquet", method="mcd_lite")
+    assert result.table["conf_mcd_lite"] == spscore.eval(stored / "dump.parquet").table["conf_mcd"]

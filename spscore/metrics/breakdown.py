@@ -17,6 +17,8 @@ CURVE_POINTS = 400
 BINS, BIN_ROWS = 10, 20
 MOST_SLICES = 25
 MISTAKES = 15
+INTERVAL_GROUPS = 30
+"""On fewer, a normal interval for an AUC is far too narrow."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Breakdown:
     def _aucs(self, rows: Ints) -> dict[str, tuple[float, Interval | None]]:
         run = self.dump.provenance
         measures = Measures(judged_rows(self.dump.take(rows), run.loss), MeasureOptions(run.auc_rule, run.loss, (), ()))
-        spreads = measures.analytic() if measures.groups.count > 1 else {}
+        spreads = measures.analytic() if measures.groups.count >= INTERVAL_GROUPS else {}
         aucs = {}
         for method in self.dump.methods:
             spread = spreads.get((method, "auc", 0))

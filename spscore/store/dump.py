@@ -74,6 +74,10 @@ class Provenance:
     """The start of each calibrator's SHA-256."""
 
     @property
+    def made_elsewhere(self) -> bool:
+        return self.paired_by != "content"
+
+    @property
     def signature(self) -> str:
         conditions = self.conditions
         run = {
@@ -85,7 +89,7 @@ class Provenance:
             "seed": conditions.seed,
         }
         parts = {
-            **({"model": ELSEWHERE} if self.model == ELSEWHERE else run),
+            **({"model": ELSEWHERE} if self.made_elsewhere else run),
             "data": self.data_hash,
             "auc": self.auc_rule,
             "loss": self.loss,
@@ -109,7 +113,7 @@ class Dump:
         return column in self.table.column_names
 
     def column(self, name: str) -> pa.ChunkedArray:
-        if not self.has(name) and self.provenance.model == ELSEWHERE:
+        if not self.has(name) and self.provenance.made_elsewhere:
             raise InputError(f"{self.name}: has no {name}. Its methods are: {listed(self.methods)}.")
         if not self.has(name):
             raise InputError(f"{self.name}: has no {name} column.\nScore the file again, without --store minimal.")

@@ -17,7 +17,7 @@ from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, CROSS_FITTED, ELSEWHERE, Dump
+from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def require_passes(dump: Dump, passes: int, purpose: str) -> None:
     if recorded >= passes:
         return
     problem = f"{dump.name}: {purpose} needs {passes} dropout samples a row, and it has {recorded}."
-    if run.model == ELSEWHERE or run.source in (memory.NAME, STDIN_NAME):
+    if run.made_elsewhere or run.source in (memory.NAME, STDIN_NAME):
         raise InputError(f"{problem}\nRecord them with `spscore score --store samples`.")
     command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, "--store=samples"]
     command += [f"--method={','.join(dump.methods)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]

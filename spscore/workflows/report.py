@@ -18,7 +18,7 @@ from spscore.render.report import verdict
 from spscore.render.report.page import render_page
 from spscore.render.report.sets import ReportedSet
 from spscore.store.atomic import write_bytes
-from spscore.store.dump import ELSEWHERE, Dump
+from spscore.store.dump import Dump
 from spscore.workflows.arguments import Names, PathLike, each, names
 from spscore.workflows.dumps import Dumps, require_labelled, set_names
 from spscore.workflows.eval import estimated, measure_options
@@ -101,7 +101,7 @@ def _reported(name: str, setting: str, dump: Dump, options: MeasureOptions, by: 
 
 def _costs(dump: Dump) -> dict[str, str]:
     costs = {}
-    for name in dump.methods if dump.provenance.model != ELSEWHERE else ():
+    for name in dump.methods if not dump.provenance.made_elsewhere else ():
         if estimator := ESTIMATORS.get(name):
             passes = 1 + estimator.passes(dump.provenance.conditions.samples or 0)
             labels = ", and labelled held-out rows" * isinstance(estimator, FittedEstimator)

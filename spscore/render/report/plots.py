@@ -12,7 +12,6 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 
 from spscore.errors import printable
 from spscore.metrics.breakdown import Slices
@@ -128,7 +127,7 @@ class Plotter:
     def by_column(self, one: ReportedSet, column: str, slices: Slices) -> Plot:
         title = f"AUC by {_short(column)}: {_short(one.title)}"
         figure, axes = self._dot_plot(title, _titles(slices), [part.aucs for part in slices.largest])
-        axes.set_xlabel("AUC, with 95% interval (left is better)")
+        axes.set_xlabel("AUC (left is better); bars: 95%, for larger slices")
         return Plot(f"{one.name}-by-{column}", f"AUC by {column} for {one.name}", figure)
 
     def _dot_plot(
@@ -175,7 +174,7 @@ def _new(title: str, size: tuple[float, float] = (WIDTH, 4)) -> tuple[Figure, Ax
 
 def _percents(*axes: Any) -> None:
     for axis in axes:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6):g}%")
 
 
 def _titles(slices: Slices) -> list[str]:

@@ -1,0 +1,36 @@
+"""The project's own gate: a real model against the committed baseline."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+pytestmark = pytest.mark.real
+
+ROOT = Path(__file__).parents[2]
+NLI = "cross-encoder/nli-MiniLM2-L6-H768"
+
+
+def gate(cli, bundle):
+    assert cli("score", ROOT / "examples/nli.jsonl", "--model", bundle).status == 0
+    return cli(
+        "check", "artifacts/nli.parquet", "--baseline", ROOT / "artifacts/baselines/nli.json", "--method", "maxprob"
+    )
+
+
+def test_the_published_model_passes(cli, exported):
+    assert gate(cli, exported(NLI)).status == 0
+
+
+def test_the_model_with_one_layers_attention_zeroed_fails(cli):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(NLI)
+    with torch.no_grad():
+        model.base_model.encoder.layer[2].attention.output.dense.weight.zero_()
+    model.save_pretrained("damaged")
+    transformers.AutoTokenizer.from_pretrained(NLI).save_pretrained("damaged")
+    assert cli("export", "damaged").status == 0
+    run = gate(cli, "artifacts/model")
+    print(run.out)
+    assert run.status == 1
+    assert "a regression" in run.out

@@ -1,0 +1,81 @@
+"""The guarantee, by seeded simulation. 67 in 1,000 is the 99th percentile of a 5% chance."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from spscore.metrics.drift import has_drifted, profile_of
+from spscore.metrics.thresholds import Candidates, Cut
+from tests.simulation import RISK_CURVES, heldout_draw, true_risks
+
+
+def true_coverages(curve, rows, risk=0.05):
+    """Of the threshold chosen on each of 1,000 held-out sets; 0 where there was none."""
+    generator = np.random.default_rng(0)
+    cuts = (Candidates(*heldout_draw(curve, rows, generator)).guaranteed(risk, 0.05) for _ in range(1000))
+    return np.array([1 - cut.threshold if cut else 0 for cut in cuts])
+
+
+@pytest.mark.parametrize("rows", [500, 3000, 10_000])
+@pytest.mark.parametrize("curve", RISK_CURVES)
+def test_the_true_risk_passes_the_target_at_most_67_times_in_1000(curve, rows):
+    coverages = true_coverages(curve, rows)
+    violations = (np.interp(coverages[coverages > 0], *true_risks(curve)) > 0.05).sum()
+    print(f"{violations} violations")
+    assert violations <= 67
+
+
+def test_the_empirical_threshold_would_fail_that_test():
+    generator = np.random.default_rng(0)
+    cuts = [Candidates(*heldout_draw("rising", 3000, generator)).empirical(0.05) for _ in range(200)]
+    assert (np.interp([1 - cut.threshold for cut in cuts], *true_risks("rising")) > 0.05).mean() > 0.3
+
+
+@pytest.mark.parametrize("curve", ["rising", "confident errors"])
+def test_on_10000_rows_mean_coverage_is_within_5_points_of_the_best(curve):
+    grid, risks = true_risks(curve)
+    mean, best = true_coverages(curve, 10_000).mean(), grid[risks <= 0.05].max()
+    print(f"coverage {mean:.3f}, best {best:.3f}")
+    assert best - 0.05 <= mean <= best
+
+
+@pytest.mark.parametrize(("rows", "qualifies"), [(148, False), (149, True)])
+def test_without_a_mistake_2_percent_takes_149_rows(rows, qualifies):
+    assert (0.98**rows <= 0.05) == qualifies
+    assert bool(Candidates(np.arange(float(rows)), np.zeros(rows, bool)).guaranteed(0.02, 0.05)) == qualifies
+
+
+scored = st.lists(
+    st.tuples(st.sampled_from([0.5, 1.0, 1 - 2**-53]) | st.floats(-9, 9), st.booleans()), min_size=1, max_size=40
+)
+
+
+@given(scored, st.integers(1, 40), st.floats(0.05, 0.95))
+def test_a_threshold_answers_exactly_the_rows_that_it_was_judged_on(rows, wanted, risk):
+    confidence, wrong = map(np.array, zip(*rows, strict=True))
+    candidates = Candidates(confidence, wrong)
+    assert candidates.answering(wanted).answered >= min(wanted, len(rows))
+    for cut in filter(
+        None, [candidates.answering(wanted), candidates.empirical(risk), candidates.guaranteed(risk, 0.3)]
+    ):
+        answered = confidence >= cut.threshold
+        assert (cut.answered, cut.mistakes) == (answered.sum(), wrong[answered].sum())
+
+
+def test_the_risk_bound_is_clopper_and_pearsons():
+    expected = stats.binomtest(7, 200, alternative="less").proportion_ci(0.95).high
+    assert Cut(0, 200, 7).risk_bound(0.05) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("digits", [1, 9])
+def test_drift_is_seen_where_confidences_shift_and_seldom_where_they_do_not(digits):
+    generator = np.random.default_rng(0)
+
+    def drifted(shift):
+        before, after = (generator.beta(a, 1, 1000).round(digits) for a in (6, 6 - shift))
+        return has_drifted(profile_of(before, 1000), after, 1000)
+
+    assert sum(drifted(0) for _ in range(300)) <= 2
+    assert sum(drifted(2.5) for _ in range(100)) >= 95

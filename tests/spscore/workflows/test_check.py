@@ -1,0 +1,160 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import spscore
+from tests import tiny
+from tests.simulation import auc, two_models
+
+
+@pytest.fixture
+def scores():
+    (confidence, loss), _, _ = two_models(np.random.default_rng(0), 3000)
+    return pd.DataFrame({"id": [f"row-{n}" for n in range(3000)], "confidence": confidence, "correct": loss == 0})
+
+
+def saved(frame, name="dev.csv"):
+    frame.to_csv(name, index=False)
+    return name
+
+
+def scrambled(frame):
+    return frame.assign(confidence=np.random.default_rng(1).permutation(frame.confidence))
+
+
+@pytest.fixture
+def gate(cli, scores):
+    assert cli("check", saved(scores), "--baseline", "base.json", "--update").status == 0
+    return lambda frame, *flags: cli("check", saved(frame), "--baseline", "base.json", *flags)
+
+
+def test_the_same_or_better_scores_pass_in_any_row_order(gate, scores):
+    assert gate(scores[::-1], "--tolerance", 0).status == 0
+    assert gate(scores.assign(confidence=scores.confidence + scores.correct), "--tolerance", 0).status == 0
+
+
+def test_a_worse_ranking_fails_and_is_told_from_worse_accuracy(gate, scores):
+    worse = scrambled(scores)
+    run = gate(worse, "--json")
+    (check,) = json.loads(run.out)["comparisons"]
+    assert (run.status, check["moved"], check["from_accuracy"]) == (1, ["ranking"], pytest.approx(0))
+    assert check["baseline_auc"] == pytest.approx(auc(scores.confidence.to_numpy(), 1.0 - scores.correct.to_numpy()))
+    assert check["auc"] == pytest.approx(auc(worse.confidence.to_numpy(), 1.0 - worse.correct.to_numpy()))
+    assert "ranking got worse" in gate(worse).out
+    assert gate(worse, "--tolerance", 50).status == 0
+
+
+def test_worse_accuracy_at_the_same_ranking_is_blamed_on_accuracy(gate, scores):
+    (_, loss), (_, worse), _ = two_models(np.random.default_rng(0), 3000, handicap=0.6)
+    run = gate(scores.assign(correct=worse == 0))
+    assert run.status == 1
+    assert f"accuracy got worse: {1 - loss.mean():.2%} → {1 - worse.mean():.2%}" in run.out
+
+
+def test_a_small_set_passes_and_says_that_it_is_too_small(cli, scores):
+    (_, _), (confidence, loss), _ = two_models(np.random.default_rng(0), 3000)
+    spscore.check(scores[:200], baseline="base.json", update=True)
+    run = cli("check", saved(scores.assign(confidence=confidence, correct=loss == 0)[:200]), "--baseline", "base.json")
+    assert run.status == 0
+    assert "too small to see a rise of 0.25" in run.out
+
+
+def test_rows_left_over_are_reported_and_too_few_shared_are_refused(gate, scores):
+    added = pd.concat([scores[10:], scores[:4].assign(id=list("abcd"))])
+    assert "2,990 rows paired; left over: 4 here, 10 in the baseline" in gate(added).out
+    assert gate(scores[:1499]).refused("cannot be compared", "1,499")
+    assert gate(scores.assign(id="same")).refused('the id "same" is on 3000 rows')
+
+
+def test_the_correction_is_over_every_set_and_method_of_one_call(scores):
+    slightly_worse = scores.assign(correct=scores.correct & (scores.index % 150 != 0))
+    spscore.check([saved(scores, "a.csv"), saved(scores, "b.csv")], baseline="base.json", update=True)
+    alone = spscore.check(saved(slightly_worse, "a.csv"), baseline="base.json")
+    both = spscore.check(["a.csv", "b.csv"], baseline="base.json")
+    assert both.comparisons[0].p_value == pytest.approx(2 * alone.comparisons[0].p_value)
+
+
+def test_a_baseline_is_small_repeatable_and_holds_no_text_or_id(bundle, rows):
+    named = [row | {"id": f"secret{n}"} for n, row in enumerate(rows)]
+    dump = spscore.score(named, model=bundle, keep="premise", out="test.parquet")
+    spscore.check(dump.out, baseline="base.json", update=True)
+    content = Path("base.json").read_text()
+    assert len(content) < 20 * 300
+    assert not [text for text in ("secret", "neutral", rows[0]["premise"], str(bundle)) if text in content]
+    spscore.score(named[::-1], model=bundle, out="test.parquet")
+    spscore.check(dump.out, baseline="base.json", update=True)
+    assert Path("base.json").read_text() == content
+
+
+def test_dumps_pair_by_content_whatever_their_ids_and_a_corrected_label_drops_out(bundle, rows):
+    spscore.check(spscore.score([*rows, rows[5]], model=bundle), baseline="base.json", update=True)
+    corrected = rows[0] | {"label": next(label for label in tiny.NLI if label != rows[0]["label"])}
+    edited = [rows[5], *rows[:0:-1], corrected, rows[1] | {"premise": "a new one"}]
+    (check,) = spscore.check(spscore.score(edited, model=bundle), baseline="base.json", tolerance=0).comparisons
+    assert (check.passed, check.rows, check.new_rows, check.lost_rows) == (True, 300, 2, 1)
+    assert check.auc == pytest.approx(check.baseline_auc)
+
+
+def test_another_model_fails_the_gate(bundle, rows):
+    spscore.check(spscore.score(rows, model=bundle), baseline="base.json", update=True)
+    other = spscore.export(tiny.checkpoint(Path("other"), seed=1))
+    assert not spscore.check(spscore.score(rows, model=other), baseline="base.json").passed
+
+
+def test_a_method_that_the_baseline_has_cannot_silently_go_unchecked(gate, scores, cli):
+    cli("check", saved(scores.assign(conf_other=scores.confidence)), "--baseline", "base.json", "--update")
+    assert gate(scores).refused("other", "which the baseline has")
+    assert gate(scores, "--method", "confidence").status == 0
+
+
+def test_updating_one_set_keeps_the_others_and_replaces_one_that_was_renamed(scores, caplog):
+    spscore.check([saved(scores[:900], "a.csv"), saved(scores[900:], "b.csv")], baseline="base.json", update=True)
+    spscore.check(saved(scores[:900], "renamed.csv"), baseline="base.json", update=True)
+    assert [entry["name"] for entry in json.loads(Path("base.json").read_text())["sets"]] == ["b", "renamed"]
+    assert spscore.check("a.csv", baseline="base.json").passed
+    assert "no dump was given for b" in caplog.text
+
+
+def test_a_missing_or_damaged_baseline_is_status_2_and_update_overwrites_nothing_else(gate, scores, cli):
+    assert cli("check", "dev.csv", "--baseline", "none.json").refused("no such baseline", "--update")
+    assert cli("check", "dev.csv").refused("--baseline")
+    assert cli("check", "dev.csv", "--baseline", "dev.csv", "--update").refused("overwritten")
+    assert gate(scores, "--junit", "base.json").refused("overwritten")
+    stored = json.loads(Path("base.json").read_text())
+    stored["sets"][0]["rows"] -= 1
+    Path("base.json").write_text(json.dumps(stored))
+    assert gate(scores).refused("damaged")
+    Path("base.json").write_text('{"mine": 1}')
+    assert gate(scores, "--update").status == 2
+    assert Path("base.json").read_text() == '{"mine": 1}'
+
+
+@pytest.mark.parametrize(
+    ("flag", "passing", "failing"),
+    [("--max-auc", 14.6, 14.5), ("--max-risk", 0.34, 0.33), ("--min-coverage", 0.75, 0.76)],
+)
+def test_bounds_need_no_baseline_and_judge_the_abstain_column(cli, flag, passing, failing):
+    table = saved(pd.DataFrame({"confidence": [4, 3, 2, 1], "correct": [1, 1, 0, 1], "abstain": [0, 0, 0, 1]}))
+    assert [cli("check", table, flag, limit).status for limit in (passing, failing)] == [0, 1]
+
+
+def test_a_risk_bound_without_a_threshold_says_how_to_get_one(gate, scores):
+    assert gate(scores, "--max-risk", 0.1).refused("no abstain column", "spscore calibrate")
+
+
+def test_junit_and_markdown_hold_each_check_and_names_stay_text(scores):
+    name = "<img src=x>|*b* [c](d) @e &amp;"
+    spscore.check(saved(scores, f"{name}.csv"), baseline="base.json", update=True)
+    saved(scrambled(scores), f"{name}.csv")
+    spscore.check(f"{name}.csv", baseline="base.json", max_auc=50, junit="out/junit.xml", markdown="out/check.md")
+    suite = ElementTree.parse("out/junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert [(case.get("classname"), case.find("failure") is None) for case in suite] == [(name, False), (name, True)]
+    html = MarkdownIt().enable("table").render(Path("out/check.md").read_text(encoding="utf-8"))
+    cells = ElementTree.fromstring(f"<page>{html.replace('<br>', ' ')}</page>").findall(".//td")
+    assert [(cell.text, len(cell)) for cell in cells[1::4]] == [(name, 0)] * 2

@@ -1,0 +1,131 @@
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import spscore
+from spscore.metrics.breakdown import Breakdown
+from spscore.metrics.result import dump_of
+from tests.simulation import auc, two_models
+
+MARKUP = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> {{ 7*7 }} $\\frac{$ 好'
+
+
+def table(seed=0, rows=600):
+    """`sharp` is much better than MaxProb, `blunt` much worse, and `twin` the same."""
+    generator = np.random.default_rng(seed)
+    (confidence, loss), _, _ = two_models(generator, rows)
+    return pd.DataFrame(
+        {
+            "id": [f"{MARKUP}{n}" for n in range(rows)],
+            "prediction": generator.choice(["cat", MARKUP], rows),
+            "correct": loss == 0,
+            "conf_maxprob": confidence,
+            "conf_sharp": confidence * (1 - 0.9 * loss),
+            "conf_blunt": generator.random(rows),
+            "conf_twin": confidence,
+            "genre": generator.choice(["news", "_fiction", MARKUP], rows),
+        }
+    )
+
+
+def saved(name, frame):
+    frame.to_parquet(f"{name}.parquet")
+    return f"{name}.parquet"
+
+
+def test_the_verdict_says_which_methods_beat_maxprob_and_where():
+    hard = table(1).assign(conf_sharp=lambda frame: frame.conf_maxprob)
+    headline, _, sharp, blunt, twin = spscore.report(saved("dev", table()), adv=saved("hard", hard)).verdict
+    assert headline == "sharp beats MaxProb beyond noise on some sets, and no method does on all."
+    assert sharp.startswith("sharp is better than MaxProb on dev (IID) by ")
+    assert sharp.endswith("; within noise elsewhere.")
+    assert blunt.startswith("blunt is worse than MaxProb on dev (IID)")
+    assert twin == "twin is within noise of MaxProb."
+
+
+def test_the_verdict_gives_each_methods_cost(bundle, rows):
+    verdict = spscore.report(spscore.score(rows, model=bundle, method="mcd_lite"), method="mcd_lite,calib_c").verdict
+    assert "11 passes" in verdict[2]
+    assert verdict[3].startswith("calib_c (cross-fitted)")
+    assert "held-out rows" in verdict[3]
+
+
+def test_slices_bins_and_mistakes_are_those_of_the_rows():
+    frame = table()
+    breakdown = Breakdown(dump_of(spscore.eval(frame)))
+    for part in breakdown.slices("genre", with_auc=True).largest:
+        own = frame[frame.genre == part.name]
+        assert (part.rows, part.accuracy) == (len(own), own.correct.mean())
+        assert part.aucs["blunt"][0] == pytest.approx(auc(own.conf_blunt.to_numpy(), 1.0 - own.correct.to_numpy()))
+    expected = frame.groupby(pd.qcut(frame.conf_maxprob, 10), observed=True).correct.mean()
+    assert [one.accuracy for one in breakdown.bins("maxprob")] == expected.tolist()
+    worst = frame[~frame.correct].nlargest(15, "conf_maxprob")
+    assert [row["id"] for row in breakdown.mistakes("maxprob")] == worst.id.tolist()
+
+
+@pytest.mark.parametrize("form", ["png", "svg"])
+def test_figures_are_written_as_files_and_the_page_is_repeatable(form):
+    done = spscore.report(saved("dev", table(rows=60)), by="Genre", figures="plots", figure_format=form)
+    names = [
+        "auc-against-maxprob",
+        "dev-risk-coverage",
+        "dev-accuracy-by-confidence",
+        "dev-accuracy-by-prediction",
+        "dev-by-genre",
+    ]
+    assert list(done.figures) == [f"plots/{name}.{form}" for name in names]
+    for path in map(Path, done.figures):
+        assert (
+            path.read_bytes().startswith(b"\x89PNG")
+            if form == "png"
+            else ElementTree.parse(path).getroot().tag.endswith("svg")
+        )
+    assert (
+        Path(spscore.report("dev.parquet", by="genre", out="again.html").out).read_bytes()
+        == Path(done.out).read_bytes()
+    )
+
+
+@pytest.mark.parametrize("correct", [[True], [False], [True, True], [False, False]])
+def test_a_set_with_one_outcome_still_gets_a_page(correct):
+    frame = table(rows=len(correct)).assign(correct=correct)
+    page = Path(spscore.report(frame, by="genre").out).read_text(encoding="utf-8")
+    assert ("There are none." in page) == correct[0]
+
+
+def test_a_slice_by_a_column_that_was_not_kept_says_to_keep_it(cli):
+    assert cli("report", saved("dev", table(rows=9)), "--by", "topic").refused("topic", "genre", "--keep")
+    assert not Path("artifacts/report.html").exists()
+
+
+@pytest.mark.browser
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+@pytest.mark.parametrize("width", [1280, 390])
+def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_as_text(width):
+    sets = [saved(name, table(seed, 200)) for seed, name in enumerate(["<b>dev", "far", "further"])]
+    address = Path(spscore.report(sets[0], ood=sets[1:], by="genre").out).absolute().as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            viewport={"width": width, "height": 800}, offline=True
+        )
+        requests, events = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("dialog", "pageerror", "console"):
+            page.on(event, lambda happened: events.append(happened))
+        page.goto(address)
+        assert ([url for url in requests if not url.startswith("data:")], events) == ([address], [])
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 13
+        assert page.locator("script, b").count() == 0
+        assert (
+            page.locator("body > :nth-child(2)")
+            .inner_text()
+            .startswith("sharp beats MaxProb beyond noise on every set.")
+        )
+        assert page.locator(".mistakes td").nth(1).inner_text().startswith(MARKUP)
+        assert page.get_by_text("OOD mean").count() == 1
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo install test test-real test-install lint benchmark
+.PHONY: demo install test test-real test-install gate lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/spscore export cross-encoder/nli-MiniLM2-L6-H768
@@ -11,13 +11,17 @@ demo: $(INSTALLED)
 install: $(INSTALLED)
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 test-real: $(INSTALLED)
 	$(BIN)/pytest -m real
 
 test-install: $(INSTALLED)
 	$(BIN)/pytest -m install
+
+gate: demo
+	$(BIN)/spscore check artifacts/nli.parquet --baseline artifacts/baselines/nli.json
+	$(BIN)/pytest -m real tests/real/test_gate.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

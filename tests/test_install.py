@@ -35,6 +35,6 @@ def test_a_bare_wheel_scores_without_torch_and_names_the_extra_for_export(bundle
 
 
 def test_a_git_url_with_the_export_extra_exports_and_scores(checkpoint, data):
-    install(f"spscore[export] @ git+{ROOT.as_uri()}")
+    install(f"spscore[export] @ git+file://localhost{ROOT.as_posix()}")
     run("env/bin/spscore", "export", checkpoint)
     assert json.loads(run("env/bin/spscore", "score", data, "--method", "calib_c", "--json").stdout)["rows"] == 300

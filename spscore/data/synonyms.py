@@ -28,7 +28,7 @@ _SYNONYMS = {
 _MEANING = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
 # Dialogue NLI's names, which mean this only to an NLI model.
 _DIALOGUE_NLI = {"positive": "entailment", "negative": "contradiction"}
-_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?")
+_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?([eE][+-]?0+)?")
 
 
 def spelling(label: str) -> str:

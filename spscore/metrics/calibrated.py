@@ -23,3 +23,6 @@ class Calibrated:
     """The deployed method's; a row is answered where its confidence is at least this."""
     thresholds: tuple[OperatingPoint, ...]
     """Every method's, best first."""
+
+    def __bool__(self) -> bool:
+        return self.met

@@ -11,6 +11,7 @@ class AucCheck:
     method: str
     passed: bool
     rows: int
+    groups: int
     new_rows: int
     lost_rows: int
     baseline_auc: float
@@ -37,8 +38,16 @@ class BoundCheck:
     bound: str
     """ "max_auc", "max_risk" or "min_coverage"."""
     limit: float
-    value: float
+    value: float | None
+    """None for the risk where no labelled row was answered, which fails."""
     passed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unchecked:
+    set: str
+    method: str | None
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,5 +56,9 @@ class Verdict:
     tolerance: float
     comparisons: tuple[AucCheck, ...]
     bounds: tuple[BoundCheck, ...]
+    unchecked: tuple[Unchecked, ...]
     updated: str | None
     """The baseline, where it was written."""
+
+    def __bool__(self) -> bool:
+        return self.passed

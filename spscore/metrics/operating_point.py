@@ -2,20 +2,22 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spscore.arrays import Bools
+from spscore.arrays import Bools, Floats
 from spscore.errors import InputError, require_share
 from spscore.metrics.intervals import Groups
 from spscore.metrics.summary import confidence_of
-from spscore.metrics.thresholds import Candidates, Cut
+from spscore.metrics.thresholds import Candidates, Cut, risk_bound
 from spscore.store.dump import Dump
 
 log = logging.getLogger(__name__)
 
-NOTABLE_DESIGN_EFFECT = 1.5
+NOTABLE_OVERSHOOT = 0.02
+SMALLEST_SHARE = 1e-9
+NOTHING = Cut(math.inf, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Target:
             raise InputError("give --target-risk or --target-coverage, not both.")
         require_share("--target-coverage", self.coverage)
         for flag, share in (("--target-risk", self.risk), ("--delta", self.delta)):
-            if share is not None and not 0 < share < 1:
+            if share is not None and not SMALLEST_SHARE <= share < 1:
                 raise InputError(f"{flag} is a share between 0 and 1 (0.05 is 5%), not {share}.")
 
     def __bool__(self) -> bool:
@@ -46,9 +48,11 @@ class OperatingPoint:
     threshold: float | None
     """Where a risk target was not met, the empirical one, which promises nothing."""
     rows: int
+    design_effect: float
+    """How many of them counted as one independent row."""
     coverage: float
     risk: float | None
-    risk_bound: float | None
+    risk_bound: float | None = None
     """What the true risk is under, with probability 1 − delta."""
     rows_needed: int | None = None
     reachable_risk: float | None = None
@@ -63,52 +67,63 @@ def answerable_rows(dump: Dump) -> Bools:
 
 def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
     """`dump` holds rows that the method was not fitted on, all labelled if the target is a risk."""
-    offered = answerable_rows(dump)
-    if not offered.any():
-        raise InputError(
-            f"{dump.name}: the model gave no answer to any row, so there is nothing to set a threshold on."
-        )
-    confidence, wrong = confidence_of(dump, method)[offered], (dump.labelled & ~dump.correct)[offered]
-    candidates, labelled = Candidates(confidence, wrong), dump.labelled[offered]
-
-    def point(cut: Cut | None, met: bool, **advice: float | None) -> OperatingPoint:
-        judged = Cut(cut.threshold, int(labelled[confidence >= cut.threshold].sum()), cut.mistakes) if cut else None
-        bound = judged.risk_bound(target.delta) if judged and judged.answered and target.coverage else None
-        return OperatingPoint(
-            method=method,
-            met=met,
-            guaranteed=met and target.risk is not None,
-            threshold=cut.threshold if cut else None,
-            rows=len(dump),
-            coverage=cut.answered / len(dump) if cut else 0.0,
-            risk=judged.mistakes / judged.answered if judged and judged.answered else None,
-            risk_bound=target.risk if met and target.risk else bound,
-            **advice,  # type: ignore[arg-type]
-        )
-
+    offered = dump.take(np.flatnonzero(answerable_rows(dump)))
+    if not len(offered):
+        raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
+    confidence, wrong = confidence_of(offered, method), offered.labelled & ~offered.correct
+    effect = _design_effect(offered, confidence, wrong)
+    candidates = Candidates(confidence, wrong, effect)
     if target.risk is None:
         wanted = math.ceil(round((target.coverage or 1) * len(dump), 6))
-        return point(candidates.answering(wanted), met=wanted <= len(confidence))
-    if cut := candidates.guaranteed(target.risk, target.delta):
-        answered = confidence >= cut.threshold
-        _warn_of_dependence(dump.name, wrong[answered], Groups(dump.array("group_hash")[offered][answered]))
-        return point(cut, met=True)
-    growth = candidates.growth_needed(target.risk, target.delta)
-    looser = (_two_digits(target.risk * 1.1**step) for step in range(1, math.ceil(-math.log(target.risk, 1.1))))
-    return point(
-        candidates.empirical(target.risk),
-        met=False,
-        rows_needed=None if growth is None else int(_two_digits(max(growth, 1.5) * len(dump))),
-        reachable_risk=next((risk for risk in looser if risk < 1 and candidates.guaranteed(risk, target.delta)), None),
+        cut, met = candidates.answering(wanted), wanted <= len(offered)
+        _warn_of_ties(dump.name, method, cut.answered / len(dump), wanted / len(dump))
+    else:
+        passing = candidates.guaranteed(target.risk, target.delta)
+        cut, met = passing or candidates.empirical(target.risk) or NOTHING, passing is not None
+    judged = int(offered.labelled[confidence >= cut.threshold].sum())
+    point = OperatingPoint(
+        method=method,
+        met=met,
+        guaranteed=met and target.risk is not None,
+        threshold=cut.threshold if cut.answered else None,
+        rows=len(dump),
+        design_effect=effect,
+        coverage=cut.answered / len(dump),
+        risk=cut.mistakes / judged if judged else None,
+    )
+    if target.risk is None:
+        return replace(
+            point, risk_bound=risk_bound(cut.mistakes / effect, judged / effect, target.delta) if judged else None
+        )
+    return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)
+
+
+def _design_effect(dump: Dump, confidence: Floats, wrong: Bools) -> float:
+    """How many of these rows are worth one independent row. Exactly 1 where no two share a group.
+
+    Copies of a row are known to err together, even where none of them is wrong.
+    """
+    rows = np.rec.fromarrays([dump.array("content_hash"), confidence.round(5)])
+    copies = np.unique(rows, return_counts=True)[1]
+    groups = Groups(dump.array("group_hash"))
+    clustered = groups.design_effect(wrong) if groups.count < len(dump) else 1.0
+    return max(clustered, float((copies**2).sum() / copies.sum()))
+
+
+def _with_advice(point: OperatingPoint, candidates: Candidates, risk: float, delta: float) -> OperatingPoint:
+    growth = candidates.growth_needed(risk, delta)
+    looser = (_two_digits(risk * 1.1**step) for step in range(1, math.ceil(-math.log(risk, 1.1))))
+    return replace(
+        point,
+        rows_needed=None if growth is None else int(_two_digits(max(growth, 1.5) * point.rows)),
+        reachable_risk=next((other for other in looser if other < 1 and candidates.guaranteed(other, delta)), None),
     )
 
 
-def _warn_of_dependence(name: str, wrong: Bools, groups: Groups) -> None:
-    if groups.design_effect(wrong) > NOTABLE_DESIGN_EFFECT:
+def _warn_of_ties(name: str, method: str, coverage: float, wanted: float) -> None:
+    if coverage > wanted + NOTABLE_OVERSHOOT:
         log.warning(
-            "%s: mistakes cluster in rows that share a text, and the guarantee takes rows to be independent.\n"
-            "It is weaker than stated here. Keep one row of each group to restore it.",
-            name,
+            "%s: so many rows tie in %s that the nearest threshold answers %.1f%%.", name, method, 100 * coverage
         )
 
 

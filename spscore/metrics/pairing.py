@@ -8,7 +8,7 @@ import numpy as np
 
 from spscore.arrays import Ints
 from spscore.data.synonyms import meaning
-from spscore.errors import InputError, listed, quoted, storable
+from spscore.errors import InputError, quoted, storable
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import BaselineSet
@@ -27,17 +27,17 @@ class Pairing:
 
 
 def row_keys(dump: Dump) -> Ints:
-    """One for each labelled row: a hash of its content and its label, or of its id in a table made elsewhere.
+    """One for each labelled row: a hash of its content (or its id, in a table made elsewhere) and its label.
 
     A row whose label was corrected gets a new key, so the two models are never judged by different labels.
     """
     labelled = dump.take(np.flatnonzero(dump.labelled))
-    if dump.provenance.paired_by == "content":
-        gold = labelled.column("gold_answers" if dump.has("gold_answers") else "label").to_pylist()
-        labels = [tuple(sorted(label)) if isinstance(label, list) else (meaning(label),) for label in gold]
-    else:
+    if dump.provenance.made_elsewhere:
         _require_distinct_ids(labelled)
-        labels = [()] * len(labelled)
+    labels: list[tuple[str, ...]] = [()] * len(labelled)
+    if dump.has("label"):
+        gold = labelled.column("gold_answers" if dump.has("gold_answers") else "label").to_pylist()
+        labels = [tuple(sorted(label)) if isinstance(label, list) else (meaning(label or ""),) for label in gold]
     keys, seen = [], Counter[tuple[int, tuple[str, ...]]]()
     for row in zip(labelled.array("content_hash").tolist(), labels, strict=True):
         keys.append(text_hash([str(row[0]), str(seen[row]), *row[1]]))
@@ -62,31 +62,29 @@ def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
     )
 
 
-def matching_sets(name: str, keys: Ints, sets: Sequence[BaselineSet]) -> list[Pairing]:
-    """The sets that share enough rows with a dump; only the one of its name, where that is among them."""
-    pairings = [_paired(keys, stored) for stored in sets]
-    enough = [p for p in pairings if len(p.dump_rows) >= LEAST_SHARED * max(len(keys), len(p.baseline.keys))]
-    return [pairing for pairing in enough if pairing.baseline.name == name] or enough
-
-
 def pair(name: str, dump: Dump, keys: Ints, sets: Sequence[BaselineSet]) -> Pairing:
-    matches = matching_sets(name, keys, sets)
-    if len(matches) > 1:
-        names = listed(match.baseline.name for match in matches)
-        raise InputError(f"{dump.name}: its rows fit several of the baseline's sets ({names}).\nName it after one.")
-    if matches:
-        return matches[0]
-    nearest = max((_paired(keys, stored) for stored in sets), key=lambda p: (len(p.dump_rows), p.baseline.name == name))
+    """With the set of the dump's name if that shares enough rows, or else the newest that does."""
+    pairings = sorted((_paired(keys, stored) for stored in sets), key=lambda pairing: pairing.baseline.name != name)
+    for pairing in pairings:
+        if len(pairing.dump_rows) >= LEAST_SHARED * max(len(keys), len(pairing.baseline.keys)):
+            return pairing
+    nearest = max(pairings, key=lambda pairing: len(pairing.dump_rows))
     stored, paired_by = nearest.baseline, dump.provenance.paired_by
-    cause = (
-        "Rows pair where their texts and labels are the same. If the set has changed for good, use --update."
-        if stored.paired_by == paired_by == "content"
-        else f"The baseline pairs rows by {stored.paired_by}, and this file by {paired_by}."
-    )
+    if stored.paired_by == paired_by:
+        same = {"content": "texts", "id": f"ids (such as {quoted(dump.array('id')[0])})"}.get(paired_by, "positions")
+        cause = f"Rows pair where their {same} and any labels are the same."
+    else:
+        cause = f"The baseline pairs rows by {stored.paired_by}, and this file by {paired_by}."
     raise InputError(
         f"{dump.name}: cannot be compared: {len(nearest.dump_rows):,} of its {len(keys):,} labelled rows are among the "
-        f"{len(stored.keys):,} of the baseline's {quoted(stored.name)}, and half of each must be.\n{cause}"
+        f"{len(stored.keys):,} of the baseline's {quoted(stored.name)}, and half of each must be.\n"
+        f"{cause} If the set has changed for good, use --update."
     )
+
+
+def is_superseded(stored: BaselineSet, by: BaselineSet) -> bool:
+    """Whether two sets are the same rows under other names, as after an update from a renamed dump."""
+    return stored.paired_by == "content" and np.array_equal(stored.keys, by.keys)
 
 
 def _paired(keys: Ints, stored: BaselineSet) -> Pairing:

@@ -54,6 +54,8 @@ class MethodResult:
     coverage_at_risk: tuple[WorkingPoint, ...] = ()
     risk_at_coverage: tuple[WorkingPoint, ...] = ()
     fit: str | None = None
+    fitted_on: int = 0
+    """How many of these very rows its calibrator saw."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,7 +35,9 @@ def summarise(dump: Dump, options: MeasureOptions) -> Result:
         source=dump.name,
         rows=len(dump),
         labelled=int(dump.labelled.sum()),
-        methods={name: MethodResult(fit=run.fits.get(name)) for name in dump.methods},
+        methods={
+            name: MethodResult(fit=run.fits.get(name), fitted_on=run.fitted_on.get(name, 0)) for name in dump.methods
+        },
         truncated=int(dump.array("truncated").sum()) if dump.has("truncated") else None,
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
@@ -55,7 +57,7 @@ def summarise(dump: Dump, options: MeasureOptions) -> Result:
         accuracy_interval=figures.interval("", "accuracy"),
         oracle_auc=figures.value("", "oracle_auc"),
         oracle_auc_interval=figures.interval("", "oracle_auc"),
-        methods={name: _method_result(figures, name, options, run.fits.get(name)) for name in dump.methods},
+        methods={name: _measured(bare, figures, name, options) for name, bare in result.methods.items()},
         f1=_mean_f1(dump),
         answerable=_answerable_part(dump, True, options),
         unanswerable=_answerable_part(dump, False, options),
@@ -121,9 +123,10 @@ def _unit(measure: str) -> int:
     return POINTS if measure in _IN_POINTS else 1
 
 
-def _method_result(figures: _Figures, name: str, options: MeasureOptions, fit: str | None) -> MethodResult:
+def _measured(method: MethodResult, figures: _Figures, name: str, options: MeasureOptions) -> MethodResult:
     difference = figures.value(name, "difference")
-    return MethodResult(
+    return replace(
+        method,
         auc=figures.value(name, "auc"),
         auc_interval=figures.interval(name, "auc"),
         auc_se=figures.se(name, "auc"),
@@ -144,5 +147,4 @@ def _method_result(figures: _Figures, name: str, options: MeasureOptions, fit: s
             WorkingPoint(figures.values[name, "risk", share], share, figures.interval(name, "risk", share))
             for share in options.at_coverage
         ),
-        fit=fit,
     )

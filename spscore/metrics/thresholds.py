@@ -29,16 +29,18 @@ class Cut:
     answered: int
     mistakes: int
 
-    def risk_bound(self, delta: float) -> float:
-        """Clopper and Pearson's upper bound, which holds where the cut was chosen without seeing the labels."""
-        rights = self.answered - self.mistakes
-        return float(special.betaincinv(self.mistakes + 1, rights, 1 - delta)) if rights else 1.0
+
+def risk_bound(mistakes: float, answered: float, delta: float) -> float:
+    """Clopper and Pearson's upper bound, which holds where the threshold was chosen without seeing the labels."""
+    return float(special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
 
 
 class Candidates:
     """One cut after each level of confidence, from the highest."""
 
-    def __init__(self, confidence: Floats, wrong: Bools) -> None:
+    def __init__(self, confidence: Floats, wrong: Bools, design_effect: float = 1.0) -> None:
+        """`design_effect` rows count as one independent row."""
+        self._design_effect = design_effect
         ranking = Ranking.of(confidence)
         curve, levels = ranking.curve(wrong.astype(np.float64)), ranking.thresholds
         # Halfway to the next level, so that rounding noise moves no tie across the threshold.
@@ -50,10 +52,13 @@ class Candidates:
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
         """The most coverage whose risk is at most `risk` with probability 1 − `delta`."""
         # The starts and steps depend on the confidences alone. Looking at the labels would void the guarantee.
-        fewest = math.ceil(math.log(delta / STARTS) / math.log1p(-risk))
+        fewest = np.ceil(self._design_effect * math.log(delta / STARTS) / math.log1p(-risk))
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
         steps = np.union1d(self._reaching(np.linspace(0, self._rows, STEPS + 1)), starts)
-        p_values = special.bdtr(self._mistakes[steps], self._answered[steps], risk)
+        wrong = self._mistakes[steps] / self._design_effect
+        right = self._answered[steps] / self._design_effect - wrong
+        # The binomial's lower tail, in the form that also takes counts which are not whole.
+        p_values = np.where(right > 0, special.betainc(right, wrong + 1, 1 - risk), 1)
         level, best = 0.0, None
         for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
             level += delta / STARTS * int(np.count_nonzero(starts == step))
@@ -77,7 +82,7 @@ class Candidates:
         seen = (self._mistakes + 0.5) / (self._answered + 1)
         # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
         divergence = special.rel_entr(seen, risk) + special.rel_entr(1 - seen, 1 - risk)
-        evidence = (self._answered * divergence)[seen < risk]
+        evidence = (self._answered / self._design_effect * divergence)[seen < risk]
         return math.log(STARTS / delta) / float(evidence.max()) if len(evidence) else None
 
     def _reaching(self, rows: Floats | Ints) -> Ints:

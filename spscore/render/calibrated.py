@@ -15,6 +15,8 @@ def calibrated_text(done: Calibrated) -> str:
         best = done.thresholds[0]
         rows = [_row(point, done) for point in done.thresholds]
         lines += ["", *table([["method", "threshold", f"coverage of {best.rows:,}", "risk", ""], *rows]), ""]
+        if best.design_effect >= 1.1:
+            lines += [f"rows that share a text err together, so each {best.design_effect:.2g} counted as one"]
         lines += _promise(done, best) if done.met else _advice(done, best)
     return "\n".join([*lines, f"stored in {done.model}" if done.model else "nothing was stored"])
 

@@ -1,6 +1,7 @@
 """The gate's verdict as text, Markdown and JUnit XML."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -8,12 +9,14 @@ from spscore.errors import counted, printable
 from spscore.metrics.gate import AucCheck, BoundCheck, Verdict
 from spscore.render.numbers import figure, share
 
+OK, FAIL, SKIP = "ok", "FAIL", "skip"
+
 
 @dataclass(frozen=True)
 class _Finding:
     set: str
     name: str
-    passed: bool
+    result: str
     summary: str
     details: tuple[str, ...] = ()
 
@@ -21,7 +24,7 @@ class _Finding:
 def verdict_text(verdict: Verdict) -> str:
     lines = []
     for finding in _findings(verdict):
-        lines += [f"{'ok  ' if finding.passed else 'FAIL'}  {finding.set}, {finding.name}: {finding.summary}"]
+        lines += [f"{finding.result:<4}  {finding.set}, {finding.name}: {finding.summary}"]
         lines += [f"      {detail}" for detail in finding.details]
     return "\n".join([*lines, _headline(verdict)])
 
@@ -31,39 +34,42 @@ def markdown_text(verdict: Verdict) -> str:
     if findings := _findings(verdict):
         lines += ["| result | set | check | finding |", "| --- | --- | --- | --- |"]
     for finding in findings:
+        result = f"**{FAIL}**" if finding.result == FAIL else finding.result
         text = "<br>".join(map(_escaped, (finding.summary, *finding.details)))
-        cells = ("ok" if finding.passed else "**FAIL**", _escaped(finding.set), _escaped(finding.name), text)
-        lines += [f"| {' | '.join(cells)} |"]
+        lines += [f"| {result} | {_escaped(finding.set)} | {_escaped(finding.name)} | {text} |"]
     return "\n".join(lines) + "\n"
 
 
 def junit_xml(verdict: Verdict) -> str:
     findings = _findings(verdict)
-    counts = {"tests": str(len(findings)), "failures": str(sum(not f.passed for f in findings)), "errors": "0"}
+    results = Counter(finding.result for finding in findings)
+    counts = {"tests": str(len(findings)), "failures": str(results[FAIL]), "skipped": str(results[SKIP]), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="spscore check")
     for finding in findings:
         case = ElementTree.SubElement(suite, "testcase", classname=finding.set, name=finding.name)
-        outcome = ("system-out", {}) if finding.passed else ("failure", {"message": finding.summary})
-        ElementTree.SubElement(case, *outcome).text = "\n".join((finding.summary, *finding.details))
+        if finding.result != OK:
+            ElementTree.SubElement(case, "failure" if finding.result == FAIL else "skipped", message=finding.summary)
+        ElementTree.SubElement(case, "system-out").text = "\n".join((finding.summary, *finding.details))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
 def _headline(verdict: Verdict) -> str:
-    findings = _findings(verdict)
     if verdict.updated:
         return f"wrote the baseline {printable(verdict.updated)}"
-    failed = sum(not finding.passed for finding in findings)
-    return (
-        f"failed {failed} of {counted(len(findings), 'check')}"
-        if failed
-        else f"passed {counted(len(findings), 'check')}"
-    )
+    results = Counter(finding.result for finding in _findings(verdict))
+    checks = counted(results[OK] + results[FAIL], "check")
+    outcome = f"failed {results[FAIL]} of {checks}" if results[FAIL] else f"passed {checks}"
+    return outcome + f"; {results[SKIP]} went unchecked" * bool(results[SKIP])
 
 
 def _findings(verdict: Verdict) -> list[_Finding]:
-    return [_compared(check, verdict.tolerance) for check in verdict.comparisons] + list(map(_bounded, verdict.bounds))
+    return [
+        *(_compared(check, verdict.tolerance) for check in verdict.comparisons),
+        *map(_bounded, verdict.bounds),
+        *(_Finding(printable(u.set), printable(u.method or "every method"), SKIP, u.reason) for u in verdict.unchecked),
+    ]
 
 
 def _compared(check: AucCheck, tolerance: float) -> _Finding:
@@ -89,14 +95,17 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
     if check.too_small and check.passed:
         details += [
             f"this set is too small to see a rise of {tolerance:g}: "
-            f"on its {counted(check.rows, 'row')}, one of {check.visible_rise:.2f} would be caught four times in five"
+            f"on {counted(check.rows, 'row')} in {counted(check.groups, 'group')}, "
+            f"one of {check.visible_rise:.2f} would be caught four times in five"
         ]
     if check.new_rows or check.lost_rows:
         details += [
             f"{counted(check.rows, 'row')} paired; "
             f"left over: {check.new_rows:,} here, {check.lost_rows:,} in the baseline"
         ]
-    return _Finding(printable(check.set), printable(check.method), check.passed, summary, tuple(details))
+    return _Finding(
+        printable(check.set), printable(check.method), OK if check.passed else FAIL, summary, tuple(details)
+    )
 
 
 def _direction(moved: bool, change: float) -> str:
@@ -104,15 +113,16 @@ def _direction(moved: bool, change: float) -> str:
 
 
 def _bounded(check: BoundCheck) -> _Finding:
-    measure = check.bound.partition("_")[2]
-    value, limit = (
-        (f"AUC {check.value:.2f}", f"{check.limit:g}")
-        if measure == "auc"
-        else (f"{measure} {check.value:.2%}", share(check.limit))
-    )
-    relation = {"max": ("above", "within"), "min": ("below", "at least")}[check.bound[:3]][check.passed]
+    if check.value is None:
+        summary = "no labelled row was answered, so there is no risk to judge"
+    elif check.bound == "max_auc":
+        summary = f"AUC {check.value:.2f} is {'within' if check.passed else 'above'} {check.limit:g}"
+    elif check.bound == "max_risk":
+        summary = f"risk {check.value:.2%} is {'within' if check.passed else 'above'} {share(check.limit)}"
+    else:
+        summary = f"coverage {check.value:.2%} is {'at least' if check.passed else 'below'} {share(check.limit)}"
     name = " ".join(filter(None, [check.method, "--" + check.bound.replace("_", "-")]))
-    return _Finding(printable(check.set), printable(name), check.passed, f"{value} is {relation} {limit}")
+    return _Finding(printable(check.set), printable(name), OK if check.passed else FAIL, summary)
 
 
 def _escaped(text: str) -> str:

@@ -51,6 +51,7 @@ class _StoredSet:
 class _Record:
     format_version: int
     sets: tuple[_StoredSet, ...]
+    """Newest first."""
 
 
 def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
@@ -64,7 +65,7 @@ def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
             _packed(s.losses, "<f8"),
             {method: _packed(ranks, "<u4") for method, ranks in s.ranks.items()},
         )
-        for s in sorted(sets, key=lambda s: s.name)
+        for s in sets
     )
     write_record(path, _Record(FORMAT_VERSION, tuple(stored)))
 
@@ -72,7 +73,7 @@ def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
 def read_baseline(path: Path) -> list[BaselineSet]:
     if not path.is_file():
         raise InputError(f"{path}: no such baseline.\n{UPDATE}")
-    remedy = "If it is a baseline, restore it from version control, or delete it and write it again with --update."
+    remedy = "A baseline is the JSON file that --update writes. Restore it from version control, or name another."
     record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
     try:
         return [

@@ -70,6 +70,8 @@ class Provenance:
     loss: str = "error"
     fits: dict[str, str] = field(default_factory=dict)
     """Where each fitted method's calibrator came from: "heldout", "bundle" or "cross-fitted"."""
+    fitted_on: dict[str, int] = field(default_factory=dict)
+    """For each fitted method, how many of these very rows its calibrator saw."""
     calibrators: dict[str, str] = field(default_factory=dict)
     """The start of each calibrator's SHA-256."""
 

@@ -6,17 +6,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from spscore.errors import InputError, listed, quoted
+import numpy as np
+
+from spscore.errors import InputError, counted, listed, quoted
 from spscore.metrics import paired
-from spscore.metrics.gate import AucCheck
+from spscore.metrics.gate import AucCheck, Unchecked
 from spscore.metrics.intervals import Groups
-from spscore.metrics.pairing import Pairing, baseline_set, matching_sets, pair, row_keys
+from spscore.metrics.pairing import Pairing, baseline_set, is_superseded, pair, row_keys
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import UPDATE, read_baseline, write_baseline
 from spscore.store.dump import Dump
 from spscore.workflows.dumps import require_labelled
 
 log = logging.getLogger(__name__)
+
+
+FEWEST_GROUPS = 10
 
 
 def require_methods(dump: Dump, methods: Sequence[str], who: str) -> None:
@@ -28,14 +33,20 @@ def require_methods(dump: Dump, methods: Sequence[str], who: str) -> None:
 
 
 def update_baseline(sets: dict[str, Dump], path: Path) -> str:
-    """Each dump replaces the set that it would be compared with. The baseline's other sets stay."""
+    """Each dump replaces the set of its name. The baseline's other sets stay."""
     earlier = read_baseline(path) if path.exists() and path.stat().st_size else []
-    written = [baseline_set(name, dump, row_keys(require_labelled(dump))) for name, dump in sets.items()]
-    matches = (matching_sets(new.name, new.keys, earlier) for new in written)
-    replaced = {*sets, *(found[0].baseline.name for found in matches if len(found) == 1)}
-    if others := [stored for stored in earlier if stored.name not in replaced]:
+    written = {name: baseline_set(name, dump, row_keys(require_labelled(dump))) for name, dump in sorted(sets.items())}
+    for stored in earlier:
+        if new := written.get(stored.name):
+            lost = [counted(rows, "row")] if (rows := len(np.setdiff1d(stored.keys, new.keys))) else []
+            lost += [method for method in stored.ranks if method not in new.ranks]
+            if lost:
+                log.warning(
+                    "%s: the earlier %s had what the new one lacks: %s.", path, quoted(stored.name), listed(lost)
+                )
+    if others := [stored for stored in earlier if stored.name not in written]:
         log.info("%s: its other sets were kept: %s", path, listed(stored.name for stored in others))
-    write_baseline(path, [*written, *others])
+    write_baseline(path, [*written.values(), *others])
     return str(path)
 
 
@@ -50,36 +61,45 @@ class _Test:
 
 def compare_with_baseline(
     sets: dict[str, Dump], path: Path, tolerance: float, every_method: bool
-) -> tuple[AucCheck, ...]:
+) -> tuple[tuple[AucCheck, ...], tuple[Unchecked, ...]]:
     stored = read_baseline(path)
     if not stored:
         raise InputError(f"{path}: holds no sets.\n{UPDATE}")
-    tests = [
-        test
+    pairings = {name: pair(name, dump, row_keys(require_labelled(dump)), stored) for name, dump in sets.items()}
+    tests = [test for name, dump in sets.items() for test in _tests(name, dump, pairings[name], every_method)]
+    used = [pairing.baseline for pairing in pairings.values()]
+    unchecked = [
+        Unchecked(set=name, method=method, reason="the baseline does not have this method")
         for name, dump in sets.items()
-        for test in _tests(name, dump, pair(name, dump, row_keys(require_labelled(dump)), stored), every_method)
+        for method in dump.methods
+        if method not in pairings[name].baseline.ranks
+    ] + [
+        Unchecked(set=one.name, method=None, reason="no dump was given for this set")
+        for one in stored
+        if not any(one is other or is_superseded(one, other) for other in used)
     ]
-    if unchecked := {s.name for s in stored} - {test.pairing.baseline.name for test in tests}:
-        log.warning("%s: no dump was given for %s, which went unchecked.", path, listed(sorted(unchecked)))
     outcomes = paired.regressions([test.comparison.auc for test in tests], tolerance)
-    return tuple(_outcome(test, *outcome, tolerance, len(tests)) for test, outcome in zip(tests, outcomes, strict=True))
+    checks = (_outcome(test, *outcome, tolerance, len(tests)) for test, outcome in zip(tests, outcomes, strict=True))
+    return tuple(checks), tuple(unchecked)
 
 
 def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Iterator[_Test]:
     stored = pairing.baseline
     if every_method:
         require_methods(dump, list(stored.ranks), "the baseline has")
-    if new := [method for method in dump.methods if method not in stored.ranks]:
-        problem = f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)} to compare with"
-        if not every_method:
-            raise InputError(f"{problem}.\n{UPDATE}")
-        log.warning("%s, so that went unchecked.", problem)
+    elif new := [method for method in dump.methods if method not in stored.ranks]:
+        raise InputError(f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)}.\n{UPDATE}")
     if stored.paired_by == "position":
         log.warning("%s: has no id column, so rows are paired by their position.", dump.name)
     rows = judged_rows(dump, stored.loss)
     groups = Groups(rows.groups[pairing.dump_rows])
-    if groups.count < 2:
-        raise InputError(f"{dump.name}: cannot be compared: a test needs rows from two groups or more.")
+    shared = len(pairing.dump_rows)
+    if groups.count < 2 or groups.count < min(FEWEST_GROUPS, shared / 4):
+        raise InputError(
+            f"{dump.name}: cannot be compared: its {counted(shared, 'row')} make "
+            f"only {counted(groups.count, 'group')}, and the test counts groups.\n"
+            "Add rows on other texts. In a table, --columns group= ignores the column."
+        )
     for method in (method for method in dump.methods if method in stored.ranks):
         before = -stored.ranks[method][pairing.baseline_rows].astype(float), stored.losses[pairing.baseline_rows]
         after = rows.confidences[method][pairing.dump_rows], rows.loss[pairing.dump_rows]
@@ -94,6 +114,7 @@ def _outcome(test: _Test, regressed: bool, p_value: float, tolerance: float, tes
         method=test.method,
         passed=not regressed,
         rows=shared,
+        groups=auc.groups,
         new_rows=test.labelled - shared,
         lost_rows=len(test.pairing.baseline.keys) - shared,
         baseline_auc=auc.before,

@@ -22,9 +22,14 @@ from spscore.metrics.summary import confidence_of
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle
 from spscore.store.calibrators import write_calibrator
 from spscore.store.dump import Dump
-from spscore.store.threshold import CALIBRATE_AGAIN, StoredThreshold, read_threshold, write_threshold
+from spscore.store.threshold import (
+    CALIBRATE_AGAIN,
+    StoredThreshold,
+    read_threshold,
+    write_threshold,
+)
+from spscore.store.threshold import FILE as THRESHOLD_FILE
 from spscore.workflows.arguments import Names, PathLike, Rows, names
-from spscore.workflows.baselines import require_methods
 from spscore.workflows.confidence import Calibration, add_confidences, fitted_among, from_heldout
 from spscore.workflows.dumps import require_labelled
 from spscore.workflows.eval import asked_methods
@@ -87,6 +92,8 @@ def calibrate(
         choosing = add_confidences(choosing, estimators, calibrations)
         done = _outcome(dump, target, _points(choosing, asked, target))
     if not done.met:
+        if (runner.bundle.path / THRESHOLD_FILE).exists():
+            log.warning("%s: the threshold that it already held stays deployed.", runner.bundle.path)
         return done
     for calibration in calibrations.values():
         write_calibrator(runner.bundle.path, calibration.calibrator)
@@ -100,7 +107,7 @@ def calibrate(
 
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
     """A table with both scores and texts is scored anew only where a model is named."""
-    if columns.keys() & {"confidence", "probabilities", "correct"}:
+    if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "group"}:
         return True
     return holds_scores(table) and (model is None or likely_task(table) is None)
 
@@ -109,7 +116,12 @@ def _for_scores(dump: Dump, methods: Sequence[str], target: Target) -> Calibrate
     if not target:
         raise InputError(f"{dump.name}: holds scores made elsewhere.\nGive --target-risk or --target-coverage.")
     asked = asked_methods(dump, methods)
-    require_methods(dump, asked, "--method names")
+    if missing := [name for name in asked if name not in dump.methods]:
+        raise InputError(
+            f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}.\n"
+            "A threshold for scores made elsewhere is on a confidence of their own, since no calibrator can be stored."
+        )
+    log.info("%s: a threshold for a table of scores is not stored. For a bundle, give the file or its dump", dump.name)
     return _outcome(dump, target, _points(dump, asked, target))
 
 

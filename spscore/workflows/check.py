@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.errors import InputError
-from spscore.metrics.gate import AucCheck, BoundCheck, Verdict
+from spscore.metrics.gate import AucCheck, BoundCheck, Unchecked, Verdict
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import answered, measure_part
@@ -52,11 +52,14 @@ def check(
 
     bounds = tuple(bound for name, opened in sets.items() for bound in _bounds(name, opened, limits))
     comparisons: tuple[AucCheck, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
     if baseline is not None and not update:
-        comparisons = compare_with_baseline(sets, Path(baseline), tolerance, every_method=not names(method))
+        comparisons, unchecked = compare_with_baseline(sets, Path(baseline), tolerance, every_method=not names(method))
     passed = all(c.passed for c in comparisons) and all(bound.passed for bound in bounds)
     updated = update_baseline(sets, Path(baseline)) if baseline is not None and update and passed else None
-    verdict = Verdict(passed=passed, tolerance=tolerance, comparisons=comparisons, bounds=bounds, updated=updated)
+    verdict = Verdict(
+        passed=passed, tolerance=tolerance, comparisons=comparisons, bounds=bounds, unchecked=unchecked, updated=updated
+    )
     for path, render in reports:
         write_bytes(path, render(verdict).encode())
     return verdict
@@ -91,6 +94,6 @@ def _bounds(name: str, dump: Dump, limits: dict[str, float | None]) -> Iterator[
                 f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n"
                 "Store a threshold with `spscore calibrate HELDOUT --target-risk R`, then score again."
             )
-        value = (given.risk or 0.0) if bound == "max_risk" else given.coverage
-        passed = value <= limit if bound == "max_risk" else value >= limit
+        value = given.risk if bound == "max_risk" else given.coverage
+        passed = value is not None and (value <= limit if bound == "max_risk" else value >= limit)
         yield BoundCheck(set=name, method=given.method, bound=bound, limit=limit, value=value, passed=passed)

@@ -90,23 +90,29 @@ def require_passes(dump: Dump, passes: int, purpose: str) -> None:
 
 def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: Mapping[str, Calibration]) -> Dump:
     """A fitted method that is not among `calibrations` is cross-fitted."""
-    signals, fits, crossed = Signals(dump), dict(dump.provenance.fits), []
-    hashes = dict(dump.provenance.calibrators)
+    signals, crossed = Signals(dump), []
     for estimator in estimators:
-        require_passes(dump, estimator.passes(signals.samples), estimator.name)
+        name, run = estimator.name, dump.provenance
+        require_passes(dump, estimator.passes(signals.samples), name)
         if not isinstance(estimator, FittedEstimator):
             confidence = estimator.confidence(signals)
-        elif calibration := calibrations.get(estimator.name):
-            confidence = _calibrated(signals, estimator, calibration)
-            hashes[estimator.name] = calibration.calibrator.sha256[:8]
-            fits[estimator.name] = calibration.origin
+        elif calibration := calibrations.get(name):
+            confidence, calibrator = _calibrated(signals, estimator, calibration), calibration.calibrator
+            run = replace(
+                run,
+                fits=run.fits | {name: calibration.origin},
+                calibrators=run.calibrators | {name: calibrator.sha256[:8]},
+                fitted_on=run.fitted_on | {name: _seen_rows(dump, calibrator)},
+            )
         else:
             dump.column("correct")
-            require_labels(dump.name, len(np.unique(dump.array("group_hash")[dump.labelled])), [estimator.name])
-            confidence = cross_fit(estimator, dump)
-            fits[estimator.name] = CROSS_FITTED
-            crossed.append(estimator.name)
-        dump = dump.with_column(CONFIDENCE + estimator.name, confidence)
+            require_labels(dump.name, len(np.unique(dump.array("group_hash")[dump.labelled])), [name])
+            confidence, run = cross_fit(estimator, dump), replace(run, fits=run.fits | {name: CROSS_FITTED})
+            crossed.append(name)
+        if run.threshold and run.threshold.method == name and run.calibrators != dump.provenance.calibrators:
+            # The abstentions were those of the calibrator that has just been replaced.
+            dump, run = replace(dump, table=dump.table.drop_columns("abstain")), replace(run, threshold=None)
+        dump = replace(dump.with_column(CONFIDENCE + name, confidence), provenance=run)
     if crossed and dump.labelled.sum() < FEW_ROWS:
         log.warning(
             "%s: %s cross-fitted on %s. Under %s rows that is pessimistic.\n"
@@ -116,7 +122,7 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
             counted(int(dump.labelled.sum()), "labelled row"),
             f"{FEW_ROWS:,}",
         )
-    return replace(dump, provenance=replace(dump.provenance, fits=fits, calibrators=hashes))
+    return dump
 
 
 def _calibrated(signals: Signals, estimator: FittedEstimator, calibration: Calibration) -> Floats:
@@ -129,15 +135,20 @@ def _calibrated(signals: Signals, estimator: FittedEstimator, calibration: Calib
         log.warning("%s: is judged two-way, and %s learnt from three-way labels.", dump.name, estimator.name)
     if differences := _differences(estimator, calibrator, dump.provenance.conditions):
         raise InputError(f"{dump.name}: the held-out rows for {estimator.name} were scored with {differences}.")
-    if seen := int(np.isin(dump.array("content_hash"), calibrator.fitted_rows).sum()):
+    return estimator.confidence(signals, calibrator.graph)
+
+
+def _seen_rows(dump: Dump, calibrator: Calibrator) -> int:
+    # In tables made elsewhere, equal ids or positions need not be the same rows.
+    seen = (
+        0 if dump.provenance.made_elsewhere else int(np.isin(dump.array("content_hash"), calibrator.fitted_rows).sum())
+    )
+    if seen:
         log.warning(
             "%s: %s was fitted on %s of these %s, and is too sure of itself there.",
-            dump.name,
-            estimator.name,
-            f"{seen:,}",
-            counted(len(dump), "row"),
+            *(dump.name, calibrator.method, f"{seen:,}", counted(len(dump), "row")),
         )
-    return estimator.confidence(signals, calibrator.graph)
+    return seen
 
 
 def _differences(estimator: Estimator, calibrator: Calibrator, now: Conditions) -> str:

@@ -14,9 +14,9 @@ from spscore.metrics.drift import has_drifted
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import CALIBRATE_AGAIN, read_threshold
 from spscore.workflows import deployment
-from spscore.workflows.arguments import PathLike
+from spscore.workflows.arguments import Pairs, PathLike
 from spscore.workflows.confidence import fitted_among, from_bundle
-from spscore.workflows.options import split_options
+from spscore.workflows.options import Options, split_options
 from spscore.workflows.runner import Runner
 
 DRIFT_ROWS = 1000
@@ -37,12 +37,21 @@ class Decision:
 class Predictor:
     """Applies the method and threshold that `calibrate` stored in the bundle. It may be shared by threads."""
 
-    def __init__(self, model: PathLike | None = None, *, device: str = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self,
+        model: PathLike | None = None,
+        *,
+        columns: Pairs | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+    ) -> None:
         bundle = open_bundle(model)
         stored = read_threshold(bundle.path)
         if stored is None:
             raise InputError(f"{bundle.path}: has no threshold.\nSet one: spscore calibrate HELDOUT --target-risk R")
-        _, running = split_options(deployment.with_settings_of(stored, bundle, {"device": device, "threads": threads}))
+        options: Options = {"columns": columns or {}, "device": device, "threads": threads}
+        self._reading, running = split_options(deployment.with_settings_of(stored, bundle, options))
+        self.method, self.threshold = stored.method, stored.threshold
         self._stored, self._runner = stored, Runner(bundle, running, single_examples=True)
         if problem := deployment.mismatch(stored, bundle, self._runner.conditions):
             raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}")
@@ -55,7 +64,8 @@ class Predictor:
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
         """`example` is a row as `score` reads it, such as {"premise": …, "hypothesis": …}, or one text."""
-        dump = self._runner.run_one({"text": example} if isinstance(example, str) else example, self._passes)
+        row = {self._reading.columns.get("text", "text"): example} if isinstance(example, str) else dict(example)
+        dump = self._runner.run_one(row, self._reading, self._passes)
         if isinstance(self._estimator, FittedEstimator):
             graph = self._calibrations[self._estimator.name].calibrator.graph
             confidence = self._estimator.confidence(Signals(dump), graph)

@@ -15,7 +15,7 @@ from spscore.data.dataset import Dataset, check_dataset, only_example
 from spscore.data.example import Example
 from spscore.data.layouts.guess import likely_task, open_any_table
 from spscore.data.options import ReadOptions
-from spscore.data.table import BadRow, Table
+from spscore.data.table import BadRow, Record, Table
 from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
 from spscore.errors import InputError, counted, storable
@@ -105,10 +105,10 @@ class Runner:
         self.task.comment_on(dump, dataset)
         return dump
 
-    def run_one(self, row: Mapping[str, object], passes: int) -> Dump:
+    def run_one(self, row: Mapping[str, object], options: ReadOptions, passes: int) -> Dump:
         """One example, with no label and nothing said."""
-        options = ReadOptions(ignore_gold=True)
-        table, layout = self.task.layout(open_any_table([row], options, ExitStack()), options, self.conditions.labels)
+        only = Table("example", tuple(row), lambda _: iter([Record(1, row)]), "row")
+        table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
         run = self._provenance(table.name, passes)
         return Dump(table.name, self._score_chunk(table, [only_example(table, layout)], run, lambda _: None), run)
 

@@ -3,14 +3,17 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.labels import LabelMatcher
+from spscore.data.layouts import classification
+from spscore.data.layouts.compared_labels import ComparedLabels
 from spscore.data.lists import listed_cell
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import UNLABELLED, meaning
-from spscore.data.table import RowError, Table, cell_text
+from spscore.data.synonyms import meaning, spelling
+from spscore.data.table import Record, RowError, Table, cell_text
 from spscore.errors import InputError, listed, quoted
 
 CONFIDENCE: Ranks = (("confidence",), ("conf",), ("score", "probability", "prob"))
@@ -46,7 +49,9 @@ def holds_scores(table: Table) -> bool:
     confident = columns.candidates(CONFIDENCE) or any(map(_METHOD.fullmatch, table.columns))
     judged = columns.candidates(CORRECT) or (columns.candidates(PREDICTION) and columns.candidates(LABEL))
     probable = columns.candidates(PROBABILITIES) or _class_columns(table.columns)
-    return bool((confident and (judged or len(table.columns) <= 2)) or (probable and columns.candidates(LABEL)))
+    # A dataset may have a column of its annotators' confidence, and then it has texts too.
+    textless = not columns.candidates([*classification.TEXT, [first for first, _ in classification.PAIRS]])
+    return bool((confident and (judged or textless)) or (probable and columns.candidates(LABEL)))
 
 
 class ScoresLayout:
@@ -56,7 +61,9 @@ class ScoresLayout:
         self._table, self._options = table, options
         self._listed = columns.choose("probabilities", PROBABILITIES)
         self._by_class = {} if self._listed else _class_columns(tuple(columns.free))
-        self._confidences = {m[1]: name for name in columns.free if (m := _METHOD.fullmatch(name))}
+        first = next((r.cells for r in table.records(table.columns) if isinstance(r, Record)), {})
+        numeric = [name for name in columns.free if not (cell_text(first.get(name)) or "").isalpha()]
+        self._confidences = {m[1]: name for name in numeric if (m := _METHOD.fullmatch(name))}
         if own := columns.choose("confidence", CONFIDENCE):
             self._confidences = {"confidence": own} | self._confidences
         self._has_probabilities = bool(self._listed or self._by_class)
@@ -83,24 +90,33 @@ class ScoresLayout:
         self.classes = tuple(self._by_class)
         self._matcher: LabelMatcher | None = None
         self._commas: set[bool] = set()
+        self._compared: ComparedLabels | None = None
+        prediction, label = self.roles["prediction"], self.roles["label"]
+        if label and not self._has_probabilities and not self.roles["correct"]:
+            if not prediction:
+                raise InputError(f"{table.name}: has a label, but no prediction, probabilities or correct column.")
+            self._compared = ComparedLabels(table, prediction, label, options)
+        if own and prediction and "confidence" not in columns.given and plain(own) in CONFIDENCE[-1]:
+            self._refuse_one_class_probability(own, prediction)
 
     def scored(self, cells: Mapping[str, object]) -> Scored:
         confidences = tuple(self._number(cells.get(name), name) for name in self._confidences.values())
         prediction, label = (self._text(cells, role) for role in ("prediction", "label"))
+        if spelling(self._text(cells, "id") or "") == "total":
+            raise RowError("it is a row of totals, not an example.")
         probabilities = self._probabilities(cells) if self._has_probabilities else ()
         if probabilities:
             self._matcher = self._matcher or self._label_matcher()
             label = self._matcher.match(label or "")
-            prediction = self.classes[probabilities.index(max(probabilities))]
-            confidences = (max(probabilities), *confidences)
+            prediction = self._matcher.match(prediction or "")
+            if prediction not in self.classes:
+                prediction = self.classes[probabilities.index(max(probabilities))]
+            confidences = (probabilities[self.classes.index(prediction)], *confidences)
+            correct = None if label is None else label == prediction
+        else:
+            correct = self._compared.judge(prediction, label) if self._compared else None
         if self.roles["correct"]:
             correct = self._truth(cells, "correct")
-        elif probabilities:
-            correct = None if label is None else label == prediction
-        elif self.roles["prediction"] and meaning(label or "") not in UNLABELLED:
-            correct = meaning(label or "") == meaning(prediction or "")
-        else:
-            correct = None
         return Scored(confidences, probabilities, prediction, label, correct, self._truth(cells, "abstain"))
 
     def conclude(self) -> None:
@@ -111,6 +127,22 @@ class ScoresLayout:
             )
         if self._matcher:
             self._matcher.conclude(self._table.name)
+
+    def _refuse_one_class_probability(self, column: str, prediction: str) -> None:
+        """scikit-learn's `prob` is that of class 1, and low where the model is sure of class 0."""
+        values: dict[str | None, list[float]] = {}
+        for record in self._table.records([column, prediction]):
+            with suppress(RowError):
+                if isinstance(record, Record):
+                    number = self._number(record.cells.get(column), column)
+                    values.setdefault(cell_text(record.cells.get(prediction)), []).append(number)
+        low, *others = sorted(values.values(), key=min) or [[]]
+        if len(others) == 1 and min(len(low), len(others[0])) >= 5 and max(low) <= min(others[0]):
+            raise InputError(
+                f"{self._table.name}: {quoted(column)} decides the prediction, so it looks like one class's "
+                "probability and not a confidence.\nGive a column for each class, such as p_0 and p_1. "
+                "If it is a confidence, name it with --columns confidence=NAME."
+            )
 
     def _label_matcher(self) -> LabelMatcher:
         names = self._table.class_names.get(self.roles["label"] or "", ())
@@ -124,7 +156,7 @@ class ScoresLayout:
         self.classes = self.classes or tuple(found)
         if found.keys() != set(self.classes) or len(found) < 2:
             raise RowError(f"{quoted(column)} must hold one number for each class, the same two or more in every row.")
-        probabilities = tuple(self._number(found[label], column) for label in self.classes)
+        probabilities = tuple(self._number(found[label], self._by_class.get(label, column)) for label in self.classes)
         if min(probabilities) < 0 or abs(sum(probabilities) - 1) > SUM_TOLERANCE:
             raise RowError(
                 f"the probabilities add up to {sum(probabilities):.3g}; they must be from 0 to 1 and add up to 1."

@@ -89,3 +89,41 @@ def test_a_threshold_is_picked_without_a_model_and_never_stored_in_one(cli, own_
     assert not (own_bundle / "threshold.json").exists()
     printed = cli("calibrate", "llm.csv", "--target-risk", 0.05).out.partition("at least ")[2].split()[0]
     assert float(printed) == done["threshold"]
+
+
+def binary(rows=40):
+    """The probability of class 1, and labels of which a quarter are against it."""
+    probability = np.linspace(0.01, 0.99, rows)
+    return probability, ((probability > 0.5) ^ (np.arange(rows) % 4 == 0)).astype(int)
+
+
+def test_minus_one_is_a_class_where_the_labels_are_one_and_minus_one():
+    result = spscore.eval([{"confidence": 0.9, "prediction": 1, "label": label} for label in (1, -1)])
+    assert (result.labelled, result.accuracy) == (2, 0.5)
+
+
+def test_labels_that_are_never_predicted_are_refused_until_they_are_mapped():
+    probability, label = binary()
+    frame = pd.DataFrame({"confidence": 1, "prediction": np.where(probability > 0.5, "spam", "ham"), "label": label})
+    with pytest.raises(spscore.InputError, match="--label-map"):
+        spscore.eval(frame)
+    assert spscore.eval(frame, label_map="0=ham,1=spam").accuracy == 0.75
+
+
+def test_one_classs_probability_is_not_taken_for_a_confidence():
+    probability, label = binary()
+    with pytest.raises(spscore.InputError, match="one class's probability"):
+        spscore.eval(pd.DataFrame({"prob": probability, "y_pred": (probability > 0.5).astype(int), "y_true": label}))
+    with pytest.raises(spscore.InputError, match="no prediction"):
+        spscore.eval(pd.DataFrame({"prob": probability, "y_true": label}))
+
+
+def test_a_prediction_beside_the_probabilities_is_the_one_that_is_judged():
+    result = spscore.eval([{"p_a": 0.3, "p_b": 0.7, "prediction": "a", "label": "a", "confidence_level": "high"}])
+    assert (result.accuracy, result.table["conf_maxprob"].to_pylist(), list(result.methods)) == (1, [0.3], ["maxprob"])
+
+
+def test_a_review_budget_on_tied_unlabelled_scores_says_how_far_it_overshoots(caplog):
+    frame = pd.DataFrame({"model": "llm", "confidence": [0.9] * 9 + [0.5]}).reset_index()
+    assert spscore.calibrate(frame, target_coverage=0.3).threshold == 0.7
+    assert "answers 90.0%" in caplog.text

@@ -1,13 +1,17 @@
 """The guarantee, by seeded simulation. 67 in 1,000 is the 99th percentile of a 5% chance."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import spscore
 from spscore.metrics.drift import has_drifted, profile_of
-from spscore.metrics.thresholds import Candidates, Cut
+from spscore.metrics.operating_point import Target, operating_point
+from spscore.metrics.result import dump_of
+from spscore.metrics.thresholds import Candidates, risk_bound
 from tests.simulation import RISK_CURVES, heldout_draw, true_risks
 
 
@@ -66,7 +70,7 @@ def test_a_threshold_answers_exactly_the_rows_that_it_was_judged_on(rows, wanted
 
 def test_the_risk_bound_is_clopper_and_pearsons():
     expected = stats.binomtest(7, 200, alternative="less").proportion_ci(0.95).high
-    assert Cut(0, 200, 7).risk_bound(0.05) == pytest.approx(expected)
+    assert risk_bound(7, 200, 0.05) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("digits", [1, 9])
@@ -79,3 +83,24 @@ def test_drift_is_seen_where_confidences_shift_and_seldom_where_they_do_not(digi
 
     assert sum(drifted(0) for _ in range(300)) <= 2
     assert sum(drifted(2.5) for _ in range(100)) >= 95
+
+
+def test_copies_of_rows_add_no_evidence():
+    frame = pd.DataFrame({"id": range(100), "confidence": np.arange(100.0), "correct": True})
+    done = spscore.calibrate(pd.concat([frame] * 8), target_risk=0.02)
+    assert (done.met, done.thresholds[0].design_effect) == (False, 8)
+
+
+def test_rows_that_err_together_pass_the_target_at_most_67_times_in_1000():
+    generator, groups = np.random.default_rng(0), np.arange(3000) // 10
+    template = dump_of(spscore.eval(pd.DataFrame({"confidence": 1, "correct": True, "group": groups})))
+
+    def passes():
+        luck = 0.7 * generator.normal(size=300)[groups] + 0.51**0.5 * generator.normal(size=3000)
+        dump = template.with_column("correct", luck > stats.norm.ppf(0.0505))
+        dump = dump.with_column("conf_confidence", generator.random(300)[groups] + generator.random(3000) / 10)
+        return operating_point(dump, "confidence", Target(0.05, None, 0.05)).met
+
+    violations = sum(passes() for _ in range(1000))
+    print(f"{violations} violations")
+    assert violations <= 67

@@ -112,12 +112,40 @@ def test_a_method_that_the_baseline_has_cannot_silently_go_unchecked(gate, score
     assert gate(scores, "--method", "confidence").status == 0
 
 
-def test_updating_one_set_keeps_the_others_and_replaces_one_that_was_renamed(scores, caplog):
-    spscore.check([saved(scores[:900], "a.csv"), saved(scores[900:], "b.csv")], baseline="base.json", update=True)
-    spscore.check(saved(scores[:900], "renamed.csv"), baseline="base.json", update=True)
-    assert [entry["name"] for entry in json.loads(Path("base.json").read_text())["sets"]] == ["b", "renamed"]
-    assert spscore.check("a.csv", baseline="base.json").passed
-    assert "no dump was given for b" in caplog.text
+def test_updating_loses_no_other_set_and_says_what_it_replaces(scores, caplog):
+    for name in ("a.csv", "b.csv"):
+        spscore.check(saved(scores.assign(conf_other=1), name), baseline="base.json", update=True)
+    spscore.check(saved(scores[5:], "b.csv"), baseline="base.json", update=True)
+    assert 'the earlier "b" had what the new one lacks: 5 rows, other' in caplog.text
+    verdict = spscore.check("a.csv", baseline="base.json", junit="junit.xml")
+    assert [check.method for check in verdict.comparisons] == ["confidence", "other"]
+    assert [unchecked.set for unchecked in verdict.unchecked] == ["b"]
+    assert len(ElementTree.parse("junit.xml").findall(".//skipped")) == 1
+
+
+def test_a_dump_of_a_new_name_is_compared_with_the_newest_set_of_its_rows(scores):
+    spscore.check(saved(scrambled(scores), "v1.csv"), baseline="base.json", update=True)
+    spscore.check(saved(scores, "v2.csv"), baseline="base.json", update=True)
+    assert not spscore.check(saved(scrambled(scores), "v3.csv"), baseline="base.json")
+
+
+def test_corrected_labels_in_a_table_are_left_over_and_not_a_regression(scores):
+    labelled = scores.assign(prediction="a", label=np.where(scores.correct, "a", "b")).drop(columns="correct")
+    spscore.check(labelled, baseline="base.json", update=True)
+    verdict = spscore.check(
+        labelled.assign(label=labelled.label.where(labelled.index % 10 > 0, "c")), baseline="base.json"
+    )
+    assert (bool(verdict), verdict.comparisons[0].new_rows) == (True, 300)
+
+
+def test_a_group_column_of_a_few_values_cannot_turn_the_gate_off(gate, scores):
+    arms = scrambled(scores).assign(group=scores.index % 2)
+    assert gate(arms).refused("only 2 groups", "--columns group=")
+    assert gate(arms, "--columns", "group=").status == 1
+
+
+def test_a_risk_bound_fails_where_nothing_was_answered(scores):
+    assert not spscore.check(scores.assign(abstain=True), max_risk=0.5)
 
 
 def test_a_missing_or_damaged_baseline_is_status_2_and_update_overwrites_nothing_else(gate, scores, cli):

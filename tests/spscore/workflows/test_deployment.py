@@ -124,6 +124,10 @@ def test_a_predictor_needs_a_threshold_and_a_whole_example(rows):
     spscore.calibrate(rows, target_coverage=0.5)
     with pytest.raises(spscore.InputError, match="goes with"):
         spscore.Predictor().predict("a cat")
+    renamed = spscore.Predictor(columns={"text": "evidence", "text2": "claim"})
+    assert renamed.predict({"claim": "", "evidence": ""}) == spscore.Predictor().predict(
+        {"premise": "", "hypothesis": ""}
+    )
 
 
 def test_an_empty_answer_is_an_abstention_so_the_risk_is_that_of_the_answers_given(abstaining_qa_bundle, tmp_path):

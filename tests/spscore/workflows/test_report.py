@@ -129,3 +129,11 @@ def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_
         assert page.locator(".mistakes td").nth(1).inner_text().startswith(MARKUP)
         assert page.get_by_text("OOD mean").count() == 1
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_method_fitted_on_the_rows_that_it_is_judged_on_is_no_winner(bundle, rows):
+    scored = spscore.score(rows, model=bundle)
+    headline, _, calib_c = spscore.report(scored, method="calib_c", heldout=scored).verdict
+    assert headline == "No method beats MaxProb beyond noise on rows new to it."
+    assert "fitted on some of the very rows" in calib_c
+    assert spscore.report(scored).verdict[0].startswith(f"maxprob has an AUC of {scored.methods['maxprob'].auc:.2f}")

@@ -7,7 +7,7 @@ from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 1
-FILE = "threshold.json"
+THRESHOLD = "threshold.json"
 CALIBRATE_AGAIN = "Set it again: spscore calibrate HELDOUT --target-risk R"
 
 
@@ -37,11 +37,11 @@ class StoredThreshold:
 
 
 def write_threshold(bundle: Path, threshold: StoredThreshold) -> None:
-    write_record(bundle / FILE, threshold)
+    write_record(bundle / THRESHOLD, threshold)
 
 
 def read_threshold(bundle: Path) -> StoredThreshold | None:
-    path = bundle / FILE
+    path = bundle / THRESHOLD
     if not path.exists():
         return None
     return decode_record(path.read_bytes(), StoredThreshold, FORMAT_VERSION, path, CALIBRATE_AGAIN)

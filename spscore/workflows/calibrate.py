@@ -24,11 +24,11 @@ from spscore.store.calibrators import write_calibrator
 from spscore.store.dump import Dump
 from spscore.store.threshold import (
     CALIBRATE_AGAIN,
+    THRESHOLD,
     StoredThreshold,
     read_threshold,
     write_threshold,
 )
-from spscore.store.threshold import FILE as THRESHOLD_FILE
 from spscore.workflows.arguments import Names, PathLike, Rows, names
 from spscore.workflows.confidence import Calibration, add_confidences, fitted_among, from_heldout
 from spscore.workflows.dumps import require_labelled
@@ -92,7 +92,7 @@ def calibrate(
         choosing = add_confidences(choosing, estimators, calibrations)
         done = _outcome(dump, target, _points(choosing, asked, target))
     if not done.met:
-        if (runner.bundle.path / THRESHOLD_FILE).exists():
+        if (runner.bundle.path / THRESHOLD).exists():
             log.warning("%s: the threshold that it already held stays deployed.", runner.bundle.path)
         return done
     for calibration in calibrations.values():

@@ -127,7 +127,7 @@ class Plotter:
     def by_column(self, one: ReportedSet, column: str, slices: Slices) -> Plot:
         title = f"AUC by {_short(column)}: {_short(one.title)}"
         figure, axes = self._dot_plot(title, _titles(slices), [part.aucs for part in slices.largest])
-        axes.set_xlabel("AUC (left is better); bars: 95%, for larger slices")
+        axes.set_xlabel("AUC (left is better)")
         return Plot(f"{one.name}-by-{column}", f"AUC by {column} for {one.name}", figure)
 
     def _dot_plot(

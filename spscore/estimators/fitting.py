@@ -7,7 +7,7 @@ import numpy as np
 from spscore.arrays import Floats, Ints
 from spscore.errors import InputError, counted
 from spscore.estimators.forest import LEAF_ROWS
-from spscore.estimators.protocol import FittedEstimator
+from spscore.estimators.protocol import FittedEstimator, conditions_for
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator
 from spscore.store.dump import Dump
@@ -31,8 +31,7 @@ def fit(estimator: FittedEstimator, heldout: Dump) -> Calibrator:
             counted(mistakes, "mistake"),
             estimator.name,
         )
-    run = heldout.provenance
-    conditions = run.conditions.for_method(estimator.passes(run.conditions.samples or 0) > 0)
+    conditions = conditions_for(estimator, heldout.provenance.conditions)
     fitted_rows = np.unique(heldout.array("content_hash")[rows])
     return Calibrator(estimator.name, conditions, _fit_rows(estimator, heldout, rows), fitted_rows)
 

@@ -4,6 +4,7 @@ from typing import Protocol, runtime_checkable
 
 from spscore.arrays import Floats
 from spscore.estimators.signals import Signals
+from spscore.store.conditions import Conditions
 
 
 class _Method(Protocol):
@@ -27,3 +28,8 @@ class FittedEstimator(_Method, Protocol):
 
 
 Estimator = DirectEstimator | FittedEstimator
+
+
+def conditions_for(estimator: Estimator, run: Conditions) -> Conditions:
+    """Those of a run's conditions that bear on the estimator."""
+    return run.for_method(estimator.passes(run.samples or 0) > 0)

@@ -93,8 +93,7 @@ class Curve:
         return 1 - (self.augrc - error**2 / 2) / (error * (1 - error)) if 0 < error < 1 else math.nan
 
     def rows_at(self, coverage: float) -> int:
-        # 0.07 * 100 is a hair above 7.
-        return max(1, math.ceil(round(coverage * self.rows, 6)))
+        return max(1, rows_covering(coverage, self.rows))
 
     def risk_at(self, coverage: float) -> float:
         k = self.rows_at(coverage)
@@ -105,6 +104,11 @@ class Curve:
         """The most coverage that a threshold can give without passing `risk`."""
         within = self.covered[self.covered_loss <= (risk + 1e-12) * self.covered]
         return float(within[-1] / self.rows) if len(within) else 0.0
+
+
+def rows_covering(coverage: float, rows: int) -> int:
+    # 0.07 * 100 is a hair above 7.
+    return math.ceil(round(coverage * rows, 6))
 
 
 def normalised_auc(auc: float, oracle: float, error: float) -> float:

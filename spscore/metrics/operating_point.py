@@ -8,6 +8,7 @@ import numpy as np
 
 from spscore.arrays import Bools, Floats
 from spscore.errors import InputError, require_share
+from spscore.metrics.curve import rows_covering
 from spscore.metrics.intervals import Groups
 from spscore.metrics.summary import confidence_of
 from spscore.metrics.thresholds import Candidates, Cut, risk_bound
@@ -74,7 +75,7 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
     effect = _design_effect(offered, confidence, wrong)
     candidates = Candidates(confidence, wrong, effect)
     if target.risk is None:
-        wanted = math.ceil(round((target.coverage or 1) * len(dump), 6))
+        wanted = rows_covering(target.coverage or 1, len(dump))
         cut, met = candidates.answering(wanted), wanted <= len(offered)
         _warn_of_ties(dump.name, method, cut.answered / len(dump), wanted / len(dump))
     else:

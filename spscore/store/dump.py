@@ -139,6 +139,10 @@ class Dump:
         """False where unlabelled."""
         return np.asarray(self.column("correct").fill_null(False).to_numpy())
 
+    def group_count(self, labelled_only: bool = False) -> int:
+        groups = self.array("group_hash")
+        return len(np.unique(groups[self.labelled] if labelled_only else groups))
+
     def losses(self, loss: str) -> Floats:
         """Each row's loss, from 0 to 1; 1 where unlabelled."""
         if loss == "error":

@@ -15,6 +15,7 @@ from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.estimators.fitting import split_in_half
+from spscore.estimators.protocol import conditions_for
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.drift import profile_of
 from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
@@ -152,7 +153,7 @@ def _stored(
     point: OperatingPoint, target: Target, dump: Dump, calibrations: Mapping[str, Calibration]
 ) -> StoredThreshold:
     assert point.threshold is not None
-    calibration, conditions = calibrations.get(point.method), dump.provenance.conditions
+    calibration = calibrations.get(point.method)
     return StoredThreshold(
         method=point.method,
         threshold=point.threshold,
@@ -162,9 +163,9 @@ def _stored(
         rows=point.rows,
         coverage=point.coverage,
         risk=point.risk,
-        conditions=conditions.for_method(ESTIMATORS[point.method].passes(conditions.samples or 0) > 0),
+        conditions=conditions_for(ESTIMATORS[point.method], dump.provenance.conditions),
         calibrator_sha256=calibration.calibrator.sha256 if calibration else None,
-        profile=profile_of(confidence_of(dump, point.method), len(np.unique(dump.array("group_hash")))),
+        profile=profile_of(confidence_of(dump, point.method), dump.group_count()),
     )
 
 

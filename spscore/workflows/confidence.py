@@ -13,7 +13,7 @@ from spscore.data.containers import memory
 from spscore.data.source import STDIN_NAME
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
-from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
@@ -106,7 +106,7 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
             )
         else:
             dump.column("correct")
-            require_labels(dump.name, len(np.unique(dump.array("group_hash")[dump.labelled])), [name])
+            require_labels(dump.name, dump.group_count(labelled_only=True), [name])
             confidence, run = cross_fit(estimator, dump), replace(run, fits=run.fits | {name: CROSS_FITTED})
             crossed.append(name)
         if run.threshold and run.threshold.method == name and run.calibrators != dump.provenance.calibrators:
@@ -152,4 +152,4 @@ def _seen_rows(dump: Dump, calibrator: Calibrator) -> int:
 
 
 def _differences(estimator: Estimator, calibrator: Calibrator, now: Conditions) -> str:
-    return calibrator.conditions.differences(now.for_method(estimator.passes(now.samples or 0) > 0))
+    return calibrator.conditions.differences(conditions_for(estimator, now))

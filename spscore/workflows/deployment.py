@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-import numpy as np
-
 from spscore.arrays import Bools, Floats
 from spscore.errors import InputError
 from spscore.estimators.protocol import Estimator
@@ -67,7 +65,7 @@ def abstentions(dump: Dump, confidence: Floats, stored: StoredThreshold) -> Bool
 def with_abstentions(dump: Dump, stored: StoredThreshold) -> Dump:
     confidence = confidence_of(dump, stored.method)
     abstain = abstentions(dump, confidence, stored)
-    drifted = has_drifted(stored.profile, confidence, len(np.unique(dump.array("group_hash"))))
+    drifted = has_drifted(stored.profile, confidence, dump.group_count())
     if drifted:
         warn_of_drift(dump.name, stored, 1 - float(abstain.mean()))
     run = replace(dump.provenance, threshold=AppliedThreshold(stored.method, stored.threshold, drifted))

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from spscore.workflows.doctor import doctor
     from spscore.workflows.eval import eval
     from spscore.workflows.export import export
+    from spscore.workflows.finetune import finetune
     from spscore.workflows.predictor import Predictor
     from spscore.workflows.report import report
     from spscore.workflows.score import score
+    from spscore.workflows.study import study
 
 __all__ = [
     "InputError",
@@ -31,8 +33,10 @@ __all__ = [
     "doctor",
     "eval",
     "export",
+    "finetune",
     "report",
     "score",
+    "study",
 ]
 
 _CLASSES = {"Predictor": "spscore.workflows.predictor", "Result": "spscore.metrics.result"}

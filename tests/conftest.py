@@ -36,6 +36,12 @@ def checkpoint(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A model with no head, to fine-tune."""
+    return tiny.checkpoint(tmp_path_factory.mktemp("encoder"), head="", initializer_range=0.05)
+
+
+@pytest.fixture(scope="session")
 def bundle(checkpoint, tmp_path_factory):
     """Shared by every test, so never written to."""
     return spscore.export(checkpoint, out=tmp_path_factory.mktemp("bundle"))

@@ -44,7 +44,7 @@ def test_only_workflows_reach_the_export_package_and_nothing_imports_torch():
 def test_the_public_names_are_pinned():
     assert spscore.__all__ == [
         *("InputError", "Predictor", "Result", "__version__"),
-        *("calibrate", "check", "doctor", "eval", "export", "report", "score"),
+        *("calibrate", "check", "doctor", "eval", "export", "finetune", "report", "score", "study"),
     ]
     assert all(getattr(spscore, name) for name in spscore.__all__)
 

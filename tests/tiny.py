@@ -157,3 +157,15 @@ def haystack(generator, words=40, needle=False):
     straw = generator.choices([word for word in WORDS if word != "bird"], k=words)
     straw.insert(generator.randrange(words), "Bird" if needle else "dog")
     return " ".join(straw)
+
+
+def animal_rows(count, seed=0):
+    """Distinct texts that name a cat or a dog, labelled with which."""
+    generator = random.Random(seed)
+    others = [word for word in WORDS if word not in ("cat", "dog")]
+    rows = []
+    for number in range(count):
+        words, animal = generator.choices(others, k=generator.randint(5, 9)), ("cat", "dog")[number % 2]
+        words.insert(generator.randrange(5), animal)
+        rows.append({"text": " ".join(words), "label": animal})
+    return rows

@@ -82,10 +82,7 @@ class Checkpoint:
 
 
 def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None, dropout: float | None) -> Checkpoint:
-    if not Path(source).is_dir() and (Path(source).exists() or source.startswith((".", "/", "~"))):
-        raise InputError(f"{source}: no such folder.\nName a checkpoint's folder, or a model on the hub.")
-    if (Path(source) / MANIFEST).is_file() and not (Path(source) / "config.json").exists():
-        raise InputError(f"{source}: is a bundle already.\nScore with it: spscore score FILE --model DIR")
+    refuse_other_sources(source)
     with loading(source):
         adapter = find_adapter(source)
         config = adapter.model_config() if adapter else AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -99,6 +96,13 @@ def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None,
     return Checkpoint(
         source, config, task, _labels(source, config, labels) if task == CLASSIFICATION else (), tokenizer, adapter
     )
+
+
+def refuse_other_sources(source: str) -> None:
+    if not Path(source).is_dir() and (Path(source).exists() or source.startswith((".", "/", "~"))):
+        raise InputError(f"{source}: no such folder.\nName a checkpoint's folder, or a model on the hub.")
+    if (Path(source) / MANIFEST).is_file() and not (Path(source) / "config.json").exists():
+        raise InputError(f"{source}: is a bundle already.\nScore with it: spscore score FILE --model DIR")
 
 
 def _task(source: str, config: PreTrainedConfig, requested: str | None) -> str:
@@ -148,6 +152,10 @@ def _set_for_scoring(config: Any, tokenizer: PreTrainedTokenizerFast, dropout: f
         if is_number and dropout is not None and ("dropout" in name or name.endswith("pdrop")):
             setattr(config, name, dropout)
     config.use_cache = False
+    set_pad_id(config, tokenizer)
+
+
+def set_pad_id(config: Any, tokenizer: PreTrainedTokenizerFast) -> None:
     if getattr(config, "pad_token_id", None) is None:
         config.pad_token_id = next(i for i in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if i is not None)
 

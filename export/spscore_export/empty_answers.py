@@ -29,7 +29,7 @@ UNANSWERABLE = (
 def gives_empty_answers(bundle: Bundle) -> bool:
     """True where the empty answer beats every span for most of the questions."""
     engine, empty = Engine(bundle), 0
-    for question in encode_questions(Encoder(bundle), [(asked, PASSAGE) for asked in UNANSWERABLE]):
+    for question in encode_questions(Encoder.of(bundle), [(asked, PASSAGE) for asked in UNANSWERABLE]):
         logits = engine.run([window.tokens for window in question.windows])
         answers, _ = SpanSearch(question, empty_answer=True).best(logits)
         empty += not answers[0].text

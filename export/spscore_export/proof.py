@@ -32,7 +32,7 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
         [t for t in tokenizer.all_special_tokens if tokenizer.vocab[t] < checkpoint.config.vocab_size]
     )
     rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(bundle.manifest.max_length)]
-    sequences = [encoded.tokens for encoded in Encoder(bundle).encode(rows)]
+    sequences = [encoded.tokens for encoded in Encoder.of(bundle).encode(rows)]
     expected_inputs = [_reference_inputs(checkpoint, row, bundle.manifest.max_length) for row in rows]
     for row, tokens, expected in zip(rows, sequences, expected_inputs, strict=True):
         inputs = pad([tokens], checkpoint.pad_id)

@@ -37,12 +37,16 @@ def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizer
     return tokenizer
 
 
-def save_tokenizer(tokenizer: PreTrainedTokenizerFast, path: Path) -> None:
+def plain_tokenizer(tokenizer: PreTrainedTokenizerFast) -> Tokenizer:
     """Without the padding and truncation that a checkpoint may have baked in."""
     plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     plain.no_padding()
     plain.no_truncation()
-    plain.save(str(path), pretty=False)
+    return plain
+
+
+def save_tokenizer(tokenizer: PreTrainedTokenizerFast, path: Path) -> None:
+    plain_tokenizer(tokenizer).save(str(path), pretty=False)
 
 
 def length_limit(config: Any, tokenizer: PreTrainedTokenizerFast, requested: int | None, usual: int) -> int:

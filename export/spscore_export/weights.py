@@ -14,21 +14,29 @@ from spscore_export.adapter import Adapter
 
 
 @contextmanager
-def loading(source: str) -> Iterator[None]:
-    """Keeps transformers' load reports off the screen, and turns its errors into ours."""
+def quietly() -> Iterator[None]:
+    """Keeps transformers' reports and progress bars off the screen."""
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        transformers_logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def loading(source: str) -> Iterator[None]:
+    """Turns transformers' errors into ours."""
+    try:
+        with quietly():
+            yield
     except InputError:
         raise
     except Exception as error:  # The hub, safetensors, tokenizers and torch each raise their own kinds.
         where = "" if Path(source).is_dir() else "is no folder here, and as a hub id "
         raise InputError(f"{source}: {where}cannot be loaded: {first_line(error)}") from error
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        transformers_logging.set_tqdm_hook(hook)
 
 
 def load_model(source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None) -> PreTrainedModel:

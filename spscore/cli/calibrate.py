@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--target-risk", metavar="R", type=float, help="store the threshold with the most coverage under this risk")
     add("--delta", metavar="D", type=float, help="the chance that the guarantee may fail (default: 0.05)")
     add("--target-coverage", metavar="C", type=float, help="store the threshold that answers this share of rows")
+    flags.add_calib_t_base(parser)
     flags.add_json(parser)
     flags.add_reading(parser)
     flags.add_running(parser)

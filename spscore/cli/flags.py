@@ -2,7 +2,7 @@
 
 import argparse
 
-METHODS = "maxprob, mcd, mcd_lite, calib_c, calib_r, calib_mcd"
+METHODS = "maxprob, mcd, mcd_lite, calib_c, calib_r, calib_t, calib_mcd"
 
 
 def commas(text: str) -> list[str]:
@@ -22,6 +22,12 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 def add_method(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--method", metavar="A,B", type=commas, action="extend", help=f"any of {METHODS} ({default})")
+
+
+def add_calib_t_base(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--calib-t-base", metavar="MODEL", help="the encoder that calib_t trains (default: bert-base-uncased)"
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -73,13 +79,19 @@ def add_reading(parser: argparse.ArgumentParser, scores: bool = False) -> None:
     add("--sheet", metavar="NAME", help="the sheet of an xlsx workbook")
 
 
-def add_running(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("running the model").add_argument
+def add_device(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
     add("--device", choices=("auto", "cpu", "cuda"), help="auto takes CUDA where it loads (default: auto)")
+    add("--threads", metavar="N", type=int, help="CPU threads for the model (default: every core)")
+
+
+def add_running(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("running the model")
+    add_device(group)
+    add = group.add_argument
     add("--precision", choices=("fp32", "int8", "fp16"), help="one that the bundle holds (default: fp32)")
     add("--samples", metavar="K", type=int, help="dropout passes for mcd and calib_mcd (default: 30)")
     add("--seed", metavar="N", type=int, help="for the dropout masks (default: 0)")
     add("--predict", choices=("plain", "ensemble"), help="ensemble lets the dropout passes predict (default: plain)")
     add("--max-length", metavar="N", type=int, help="tokens an input, at most the bundle's limit")
-    add("--threads", metavar="N", type=int, help="CPU threads for the model (default: every core)")
     add("--batch-tokens", metavar="N", type=int, help="tokens a batch (default: 512 on a CPU, 16384 on CUDA)")

@@ -9,11 +9,11 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from spscore.cli import calibrate, check, doctor, eval, export, report, score
+from spscore.cli import calibrate, check, doctor, eval, export, finetune, report, score, study
 from spscore.errors import InputError
 from spscore.version import __version__
 
-COMMANDS = (export, score, calibrate, eval, check, report, doctor)
+COMMANDS = (export, score, calibrate, eval, check, report, finetune, study, doctor)
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--heldout", metavar="FILE", action="append", help="labelled rows, or their dump, to fit the methods on")
     add("--keep", metavar="A,B", type=flags.commas, action="extend", help="input columns to carry to the output")
     add("--store", metavar="WHAT", type=flags.commas, action="extend", help="samples records more, minimal less")
+    flags.add_calib_t_base(parser)
     flags.add_json(parser)
     flags.add_reading(parser)
     flags.add_running(parser)

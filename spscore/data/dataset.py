@@ -100,7 +100,8 @@ def _example(record: Record, layout: Layout, kept: Sequence[str], position: int)
         # Parquet would refuse these only once the model had run.
         "".join([identifier, *filter(None, cells), *(content.gold or ()), *content.options]).encode()
         hashes = text_hash(content.texts), text_hash(content.group)
-        return Example(identifier, record.line, content.texts, content.gold, content.options, *hashes, cells)
+        found = content.texts, content.gold, content.options
+        return Example(identifier, record.line, *found, *hashes, cells, content.answer_starts)
     except RowError as error:
         problem = str(error)
     except UnicodeError:

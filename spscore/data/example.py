@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from spscore.data.labels import LabelReading
+from spscore.store.hashes import text_hash
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,8 @@ class Content:
     """The predictions that count as correct; None where unlabelled."""
     options: tuple[str, ...] = ()
     """What each of a question's options is called."""
+    answer_starts: tuple[int, ...] = ()
+    """Where the file says that gold answers begin in the passage. Only training looks at it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,12 @@ class Example:
     content_hash: int
     group_hash: int
     kept: tuple[str | None, ...]
+    answer_starts: tuple[int, ...] = ()
+
+    @property
+    def row_hash(self) -> int:
+        """Of its texts and its label."""
+        return text_hash([str(self.content_hash), *(self.gold or ())])
 
 
 class Layout(Protocol):

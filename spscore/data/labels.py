@@ -23,6 +23,8 @@ class LabelReading:
     """The class that each of the model's is judged as, where the file has fewer. Else empty."""
     by_position: Mapping[str, str] = field(default_factory=dict)
     """The classes that were matched only by their number, with that number."""
+    classes: tuple[str, ...] = ()
+    """The classes that a file to train on was found to have."""
 
 
 class LabelMatcher:

@@ -6,6 +6,7 @@ from spscore.errors import require_choice
 from spscore.estimators.calib_c import CalibC
 from spscore.estimators.calib_mcd import CalibMcd
 from spscore.estimators.calib_r import CalibR
+from spscore.estimators.calib_t import CalibT
 from spscore.estimators.maxprob import MaxProb
 from spscore.estimators.mcd import MonteCarloDropout
 from spscore.estimators.protocol import Estimator
@@ -16,6 +17,7 @@ _ALL: tuple[Estimator, ...] = (
     MonteCarloDropout("mcd_lite", most_passes=10),
     CalibC(),
     CalibR(),
+    CalibT(),
     CalibMcd(),
 )
 ESTIMATORS = {estimator.name: estimator for estimator in _ALL}

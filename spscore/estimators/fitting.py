@@ -7,8 +7,9 @@ import numpy as np
 from spscore.arrays import Floats, Ints
 from spscore.errors import InputError, counted
 from spscore.estimators.forest import LEAF_ROWS
-from spscore.estimators.protocol import FittedEstimator, conditions_for
+from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for
 from spscore.estimators.signals import Signals
+from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrator
 from spscore.store.dump import Dump
 
@@ -19,6 +20,11 @@ FEW_ROWS = 2000
 
 
 def fit(estimator: FittedEstimator, heldout: Dump) -> Calibrator:
+    rows = rows_to_fit_on(estimator, heldout)
+    return calibrator_of(estimator, heldout, _fit_rows(estimator, heldout, rows))
+
+
+def rows_to_fit_on(estimator: Estimator, heldout: Dump) -> Ints:
     rows = np.flatnonzero(heldout.labelled)
     if not len(rows):
         raise InputError(f"{heldout.name}: has no labelled rows to fit {estimator.name} on.")
@@ -31,9 +37,12 @@ def fit(estimator: FittedEstimator, heldout: Dump) -> Calibrator:
             counted(mistakes, "mistake"),
             estimator.name,
         )
+    return rows
+
+
+def calibrator_of(estimator: Estimator, heldout: Dump, model: bytes | Bundle) -> Calibrator:
     conditions = conditions_for(estimator, heldout.provenance.conditions)
-    fitted_rows = np.unique(heldout.array("content_hash")[rows])
-    return Calibrator(estimator.name, conditions, _fit_rows(estimator, heldout, rows), fitted_rows)
+    return Calibrator(estimator.name, conditions, model, np.unique(heldout.array("content_hash")[heldout.labelled]))
 
 
 def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:

@@ -1,7 +1,7 @@
 """95% intervals that take a group of related rows, not a row, as the unit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,8 +46,12 @@ class Groups:
         return max(0.0, (centre - reach) / (1 + weight)), min(1.0, (centre + reach) / (1 + weight))
 
     def standard_error(self, influence: Floats) -> float:
-        totals = np.bincount(self._index, influence - influence.mean())
-        return math.sqrt((totals**2).sum()) / len(influence)
+        return math.sqrt(self.covariance([influence])[0, 0])
+
+    def covariance(self, influences: Sequence[Floats]) -> Floats:
+        """Of the measures that have these influence functions."""
+        totals = np.array([np.bincount(self._index, own - own.mean()) / len(own) for own in influences])
+        return totals @ totals.T
 
 
 def bootstrap_spread(replicates: Floats) -> Spread | None:

@@ -1,12 +1,12 @@
 """The gate's verdict as text, Markdown and JUnit XML."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from spscore.errors import counted, printable
 from spscore.metrics.gate import AucCheck, BoundCheck, Verdict
+from spscore.render.escapes import for_markdown
 from spscore.render.numbers import figure, share
 
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
@@ -30,13 +30,13 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def markdown_text(verdict: Verdict) -> str:
-    lines = [f"### spscore check: {_escaped(_headline(verdict))}", ""]
+    lines = [f"### spscore check: {for_markdown(_headline(verdict))}", ""]
     if findings := _findings(verdict):
         lines += ["| result | set | check | finding |", "| --- | --- | --- | --- |"]
     for finding in findings:
         result = f"**{FAIL}**" if finding.result == FAIL else finding.result
-        text = "<br>".join(map(_escaped, (finding.summary, *finding.details)))
-        lines += [f"| {result} | {_escaped(finding.set)} | {_escaped(finding.name)} | {text} |"]
+        text = "<br>".join(map(for_markdown, (finding.summary, *finding.details)))
+        lines += [f"| {result} | {for_markdown(finding.set)} | {for_markdown(finding.name)} | {text} |"]
     return "\n".join(lines) + "\n"
 
 
@@ -123,8 +123,3 @@ def _bounded(check: BoundCheck) -> _Finding:
         summary = f"coverage {check.value:.2%} is {'at least' if check.passed else 'below'} {share(check.limit)}"
     name = " ".join(filter(None, [check.method, "--" + check.bound.replace("_", "-")]))
     return _Finding(printable(check.set), printable(name), OK if check.passed else FAIL, summary)
-
-
-def _escaped(text: str) -> str:
-    """Markdown reads a character reference as that character and nothing more."""
-    return re.sub(r"[\\`*\[\]<>&|~@#$!]|\b_|_\b|:(?=\S)|\.(?=[a-zA-Z]{2,}/)", lambda match: f"&#{ord(match[0])};", text)

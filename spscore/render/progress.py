@@ -18,7 +18,7 @@ Advance = Callable[[float], None]
 
 
 @contextmanager
-def progress(name: str, rows: int) -> Iterator[Advance]:
+def progress(name: str, rows: int, unit: str = "rows") -> Iterator[Advance]:
     """Yields a function to call with each further number of rows done."""
     console = Console(stderr=True)
     # --quiet is the only thing that sets the package's own level this high.
@@ -35,7 +35,7 @@ def progress(name: str, rows: int) -> Iterator[Advance]:
             done, now = done + more, time.monotonic()
             rate = done / max(now - started, 1e-9)
             left = datetime.timedelta(seconds=round(max(0, rows - done) / rate))
-            status = f"{done:,.0f}/{rows:,} rows, {rate:,.1f} rows/s, {left} left"
+            status = f"{done:,.0f}/{rows:,} {unit}, {rate:,.{1 if rate >= 1 else 2}f} {unit}/s, {left} left"
             bar.update(task, completed=done, status=status)
             if not shown and now - logged >= LOG_SECONDS:
                 log.info("%s: %s", name, status)

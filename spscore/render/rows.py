@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spscore.render.escapes import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dump import FIT, Dump
-
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def write_csv(path: Path, dump: Dump) -> None:
@@ -45,7 +42,7 @@ def _with_fits(dump: Dump) -> Dump:
 def _columns(dump: Dump) -> list[str]:
     """The arrays, and the hashes, come after what a person reads."""
     last = [name for name in ("logits", "text_lengths", "truncated", "content_hash", "group_hash") if dump.has(name)]
-    return [name for name in dump.table.column_names if name not in (*last, "samples")] + last
+    return [name for name in dump.table.column_names if name not in (*last, "samples", "calibrator_logits")] + last
 
 
 def _rows(dump: Dump) -> Iterator[dict[str, Any]]:
@@ -58,6 +55,4 @@ def _rows(dump: Dump) -> Iterator[dict[str, Any]]:
 def _cell(value: object) -> object:
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return "'" + value
-    return value
+    return for_spreadsheet(value) if isinstance(value, str) else value

@@ -1,6 +1,8 @@
-"""Fitted estimators in a bundle: an ONNX file each, and a record of what it was fitted on."""
+"""Fitted estimators in a bundle: an ONNX file or a bundle each, and a record of what it was fitted on."""
 
 import hashlib
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +10,8 @@ import numpy as np
 
 from spscore.arrays import Ints
 from spscore.errors import InputError
-from spscore.store.atomic import write_bytes
+from spscore.store.atomic import replacing_folder, write_bytes
+from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
 
@@ -20,13 +23,14 @@ FOLDER = "calibrators"
 class Calibrator:
     method: str
     conditions: Conditions
-    graph: bytes
+    model: bytes | Bundle
+    """An ONNX graph; or, for one that reads the texts, a bundle of its own."""
     fitted_rows: Ints
     """The content hashes of the rows that it was fitted on."""
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(self.graph).hexdigest()
+        return self.model.model_hash if isinstance(self.model, Bundle) else hashlib.sha256(self.model).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -38,15 +42,19 @@ class _Record:
 
 
 def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
-    folder, method = bundle / FOLDER, calibrator.method
-    digest = calibrator.sha256
-    graph = _graph_path(folder, method, digest)
-    # The graph has a name of its own, so the earlier calibrator stays whole until the record is renamed.
-    write_bytes(graph, calibrator.graph)
+    folder, method, digest = bundle / FOLDER, calibrator.method, calibrator.sha256
+    # The model has a name of its own, so the earlier calibrator stays whole until the record is renamed.
+    path = _graph_path(folder, method, digest)
+    if isinstance(calibrator.model, Bundle):
+        path = path.with_suffix("")
+        with replacing_folder(path) as draft:
+            shutil.copytree(calibrator.model.path, draft, dirs_exist_ok=True)
+    else:
+        write_bytes(path, calibrator.model)
     rows = calibrator.fitted_rows.astype("<i8").tobytes()
     write_record(folder / f"{method}.json", _Record(FORMAT_VERSION, calibrator.conditions, digest, rows))
-    for earlier in set(folder.glob(f"{method}-*.onnx")) - {graph}:
-        earlier.unlink()
+    for earlier in set(folder.glob(f"{method}-{'[0-9a-f]' * 12}*")) - {path}:
+        shutil.rmtree(earlier) if earlier.is_dir() else earlier.unlink()
 
 
 def read_calibrator(bundle: Path, method: str) -> Calibrator | None:
@@ -55,11 +63,13 @@ def read_calibrator(bundle: Path, method: str) -> Calibrator | None:
         return None
     remedy = f"Fit it again: spscore calibrate HELDOUT --method {method}"
     record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
-    graph_path = _graph_path(path.parent, method, record.sha256)
-    graph = graph_path.read_bytes() if graph_path.is_file() else b""
-    if hashlib.sha256(graph).hexdigest() != record.sha256 or len(record.fitted_rows) % 8:
-        raise InputError(f"{graph_path}: the calibrator is missing or damaged.\n{remedy}")
-    return Calibrator(method, record.conditions, graph, np.frombuffer(record.fitted_rows, "<i8"))
+    graph = _graph_path(path.parent, method, record.sha256)
+    with suppress(InputError, FileNotFoundError, ValueError):
+        model = open_bundle(graph.with_suffix("")) if graph.with_suffix("").is_dir() else graph.read_bytes()
+        calibrator = Calibrator(method, record.conditions, model, np.frombuffer(record.fitted_rows, "<i8"))
+        if calibrator.sha256 == record.sha256:
+            return calibrator
+    raise InputError(f"{graph.with_suffix('')}: the calibrator is missing or damaged.\n{remedy}")
 
 
 def calibrated_methods(bundle: Path) -> list[str]:

@@ -28,7 +28,7 @@ ELSEWHERE = "elsewhere"
 COLUMNS = (
     *("id", "prediction", "label", "correct", "abstain", "logits", "samples", "hidden"),
     *("f1", "answerable", "gold_answers", "passage", "start", "end", "answer_length", "best_answers", "choice"),
-    *("text_lengths", "truncated", "content_hash", "group_hash"),
+    *("text_lengths", "truncated", "content_hash", "group_hash", "calibrator_logits"),
 )
 
 

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import msgspec
+
 
 def text_hash(texts: Iterable[str]) -> int:
     """A signed 64-bit hash of a sequence of texts."""
@@ -27,3 +29,14 @@ def model_hash(file_hashes: Mapping[str, str]) -> str:
 def add_to_data_hash(data_hash: str, row_hashes: Iterable[int]) -> str:
     """The data hash is a sum of row hashes, so it does not depend on order or on how rows are split."""
     return f"{(int(data_hash, 16) + sum(row_hashes)) % 2**64:016x}"
+
+
+def source_hash(source: str) -> str:
+    """Of a checkpoint's files where `source` is a folder. Empty for a hub id."""
+    files = [path for path in Path(source).glob("*") if path.is_file() and path.suffix != ".md"]
+    return model_hash({path.name: file_hash(path) for path in files}) if files else ""
+
+
+def record_hash(record: object) -> str:
+    """A short name for anything that can be written as JSON."""
+    return hashlib.sha256(msgspec.json.encode(record)).hexdigest()[:16]

@@ -1,12 +1,13 @@
 """Classification of one text or a pair."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spscore.arrays import Floats
+from spscore.arrays import Floats, Floats32
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
 from spscore.data.layouts.classification import ClassificationLayout
@@ -14,7 +15,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.errors import InputError
-from spscore.store.dump import Dump, Provenance
+from spscore.store.dump import Dump, Provenance, list_column
 from spscore.tasks.encoder import Encoded, Encoder
 from spscore.tasks.label_fit import warn_if_another_reading_fits
 from spscore.tasks.probabilities import best_probabilities, predicted, softmax
@@ -56,18 +57,30 @@ class _Chunk:
     def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
         classes = run.conditions.labels
         judged_as = dict(zip(classes, run.folded or classes, strict=True))
-        names = list(dict.fromkeys(judged_as.values()))
         logits, samples = [only for (only,) in outputs.logits], [only for (only,) in outputs.samples]
         if len(logits[0]) != len(classes):
             raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {len(logits[0])} classes.")
         ensemble = np.stack(samples) if run.conditions.predict == "ensemble" else None
-        predictions = [names[i] for i in predicted(np.stack(logits), ensemble, run.folded)]
         labels = [judged_as.get(e.gold[0], e.gold[0]) if e.gold else None for e in self.examples]
-        correct = [None if label is None else label == p for label, p in zip(labels, predictions, strict=True)]
         lengths, truncated = [row.text_lengths for row in self.encoded], [row.truncated for row in self.encoded]
         return {
-            "prediction": pa.array(predictions, pa.string()),
-            "label": pa.array(labels, pa.string()),
-            "correct": pa.array(correct, pa.bool_()),
+            **_judged(np.stack(logits), ensemble, pa.array(labels, pa.string()), run),
             **model_columns(logits, samples, lengths, truncated),
         }
+
+
+def ensembled(dump: Dump, passes: int) -> Dump:
+    """The dump that `--predict ensemble` would have given with its first `passes` samples."""
+    conditions = replace(dump.provenance.conditions, predict="ensemble", samples=passes)
+    run, samples = replace(dump.provenance, conditions=conditions, passes=passes), dump.padded("samples", 0)[:, :passes]
+    changed = _judged(dump.padded("logits", 0), samples, dump.table["label"], run) | {
+        "samples": list_column(list(samples))
+    }
+    columns = {name: changed.get(name, dump.table[name]) for name in dump.table.column_names}
+    return Dump(dump.name, pa.table(columns), run)
+
+
+def _judged(logits: Floats32, ensemble: Floats32 | None, labels: pa.Array, run: Provenance) -> dict[str, pa.Array]:
+    names = pa.array(list(dict.fromkeys(run.folded or run.conditions.labels)), pa.string())
+    predictions = names.take(predicted(logits, ensemble, run.folded))
+    return {"prediction": predictions, "label": labels, "correct": pc.equal(predictions, labels)}

@@ -56,17 +56,21 @@ class Encoded:
 
 
 class Encoder:
-    def __init__(self, bundle: Bundle, max_length: int | None = None) -> None:
-        self.tokenizer = Tokenizer.from_file(str(bundle.path / TOKENIZER))
-        self.templates = {texts: Template.of(self.tokenizer, texts) for texts in (1, 2)}
-        self.max_length = bundle.manifest.max_length if max_length is None else max_length
-        self._keep_start = bundle.manifest.truncation_side == "right"
-        shortest = self.templates[2].overhead + 2
-        if not shortest <= self.max_length <= bundle.manifest.max_length:
+    def __init__(self, tokenizer: Tokenizer, max_length: int, truncation_side: str) -> None:
+        self.tokenizer, self.max_length = tokenizer, max_length
+        self.templates = {texts: Template.of(tokenizer, texts) for texts in (1, 2)}
+        self._keep_start = truncation_side == "right"
+
+    @classmethod
+    def of(cls, bundle: Bundle, max_length: int | None = None) -> "Encoder":
+        tokenizer, limit = Tokenizer.from_file(str(bundle.path / TOKENIZER)), bundle.manifest.max_length
+        encoder = cls(tokenizer, limit if max_length is None else max_length, bundle.manifest.truncation_side)
+        shortest = encoder.templates[2].overhead + 2
+        if not shortest <= encoder.max_length <= limit:
             raise InputError(
-                f"--max-length must be from {shortest} to the bundle's limit of "
-                f"{bundle.manifest.max_length}, not {self.max_length}."
+                f"--max-length must be from {shortest} to the bundle's limit of {limit}, not {encoder.max_length}."
             )
+        return encoder
 
     def encode(self, rows: Sequence[Sequence[str]], first_keeps_end: bool = False) -> list[Encoded]:
         """Each row of one or two texts as one input, cut to the length limit, longest text first."""

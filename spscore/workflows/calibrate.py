@@ -1,6 +1,7 @@
 """`calibrate`: estimators and a threshold, fitted on held-out rows and stored in the bundle."""
 
 import logging
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -31,13 +32,14 @@ from spscore.store.threshold import (
     write_threshold,
 )
 from spscore.workflows.arguments import Names, PathLike, Rows, names
-from spscore.workflows.confidence import Calibration, add_confidences, fitted_among, from_heldout
+from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
 from spscore.workflows.dumps import require_labelled
 from spscore.workflows.eval import asked_methods
 from spscore.workflows.heldout import join_dumps, open_heldout, read_heldout, run_heldout
 from spscore.workflows.options import Options, split_options
 from spscore.workflows.outputs import check_writable
 from spscore.workflows.runner import Runner
+from spscore.workflows.text_training import DEFAULT_BASE, plan_text_training
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ def calibrate(
     target_risk: float | None = None,
     target_coverage: float | None = None,
     delta: float = 0.05,
+    calib_t_base: PathLike = DEFAULT_BASE,
     **options: Unpack[Options],
 ) -> Calibrated:
     """Fits the methods on `heldout` (files, dumps or rows), and stores them in the bundle `model`.
@@ -68,9 +71,9 @@ def calibrate(
             )
         asked = list(dict.fromkeys(map(method_name, names(method)))) or ["maxprob"]
         estimators = estimators_named(asked)
-        fitted = fitted_among(estimators)
+        fitted = calibrated_among(estimators)
         if not fitted and not target:
-            choices = listed(estimator.name for estimator in fitted_among(ESTIMATORS.values()))
+            choices = listed(estimator.name for estimator in calibrated_among(ESTIMATORS.values()))
             raise InputError(f"there is nothing to fit.\nGive --target-risk R, or a fitted --method: {choices}.")
         if not target and (idle := [name for name in asked if name not in (e.name for e in fitted)]):
             log.info("%s: nothing to fit", listed(idle))
@@ -83,13 +86,19 @@ def calibrate(
                 "the held-out labels are two-way, and new rows will be predicted three-way.\n"
                 "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."
             )
+        training = plan_text_training(fitted, parts, calib_t_base, running)
         dump = run_heldout(runner, parts, passes)
 
     # A forest is too sure of the rows that it was fitted on, so a threshold is chosen on others.
     fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
     calibrations = from_heldout(fitted, fitting)
+    # Kept until the calibrator is stored, so that the same command resumes the training.
+    workshop = runner.bundle.path / "calib_t.training"
+    calibrations |= training.fit(fitting, workshop) if training else {}
     done = _outcome(dump, target, ())
     if target:
+        if training and (text_bundle := text_model(calibrations)):
+            choosing = training.with_logits(choosing, runner.text_calibrator(text_bundle))
         choosing = add_confidences(choosing, estimators, calibrations)
         done = _outcome(dump, target, _points(choosing, asked, target))
     if not done.met:
@@ -98,6 +107,8 @@ def calibrate(
         return done
     for calibration in calibrations.values():
         write_calibrator(runner.bundle.path, calibration.calibrator)
+    if training:
+        shutil.rmtree(workshop)
     if target:
         write_threshold(runner.bundle.path, _stored(done.thresholds[0], target, choosing, calibrations))
     else:

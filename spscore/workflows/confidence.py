@@ -12,9 +12,11 @@ from spscore.arrays import Floats
 from spscore.data.containers import memory
 from spscore.data.source import STDIN_NAME
 from spscore.errors import InputError, counted, listed
+from spscore.estimators.calib_t import CalibT
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
 from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for
 from spscore.estimators.signals import Signals
+from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
@@ -35,6 +37,16 @@ def fitted_among(estimators: Iterable[Estimator]) -> list[FittedEstimator]:
     return [estimator for estimator in estimators if isinstance(estimator, FittedEstimator)]
 
 
+def calibrated_among(estimators: Iterable[Estimator]) -> list[Estimator]:
+    """Those that need held-out rows: the ones fitted on a dump's columns, and Calib T."""
+    return [estimator for estimator in estimators if isinstance(estimator, FittedEstimator | CalibT)]
+
+
+def text_model(calibrations: Mapping[str, Calibration]) -> Bundle | None:
+    models = (calibration.calibrator.model for calibration in calibrations.values())
+    return next((model for model in models if isinstance(model, Bundle)), None)
+
+
 def from_heldout(estimators: Iterable[Estimator], heldout: Dump) -> dict[str, Calibration]:
     for estimator in fitted_among(estimators):
         require_passes(heldout, estimator.passes(Signals(heldout).samples), estimator.name)
@@ -46,7 +58,7 @@ def from_heldout(estimators: Iterable[Estimator], heldout: Dump) -> dict[str, Ca
 
 def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) -> dict[str, Calibration]:
     calibrations = {}
-    for estimator in fitted_among(estimators):
+    for estimator in calibrated_among(estimators):
         if calibrator := read_calibrator(bundle, estimator.name):
             if differences := _differences(estimator, calibrator, now):
                 raise InputError(
@@ -54,10 +66,15 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
                     f"Score as it was fitted, or fit it again: spscore calibrate HELDOUT --method {estimator.name}"
                 )
             calibrations[estimator.name] = Calibration(calibrator, "bundle")
+        elif isinstance(estimator, CalibT):
+            raise InputError(
+                f"{bundle}: has no calib_t calibrator, and cross-fitting one would train five transformers.\n"
+                "Fit it on labelled rows: spscore calibrate HELDOUT --method calib_t"
+            )
     return calibrations
 
 
-def require_use_for_heldout(fitted: Collection[FittedEstimator]) -> None:
+def require_use_for_heldout(fitted: Collection[Estimator]) -> None:
     if not fitted:
         raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
 
@@ -94,9 +111,7 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
     for estimator in estimators:
         name, run = estimator.name, dump.provenance
         require_passes(dump, estimator.passes(signals.samples), name)
-        if not isinstance(estimator, FittedEstimator):
-            confidence = estimator.confidence(signals)
-        elif calibration := calibrations.get(name):
+        if calibration := calibrations.get(name):
             confidence, calibrator = _calibrated(signals, estimator, calibration), calibration.calibrator
             run = replace(
                 run,
@@ -104,6 +119,8 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
                 calibrators=run.calibrators | {name: calibrator.sha256[:8]},
                 fitted_on=run.fitted_on | {name: _seen_rows(dump, calibrator)},
             )
+        elif not isinstance(estimator, FittedEstimator):
+            confidence = estimator.confidence(signals)
         else:
             dump.column("correct")
             require_labels(dump.name, dump.group_count(labelled_only=True), [name])
@@ -125,7 +142,7 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
     return dump
 
 
-def _calibrated(signals: Signals, estimator: FittedEstimator, calibration: Calibration) -> Floats:
+def _calibrated(signals: Signals, estimator: Estimator, calibration: Calibration) -> Floats:
     dump, calibrator = signals.dump, calibration.calibrator
     if calibration.folded and not dump.provenance.folded:
         raise InputError(
@@ -135,7 +152,16 @@ def _calibrated(signals: Signals, estimator: FittedEstimator, calibration: Calib
         log.warning("%s: is judged two-way, and %s learnt from three-way labels.", dump.name, estimator.name)
     if differences := _differences(estimator, calibrator, dump.provenance.conditions):
         raise InputError(f"{dump.name}: the held-out rows for {estimator.name} were scored with {differences}.")
-    return estimator.confidence(signals, calibrator.graph)
+    return applied(estimator, signals, calibration)
+
+
+def applied(estimator: Estimator, signals: Signals, calibration: Calibration | None) -> Floats:
+    """The confidences, with nothing checked or recorded."""
+    if not isinstance(estimator, FittedEstimator):
+        return estimator.confidence(signals)
+    assert calibration is not None
+    assert isinstance(calibration.calibrator.model, bytes)
+    return estimator.confidence(signals, calibration.calibrator.model)
 
 
 def _seen_rows(dump: Dump, calibrator: Calibrator) -> int:

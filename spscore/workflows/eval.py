@@ -89,7 +89,7 @@ def _from_bundle(
     folder, conditions = bundle_folder(model), dump.provenance.conditions
     if model is not None:
         read_manifest(folder)
-        return confidence.from_bundle(estimators, folder, conditions)
+        return confidence.from_bundle(confidence.fitted_among(estimators), folder, conditions)
     lacking = confidence.fitted_among(estimator for estimator in estimators if estimator.name not in dump.methods)
     if lacking and (folder / MANIFEST).is_file() and conditions.holds_for(Bundle(folder, read_manifest(folder))):
         return confidence.from_bundle(lacking, folder, conditions)

@@ -11,7 +11,9 @@ from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import DEFAULT_FOLDER, MANIFEST, TOKENIZER, Bundle, carry_over
 from spscore.store.calibrators import Calibrator, calibrated_methods, read_calibrator
 from spscore.store.threshold import StoredThreshold, read_threshold
+from spscore.store.training import read_training
 from spscore.workflows.arguments import Names, PathLike, names
+from spscore.workflows.extras import export_extra
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +40,12 @@ def export(
         raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
     require_at_least("--max-length", max_length, 8)
     _refuse_other_folders(folder)
-    try:
+    if training := read_training(Path(model)):
+        if not training.finished:
+            raise InputError(f"{os.fspath(model)}: its training has not finished.\nRun the same `finetune` to resume.")
+        empty_answer = training.empty_answer if empty_answer is None else empty_answer
+    with export_extra("exporting"):
         from spscore_export.bundling import build_bundle
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"exporting needs the [export] extra, and {error.name} is not installed.\n"
-            'In a checkout of spscore, run: pip install ".[export]"'
-        ) from error
 
     with replacing_folder(folder) as draft:
         manifest = build_bundle(os.fspath(model), draft, task, names(labels), dropout, max_length, empty_answer)

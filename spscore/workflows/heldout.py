@@ -16,7 +16,7 @@ from spscore.store.dump import Dump
 from spscore.workflows.arguments import each
 from spscore.workflows.confidence import require_passes
 from spscore.workflows.dumps import as_dump, require_labelled
-from spscore.workflows.runner import Runner
+from spscore.workflows.runner import Recording, Runner
 
 
 def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> list[Table | Dump]:
@@ -47,7 +47,7 @@ def run_heldout(runner: Runner, parts: Sequence[Dataset | Dump], passes: int) ->
         if differences := made.differences(now):
             raise InputError(f"{dump.name}: was scored with {differences}.\nName the file itself, not its dump.")
         require_passes(dump, passes, "calibration")
-    dumps = [part if isinstance(part, Dump) else runner.run(part, passes) for part in parts]
+    dumps = [part if isinstance(part, Dump) else runner.run(part, Recording(passes)) for part in parts]
     return join_dumps([replace(d, provenance=replace(d.provenance, conditions=runner.conditions)) for d in dumps])
 
 

@@ -21,7 +21,7 @@ class TableOptions(TypedDict, total=False):
     out_of_scope: Names
     encoding: str
     quoting: str
-    sheet: str
+    sheet: str | None
     skip_bad_rows: bool
 
 

@@ -8,16 +8,15 @@ import numpy as np
 
 from spscore.errors import InputError
 from spscore.estimators.catalog import estimators_named
-from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.metrics.drift import has_drifted
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import CALIBRATE_AGAIN, read_threshold
 from spscore.workflows import deployment
 from spscore.workflows.arguments import Pairs, PathLike
-from spscore.workflows.confidence import fitted_among, from_bundle
+from spscore.workflows.confidence import applied, from_bundle, text_model
 from spscore.workflows.options import Options, split_options
-from spscore.workflows.runner import Runner
+from spscore.workflows.runner import Recording, Runner
 
 DRIFT_ROWS = 1000
 
@@ -56,21 +55,18 @@ class Predictor:
         if problem := deployment.mismatch(stored, bundle, self._runner.conditions):
             raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}")
         self._estimator = estimators_named([stored.method])[-1]
-        self._passes = self._runner.passes([self._estimator])
-        self._calibrations = from_bundle(fitted_among([self._estimator]), bundle.path, self._runner.conditions)
-        self._runner.load(self._passes)
+        calibrations = from_bundle([self._estimator], bundle.path, self._runner.conditions)
+        self._calibration = calibrations.get(self._estimator.name)
+        self._recording = Recording(self._runner.passes([self._estimator]), text_model(calibrations))
+        self._runner.load(self._recording)
         self._recent: list[tuple[float, bool, int]] = []
         self._lock = threading.Lock()
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
         """`example` is a row as `score` reads it, such as {"premise": …, "hypothesis": …}, or one text."""
         row = {self._reading.columns.get("text", "text"): example} if isinstance(example, str) else dict(example)
-        dump = self._runner.run_one(row, self._reading, self._passes)
-        if isinstance(self._estimator, FittedEstimator):
-            graph = self._calibrations[self._estimator.name].calibrator.graph
-            confidence = self._estimator.confidence(Signals(dump), graph)
-        else:
-            confidence = self._estimator.confidence(Signals(dump))
+        dump = self._runner.run_one(row, self._reading, self._recording)
+        confidence = applied(self._estimator, Signals(dump), self._calibration)
         abstain = deployment.abstentions(dump, confidence, self._stored)
         decision = Decision(dump.table["prediction"][0].as_py(), float(confidence[0]), bool(abstain[0]))
         self._watch_for_drift(decision, dump.table["group_hash"][0].as_py())

@@ -9,7 +9,7 @@ from typing import Unpack
 from spscore.data.columns import plain
 from spscore.errors import InputError, listed, quoted, require_choice
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.protocol import FittedEstimator
+from spscore.estimators.cost import cost_of
 from spscore.metrics.breakdown import Breakdown
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result, dump_of
@@ -100,13 +100,8 @@ def _reported(name: str, setting: str, dump: Dump, options: MeasureOptions, by: 
 
 
 def _costs(dump: Dump) -> dict[str, str]:
-    costs = {}
-    for name in dump.methods if not dump.provenance.made_elsewhere else ():
-        if estimator := ESTIMATORS.get(name):
-            passes = 1 + estimator.passes(dump.provenance.conditions.samples or 0)
-            labels = ", and labelled held-out rows" * isinstance(estimator, FittedEstimator)
-            costs[name] = ("one pass" if passes == 1 else f"{passes} passes") + f" of the model a row{labels}"
-    return costs
+    known = [] if dump.provenance.made_elsewhere else [name for name in dump.methods if name in ESTIMATORS]
+    return {name: cost_of(ESTIMATORS[name], dump.provenance.conditions.samples or 0).in_words for name in known}
 
 
 def _slicing_columns(dumps: Sequence[Dump], wanted: Sequence[str]) -> list[list[str]]:

@@ -4,7 +4,8 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -19,23 +20,30 @@ from spscore.data.table import BadRow, Record, Table
 from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
 from spscore.errors import InputError, counted, storable
+from spscore.estimators.calib_t import CALIBRATOR_LOGITS, TextCalibrator
 from spscore.estimators.protocol import Estimator
 from spscore.render.progress import Advance, progress
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
 from spscore.store.dump import Dump, Provenance, kept_name
-from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.store.hashes import add_to_data_hash
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.protocol import Outputs
+from spscore.tasks.protocol import Outputs, Task
 from spscore.version import __version__
+from spscore.workflows.chunks import chunks, operations_a_token
 from spscore.workflows.options import RunOptions, as_flags
 
 log = logging.getLogger(__name__)
 
-CHUNK_ROWS = 8192
-CHUNK_CHARACTERS = 4_000_000
-"""Rows are sorted by length within a chunk: large enough to leave little padding, small enough to hold."""
+
+@dataclass(frozen=True)
+class Recording:
+    """What a run records beyond the dropout-free logits."""
+
+    passes: int = 0
+    calibrator: Bundle | None = None
+    """Calib T's model."""
 
 
 class Runner:
@@ -45,9 +53,13 @@ class Runner:
         bundle.graph(options.precision)
         if options.predict == "ensemble" and not self.task.can_ensemble:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
-        self._encoder = Encoder(bundle, options.max_length)
+        self._encoder = Encoder.of(bundle, options.max_length)
         device = choose_device(options.device)
         self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens, single_examples)
+        self._open_calibrator = partial(
+            TextCalibrator, device=device, threads=options.threads, single_examples=single_examples
+        )
+        self._calibrators: dict[str, TextCalibrator] = {}
         self.conditions = Conditions(
             model_hash=bundle.model_hash,
             labels=bundle.manifest.labels,
@@ -68,49 +80,59 @@ class Runner:
             self.bundle.graph(self._options.precision, dropout=True)
         return passes
 
-    def load(self, passes: int) -> None:
+    def load(self, recording: Recording) -> None:
         """Opens the sessions now, and not at the first example."""
-        self._engine.load(dropout=passes > 0)
+        self._engine.load(dropout=recording.passes > 0)
+        if recording.calibrator:
+            self.text_calibrator(recording.calibrator)
+
+    def text_calibrator(self, bundle: Bundle) -> TextCalibrator:
+        if bundle.model_hash not in self._calibrators:
+            self._calibrators[bundle.model_hash] = self._open_calibrator(bundle)
+        return self._calibrators[bundle.model_hash]
 
     def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
         return self.check(open_any_table(data, options, resources), options)
 
     def check(self, table: Table, options: ReadOptions) -> Dataset:
-        likely = None if options.columns.keys() - {"id", "label", "answers"} else likely_task(table)
-        if likely not in (None, self.task.name):
-            raise InputError(
-                f"{table.name}: looks like a {likely} file, and {self.bundle.path} is a {self.task.name} model.\n"
-                "Use a model for the file's task, or name the columns to read with --columns."
-            )
-        return check_dataset(*self.task.layout(table, options, self.conditions.labels), options)
+        return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))
 
-    def run(self, dataset: Dataset, passes: int) -> Dump:
-        run = replace(
-            self._provenance(dataset.name, passes),
+    def run(self, dataset: Dataset, recording: Recording) -> Dump:
+        run = self.provenance(dataset, recording)
+        started, parts = time.perf_counter(), []
+        with progress(dataset.name, dataset.rows) as advance:
+            for examples in self.chunks(dataset.examples(), recording):
+                parts.append(self.score_chunk(dataset.table, examples, run, recording, advance))
+                run = replace(run, data_hash=add_to_data_hash(run.data_hash, (e.row_hash for e in examples)))
+        if sum(map(len, parts)) != dataset.rows:
+            raise InputError(f"{dataset.name}: changed while it was being scored.")
+        dump = Dump(dataset.name, pa.concat_tables(parts), run)
+        self._comment_on(dump, time.perf_counter() - started)
+        self.task.comment_on(dump, dataset)
+        return dump
+
+    def chunks(self, examples: Iterable[Example], recording: Recording) -> Iterator[list[Example]]:
+        operations = operations_a_token(self.bundle) * (1 + recording.passes)
+        operations += operations_a_token(recording.calibrator) if recording.calibrator else 0
+        return chunks(examples, recording.passes, operations, self._engine.device)
+
+    def run_one(self, row: Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
+        """One example, with no label and nothing said."""
+        only = Table("example", tuple(row), lambda _: iter([Record(1, row)]), "row")
+        table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
+        run = self._provenance(table.name, recording.passes)
+        scores = self.score_chunk(table, [only_example(table, layout)], run, recording, lambda _: None)
+        return Dump(table.name, scores, run)
+
+    def provenance(self, dataset: Dataset, recording: Recording) -> Provenance:
+        """All but the data hash."""
+        return replace(
+            self._provenance(dataset.name, recording.passes),
             flags=as_flags(dataset.options, self._options),
             folded=dataset.labels.folded,
             kept=tuple(map(kept_name, dataset.kept)),
             skipped=dataset.skipped,
         )
-        started, parts, data_hash = time.perf_counter(), [], run.data_hash
-        with progress(dataset.name, dataset.rows) as advance:
-            for examples in _chunks(dataset.examples(), passes):
-                parts.append(self._score_chunk(dataset.table, examples, run, advance))
-                rows = (text_hash([str(e.content_hash), *(e.gold or ())]) for e in examples)
-                data_hash = add_to_data_hash(data_hash, rows)
-        if sum(map(len, parts)) != dataset.rows:
-            raise InputError(f"{dataset.name}: changed while it was being scored.")
-        dump = Dump(dataset.name, pa.concat_tables(parts), replace(run, data_hash=data_hash))
-        self._comment_on(dump, time.perf_counter() - started)
-        self.task.comment_on(dump, dataset)
-        return dump
-
-    def run_one(self, row: Mapping[str, object], options: ReadOptions, passes: int) -> Dump:
-        """One example, with no label and nothing said."""
-        only = Table("example", tuple(row), lambda _: iter([Record(1, row)]), "row")
-        table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
-        run = self._provenance(table.name, passes)
-        return Dump(table.name, self._score_chunk(table, [only_example(table, layout)], run, lambda _: None), run)
 
     def _provenance(self, source: str, passes: int) -> Provenance:
         return Provenance(
@@ -123,7 +145,9 @@ class Runner:
             passes=passes,
         )
 
-    def _score_chunk(self, table: Table, examples: Sequence[Example], run: Provenance, advance: Advance) -> pa.Table:
+    def score_chunk(
+        self, table: Table, examples: Sequence[Example], run: Provenance, recording: Recording, advance: Advance
+    ) -> pa.Table:
         chunk = self.task.encode(self._encoder, examples)
         by_example = chunk.sequences
         sequences = [tokens for own in by_example for tokens in own]
@@ -146,12 +170,14 @@ class Runner:
             grouped(self._engine.sample(sequences, run.passes, self._options.seed, on_tokens)) if run.passes else []
         )
         kept = {name: pa.array([e.kept[i] for e in examples], pa.string()) for i, name in enumerate(run.kept)}
+        calibrator = recording.calibrator and self.text_calibrator(recording.calibrator)
         return pa.table(
             {
                 "id": pa.array([e.id for e in examples], pa.string()),
                 **chunk.decode(Outputs(logits, samples), run),
                 "content_hash": pa.array([e.content_hash for e in examples], pa.int64()),
                 "group_hash": pa.array([e.group_hash for e in examples], pa.int64()),
+                **({CALIBRATOR_LOGITS: calibrator.logits(examples)} if calibrator else {}),
                 **kept,
             }
         )
@@ -164,16 +190,11 @@ class Runner:
             log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
 
 
-def _chunks(examples: Iterable[Example], passes: int) -> Iterator[list[Example]]:
-    # Dropout passes multiply what a chunk's outputs take, and fill a batch from fewer rows.
-    shrink = max(1, passes // 4)
-    chunk: list[Example] = []
-    characters = 0
-    for example in examples:
-        chunk.append(example)
-        characters += sum(map(len, example.texts))
-        if len(chunk) * shrink >= CHUNK_ROWS or characters * shrink >= CHUNK_CHARACTERS:
-            yield chunk
-            chunk, characters = [], 0
-    if chunk:
-        yield chunk
+def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:
+    likely = None if options.columns.keys() - {"id", "label", "answers"} else likely_task(table)
+    if likely not in (None, task.name):
+        raise InputError(
+            f"{table.name}: looks like a {likely} file, and {model} is a {task.name} model.\n"
+            "Use a model for the file's task, or name the columns to read with --columns."
+        )
+    return check_dataset(*task.layout(table, options, labels), options)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Unpack
 
 from spscore.errors import InputError, require_choice
@@ -18,7 +19,8 @@ from spscore.workflows import confidence, deployment, outputs
 from spscore.workflows.arguments import Names, PathLike, Rows, each, is_several, names, numbers
 from spscore.workflows.heldout import open_heldout, read_heldout, run_heldout
 from spscore.workflows.options import Options, split_options
-from spscore.workflows.runner import Runner
+from spscore.workflows.runner import Recording, Runner
+from spscore.workflows.text_training import DEFAULT_BASE, plan_text_training
 
 
 def score(
@@ -28,6 +30,7 @@ def score(
     method: Names | None = None,
     out: PathLike | None = None,
     heldout: PathLike | Sequence[PathLike] | Rows | None = None,
+    calib_t_base: PathLike = DEFAULT_BASE,
     keep: Names | None = None,
     store: Names | None = None,
     loss: str = "error",
@@ -57,7 +60,7 @@ def score(
         raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
     stored = _stored(store, bundle)
     passes = runner.passes(estimators, all_samples="samples" in stored)
-    fitted = confidence.fitted_among(estimators)
+    fitted = confidence.calibrated_among(estimators)
     if heldout is not None:
         confidence.require_use_for_heldout(fitted)
     if threshold and not deployment.applies(
@@ -74,14 +77,19 @@ def score(
         else:
             whole = replace(reading, limit=None, keep=())
             parts = read_heldout(runner, open_heldout(heldout, whole, resources), whole)
-            calibrations = confidence.from_heldout(fitted, run_heldout(runner, parts, runner.passes(fitted)))
+            training = plan_text_training(fitted, parts, calib_t_base, running)
+            dump = run_heldout(runner, parts, runner.passes(fitted))
+            calibrations = confidence.from_heldout(fitted, dump)
+            if training:
+                calibrations |= training.fit(dump, Path(resources.enter_context(TemporaryDirectory())))
+        recording = Recording(passes, confidence.text_model(calibrations))
         for dataset in datasets:
             confidence.require_labels(
                 dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
             )
         results = []
         for dataset, destination in zip(datasets, paths, strict=True):
-            dump = confidence.add_confidences(runner.run(dataset, passes), estimators, calibrations)
+            dump = confidence.add_confidences(runner.run(dataset, recording), estimators, calibrations)
             dump = deployment.with_abstentions(dump, threshold) if threshold else dump
             results.append(_written(summarise(dump, measuring), destination, "minimal" in stored))
     return results if is_several(data) else results[0]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import product
 
+from spscore.data.classes import ClassFinder
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.example import Content
 from spscore.data.labels import LabelMatcher, LabelReading
@@ -47,14 +48,17 @@ HEADER_ROLES = (
 
 
 class ClassificationLayout:
+    """Without `classes`, the file is one to train on, and its own labels are the classes."""
+
     def __init__(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> None:
         columns = Columns(table, options.columns, ("text", "text2", "label", "id"))
         self._file = table.name
         self._texts = _text_columns(columns, needs_pair=is_nli(classes))
         self._label = columns.choose_gold("label", LABEL, self._texts, options.ignore_gold)
-        if "label" not in columns.given and not options.label_map and not options.ignore_gold:
+        if classes and "label" not in columns.given and not options.label_map and not options.ignore_gold:
             self._label = _names_column(columns, LabelMatcher(classes, options)) or self._label
-        self._labels = LabelMatcher(classes, options, table.class_names.get(self._label or "", ()))
+        names = table.class_names.get(self._label or "", ())
+        self._labels = LabelMatcher(classes, options, names) if classes else ClassFinder(options, names)
         texts = dict(zip(("text", "text2"), self._texts, strict=False))
         self.roles = {**texts, "label": self._label, "id": columns.choose_id()}
 

@@ -1,7 +1,9 @@
 """A question, its passages and its gold answers: Hugging Face's rows, HotpotQA, and retrieval output."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from spscore.data.columns import ID, Columns, Ranks
 from spscore.data.example import Content
@@ -19,8 +21,10 @@ CONTEXT: Ranks = (
 )
 ANSWERS: Ranks = (("answers",), ("answer", "goldanswers", "goldanswer", "goldenanswers", "answertext"))
 IMPOSSIBLE: Ranks = (("isimpossible", "unanswerable"),)
+MARKS: Ranks = (("detectedanswers", "answerstart"),)
 HEADER_ROLES = tuple([name for rank in ranks for name in rank] for ranks in (QUESTION, CONTEXT, ANSWERS, ID))
 UNANSWERABLE = ("",)
+_POSITION = re.compile(r"([0-9]{1,9})(\.0)?")
 _SCORE = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
 
 
@@ -35,11 +39,13 @@ class ExtractiveLayout:
         self._context = columns.require("context", CONTEXT)
         self._answers = columns.choose_gold("answers", ANSWERS, [self._question, self._context], options.ignore_gold)
         self._impossible = next(iter(columns.candidates(IMPOSSIBLE)), None) if self._answers else None
+        self._marks = next(iter(columns.candidates(MARKS)), None) if self._answers else None
         self.roles = {
             "question": self._question,
             "context": self._context,
             "answers": self._answers,
             "unanswerable": self._impossible,
+            "positions": self._marks,
             "id": columns.choose_id(),
         }
 
@@ -48,10 +54,19 @@ class ExtractiveLayout:
         if self._context not in cells:
             raise RowError(f"the row has no {quoted(self._context)}.")
         passages = _passages(structured(cells[self._context], self._context), self._context) or ("",)
-        return Content((question, *passages), tuple(sorted(passages)), self._gold(cells))
+        return Content((question, *passages), tuple(sorted(passages)), self._gold(cells), (), self._starts(cells))
 
     def conclude(self) -> LabelReading:
         return LabelReading()
+
+    def _starts(self, cells: Mapping[str, object]) -> tuple[int, ...]:
+        if self._answers is None:
+            return ()
+        if self._marks:
+            return tuple(_marked_starts(cells.get(self._marks)))
+        answers = structured(cells.get(self._answers), self._answers)
+        marked = (item for item in (answers if isinstance(answers, list) else [answers]) if isinstance(item, Mapping))
+        return tuple(_marked_starts(list(marked)))
 
     def _gold(self, cells: Mapping[str, object]) -> tuple[str, ...] | None:
         if self._answers is None:
@@ -66,6 +81,17 @@ class ExtractiveLayout:
         texts = tuple(filter(str.strip, (as_text(text_of(answer, "text"), self._answers) for answer in listed)))
         # An answerable question with no answers is one whose answers are withheld.
         return tuple(dict.fromkeys(texts)) or (None if impossible == "0" else UNANSWERABLE)
+
+
+def _marked_starts(marked: object) -> Iterator[int]:
+    """SQuAD's `answer_start`, as an object of lists, a list of objects or a column; and MRQA's `char_spans`."""
+    if isinstance(marked, Mapping):
+        yield from _marked_starts(text_of({**marked, "": None}, "answer_start", "char_spans", ""))
+    elif isinstance(marked, list | tuple | np.ndarray):
+        for item in marked:
+            yield from _marked_starts(item[0] if isinstance(item, list) and item else item)
+    elif number := _POSITION.fullmatch(cell_text(marked) or ""):
+        yield int(number[1])
 
 
 def _passages(context: object, column: str) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import pytest
 
 import spscore
 from spscore.engine.engine import Engine
-from spscore.workflows import runner
+from spscore.workflows import chunks
 from tests import tiny
 
 ALL = ["maxprob", "mcd", "mcd_lite", "calib_c", "calib_r", "calib_mcd"]
@@ -45,7 +45,7 @@ def test_confidences_do_not_depend_on_row_order_or_on_a_split(bundle, rows, monk
     whole, order = confidences(rows, bundle), random.Random(0).sample(range(300), 300)
     assert np.abs(confidences([rows[i] for i in order], bundle) - whole[order]).max() < 1e-5
     assert np.abs(np.vstack([confidences(part, bundle) for part in (rows[:7], rows[7:])]) - whole).max() < 1e-5
-    monkeypatch.setattr(runner, "CHUNK_ROWS", 16)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 16)
     assert np.abs(confidences(rows, bundle) - whole).max() < 1e-5
 
 

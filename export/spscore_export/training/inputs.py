@@ -1,0 +1,64 @@
+"""Examples to model inputs, each with what the model should give for it."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from spscore.data.example import Example
+from spscore.engine.batching import Tokens
+from spscore.errors import InputError, counted
+from spscore.tasks.passages import encode_questions
+from spscore_export.training.answer_spans import NO_ANSWER, window_targets
+from spscore_export.training.base import Base
+
+log = logging.getLogger("spscore.finetune")
+
+CHUNK_ROWS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    tokens: Tokens
+    targets: tuple[int, ...]
+    """A class; or the positions of an answer's first and last tokens."""
+
+
+def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
+    # In an order of their own, so that a file trains the same model however its rows are sorted.
+    examples = sorted(examples, key=lambda example: (example.content_hash, example.gold))
+    if base.head.per_token:
+        return _question_inputs(base, name, examples)
+    numbers = {label: number for number, label in enumerate(base.classes)}
+    inputs, truncated = [], 0
+    for chunk in _chunks(examples):
+        encoded = base.encoder.encode([example.texts for example in chunk])
+        inputs += [Input(row.tokens, (numbers[e.gold[0]],)) for row, e in zip(encoded, chunk, strict=True) if e.gold]
+        truncated += sum(row.truncated for row in encoded)
+    if truncated:
+        log.warning("%s: %s truncated to fit %d tokens", name, counted(truncated, "row"), base.encoder.max_length)
+    return inputs
+
+
+def _question_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
+    inputs, lost = [], []
+    for chunk in _chunks(examples):
+        questions = encode_questions(base.encoder, [example.texts for example in chunk])
+        for example, question in zip(chunk, questions, strict=True):
+            targets = window_targets(example, question)
+            if targets is None:
+                lost.append(example.line)
+            else:
+                inputs += [Input(window.tokens, own) for window, own in zip(question.windows, targets, strict=True)]
+    if all(row.targets == NO_ANSWER for row in inputs):
+        raise InputError(f"{name}: no question's answer is found in its passage, so there is nothing to extract.")
+    if lost:
+        log.warning(
+            "%s: %s left out, since the answer is not in the passage or fits in no window. The first is at line %d.",
+            *(name, counted(len(lost), "question"), min(lost)),
+        )
+    return inputs
+
+
+def _chunks(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
+    """The tokenizer's own output is many times the size of the token ids that are kept."""
+    return (examples[start : start + CHUNK_ROWS] for start in range(0, len(examples), CHUNK_ROWS))

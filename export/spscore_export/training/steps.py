@@ -1,0 +1,45 @@
+"""One training step. A batch is run in parts of like length, which gives its gradient without its padding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import Trainer
+
+from spscore.engine.batching import pad, plan_batches
+from spscore_export.training.base import Base
+from spscore_export.training.inputs import Input
+
+
+def split_batch(batch: Sequence[Input], base: Base, budget: int) -> dict[str, Any]:
+    lengths = np.array([len(row.tokens) for row in batch])
+    names = {"input_ids", "attention_mask", *base.tokenizer.model_input_names}
+    parts = []
+    for members in plan_batches(lengths, np.zeros_like(lengths), budget):
+        padded = pad([batch[i].tokens for i in members], base.config.pad_token_id)
+        feed = {name: torch.from_numpy(array) for name, array in padded.items() if name in names}
+        targets = torch.tensor([batch[i].targets for i in members])
+        parts.append({"feed": feed, "targets": targets, "share": len(members) / len(batch)})
+    return {"parts": parts}
+
+
+class PartsTrainer(Trainer):
+    """Takes the batches of `split_batch`."""
+
+    def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> torch.Tensor:
+        step = super().training_step
+        return torch.stack([step(model, part) for part in inputs["parts"]]).sum()
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> torch.Tensor:
+        output, targets = model(**inputs["feed"]), inputs["targets"]
+        if "start_logits" in output:
+            padding = inputs["feed"]["attention_mask"] == 0
+            logits = [output[name].float().masked_fill(padding, -torch.inf) for name in ("start_logits", "end_logits")]
+        else:
+            logits = [output["logits"].float()]
+        smoothing = self.args.label_smoothing_factor
+        losses = [cross_entropy(own, targets[:, i], label_smoothing=smoothing) for i, own in enumerate(logits)]
+        loss: torch.Tensor = torch.stack(losses).mean() * inputs["share"]
+        return loss

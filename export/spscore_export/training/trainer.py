@@ -1,0 +1,119 @@
+"""A run of the Trainer that shows its progress, saves itself as it goes, and resumes."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import PrinterCallback, TrainerCallback, TrainingArguments, set_seed
+
+from spscore.errors import InputError
+from spscore.render.progress import Advance, progress
+from spscore.store.training import Recipe
+from spscore_export.training.base import Base
+from spscore_export.training.inputs import Input
+from spscore_export.training.steps import PartsTrainer, split_batch
+from spscore_export.weights import quietly
+
+log = logging.getLogger("spscore.finetune")
+
+WARMUP_SHARE, WEIGHT_DECAY = 0.1, 0.01
+"""BERT's own (Devlin et al. 2019); the paper gives neither."""
+PART_TOKENS = {"cpu": 384, "cuda": 8192}
+SAVE_SECONDS = 300
+WHOLE = "whole"
+"""The Trainer writes a saved state file by file. This empty file is added once it has written them all."""
+
+
+def train(
+    base: Base, inputs: Sequence[Input], recipe: Recipe, out: Path, states: Path, device: str, threads: int | None
+) -> None:
+    """Saves the trained model in `out`. Carries on from the last state in `states`, if there is one."""
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: PyTorch finds no GPU.\nInstall its CUDA build, or use --device cpu.")
+    device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+    saved = max((mark.parent for mark in states.glob(f"checkpoint-*/{WHOLE}")), key=_step, default=None)
+    steps = recipe.epochs * math.ceil(len(inputs) / recipe.batch_size)
+    done = _step(saved) if saved else 0
+    set_seed(recipe.seed)
+    # The Trainer's own reload misses weights that a checkpoint stores under older names, as BERT's norms are.
+    model = base.load(saved)
+    with quietly(), _threads(threads), progress("training", steps - done, "steps") as advance:
+        arguments = _arguments(recipe, states, device)
+        resumed = f", from step {done:,}" if saved else ""
+        log.info("%s steps on %s in %s%s", f"{steps:,}", device, "bf16" if arguments.bf16 else "fp32", resumed)
+        collator = partial(split_batch, base=base, budget=PART_TOKENS[device])
+        trainer = PartsTrainer(model, arguments, collator, inputs, callbacks=[_Keeper(advance, states)])
+        trainer.remove_callback(PrinterCallback)
+        trainer.train(resume_from_checkpoint=str(saved) if saved else None)
+        model.save_pretrained(out)
+        base.tokenizer.save_pretrained(out)
+
+
+def _arguments(recipe: Recipe, states: Path, device: str) -> TrainingArguments:
+    return TrainingArguments(
+        output_dir=str(states),
+        per_device_train_batch_size=recipe.batch_size,
+        num_train_epochs=recipe.epochs,
+        learning_rate=recipe.learning_rate,
+        warmup_steps=WARMUP_SHARE,
+        weight_decay=WEIGHT_DECAY,
+        label_smoothing_factor=recipe.label_smoothing,
+        seed=recipe.seed,
+        use_cpu=device == "cpu",
+        bf16=_has_bf16(device),
+        save_strategy="no",
+        save_total_limit=2,
+        logging_strategy="epoch",
+        logging_nan_inf_filter=False,
+        disable_tqdm=True,
+        report_to="none",
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+    )
+
+
+def _has_bf16(device: str) -> bool:
+    """In hardware. Emulated bf16 is several times slower than fp32."""
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def _step(state: Path) -> int:
+    return int(state.name.removeprefix("checkpoint-"))
+
+
+@contextmanager
+def _threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class _Keeper(TrainerCallback):
+    def __init__(self, advance: Advance, states: Path) -> None:
+        self._advance, self._states, self._saved_at = advance, states, time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._advance(1)
+        control.should_save = time.monotonic() - self._saved_at >= SAVE_SECONDS
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        (self._states / f"checkpoint-{state.global_step}" / WHOLE).touch()
+        self._saved_at = time.monotonic()
+
+    def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        loss = given["logs"].get("loss")
+        if loss is not None and not math.isfinite(loss):
+            raise InputError("training diverged: the loss is not finite.\nUse a lower --learning-rate.")
+        if loss is not None:
+            log.info("epoch %d of %d: mean loss %.4f", round(state.epoch), args.num_train_epochs, loss)

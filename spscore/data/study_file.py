@@ -1,0 +1,188 @@
+"""A study's TOML file, read and checked."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from spscore.data.source import stem
+from spscore.errors import InputError, listed, quoted, require_at_least, require_choice
+from spscore.store.training import HELDOUT_SHARE, Recipe
+
+SETTINGS = ("IID", "OOD", "ADV")
+_SAFE_NAME = re.compile(r"\w[\w .+()-]{0,79}")
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class FileEntry(_Section, frozen=True, kw_only=True):
+    file: str
+    rows: int | None = None
+    dropout_rows: int | None = None
+    columns: dict[str, str | int] = {}
+    label_map: dict[str, str | int] = {}
+    out_of_scope: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+    quoting: str = "auto"
+    sheet: str | None = None
+    skip_bad_rows: bool = False
+
+
+class SetEntry(FileEntry, frozen=True, kw_only=True):
+    setting: str
+    name: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name or stem(self.file)
+
+
+class ModelEntry(_Section, frozen=True, kw_only=True):
+    """Either a `model` to use as it is, or a `base` to `train`."""
+
+    name: str = ""
+    model: str | None = None
+    labels: tuple[str, ...] = ()
+    dropout: float | None = None
+    base: str | None = None
+    train: str | FileEntry | None = None
+    seeds: tuple[int, ...] = (Recipe.seed,)
+    label_smoothing: float = Recipe.label_smoothing
+    epochs: int = Recipe.epochs
+    learning_rate: float = Recipe.learning_rate
+    batch_size: int = Recipe.batch_size
+    max_length: int | None = None
+    heldout_share: float = HELDOUT_SHARE
+
+    @property
+    def title(self) -> str:
+        return self.name or Path(self.model or self.base or "").name
+
+
+class StudyEntries(_Section, frozen=True, kw_only=True):
+    models: tuple[ModelEntry, ...]
+    sets: tuple[SetEntry, ...]
+    methods: tuple[str, ...]
+    heldout: str | FileEntry | None = None
+    data: str = "."
+    ensemble: bool = False
+    samples: int = 30
+    seed: int = 0
+    precision: str = "fp32"
+    loss: str = "error"
+    calib_t_base: str | None = None
+
+
+@dataclass(frozen=True)
+class Place:
+    """A way to point at the lines of a TOML file, which tomllib does not keep."""
+
+    path: Path
+    lines: tuple[str, ...]
+
+    def error(self, key: str, problem: str) -> InputError:
+        """`key` is a path such as "sets[2].file"."""
+        line = self._line_of(key)
+        return InputError(f"{self.path}{f', line {line}' if line else ''}: {problem}")
+
+    @contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Says which entry an error comes from, and calls its flags by their keys."""
+        try:
+            yield
+        except InputError as error:
+            flags = r"--(label-smoothing|epochs|learning-rate|batch-size|max-length|heldout-share|seed|samples)\b"
+            raise self.error(key, re.sub(flags, lambda flag: flag[1].replace("-", "_"), str(error))) from error
+
+    def _line_of(self, key: str) -> int | None:
+        found = None
+        for name, index in re.findall(r"([^.\[\]]+)(?:\[(\d+)\])?", key):
+            opens = re.compile(rf"""\s*(\[+\s*(\w+\.)*)?["']?{re.escape(name)}["']?\s*[=\].]""")
+            matches = [n for n, line in enumerate(self.lines, 1) if n > (found or 0) and opens.match(line)]
+            if not matches:
+                break
+            found = matches[min(int(index or 0), len(matches) - 1)]
+        return found
+
+
+def read_study_file(path: Path) -> tuple[StudyEntries, Place]:
+    place = Place(path, tuple(path.read_text("utf-8-sig", errors="replace").splitlines()))
+    try:
+        entries = msgspec.convert(tomllib.loads("\n".join(place.lines)), StudyEntries)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid TOML: {error}.") from error
+    except msgspec.ValidationError as error:
+        raise _explained(str(error), place) from error
+    _check_sets(entries, place)
+    _check_models(entries, place)
+    return entries, place
+
+
+def _explained(message: str, place: Place) -> InputError:
+    problem, _, where = message.partition(" - at `$.")
+    where = where.removesuffix("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        section = re.sub(r"\[\d+\]", "", where)
+        kinds: dict[str, type[_Section]] = {"": StudyEntries, "models": ModelEntry, "sets": SetEntry}
+        keys = kinds.get(section, FileEntry).__struct_fields__
+        if close := difflib.get_close_matches(unknown[1].lower(), keys, 1):
+            hint = f"Did you mean {close[0]}?"
+        else:
+            hint = f"The keys here are: {listed(keys, 20)}."
+        if section and unknown[1] in StudyEntries.__struct_fields__:
+            hint = "It belongs at the top of the file, above the first [section]."
+        return place.error(f"{where}.{unknown[1]}", f"there is no key {quoted(unknown[1])} here.\n{hint}")
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        return place.error(where, f"{missing[1]} is missing.")
+    plain = problem.replace("`", "").replace(" | null", "").replace("object", "table")
+    return place.error(where, f"{where.rpartition('.')[2]}: {plain[0].lower()}{plain[1:]}.")
+
+
+def _check_sets(entries: StudyEntries, place: Place) -> None:
+    _check_names("sets", [entry.title for entry in entries.sets], place)
+    for number, entry in enumerate(entries.sets):
+        with place.at(f"sets[{number}].setting"):
+            require_choice("setting", entry.setting.upper(), SETTINGS)
+        _check_sizes(f"sets[{number}]", entry, place)
+    _check_sizes("heldout", entries.heldout, place)
+
+
+def _check_sizes(key: str, entry: str | FileEntry | None, place: Place) -> None:
+    for name in ("rows", "dropout_rows") if isinstance(entry, FileEntry) else ():
+        with place.at(f"{key}.{name}"):
+            require_at_least(name, getattr(entry, name), 2)
+
+
+def _check_models(entries: StudyEntries, place: Place) -> None:
+    for number, entry in enumerate(entries.models):
+        key = f"models[{number}]"
+        if bool(entry.model) == bool(entry.base) or bool(entry.base) != bool(entry.train):
+            raise place.error(key, "give either a model, or a base and a file to train it on (train).")
+        given = [f.name for f in msgspec.structs.fields(entry) if getattr(entry, f.name) != f.default]
+        for name in set(given) - {"name"}:
+            if (name in ("model", "labels", "dropout")) != bool(entry.model):
+                kind = "is trained here" if entry.model else "is used as it is"
+                raise place.error(f"{key}.{name}", f"{name} is for a model that {kind}.")
+        if not entry.seeds or len(set(entry.seeds)) < len(entry.seeds):
+            raise place.error(f"{key}.seeds", "seeds takes one number or more, each once.")
+        _check_sizes(f"{key}.train", entry.train, place)
+    _check_names("models", [entry.title for entry in entries.models], place)
+
+
+def _check_names(section: str, names: list[str], place: Place) -> None:
+    """Each becomes a file's name."""
+    if not names:
+        raise place.error(section, f"there are no [[{section}]].")
+    for number, name in enumerate(names):
+        if not _SAFE_NAME.fullmatch(name):
+            problem = f"{quoted(name)} cannot name a file.\nGive a name of letters, digits, spaces and . + - ( )."
+            raise place.error(f"{section}[{number}]", problem)
+        if name.casefold() in map(str.casefold, names[:number]):
+            raise place.error(f"{section}[{number}]", f"two {section} are called {quoted(name)}.\nGive each a name.")

@@ -1,0 +1,127 @@
+"""`finetune`: a pretrained encoder and a file of labelled examples to a checkpoint."""
+
+import json
+import logging
+import os
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Unpack
+
+from spscore.data.layouts.extractive_qa import UNANSWERABLE
+from spscore.errors import InputError, counted, listed, require_at_least, require_choice
+from spscore.store.atomic import write_bytes
+from spscore.store.hashes import source_hash
+from spscore.store.training import HELDOUT, HELDOUT_SHARE, Recipe, Training, read_training, write_training
+from spscore.workflows.arguments import PathLike, Rows
+from spscore.workflows.extras import export_extra
+from spscore.workflows.options import TableOptions, table_options
+from spscore.workflows.training_set import CLASSIFICATION, TrainingSet, read_training_set
+
+log = logging.getLogger(__name__)
+
+PROGRESS = "progress"
+
+
+def finetune(
+    base: PathLike,
+    train: PathLike | Rows,
+    *,
+    out: PathLike,
+    label_smoothing: float = Recipe.label_smoothing,
+    epochs: int = Recipe.epochs,
+    learning_rate: float = Recipe.learning_rate,
+    batch_size: int = Recipe.batch_size,
+    seed: int = Recipe.seed,
+    max_length: int | None = None,
+    heldout_share: float = HELDOUT_SHARE,
+    limit: int | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Unpack[TableOptions],
+) -> Path:
+    """Trains a classifier or an extractive QA model into `out`, and returns `out`.
+
+    The rows that it never trains on are written to `out/heldout.jsonl`. The same call resumes an unfinished
+    run, and does nothing after a finished one.
+    """
+    recipe = Recipe(
+        label_smoothing=label_smoothing,
+        epochs=epochs,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+        seed=seed,
+        max_length=max_length,
+    )
+    require_choice("--device", device, ("auto", "cpu", "cuda"))
+    require_at_least("--threads", threads, 1)
+    data = read_training_set(train, replace(table_options(options), limit=limit), heldout_share, seed)
+    train_into(Path(out), plan_training(os.fspath(base), data, recipe), data, device, threads)
+    return Path(out)
+
+
+def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
+    if recipe.label_smoothing and data.task != CLASSIFICATION:
+        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.")
+    return Training(
+        base=base,
+        base_hash=source_hash(base),
+        task=data.task,
+        classes=data.classes,
+        recipe=recipe,
+        rows=len(data.train),
+        heldout_rows=len(data.heldout),
+        data_hash=data.data_hash,
+        empty_answer=any(example.gold == UNANSWERABLE for example in data.train),
+    )
+
+
+def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> None:
+    """Loads its configuration and tokenizer, and no weights."""
+    with export_extra("fine-tuning"):
+        from spscore_export.training.base import open_base
+    open_base(base, task, classes, recipe)
+
+
+def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:
+    if _is_finished(folder, training):
+        log.info("%s: is already trained on these rows with these settings", folder)
+        return
+    with export_extra("fine-tuning"):
+        from spscore_export.training.base import open_base
+        from spscore_export.training.inputs import training_inputs
+        from spscore_export.training.trainer import train
+
+    base = open_base(training.base, training.task, training.classes, training.recipe)
+    inputs = training_inputs(base, data.name, data.train)
+    log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
+    write_training(folder, training)
+    if data.heldout:
+        write_bytes(
+            folder / HELDOUT,
+            "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows()).encode(),
+        )
+    train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
+    write_training(folder, replace(training, finished=True))
+    shutil.rmtree(folder / PROGRESS)
+
+
+def _is_finished(folder: Path, training: Training) -> bool:
+    """An error where the folder holds anything but this training."""
+    earlier = read_training(folder)
+    if earlier is None:
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise InputError(f"{folder}: exists and is not from `spscore finetune`.\nName a new or empty folder.")
+        return False
+    before, now = _settings(earlier), _settings(training)
+    if changed := [name for name in now if before[name] != now[name]]:
+        raise InputError(
+            f"{folder}: holds a run that differs in {listed(changed)}.\nName another folder with --out, or delete it."
+        )
+    return earlier.finished
+
+
+def _settings(training: Training) -> dict[str, object]:
+    flags = {"--" + name.replace("_", "-"): value for name, value in asdict(training.recipe).items()}
+    rows = training.data_hash, training.classes, training.heldout_rows
+    return {"the base model": training.base_hash or training.base, **flags, "the rows to train on": rows}

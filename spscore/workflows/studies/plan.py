@@ -1,0 +1,215 @@
+"""A study's file turned into the work that it asks for. Every mistake is found here, before any model runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spscore.data.study_file import FileEntry, ModelEntry, Place, StudyEntries, read_study_file
+from spscore.errors import InputError, listed, require_choice
+from spscore.estimators.calib_t import CLASSES, CalibT
+from spscore.estimators.catalog import estimators_named
+from spscore.estimators.protocol import Estimator
+from spscore.store.bundle import Bundle
+from spscore.store.training import Recipe, Training
+from spscore.tasks.catalog import task_named
+from spscore.workflows.confidence import calibrated_among
+from spscore.workflows.finetune import check_base, plan_training
+from spscore.workflows.options import RunOptions
+from spscore.workflows.shelf import Shelf
+from spscore.workflows.studies.rows import RowReader, StudyRows, reading_of
+from spscore.workflows.text_training import DEFAULT_BASE
+from spscore.workflows.training_set import CLASSIFICATION, TrainingSet, read_training_set
+
+
+@dataclass(frozen=True)
+class Published:
+    """A model that is used as it is."""
+
+    source: str
+    labels: tuple[str, ...]
+    dropout: float | None
+
+    def bundle(self, shelf: Shelf) -> Bundle:
+        return shelf.exported(self.source, self.labels, self.dropout)
+
+
+@dataclass(frozen=True)
+class Trained:
+    training: Training
+    data: TrainingSet
+
+    def bundle(self, shelf: Shelf) -> Bundle:
+        return shelf.trained(self.training, self.data)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One seed of one model."""
+
+    name: str
+    model: Published | Trained
+    smoothed: Trained | None
+    heldout: StudyRows | None
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    trials: Sequence[Trial]
+    sets: Sequence[StudyRows]
+
+
+@dataclass(frozen=True)
+class Plan:
+    subjects: Sequence[Subject]
+    estimators: Sequence[Estimator]
+    ensemble: bool
+    loss: str
+    calib_t_base: str
+    running: RunOptions
+    shelf: Shelf
+
+
+def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions) -> Plan:
+    entries, place = read_study_file(path)
+    for key in ("samples", "seed", "precision"):
+        with place.at(key):
+            running = replace(running, **{key: getattr(entries, key)})
+    with place.at("methods"):
+        estimators = estimators_named(entries.methods)
+    if entries.ensemble and not ensembling(estimators):
+        raise place.error("ensemble", "ensemble lets the dropout passes predict, so it needs mcd or mcd_lite.")
+    shelf = Shelf(work, running)
+    planner = _Planner(entries, place, path.parent / entries.data if data is None else data, estimators, shelf)
+    planner.check_that_files_exist()
+    subjects = [planner.subject(number, entry) for number, entry in enumerate(entries.models)]
+    with place.at("calib_t_base"):
+        base = planner.located(entries.calib_t_base or DEFAULT_BASE)
+        if any(isinstance(estimator, CalibT) for estimator in estimators):
+            check_base(base, CLASSIFICATION, CLASSES, Recipe())
+    return Plan(subjects, estimators, entries.ensemble, entries.loss, base, running, shelf)
+
+
+def ensembling(estimators: Sequence[Estimator]) -> list[Estimator]:
+    """The methods that may also let their dropout passes predict."""
+    return [estimator for estimator in estimators if estimator.name in ("mcd", "mcd_lite")]
+
+
+@dataclass(frozen=True)
+class _Planner:
+    entries: StudyEntries
+    place: Place
+    data: Path
+    estimators: Sequence[Estimator]
+    shelf: Shelf
+
+    def located(self, model: str) -> str:
+        """A folder is found from the study's own; anything else is a hub id."""
+        folder = self.place.path.parent / Path(model).expanduser()
+        if not folder.is_dir() and model.startswith((".", "/", "~")):
+            raise InputError(f"{folder}: no such folder.")
+        return str(folder) if folder.is_dir() else model
+
+    def check_that_files_exist(self) -> None:
+        """All at once, since each may take a download to mend."""
+        named = {f"sets[{n}].file": entry for n, entry in enumerate(self.entries.sets)}
+        others = {f"models[{n}].train": entry.train for n, entry in enumerate(self.entries.models)}
+        files = {
+            key: self._path(entry)
+            for key, entry in {**others, "heldout": self.entries.heldout, **named}.items()
+            if entry
+        }
+        if missing := {key: path for key, path in files.items() if not path.exists()}:
+            raise self.place.error(
+                next(iter(missing)),
+                f"no such file: {listed(dict.fromkeys(missing.values()), 30)}.\n"
+                f"Files are found from {self.data}. Name another folder with --data.",
+            )
+
+    def subject(self, number: int, entry: ModelEntry) -> Subject:
+        with self.place.at(f"models[{number}]"):
+            models = self._trained(entry) if entry.base else [self._published(entry)]
+            task, labels = self._task_and_labels(models[0])
+        reader = RowReader(entry.title, task_named(task), labels, self.entries.seed)
+        with self.place.at("loss"):
+            require_choice(f"for {entry.title}, loss", self.entries.loss, reader.task.losses)
+        if self.entries.ensemble and task != CLASSIFICATION:
+            raise self.place.error("ensemble", f"ensemble is for classifiers, and {entry.title} is a {task} model.")
+        trials = [self._trial(number, entry, model, reader) for model in models]
+        seen = {e.content_hash for trial in trials if trial.heldout for e in trial.heldout.examples}
+        for model in models:
+            if isinstance(model, Trained):
+                seen |= {example.content_hash for example in (*model.data.train, *model.data.heldout)}
+        sets = []
+        for position, one in enumerate(self.entries.sets):
+            with self.place.at(f"sets[{position}]"):
+                sets.append(reader.read(self._path(one), one, one.title, one.setting.upper(), seen))
+        return Subject(entry.title, trials, sets)
+
+    def _published(self, entry: ModelEntry) -> Published:
+        return Published(self.located(entry.model or ""), entry.labels, entry.dropout)
+
+    def _trained(self, entry: ModelEntry) -> list[Published | Trained]:
+        file, base = _as_entry(entry.train), self.located(entry.base or "")
+        models: list[Published | Trained] = []
+        for seed in entry.seeds:
+            recipe = Recipe(
+                epochs=entry.epochs,
+                learning_rate=entry.learning_rate,
+                batch_size=entry.batch_size,
+                seed=seed,
+                max_length=entry.max_length,
+            )
+            data = read_training_set(
+                self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
+            )
+            training = plan_training(base, data, recipe)
+            if not self.shelf.has_trained(training):
+                check_base(base, data.task, data.classes, recipe)
+            models.append(Trained(training, data))
+        return models
+
+    def _task_and_labels(self, model: Published | Trained) -> tuple[str, tuple[str, ...]]:
+        if isinstance(model, Trained):
+            return model.data.task, model.data.classes
+        return self.shelf.task_and_labels(model.source, model.labels, model.dropout)
+
+    def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:
+        name, smoothed = entry.title, None
+        if isinstance(model, Trained):
+            name += f"-seed{model.training.recipe.seed}" * (len(entry.seeds) > 1)
+            if entry.label_smoothing:
+                with self.place.at(f"models[{number}].label_smoothing"):
+                    recipe = replace(model.training.recipe, label_smoothing=entry.label_smoothing)
+                    smoothed = Trained(plan_training(model.training.base, model.data, recipe), model.data)
+        with self.place.at("heldout" if self.entries.heldout else f"models[{number}]"):
+            return Trial(name, model, smoothed, self._heldout(model, reader))
+
+    def _heldout(self, model: Published | Trained, reader: RowReader) -> StudyRows | None:
+        fitted = calibrated_among(self.estimators)
+        own = model.data if isinstance(model, Trained) else None
+        if not fitted:
+            return None
+        if self.entries.heldout:
+            entry = _as_entry(self.entries.heldout)
+            trained_on = {example.content_hash for example in (own.train if own else ())}
+            rows = reader.read(self._path(entry), entry, "heldout", "", trained_on)
+            if rows.dataset.labels.folded:
+                raise InputError(f"{rows.dataset.name}: its labels are two-way, and the model's are three-way.")
+            return rows
+        if own and own.heldout:
+            beyond = {label for example in own.heldout for label in example.gold or ()} - set(own.classes)
+            entry = FileEntry(file="", out_of_scope=tuple(beyond) if own.classes else ())
+            return reader.read(own.heldout_rows(), entry, "heldout", "", set())
+        methods = listed(estimator.name for estimator in fitted)
+        raise InputError(
+            f"{methods} must be fitted on held-out rows, and {reader.model} has none.\n"
+            'Name an IID file at the top: heldout = "dev.jsonl"'
+        )
+
+    def _path(self, entry: str | FileEntry) -> Path:
+        return self.data / Path(_as_entry(entry).file).expanduser()
+
+
+def _as_entry(entry: str | FileEntry | None) -> FileEntry:
+    return entry if isinstance(entry, FileEntry) else FileEntry(file=entry or "")

@@ -1,0 +1,98 @@
+"""A file read for training: its task, its classes, and its rows on either side of the held-out split."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from spscore.data.dataset import Dataset, check_dataset
+from spscore.data.example import Example
+from spscore.data.layouts.guess import likely_task, open_any_table
+from spscore.data.options import ReadOptions
+from spscore.data.sampling import heldout_groups, subsample
+from spscore.errors import InputError, counted, listed
+from spscore.store.hashes import add_to_data_hash
+from spscore.tasks.catalog import task_named
+
+log = logging.getLogger(__name__)
+
+CLASSIFICATION, QUESTION_ANSWERING = "text-classification", "question-answering"
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    name: str
+    task: str
+    classes: tuple[str, ...]
+    train: Sequence[Example]
+    heldout: Sequence[Example]
+
+    @property
+    def data_hash(self) -> str:
+        return add_to_data_hash("0", (example.row_hash for example in self.train))
+
+    def heldout_rows(self) -> list[dict[str, object]]:
+        """In a form that needs no flags to read."""
+        return list(map(self._row, self.heldout))
+
+    def _row(self, example: Example) -> dict[str, object]:
+        gold = example.gold or ()
+        if self.task == CLASSIFICATION:
+            return {"id": example.id, **dict(zip(("text", "text2"), example.texts, strict=False)), "label": gold[0]}
+        question, *passages = example.texts
+        # As objects, so that a passage which looks like JSON is not taken for a list.
+        context = [{"text": passage} for passage in passages]
+        return {"id": example.id, "question": question, "context": context, "answers": list(filter(None, gold))}
+
+
+def read_training_set(
+    data: object, options: ReadOptions, heldout_share: float, seed: int, sample: tuple[int | None, int] = (None, 0)
+) -> TrainingSet:
+    """`sample` is the size and the seed of a subsample to use in place of the whole file."""
+    if not 0 <= heldout_share < 1:
+        raise InputError(f"--heldout-share is a share from 0 to below 1 (0.1 is 10%), not {heldout_share}.")
+    with ExitStack() as resources:
+        task, dataset = _open(data, options, resources)
+        labelled = [example for example in dataset.examples() if example.gold]
+    if not labelled:
+        raise InputError(f"{dataset.name}: has no labelled rows to train on.\nName the column with --columns.")
+    if unlabelled := dataset.rows - len(labelled):
+        log.info("%s: %s left out", dataset.name, counted(unlabelled, "unlabelled row"))
+    labelled = subsample(labelled, *sample)
+    classes, held = dataset.labels.classes, heldout_groups(labelled, heldout_share, seed)
+    train = [example for example in labelled if example.group_hash not in held]
+    if task == CLASSIFICATION:
+        known = set(classes)
+        train = [example for example in train if known.issuperset(example.gold or ())]
+        _check_classes(dataset.name, classes, train)
+    return TrainingSet(dataset.name, task, classes, train, [e for e in labelled if e.group_hash in held])
+
+
+def _open(data: object, options: ReadOptions, resources: ExitStack) -> tuple[str, Dataset]:
+    table = open_any_table(data, options, resources)
+    if options.columns.keys() & {"text", "text2"}:
+        task = CLASSIFICATION
+    elif options.columns.keys() & {"context", "answers"}:
+        task = QUESTION_ANSWERING
+    else:
+        task = likely_task(table) or CLASSIFICATION
+    if task not in (CLASSIFICATION, QUESTION_ANSWERING):
+        raise InputError(f"{table.name}: looks like a {task} file. finetune trains classifiers and extractive QA.")
+    return task, check_dataset(*task_named(task).layout(table, options, ()), options)
+
+
+def _check_classes(name: str, classes: tuple[str, ...], train: Sequence[Example]) -> None:
+    if len(classes) < 2:
+        raise InputError(
+            f"{name}: has only {listed(classes) or 'out-of-scope labels'}, and a classifier needs two classes.\n"
+            "An empty label, - and -1 mean unlabelled. If -1 is a class, name it: --label-map=-1=negative"
+        )
+    if len(classes) > max(2, len(train) // 2):
+        raise InputError(
+            f"{name}: has {len(classes):,} different labels for {counted(len(train), 'row')} to train on "
+            f"({listed(classes, 4)}), so they do not look like classes.\nName the column with --columns label=NAME."
+        )
+    seen = {label for example in train for label in example.gold or ()}
+    if missing := [label for label in classes if label not in seen]:
+        log.warning("%s: every row of these classes was held out, so they are not learnt: %s", name, listed(missing))
+    log.info("%s: %d classes: %s", name, len(classes), listed(classes))

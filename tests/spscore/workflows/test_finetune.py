@@ -1,0 +1,131 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import spscore
+from spscore_export.training import trainer
+from tests import tiny
+
+QUICK = {"epochs": 1, "learning_rate": 1e-3}
+
+
+def weights(folder):
+    return load_file(Path(folder) / "model.safetensors")
+
+
+def assert_same_model(first, second):
+    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+
+
+def heldout_of(folder):
+    return [json.loads(line) for line in (Path(folder) / "heldout.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+def test_a_classifier_learns_a_rule_and_is_right_on_the_rows_that_it_held_out(cli, encoder):
+    tiny.write_jsonl(Path("train.jsonl"), tiny.animal_rows(400))
+    run = cli("finetune", encoder, "train.jsonl", "--out", "m", "--epochs", 8, "--learning-rate", 3e-3)
+    assert "next: spscore export m" in run.out
+    assert "epoch 8 of 8" in run.err
+    result = spscore.score("m/heldout.jsonl", model=spscore.export("m"))
+    assert result.rows == 40
+    assert result.accuracy > 0.95
+    assert sorted(path.name for path in Path("m").iterdir() if path.is_dir() or path.suffix in (".bin", ".pt")) == []
+
+
+def test_a_qa_model_learns_to_extract_from_any_window(encoder):
+    generator = random.Random(0)
+    rows = [
+        {"question": "what sings", "context": tiny.haystack(generator, 50, needle=True), "answers": ["bird"]}
+        for _ in range(150)
+    ]
+    folder = spscore.finetune(encoder, rows, out="m", epochs=6, learning_rate=3e-3, max_length=32)
+    result = spscore.score("m/heldout.jsonl", model=spscore.export(folder))
+    assert result.accuracy == 1
+    assert "length:32" in result.signature
+    assert "empty_answer" not in result.signature
+
+
+def test_label_smoothing_holds_confidence_at_its_target(encoder):
+    spscore.finetune(encoder, tiny.animal_rows(400), out="m", epochs=12, learning_rate=3e-3, label_smoothing=0.4)
+    result = spscore.score("m/heldout.jsonl", model=spscore.export("m"))
+    assert result.table["conf_maxprob"].to_numpy().mean() == pytest.approx(1 - 0.4 / 2, abs=0.03)
+
+
+def test_held_out_rows_share_no_premise_with_training_and_their_labels_change_nothing(encoder, rows):
+    held = heldout_of(spscore.finetune(encoder, rows, out="a", **QUICK))
+    premises = {row["text"] for row in held}
+    assert len(held) == sum(row["premise"] in premises for row in rows) == 30
+    relabelled = [row | {"label": "neutral"} if row["premise"] in premises else row for row in rows]
+    assert_same_model("a", spscore.finetune(encoder, relabelled, out="b", **QUICK))
+
+
+def test_the_model_depends_on_the_seed_and_not_on_row_order_or_the_spelling_of_labels(encoder):
+    rows = tiny.animal_rows(80)
+    spscore.finetune(encoder, rows, out="a", **QUICK)
+    untidy = [row | {"label": f" {row['label'].upper()}"} if i % 3 else row for i, row in enumerate(reversed(rows))]
+    assert_same_model("a", spscore.finetune(encoder, untidy, out="b", **QUICK))
+    spscore.finetune(encoder, rows, out="c", seed=1, **QUICK)
+    assert not torch.equal(weights("a")["classifier.weight"], weights("c")["classifier.weight"])
+    assert heldout_of("a") != heldout_of("c")
+
+
+@pytest.mark.parametrize("stop", [1, 4, 5])
+def test_an_interrupted_run_resumes_to_the_same_weights(encoder, monkeypatch, caplog, stop):
+    rows, recipe = tiny.animal_rows(140), {"epochs": 2, "learning_rate": 1e-3}
+    spscore.finetune(encoder, rows, out="whole", **recipe)
+
+    def interrupt(self, args, state, control, **_):
+        if state.global_step == stop:
+            # A state that was being written when the run died.
+            Path(args.output_dir, f"checkpoint-{stop + 1}").mkdir()
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "SAVE_SECONDS", 0)
+        patch.setattr(trainer._Keeper, "on_step_begin", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            spscore.finetune(encoder, rows, out="broken", **recipe)
+    with pytest.raises(spscore.InputError, match="has not finished"):
+        spscore.export("broken")
+    assert_same_model("whole", spscore.finetune(encoder, rows, out="broken", **recipe))
+    assert f"from step {stop}" in caplog.text
+
+
+def test_a_finished_run_is_neither_repeated_nor_overwritten(cli, encoder):
+    rows = tiny.animal_rows(40)
+    tiny.write_jsonl(Path("train.jsonl"), rows)
+    tiny.write_jsonl(Path("other.jsonl"), rows[5:])
+    assert cli("finetune", encoder, "train.jsonl", "--out", "m").status == 0
+    written = Path("m/model.safetensors").stat().st_mtime_ns
+    assert "already trained" in cli("finetune", encoder, "train.jsonl", "--out", "m").err
+    assert cli("finetune", encoder, "train.jsonl", "--out", "m", "--epochs", 2).refused("differs in --epochs")
+    assert cli("finetune", encoder, "other.jsonl", "--out", "m").refused("the rows to train on")
+    assert cli("finetune", encoder, "train.jsonl", "--out", encoder).refused("not from `spscore finetune`")
+    assert Path("m/model.safetensors").stat().st_mtime_ns == written
+
+
+QUESTIONS = [{"question": f"who {n}", "context": f"the cat {n}", "answers": ["cat"]} for n in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "words"),
+    [
+        ([{"text": "a"}, {"text": "b"}], [], ["no labelled rows"]),
+        ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], [], ["two classes", "--label-map=-1="]),
+        ([{"text": f"t{n}", "label": n / 7} for n in range(20)], [], ["20 different labels", "--columns"]),
+        ([{"question": "q", "choices": ["a", "b"], "label": 0}], [], ["multiple-choice"]),
+        (QUESTIONS, ["--label-smoothing", 0.1], ["for classifiers"]),
+        ([row | {"answers": ["dog"]} for row in QUESTIONS], [], ["no question's answer is found"]),
+        (QUESTIONS, ["--heldout-share", 10], ["0.1 is 10%"]),
+        (QUESTIONS, ["--learning-rate", "nan"], ["--learning-rate"]),
+        (QUESTIONS, ["--max-length", 500], ["96 positions"]),
+    ],
+)
+def test_what_cannot_be_trained_on_is_refused_with_nothing_written(cli, encoder, rows, flags, words):
+    tiny.write_jsonl(Path("train.jsonl"), rows)
+    assert cli("finetune", encoder, "train.jsonl", "--out", "m", *flags).refused(*words)
+    assert not Path("m").exists()

@@ -1,0 +1,186 @@
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import spscore
+from spscore.engine.engine import Engine
+from spscore.workflows import study as workflow
+from tests import tiny
+
+STUDY = """\
+methods = ["mcd", "mcd_lite", "calib_c"]
+heldout = "heldout.jsonl"
+samples = 12
+ensemble = true
+
+[[models]]
+name = "tiny_nli"
+model = "model"
+
+[[sets]]
+file = "test.jsonl"
+setting = "IID"
+
+[[sets]]
+file = "a.jsonl"
+setting = "adv"
+
+[[sets]]
+file = "b.jsonl"
+setting = "ADV"
+"""
+
+
+@pytest.fixture
+def study_file(bundle, checkpoint, data, heldout):
+    shutil.copytree(bundle, "model")
+    for seed, name in enumerate("ab", 2):
+        tiny.write_jsonl(Path(f"{name}.jsonl"), tiny.labelled_pairs(checkpoint, 30 * seed, seed))
+    return write(STUDY)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Plots take most of a tiny study's time."""
+    monkeypatch.setattr(workflow, "_report", lambda *_: "")
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """The sizes of the dropout-free runs."""
+    sizes, run = [], Engine.run
+    monkeypatch.setattr(Engine, "run", lambda self, rows, *rest: sizes.append(len(rows)) or run(self, rows, *rest))
+    return sizes
+
+
+def write(text):
+    Path("study.toml").write_text(text, encoding="utf-8")
+    return Path("study.toml")
+
+
+def by_key(done):
+    return {(f.scope, f.method, f.set or f.setting): f for f in done.figures}
+
+
+def test_the_table_holds_what_score_gives_for_each_set(cli, study_file):
+    run = cli("study", study_file, "--out", "out", "--json")
+    figures = {(f["method"], f["set"] or f["setting"]): f for f in json.loads(run.out)["figures"]}
+    results = spscore.score(
+        ["test.jsonl", "a.jsonl", "b.jsonl"],
+        model="model",
+        method="mcd,mcd_lite,calib_c",
+        heldout="heldout.jsonl",
+        samples=12,
+    )
+    for method, expected in results[0].methods.items():
+        assert figures[method, "IID"]["auc"] == pytest.approx(expected.auc)
+        assert figures[method, "IID"]["auc_interval"] == pytest.approx(expected.auc_interval)
+        assert figures[method, "ADV"]["auc"] == pytest.approx(sum(r.methods[method].auc for r in results[1:]) / 2)
+    assert figures["mcd", "test"]["difference_interval"] == pytest.approx(results[0].methods["mcd"].vs_maxprob.interval)
+    for method, samples in (("mcd", 12), ("mcd_lite", 10)):
+        ensemble = spscore.score("test.jsonl", model="model", method=method, samples=samples, predict="ensemble")
+        figure = figures[f"{method}_ensemble", "IID"]
+        assert (figure["accuracy"], figure["auc"]) == pytest.approx((ensemble.accuracy, ensemble.methods[method].auc))
+
+    auc = f"{results[0].methods['mcd'].auc:.2f} ["
+    assert f"| MCD | {auc}" in Path("out/table.md").read_text(encoding="utf-8")
+    latex = Path("out/table.tex").read_text(encoding="utf-8")
+    assert all(part in latex for part in (f"MCD & {auc}", "IID & ADV mean & Cost", r"tiny\_nli", r"95\%", "13 passes"))
+    assert latex.isascii()
+    rows = list(csv.DictReader(Path("out/table.csv").read_text(encoding="utf-8").splitlines()))
+    assert [float(row["auc"]) for row in rows] == pytest.approx([f["auc"] for f in figures.values()], rel=1e-5)
+    assert "ADV mean" in Path("out/models/tiny_nli/all/report.html").read_text(encoding="utf-8")
+    assert spscore.eval("out/models/tiny_nli/all/test.parquet").methods["mcd"].auc == figures["mcd", "IID"]["auc"]
+
+
+def test_only_what_is_missing_or_stale_is_scored_again(study_file, no_report, scored, rows):
+    write(STUDY.replace('"IID"', '"IID"\ndropout_rows = 50'))
+    first = spscore.study(study_file)
+    assert (by_key(first)["all", "calib_c", "IID"].rows, by_key(first)["dropout", "mcd", "IID"].rows) == (300, 50)
+    assert ("all", "mcd", "IID") not in by_key(first)
+    scored.clear()
+    assert spscore.study(study_file) == first
+    write(STUDY.replace('"IID"', '"IID"\ndropout_rows = 50').replace('"calib_c"', '"calib_r"'))
+    spscore.study(study_file)
+    assert scored == []
+    write(STUDY.replace('"IID"', '"IID"\ndropout_rows = 70'))
+    spscore.study(study_file)
+    assert scored == [20]
+    tiny.write_jsonl(Path("b.jsonl"), [row | {"hypothesis": "a new text"} for row in rows[:12:3]])
+    assert by_key(spscore.study(study_file))["all", "maxprob", "b"].rows == 4
+    assert scored == [20, 4, 4]
+
+
+def test_a_changed_model_is_exported_and_scored_anew(study_file, no_report):
+    write(STUDY.replace('"model"', '"./checkpoint"').replace("samples = 12", "samples = 2"))
+    for seed in (0, 1):
+        tiny.checkpoint(Path("checkpoint"), seed=seed)
+        expected = spscore.score("test.jsonl", model=spscore.export("checkpoint")).methods["maxprob"].auc
+        assert by_key(spscore.study(study_file))["all", "maxprob", "IID"].auc == pytest.approx(expected)
+
+
+def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(encoder, no_report, caplog):
+    train = tiny.animal_rows(120)
+    tiny.write_jsonl(Path("train.jsonl"), train)
+    tiny.write_jsonl(Path("test.jsonl"), tiny.animal_rows(50, seed=1) + train)
+    write(
+        f'methods = ["calib_t"]\ncalib_t_base = "{encoder}"\n[[models]]\nbase = "{encoder}"\ntrain = "train.jsonl"\n'
+        'seeds = [1, 2]\nlabel_smoothing = 0.1\nepochs = 1\n[[sets]]\nfile = "test.jsonl"\nsetting = "IID"\n'
+    )
+    done = spscore.study("study.toml", out="out")
+    assert [(f.method, f.rows, f.seeds) for f in done.figures if not f.set] == [
+        (method, 50, 2) for method in ("maxprob", "label_smoothing", "calib_t")
+    ]
+    assert len(list(Path("out/work/checkpoints").iterdir())) == 6
+    assert re.search(r"\| Label smoothing \| [\d.]+ ± [\d.]+", Path("out/table.md").read_text(encoding="utf-8"))
+    assert "120 rows left out" in caplog.text
+    caplog.clear()
+    assert spscore.study("study.toml", out="out") == done
+    assert not re.search("steps on|proving|scoring", caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ('"calib_c"', '"calib_x"', ["line 1", "calib_x"]),
+        ("samples = 12", "sample = 12", ["line 3", "Did you mean samples?"]),
+        ("samples = 12", 'samples = "12"', ["line 3", "expected int"]),
+        ("samples = 12", "samples = 0", ["line 3", "samples must be"]),
+        ("samples = 12", "samples = ", ["not valid TOML", "line 3"]),
+        ("samples = 12", 'loss = "f1"', ["line 3", "loss takes one of error"]),
+        ('heldout = "heldout.jsonl"\n', "", ["calib_c must be fitted on held-out rows"]),
+        ('"mcd", "mcd_lite", ', "", ["line 4", "needs mcd"]),
+        ('model = "model"', 'model = "./none"', ["line 6", "no such folder"]),
+        ('model = "model"', 'model = "model"\nseeds = [1]', ["line 9", "trained here"]),
+        ('model = "model"', 'base = "model"', ["line 6", "train"]),
+        ('name = "tiny_nli"', 'name = "../up"', ["line 6", "cannot name a file"]),
+        ('"adv"', '"hard"', ["line 16", "IID, OOD, ADV"]),
+        ('setting = "adv"', "", ["line 14", "setting is missing"]),
+        ('"b.jsonl"', '"c.jsonl"', ["line 19", "no such file: c.jsonl", "--data"]),
+        ('"b.jsonl"', '"a.jsonl"', ["line 18", "two sets"]),
+        ('"b.jsonl"', '"heldout.jsonl"', ["line 18", "nothing is fitted on"]),
+        ('"b.jsonl"', '"bad.jsonl"', ["line 18", "bad.jsonl, line 1", "maybe"]),
+        ('"ADV"', '"ADV"\nseed = 1', ["line 21", "top of the file"]),
+        ('"ADV"', '"ADV"\nrows = 0', ["line 21", "at least 2"]),
+    ],
+)
+def test_a_mistake_is_found_with_its_line_before_any_model_runs(cli, study_file, scored, right, wrong, words):
+    tiny.write_jsonl(Path("bad.jsonl"), [{"premise": "a", "hypothesis": "b", "label": "maybe"}])
+    assert cli("study", write(STUDY.replace(right, wrong))).refused("study.toml", *words)
+    assert scored == []
+    assert not Path("artifacts").exists()
+
+
+def test_a_dry_run_checks_and_writes_nothing(cli, study_file, scored):
+    assert "no mistake" in cli("study", study_file, "--dry-run").out
+    assert scored == []
+    assert not Path("artifacts").exists()
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[3] / "studies").rglob("*.toml")), ids=lambda p: p.stem)
+def test_a_shipped_study_lacks_nothing_but_its_data(cli, path):
+    assert cli("study", path, "--data", ".").refused("no such file")

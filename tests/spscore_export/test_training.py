@@ -1,0 +1,70 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spscore.data.options import ReadOptions
+from spscore.engine.batching import pad
+from spscore.store.training import Recipe
+from spscore.workflows.training_set import read_training_set
+from spscore_export.training.base import open_base
+from spscore_export.training.inputs import training_inputs
+from spscore_export.training.steps import PartsTrainer, split_batch
+from tests import tiny
+
+
+def prepared(encoder, rows, max_length=None):
+    data = read_training_set(rows, ReadOptions(), 0, 0)
+    base = open_base(str(encoder), data.task, data.classes, Recipe(max_length=max_length))
+    return base, training_inputs(base, "rows", data.train)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.2])
+def test_a_batch_run_in_parts_has_the_gradient_of_the_whole_batch(encoder, smoothing):
+    base, inputs = prepared(encoder, tiny.animal_rows(32))
+    model = base.load().eval()
+    whole = {name: torch.from_numpy(array) for name, array in pad([row.tokens for row in inputs], 1).items()}
+    labels = torch.tensor([row.targets[0] for row in inputs])
+    expected = torch.nn.CrossEntropyLoss(label_smoothing=smoothing)(model(**whole).logits, labels)
+    parts = split_batch(inputs, base, budget=60)["parts"]
+    stand_in = SimpleNamespace(args=SimpleNamespace(label_smoothing_factor=smoothing))
+    loss = sum(PartsTrainer.compute_loss(stand_in, model, part) for part in parts)
+    assert len(parts) > 3
+    torch.testing.assert_close(*(torch.autograd.grad(one, list(model.parameters())) for one in (loss, expected)))
+
+
+def marked(base, inputs):
+    """Each target, with the token before it."""
+    spans = [row.tokens.ids[row.targets[0] - 1 : row.targets[1] + 1] for row in inputs if row.targets != (0, 0)]
+    return {base.tokenizer.decode(span) for span in spans}
+
+
+PASSAGE = "a cats dog and the red cat sees the old cat"
+
+
+@pytest.mark.parametrize(
+    ("answers", "target"),
+    [
+        ({"answers": {"text": ["cat"], "answer_start": [40]}}, "old cat"),
+        ({"answers": [{"text": "cat", "answer_start": 40}]}, "old cat"),
+        ({"answer": "cat", "answer_start": "40"}, "old cat"),
+        ({"answers": ["cat"], "detected_answers": [{"text": "cat", "char_spans": [[40, 42]]}]}, "old cat"),
+        ({"answers": ["Cat"]}, "red cat"),
+        ({"answers": {"text": ["cat"], "answer_start": [7]}}, "red cat"),
+        ({"answers": ["river", "old  cat"]}, "the old cat"),
+    ],
+)
+def test_the_target_is_the_marked_place_or_else_the_first_whole_words(encoder, answers, target):
+    assert marked(*prepared(encoder, [{"question": "who", "context": PASSAGE} | answers])) == {target}
+
+
+@given(st.integers(0, 60), st.integers(0, 60))
+def test_every_window_that_holds_the_answer_points_at_it_and_no_other_does(encoder, before, after):
+    context = "dog " * before + "the red bird " + "cat " * after
+    base, inputs = prepared(encoder, [{"question": "who", "context": context, "answers": ["red bird"]}], 24)
+    for row in inputs:
+        first, last = row.targets
+        holds = "red bird" in base.tokenizer.decode(row.tokens.ids)
+        assert base.tokenizer.decode(row.tokens.ids[first : last + 1]) == ("red bird" if holds else "[CLS]")

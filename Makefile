@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 install: $(INSTALLED)
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-real: $(INSTALLED)
 	$(BIN)/pytest -m real
@@ -33,5 +33,5 @@ benchmark: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt torch --editable ".[export,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt torch --editable ".[export,ray,dev]"
 	touch $@

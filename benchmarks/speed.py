@@ -30,9 +30,11 @@ from spscore.engine.devices import available_cores
 from spscore.engine.engine import Engine
 from spscore.estimators.catalog import estimators_named
 from spscore.store.bundle import open_bundle
+from spscore.store.journal import open_journal
 from spscore.workflows.confidence import add_confidences
 from spscore.workflows.options import RunOptions
 from spscore.workflows.runner import Recording, Runner
+from spscore.workflows.scoring import LocalWorkers, Scorer
 
 NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
 QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
@@ -130,7 +132,9 @@ def model_clock() -> Iterator[list[float]]:
 def score(runner: Runner, path: Path, rows: int, method: str) -> Floats:
     estimators = estimators_named([method])
     with ExitStack() as resources:
-        dump = runner.run(runner.read(path, ReadOptions(limit=rows), resources), Recording(runner.passes(estimators)))
+        scorer = Scorer(runner, resources.enter_context(open_journal(None)), LocalWorkers())
+        dataset = runner.read(path, ReadOptions(limit=rows), resources)
+        dump = scorer.score(dataset, Recording(runner.passes(estimators))).whole()
     return add_confidences(dump, estimators, {}).array(f"conf_{method}")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from spscore.metrics.summary import judged_rows
 from spscore.metrics.thresholds import Candidates
-from spscore.store.dump import read_dump
+from spscore.store.dump_file import read_dump
 
 SIZES = (500, 1000, 3000, 10_000)
 RISKS = (0.02, 0.05)

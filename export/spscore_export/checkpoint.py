@@ -143,13 +143,17 @@ def _is_pair_scorer(config: PreTrainedConfig, adapter: Adapter | None) -> bool:
     return config.num_labels == 1 and (named or (adapter is not None and adapter.task == CLASSIFICATION))
 
 
+def is_dropout_rate(name: str, value: object) -> bool:
+    return type(value) in (int, float) and ("dropout" in name or name.endswith("pdrop"))
+
+
 def _set_for_scoring(config: Any, tokenizer: PreTrainedTokenizerFast, dropout: float | None) -> None:
     for name, value in config.to_dict().items():
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         # LayerDrop skips whole layers at random. It is no part of Monte Carlo dropout.
         if is_number and name.endswith("layerdrop"):
             setattr(config, name, 0.0)
-        if is_number and dropout is not None and ("dropout" in name or name.endswith("pdrop")):
+        if dropout is not None and is_dropout_rate(name, value):
             setattr(config, name, dropout)
     config.use_cache = False
     set_pad_id(config, tokenizer)

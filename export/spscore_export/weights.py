@@ -1,8 +1,9 @@
 """Loading a model's weights, and refusing one whose head did not load."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from optimum.exporters.tasks import TasksManager
@@ -39,6 +40,11 @@ def loading(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {where}cannot be loaded: {first_line(error)}") from error
 
 
+def untrained_weights(report: Mapping[str, Any]) -> set[str]:
+    """`report` is what `from_pretrained` says of a load."""
+    return {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+
+
 def load_model(source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None) -> PreTrainedModel:
     with loading(source):
         model, report = TasksManager.get_model_class_for_task(task).from_pretrained(
@@ -51,7 +57,7 @@ def load_model(source: str, config: PreTrainedConfig, task: str, adapter: Adapte
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
-        untrained = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        untrained = untrained_weights(report)
         if adapter:
             untrained = {name for name in untrained if not adapter.holds(name)}
         if untrained:

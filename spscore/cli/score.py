@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--keep", metavar="A,B", type=flags.commas, action="extend", help="input columns to carry to the output")
     add("--store", metavar="WHAT", type=flags.commas, action="extend", help="samples records more, minimal less")
     flags.add_calib_t_base(parser)
+    add("--ray", metavar="ADDRESS", help="score on the Ray cluster at this address, or auto for this node's")
     flags.add_json(parser)
     flags.add_reading(parser)
     flags.add_running(parser)

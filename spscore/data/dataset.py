@@ -4,10 +4,13 @@ The check costs a small part of what the model does. It finds a bad row before a
 after, and it gives the row count and what must be known of the labels as a whole.
 """
 
+import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+
+import msgspec
 
 from spscore.data.bad_rows import BadRows, warn_of_rows
 from spscore.data.byte_literals import unwrap_byte_literals
@@ -18,7 +21,7 @@ from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Record, RowError, Table, cell_text
 from spscore.errors import listed, quoted
-from spscore.store.hashes import text_hash
+from spscore.store.hashes import add_to_data_hash, text_hash
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +38,29 @@ class Dataset:
     kept: tuple[str, ...]
     labels: LabelReading
     examples: Callable[[], Iterator[Example]]
+    data_hash: str
+    """Of the texts and labels, in any order."""
+    fingerprint: str
 
     @property
     def name(self) -> str:
         return self.table.name
+
+
+class Fingerprint:
+    """A hash of all that a sequence of examples puts in a dump, in order."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.blake2b(digest_size=16)
+
+    def add(self, *examples: Example) -> "Fingerprint":
+        for e in examples:
+            self._hash.update(msgspec.msgpack.encode((e.id, e.content_hash, e.gold, e.options, e.kept)))
+        return self
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
 
 
 def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset:
@@ -49,13 +71,14 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     table = unwrap_byte_literals(table, columns, options.limit)
     read = partial(_read, table, layout, columns, kept, options.limit)
 
-    rows, groups = 0, set[int]()
+    rows, groups, row_hashes, fingerprint = 0, set[int](), 0, Fingerprint()
     bad, empty = BadRows(table, options.skip_bad_rows), []
     for row in read():
         if isinstance(row, BadRow):
             bad.add(row)
             continue
-        rows += 1
+        rows, row_hashes = rows + 1, row_hashes + row.row_hash
+        fingerprint.add(row)
         if row.gold is not None and len(groups) < 2:
             groups.add(row.group_hash)
         if not all(map(str.strip, row.texts)):
@@ -66,7 +89,8 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     def examples() -> Iterator[Example]:
         return (row for row in read() if isinstance(row, Example))
 
-    return Dataset(table, options, rows, len(groups), tuple(bad.lines), kept, layout.conclude(), examples)
+    hashes = add_to_data_hash("0", [row_hashes]), fingerprint.digest
+    return Dataset(table, options, rows, len(groups), tuple(bad.lines), kept, layout.conclude(), examples, *hashes)
 
 
 def only_example(table: Table, layout: Layout) -> Example:

@@ -8,15 +8,16 @@ from spscore.store.hashes import text_hash
 
 
 def heldout_groups(examples: Sequence[Example], share: float, seed: int) -> set[int]:
-    """Whole groups that together hold about `share` of the examples, and never all of them."""
+    """Whole groups that together hold about `share` of the examples, and never half as many again."""
     sizes = Counter(example.group_hash for example in examples)
     chosen: set[int] = set()
-    room = max(1, round(share * len(examples))) if share else 0
+    wanted = room = max(1, round(share * len(examples))) if share else 0
     for group in sorted(sizes, key=lambda group: _draw(group, seed))[:-1]:
         if room <= 0:
             break
-        chosen.add(group)
-        room -= sizes[group]
+        if sizes[group] <= room + wanted / 2:
+            chosen.add(group)
+            room -= sizes[group]
     return chosen
 
 

@@ -15,6 +15,17 @@ from spscore.errors import InputError, listed, quoted, require_at_least, require
 from spscore.store.training import HELDOUT_SHARE, Recipe
 
 SETTINGS = ("IID", "OOD", "ADV")
+_FLAG = re.compile(r"--([a-z][a-z-]+)([ =](?:'[^']+=[^']+'|[^\s=]+=\S*[^\s.,]))?")
+_EXAMPLES = {
+    "models": "[[models]], in double brackets",
+    "sets": "[[sets]], in double brackets",
+    "methods": 'methods = ["mcd", "calib_c"]',
+    "seeds": "seeds = [0, 1, 2]",
+    "labels": 'labels = ["no", "yes"]',
+    "out_of_scope": 'out_of_scope = ["other"]',
+    "columns": 'columns = { text = "Body" }',
+    "label_map": 'label_map = { 0 = "no" }',
+}
 _SAFE_NAME = re.compile(r"\w[\w .+()-]{0,79}")
 
 
@@ -98,8 +109,7 @@ class Place:
         try:
             yield
         except InputError as error:
-            flags = r"--(label-smoothing|epochs|learning-rate|batch-size|max-length|heldout-share|seed|samples)\b"
-            raise self.error(key, re.sub(flags, lambda flag: flag[1].replace("-", "_"), str(error))) from error
+            raise self.error(key, _FLAG.sub(_as_key, str(error))) from error
 
     def _line_of(self, key: str) -> int | None:
         found = None
@@ -112,14 +122,28 @@ class Place:
         return found
 
 
+def _as_key(flag: re.Match[str]) -> str:
+    key = {"method": "methods"}.get(flag[1], flag[1].replace("-", "_"))
+    known = (*StudyEntries.__struct_fields__, *ModelEntry.__struct_fields__, *SetEntry.__struct_fields__)
+    if key not in known or key in ("model", "data"):
+        return flag[0]
+    if key in ("columns", "label_map") and flag[2]:
+        pairs = (pair.partition("=") for pair in flag[2][1:].strip("'").split(","))
+        return f"{key} = {{ {', '.join(f'{quoted(a)} = {quoted(b)}' for a, _, b in pairs)} }}"
+    return key + (flag[2] or "")
+
+
 def read_study_file(path: Path) -> tuple[StudyEntries, Place]:
     place = Place(path, tuple(path.read_text("utf-8-sig", errors="replace").splitlines()))
     try:
         entries = msgspec.convert(tomllib.loads("\n".join(place.lines)), StudyEntries)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid TOML: {error}.") from error
+        hint = "\nPut a path with backslashes in single quotes." * bool(re.search(r"hex value|Unescaped", str(error)))
+        raise InputError(f"{path}: is not valid TOML: {error}.{hint}") from error
     except msgspec.ValidationError as error:
         raise _explained(str(error), place) from error
+    if "label_smoothing" in entries.methods:
+        raise place.error("methods", "label smoothing is a way to train.\nPut label_smoothing = 0.1 under [[models]].")
     _check_sets(entries, place)
     _check_models(entries, place)
     return entries, place
@@ -136,13 +160,15 @@ def _explained(message: str, place: Place) -> InputError:
             hint = f"Did you mean {close[0]}?"
         else:
             hint = f"The keys here are: {listed(keys, 20)}."
-        if section and unknown[1] in StudyEntries.__struct_fields__:
+        if section and unknown[1] in StudyEntries.__struct_fields__ and f"{unknown[1]}s" not in keys:
             hint = "It belongs at the top of the file, above the first [section]."
         return place.error(f"{where}.{unknown[1]}", f"there is no key {quoted(unknown[1])} here.\n{hint}")
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return place.error(where, f"{missing[1]} is missing.")
     plain = problem.replace("`", "").replace(" | null", "").replace("object", "table")
-    return place.error(where, f"{where.rpartition('.')[2]}: {plain[0].lower()}{plain[1:]}.")
+    key = where.rpartition(".")[2]
+    example = f"\nWrite it as {_EXAMPLES[key]}" if key in _EXAMPLES else ""
+    return place.error(where, f"{key}: {plain[0].lower()}{plain[1:]}.{example}")
 
 
 def _check_sets(entries: StudyEntries, place: Place) -> None:
@@ -166,10 +192,12 @@ def _check_models(entries: StudyEntries, place: Place) -> None:
         if bool(entry.model) == bool(entry.base) or bool(entry.base) != bool(entry.train):
             raise place.error(key, "give either a model, or a base and a file to train it on (train).")
         given = [f.name for f in msgspec.structs.fields(entry) if getattr(entry, f.name) != f.default]
-        for name in set(given) - {"name"}:
-            if (name in ("model", "labels", "dropout")) != bool(entry.model):
+        for name in sorted(set(given) - {"name", "dropout"}):
+            if (name in ("model", "labels")) != bool(entry.model):
                 kind = "is trained here" if entry.model else "is used as it is"
                 raise place.error(f"{key}.{name}", f"{name} is for a model that {kind}.")
+        if not 0 <= (entry.dropout or 0) < 1:
+            raise place.error(f"{key}.dropout", f"dropout is a rate from 0 to below 1, not {entry.dropout}.")
         if not entry.seeds or len(set(entry.seeds)) < len(entry.seeds):
             raise place.error(f"{key}.seeds", "seeds takes one number or more, each once.")
         _check_sizes(f"{key}.train", entry.train, place)

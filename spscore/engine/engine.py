@@ -24,7 +24,7 @@ OnTokens = Callable[[int], None]
 
 
 class Engine:
-    """Each sequence's output is the same whatever else is run with it."""
+    """Each sequence's output is the same whatever else is run with it. Threads that share it take turns."""
 
     def __init__(
         self,
@@ -39,8 +39,9 @@ class Engine:
         cores = threads or available_cores()
         # A CPU runs one single-threaded batch a core, which spares the cores from waiting on each other.
         # One example makes too few batches for that, and shares each among the cores.
-        self._streams, self._threads = (1, cores) if single_examples or device == "cuda" else (cores, 1)
-        self._budget = batch_tokens or BATCH_TOKENS[device]
+        self.streams, self._threads = (1, cores) if single_examples or device == "cuda" else (cores, 1)
+        self.budget = batch_tokens or BATCH_TOKENS[device]
+        self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
         self._sessions: dict[Graph, ort.InferenceSession] = {}
 
     def load(self, dropout: bool) -> None:
@@ -73,7 +74,7 @@ class Engine:
         session = self._session(graph)
         wanted = [value.name for value in session.get_inputs()]
         lengths = np.array([len(tokens) for tokens in sequences])
-        budget = self._budget if graph.batching in ("any", "one_sample") else 1
+        budget = self.budget if graph.batching in ("any", "one_sample") else 1
         batches = list(plan_batches(lengths, self._kinds(graph, sequences, sample_numbers), budget))
 
         def run_batch(batch: Ints) -> list[Floats32]:
@@ -91,14 +92,16 @@ class Engine:
             return [row[:length] for row, length in zip(np.stack(outputs, -1), lengths[batch], strict=True)]
 
         by_index: dict[int, Floats32] = {}
-        streams = ThreadPoolExecutor(self._streams)
+        futures = [self._pool.submit(run_batch, batch) for batch in batches] if self._pool else []
         try:
-            for batch, rows in zip(batches, streams.map(run_batch, batches), strict=True):
+            results = (future.result() for future in futures) if self._pool else map(run_batch, batches)
+            for batch, rows in zip(batches, results, strict=True):
                 by_index.update(zip(batch.tolist(), rows, strict=True))
                 if on_tokens:
                     on_tokens(int(lengths[batch].sum()))
         finally:
-            streams.shutdown(cancel_futures=True)
+            for future in futures:
+                future.cancel()
         return [by_index[i] for i in range(len(sequences))]
 
     def _kinds(self, graph: Graph, sequences: Sequence[Tokens], sample_numbers: Ints) -> Ints:

@@ -1,7 +1,9 @@
 """What `score` and `eval` return. The field names are the keys of their JSON."""
 
 import json
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -105,12 +107,16 @@ class Result:
     device: str
     out: str | None = None
     signature: str
-    _dump: Dump = field(repr=False, compare=False)
+    _dump: Callable[[], Dump] = field(repr=False, compare=False)
 
     @property
     def table(self) -> pa.Table:
-        """The dump's rows."""
-        return self._dump.table
+        """The dump's rows, which are read into memory when they are first asked for."""
+        return self._dump().table
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A result that is copied, or sent to another process, takes its rows along."""
+        return vars(self) | {"_dump": partial(replace, self._dump())}
 
     def to_dict(self) -> dict[str, Any]:
         """What --json prints."""
@@ -119,4 +125,4 @@ class Result:
 
 
 def dump_of(result: Result) -> Dump:
-    return result._dump
+    return result._dump()

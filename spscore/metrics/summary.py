@@ -1,9 +1,12 @@
 """A dump, measured."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+import pyarrow.compute as pc
 
 from spscore.arrays import Floats
 from spscore.errors import InputError
@@ -24,28 +27,29 @@ def confidence_of(dump: Dump, method: str) -> Floats:
 
 
 def judged_rows(dump: Dump, loss: str) -> Judged:
-    rows = dump.labelled
+    rows = slice(None) if dump.labelled.all() else dump.labelled
     confidences = {method: confidence_of(dump, method)[rows] for method in dump.methods}
     return Judged(dump.correct[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
 
 
-def summarise(dump: Dump, options: MeasureOptions) -> Result:
+def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | None = None) -> Result:
+    """`whole` reads all the columns, where `dump` has only those to measure."""
     run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
     result = Result(
         source=dump.name,
         rows=len(dump),
-        labelled=int(dump.labelled.sum()),
+        labelled=pc.count(dump.table["correct"]).as_py() if dump.has("correct") else 0,
         methods={
             name: MethodResult(fit=run.fits.get(name), fitted_on=run.fitted_on.get(name, 0)) for name in dump.methods
         },
-        truncated=int(dump.array("truncated").sum()) if dump.has("truncated") else None,
+        truncated=pc.sum(dump.table["truncated"]).as_py() if dump.has("truncated") else None,
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
         answered=answered(dump),
         device=run.device,
         loss=run.loss,
         signature=run.signature,
-        _dump=replace(dump, provenance=run),
+        _dump=cache(lambda: replace(whole() if whole else dump, provenance=run)),
     )
     if not result.labelled:
         return result

@@ -13,23 +13,25 @@ import pyarrow.compute as pc
 from spscore.render.escapes import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dump import FIT, Dump
+from spscore.store.dump_stream import DumpStream
 
 
-def write_csv(path: Path, dump: Dump) -> None:
+def write_csv(path: Path, dump: DumpStream) -> None:
     # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it trips.
-    texts = (pc.string_is_ascii(column) for column in dump.table.columns if pa.types.is_string(column.type))
-    encoding = "utf-8" if all(pc.all(is_ascii, min_count=0).as_py() for is_ascii in texts) else "utf-8-sig"
-    dump = _with_fits(dump)
+    texts = (column for table in dump.tables() for column in table.columns if pa.types.is_string(column.type))
+    encoding = "utf-8" if all(pc.all(pc.string_is_ascii(text), min_count=0).as_py() for text in texts) else "utf-8-sig"
     with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_cell, _columns(dump)))
-        writer.writerows(map(_cell, row.values()) for row in _rows(dump))
+        for number, block in enumerate(map(_with_fits, dump.blocks())):
+            if number == 0:
+                writer.writerow(map(_cell, _columns(block)))
+            writer.writerows(map(_cell, row.values()) for row in _rows(block))
 
 
-def write_json_lines(path: Path, dump: Dump) -> None:
+def write_json_lines(path: Path, dump: DumpStream) -> None:
     with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(json.dumps(row) + "\n" for row in _rows(_with_fits(dump)))
+        file.writelines(json.dumps(row) + "\n" for block in dump.blocks() for row in _rows(_with_fits(block)))
 
 
 def _with_fits(dump: Dump) -> Dump:

@@ -17,5 +17,6 @@ def training_text(folder: Path) -> str:
     ]
     if training.heldout_rows:
         held = counted(training.heldout_rows, "row")
-        lines.append(f"then: spscore score {shlex.quote(str(folder / HELDOUT))}  # {held} that it has not seen")
+        arguments = [str(folder / HELDOUT), *(f"--out-of-scope={label}" for label in training.out_of_scope)]
+        lines.append(f"then: spscore score {shlex.join(arguments)}  # {held} that it has not seen")
     return "\n".join(map(printable, lines))

@@ -1,5 +1,7 @@
 """Writes that either finish or leave what was there."""
 
+import glob
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -16,6 +18,7 @@ def replacing_file(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
+        _flush(draft)
         draft.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
@@ -37,6 +40,8 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     draft.mkdir(parents=True)
     try:
         yield draft
+        for file in draft.iterdir():
+            _flush(file)
         if path.exists():
             path.rename(earlier)
         draft.rename(path)
@@ -45,6 +50,26 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             earlier.rename(path)
         shutil.rmtree(draft, ignore_errors=True)
         shutil.rmtree(earlier, ignore_errors=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that killed runs left. Requires that no other process is writing `path`."""
+    for draft in path.parent.glob(f".{glob.escape(path.name[:100])}.{'?' * 8}.partial"):
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
+def _flush(path: Path) -> None:
+    """Without this, a power cut can leave the new name on a file whose content never reached the disk."""
+    if path.is_file() and os.access(path, os.W_OK):
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
 
 
 def _beside(path: Path, suffix: str) -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 
 from spscore.arrays import Ints
 from spscore.errors import InputError
-from spscore.store.atomic import replacing_folder, write_bytes
+from spscore.store.atomic import remove, replacing_folder, write_bytes
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
@@ -54,7 +54,7 @@ def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     rows = calibrator.fitted_rows.astype("<i8").tobytes()
     write_record(folder / f"{method}.json", _Record(FORMAT_VERSION, calibrator.conditions, digest, rows))
     for earlier in set(folder.glob(f"{method}-{'[0-9a-f]' * 12}*")) - {path}:
-        shutil.rmtree(earlier) if earlier.is_dir() else earlier.unlink()
+        remove(earlier)
 
 
 def read_calibrator(bundle: Path, method: str) -> Calibrator | None:

@@ -3,24 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.errors import InputError, first_line, listed
-from spscore.store.atomic import replacing_file
+from spscore.errors import InputError, listed
 from spscore.store.conditions import Conditions
-from spscore.store.records import decode_record
 
 FORMAT_VERSION = 1
-METADATA_KEY = b"spscore"
 CONFIDENCE, FIT = "conf_", "fit_"
 CROSS_FITTED = "cross-fitted"
 ELSEWHERE = "elsewhere"
@@ -182,36 +176,6 @@ def kept_name(column: str) -> str:
     """An input column's name in the dump, which must not be one of the dump's own."""
     bare = re.sub("^(input_)*", "", column)
     return f"input_{column}" if bare in COLUMNS or bare.startswith((CONFIDENCE, FIT)) else column
-
-
-def write_dump(path: Path, dump: Dump) -> None:
-    metadata = msgspec.to_builtins(dump.provenance) | {"signature": dump.provenance.signature}
-    # pyarrow is given open files throughout, since it takes "run:1.parquet" for a URI and expands "~".
-    with replacing_file(path) as draft, draft.open("wb") as file:
-        table = dump.table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(metadata)})
-        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
-
-
-def is_dump(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return METADATA_KEY in (pq.read_schema(file).metadata or {})
-    except (OSError, pa.ArrowException):
-        return False
-
-
-def read_dump(path: Path) -> Dump:
-    """Requires `is_dump(path)`."""
-    remedy = "Score the file again."
-    try:
-        with path.open("rb") as file:
-            table = pq.ParquetFile(file, page_checksum_verification=True).read()
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path}: is damaged: {first_line(error)}\n{remedy}") from error
-    metadata = table.schema.metadata[METADATA_KEY]
-    return Dump(str(path), table, decode_record(metadata, Provenance, FORMAT_VERSION, path, remedy))
 
 
 def list_column(rows: Sequence[NDArray[Any]]) -> pa.Array:

@@ -48,6 +48,8 @@ class Training:
     heldout_rows: int
     data_hash: str
     """Of the rows that are trained on."""
+    out_of_scope: tuple[str, ...] = ()
+    """The held-out labels that are no class."""
     empty_answer: bool = False
     """Whether some of its questions had no answer."""
     finished: bool = False

@@ -16,6 +16,7 @@ from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.errors import InputError
 from spscore.store.dump import Dump, Provenance, list_column
+from spscore.store.dump_stream import DumpStream
 from spscore.tasks.encoder import Encoded, Encoder
 from spscore.tasks.label_fit import warn_if_another_reading_fits
 from spscore.tasks.probabilities import best_probabilities, predicted, softmax
@@ -41,7 +42,7 @@ class Classification:
         best = [best_probabilities(probabilities)] if probabilities.shape[1] > 3 else []
         return np.column_stack([dump.padded("text_lengths", 0), probabilities, label, *best])
 
-    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         warn_if_another_reading_fits(dump, dataset.labels.by_position)
 
 

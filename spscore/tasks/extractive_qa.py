@@ -18,6 +18,7 @@ from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.errors import counted
 from spscore.store.dump import Dump, Provenance
+from spscore.store.dump_stream import DumpStream
 from spscore.tasks import answers
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.passages import Question, encode_questions
@@ -48,20 +49,22 @@ class ExtractiveQA:
         best = best_probabilities(softmax(dump.padded("logits", -np.inf)))
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
 
-    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
-        candidates = pc.list_value_length(dump.table["logits"]).to_numpy()
-        if few := int((candidates < FEW_CANDIDATES).sum()):
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
+        few = unanswerable = 0
+        for table in dump.tables():
+            few += int((pc.list_value_length(table["logits"]).to_numpy() < FEW_CANDIDATES).sum())
+            unanswerable += int((~table["answerable"].fill_null(True).to_numpy()).sum())
+        if few:
             log.warning(
                 "%s: the passage is only a word or two for %s, so the confidence is high whatever the answer.",
                 *(dump.name, counted(few, "question")),
             )
-        unanswerable = int((~dump.table["answerable"].fill_null(True).to_numpy()).sum())
         if unanswerable and not dump.provenance.conditions.empty_answer:
             log.warning(
                 "%s: %s have no answer, and this model always gives one, so they are wrong whenever answered.\n"
                 "If it was trained on such questions, export it with --empty-answer.",
                 dump.name,
-                f"{unanswerable:,} of {len(dump):,} questions",
+                f"{unanswerable:,} of {dump.rows:,} questions",
             )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from spscore.store.dump import Dump
+from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ LEAST_GAIN = 0.15
 STANDARD_ERRORS = 2
 
 
-def warn_if_another_reading_fits(dump: Dump, by_position: Mapping[str, str]) -> None:
+def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str]) -> None:
     """`by_position` gives each class that was matched by number, with that number."""
     if not by_position or dump.provenance.folded:
         return
@@ -28,9 +28,10 @@ def warn_if_another_reading_fits(dump: Dump, by_position: Mapping[str, str]) -> 
     classes = dump.provenance.conditions.labels
     labels = [name for name in classes if name in by_position]
     confusion = np.zeros((len(labels), len(classes)))
-    for cell in dump.table.group_by(["label", "prediction"]).aggregate([([], "count_all")]).to_pylist():
+    counts = (table.group_by(["label", "prediction"]).aggregate([([], "count_all")]) for table in dump.tables())
+    for cell in (cell for table in counts for cell in table.to_pylist()):
         if cell["label"] in by_position:
-            confusion[labels.index(cell["label"]), classes.index(cell["prediction"])] = cell["count_all"]
+            confusion[labels.index(cell["label"]), classes.index(cell["prediction"])] += cell["count_all"]
     rows, columns = linear_sum_assignment(confusion, maximize=True)
     best = confusion[rows, columns].sum()
     taken = confusion[rows, [classes.index(name) for name in labels]].sum()

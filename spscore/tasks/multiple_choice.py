@@ -15,6 +15,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.store.dump import Dump, Provenance
+from spscore.store.dump_stream import DumpStream
 from spscore.tasks.encoder import Encoded, Encoder
 from spscore.tasks.probabilities import best_probabilities, predicted, softmax
 from spscore.tasks.protocol import Chunk, Outputs, model_columns
@@ -40,7 +41,7 @@ class MultipleChoice:
         options = np.isfinite(logits).sum(axis=1)
         return np.column_stack([dump.padded("text_lengths", 0), options, best_probabilities(softmax(logits))])
 
-    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         """Nothing about a run is particular to this task."""
 
 

@@ -13,6 +13,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.store.dump import Dump, Provenance, list_column
+from spscore.store.dump_stream import DumpStream
 from spscore.tasks.encoder import Encoder
 
 
@@ -56,7 +57,7 @@ class Task(Protocol):
     def features(self, dump: Dump) -> Floats:
         """What the forests are given, one row an example."""
 
-    def comment_on(self, dump: Dump, dataset: Dataset) -> None:
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         """Warns of what a finished run shows about the fit between file and model."""
 
 

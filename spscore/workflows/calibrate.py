@@ -1,7 +1,6 @@
 """`calibrate`: estimators and a threshold, fitted on held-out rows and stored in the bundle."""
 
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,7 +20,7 @@ from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.drift import profile_of
 from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
 from spscore.metrics.summary import confidence_of
-from spscore.store.bundle import MANIFEST, Bundle, open_bundle
+from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.calibrators import write_calibrator
 from spscore.store.dump import Dump
 from spscore.store.threshold import (
@@ -37,8 +36,9 @@ from spscore.workflows.dumps import require_labelled
 from spscore.workflows.eval import asked_methods
 from spscore.workflows.heldout import join_dumps, open_heldout, read_heldout, run_heldout
 from spscore.workflows.options import Options, split_options
-from spscore.workflows.outputs import check_writable
+from spscore.workflows.resuming import journals, workshop
 from spscore.workflows.runner import Runner
+from spscore.workflows.scoring import LocalWorkers, Scorer
 from spscore.workflows.text_training import DEFAULT_BASE, plan_text_training
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,6 @@ def calibrate(
         if not target and (idle := [name for name in asked if name not in (e.name for e in fitted)]):
             log.info("%s: nothing to fit", listed(idle))
         runner = Runner(open_bundle(model), running)
-        check_writable(runner.bundle.path / MANIFEST)
         passes = runner.passes(estimators if target else fitted)
         parts = read_heldout(runner, opened, reading, labelled=bool(fitted) or target.risk is not None)
         if any(part.provenance.folded if isinstance(part, Dump) else part.labels.folded for part in parts):
@@ -87,34 +86,37 @@ def calibrate(
                 "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."
             )
         training = plan_text_training(fitted, parts, calib_t_base, running)
-        dump = run_heldout(runner, parts, passes)
+        place = runner.bundle.path / "calibration"
+        journal = resources.enter_context(resources.enter_context(journals([place]))(place))
+        dump = run_heldout(Scorer(runner, journal, LocalWorkers()), parts, passes)
+        # A calibrator is too sure of the rows that it was fitted on, so a threshold is chosen on others.
+        fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
+        calibrations = from_heldout(fitted, fitting)
+        calibrations |= training.fit(fitting, resources.enter_context(workshop(place))) if training else {}
+        points: tuple[OperatingPoint, ...] = ()
+        if target:
+            if training and (text_bundle := text_model(calibrations)):
+                choosing = training.with_logits(choosing, runner.text_calibrator(text_bundle))
+            choosing = add_confidences(choosing, estimators, calibrations)
+            points = _points(choosing, asked, target)
+        done = replace(_outcome(dump, target, points), fitted_rows=int(fitting.labelled.sum()) if fitted else 0)
+        return _store(done, runner.bundle, calibrations, target, choosing)
 
-    # A forest is too sure of the rows that it was fitted on, so a threshold is chosen on others.
-    fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
-    calibrations = from_heldout(fitted, fitting)
-    # Kept until the calibrator is stored, so that the same command resumes the training.
-    workshop = runner.bundle.path / "calib_t.training"
-    calibrations |= training.fit(fitting, workshop) if training else {}
-    done = _outcome(dump, target, ())
-    if target:
-        if training and (text_bundle := text_model(calibrations)):
-            choosing = training.with_logits(choosing, runner.text_calibrator(text_bundle))
-        choosing = add_confidences(choosing, estimators, calibrations)
-        done = _outcome(dump, target, _points(choosing, asked, target))
+
+def _store(
+    done: Calibrated, bundle: Bundle, calibrations: Mapping[str, Calibration], target: Target, choosing: Dump
+) -> Calibrated:
     if not done.met:
-        if (runner.bundle.path / THRESHOLD).exists():
-            log.warning("%s: the threshold that it already held stays deployed.", runner.bundle.path)
-        return done
+        if (bundle.path / THRESHOLD).exists():
+            log.warning("%s: the threshold that it already held stays deployed.", bundle.path)
+        return replace(done, fitted_rows=0)
     for calibration in calibrations.values():
-        write_calibrator(runner.bundle.path, calibration.calibrator)
-    if training:
-        shutil.rmtree(workshop)
+        write_calibrator(bundle.path, calibration.calibrator)
     if target:
-        write_threshold(runner.bundle.path, _stored(done.thresholds[0], target, choosing, calibrations))
+        write_threshold(bundle.path, _stored(done.thresholds[0], target, choosing, calibrations))
     else:
-        _warn_if_threshold_is_stale(runner.bundle, calibrations)
-    fitted_rows = int(fitting.labelled.sum()) if fitted else 0
-    return replace(done, model=str(runner.bundle.path), fitted=tuple(calibrations), fitted_rows=fitted_rows)
+        _warn_if_threshold_is_stale(bundle, calibrations)
+    return replace(done, model=str(bundle.path), fitted=tuple(calibrations))
 
 
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
@@ -127,7 +129,7 @@ def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str])
 def _for_scores(dump: Dump, methods: Sequence[str], target: Target) -> Calibrated:
     if not target:
         raise InputError(f"{dump.name}: holds scores made elsewhere.\nGive --target-risk or --target-coverage.")
-    asked = asked_methods(dump, methods)
+    asked = asked_methods(dump.methods, methods)
     if missing := [name for name in asked if name not in dump.methods]:
         raise InputError(
             f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}.\n"

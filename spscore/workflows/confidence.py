@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
+from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
 
@@ -107,29 +108,24 @@ def require_passes(dump: Dump, passes: int, purpose: str) -> None:
 
 def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: Mapping[str, Calibration]) -> Dump:
     """A fitted method that is not among `calibrations` is cross-fitted."""
-    signals, crossed = Signals(dump), []
+    crossed = []
     for estimator in estimators:
         name, run = estimator.name, dump.provenance
-        require_passes(dump, estimator.passes(signals.samples), name)
-        if calibration := calibrations.get(name):
-            confidence, calibrator = _calibrated(signals, estimator, calibration), calibration.calibrator
-            run = replace(
-                run,
-                fits=run.fits | {name: calibration.origin},
-                calibrators=run.calibrators | {name: calibrator.sha256[:8]},
-                fitted_on=run.fitted_on | {name: _seen_rows(dump, calibrator)},
-            )
-        elif not isinstance(estimator, FittedEstimator):
-            confidence = estimator.confidence(signals)
-        else:
+        require_passes(dump, estimator.passes(Signals(dump).samples), name)
+        if isinstance(estimator, FittedEstimator) and name not in calibrations:
             dump.column("correct")
             require_labels(dump.name, dump.group_count(labelled_only=True), [name])
-            confidence, run = cross_fit(estimator, dump), replace(run, fits=run.fits | {name: CROSS_FITTED})
+            confidence = cross_fit(estimator, dump)
+            dump = replace(
+                dump.with_column(CONFIDENCE + name, confidence),
+                provenance=replace(run, fits=run.fits | {name: CROSS_FITTED}),
+            )
             crossed.append(name)
+        else:
+            dump = with_confidences(DumpStream.of(dump), [estimator], calibrations).whole()
         if run.threshold and run.threshold.method == name and run.calibrators != dump.provenance.calibrators:
             # The abstentions were those of the calibrator that has just been replaced.
-            dump, run = replace(dump, table=dump.table.drop_columns("abstain")), replace(run, threshold=None)
-        dump = replace(dump.with_column(CONFIDENCE + name, confidence), provenance=run)
+            dump = Dump(dump.name, dump.table.drop_columns("abstain"), replace(dump.provenance, threshold=None))
     if crossed and dump.labelled.sum() < FEW_ROWS:
         log.warning(
             "%s: %s cross-fitted on %s. Under %s rows that is pessimistic.\n"
@@ -142,17 +138,42 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
     return dump
 
 
-def _calibrated(signals: Signals, estimator: Estimator, calibration: Calibration) -> Floats:
-    dump, calibrator = signals.dump, calibration.calibrator
+def with_confidences(
+    dump: DumpStream, estimators: Sequence[Estimator], calibrations: Mapping[str, Calibration]
+) -> DumpStream:
+    """Block by block; only cross-fitting needs all the rows at once."""
+    if any(estimator.name not in calibrations for estimator in fitted_among(estimators)):
+        return DumpStream.of(add_confidences(dump.whole(), estimators, calibrations))
+    run = dump.provenance
+    for estimator in estimators:
+        if calibration := calibrations.get(name := estimator.name):
+            _check_calibration(dump, estimator, calibration)
+            run = replace(
+                run,
+                fits=run.fits | {name: calibration.origin},
+                calibrators=run.calibrators | {name: calibration.calibrator.sha256[:8]},
+                fitted_on=run.fitted_on | {name: _seen_rows(dump, calibration.calibrator)},
+            )
+
+    def estimated(block: Dump) -> Dump:
+        signals = Signals(block)
+        for estimator in estimators:
+            confidence = applied(estimator, signals, calibrations.get(estimator.name))
+            block = block.with_column(CONFIDENCE + estimator.name, confidence)
+        return block
+
+    return dump.map(estimated, run)
+
+
+def _check_calibration(dump: DumpStream, estimator: Estimator, calibration: Calibration) -> None:
     if calibration.folded and not dump.provenance.folded:
         raise InputError(
             f"{dump.name}: is judged three-way, and the held-out rows' labels are two-way.\nFit on three-way labels."
         )
     if dump.provenance.folded and not calibration.folded:
         log.warning("%s: is judged two-way, and %s learnt from three-way labels.", dump.name, estimator.name)
-    if differences := _differences(estimator, calibrator, dump.provenance.conditions):
+    if differences := _differences(estimator, calibration.calibrator, dump.provenance.conditions):
         raise InputError(f"{dump.name}: the held-out rows for {estimator.name} were scored with {differences}.")
-    return applied(estimator, signals, calibration)
 
 
 def applied(estimator: Estimator, signals: Signals, calibration: Calibration | None) -> Floats:
@@ -164,15 +185,14 @@ def applied(estimator: Estimator, signals: Signals, calibration: Calibration | N
     return estimator.confidence(signals, calibration.calibrator.model)
 
 
-def _seen_rows(dump: Dump, calibrator: Calibrator) -> int:
+def _seen_rows(dump: DumpStream, calibrator: Calibrator) -> int:
     # In tables made elsewhere, equal ids or positions need not be the same rows.
-    seen = (
-        0 if dump.provenance.made_elsewhere else int(np.isin(dump.array("content_hash"), calibrator.fitted_rows).sum())
-    )
+    blocks = () if dump.provenance.made_elsewhere else dump.blocks()
+    seen = sum(int(np.isin(block.array("content_hash"), calibrator.fitted_rows).sum()) for block in blocks)
     if seen:
         log.warning(
             "%s: %s was fitted on %s of these %s, and is too sure of itself there.",
-            *(dump.name, calibrator.method, f"{seen:,}", counted(len(dump), "row")),
+            *(dump.name, calibrator.method, f"{seen:,}", counted(dump.rows, "row")),
         )
     return seen
 

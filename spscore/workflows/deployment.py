@@ -1,9 +1,12 @@
 """Applying a bundle's threshold."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
+
+import numpy as np
 
 from spscore.arrays import Bools, Floats
 from spscore.errors import InputError
@@ -14,12 +17,15 @@ from spscore.metrics.summary import confidence_of
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import read_calibrator
 from spscore.store.conditions import Conditions
-from spscore.store.dump import AppliedThreshold, Dump
+from spscore.store.dump import CONFIDENCE, AppliedThreshold, Dump
+from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import CALIBRATE_AGAIN, StoredThreshold
 from spscore.workflows.options import Options
 from spscore.workflows.runner import Runner
 
 log = logging.getLogger(__name__)
+
+DRIFT_ROWS = 100_000
 
 
 def with_settings_of(stored: StoredThreshold, bundle: Bundle, options: Options) -> Options:
@@ -62,14 +68,18 @@ def abstentions(dump: Dump, confidence: Floats, stored: StoredThreshold) -> Bool
     return (confidence < stored.threshold) | ~answerable_rows(dump)
 
 
-def with_abstentions(dump: Dump, stored: StoredThreshold) -> Dump:
-    confidence = confidence_of(dump, stored.method)
-    abstain = abstentions(dump, confidence, stored)
-    drifted = has_drifted(stored.profile, confidence, dump.group_count())
+def with_abstentions(dump: DumpStream, stored: StoredThreshold) -> DumpStream:
+    def abstaining(block: Dump) -> Dump:
+        return block.with_column("abstain", abstentions(block, confidence_of(block, stored.method), stored))
+
+    # Evenly spaced rows show a drift as well as millions would.
+    step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + stored.method, "group_hash", "abstain"]
+    sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
+    drifted = has_drifted(stored.profile, confidence_of(sample, stored.method), sample.group_count())
     if drifted:
-        warn_of_drift(dump.name, stored, 1 - float(abstain.mean()))
-    run = replace(dump.provenance, threshold=AppliedThreshold(stored.method, stored.threshold, drifted))
-    return replace(dump.with_column("abstain", abstain), provenance=run)
+        warn_of_drift(dump.name, stored, 1 - float(sample.array("abstain").mean()))
+    applied = AppliedThreshold(stored.method, stored.threshold, drifted)
+    return dump.map(abstaining, replace(dump.provenance, threshold=applied))
 
 
 def warn_of_drift(name: str, stored: StoredThreshold, coverage: float) -> None:

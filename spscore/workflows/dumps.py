@@ -10,7 +10,8 @@ from spscore.data.options import ReadOptions
 from spscore.data.score_table import read_score_table
 from spscore.errors import InputError
 from spscore.metrics.result import Result, dump_of
-from spscore.store.dump import Dump, is_dump, read_dump
+from spscore.store.dump import Dump
+from spscore.store.dump_file import is_dump, read_dump
 from spscore.workflows.arguments import PathLike, Rows, is_path
 from spscore.workflows.outputs import distinct_names
 

@@ -1,6 +1,7 @@
 """`eval`: estimators and measures from dumps alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Unpack
 
 from spscore.data.options import ReadOptions
@@ -11,8 +12,9 @@ from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.dump import Dump
+from spscore.store.dump_file import DumpFile, is_dump
 from spscore.workflows import confidence
-from spscore.workflows.arguments import Names, PathLike, each, is_several, names, numbers
+from spscore.workflows.arguments import Names, PathLike, each, is_path, is_several, names, numbers
 from spscore.workflows.dumps import Dumps, open_dump
 from spscore.workflows.heldout import join_dumps
 from spscore.workflows.options import TableOptions, table_options
@@ -36,11 +38,29 @@ def eval(
     `heldout` dump, else from the bundle `model`, else keeps the dump's confidences, else takes the default
     bundle's, else is cross-fitted.
     """
-    dumps = estimated(each(dump, Result), method, heldout, model, table_options(options))
-    for one in dumps:
+    reading, sources = table_options(options), each(dump, Result)
+    files = [_as_it_is(source, names(method)) if heldout is None and model is None else None for source in sources]
+    others = [source for source, file in zip(sources, files, strict=True) if file is None]
+    estimates = iter(estimated(others, method, heldout, model, reading))
+    results = []
+    for file in files:
+        one, whole = (next(estimates), None) if file is None else _measurable(file, names(method))
         one.column("correct")
-    results = [summarise(one, measure_options(one, loss, auc_rule, at_risk, at_coverage)) for one in dumps]
+        results.append(summarise(one, measure_options(one, loss, auc_rule, at_risk, at_coverage), whole))
     return results if is_several(dump, Result) else results[0]
+
+
+def _as_it_is(source: object, typed: Sequence[str]) -> DumpFile | None:
+    """A dump's file, where it already has every method that is asked for, and so need not be read whole."""
+    if not is_path(source) or not is_dump(Path(source)):
+        return None
+    file = DumpFile(str(Path(source)), Path(source).open("rb"))  # noqa: SIM115
+    return file if set(_wanted(file.methods, typed)) <= set(file.methods) else None
+
+
+def _measurable(file: DumpFile, typed: Sequence[str]) -> tuple[Dump, Callable[[], Dump]]:
+    methods = _wanted(file.methods, typed)
+    return file.to_measure(methods).only_methods(methods), lambda: file.read().only_methods(methods)
 
 
 def measure_options(
@@ -59,7 +79,7 @@ def estimated(
 ) -> list[Dump]:
     """Each source with the confidences of MaxProb and the named methods, and of no others."""
     dumps = [open_dump(source, reading) for source in sources]
-    wanted = [_wanted(dump, names(method)) for dump in dumps]
+    wanted = [_wanted(dump.methods, names(method)) for dump in dumps]
     # A dump may hold a method that this release does not have.
     known = [
         estimators_named(n for n in w if n in ESTIMATORS or n not in d.methods)
@@ -96,11 +116,11 @@ def _from_bundle(
     return {}
 
 
-def asked_methods(dump: Dump, typed: Sequence[str]) -> list[str]:
-    """The methods named, or else all of the dump's."""
-    return list(dict.fromkeys(name if name in dump.methods else method_name(name) for name in typed)) or dump.methods
+def asked_methods(held: Sequence[str], typed: Sequence[str]) -> list[str]:
+    """The methods named, or else all that a dump holds."""
+    return list(dict.fromkeys(name if name in held else method_name(name) for name in typed)) or list(held)
 
 
-def _wanted(dump: Dump, typed: Sequence[str]) -> list[str]:
-    reference = [REFERENCE] if REFERENCE in dump.methods else []
-    return list(dict.fromkeys([*reference, *asked_methods(dump, typed)]))
+def _wanted(held: Sequence[str], typed: Sequence[str]) -> list[str]:
+    reference = [REFERENCE] if REFERENCE in held else []
+    return list(dict.fromkeys([*reference, *asked_methods(held, typed)]))

@@ -13,7 +13,7 @@ from spscore.store.calibrators import Calibrator, calibrated_methods, read_calib
 from spscore.store.threshold import StoredThreshold, read_threshold
 from spscore.store.training import read_training
 from spscore.workflows.arguments import Names, PathLike, names
-from spscore.workflows.extras import export_extra
+from spscore.workflows.extras import extra
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,8 @@ def export(
         if not training.finished:
             raise InputError(f"{os.fspath(model)}: its training has not finished.\nRun the same `finetune` to resume.")
         empty_answer = training.empty_answer if empty_answer is None else empty_answer
-    with export_extra("exporting"):
+        max_length = max_length or training.recipe.max_length
+    with extra("export", "exporting"):
         from spscore_export.bundling import build_bundle
 
     with replacing_folder(folder) as draft:

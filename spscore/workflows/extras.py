@@ -7,12 +7,12 @@ from spscore.errors import InputError
 
 
 @contextmanager
-def export_extra(activity: str) -> Iterator[None]:
-    """Goes around an import from `spscore_export`."""
+def extra(name: str, activity: str) -> Iterator[None]:
+    """Goes around an import of what the extra `name` installs."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{activity} needs the [export] extra, and {error.name} is not installed.\n"
-            'In a checkout of spscore, run: pip install ".[export]"'
+            f"{activity} needs the [{name}] extra, and {error.name} is not installed.\n"
+            f'In a checkout of spscore, run: pip install ".[{name}]"'
         ) from error

@@ -14,7 +14,7 @@ from spscore.store.atomic import write_bytes
 from spscore.store.hashes import source_hash
 from spscore.store.training import HELDOUT, HELDOUT_SHARE, Recipe, Training, read_training, write_training
 from spscore.workflows.arguments import PathLike, Rows
-from spscore.workflows.extras import export_extra
+from spscore.workflows.extras import extra
 from spscore.workflows.options import TableOptions, table_options
 from spscore.workflows.training_set import CLASSIFICATION, TrainingSet, read_training_set
 
@@ -72,22 +72,24 @@ def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
         rows=len(data.train),
         heldout_rows=len(data.heldout),
         data_hash=data.data_hash,
+        out_of_scope=data.out_of_scope,
         empty_answer=any(example.gold == UNANSWERABLE for example in data.train),
     )
 
 
-def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> None:
-    """Loads its configuration and tokenizer, and no weights."""
-    with export_extra("fine-tuning"):
+def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> bool:
+    """Loads its configuration and tokenizer, and no weights. Returns whether it has any dropout."""
+    with extra("export", "fine-tuning"):
         from spscore_export.training.base import open_base
-    open_base(base, task, classes, recipe)
+    return open_base(base, task, classes, recipe).has_dropout
 
 
 def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:
     if _is_finished(folder, training):
         log.info("%s: is already trained on these rows with these settings", folder)
+        _describe(folder, replace(training, finished=True), data)
         return
-    with export_extra("fine-tuning"):
+    with extra("export", "fine-tuning"):
         from spscore_export.training.base import open_base
         from spscore_export.training.inputs import training_inputs
         from spscore_export.training.trainer import train
@@ -95,15 +97,20 @@ def train_into(folder: Path, training: Training, data: TrainingSet, device: str,
     base = open_base(training.base, training.task, training.classes, training.recipe)
     inputs = training_inputs(base, data.name, data.train)
     log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
-    write_training(folder, training)
-    if data.heldout:
-        write_bytes(
-            folder / HELDOUT,
-            "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows()).encode(),
-        )
+    _describe(folder, training, data)
     train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
     write_training(folder, replace(training, finished=True))
     shutil.rmtree(folder / PROGRESS)
+
+
+def _describe(folder: Path, training: Training, data: TrainingSet) -> None:
+    """The held-out rows may have been corrected since, which does not change the model."""
+    write_training(folder, training)
+    if data.heldout:
+        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows())
+        write_bytes(folder / HELDOUT, "".join(lines).encode())
+    else:
+        (folder / HELDOUT).unlink(missing_ok=True)
 
 
 def _is_finished(folder: Path, training: Training) -> bool:
@@ -123,5 +130,5 @@ def _is_finished(folder: Path, training: Training) -> bool:
 
 def _settings(training: Training) -> dict[str, object]:
     flags = {"--" + name.replace("_", "-"): value for name, value in asdict(training.recipe).items()}
-    rows = training.data_hash, training.classes, training.heldout_rows
+    rows = training.data_hash, training.classes
     return {"the base model": training.base_hash or training.base, **flags, "the rows to train on": rows}

@@ -17,6 +17,7 @@ from spscore.workflows.arguments import each
 from spscore.workflows.confidence import require_passes
 from spscore.workflows.dumps import as_dump, require_labelled
 from spscore.workflows.runner import Recording, Runner
+from spscore.workflows.scoring import Scorer
 
 
 def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> list[Table | Dump]:
@@ -40,14 +41,15 @@ def read_heldout(
     return parts
 
 
-def run_heldout(runner: Runner, parts: Sequence[Dataset | Dump], passes: int) -> Dump:
+def run_heldout(scorer: Scorer, parts: Sequence[Dataset | Dump], passes: int) -> Dump:
     """All the parts as one dump, under the runner's conditions."""
+    runner = scorer.runner
     for dump in (part for part in parts if isinstance(part, Dump)):
         made, now = (c.for_method(passes > 0) for c in (dump.provenance.conditions, runner.conditions))
         if differences := made.differences(now):
             raise InputError(f"{dump.name}: was scored with {differences}.\nName the file itself, not its dump.")
         require_passes(dump, passes, "calibration")
-    dumps = [part if isinstance(part, Dump) else runner.run(part, Recording(passes)) for part in parts]
+    dumps = [part if isinstance(part, Dump) else scorer.score(part, Recording(passes)).whole() for part in parts]
     return join_dumps([replace(d, provenance=replace(d.provenance, conditions=runner.conditions)) for d in dumps])
 
 

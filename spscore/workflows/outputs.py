@@ -9,7 +9,7 @@ from pathlib import Path
 from spscore.data.source import STDIN, stem
 from spscore.errors import InputError, listed
 from spscore.render.rows import write_csv, write_json_lines
-from spscore.store.dump import Dump, write_dump
+from spscore.store.dump_file import write_dump
 from spscore.workflows.arguments import PathLike, is_path
 
 DEFAULT_FOLDER = "artifacts"
@@ -66,7 +66,3 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
-
-
-def write_output(path: Path, dump: Dump) -> None:
-    WRITERS[path.suffix.lower()](path, dump)

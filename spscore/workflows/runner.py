@@ -1,7 +1,6 @@
-"""The one path from examples to a dump, for every task."""
+"""The one path from examples to a dump's rows, for every task."""
 
 import logging
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -16,17 +15,17 @@ from spscore.data.dataset import Dataset, check_dataset, only_example
 from spscore.data.example import Example
 from spscore.data.layouts.guess import likely_task, open_any_table
 from spscore.data.options import ReadOptions
-from spscore.data.table import BadRow, Record, Table
+from spscore.data.table import Record, Table
 from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
 from spscore.errors import InputError, counted, storable
 from spscore.estimators.calib_t import CALIBRATOR_LOGITS, TextCalibrator
 from spscore.estimators.protocol import Estimator
-from spscore.render.progress import Advance, progress
+from spscore.render.progress import Advance
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
 from spscore.store.dump import Dump, Provenance, kept_name
-from spscore.store.hashes import add_to_data_hash
+from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.protocol import Outputs, Task
@@ -46,16 +45,30 @@ class Recording:
     """Calib T's model."""
 
 
+@dataclass(frozen=True)
+class Job:
+    """All that scoring any chunk of one file takes, beside the model."""
+
+    name: str
+    unit: str
+    run: Provenance
+    recording: Recording
+
+
 class Runner:
-    def __init__(self, bundle: Bundle, options: RunOptions, single_examples: bool = False) -> None:
+    def __init__(
+        self, bundle: Bundle, options: RunOptions, single_examples: bool = False, device: str | None = None
+    ) -> None:
+        """`device` is that of other machines which are to do the scoring, and is taken on trust."""
         self.bundle, self._options = bundle, options
         self.task = task_named(bundle.manifest.task)
         bundle.graph(options.precision)
         if options.predict == "ensemble" and not self.task.can_ensemble:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
         self._encoder = Encoder.of(bundle, options.max_length)
-        device = choose_device(options.device)
+        device = device or choose_device(options.device)
         self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens, single_examples)
+        self.budget, self.chunks_at_once = self._engine.budget, 2 + self._engine.streams // 8
         self._open_calibrator = partial(
             TextCalibrator, device=device, threads=options.threads, single_examples=single_examples
         )
@@ -97,20 +110,6 @@ class Runner:
     def check(self, table: Table, options: ReadOptions) -> Dataset:
         return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))
 
-    def run(self, dataset: Dataset, recording: Recording) -> Dump:
-        run = self.provenance(dataset, recording)
-        started, parts = time.perf_counter(), []
-        with progress(dataset.name, dataset.rows) as advance:
-            for examples in self.chunks(dataset.examples(), recording):
-                parts.append(self.score_chunk(dataset.table, examples, run, recording, advance))
-                run = replace(run, data_hash=add_to_data_hash(run.data_hash, (e.row_hash for e in examples)))
-        if sum(map(len, parts)) != dataset.rows:
-            raise InputError(f"{dataset.name}: changed while it was being scored.")
-        dump = Dump(dataset.name, pa.concat_tables(parts), run)
-        self._comment_on(dump, time.perf_counter() - started)
-        self.task.comment_on(dump, dataset)
-        return dump
-
     def chunks(self, examples: Iterable[Example], recording: Recording) -> Iterator[list[Example]]:
         operations = operations_a_token(self.bundle) * (1 + recording.passes)
         operations += operations_a_token(recording.calibrator) if recording.calibrator else 0
@@ -120,19 +119,25 @@ class Runner:
         """One example, with no label and nothing said."""
         only = Table("example", tuple(row), lambda _: iter([Record(1, row)]), "row")
         table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
-        run = self._provenance(table.name, recording.passes)
-        scores = self.score_chunk(table, [only_example(table, layout)], run, recording, lambda _: None)
-        return Dump(table.name, scores, run)
+        job = Job(table.name, table.unit, self._provenance(table.name, recording.passes), recording)
+        return Dump(job.name, self.score_chunk(job, [only_example(table, layout)], lambda _: None), job.run)
 
-    def provenance(self, dataset: Dataset, recording: Recording) -> Provenance:
-        """All but the data hash."""
-        return replace(
+    def job(self, dataset: Dataset, recording: Recording) -> Job:
+        run = replace(
             self._provenance(dataset.name, recording.passes),
             flags=as_flags(dataset.options, self._options),
+            data_hash=dataset.data_hash,
             folded=dataset.labels.folded,
             kept=tuple(map(kept_name, dataset.kept)),
             skipped=dataset.skipped,
         )
+        return Job(dataset.name, dataset.table.unit, run, recording)
+
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
+        if truncated := sum(int(block.array("truncated").sum()) for block in dump.blocks()):
+            rows, limit = counted(dump.rows, "row"), self.conditions.max_length
+            log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
+        self.task.comment_on(dump, dataset)
 
     def _provenance(self, source: str, passes: int) -> Provenance:
         return Provenance(
@@ -145,9 +150,8 @@ class Runner:
             passes=passes,
         )
 
-    def score_chunk(
-        self, table: Table, examples: Sequence[Example], run: Provenance, recording: Recording, advance: Advance
-    ) -> pa.Table:
+    def score_chunk(self, job: Job, examples: Sequence[Example], advance: Advance) -> pa.Table:
+        run, recording = job.run, job.recording
         chunk = self.task.encode(self._encoder, examples)
         by_example = chunk.sequences
         sequences = [tokens for own in by_example for tokens in own]
@@ -162,7 +166,7 @@ class Runner:
             for example, group in zip(examples, groups, strict=True):
                 if not all(np.isfinite(output).all() for output in group):
                     problem = "the model gave a logit that is not finite, so the row has no score."
-                    raise table.error(BadRow(example.line, problem))
+                    raise InputError(f"{job.name}, {job.unit} {example.line}: {problem}")
             return groups
 
         logits = grouped(self._engine.run(sequences, on_tokens))
@@ -181,13 +185,6 @@ class Runner:
                 **kept,
             }
         )
-
-    def _comment_on(self, dump: Dump, seconds: float) -> None:
-        rows, device = counted(len(dump), "row"), dump.provenance.device
-        log.info("%s: %s in %.1f s on %s (%.1f rows/s)", dump.name, rows, seconds, device, len(dump) / seconds)
-        if truncated := int(dump.array("truncated").sum()):
-            limit = self.conditions.max_length
-            log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
 
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:

@@ -7,7 +7,7 @@ from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training
 from spscore.workflows.export import export
-from spscore.workflows.extras import export_extra
+from spscore.workflows.extras import extra
 from spscore.workflows.finetune import train_into
 from spscore.workflows.options import RunOptions
 from spscore.workflows.training_set import TrainingSet
@@ -17,14 +17,15 @@ class Shelf:
     def __init__(self, folder: Path, running: RunOptions) -> None:
         self._folder, self._running = folder, running
 
-    def has_trained(self, training: Training) -> bool:
-        return _is_bundle(self._folder / "bundles" / _name_of(training))
-
-    def trained(self, training: Training, data: TrainingSet) -> Bundle:
-        checkpoint, bundle = (self._folder / kind / _name_of(training) for kind in ("checkpoints", "bundles"))
+    def trained(self, training: Training, data: TrainingSet, dropout: float | None = None) -> Bundle:
+        name = _name_of(training)
+        checkpoint, bundle = (
+            self._folder / "checkpoints" / name,
+            self._folder / "bundles" / (name + f"-{dropout}" * (dropout is not None)),
+        )
         if not _is_bundle(bundle):
             train_into(checkpoint, training, data, self._running.device, self._running.threads)
-            export(checkpoint, out=bundle)
+            export(checkpoint, out=bundle, dropout=dropout)
         return open_bundle(bundle)
 
     def exported(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Bundle:
@@ -41,7 +42,7 @@ class Shelf:
         if _is_bundle(bundle := self._place_of(source, labels, dropout)):
             manifest = read_manifest(bundle)
             return manifest.task, manifest.labels
-        with export_extra("exporting"):
+        with extra("export", "exporting"):
             from spscore_export.checkpoint import open_checkpoint
         checkpoint = open_checkpoint(source, None, labels, dropout)
         return checkpoint.task, checkpoint.labels

@@ -10,14 +10,15 @@ from spscore.metrics.study import Figure, Ranked, RankedSet, study_figures
 from spscore.metrics.summary import confidence_of
 from spscore.render.study import study_csv, study_latex, study_markdown
 from spscore.store.atomic import write_bytes
-from spscore.store.dump import write_dump
+from spscore.store.dump_file import write_dump
+from spscore.store.dump_stream import DumpStream
 from spscore.workflows.arguments import PathLike
 from spscore.workflows.options import RunOptions
 from spscore.workflows.outputs import check_writable
 from spscore.workflows.report import report
 from spscore.workflows.runner import Runner
 from spscore.workflows.studies.plan import Plan, Published, Subject, plan_study
-from spscore.workflows.studies.trials import LABEL_SMOOTHING, Line, run_trial
+from spscore.workflows.studies.trials import Line, run_trial
 
 TABLES = {"table.md": study_markdown, "table.csv": study_csv, "table.tex": study_latex}
 
@@ -53,8 +54,9 @@ def study(
     _export_published(plan)
     figures: list[Figure] = []
     reports: list[str] = []
-    for subject in plan.subjects:
-        trials = [run_trial(plan, trial, subject.sets, folder / "work") for trial in subject.trials]
+    runs = [[run_trial(plan, trial, one.sets, folder / "work") for trial in one.trials] for one in plan.subjects]
+    _clear(folder / "models")
+    for subject, trials in zip(plan.subjects, runs, strict=True):
         for scope in trials[0]:
             lines = [trial[scope] for trial in trials]
             figures += _figures(subject, scope, lines, plan.loss)
@@ -72,6 +74,13 @@ def _export_published(plan: Plan) -> None:
     for trial in (subject.trials[0] for subject in plan.subjects):
         if isinstance(trial.model, Published):
             Runner(trial.model.bundle(plan.shelf), plan.running).passes(plan.estimators)
+
+
+def _clear(models: Path) -> None:
+    """Of an earlier run's outputs, which would pass for this one's."""
+    for pattern in ("*/*/**/*.parquet", "*/*/report.html", "*/*/figures/*.png"):
+        for path in models.glob(pattern):
+            path.unlink()
 
 
 def _figures(subject: Subject, scope: str, by_seed: Sequence[Sequence[Line]], loss: str) -> list[Figure]:
@@ -97,8 +106,9 @@ def _report(folder: Path, subject: Subject, lines: Sequence[Line], loss: str) ->
     paths: dict[str, list[Path]] = {}
     for number, rows in enumerate(subject.sets):
         paths.setdefault(rows.setting, []).append(folder / f"{rows.name}.parquet")
-        for line in (lines[0], *(line for line in lines if line.name == LABEL_SMOOTHING)):
+        for line in (lines[0], *(line for line in lines if line.name != line.method)):
             dump, place = line.dumps[number], folder if line is lines[0] else folder / line.name
-            write_dump(place / f"{rows.name}.parquet", replace(dump, provenance=replace(dump.provenance, loss=loss)))
+            dump = replace(dump, provenance=replace(dump.provenance, loss=loss))
+            write_dump(place / f"{rows.name}.parquet", DumpStream.of(dump))
     iid, ood, adv = map(paths.get, SETTINGS)
     return report(iid, ood=ood, adv=adv, out=folder / "report.html", figures=folder / "figures").out

@@ -11,7 +11,7 @@ from spscore.data.layouts.guess import likely_task, open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import heldout_groups, subsample
 from spscore.errors import InputError, counted, listed
-from spscore.store.hashes import add_to_data_hash
+from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.catalog import task_named
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,15 @@ class TrainingSet:
 
     @property
     def data_hash(self) -> str:
-        return add_to_data_hash("0", (example.row_hash for example in self.train))
+        return add_to_data_hash(
+            "0", (text_hash([str(e.content_hash), *(e.gold or ()), *map(str, e.answer_starts)]) for e in self.train)
+        )
+
+    @property
+    def out_of_scope(self) -> tuple[str, ...]:
+        """The held-out labels that are no class."""
+        labels = {label for example in self.heldout for label in example.gold or ()}
+        return tuple(sorted(labels - set(self.classes))) if self.classes else ()
 
     def heldout_rows(self) -> list[dict[str, object]]:
         """In a form that needs no flags to read."""
@@ -60,6 +68,8 @@ def read_training_set(
         log.info("%s: %s left out", dataset.name, counted(unlabelled, "unlabelled row"))
     labelled = subsample(labelled, *sample)
     classes, held = dataset.labels.classes, heldout_groups(labelled, heldout_share, seed)
+    if heldout_share and not held:
+        log.warning("%s: nothing is held out: too many rows share a first text or a passage.", dataset.name)
     train = [example for example in labelled if example.group_hash not in held]
     if task == CLASSIFICATION:
         known = set(classes)

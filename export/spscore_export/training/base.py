@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from optimum.exporters.tasks import TasksManager
 from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerFast
 
+from spscore.data.synonyms import meaning
+from spscore.errors import InputError, listed
 from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder
-from spscore_export.checkpoint import HEADS, Head, refuse_other_sources, set_pad_id
+from spscore_export.checkpoint import HEADS, Head, is_dropout_rate, refuse_other_sources, set_pad_id
 from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer
-from spscore_export.weights import loading
+from spscore_export.weights import loading, untrained_weights
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,36 @@ class Base:
     tokenizer: PreTrainedTokenizerFast
     encoder: Encoder
     """The one that scoring uses, so that a model is trained on the inputs that it will be given."""
+    keeps_head: bool
 
     @property
     def head(self) -> Head:
         return HEADS[self.task]
 
+    @property
+    def has_dropout(self) -> bool:
+        return any(is_dropout_rate(name, value) and value for name, value in self.config.to_dict().items())
+
     def load(self, saved: Path | None = None) -> PreTrainedModel:
-        """The base's weights under a new head, or those that a run saved."""
+        """The weights that a run saved; or the base's, under a new head unless its own is for the same classes."""
         source = str(saved or self.source)
         with loading(source):
-            model: PreTrainedModel = TasksManager.get_model_class_for_task(self.task).from_pretrained(
-                source, config=self.config, dtype=torch.float32, trust_remote_code=False, ignore_mismatched_sizes=True
+            model, report = TasksManager.get_model_class_for_task(self.task).from_pretrained(
+                source,
+                config=self.config,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
             )
-        return model
+        body, untrained = f"{model.base_model_prefix}.", untrained_weights(report)
+        if lacking := sorted(name for name in untrained if name.startswith(body) and ".pooler." not in name):
+            raise InputError(f"{source}: has no weights for {listed(lacking, 3)}, so training would start from noise.")
+        if not saved and not untrained and not self.keeps_head:
+            for name, module in model.named_modules():
+                if isinstance(module, torch.nn.Linear) and not name.startswith(body):
+                    module.reset_parameters()
+        return cast(PreTrainedModel, model)
 
 
 def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> Base:
@@ -45,10 +64,11 @@ def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) 
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         tokenizer = load_tokenizer(source, config)
     set_pad_id(config, tokenizer)
+    keeps_head = not classes or list(map(meaning, config.id2label.values())) == list(map(meaning, classes))
     names = classes or ("LABEL_0", "LABEL_1")
     config.id2label, config.label2id = dict(enumerate(names)), {name: i for i, name in enumerate(names)}
     config.problem_type = None
     # Saved with the checkpoint, where `export` finds it.
     tokenizer.model_max_length = length_limit(config, tokenizer, recipe.max_length, HEADS[task].usual_length)
     encoder = Encoder(plain_tokenizer(tokenizer), tokenizer.model_max_length, tokenizer.truncation_side)
-    return Base(source, task, classes, config, tokenizer, encoder)
+    return Base(source, task, classes, config, tokenizer, encoder, keeps_head)

@@ -9,7 +9,7 @@ from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.calib_t import CLASSES, CalibT
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.protocol import Estimator
-from spscore.store.bundle import Bundle
+from spscore.store.bundle import MANIFEST, Bundle, read_manifest
 from spscore.store.training import Recipe, Training
 from spscore.tasks.catalog import task_named
 from spscore.workflows.confidence import calibrated_among
@@ -37,9 +37,10 @@ class Published:
 class Trained:
     training: Training
     data: TrainingSet
+    dropout: float | None
 
     def bundle(self, shelf: Shelf) -> Bundle:
-        return shelf.trained(self.training, self.data)
+        return shelf.trained(self.training, self.data, self.dropout)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions) -
     if entries.ensemble and not ensembling(estimators):
         raise place.error("ensemble", "ensemble lets the dropout passes predict, so it needs mcd or mcd_lite.")
     shelf = Shelf(work, running)
-    planner = _Planner(entries, place, path.parent / entries.data if data is None else data, estimators, shelf)
+    planner = _Planner(
+        entries, place, path.parent / Path(entries.data).expanduser() if data is None else data, estimators, shelf
+    )
     planner.check_that_files_exist()
     subjects = [planner.subject(number, entry) for number, entry in enumerate(entries.models)]
     with place.at("calib_t_base"):
@@ -133,10 +136,13 @@ class _Planner:
         reader = RowReader(entry.title, task_named(task), labels, self.entries.seed)
         with self.place.at("loss"):
             require_choice(f"for {entry.title}, loss", self.entries.loss, reader.task.losses)
+        if self.entries.precision not in self._precisions(models[0]):
+            raise self.place.error("precision", f"{entry.title} has no {self.entries.precision} graph.")
         if self.entries.ensemble and task != CLASSIFICATION:
             raise self.place.error("ensemble", f"ensemble is for classifiers, and {entry.title} is a {task} model.")
         trials = [self._trial(number, entry, model, reader) for model in models]
-        seen = {e.content_hash for trial in trials if trial.heldout for e in trial.heldout.examples}
+        named = [trial.heldout for trial in trials if trial.heldout and self.entries.heldout]
+        seen = {key for rows in named for example in rows.examples for key in reader.kin(example)}
         for model in models:
             if isinstance(model, Trained):
                 seen |= {example.content_hash for example in (*model.data.train, *model.data.heldout)}
@@ -164,15 +170,22 @@ class _Planner:
                 self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
             )
             training = plan_training(base, data, recipe)
-            if not self.shelf.has_trained(training):
-                check_base(base, data.task, data.classes, recipe)
-            models.append(Trained(training, data))
+            has_dropout = check_base(base, data.task, data.classes, recipe)
+            sampling = [estimator.name for estimator in self.estimators if estimator.passes(self.entries.samples)]
+            if sampling and not (has_dropout if entry.dropout is None else entry.dropout):
+                raise InputError(f"{base}: has no dropout, which {sampling[0]} needs.\nGive it some: dropout = 0.1")
+            models.append(Trained(training, data, entry.dropout))
         return models
 
     def _task_and_labels(self, model: Published | Trained) -> tuple[str, tuple[str, ...]]:
         if isinstance(model, Trained):
             return model.data.task, model.data.classes
         return self.shelf.task_and_labels(model.source, model.labels, model.dropout)
+
+    def _precisions(self, model: Published | Trained) -> set[str]:
+        if isinstance(model, Published) and Path(model.source, MANIFEST).is_file():
+            return {graph.precision for graph in read_manifest(Path(model.source)).graphs}
+        return {"fp32"}
 
     def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:
         name, smoothed = entry.title, None
@@ -181,15 +194,15 @@ class _Planner:
             if entry.label_smoothing:
                 with self.place.at(f"models[{number}].label_smoothing"):
                     recipe = replace(model.training.recipe, label_smoothing=entry.label_smoothing)
-                    smoothed = Trained(plan_training(model.training.base, model.data, recipe), model.data)
+                    smoothed = Trained(
+                        plan_training(model.training.base, model.data, recipe), model.data, entry.dropout
+                    )
         with self.place.at("heldout" if self.entries.heldout else f"models[{number}]"):
             return Trial(name, model, smoothed, self._heldout(model, reader))
 
     def _heldout(self, model: Published | Trained, reader: RowReader) -> StudyRows | None:
         fitted = calibrated_among(self.estimators)
         own = model.data if isinstance(model, Trained) else None
-        if not fitted:
-            return None
         if self.entries.heldout:
             entry = _as_entry(self.entries.heldout)
             trained_on = {example.content_hash for example in (own.train if own else ())}
@@ -197,10 +210,12 @@ class _Planner:
             if rows.dataset.labels.folded:
                 raise InputError(f"{rows.dataset.name}: its labels are two-way, and the model's are three-way.")
             return rows
+        if not fitted:
+            return None
         if own and own.heldout:
-            beyond = {label for example in own.heldout for label in example.gold or ()} - set(own.classes)
-            entry = FileEntry(file="", out_of_scope=tuple(beyond) if own.classes else ())
-            return reader.read(own.heldout_rows(), entry, "heldout", "", set())
+            return reader.read(
+                own.heldout_rows(), FileEntry(file="", out_of_scope=own.out_of_scope), "heldout", "", set()
+            )
         methods = listed(estimator.name for estimator in fitted)
         raise InputError(
             f"{methods} must be fitted on held-out rows, and {reader.model} has none.\n"

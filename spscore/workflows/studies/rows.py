@@ -12,11 +12,15 @@ from spscore.data.options import ReadOptions
 from spscore.data.sampling import subsample
 from spscore.data.study_file import FileEntry
 from spscore.errors import InputError, counted
+from spscore.store.hashes import text_hash
 from spscore.tasks.protocol import Task
 from spscore.workflows.options import table_options
 from spscore.workflows.runner import check_for_model
+from spscore.workflows.training_set import QUESTION_ANSWERING
 
 log = logging.getLogger(__name__)
+
+OPENING = 150
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,24 @@ class RowReader:
     labels: tuple[str, ...]
     seed: int
 
+    def kin(self, example: Example) -> set[int]:
+        """Hashes that a row shares with its copies, its group, and copies whose passage has had text appended."""
+        passages = example.texts[1:] if self.task.name == QUESTION_ANSWERING else ()
+        openings = {text_hash(["opening", text[:OPENING]]) for text in passages if len(text) >= OPENING}
+        return {example.content_hash, text_hash(["group", str(example.group_hash)]), *openings}
+
     def read(self, data: object, entry: FileEntry, name: str, setting: str, seen: Set[int]) -> StudyRows:
-        """`seen` holds the content hashes of the rows that something is fitted on."""
+        """Rows whose `kin` are among `seen` are left out."""
         options = reading_of(entry)
         with ExitStack() as resources:
             table = open_any_table(data, options, resources)
             dataset = check_for_model(table, options, self.task, self.labels, self.model)
             labelled = [example for example in dataset.examples() if example.gold]
-        unseen = [example for example in labelled if example.content_hash not in seen]
+        unseen = [example for example in labelled if seen.isdisjoint(self.kin(example))]
         if left_out := len(labelled) - len(unseen):
-            log.warning("%s: %s left out, being training or held-out rows too.", name, counted(left_out, "row"))
+            log.warning(
+                "%s: %s left out, as copies or kin of training or held-out rows.", name, counted(left_out, "row")
+            )
         examples = subsample(unseen, entry.rows, self.seed)
         dropout_examples = subsample(examples, entry.dropout_rows, self.seed)
         if len({example.group_hash for example in dropout_examples}) < 2:

@@ -13,6 +13,7 @@ from spscore.estimators.calib_t import CALIBRATOR_LOGITS
 from spscore.render.progress import Advance, progress
 from spscore.store.bundle import Bundle
 from spscore.store.dump import Dump
+from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.row_cache import RowCache
 from spscore.workflows.runner import Recording, Runner
@@ -26,24 +27,27 @@ _ScoreChunk = Callable[[Sequence[Example], Advance], pa.Table]
 class CachedScorer:
     def __init__(self, name: str, runner: Runner, folder: Path) -> None:
         self.runner, self._name, self._folder = runner, name, folder
+        self._commented: set[str] = set()
 
     def dump(self, rows: StudyRows, passes: int, calibrator: Bundle | None = None) -> Dump:
         """Of the dropout rows where `passes` is above zero."""
         examples, recording = rows.chosen(dropout=passes > 0), Recording(passes)
-        run = self.runner.provenance(rows.dataset, recording)
+        job = self.runner.job(rows.dataset, recording)
+        run = job.run
 
         def score(chunk: Sequence[Example], advance: Advance) -> pa.Table:
-            return self.runner.score_chunk(rows.dataset.table, chunk, run, recording, advance)
+            return self.runner.score_chunk(job, chunk, advance)
 
         settings = [run.conditions.for_method(passes > 0), passes, run.folded]
         table = self._cached(f"{rows.name}{', with dropout' * bool(passes)}", settings, examples, recording, score)
         table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))
         if calibrator:
             table = table.append_column(CALIBRATOR_LOGITS, self._calibrator_logits(rows.name, examples, calibrator))
-        data_hash = add_to_data_hash(run.data_hash, (example.row_hash for example in examples))
+        data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
         dump = Dump(rows.name, table, replace(run, data_hash=data_hash))
-        if not passes:
-            self.runner.task.comment_on(dump, rows.dataset)
+        if rows.name not in self._commented:
+            self._commented.add(rows.name)
+            self.runner.comment_on(DumpStream.of(dump), rows.dataset)
         return dump
 
     def _calibrator_logits(self, name: str, examples: Sequence[Example], calibrator: Bundle) -> pa.ChunkedArray:

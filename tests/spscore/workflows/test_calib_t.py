@@ -43,7 +43,7 @@ def test_calib_t_learns_from_the_text_where_the_model_is_wrong(calibrated):
     assert result.methods["calib_t"].auroc > 0.99 > 0.8 > result.methods["maxprob"].auroc
     assert result.answered.risk <= 0.05 < 0.4 < result.answered.coverage
     assert spscore.eval(result, method="calib_t", model=bundle).methods["calib_t"].auc == result.methods["calib_t"].auc
-    assert not (bundle / "calib_t.training").exists()
+    assert not list(bundle.glob(".*"))
 
 
 def test_a_moved_bundle_scores_with_calib_t_without_torch_and_a_predictor_agrees(calibrated):

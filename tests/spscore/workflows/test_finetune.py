@@ -1,12 +1,15 @@
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import spscore
+from spscore.data.options import ReadOptions
+from spscore.workflows.training_set import read_training_set
 from spscore_export.training import trainer
 from tests import tiny
 
@@ -61,6 +64,29 @@ def test_held_out_rows_share_no_premise_with_training_and_their_labels_change_no
     assert len(held) == sum(row["premise"] in premises for row in rows) == 30
     relabelled = [row | {"label": "neutral"} if row["premise"] in premises else row for row in rows]
     assert_same_model("a", spscore.finetune(encoder, relabelled, out="b", **QUICK))
+    assert {row["label"] for row in heldout_of(spscore.finetune(encoder, relabelled, out="a", **QUICK))} == {"neutral"}
+
+
+def test_a_group_far_larger_than_the_share_is_never_held_out():
+    rows = [{"premise": str(n < 180 or n), "hypothesis": str(n), "label": n % 2} for n in range(200)]
+    assert {len(read_training_set(rows, ReadOptions(), 0.05, seed).heldout) for seed in range(30)} == {10}
+
+
+def test_a_base_whose_weights_do_not_load_is_refused_and_a_head_for_other_classes_is_replaced(encoder):
+    shutil.copytree(encoder, "parallel")
+    save_file({f"module.{name}": tensor for name, tensor in weights(encoder).items()}, "parallel/model.safetensors")
+    with pytest.raises(spscore.InputError, match="start from noise"):
+        spscore.finetune("parallel", tiny.animal_rows(20), out="m")
+    for labels, kept in ((("cat", "dog"), True), (("dog", "cat"), False)):
+        base = tiny.checkpoint(Path(labels[0]), labels=labels)
+        trained = spscore.finetune(base, tiny.animal_rows(20), out=f"from-{base}")
+        assert torch.allclose(*(weights(one)["classifier.weight"] for one in (base, trained)), atol=1e-3) == kept
+
+
+def test_export_keeps_a_length_above_its_own_default():
+    base = tiny.checkpoint(Path("long"), head="", max_position_embeddings=512)
+    bundle = spscore.export(spscore.finetune(base, QUESTIONS, out="m", max_length=450, epochs=1))
+    assert "length:450" in spscore.score(QUESTIONS, model=bundle).signature
 
 
 def test_the_model_depends_on_the_seed_and_not_on_row_order_or_the_spelling_of_labels(encoder):
@@ -118,6 +144,7 @@ QUESTIONS = [{"question": f"who {n}", "context": f"the cat {n}", "answers": ["ca
         ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], [], ["two classes", "--label-map=-1="]),
         ([{"text": f"t{n}", "label": n / 7} for n in range(20)], [], ["20 different labels", "--columns"]),
         ([{"question": "q", "choices": ["a", "b"], "label": 0}], [], ["multiple-choice"]),
+        ([{"text": "a", "label": ["x", "y"]}], [], ["line 1", "only one class"]),
         (QUESTIONS, ["--label-smoothing", 0.1], ["for classifiers"]),
         ([row | {"answers": ["dog"]} for row in QUESTIONS], [], ["no question's answer is found"]),
         (QUESTIONS, ["--heldout-share", 10], ["0.1 is 10%"]),

@@ -163,7 +163,13 @@ def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(
         ('"b.jsonl"', '"c.jsonl"', ["line 19", "no such file: c.jsonl", "--data"]),
         ('"b.jsonl"', '"a.jsonl"', ["line 18", "two sets"]),
         ('"b.jsonl"', '"heldout.jsonl"', ["line 18", "nothing is fitted on"]),
-        ('"b.jsonl"', '"bad.jsonl"', ["line 18", "bad.jsonl, line 1", "maybe"]),
+        ('"b.jsonl"', '"bad.jsonl"', ["line 18", "bad.jsonl, line 1", 'label_map = { "maybe" = "neutral" }']),
+        ("samples = 12", 'precision = "fp16"', ["line 3", "no fp16 graph"]),
+        ('model = "model"', 'model = "model"\ndropout = 10', ["line 9", "below 1"]),
+        ('model = "model"', 'model = "model"\nseed = 1', ["line 9", "Did you mean seeds?"]),
+        ('"calib_c"', '"label_smoothing"', ["line 1", "under [[models]]"]),
+        ("[[models]]", "[models]", ["line 6", "double brackets"]),
+        ('"b.jsonl"', r'"C:\Users\b.jsonl"', ["line 19", "single quotes"]),
         ('"ADV"', '"ADV"\nseed = 1', ["line 21", "top of the file"]),
         ('"ADV"', '"ADV"\nrows = 0', ["line 21", "at least 2"]),
     ],
@@ -173,6 +179,24 @@ def test_a_mistake_is_found_with_its_line_before_any_model_runs(cli, study_file,
     assert cli("study", write(STUDY.replace(right, wrong))).refused("study.toml", *words)
     assert scored == []
     assert not Path("artifacts").exists()
+
+
+def test_a_study_warns_as_score_does(study_file, no_report, caplog, rows):
+    numbers = {"contradiction": 2, "entailment": 0, "neutral": 1}
+    shifted = [row | {"label": numbers[row["label"]]} for row in rows]
+    tiny.write_jsonl(Path("test.jsonl"), [*shifted, shifted[0] | {"premise": "cat " * 200}])
+    spscore.study(write(STUDY.replace("samples = 12", "samples = 2")))
+    assert "test: 1 of 301 rows truncated" in caplog.text
+    assert "try --label-map" in caplog.text
+
+
+def test_a_held_out_passage_with_a_sentence_appended_is_left_out_of_a_set(qa_bundle, no_report):
+    rows = [{"question": "who", "context": f"{n} " + "the cat " * 20 + "bird", "answers": ["bird"]} for n in range(9)]
+    tiny.write_jsonl(Path("heldout.jsonl"), rows[:4])
+    tiny.write_jsonl(Path("adv.jsonl"), [row | {"context": row["context"] + " a dog sings"} for row in rows])
+    sets = '[[sets]]\nfile = "adv.jsonl"\nsetting = "ADV"'
+    done = spscore.study(write(f'methods = []\nheldout = "heldout.jsonl"\n[[models]]\nmodel = "{qa_bundle}"\n{sets}'))
+    assert {figure.rows for figure in done.figures} == {5}
 
 
 def test_a_dry_run_checks_and_writes_nothing(cli, study_file, scored):

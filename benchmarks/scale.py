@@ -1,0 +1,92 @@
+"""Time and peak memory as a file grows tenfold, and `eval` against a sort: python -m benchmarks.scale
+
+The model is tiny, so that all that is not the model shows. Exits 1 where a target is missed.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+import spscore
+
+TIME_RATIO, MEMORY_RATIO, SORTS = 11, 1.5, 20
+ROUNDS = 5
+WORDS = ("a", "the", "cat", "dog", "bird", "man", "runs", "sleeps", "sings", "eats", "in", "on", "park", "red", "old")
+LABELS = ("contradiction", "entailment", "neutral")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the larger file")
+    rows = parser.parse_args().rows
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # A child's peak memory starts at its parent's, so torch is kept out of this process.
+        exporter = multiprocessing.get_context("spawn").Process(target=export_tiny_model, args=[folder])
+        exporter.start()
+        exporter.join()
+        (small_time, small_memory), (time_taken, memory) = (score(folder, count) for count in (rows // 10, rows))
+        evaluating, ordering, sorting = eval_and_sorts(folder / "dump.parquet")
+    print(f"eval: {evaluating:.3f} s; ordering the rows by confidence: {ordering:.3f} s")
+    print(f"sorting the confidences without their rows: {sorting:.4f} s, or 1/{evaluating / sorting:.0f} of eval")
+    ratios = {
+        "time, for ten times the rows": (time_taken / small_time, TIME_RATIO),
+        "peak memory, for ten times the rows": (memory / small_memory, MEMORY_RATIO),
+        "eval, in orderings of its rows": (evaluating / ordering, SORTS),
+    }
+    for title, (ratio, target) in ratios.items():
+        print(f"{title}: {ratio:.2f} (at most {target}){'' if ratio <= target else ' MISSED'}")
+    return int(any(ratio > target for ratio, target in ratios.values()))
+
+
+def export_tiny_model(folder: Path) -> None:
+    from tests import tiny
+
+    spscore.export(tiny.checkpoint(folder / "checkpoint", num_hidden_layers=1), out=folder / "model")
+
+
+def score(folder: Path, rows: int) -> tuple[float, float]:
+    """The seconds and the peak megabytes of the whole command, on labelled rows that are three to a premise."""
+    with (folder / "rows.jsonl").open("w") as file:
+        for n in range(rows):
+            row = {"premise": sentence(n // 3), "hypothesis": sentence(n * 7919), "label": LABELS[n % 3]}
+            file.write(json.dumps(row) + "\n")
+    command = ["score", "rows.jsonl", "--model", "model", "--out", "dump.parquet", "--quiet"]
+    started = time.perf_counter()
+    child = subprocess.Popen([sys.executable, "-m", "spscore", *command], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit("spscore score failed")
+    seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    row_bytes = (folder / "dump.parquet").stat().st_size / rows
+    print(f"{rows:,} rows: {seconds:.1f} s, {megabytes:.0f} MB, a dump of {row_bytes:.0f} bytes a row")
+    return seconds, megabytes
+
+
+def sentence(number: int) -> str:
+    return " ".join(WORDS[number // len(WORDS) ** place % len(WORDS)] for place in range(5))
+
+
+def eval_and_sorts(dump: Path) -> list[float]:
+    """Median seconds, in turns: `eval` from the file, NumPy's argsort, and its sort."""
+    confidence = spscore.eval(dump).table["conf_maxprob"].to_numpy()  # type: ignore[union-attr]
+    jobs: list[Callable[[], object]] = [
+        lambda: spscore.eval(dump),
+        confidence.argsort,
+        lambda: confidence.copy().sort(),
+    ]
+    rounds = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+"""A dump's Parquet file: written block by block, and read only as far as is asked."""
+
+import io
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from spscore.errors import InputError, first_line
+from spscore.store.atomic import replacing_file
+from spscore.store.dump import CONFIDENCE, FORMAT_VERSION, Dump, Provenance
+from spscore.store.dump_stream import DumpStream
+from spscore.store.records import decode_record
+
+METADATA_KEY = b"spscore"
+SMALL_BYTES = 2 * 2**20
+SCORE_AGAIN = "Score the file again."
+_COUNTED = ("correct", "abstain", "truncated")
+_MEASURED = ("f1", "answerable", "group_hash")
+
+
+def write_parquet(file: IO[bytes], dump: DumpStream) -> None:
+    metadata = msgspec.to_builtins(dump.provenance) | {"signature": dump.provenance.signature}
+    tables = iter(dump.tables())
+    first = next(tables)
+    schema = first.schema.with_metadata({METADATA_KEY: msgspec.json.encode(metadata)})
+    repetitive = ["prediction", "label", *dump.provenance.kept]
+    with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True, use_dictionary=repetitive) as out:
+        for table in chain([first], tables):
+            out.write_table(table)
+
+
+def write_dump(path: Path, dump: DumpStream) -> None:
+    # pyarrow is given open files throughout, since it takes "run:1.parquet" for a URI and expands "~".
+    with replacing_file(path) as draft, draft.open("wb") as file:
+        write_parquet(file, dump)
+
+
+def is_dump(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return METADATA_KEY in (pq.read_schema(file).metadata or {})
+    except (OSError, pa.ArrowException):
+        return False
+
+
+def read_dump(path: Path) -> Dump:
+    """Requires `is_dump(path)`."""
+    return DumpFile(str(path), path.open("rb")).read()
+
+
+class DumpFile:
+    """Takes over `file`, and so goes on giving the same rows after its path has been written again."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        if file.seek(0, io.SEEK_END) <= SMALL_BYTES:
+            # A program may hold thousands of small results, and not as many open files.
+            with file:
+                file.seek(0)
+                file = io.BytesIO(file.read())
+        weakref.finalize(self, file.close)
+        with self._reading():
+            self._parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+        schema = self._parquet.schema_arrow
+        self.columns: list[str] = schema.names
+        self.provenance = decode_record(schema.metadata[METADATA_KEY], Provenance, FORMAT_VERSION, name, SCORE_AGAIN)
+        self.methods = Dump(name, schema.empty_table(), self.provenance).methods
+
+    def read(self, columns: Sequence[str] | None = None) -> Dump:
+        with self._reading():
+            return Dump(self.name, self._parquet.read(columns), self.provenance)
+
+    def stream(self) -> DumpStream:
+        groups = range(self._parquet.num_row_groups)
+        rows = self._parquet.metadata.num_rows
+        return DumpStream(self.name, rows, self.provenance, lambda: map(self._parquet.read_row_group, groups))
+
+    def to_measure(self, methods: Sequence[str] | None = None) -> Dump:
+        """Only what a summary reads. Without labels that is a few bits a row, and the methods' names."""
+        confidences = [CONFIDENCE + method for method in methods or self.methods]
+        dump = self.read([name for name in _COUNTED if name in self.columns] or confidences[:1])
+        table = dump.table.drop_columns([name for name in confidences if dump.has(name)])
+        if dump.has("correct") and pc.count(table["correct"]).as_py():
+            further = self.read([name for name in (*_MEASURED, *confidences) if name in self.columns]).table
+        else:
+            further = pa.table({name: pa.nulls(len(dump)) for name in confidences})
+        columns = {name: part[name] for part in (table, further) for name in part.column_names}
+        return Dump(self.name, pa.table(columns), self.provenance)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self.name}: is damaged: {first_line(error)}\n{SCORE_AGAIN}") from error

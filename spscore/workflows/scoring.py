@@ -1,0 +1,98 @@
+"""A whole dataset scored chunk by chunk, here or on a cluster, through a journal that lets it resume."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import pyarrow as pa
+
+from spscore.data.dataset import Dataset, Fingerprint
+from spscore.data.example import Example
+from spscore.errors import InputError, counted
+from spscore.render.progress import Advance, progress
+from spscore.store.dump_stream import DumpStream, gathered
+from spscore.store.hashes import record_hash
+from spscore.store.journal import Journal, Place
+from spscore.workflows.runner import Job, Recording, Runner
+
+log = logging.getLogger(__name__)
+
+Chunks = Iterable[tuple[Place, list[Example]]]
+Scored = Generator[tuple[Place, pa.Table], None, None]
+
+
+class Workers(Protocol):
+    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance) -> Scored:
+        """Each chunk's scores, in any order."""
+
+
+class LocalWorkers:
+    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance) -> Scored:
+        """Several chunks are under way at once, so that the model never waits for tokenising or decoding."""
+        stopped = threading.Event()
+
+        def advance_unless_stopped(rows: float) -> None:
+            if stopped.is_set():
+                raise CancelledError
+            advance(rows)
+
+        runner.load(job.recording)
+        under_way: deque[tuple[Place, Future[pa.Table]]] = deque()
+        with ThreadPoolExecutor(runner.chunks_at_once) as threads:
+            try:
+                for place, examples in chunks:
+                    under_way.append((place, threads.submit(runner.score_chunk, job, examples, advance_unless_stopped)))
+                    if len(under_way) == runner.chunks_at_once:
+                        yield under_way[0][0], under_way.popleft()[1].result()
+                yield from ((place, scores.result()) for place, scores in under_way)
+            finally:
+                stopped.set()
+
+
+@dataclass(frozen=True)
+class Scorer:
+    runner: Runner
+    journal: Journal
+    workers: Workers
+
+    def score(self, dataset: Dataset, recording: Recording) -> DumpStream:
+        """What it returns reads from the journal."""
+        job = self.runner.job(dataset, recording)
+        calibrator = recording.calibrator and recording.calibrator.model_hash
+        # Where the file and the bundle lie changes no score.
+        run = record_hash([replace(job.run, source="", model=""), calibrator, dataset.fingerprint, self.runner.budget])
+        held, started, count = self.journal.rows_held(run), time.perf_counter(), 0
+        if held:
+            log.info(
+                "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
+            )
+
+        def missing() -> Iterator[tuple[Place, list[Example]]]:
+            nonlocal count
+            fingerprint = Fingerprint()
+            for examples in self.runner.chunks(dataset.examples(), recording):
+                place, count = Place(count, fingerprint.add(*examples).digest), count + 1
+                if not self.journal.holds(run, place):
+                    yield place, examples
+            if fingerprint.digest != dataset.fingerprint:
+                raise InputError(f"{dataset.name}: changed while it was being scored.")
+
+        with (
+            progress(dataset.name, dataset.rows - held) as advance,
+            closing(self.workers.score(self.runner, job, missing(), advance)) as scored,
+        ):
+            for place, scores in scored:
+                self.journal.add(run, place, scores)
+        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(self.journal.chunks(run, count)))
+        if (scored_rows := dataset.rows - held) > 0:
+            seconds = time.perf_counter() - started
+            rows, rate = counted(scored_rows, "row"), scored_rows / seconds
+            log.info("%s: %s in %.1f s on %s (%.1f rows/s)", dataset.name, rows, seconds, job.run.device, rate)
+        self.runner.comment_on(stream, dataset)
+        return stream

@@ -1,0 +1,94 @@
+"""`--ray` on two nodes of one core each, on loopback."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import spscore
+from spscore.store.journal import Journal
+from spscore.workflows import chunks
+from spscore.workflows.runner import Runner
+from tests import tiny
+
+# Ray reads these when it is imported. The first keeps its nodes on 127.0.0.1.
+os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+ray = pytest.importorskip("ray")
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("cluster")]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
+    started = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        started.add_node(**node)
+        yield started
+    finally:
+        started.shutdown()
+
+
+def workers(cluster):
+    """The processes of this cluster that hold the model."""
+    import psutil
+
+    raylets = [psutil.Process(node.all_processes["raylet"][0].process.pid) for node in cluster.list_all_nodes()]
+    return [child for raylet in raylets for child in raylet.children(recursive=True) if "MapWorker" in child.name()]
+
+
+def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_driver(
+    cli, cluster, own_bundle, data, monkeypatch
+):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 125)
+    command = ["score", data, "--method", "mcd", "--samples", 100, "--keep", "premise"]
+    assert cli(*command, "--out", "local.parquet").status == 0
+
+    add, added, killed, seen = Journal.add, [], set(), set()
+
+    def watched(journal, run, place, scores):
+        if len(added) == 3:
+            for worker in workers(cluster):
+                worker.kill()
+                killed.add(worker.pid)
+        if len(added) == 45 and not seen:
+            seen.update(worker.pid for worker in workers(cluster))
+            raise KeyboardInterrupt
+        added.append(place.number)
+        add(journal, run, place, scores)
+
+    monkeypatch.setattr(Journal, "add", watched)
+    monkeypatch.setattr(Runner, "score_chunk", None)  # so that only the workers can score
+    command += ["--out", "cluster/x.parquet", "--ray", cluster.address]
+    stopped = cli(*command)
+    assert stopped.status == 130, stopped.err
+    assert "on 2 of the cluster's workers" in stopped.err
+    assert killed
+    assert seen - killed
+    assert cli(*command).status == 0
+    assert sorted(added) == list(range(60))
+    assert Path("cluster/x.parquet").read_bytes() == Path("local.parquet").read_bytes()
+    assert [path.name for path in Path("cluster").iterdir()] == ["x.parquet"]
+
+
+def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encoder, rows):
+    spscore.calibrate(rows[:60], method="calib_t", calib_t_base=encoder)
+    there, here = (spscore.score(rows[60:90], method="calib_t", ray=ray) for ray in (cluster.address, None))
+    assert there.table.equals(here.table)
+
+
+def test_what_a_cluster_cannot_do_is_a_plain_error(cli, cluster, own_bundle, data):
+    assert cli("score", data, "--ray", cluster.address, "--device", "cuda").refused("no GPU")
+    assert cli("score", data, "--ray", cluster.address, "--threads", 2).refused("2 cores", "--threads")
+    assert cli("score", data, "--ray", "ray://127.0.0.1:10001").refused("--ray auto")
+
+
+def test_a_row_that_fails_on_a_worker_is_named_as_it_is_locally(cli, cluster):
+    source = tiny.checkpoint(Path("checkpoint"))
+    network = tiny.model()
+    network.bert.embeddings.word_embeddings.weight.data[tiny.VOCABULARY.index("7")] = float("nan")
+    network.save_pretrained(source)
+    spscore.export(source)
+    tiny.write_jsonl(Path("rows.jsonl"), [{"premise": "a", "hypothesis": text} for text in ("cat", "7")])
+    assert cli("score", "rows.jsonl", "--ray", cluster.address).refused("rows.jsonl, line 2", "not finite")

@@ -30,11 +30,18 @@ class Ranking:
         values, level = np.unique(-confidence, return_inverse=True)
         return cls(level, -values)
 
+    @classmethod
+    def by_loss(cls, loss: Floats) -> "Ranking":
+        """The oracle's. Losses take few values, so no rows need sorting."""
+        values = np.unique(loss)
+        return cls(values.searchsorted(loss), -values)
+
     def curve(self, loss: Floats, counts: Ints | None = None) -> "Curve":
         """The curve of the rows, each taken `counts` times if that is given."""
-        sizes = np.bincount(self.level, counts).astype(np.int64)
+        sizes = np.bincount(self.level, counts).astype(np.int64, copy=False)
         losses = np.bincount(self.level, loss if counts is None else loss * counts)
-        return Curve(sizes[sizes > 0], np.asarray(losses[sizes > 0], np.float64))
+        drawn = slice(None) if counts is None else sizes > 0
+        return Curve(sizes[drawn], np.asarray(losses[drawn], np.float64))
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Curve:
     def covered_loss(self) -> Floats:
         return self.losses.cumsum()
 
-    @cached_property
+    @property
     def mean_losses(self) -> Floats:
         return self.losses / self.sizes
 
@@ -73,9 +80,11 @@ class Curve:
         Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
         level's sum takes only a difference of harmonic numbers.
         """
-        before, loss_before = self.covered - self.sizes, self.covered_loss - self.losses
+        before = self.covered - self.sizes
         harmonic = _harmonic_numbers(1 << self.rows.bit_length())
-        excess = (loss_before - before * self.mean_losses) * (harmonic[self.covered] - harmonic[before])
+        excess = self.covered_loss - self.losses
+        excess -= before * self.mean_losses
+        excess *= harmonic[self.covered] - harmonic[before]
         total = self.covered_loss[-1] + excess.sum()
         if rule == "trapezoid":
             total -= (self.mean_losses[0] + self.error) / 2
@@ -95,10 +104,13 @@ class Curve:
     def rows_at(self, coverage: float) -> int:
         return max(1, rows_covering(coverage, self.rows))
 
+    def loss_of_first(self, k: int) -> float:
+        level = self.covered.searchsorted(k)
+        return float(self.covered_loss[level] - (self.covered[level] - k) * self.losses[level] / self.sizes[level])
+
     def risk_at(self, coverage: float) -> float:
         k = self.rows_at(coverage)
-        level = self.covered.searchsorted(k)
-        return float((self.covered_loss[level] - (self.covered[level] - k) * self.mean_losses[level]) / k)
+        return self.loss_of_first(k) / k
 
     def coverage_at(self, risk: float) -> float:
         """The most coverage that a threshold can give without passing `risk`."""

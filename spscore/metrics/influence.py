@@ -17,17 +17,21 @@ class Influence:
     @cached_property
     def auc(self) -> Floats:
         """A row of loss l put in at rank k adds a term r_k, and moves each later r_j by (l − r_j)/j."""
-        risks = self.curve.risks()
-        ranks = np.arange(1, len(risks) + 1)
-        weight, offset = _tail_sums(1 / ranks), risks - _tail_sums(risks / ranks)
-        return self._loss * self._over_ties(weight) + self._over_ties(offset)
+        risks, inverse_ranks = self.curve.risks(), 1 / np.arange(1.0, self.curve.rows + 1)
+        risks -= _tail_sums(risks * inverse_ranks)
+        influence = self._over_ties(_tail_sums(inverse_ranks))
+        influence *= self._loss
+        influence += self._over_ties(risks)
+        return influence
 
-    @cached_property
+    @property
     def augrc(self) -> Floats:
         curve = self.curve
-        after = 1 - (curve.covered - curve.sizes / 2) / curve.rows
-        loss_before = (curve.covered_loss - curve.losses / 2) / curve.rows
-        return self._loss * after[self._level] + loss_before[self._level]
+        influence: Floats = (curve.rows - curve.covered + curve.sizes / 2)[self._level]
+        influence *= self._loss
+        influence += (curve.covered_loss - curve.losses / 2)[self._level]
+        influence /= curve.rows
+        return influence
 
     @property
     def auroc(self) -> Floats:
@@ -35,11 +39,11 @@ class Influence:
         if not 0 < error < 1:
             return np.full(len(self._loss), np.nan)
         by_error = error + (1 - self.curve.auroc) * (1 - 2 * error)
-        return (by_error * self._loss - self.augrc) / (error * (1 - error))
+        return (self.augrc - by_error * self._loss) / (error * (error - 1))
 
     def risk_at(self, coverage: float) -> Floats:
         k = self.curve.rows_at(coverage)
-        return (self._loss - self._marginal_loss(k)) * self._covered(k) * self.curve.rows / k
+        return (self._loss - self._marginal_loss(k)) * self._covered(k) * (self.curve.rows / k)
 
     def coverage_at(self, risk: float) -> Floats:
         """The risk's influence there, over the slope of the curve."""
@@ -52,23 +56,27 @@ class Influence:
     def _covered(self, k: int) -> Floats:
         """How much of each row is among the first k: the level at the edge is covered in part."""
         curve = self.curve
-        share: Floats = np.clip((k - curve.covered + curve.sizes) / curve.sizes, 0, 1)
-        return share[self._level]
+        edge = curve.covered.searchsorted(k)
+        share = (self._level < edge).astype(np.float64)
+        share[self._level == edge] = 1 - (curve.covered[edge] - k) / curve.sizes[edge]
+        return share
 
     def _marginal_loss(self, k: int) -> float:
         """The mean loss of the rows ranked near k."""
-        curve = self.curve
-        reach = math.ceil(curve.rows ** (2 / 3))
-        ends = np.array([max(0, k - reach), min(curve.rows, k + reach)])
-        low, high = np.interp(ends, np.append(0, curve.covered), np.append(0, curve.covered_loss))
-        return float((high - low) / (ends[1] - ends[0]))
+        reach = math.ceil(self.curve.rows ** (2 / 3))
+        low, high = max(0, k - reach), min(self.curve.rows, k + reach)
+        return (self.curve.loss_of_first(high) - self.curve.loss_of_first(low)) / (high - low)
 
     def _over_ties(self, by_rank: Floats) -> Floats:
         """For each row, the mean of `by_rank` over the ranks of its level."""
         curve = self.curve
-        means: Floats = np.add.reduceat(by_rank, curve.covered - curve.sizes) / curve.sizes
-        return means[self._level]
+        if len(curve.sizes) < curve.rows:
+            by_rank = np.add.reduceat(by_rank, curve.covered - curve.sizes)
+            by_rank /= curve.sizes
+        return by_rank[self._level]
 
 
 def _tail_sums(values: Floats) -> Floats:
-    return values[::-1].cumsum()[::-1]
+    """In place."""
+    np.cumsum(values[::-1], out=values[::-1])
+    return values

@@ -24,8 +24,8 @@ class Spread:
 class Groups:
     def __init__(self, keys: Ints) -> None:
         # Numbered by key, so that resamples do not depend on row order.
-        unique, self._index = np.unique(keys, return_inverse=True)
-        self.count = len(unique)
+        _, self._index, self._sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        self.count = len(self._sizes)
 
     def resamples(self) -> Iterator[Ints]:
         """How often each row is drawn, when the groups are drawn with replacement."""
@@ -50,8 +50,8 @@ class Groups:
 
     def covariance(self, influences: Sequence[Floats]) -> Floats:
         """Of the measures that have these influence functions."""
-        totals = np.array([np.bincount(self._index, own - own.mean()) / len(own) for own in influences])
-        return totals @ totals.T
+        totals = np.array([np.bincount(self._index, own) - own.mean() * self._sizes for own in influences])
+        return np.asarray(np.einsum("ig,jg->ij", totals, totals) / len(self._index) ** 2)
 
 
 def bootstrap_spread(replicates: Floats) -> Spread | None:

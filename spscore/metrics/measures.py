@@ -49,7 +49,7 @@ class Judged:
 class Measures:
     def __init__(self, rows: Judged, options: MeasureOptions) -> None:
         self._rows, self._options = rows, options
-        self._oracle = Ranking.of(-rows.loss)
+        self._oracle = Ranking.by_loss(rows.loss)
         self._rankings = {name: Ranking.of(confidence) for name, confidence in rows.confidences.items()}
         self.groups = Groups(rows.groups)
         self.values = self._values(None)

@@ -68,7 +68,7 @@ def compare(
 
     aucs = old.curve.auc(rule), new.curve.auc(rule)
     errors = old.curve.error, new.curve.error
-    oracles = [Ranking.of(-loss).curve(loss).auc(rule) for _, loss in (before, after)]
+    oracles = [Ranking.by_loss(loss).curve(loss).auc(rule) for _, loss in (before, after)]
     # AUC = oracle + normalised AUC × (error − oracle), and only the normalised AUC is the ranking's.
     shares = [normalised_auc(*side) for side in zip(aucs, oracles, errors, strict=True)]
     from_ranking = np.nan_to_num((shares[1] - shares[0]) * (sum(errors) - sum(oracles)) / 2)

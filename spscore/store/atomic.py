@@ -37,6 +37,9 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     """Yields an empty temporary folder, which takes `path`'s place if the block ends without an error."""
     path = path.resolve()
     draft, earlier = _beside(path, "partial"), _beside(path, "earlier")
+    # A kill between the two renames below leaves the earlier folder under another name.
+    if not path.exists() and (displaced := _left_beside(path, "earlier")):
+        displaced[0].rename(path)
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -54,7 +57,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 def remove_drafts(path: Path) -> None:
     """Those that killed runs left. Requires that no other process is writing `path`."""
-    for draft in path.parent.glob(f".{glob.escape(path.name[:100])}.{'?' * 8}.partial"):
+    for draft in _left_beside(path, "partial"):
         remove(draft)
 
 
@@ -74,3 +77,7 @@ def _flush(path: Path) -> None:
 
 def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.{suffix}")
+
+
+def _left_beside(path: Path, suffix: str) -> list[Path]:
+    return list(path.parent.glob(f".{glob.escape(path.name[:100])}.{'?' * 8}.{suffix}"))

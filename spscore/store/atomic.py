@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,6 +54,14 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             earlier.rename(path)
         shutil.rmtree(draft, ignore_errors=True)
         shutil.rmtree(earlier, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(output: Path | None) -> Iterator[Path]:
+    """On the disk that `output` is on, and named so that `remove_drafts` finds it after a kill."""
+    prefix, parent = (f".{output.name[:100]}.", output.parent) if output else (None, None)
+    with tempfile.TemporaryDirectory(".partial", prefix, parent) as folder:
+        yield Path(folder)
 
 
 def remove_drafts(path: Path) -> None:

@@ -1,6 +1,5 @@
 """A dump's Parquet file: written block by block, and read only as far as is asked."""
 
-import io
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +19,6 @@ from spscore.store.dump_stream import DumpStream
 from spscore.store.records import decode_record
 
 METADATA_KEY = b"spscore"
-SMALL_BYTES = 2 * 2**20
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
 _MEASURED = ("f1", "answerable", "group_hash")
@@ -55,19 +53,13 @@ def is_dump(path: Path) -> bool:
 
 def read_dump(path: Path) -> Dump:
     """Requires `is_dump(path)`."""
-    return DumpFile(str(path), path.open("rb")).read()
+    return DumpFile.of(path).read()
 
 
 class DumpFile:
-    """Takes over `file`, and so goes on giving the same rows after its path has been written again."""
-
-    def __init__(self, name: str, file: IO[bytes]) -> None:
+    def __init__(self, name: str, file: IO[bytes] | pa.BufferReader) -> None:
+        """Takes over `file`."""
         self.name = name
-        if file.seek(0, io.SEEK_END) <= SMALL_BYTES:
-            # A program may hold thousands of small results, and not as many open files.
-            with file:
-                file.seek(0)
-                file = io.BytesIO(file.read())
         weakref.finalize(self, file.close)
         with self._reading():
             self._parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
@@ -75,6 +67,11 @@ class DumpFile:
         self.columns: list[str] = schema.names
         self.provenance = decode_record(schema.metadata[METADATA_KEY], Provenance, FORMAT_VERSION, name, SCORE_AGAIN)
         self.methods = Dump(name, schema.empty_table(), self.provenance).methods
+
+    @classmethod
+    def of(cls, path: Path) -> "DumpFile":
+        """Holds the file's compressed bytes, and so gives the same rows whatever becomes of the path."""
+        return cls(str(path), pa.BufferReader(path.read_bytes()))
 
     def read(self, columns: Sequence[str] | None = None) -> Dump:
         with self._reading():

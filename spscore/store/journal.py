@@ -4,16 +4,28 @@ It is an SQLite file, which stays whole through a kill or a full disk. Its lock 
 from the output, and goes with the process that held it. No release need read another's journal.
 """
 
+import logging
 import sqlite3
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from spscore.errors import InputError
 from spscore.store.atomic import remove_drafts
+
+log = logging.getLogger(__name__)
+
+TEMPORARY_KIB = 65_536
+"""A temporary journal stays in memory up to this size, so a small run needs no disk at all."""
+_SETUP = """
+PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = OFF; BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS chunks (run, number, fingerprint, rows, work, crc, scores, UNIQUE (run, number));
+COMMIT;
+"""
 
 
 class Place(NamedTuple):
@@ -25,37 +37,47 @@ class Place(NamedTuple):
 
 
 class Journal:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self.runs: set[str] = set()
-        """Those that were asked for since it was opened."""
+    def __init__(self, database: sqlite3.Connection, output: Path | None) -> None:
+        self._database, self.output = database, output
+        self._own: set[str] = set()
 
-    def rows_held(self, run: str) -> int:
-        self.runs.add(run)
-        return int(self._database.execute("SELECT total(rows) FROM chunks WHERE run = ?", [run]).fetchone()[0])
+    def begin(self, run: str) -> int:
+        """Returns how many of its rows are already scored."""
+        self._own.add(run)
+        return int(self._query("SELECT total(rows) FROM chunks WHERE run = ?", run)[0][0])
 
     def holds(self, run: str, place: Place) -> bool:
-        query = "SELECT 1 FROM chunks WHERE run = ? AND number = ? AND fingerprint = ?"
-        return self._database.execute(query, [run, *place]).fetchone() is not None
+        """Not a chunk that the disk has damaged, which is then scored again."""
+        found = self._query(
+            "SELECT crc, scores FROM chunks WHERE run = ? AND number = ? AND fingerprint = ?", run, *place
+        )
+        return any(crc == zlib.crc32(scores) for crc, scores in found)
 
-    def add(self, run: str, place: Place, scores: pa.Table) -> None:
-        self._database.execute("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)", [run, *place, len(scores), packed(scores)])
+    def add(self, run: str, place: Place, scores: pa.Table, work_a_row: float) -> None:
+        content = packed(scores)
+        values = len(scores), len(scores) * work_a_row, zlib.crc32(content), content
+        self._query("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", run, *place, *values)
 
     def chunks(self, run: str, count: int) -> Iterator[pa.Table]:
         query = "SELECT scores FROM chunks WHERE run = ? AND number = ?"
-        return (unpacked(self._database.execute(query, [run, number]).fetchone()[0]) for number in range(count))
+        return (unpacked(self._query(query, run, number)[0][0]) for number in range(count))
 
-    def forget(self, finished: Collection[str]) -> None:
-        """Also the runs that they supersede. A larger one is kept: a trial on ten rows must not cost a night's work."""
-        sizes = dict(self._database.execute("SELECT run, total(length(scores)) FROM chunks GROUP BY run"))
-        own = sum(sizes.get(run, 0) for run in finished)
-        for run, size in sizes.items():
-            if size <= own:
-                self._database.execute("DELETE FROM chunks WHERE run = ?", [run])
+    def forget(self) -> None:
+        """The runs that were begun here, and any that took less work. A trial must not undo a long run."""
+        work = dict(self._query("SELECT run, total(work) FROM chunks GROUP BY run"))
+        own = sum(work.get(run, 0) for run in self._own)
+        for run in (run for run in work if work[run] <= own):
+            if run not in self._own:
+                log.info("%s: a shorter, unfinished run with another model, file or setting is dropped", self.output)
+            self._query("DELETE FROM chunks WHERE run = ?", run)
 
     @property
     def is_empty(self) -> bool:
-        return self._database.execute("SELECT 1 FROM chunks").fetchone() is None
+        return not self._query("SELECT 1 FROM chunks LIMIT 1")
+
+    def _query(self, query: str, *values: object) -> list[Any]:
+        with _explaining(self.output):
+            return self._database.execute(query, values).fetchall()
 
 
 def journal_path(output: Path) -> Path:
@@ -66,24 +88,16 @@ def journal_path(output: Path) -> Path:
 def open_journal(output: Path | None) -> Iterator[Journal]:
     """Without an output, a temporary one. A journal that is left empty is removed."""
     path = journal_path(output).absolute() if output else None
-    try:
-        with closing(sqlite3.connect(path or "", timeout=0, isolation_level=None)) as database:
-            database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = OFF; BEGIN EXCLUSIVE;"
-                "CREATE TABLE IF NOT EXISTS chunks (run, number, fingerprint, rows, scores, UNIQUE (run, number));"
-                "COMMIT;"
-            )
-            if output:
-                remove_drafts(output)
-            journal, empty = Journal(database), False
-            try:
-                yield journal
-            finally:
-                empty = journal.is_empty
-                if path and empty:
-                    _remove(path, database)
-    except sqlite3.Error as error:
-        raise _explained(error, output, path) from error
+    with _explaining(output), closing(sqlite3.connect(path or "", timeout=0, isolation_level=None)) as database:
+        database.executescript(_SETUP if output else f"PRAGMA cache_size = -{TEMPORARY_KIB}; {_SETUP}")
+        if output:
+            remove_drafts(output)
+        journal = Journal(database, output)
+        try:
+            yield journal
+        finally:
+            if path and journal.is_empty:
+                _remove(path, database)
 
 
 def _remove(path: Path, database: sqlite3.Connection) -> None:
@@ -96,13 +110,18 @@ def _remove(path: Path, database: sqlite3.Connection) -> None:
         path.unlink()
 
 
-def _explained(error: sqlite3.Error, output: Path | None, path: Path | None) -> InputError:
-    kind = getattr(error, "sqlite_errorname", "")
-    if kind in ("SQLITE_BUSY", "SQLITE_READONLY_DBMOVED"):
-        return InputError(f"{output}: another run is writing it.\nWait for that run, or name another --out.")
-    if kind in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-        return InputError(f"{path}: an earlier run's progress is damaged.\nDelete it, and the run starts afresh.")
-    return InputError(f"{output or 'the temporary folder'}: cannot be written: {error}.")
+@contextmanager
+def _explaining(output: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        kind = getattr(error, "sqlite_errorname", "")
+        if kind in ("SQLITE_BUSY", "SQLITE_READONLY_DBMOVED"):
+            raise InputError(f"{output}: another run is writing it.\nWait for that run to finish.") from error
+        if output and kind in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            problem = f"{journal_path(output)}: an earlier run's progress is damaged"
+            raise InputError(f"{problem}.\nDelete it, and the run starts afresh.") from error
+        raise InputError(f"{output or 'the temporary folder'}: cannot be written: {error}.") from error
 
 
 def packed(scores: pa.Table) -> bytes:

@@ -86,8 +86,8 @@ def calibrate(
                 "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."
             )
         training = plan_text_training(fitted, parts, calib_t_base, running)
-        place = runner.bundle.path / "calibration"
-        journal = resources.enter_context(resources.enter_context(journals([place]))(place))
+        place = runner.bundle.path / f"{'+'.join(asked)} calibration"
+        (journal,) = resources.enter_context(journals([place]))
         dump = run_heldout(Scorer(runner, journal, LocalWorkers()), parts, passes)
         # A calibrator is too sure of the rows that it was fitted on, so a threshold is chosen on others.
         fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)

@@ -18,10 +18,12 @@ import numpy as np
 import pyarrow as pa
 import ray
 from ray.data.block import BlockMetadata
+from ray.data.exceptions import ExecutionTimeoutError
 
 from spscore.data.example import Example
 from spscore.errors import InputError, first_line
 from spscore.render.progress import Advance
+from spscore.store.atomic import scratch_folder
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle
 from spscore.store.journal import Place, packed, unpacked
 from spscore.version import __version__
@@ -38,8 +40,8 @@ _Shipped = dict[str, Any]
 
 
 @contextmanager
-def connected(address: str, running: RunOptions, scratch: Path | None) -> Iterator["Cluster"]:
-    """A program that is connected already keeps its connection. `scratch` is a folder for the rows on their way."""
+def connected(address: str, running: RunOptions) -> Iterator["Cluster"]:
+    """A program that is connected already keeps its connection."""
     if address.startswith("ray://"):
         raise InputError(
             f"--ray {address}: Ray Data does not run through Ray Client.\nRun this on a node, with --ray auto."
@@ -54,20 +56,26 @@ def connected(address: str, running: RunOptions, scratch: Path | None) -> Iterat
                     "Start one with `ray start --head`, and run this on one of its nodes."
                 ) from error
             resources.callback(ray.shutdown)
-        yield _cluster(running, scratch)
+        data_log = logging.getLogger("ray.data")
+        resources.callback(data_log.setLevel, data_log.level)
+        data_log.setLevel(logging.ERROR)
+        yield _cluster(running)
 
 
-def _cluster(running: RunOptions, scratch: Path | None) -> "Cluster":
+def _cluster(running: RunOptions) -> "Cluster":
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cores, gpus = ([int(node.get(kind, 0)) for node in nodes] for kind in ("CPU", "GPU"))
     if running.device == "cuda" and not any(gpus):
         raise InputError("--device cuda: the cluster has no GPU.")
     if running.device != "cpu" and any(gpus):
-        return Cluster(replace(running, device="cuda", threads=running.threads or 1), sum(gpus), scratch)
-    threads = running.threads or min(WORKER_CORES, *(count for count in [*cores, WORKER_CORES] if count))
-    if max(cores) < threads:
+        device, threads = "cuda", running.threads or 1
+        workers = sum(min(own_gpus, own_cores // threads) for own_cores, own_gpus in zip(cores, gpus, strict=True))
+    else:
+        device, threads = "cpu", running.threads or min(filter(None, [*cores, WORKER_CORES]))
+        workers = sum(count // threads for count in cores)
+    if not workers:
         raise InputError(f"no node of the cluster has the {threads} cores that a worker takes.\nLower --threads.")
-    return Cluster(replace(running, device="cpu", threads=threads), sum(count // threads for count in cores), scratch)
+    return Cluster(replace(running, device=device, threads=threads), workers)
 
 
 @dataclass(frozen=True)
@@ -75,13 +83,10 @@ class Cluster:
     running: RunOptions
     """Each worker's, with the device settled."""
     workers: int
-    scratch: Path | None
 
-    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance) -> Scored:
-        with tempfile.TemporaryDirectory(
-            ".partial", f".{self.scratch.name[:100]}." if self.scratch else None, self.scratch and self.scratch.parent
-        ) as folder:
-            files, count = _spooled(chunks, Path(folder).absolute())
+    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
+        with scratch_folder(output) as folder:
+            files, count = _spooled(chunks, folder.absolute())
             if not files:
                 return
             workers = min(self.workers, count)
@@ -96,18 +101,20 @@ class Cluster:
                         scores = unpacked(row["scores"])
                         yield Place(row["number"], row["fingerprint"]), scores
                         advance(len(scores))
-            except ray.exceptions.RayError as error:
+            except ExecutionTimeoutError as error:
                 raise InputError(
-                    f"the cluster failed: {str(error).strip().splitlines()[-1][:400]}\n"
-                    f"Every node needs spscore {__version__}."
+                    "the cluster finishes no chunk.\nSee whether `ray status` shows free cores."
                 ) from error
+            except ray.exceptions.RayError as error:
+                cause = str(error).strip().splitlines()[-1][:400]
+                remedy = f"\nEvery node needs spscore {__version__}." * ("No module named" in str(error))
+                raise InputError(f"the cluster failed: {cause}{remedy}") from error
 
     def _dataset(self, runner: Runner, job: Job, files: list[Path], workers: int) -> Any:
         context = ray.data.DataContext.get_current().copy()
         # One chunk a block, so that each is scheduled, and is in the journal, by itself.
         context.target_max_block_size = context.target_min_block_size = 1
         context.enable_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
         calibrator = job.recording.calibrator
         shipped = _shipped(runner.bundle), calibrator and _shipped(calibrator)
         with ray.data.DataContext.current(context):
@@ -186,6 +193,8 @@ class _Worker:
                 self._job = replace(job, recording=replace(job.recording, calibrator=text_model))
                 self._runner = Runner(_received(model, Path(folder, "model")), running)
                 self._runner.load(self._job.recording)
+            if self._runner.conditions != job.run.conditions:
+                raise InputError(f"{job.run.model}: was exported again while it was being used.")
         except (InputError, OSError) as error:
             self._error = f"on a worker: {error}"
 

@@ -54,7 +54,7 @@ def _as_it_is(source: object, typed: Sequence[str]) -> DumpFile | None:
     """A dump's file, where it already has every method that is asked for, and so need not be read whole."""
     if not is_path(source) or not is_dump(Path(source)):
         return None
-    file = DumpFile(str(Path(source)), Path(source).open("rb"))  # noqa: SIM115
+    file = DumpFile.of(Path(source))
     return file if set(_wanted(file.methods, typed)) <= set(file.methods) else None
 
 

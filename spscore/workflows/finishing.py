@@ -5,31 +5,36 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from spscore.errors import InputError
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
 from spscore.store.dump import CONFIDENCE, Dump
-from spscore.store.dump_file import DumpFile, write_dump, write_parquet
+from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
 from spscore.workflows.outputs import WRITERS
+
+MEMORY_BYTES = 16 * 2**20
 
 
 def finish(dump: DumpStream, path: Path | None, measuring: MeasureOptions, minimal: bool) -> Result:
     dump = replace(dump, provenance=replace(dump.provenance, auc_rule=measuring.auc_rule, loss=measuring.loss))
     shown: Callable[[Dump], Dump] = _minimal if minimal else lambda block: block
-    write = WRITERS[path.suffix.lower()] if path else None
-    if path and write is write_dump and not minimal:
-        write_dump(path, dump)
-        stored = DumpFile(dump.name, path.open("rb"))
-    else:
-        # The summary and the result read columns that this output lacks.
-        file = tempfile.TemporaryFile(dir=path and path.parent)  # noqa: SIM115
-        write_parquet(file, dump)
-        stored = DumpFile(dump.name, file)
-        if path and write:
-            write(path, stored.stream().map(shown))
+    stored = _spooled(dump, path)
+    if path:
+        WRITERS[path.suffix.lower()](path, stored.stream().map(shown))
     result = summarise(stored.to_measure(), measuring, whole=lambda: shown(stored.read()))
     return replace(result, out=str(path) if path else None)
+
+
+def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
+    """The result's own copy, with every column, which stays as it is whatever becomes of the output."""
+    file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=str(path.parent) if path else None)  # noqa: SIM115
+    try:
+        write_parquet(file, dump)
+    except OSError as error:
+        raise InputError(f"{path or 'the temporary folder'}: cannot be written: {error.strerror or error}.") from error
+    return DumpFile(dump.name, file)
 
 
 def _minimal(dump: Dump) -> Dump:

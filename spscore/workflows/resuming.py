@@ -2,9 +2,10 @@
 
 import logging
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spscore.store.journal import Journal, journal_path, open_journal
@@ -13,37 +14,47 @@ from spscore.workflows.outputs import check_writable
 log = logging.getLogger(__name__)
 
 
+def refuse_busy(outputs: Sequence[Path | None]) -> None:
+    """Finds another run before the input is read, which may take long. It writes nothing."""
+    for output in outputs:
+        if output and journal_path(output).exists():
+            with open_journal(output):
+                pass
+
+
 @contextmanager
-def journals(outputs: Sequence[Path | None]) -> Iterator[Callable[[Path | None], AbstractContextManager[Journal]]]:
-    """Yields a way to open each output's journal. All are kept until the last output is written."""
-    runs: dict[Path, set[str]] = {output: set() for output in outputs if output}
-    for output in runs:
+def journals(outputs: Sequence[Path | None]) -> Iterator[list[Journal]]:
+    """Each output's journal. All stay locked, and keep their chunks, until the last output is written."""
+    paths = [journal_path(output) for output in outputs if output]
+    for output in filter(None, outputs):
         check_writable(output)
-        with open_journal(output):
-            pass
+    _allow_open_files(2 * len(paths))
+    with ExitStack() as resources:
+        opened = [resources.enter_context(open_journal(output)) for output in outputs]
+        try:
+            yield opened
+        except BaseException:
+            if paths and not all(journal.is_empty for journal in opened):
+                log.info("what has been scored is kept in %s, where the same command will find it", paths[0].parent)
+            raise
+        for journal in opened:
+            journal.forget()
+    for path in filter(Path.exists, paths):
+        log.warning(
+            "%s: holds a longer run, with another model, file or setting, that did not finish.\n"
+            "Resume it with its own command, or delete the file.",
+            path,
+        )
 
-    @contextmanager
-    def journal_of(output: Path | None) -> Iterator[Journal]:
-        with open_journal(output) as journal:
-            yield journal
-            if output:
-                runs[output] |= journal.runs
 
-    try:
-        yield journal_of
-    except BaseException:
-        if kept := next(filter(Path.exists, map(journal_path, runs)), None):
-            log.info("what has been scored is kept in %s, and the same command resumes from it", kept)
-        raise
-    for output, finished in runs.items():
-        with open_journal(output) as journal:
-            journal.forget(finished)
-        if journal_path(output).exists():
-            log.warning(
-                "%s: holds a longer run, with another model, file or setting, that did not finish.\n"
-                "Resume it with its own command, or delete the file.",
-                journal_path(output),
-            )
+def _allow_open_files(more: int) -> None:
+    """A usual limit of 256 or 1,024 is too low for the locks of a command over hundreds of files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 2 * more:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft + more if hard < 0 else min(soft + more, hard), hard))
 
 
 @contextmanager

@@ -69,6 +69,7 @@ class Runner:
         device = device or choose_device(options.device)
         self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens, single_examples)
         self.budget, self.chunks_at_once = self._engine.budget, 2 + self._engine.streams // 8
+        self._operations = operations_a_token(bundle)
         self._open_calibrator = partial(
             TextCalibrator, device=device, threads=options.threads, single_examples=single_examples
         )
@@ -110,10 +111,13 @@ class Runner:
     def check(self, table: Table, options: ReadOptions) -> Dataset:
         return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))
 
+    def operations(self, recording: Recording) -> float:
+        """Roughly, for one token."""
+        calibrator = operations_a_token(recording.calibrator) if recording.calibrator else 0
+        return self._operations * (1 + recording.passes) + calibrator
+
     def chunks(self, examples: Iterable[Example], recording: Recording) -> Iterator[list[Example]]:
-        operations = operations_a_token(self.bundle) * (1 + recording.passes)
-        operations += operations_a_token(recording.calibrator) if recording.calibrator else 0
-        return chunks(examples, recording.passes, operations, self._engine.device)
+        return chunks(examples, recording.passes, self.operations(recording), self._engine.device)
 
     def run_one(self, row: Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
         """One example, with no label and nothing said."""

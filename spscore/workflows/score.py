@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
+from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
+from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.store.bundle import Bundle, open_bundle
@@ -18,7 +19,7 @@ from spscore.workflows.extras import extra
 from spscore.workflows.finishing import finish
 from spscore.workflows.heldout import open_heldout, read_heldout, run_heldout
 from spscore.workflows.options import Options, RunOptions, split_options
-from spscore.workflows.resuming import journals, workshop
+from spscore.workflows.resuming import journals, refuse_busy, workshop
 from spscore.workflows.runner import Recording, Runner
 from spscore.workflows.scoring import LocalWorkers, Scorer, Workers
 from spscore.workflows.text_training import DEFAULT_BASE, plan_text_training
@@ -52,6 +53,7 @@ def score(
     sources = each(data)
     paths = outputs.output_paths(sources, out)
     outputs.refuse_overwriting(paths, [*sources, *each(heldout)])
+    refuse_busy(paths)
     bundle = open_bundle(model)
     threshold, asked = read_threshold(bundle.path), names(method)
     if threshold and not asked:
@@ -59,7 +61,7 @@ def score(
     reading, running = split_options(options, keep)
     estimators = estimators_named(asked or ([threshold.method] if threshold else []))
     with ExitStack() as resources:
-        runner, workers = _workers(bundle, running, ray, paths[0], resources)
+        runner, workers = _workers(bundle, running, ray, resources)
         if loss not in runner.task.losses:
             raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
         stored = _stored(store, bundle)
@@ -75,41 +77,48 @@ def score(
             threshold = None
 
         datasets = [runner.read(source, reading, resources) for source in sources]
-        with journals(paths) as journal_of:
-            if heldout is None:
-                calibrations = confidence.from_bundle(fitted, bundle.path, runner.conditions)
-            else:
-                whole = replace(reading, limit=None, keep=())
-                parts = read_heldout(runner, open_heldout(heldout, whole, resources), whole)
-                training = plan_text_training(fitted, parts, calib_t_base, running)
-                with journal_of(paths[0]) as journal:
-                    dump = run_heldout(Scorer(runner, journal, workers), parts, runner.passes(fitted))
-                    calibrations = confidence.from_heldout(fitted, dump)
-                    if training:
-                        calibrations |= training.fit(dump, resources.enter_context(workshop(paths[0])))
-            recording = Recording(passes, confidence.text_model(calibrations))
-            for dataset in datasets:
-                confidence.require_labels(
-                    dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
-                )
-            results = []
-            for dataset, destination in zip(datasets, paths, strict=True):
-                with journal_of(destination) as journal:
-                    scores = Scorer(runner, journal, workers).score(dataset, recording)
-                    scores = confidence.with_confidences(scores, estimators, calibrations)
-                    scores = deployment.with_abstentions(scores, threshold) if threshold else scores
-                    results.append(finish(scores, destination, measuring, "minimal" in stored))
+        scorers = [Scorer(runner, journal, workers) for journal in resources.enter_context(journals(paths))]
+        if heldout is None:
+            calibrations = confidence.from_bundle(fitted, bundle.path, runner.conditions)
+        else:
+            whole = replace(reading, limit=None, keep=())
+            calibrations = _fit(fitted, heldout, scorers[0], whole, calib_t_base, running, resources)
+        for dataset in datasets:
+            confidence.require_labels(
+                dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
+            )
+        recording, results = Recording(passes, confidence.text_model(calibrations)), []
+        for dataset, scorer, destination in zip(datasets, scorers, paths, strict=True):
+            scores = confidence.with_confidences(scorer.score(dataset, recording), estimators, calibrations)
+            scores = deployment.with_abstentions(scores, threshold) if threshold else scores
+            results.append(finish(scores, destination, measuring, "minimal" in stored))
     return results if is_several(data) else results[0]
 
 
-def _workers(
-    bundle: Bundle, running: RunOptions, ray: str | None, out: Path | None, resources: ExitStack
-) -> tuple[Runner, Workers]:
+def _fit(
+    estimators: Sequence[Estimator],
+    heldout: object,
+    scorer: Scorer,
+    reading: ReadOptions,
+    calib_t_base: PathLike,
+    running: RunOptions,
+    resources: ExitStack,
+) -> dict[str, confidence.Calibration]:
+    parts = read_heldout(scorer.runner, open_heldout(heldout, reading, resources), reading)
+    training = plan_text_training(estimators, parts, calib_t_base, running)
+    dump = run_heldout(scorer, parts, scorer.runner.passes(estimators))
+    calibrations = confidence.from_heldout(estimators, dump)
+    if training:
+        calibrations |= training.fit(dump, resources.enter_context(workshop(scorer.journal.output)))
+    return calibrations
+
+
+def _workers(bundle: Bundle, running: RunOptions, ray: str | None, resources: ExitStack) -> tuple[Runner, Workers]:
     if ray is None:
         return Runner(bundle, running), LocalWorkers()
     with extra("ray", "--ray"):
         from spscore.workflows.cluster import connected
-    cluster = resources.enter_context(connected(ray, running, out))
+    cluster = resources.enter_context(connected(ray, running))
     return Runner(bundle, running, device=cluster.running.device), cluster
 
 

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 import pyarrow as pa
@@ -28,12 +29,12 @@ Scored = Generator[tuple[Place, pa.Table], None, None]
 
 
 class Workers(Protocol):
-    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance) -> Scored:
-        """Each chunk's scores, in any order."""
+    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
+        """Each chunk's scores, in any order. Temporary files go beside `output`."""
 
 
 class LocalWorkers:
-    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance) -> Scored:
+    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
         """Several chunks are under way at once, so that the model never waits for tokenising or decoding."""
         stopped = threading.Event()
 
@@ -67,7 +68,7 @@ class Scorer:
         calibrator = recording.calibrator and recording.calibrator.model_hash
         # Where the file and the bundle lie changes no score.
         run = record_hash([replace(job.run, source="", model=""), calibrator, dataset.fingerprint, self.runner.budget])
-        held, started, count = self.journal.rows_held(run), time.perf_counter(), 0
+        held, started, count = self.journal.begin(run), time.perf_counter(), 0
         if held:
             log.info(
                 "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
@@ -85,10 +86,10 @@ class Scorer:
 
         with (
             progress(dataset.name, dataset.rows - held) as advance,
-            closing(self.workers.score(self.runner, job, missing(), advance)) as scored,
+            closing(self.workers.score(self.runner, job, missing(), advance, self.journal.output)) as scored,
         ):
             for place, scores in scored:
-                self.journal.add(run, place, scores)
+                self.journal.add(run, place, scores, self.runner.operations(recording))
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(self.journal.chunks(run, count)))
         if (scored_rows := dataset.rows - held) > 0:
             seconds = time.perf_counter() - started

@@ -23,10 +23,10 @@ Batches = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 def parquet_table(source: Source) -> Table:
     def batches(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with source.open() as file:
-            yield from pq.ParquetFile(file).iter_batches(BATCH_ROWS, columns=list(columns))
+            yield from pq.ParquetFile(file, pre_buffer=False).iter_batches(BATCH_ROWS, columns=list(columns))
 
     with _reading(source.name), source.open() as file:
-        parquet = pq.ParquetFile(file)
+        parquet = pq.ParquetFile(file, pre_buffer=False)
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         check_unpacked_size(source.name, sum(group.total_byte_size for group in groups), source.size)
         return arrow_table(source.name, parquet.schema_arrow, batches)

@@ -47,7 +47,7 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
 
     add, added, killed, seen = Journal.add, [], set(), set()
 
-    def watched(journal, run, place, scores):
+    def watched(journal, run, place, *rest):
         if len(added) == 3:
             for worker in workers(cluster):
                 worker.kill()
@@ -56,7 +56,7 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
             seen.update(worker.pid for worker in workers(cluster))
             raise KeyboardInterrupt
         added.append(place.number)
-        add(journal, run, place, scores)
+        add(journal, run, place, *rest)
 
     monkeypatch.setattr(Journal, "add", watched)
     monkeypatch.setattr(Runner, "score_chunk", None)  # so that only the workers can score

@@ -4,17 +4,19 @@ import json
 import os
 import pickle
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 import spscore
-from spscore.store import dump_file, dump_stream
+from spscore.store import dump_stream
 from spscore.store.journal import Journal, open_journal
-from spscore.workflows import chunks
+from spscore.workflows import chunks, finishing
 from spscore.workflows.runner import Runner
 from tests import tiny
 
@@ -88,7 +90,7 @@ def interrupted(cli, *command, after=5):
         ("SIGKILL", "Journal.add", 1, 0),
         ("SIGKILL", "Journal.add", 8, 7 * CHUNK),
         ("SIGINT", "Journal.add", 4, 3 * CHUNK),
-        ("SIGKILL", "pq.ParquetWriter.write_table", 1, 300),
+        ("SIGKILL", "pq.ParquetWriter.write_table", 2, 300),
         ("SIGTERM", "pathlib.Path.replace", 1, 300),
         ("SIGKILL", "Journal.forget", 1, 300),
     ],
@@ -116,7 +118,7 @@ def test_a_full_disk_keeps_the_earlier_output_and_the_work_done(cli, unbroken, s
     run = broken(function, nth, f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))")
     assert run.returncode == 2
     assert "x.parquet: cannot be written" in run.stderr
-    assert "the same command resumes" in run.stderr
+    assert "the same command will find it" in run.stderr
     assert "Traceback" not in run.stderr
     assert Path("out/x.parquet").read_text() == "earlier"
     assert cli(*COMMAND).status == 0
@@ -151,6 +153,7 @@ def test_rows_scored_while_a_file_was_changing_are_not_kept_for_the_file_as_it_w
 def test_a_short_trial_does_not_cost_a_long_run_its_work(cli, scored):
     interrupted(cli, *COMMAND)
     assert "did not finish" in cli(*COMMAND, "--limit", 10).err
+    assert "did not finish" in cli("score", "test.jsonl", *COMMAND[-2:]).err  # 300 passes, against 400
     scored.clear()
     assert "resuming, with 100 of 300" in cli(*COMMAND).err
     assert sum(scored) == 200
@@ -182,6 +185,34 @@ def test_a_second_run_on_one_output_is_refused_and_harms_nothing(cli, unbroken):
     assert Path("out/x.parquet").read_bytes() == unbroken
 
 
+def test_every_output_stays_locked_until_the_last_is_written(rows, monkeypatch):
+    tiny.write_jsonl(Path("second.jsonl"), rows[:CHUNK])
+    add, refused = Journal.add, []
+
+    def watched(journal, *arguments):
+        if journal.output.name == "second.parquet":
+            with pytest.raises(spscore.InputError, match="another run") as error:
+                spscore.score("unread.jsonl", out="out/test.parquet")
+            refused.append(error)
+        add(journal, *arguments)
+
+    monkeypatch.setattr(Journal, "add", watched)
+    spscore.score(["test.jsonl", "second.jsonl"], out="out")
+    assert refused
+
+
+def test_a_chunk_with_a_flipped_bit_is_scored_again(cli, unbroken, scored):
+    interrupted(cli, *COMMAND)
+    with closing(sqlite3.connect("out/.x.parquet.progress")) as database, database:
+        content = bytearray(database.execute("SELECT scores FROM chunks WHERE number = 2").fetchone()[0])
+        content[-200] ^= 1
+        database.execute("UPDATE chunks SET scores = ? WHERE number = 2", [bytes(content)])
+    scored.clear()
+    assert cli(*COMMAND).status == 0
+    assert sum(scored) == 200 + CHUNK
+    assert Path("out/x.parquet").read_bytes() == unbroken
+
+
 def test_a_damaged_journal_is_named(cli):
     Path("out").mkdir()
     Path("out/.x.parquet.progress").write_bytes(b"not a database" * 100)
@@ -203,10 +234,10 @@ def test_many_blocks_give_what_one_block_gives(monkeypatch, heldout, out, store)
         result = spscore.score("test.jsonl", out=out, store=store)
         written = pq.read_table(out).to_pylist() if out.endswith("parquet") else Path(out).read_bytes()
         # The result must not depend on its path.
-        spscore.score("test.jsonl", out=out, limit=3)
+        Path(out).write_text("")
         return json.dumps(result.to_dict()), pickle.loads(pickle.dumps(result)).table.to_pylist(), written
 
     expected = run()
     monkeypatch.setattr(dump_stream, "BLOCK_ROWS", 50)
-    monkeypatch.setattr(dump_file, "SMALL_BYTES", 0)
+    monkeypatch.setattr(finishing, "MEMORY_BYTES", 1)
     assert run() == expected

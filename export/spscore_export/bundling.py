@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
 from spscore.version import __version__
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
 from spscore_export.empty_answers import gives_empty_answers
-from spscore_export.graphs.bert_parts import bert_parts
-from spscore_export.graphs.pair import GraphPair
+from spscore_export.graphs.bert_parts import BertParts, bert_parts
+from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.graphs.wrapped import is_optimum_folder, wrapped_graph
+from spscore_export.precisions import with_lower_precisions
 from spscore_export.proof import prove
 from spscore_export.tokenizer import length_limit, save_tokenizer
 
@@ -25,6 +28,7 @@ WRAPPED = "it wraps an optimum export, which has no dropout.\nExport the origina
 NO_DROPOUT = "the model's dropout is 0, so every sample would be the same.\nExport it with --dropout 0.1."
 
 
+@torch.inference_mode(False)
 def build_bundle(
     source: str,
     folder: Path,
@@ -40,8 +44,9 @@ def build_bundle(
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
     if empty_answer and not checkpoint.head.per_token:
         raise InputError(f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.")
-    pair = _graphs(checkpoint, dropout)
-    graphs = pair.save(folder)
+    pair, parts = _graphs(checkpoint, dropout)
+    places: Places = {}
+    graphs = pair.save(folder, places)
     save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
     manifest = Manifest(
         spscore_version=__version__,
@@ -64,16 +69,17 @@ def build_bundle(
     if checkpoint.head.per_token:
         empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
         manifest = replace(manifest, empty_answer=empty_answer)
+    manifest = with_lower_precisions(Bundle(folder, manifest), checkpoint, parts, places)
     write_manifest(folder, manifest)
     return manifest
 
 
-def _graphs(checkpoint: Checkpoint, dropout: float | None) -> GraphPair:
+def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, BertParts | None]:
     if is_optimum_folder(checkpoint.source):
         if dropout:
             log.warning("--dropout has no effect: %s", WRAPPED)
-        return wrapped_graph(checkpoint.source, checkpoint.head.outputs)
+        return wrapped_graph(checkpoint.source, checkpoint.head.outputs), None
     if parts := bert_parts(checkpoint.network.model):
-        return tuned_graphs(parts)
+        return tuned_graphs(parts), parts
     log.info("tracing %s", checkpoint.config.model_type)
-    return traced_graphs(checkpoint)
+    return traced_graphs(checkpoint), None

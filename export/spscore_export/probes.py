@@ -15,6 +15,21 @@ _PAIRS = (
     ("It rained.", "The streets of the small town were wet all afternoon."),
 )
 
+_QUESTIONS = (
+    "When did the ferry leave?",
+    "What are the children building?",
+    "What colour is the coat?",
+    "By how much did prices rise?",
+    "Who was rude?",
+    "Where does the old man play?",
+    "Who wrote the letter?",
+    "In which year was the letter written?",
+    "What was charged twice?",
+    "On which day was the meeting?",
+    "What is the woman waiting for?",
+    "What was wrong with the soup?",
+)
+
 ORDINARY: tuple[tuple[str, ...], ...] = _PAIRS
 
 AWKWARD: tuple[tuple[str, ...], ...] = (
@@ -32,3 +47,15 @@ def spelling(special_tokens: list[str]) -> tuple[str, ...]:
 def longer_than(tokens: int) -> tuple[str, ...]:
     words = " ".join(first for first, _ in _PAIRS).split()
     return " ".join(words[i % len(words)] for i in range(tokens + 1)), _PAIRS[0][1]
+
+
+def for_agreement() -> list[tuple[str, ...]]:
+    """The pairs, each first text with the next three second texts, and the first texts alone."""
+    firsts, seconds = zip(*_PAIRS, strict=True)
+    crossed = [(first, seconds[(i + shift) % len(seconds)]) for shift in range(4) for i, first in enumerate(firsts)]
+    return [*crossed, *((first,) for first in firsts)]
+
+
+def questions_for_agreement() -> list[tuple[str, ...]]:
+    passage = " ".join(first for first, _ in _PAIRS[:4] + _PAIRS[6:10]) + " " + _PAIRS[10][1]
+    return [(question, passage) for question in _QUESTIONS]

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
+from spscore.arrays import Floats32, Ints
 from spscore.errors import InputError, first_line, require_choice
 
 log = logging.getLogger(__name__)
@@ -52,13 +53,25 @@ def open_session(model: Path | bytes, device: str = "cpu", threads: int = 1) -> 
     # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that the signature claims.
     providers = [(CUDA, {"use_tf32": 0}), CPU] if device == "cuda" else [CPU]
     # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
-    unfused = ["SkipLayerNormFusion"] if device == "cpu" else []
+    # On CUDA it may sum squares in fp16, where LayerNormalization sums them in fp32.
+    unfused = ["SkipLayerNormFusion"]
     session = ort.InferenceSession(model, options, providers, enable_fallback=0, disabled_optimizers=unfused)
     # ONNX Runtime lists CUDA as available even when its libraries fail to load, and carries on without it.
     if device == "cuda" and CUDA not in session.get_providers():
         raise InputError("ONNX Runtime could not load CUDA.")
     session.disable_fallback()
     return session
+
+
+def run_bound(session: ort.InferenceSession, inputs: Mapping[str, Ints], device: str) -> list[Floats32]:
+    """With the inputs and outputs bound on `device`, so that each crosses to it once."""
+    binding = session.io_binding()
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    for output in session.get_outputs():
+        binding.bind_output(output.name, device)
+    session.run_with_iobinding(binding)
+    return list(binding.copy_outputs_to_cpu())
 
 
 @cache

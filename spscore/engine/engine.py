@@ -1,5 +1,8 @@
 """Runs a bundle's graphs over token sequences."""
 
+import logging
+import math
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,16 +11,19 @@ import onnxruntime as ort
 
 from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import Tokens, pad, plan_batches
-from spscore.engine.devices import available_cores, open_session
+from spscore.engine.devices import available_cores, open_session, run_bound
 from spscore.engine.keys import KEY_INPUT, dropout_keys
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Bundle, Graph
 
+log = logging.getLogger(__name__)
+
 BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
 
+_OUT_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
 _REMEDIES = {
-    "alloc": "\nMemory ran out. Lower --batch-tokens.",
-    "out of data bounds": "\nA text holds a token that was added to the tokenizer but not to the model.",
+    _OUT_OF_MEMORY: "\nMemory ran out on a single input. Lower --max-length.",
+    re.compile("out of data bounds"): "\nA text holds a token that was added to the tokenizer but not to the model.",
 }
 
 OnTokens = Callable[[int], None]
@@ -41,6 +47,7 @@ class Engine:
         # One example makes too few batches for that, and shares each among the cores.
         self.streams, self._threads = (1, cores) if single_examples or device == "cuda" else (cores, 1)
         self.budget = batch_tokens or BATCH_TOKENS[device]
+        self._too_many_tokens = math.inf
         self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
         self._sessions: dict[Graph, ort.InferenceSession] = {}
 
@@ -71,25 +78,13 @@ class Engine:
         sample_numbers: Ints,
         on_tokens: OnTokens | None,
     ) -> list[Floats32]:
-        session = self._session(graph)
-        wanted = [value.name for value in session.get_inputs()]
+        self._session(graph)
         lengths = np.array([len(tokens) for tokens in sequences])
         budget = self.budget if graph.batching in ("any", "one_sample") else 1
         batches = list(plan_batches(lengths, self._kinds(graph, sequences, sample_numbers), budget))
 
         def run_batch(batch: Ints) -> list[Floats32]:
-            inputs = pad([sequences[i] for i in batch], self.bundle.manifest.pad_id)
-            if keys is not None:
-                inputs[KEY_INPUT] = keys[batch]
-            try:
-                outputs = session.run(None, {name: inputs[name] for name in wanted})
-            except Exception as error:  # ONNX Runtime's errors share no base class.
-                remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in str(error).lower()), "")
-                problem = f"{self.bundle.path / graph.file}: failed on {self.device}: {first_line(error)}"
-                raise InputError(problem + remedy) from error
-            if len(outputs) == 1:
-                return list(outputs[0])
-            return [row[:length] for row, length in zip(np.stack(outputs, -1), lengths[batch], strict=True)]
+            return self._run_batch(graph, [sequences[i] for i in batch], None if keys is None else keys[batch])
 
         by_index: dict[int, Floats32] = {}
         futures = [self._pool.submit(run_batch, batch) for batch in batches] if self._pool else []
@@ -104,9 +99,35 @@ class Engine:
                 future.cancel()
         return [by_index[i] for i in range(len(sequences))]
 
+    def _run_batch(self, graph: Graph, batch: Sequence[Tokens], keys: Ints | None) -> list[Floats32]:
+        """In halves, where it is as large as one that ran out of memory."""
+        size = len(batch) * max(map(len, batch))
+        if size >= self._too_many_tokens and len(batch) > 1:
+            halves = slice(len(batch) // 2), slice(len(batch) // 2, None)
+            return [row for h in halves for row in self._run_batch(graph, batch[h], None if keys is None else keys[h])]
+        session = self._session(graph)
+        padded = pad(batch, self.bundle.manifest.pad_id) | ({} if keys is None else {KEY_INPUT: keys})
+        inputs = {value.name: padded[value.name] for value in session.get_inputs()}
+        try:
+            outputs = run_bound(session, inputs, self.device)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            if _OUT_OF_MEMORY.search(str(error)) and len(batch) > 1:
+                self._too_many_tokens = min(self._too_many_tokens, 0.75 * size)
+                log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{size:,}")
+                return self._run_batch(graph, batch, keys)
+            remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign.search(str(error))), "")
+            problem = f"{self.bundle.path / graph.file}: failed on {self.device}: {first_line(error)}"
+            raise InputError(problem + remedy) from error
+        if len(outputs) == 1:
+            return list(outputs[0])
+        return [row[: len(tokens)] for row, tokens in zip(np.stack(outputs, -1), batch, strict=True)]
+
     def _kinds(self, graph: Graph, sequences: Sequence[Tokens], sample_numbers: Ints) -> Ints:
         """A number for each sequence; only those with equal numbers may share a batch."""
         kinds = sample_numbers if graph.batching == "one_sample" else np.zeros_like(sample_numbers)
+        if not graph.padded:
+            lengths = np.array([len(tokens) for tokens in sequences], np.int64)
+            kinds = kinds * (int(lengths.max()) + 1) + lengths
         pooled_id = self.bundle.manifest.pooled_id
         if pooled_id is None:
             return kinds

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from spscore.errors import listed
-from spscore.store.bundle import Manifest, read_manifest
+from spscore.store.bundle import LowerPrecision, Manifest, read_manifest
 
 
 def bundle_text(folder: Path) -> str:
@@ -16,9 +16,21 @@ def bundle_text(folder: Path) -> str:
         "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
         "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",
         "proof": "\n".join(_proof_lines(manifest)),
+        **{precision: _agreement_text(lower) for precision, lower in manifest.precisions.items()},
+        **{precision: f"none. {reason}" for precision, reason in manifest.missing_precisions.items()},
     }
     lines = (f"  {name:<8} " + text.replace("\n", "\n" + " " * 11) for name, text in facts.items() if text)
     return "\n".join([f"exported {manifest.source} to {folder}", *lines])
+
+
+def _agreement_text(lower: LowerPrecision) -> str:
+    agreement = lower.agreement
+    return (
+        f"{agreement.same_predictions} of {agreement.rows} predictions are fp32's; "
+        f"{agreement.mean_change:.2%} of a row's probability moves, at most {agreement.largest_change:.1%}"
+        + ", which is poor" * agreement.is_poor
+        + f"\n{lower.fp32_share:.0%} of its products stay in fp32" * (lower.fp32_share > 0)
+    )
 
 
 def _answers(manifest: Manifest) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +15,7 @@ MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 DEFAULT_FOLDER = "artifacts/model"
 EXPORT_AGAIN = "Export the model again: spscore export MODEL --out DIR"
+POOR_CHANGE = 0.01
 
 Batching = Literal["any", "one_sample", "one_row"]
 
@@ -29,6 +30,8 @@ class Graph:
     hidden_states: bool = False
     batching: str = "any"
     """Which passes may share a batch: any, those with one sample number, or (any other value) none."""
+    padded: bool = True
+    """Whether inputs of different lengths may share a batch."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,30 @@ class Proof:
     sample_error: float | None = None
     spread: float | None = None
     pytorch_spread: float | None = None
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How far a lower precision was from fp32, on texts that had no part in making it."""
+
+    rows: int
+    same_predictions: int
+    mean_change: float
+    largest_change: float
+    """Of the probabilities: half the sum of their changes, which is the share of a row's probability that moved."""
+
+    @property
+    def is_poor(self) -> bool:
+        return self.mean_change > POOR_CHANGE
+
+
+@dataclass(frozen=True)
+class LowerPrecision:
+    files: dict[str, str]
+    """The SHA-256 of each file that it needs beyond the manifest's own."""
+    agreement: Agreement
+    fp32_share: float = 0
+    """Of the multiplications that it might have rounded."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +90,16 @@ class Manifest:
     dropout_rates: tuple[float, ...] = ()
     no_dropout_reason: str | None = None
     files: dict[str, str]
-    """The SHA-256 of every graph, weight and tokenizer file."""
+    """The SHA-256 of the tokenizer, and of every fp32 graph and weight file."""
     proof: Proof | None = None
+    precisions: dict[str, LowerPrecision] = field(default_factory=dict)
+    missing_precisions: dict[str, str] = field(default_factory=dict)
+    """Why there is no graph for each."""
+
+    def files_for(self, precision: str | None) -> dict[str, str]:
+        """With None, for every precision."""
+        wanted = (lower for name, lower in self.precisions.items() if precision in (None, name))
+        return self.files | {name: digest for lower in wanted for name, digest in lower.files.items()}
 
 
 @dataclass(frozen=True)
@@ -74,14 +109,19 @@ class Bundle:
 
     @property
     def model_hash(self) -> str:
-        return model_hash(self.manifest.files)
+        return self.hash_for("fp32")
+
+    def hash_for(self, precision: str) -> str:
+        """Of the files that a run reads, so that a new int8 graph leaves fp32 calibrators as they are."""
+        return model_hash(self.manifest.files_for(precision))
 
     def graph(self, precision: str, dropout: bool = False) -> Graph:
         """The graph that can do what is asked, or an error that names what is missing."""
         graphs = [graph for graph in self.manifest.graphs if graph.precision == precision]
         if not graphs:
             held = ", ".join(sorted({graph.precision for graph in self.manifest.graphs}))
-            raise InputError(f"{self.path}: has no {precision} graph. Its precisions are: {held}.")
+            reason = self.manifest.missing_precisions.get(precision, EXPORT_AGAIN)
+            raise InputError(f"{self.path}: has no {precision} graph. Its precisions are: {held}.\n{reason}")
         for graph in graphs:
             if graph.dropout == dropout:
                 return graph
@@ -97,10 +137,11 @@ def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
     """With every file checked."""
     path = bundle_folder(folder)
     manifest = read_manifest(path)
-    unlisted = {TOKENIZER, *(graph.file for graph in manifest.graphs)} - manifest.files.keys()
-    if unlisted or any(Path(name).name != name for name in manifest.files):
+    files = manifest.files_for(None)
+    unlisted = {TOKENIZER, *(graph.file for graph in manifest.graphs)} - files.keys()
+    if unlisted or any(Path(name).name != name for name in files):
         raise InputError(f"{path / MANIFEST}: is damaged: its list of files is wrong.\n{EXPORT_AGAIN}")
-    for name, digest in manifest.files.items():
+    for name, digest in files.items():
         if not (path / name).is_file():
             raise InputError(f"{path}: the bundle is damaged: {name} is missing.\n{EXPORT_AGAIN}")
         if file_hash(path / name) != digest:
@@ -123,7 +164,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def carry_over(earlier: Path, draft: Path) -> None:
     """Copies into a new export all that it did not write itself: calibrators, and the user's own files."""
     try:
-        superseded = set(read_manifest(earlier).files)
+        superseded = set(read_manifest(earlier).files_for(None))
     except InputError:
         superseded = set()
     for entry in earlier.iterdir():

@@ -26,7 +26,7 @@ class Conditions:
         manifest = bundle.manifest
         own = (self.model_hash, self.labels, self.empty_answer)
         return (
-            own == (bundle.model_hash, manifest.labels, manifest.empty_answer)
+            own == (bundle.hash_for(self.precision), manifest.labels, manifest.empty_answer)
             and self.max_length <= manifest.max_length
         )
 

@@ -77,6 +77,12 @@ class DumpFile:
         with self._reading():
             return Dump(self.name, self._parquet.read(columns), self.provenance)
 
+    def verify(self) -> None:
+        """Every page's checksum, a block at a time."""
+        with self._reading():
+            for _ in self.stream().tables():
+                pass
+
     def stream(self) -> DumpStream:
         groups = range(self._parquet.num_row_groups)
         rows = self._parquet.metadata.num_rows

@@ -67,7 +67,7 @@ def _cluster(running: RunOptions) -> "Cluster":
     cores, gpus = ([int(node.get(kind, 0)) for node in nodes] for kind in ("CPU", "GPU"))
     if running.device == "cuda" and not any(gpus):
         raise InputError("--device cuda: the cluster has no GPU.")
-    if running.device != "cpu" and any(gpus):
+    if running.wanted_device != "cpu" and any(gpus):
         device, threads = "cuda", running.threads or 1
         workers = sum(min(own_gpus, own_cores // threads) for own_cores, own_gpus in zip(cores, gpus, strict=True))
     else:
@@ -167,7 +167,10 @@ class _Spool(ray.data.Datasource):
 
 
 def _shipped(bundle: Bundle) -> _Shipped:
-    return {name: ray.put(np.fromfile(bundle.path / name, np.uint8)) for name in (MANIFEST, *bundle.manifest.files)}
+    return {
+        name: ray.put(np.fromfile(bundle.path / name, np.uint8))
+        for name in (MANIFEST, *bundle.manifest.files_for(None))
+    }
 
 
 def _received(shipped: _Shipped, folder: Path) -> Bundle:

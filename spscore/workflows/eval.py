@@ -59,6 +59,7 @@ def _as_it_is(source: object, typed: Sequence[str]) -> DumpFile | None:
 
 
 def _measurable(file: DumpFile, typed: Sequence[str]) -> tuple[Dump, Callable[[], Dump]]:
+    file.verify()
     methods = _wanted(file.methods, typed)
     return file.to_measure(methods).only_methods(methods), lambda: file.read().only_methods(methods)
 

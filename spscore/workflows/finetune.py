@@ -77,11 +77,11 @@ def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
     )
 
 
-def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> bool:
-    """Loads its configuration and tokenizer, and no weights. Returns whether it has any dropout."""
+def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> set[str]:
+    """Loads its configuration and tokenizer, and no weights. Returns what its bundle will be able to do."""
     with extra("export", "fine-tuning"):
         from spscore_export.training.base import open_base
-    return open_base(base, task, classes, recipe).has_dropout
+    return open_base(base, task, classes, recipe).abilities
 
 
 def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:

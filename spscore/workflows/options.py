@@ -50,6 +50,8 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         require_choice("--precision", self.precision, ("fp32", "int8", "fp16"))
+        if (self.precision, self.device) == ("int8", "cuda"):
+            raise InputError("--precision int8 is for a CPU.\nOn CUDA, use fp16.")
         require_choice("--predict", self.predict, PREDICT)
         require_at_least("--threads", self.threads, 1)
         require_at_least("--batch-tokens", self.batch_tokens, 1)
@@ -57,6 +59,10 @@ class RunOptions:
             raise InputError(f"--samples must be from 1 to {MOST_SAMPLES:,}, not {self.samples}.")
         if not 0 <= self.seed < 2**63:
             raise InputError(f"--seed must be from 0 to 2**63 - 1, not {self.seed}.")
+
+    @property
+    def wanted_device(self) -> str:
+        return "cpu" if (self.precision, self.device) == ("int8", "auto") else self.device
 
 
 def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:

@@ -32,6 +32,7 @@ from spscore.tasks.protocol import Outputs, Task
 from spscore.version import __version__
 from spscore.workflows.chunks import chunks, operations_a_token
 from spscore.workflows.options import RunOptions, as_flags
+from spscore.workflows.precision_notes import suggest_int8, warn_of_precision
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,8 @@ class Runner:
         if options.predict == "ensemble" and not self.task.can_ensemble:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
         self._encoder = Encoder.of(bundle, options.max_length)
-        device = device or choose_device(options.device)
+        device = device or choose_device(options.wanted_device)
+        warn_of_precision(bundle, options.precision, device)
         self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens, single_examples)
         self.budget, self.chunks_at_once = self._engine.budget, 2 + self._engine.streams // 8
         self._operations = operations_a_token(bundle)
@@ -75,7 +77,7 @@ class Runner:
         )
         self._calibrators: dict[str, TextCalibrator] = {}
         self.conditions = Conditions(
-            model_hash=bundle.model_hash,
+            model_hash=bundle.hash_for(options.precision),
             labels=bundle.manifest.labels,
             precision=options.precision,
             max_length=self._encoder.max_length,
@@ -118,6 +120,10 @@ class Runner:
 
     def chunks(self, examples: Iterable[Example], recording: Recording) -> Iterator[list[Example]]:
         return chunks(examples, recording.passes, self.operations(recording), self._engine.device)
+
+    def suggest_int8(self, example: Example, seconds_left: float) -> None:
+        if (self._options.precision, self._engine.device) == ("fp32", "cpu"):
+            suggest_int8(self.bundle, self.task.encode(self._encoder, [example]).sequences[0][0], seconds_left)
 
     def run_one(self, row: Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
         """One example, with no label and nothing said."""

@@ -74,12 +74,17 @@ class Scorer:
                 "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
             )
 
+        first: list[Example] = []
+
         def missing() -> Iterator[tuple[Place, list[Example]]]:
-            nonlocal count
+            nonlocal count, started
             fingerprint = Fingerprint()
             for examples in self.runner.chunks(dataset.examples(), recording):
                 place, count = Place(count, fingerprint.add(*examples).digest), count + 1
                 if not self.journal.holds(run, place):
+                    if not first:
+                        first.append(examples[0])
+                        started = time.perf_counter()
                     yield place, examples
             if fingerprint.digest != dataset.fingerprint:
                 raise InputError(f"{dataset.name}: changed while it was being scored.")
@@ -88,8 +93,11 @@ class Scorer:
             progress(dataset.name, dataset.rows - held) as advance,
             closing(self.workers.score(self.runner, job, missing(), advance, self.journal.output)) as scored,
         ):
-            for place, scores in scored:
+            for number, (place, scores) in enumerate(scored):
                 self.journal.add(run, place, scores, self.runner.operations(recording))
+                if number == 0 and isinstance(self.workers, LocalWorkers):
+                    seconds_left = (time.perf_counter() - started) * ((dataset.rows - held) / len(scores) - 1)
+                    self.runner.suggest_int8(first[0], seconds_left)
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(self.journal.chunks(run, count)))
         if (scored_rows := dataset.rows - held) > 0:
             seconds = time.perf_counter() - started

@@ -12,7 +12,7 @@ OPSET = 20
 IR_VERSION = 9
 CONTRIB = "com.microsoft"
 
-Operand = ir.Value | NDArray[Any] | int | list[int]
+Operand = ir.Value | NDArray[Any] | np.float32 | int | list[int]
 
 
 class Builder:

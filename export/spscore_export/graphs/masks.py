@@ -44,17 +44,19 @@ class MaskBuilder:
     def __init__(self, builder: Builder) -> None:
         self.sites: list[Site] = []
         self._builder = builder
-        self._banks: dict[float, ir.Value] = {}
+        self._banks: dict[tuple[float, ir.DataType], ir.Value] = {}
         self._key = ir.val(KEY_INPUT, ir.DataType.INT64, ["batch", 2 * COEFFICIENTS])
         builder.graph.inputs.append(self._key)
 
-    def drop(self, x: ir.Value, rank: int, rate: float, batching: Batching = "any") -> ir.Value:
+    def drop(
+        self, x: ir.Value, rank: int, rate: float, batching: Batching = "any", dtype: ir.DataType = ir.DataType.FLOAT
+    ) -> ir.Value:
         if rate == 0:
             return x
         op = self._builder.op
         site = Site(len(self.sites), rate, batching)
         self.sites.append(site)
-        chunks = op("Gather", self._bank(rate), self._bank_rows(x, rank, site))
+        chunks = op("Gather", self._bank(rate, dtype), self._bank_rows(x, rank, site))
         mask = op("Reshape", chunks, [0] * (rank - 1) + [-1])
         return op("Mul", x, op("Slice", mask, [0], op("Shape", x, start=-1), [-1]))
 
@@ -77,11 +79,11 @@ class MaskBuilder:
             row = op("Mod", op("Add", op("Mul", row, place), coefficient), PRIME)
         return op("Mod", row, BANK_ROWS)
 
-    def _bank(self, rate: float) -> ir.Value:
-        if rate not in self._banks:
-            kept = self._builder.op("Cast", _bank(rate), to=ir.DataType.FLOAT)
-            self._banks[rate] = self._builder.op("Mul", kept, _scale(rate))
-        return self._banks[rate]
+    def _bank(self, rate: float, dtype: ir.DataType) -> ir.Value:
+        if (rate, dtype) not in self._banks:
+            kept = self._builder.op("Cast", _bank(rate), to=dtype)
+            self._banks[rate, dtype] = self._builder.op("Mul", kept, _scale(rate).astype(dtype.numpy()))
+        return self._banks[rate, dtype]
 
 
 def keyed_mask(key: Ints, site: Site, shape: tuple[int, ...]) -> Floats32:

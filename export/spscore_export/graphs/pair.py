@@ -10,9 +10,11 @@ from onnx_ir.passes import common as passes
 from spscore.store.bundle import Batching, Graph
 from spscore_export.graphs.masks import Site
 
-WEIGHTS = "weights.bin"
 INLINE_BYTES = 1024
 """Shape inference must be able to read small constants, so they stay in the graph."""
+
+Places = dict[bytes, tuple[str, int]]
+"""The file and offset of each tensor that has been saved, by its hash."""
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,25 @@ class GraphPair:
     plain: ir.Model
     dropout: ir.Model | None = None
     sites: tuple[Site, ...] = ()
+    precision: str = "fp32"
 
-    def save(self, folder: Path) -> tuple[Graph, ...]:
-        """Writes the graphs and one file of weights for both, which also lifts protobuf's 2 GB limit."""
-        models = {Graph("model.onnx"): self.plain}
+    def save(self, folder: Path, places: Places) -> tuple[Graph, ...]:
+        """Writes the graphs, and one file of the weights that are not yet in `places`.
+
+        Weights outside the graphs can be shared, and are not under protobuf's 2 GB limit.
+        """
+        prefix = f"{self.precision}-" * (self.precision != "fp32")
+        # Padding moves an fp32 sum by its last bit, which is enough to round an activation the other way.
+        padded = self.precision != "int8"
+        models = {Graph(f"{prefix}model.onnx", self.precision, padded=padded): self.plain}
         if self.dropout is not None:
-            models[Graph("dropout.onnx", dropout=True, batching=self._batching)] = self.dropout
+            graph = Graph(f"{prefix}dropout.onnx", self.precision, dropout=True, batching=self._batching, padded=padded)
+            models[graph] = self.dropout
         for model in models.values():
             passes.RemoveUnusedNodesPass()(model)
             # The exporter's notes hold stack traces, whose paths would make the model hash differ by machine.
             passes.ClearMetadataAndDocStringPass()(model)
-        _share_weights(list(models.values()), folder)
+        _share_weights(list(models.values()), folder / f"{prefix}weights.bin", places)
         for graph, model in models.items():
             ir.save(model, folder / graph.file)
         return tuple(models)
@@ -44,9 +54,8 @@ class GraphPair:
         return "one_row" if "one_row" in needs else "one_sample" if "one_sample" in needs else "any"
 
 
-def _share_weights(models: list[ir.Model], folder: Path) -> None:
-    places: dict[bytes, int] = {}
-    with (folder / WEIGHTS).open("wb") as file:
+def _share_weights(models: list[ir.Model], path: Path, places: Places) -> None:
+    with path.open("wb") as file:
         for value in (value for model in models for value in model.graph.initializers.values()):
             tensor = value.const_value
             if tensor is None or tensor.nbytes <= INLINE_BYTES:
@@ -56,14 +65,13 @@ def _share_weights(models: list[ir.Model], folder: Path) -> None:
             if digest not in places:
                 # ONNX Runtime maps the file, and its kernels want aligned weights.
                 file.write(bytes(-file.tell() % 64))
-                places[digest] = file.tell()
+                places[digest] = path.name, file.tell()
                 file.write(content)
             value.const_value = ir.ExternalTensor(
-                WEIGHTS,
-                places[digest],
+                *places[digest],
                 len(content),
                 tensor.dtype,
                 shape=ir.Shape(tensor.shape.numpy()),
                 name=str(value.name),
-                base_dir=folder,
+                base_dir=path.parent,
             )

@@ -4,12 +4,14 @@ It computes the same function as PyTorch with less work: one GEMM for Q, K and V
 a last layer that computes only what the head reads.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import onnx_ir as ir
-import torch
 from torch import nn
 
 from spscore.arrays import Floats32
+from spscore_export.graphs.arithmetic import Fp32, array_of
 from spscore_export.graphs.bert_parts import BertParts, Layer
 from spscore_export.graphs.builder import CONTRIB, IR_VERSION, OPSET, Builder, token_input
 from spscore_export.graphs.masks import MaskBuilder
@@ -19,14 +21,14 @@ MASKED_SCORE = -10000.0
 """Far enough down to vanish in a softmax, and finite in 16 bits."""
 
 
-def tuned_graphs(parts: BertParts) -> GraphPair:
-    plain, dropout = _TunedGraph(parts, dropout=False), _TunedGraph(parts, dropout=True)
+def tuned_graphs(parts: BertParts, precision: str = "fp32", arithmetic: Callable[[Builder], Fp32] = Fp32) -> GraphPair:
+    plain, dropout = _TunedGraph(parts, arithmetic, dropout=False), _TunedGraph(parts, arithmetic, dropout=True)
     sites = tuple(dropout.masks.sites) if dropout.masks else ()
-    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites)
+    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision)
 
 
 class _TunedGraph:
-    def __init__(self, parts: BertParts, dropout: bool) -> None:
+    def __init__(self, parts: BertParts, arithmetic: Callable[[Builder], Fp32], dropout: bool) -> None:
         self._parts = parts
         self._width = parts.layers[0].query.out_features
         self._head_width = self._width // parts.heads
@@ -35,43 +37,56 @@ class _TunedGraph:
         self._op = self._builder.op
         self._ids, self._attention_mask = self._input("input_ids"), self._input("attention_mask")
         self.masks = MaskBuilder(self._builder) if dropout else None
+        # The embeddings and the head are always in fp32: logits of 16 bits would tie thousands of rows.
+        self._arithmetic, inner = Fp32(self._builder), arithmetic(self._builder)
 
         padding = self._op("Sub", np.array(1, np.float32), self._cast(self._attention_mask, ir.DataType.FLOAT))
         self._score_bias = self._op("Unsqueeze", self._op("Mul", padding, np.array(MASKED_SCORE, np.float32)), [1, 2])
         x = self._embed()
+        x, self._score_bias = self._change_to(inner, x, self._score_bias)
         for layer in parts.layers[:-1]:
             x = self._after_attention(layer, x, self._attend(layer, x))
         last = parts.layers[-1]
         if parts.head_reads_every_token:
-            logits = self._head(self._after_attention(last, x, self._attend(last, x)), rank=3)
+            (x,) = self._change_to(Fp32(self._builder), self._after_attention(last, x, self._attend(last, x)))
+            logits = self._head(x, rank=3)
             for index, name in enumerate(("start_logits", "end_logits")):
                 self._output(name, self._op("Gather", logits, index, axis=2), "tokens")
         else:
+            x, self._score_bias = self._change_to(Fp32(self._builder), x, self._score_bias)
             first = self._op("Slice", x, [0], [1], [1])
             first = self._after_attention(last, first, self._attend_from_first(last, x, first))
             self._output("logits", self._head(self._op("Squeeze", first, [1]), rank=2), "classes")
         graph.extend(self._builder.take_nodes())
         self.model = ir.Model(graph, ir_version=IR_VERSION, producer_name="spscore")
 
+    def _change_to(self, arithmetic: Fp32, *values: ir.Value) -> list[ir.Value]:
+        """Carries `values` over."""
+        same, self._arithmetic = arithmetic.dtype == self._arithmetic.dtype, arithmetic
+        return [value if same else self._cast(value, arithmetic.dtype) for value in values]
+
     def _embed(self) -> ir.Value:
         op, embeddings = self._op, self._parts.embeddings
-        x = op("Gather", _array(embeddings.words.weight), self._ids)
+        x = op("Gather", array_of(embeddings.words.weight), self._ids)
         if embeddings.types is not None:
-            table = _array(embeddings.types.weight)
+            table = array_of(embeddings.types.weight)
             x = op("Add", x, op("Gather", table, self._input("token_type_ids")) if len(table) > 1 else table)
         if embeddings.position_pad is None:
             positions = op("Range", 0, op("Gather", op("Shape", self._ids), 1), 1)
         else:
             real = self._cast(op("Not", op("Equal", self._ids, embeddings.position_pad)), ir.DataType.INT64)
             positions = op("Add", op("Mul", op("CumSum", real, 1), real), embeddings.position_pad)
-        x = op("Add", x, op("Gather", _array(embeddings.positions.weight), positions))
+        x = op("Add", x, op("Gather", array_of(embeddings.positions.weight), positions))
         x = self._drop(self._norm(embeddings.norm, x), 3, embeddings.dropout)
         return x if embeddings.projection is None else self._linear(embeddings.projection, x)
 
     def _attend(self, layer: Layer, x: ir.Value) -> ir.Value:
-        op, linears = self._op, (layer.query, layer.key, layer.value)
-        qkv = op("MatMul", x, np.hstack([_array(linear.weight).T for linear in linears]))
-        bias = np.concatenate([_array(linear.bias) for linear in linears])
+        op, (qkv, bias) = self._op, self._arithmetic.product((layer.query, layer.key, layer.value), x)
+        if self._arithmetic.dtype == ir.DataType.FLOAT16 and not (self.masks and layer.attention_dropout):
+            # CUDA's fused kernels take each row's length, and not a mask.
+            lengths = self._cast(op("ReduceSum", self._attention_mask, [1], keepdims=0), ir.DataType.INT32)
+            apart = self._builder.multi("Split", 3, qkv, axis=2, num_outputs=3)
+            return op("MultiHeadAttention", *apart, bias, lengths, domain=CONTRIB, num_heads=self._parts.heads)
         # Written out, attention is as fast on a CPU as MultiHeadAttention, which has no dropout.
         by_head = op("Reshape", op("Add", qkv, bias), [0, 0, 3 * self._parts.heads, self._head_width])
         q, k, v = self._builder.multi("Split", 3, op("Transpose", by_head, perm=[0, 2, 1, 3]), axis=1, num_outputs=3)
@@ -93,11 +108,11 @@ class _TunedGraph:
             return op("Transpose", product, perm=[1, 0, 2])
 
         query = op("Reshape", self._linear(layer.query, first), [0, heads, self._head_width])
-        query = each_head(query, _array(layer.key.weight).reshape(by_head))
+        query = each_head(query, array_of(layer.key.weight).reshape(by_head))
         scores = op("FusedMatMul", query, x, domain=CONTRIB, transB=1, alpha=self._head_width**-0.5)
         weights = op("Squeeze", self._attention_weights(layer, op("Unsqueeze", scores, [2])), [2])
-        values = each_head(op("MatMul", weights, x), _array(layer.value.weight).reshape(by_head).swapaxes(1, 2))
-        bias = op("Mul", op("ReduceSum", weights, [2]), _array(layer.value.bias).reshape(by_head[:2]))
+        values = each_head(op("MatMul", weights, x), array_of(layer.value.weight).reshape(by_head).swapaxes(1, 2))
+        bias = op("Mul", op("ReduceSum", weights, [2]), array_of(layer.value.bias).reshape(by_head[:2]))
         return op("Reshape", op("Add", values, bias), [0, 1, self._width])
 
     def _attention_weights(self, layer: Layer, scores: ir.Value) -> ir.Value:
@@ -110,7 +125,7 @@ class _TunedGraph:
             inner = self._op("Relu", self._linear(layer.up, x))
         else:
             fused = "BiasGelu" if self._parts.activation == "gelu" else "FastGelu"
-            inner = self._op(fused, self._product(layer.up, x), _array(layer.up.bias), domain=CONTRIB)
+            inner = self._op(fused, *self._arithmetic.product([layer.up], x), domain=CONTRIB)
         return self._residual(x, inner, layer.down, layer.down_dropout, layer.down_norm)
 
     def _residual(self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm) -> ir.Value:
@@ -118,7 +133,9 @@ class _TunedGraph:
         return self._norm(norm, self._op("Add", self._drop(self._linear(linear, x), 3, rate), skip))
 
     def _norm(self, norm: nn.LayerNorm, x: ir.Value) -> ir.Value:
-        return self._op("LayerNormalization", x, _array(norm.weight), _array(norm.bias), epsilon=norm.eps)
+        # Whatever the type of `x`, the operator takes its mean and variance in fp32, where they cannot overflow.
+        weight, bias = (self._arithmetic.weights(array_of(own)) for own in (norm.weight, norm.bias))
+        return self._op("LayerNormalization", x, weight, bias, epsilon=norm.eps)
 
     def _head(self, x: ir.Value, rank: int) -> ir.Value:
         for step in self._parts.head:
@@ -131,13 +148,10 @@ class _TunedGraph:
         return x
 
     def _drop(self, x: ir.Value, rank: int, rate: float) -> ir.Value:
-        return self.masks.drop(x, rank, rate) if self.masks else x
-
-    def _product(self, linear: nn.Linear, x: ir.Value) -> ir.Value:
-        return self._op("MatMul", x, _array(linear.weight).T)
+        return self.masks.drop(x, rank, rate, dtype=self._arithmetic.dtype) if self.masks else x
 
     def _linear(self, linear: nn.Linear, x: ir.Value) -> ir.Value:
-        return self._op("Add", self._product(linear, x), _array(linear.bias))
+        return self._op("Add", *self._arithmetic.product([linear], x))
 
     def _cast(self, x: ir.Value, to: ir.DataType) -> ir.Value:
         return self._op("Cast", x, to=to)
@@ -150,7 +164,3 @@ class _TunedGraph:
     def _output(self, name: str, value: ir.Value, axis: str) -> None:
         value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(["batch", axis])
         self._builder.graph.outputs.append(value)
-
-
-def _array(parameter: torch.Tensor) -> Floats32:
-    return parameter.detach().numpy()

@@ -9,7 +9,7 @@ from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.calib_t import CLASSES, CalibT
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.protocol import Estimator
-from spscore.store.bundle import MANIFEST, Bundle, read_manifest
+from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
 from spscore.tasks.catalog import task_named
 from spscore.workflows.confidence import calibrated_among
@@ -136,8 +136,6 @@ class _Planner:
         reader = RowReader(entry.title, task_named(task), labels, self.entries.seed)
         with self.place.at("loss"):
             require_choice(f"for {entry.title}, loss", self.entries.loss, reader.task.losses)
-        if self.entries.precision not in self._precisions(models[0]):
-            raise self.place.error("precision", f"{entry.title} has no {self.entries.precision} graph.")
         if self.entries.ensemble and task != CLASSIFICATION:
             raise self.place.error("ensemble", f"ensemble is for classifiers, and {entry.title} is a {task} model.")
         trials = [self._trial(number, entry, model, reader) for model in models]
@@ -170,9 +168,11 @@ class _Planner:
                 self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
             )
             training = plan_training(base, data, recipe)
-            has_dropout = check_base(base, data.task, data.classes, recipe)
+            abilities = check_base(base, data.task, data.classes, recipe)
+            if self.entries.precision not in abilities:
+                raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
             sampling = [estimator.name for estimator in self.estimators if estimator.passes(self.entries.samples)]
-            if sampling and not (has_dropout if entry.dropout is None else entry.dropout):
+            if sampling and not ("dropout" in abilities if entry.dropout is None else entry.dropout):
                 raise InputError(f"{base}: has no dropout, which {sampling[0]} needs.\nGive it some: dropout = 0.1")
             models.append(Trained(training, data, entry.dropout))
         return models
@@ -181,11 +181,6 @@ class _Planner:
         if isinstance(model, Trained):
             return model.data.task, model.data.classes
         return self.shelf.task_and_labels(model.source, model.labels, model.dropout)
-
-    def _precisions(self, model: Published | Trained) -> set[str]:
-        if isinstance(model, Published) and Path(model.source, MANIFEST).is_file():
-            return {graph.precision for graph in read_manifest(Path(model.source)).graphs}
-        return {"fp32"}
 
     def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:
         name, smoothed = entry.title, None

@@ -55,7 +55,7 @@ def test_the_bundle_can_be_moved_and_named_in_the_environment(cli, data, monkeyp
         (["test.jsonl", "--columns", "premise,hypothesis"], ["text=Body"]),
         (["test.jsonl", "--keep", "nope"], ["nope", "--keep"]),
         (["test.jsonl", "--label-map", "neutral=maybe"], ["maybe", "entailment"]),
-        (["test.jsonl", "--precision", "int8"], ["no int8 graph"]),
+        (["test.jsonl", "--precision", "int8", "--device", "cuda"], ["int8 is for a CPU"]),
         (["test.jsonl", "--store", "hidden"], ["hidden states"]),
         (["test.jsonl", "--limit", "0"], ["--limit"]),
         (["test.jsonl", "--samples", "0"], ["--samples"]),

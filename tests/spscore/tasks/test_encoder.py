@@ -18,7 +18,7 @@ def encoders(bundle):
         side: replace(opened, manifest=replace(opened.manifest, truncation_side=side)) for side in ("left", "right")
     }
     return {
-        (side, limit): (Encoder(sided[side], limit), tiny.tokenizer(truncation_side=side))
+        (side, limit): (Encoder.of(sided[side], limit), tiny.tokenizer(truncation_side=side))
         for side in sided
         for limit in (20, 21)
     }

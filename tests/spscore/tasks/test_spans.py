@@ -20,7 +20,7 @@ words = st.lists(st.sampled_from([*tiny.WORDS[:8], "The", "Café", "zebra", ",",
 
 @pytest.fixture(scope="module")
 def encoder(bundle):
-    return Encoder(open_bundle(bundle))
+    return Encoder.of(open_bundle(bundle))
 
 
 def noise(question, seed):

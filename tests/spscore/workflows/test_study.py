@@ -164,7 +164,7 @@ def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(
         ('"b.jsonl"', '"a.jsonl"', ["line 18", "two sets"]),
         ('"b.jsonl"', '"heldout.jsonl"', ["line 18", "nothing is fitted on"]),
         ('"b.jsonl"', '"bad.jsonl"', ["line 18", "bad.jsonl, line 1", 'label_map = { "maybe" = "neutral" }']),
-        ("samples = 12", 'precision = "fp16"', ["line 3", "no fp16 graph"]),
+        ("samples = 12", 'precision = "int4"', ["line 3", "precision takes one of"]),
         ('model = "model"', 'model = "model"\ndropout = 10', ["line 9", "below 1"]),
         ('model = "model"', 'model = "model"\nseed = 1', ["line 9", "Did you mean seeds?"]),
         ('"calib_c"', '"label_smoothing"', ["line 1", "under [[models]]"]),

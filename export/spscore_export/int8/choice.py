@@ -1,0 +1,117 @@
+"""Which of a model's matrix products go to 8 bits: all but those whose rounding would move its answers most."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from spscore.arrays import Floats, Floats32, Ints
+from spscore.engine.batching import Tokens, pad, plan_batches
+from spscore_export.graphs.arithmetic import joined
+from spscore_export.graphs.bert_parts import BertParts
+from spscore_export.int8.quantised import Quantised, quantise
+from spscore_export.network import Network
+
+TOLERATED_ERROR = 0.1
+"""In the gap between the two best logits, as a root mean square over rows."""
+MOST_FP32_SHARE = 0.25
+BATCH_TOKENS = 512
+
+
+@dataclass(frozen=True)
+class Product:
+    linears: tuple[nn.Linear, ...]
+    after_activation: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(linear.weight.numel() for linear in self.linears)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One product over some texts. Each array has a row for every real token."""
+
+    inputs: Floats32
+    outputs: Floats32
+    gradients: Floats32
+    """Of the gap between the two best logits of the token's text."""
+
+
+def products_of(parts: BertParts) -> Iterator[Product]:
+    """A classifier's last layer runs for one token only, and is not worth rounding."""
+    for layer in parts.layers if parts.head_reads_every_token else parts.layers[:-1]:
+        yield Product((layer.query, layer.key, layer.value))
+        yield from (Product((layer.mix,)), Product((layer.up,)), Product((layer.down,), after_activation=True))
+
+
+def choose(network: Network, parts: BertParts, texts: Sequence[Tokens], pad_id: int) -> dict[nn.Linear, Quantised]:
+    """By each product's first layer."""
+    products = list(products_of(parts))
+    if not products:
+        return {}
+    observed, owners = _observe(network, products, texts, pad_id)
+    quantised, variances = [], []
+    for product, seen in zip(products, observed, strict=True):
+        layer = quantise(*joined(product.linears), seen.inputs, product.after_activation)
+        # To first order, rounding moves a text's gap by its error times the gradient, summed over the tokens.
+        moved = np.bincount(owners, ((layer(seen.inputs) - seen.outputs) * seen.gradients).sum(axis=1))
+        quantised.append(layer)
+        variances.append(float((moved**2).mean()))
+    kept = _kept_in_fp32(np.array(variances), np.array([product.size for product in products]))
+    return {
+        product.linears[0]: layer
+        for i, (product, layer) in enumerate(zip(products, quantised, strict=True))
+        if i not in kept
+    }
+
+
+def _kept_in_fp32(variances: Floats, sizes: Ints) -> set[int]:
+    """Those with the most error for their cost, until what remains is tolerable or too much time is spent."""
+    kept: list[int] = []
+    for number in np.argsort(-variances / sizes, kind="stable").tolist():
+        if variances.sum() - variances[kept].sum() <= TOLERATED_ERROR**2:
+            break
+        if sizes[[*kept, number]].sum() <= MOST_FP32_SHARE * sizes.sum():
+            kept.append(number)
+    return set(kept)
+
+
+def _observe(
+    network: Network, products: Sequence[Product], texts: Sequence[Tokens], pad_id: int
+) -> tuple[list[Observed], Ints]:
+    """Also the number of each token's text."""
+    linears = [linear for product in products for linear in product.linears]
+    calls: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
+    batches, owners, lengths = [], [], np.array([len(tokens) for tokens in texts])
+    with ExitStack() as hooks, torch.enable_grad():
+        for linear in linears:
+            hooks.enter_context(linear.register_forward_hook(lambda own, x, y: calls.update({own: (x[0], y)})))
+        for members in plan_batches(lengths, np.zeros_like(lengths), BATCH_TOKENS):
+            feed = {name: torch.from_numpy(a) for name, a in pad([texts[i] for i in members], pad_id).items()}
+            real = feed["attention_mask"] > 0
+            outputs = network.eval().requires_grad_()(*(feed[name] for name in network.input_names))
+            gaps = [_gap(logits.masked_fill(~real, -torch.inf) if len(outputs) > 1 else logits) for logits in outputs]
+            gradients = torch.autograd.grad(gaps, [calls[linear][1] for linear in linears])
+            batches.append(
+                {
+                    linear: [tensor.detach()[real].numpy() for tensor in (*calls[linear], gradient)]
+                    for linear, gradient in zip(linears, gradients, strict=True)
+                }
+            )
+            owners.append(np.repeat(members, lengths[members]))
+
+    def gathered(linears: Sequence[nn.Linear], which: int) -> Floats32:
+        return np.block([[batch[linear][which] for linear in linears] for batch in batches])
+
+    observed = [Observed(gathered(p.linears[:1], 0), gathered(p.linears, 1), gathered(p.linears, 2)) for p in products]
+    return observed, np.concatenate(owners)
+
+
+def _gap(logits: torch.Tensor) -> torch.Tensor:
+    """Summed over the batch. A model with one logit has only that."""
+    best = logits.topk(min(2, logits.shape[-1])).values
+    return best[:, 0].sum() - best[:, 1:].sum()

@@ -1,0 +1,192 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import spscore
+from spscore.engine import engine
+from spscore.engine.devices import cuda_failure
+from spscore.store.bundle import read_manifest
+from spscore.workflows import chunks, precision_notes
+from spscore_export.int8.choice import _kept_in_fp32
+from spscore_export.int8.quantised import quantise
+from tests import tiny
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
+
+
+def logits(rows, bundle, column="logits", **options):
+    return np.array(spscore.score(rows, model=bundle, **options).table[column].to_pylist())
+
+
+@pytest.fixture(scope="module")
+def unlabelled():
+    return tiny.pairs(90)
+
+
+@pytest.mark.parametrize(("precision", "error"), [("int8", 0.03), ("fp16", 0.003)])
+def test_a_lower_precision_is_near_fp32_with_and_without_dropout(bundle, unlabelled, precision, error):
+    for column, options in (("logits", {}), ("samples", {"method": "mcd", "samples": 3})):
+        exact, rounded = (logits(unlabelled, bundle, column, precision=p, **options) for p in ("fp32", precision))
+        assert 0 < np.abs(rounded - exact).mean() < error * np.abs(exact).mean()
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_a_lower_precision_finds_the_same_answers(qa_bundle, precision):
+    rows = [{"question": "who", "context": "the cat sees " * n + "a bird in the park"} for n in range(0, 60, 7)]
+    result = spscore.score(rows, model=qa_bundle, precision=precision, method="mcd", samples=2)
+    assert set(result.table["prediction"].to_pylist()) == {"bird"}
+
+
+def test_int8_scores_do_not_depend_on_the_batch(bundle, unlabelled):
+    options = {"column": "samples", "precision": "int8", "method": "mcd", "samples": 2}
+    together = logits(unlabelled, bundle, **options)
+    np.testing.assert_allclose(logits(unlabelled, bundle, batch_tokens=1, **options), together, atol=1e-5)
+    np.testing.assert_allclose(logits(unlabelled[::-3], bundle, threads=1, **options), together[::-3], atol=1e-5)
+
+
+@given(st.integers(0, 99), st.integers(1, 40), st.booleans())
+def test_no_two_neighbouring_codes_can_saturate_16_bits(seed, width, after_activation):
+    generator = np.random.default_rng(seed)
+    weight, inputs = (generator.standard_t(3, shape).astype("f") for shape in ((width, 5), (9, width)))
+    codes = quantise(weight, np.zeros(5, "f"), inputs, after_activation).codes.astype(int)
+    pairs = np.pad(codes, [(0, width % 2), (0, 0)]).reshape(-1, 2, 5)
+    worst = [np.abs(np.einsum("i,pio->po", a, pairs)).max() for a in ([255, 255], [255, 0], [0, 255])]
+    assert 255 * 126 <= max(worst) <= 2**15 - 1
+
+
+def test_outlying_channels_do_not_cost_the_others_their_bits():
+    generator = np.random.default_rng(0)
+    weight, inputs = generator.normal(size=(64, 32)).astype("f"), generator.normal(size=(400, 64)).astype("f")
+    inputs[:, 5] += 80
+    inputs[:, 9] *= 25
+    weight[9] /= 25
+    seen, new = inputs[:200], inputs[200:]
+    error = (quantise(weight, np.zeros(32, "f"), seen, after_activation=False)(new) - new @ weight).std()
+    step = np.abs(new).max(axis=1, keepdims=True) / 127
+    assert error < ((np.rint(new / step) * step - new) @ weight).std() / 8
+
+
+def test_the_layers_kept_in_fp32_are_the_worst_for_their_size_and_no_more_than_needed():
+    sizes = np.array([1, 4, 1, 4, 4, 4, 4])
+    assert _kept_in_fp32(np.full(7, 1e-4), sizes) == set()
+    assert _kept_in_fp32(np.array([1e-4, 1, 1e-4, 1e-4, 1e-4, 1e-4, 1e-4]), sizes) == {1}
+    assert _kept_in_fp32(np.array([0.5, 1, 0.1, 0.9, 0.9, 0.9, 0.9]), sizes) == {0, 1}
+
+
+def test_the_recorded_agreement_foretells_new_rows_and_a_poor_one_is_warned_of(cli, own_bundle, data, unlabelled):
+    exact, rounded = (torch.tensor(logits(unlabelled, own_bundle, precision=p)).softmax(-1) for p in ("fp32", "int8"))
+    recorded = read_manifest(own_bundle).precisions["int8"].agreement.mean_change
+    assert recorded / 3 < (exact - rounded).abs().sum(-1).mean() / 2 < recorded * 3
+    manifest = json.loads((own_bundle / "manifest.json").read_text())
+    for change, warned in ((0.009, False), (0.02, True)):
+        manifest["precisions"]["int8"]["agreement"]["mean_change"] = change
+        (own_bundle / "manifest.json").write_text(json.dumps(manifest))
+        assert ("Compare it with fp32" in cli("score", data, "--precision", "int8", "--limit", 3).err) == warned
+
+
+def test_a_calibrator_belongs_to_one_precision_and_fp32s_outlives_a_change_to_int8(cli, own_bundle, data):
+    spscore.calibrate(data, method="calib_c")
+    assert cli("score", data, "--method", "calib_c", "--precision", "int8").refused("precision fp32, not int8")
+    manifest = json.loads((own_bundle / "manifest.json").read_text())
+    manifest["graphs"] = [graph for graph in manifest["graphs"] if graph["precision"] == "fp32"]
+    del manifest["precisions"]
+    (own_bundle / "manifest.json").write_text(json.dumps(manifest))
+    assert spscore.score(data, method="calib_c").methods["calib_c"].fit == "bundle"
+
+
+def test_a_damaged_or_missing_precision_is_refused_by_name(cli, own_bundle, data):
+    (own_bundle / "int8-weights.bin").write_bytes(b"")
+    assert cli("score", data, "--precision", "int8").refused("int8-weights.bin has changed")
+    shutil.copytree(FIXTURES / "bundle", "earlier")
+    run = cli("score", data, "--model", "earlier", "--method", "maxprob", "--precision", "int8")
+    assert run.refused("no int8 graph", "Export the model again")
+
+
+def test_a_model_too_large_for_fp16_gets_no_such_graph(cli, data):
+    source, network = tiny.checkpoint(Path("large")), tiny.model()
+    network.bert.encoder.layer[0].output.dense.bias.data[0] = 20_000
+    network.save_pretrained(source)
+    assert "too near fp16's limit" in cli("export", source).out
+    assert cli("score", data, "--precision", "fp16").refused("no fp16 graph", "too near")
+
+
+def test_a_long_fp32_run_says_what_int8_would_save(cli, own_bundle, data, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 100)
+    monkeypatch.setattr("spscore.store.bundle.POOR_CHANGE", 1)
+    assert "int8" not in cli("score", data).err
+    timed = precision_notes._seconds
+    monkeypatch.setattr(precision_notes, "LONG_SECONDS", 0)
+    monkeypatch.setattr(precision_notes, "_seconds", lambda *given: timed(*given) and 1 + (given[1] == "fp32"))
+    assert "--precision int8 would save about" in cli("score", data).err
+
+
+def test_batches_shrink_where_memory_runs_out(bundle, unlabelled, monkeypatch, caplog):
+    expected, run, room = logits(unlabelled, bundle), engine.run_bound, 150
+
+    def cramped(session, inputs, device):
+        if inputs["input_ids"].size > room:
+            raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer")
+        return run(session, inputs, device)
+
+    monkeypatch.setattr(engine, "run_bound", cramped)
+    np.testing.assert_allclose(logits(unlabelled, bundle, threads=1), expected, atol=1e-5)
+    assert 1 <= caplog.text.count("ran out of memory") <= 4
+    room = 5
+    with pytest.raises(spscore.InputError, match="single input"):
+        logits(unlabelled, bundle)
+
+
+# From ONNX Runtime's published table (docs/OperatorKernels.md): of the types that a graph here can hold, those
+# that each operator's first input may have on CUDA at opset 20.
+REAL, WHOLE = {"FLOAT", "FLOAT16"}, {"INT32", "INT64"}
+CUDA_KERNELS = {
+    **dict.fromkeys(["Cast", "Equal", "Gather", "Reshape", "Shape", "Slice"], REAL | WHOLE | {"BOOL"}),
+    **dict.fromkeys(["Split", "Squeeze", "Transpose", "Unsqueeze"], REAL | WHOLE | {"BOOL"}),
+    **dict.fromkeys(["Add", "CumSum", "Div", "Mod", "Mul", "ReduceSum", "Sub"], REAL | WHOLE),
+    **dict.fromkeys(["Gelu", "LayerNormalization", "MatMul", "Relu", "Softmax", "Tanh"], REAL),
+    **dict.fromkeys(["BiasGelu", "FastGelu", "FusedMatMul", "MultiHeadAttention"], REAL),
+    "Not": {"BOOL"},
+    "Range": WHOLE | {"FLOAT"},
+}
+
+
+def first_input_types(path):
+    """ONNX's own inference stops at ONNX Runtime's operators, and these few rules do not."""
+    graph = onnx.load(path, load_external_data=False).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    for node in graph.node:
+        own = types[node.input[0]]
+        yield node.op_type, onnx.TensorProto.DataType.Name(own)
+        changed = {"Shape": onnx.TensorProto.INT64, "Equal": onnx.TensorProto.BOOL}.get(node.op_type, own)
+        types |= dict.fromkeys(node.output, node.attribute[0].i if node.op_type == "Cast" else changed)
+
+
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta", "electra", "question answering"])
+def test_every_node_of_an_fp32_or_fp16_graph_has_a_cuda_kernel(family, bundle, qa_bundle):
+    ready = {"bert": bundle, "question answering": qa_bundle}
+    folder = ready.get(family) or spscore.export(tiny.checkpoint(Path(family), family))
+    graphs = [graph.file for graph in read_manifest(folder).graphs if graph.precision != "int8"]
+    nodes = {name: set(first_input_types(folder / name)) for name in graphs}
+    assert [node for own in nodes.values() for node in own if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
+    assert ("MultiHeadAttention", "FLOAT16") in nodes["fp16-model.onnx"]
+    assert ("Softmax", "FLOAT16") in nodes["fp16-dropout.onnx"]
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(cuda_failure() is not None, reason=f"CUDA does not load: {cuda_failure()}")
+@pytest.mark.parametrize("batch_tokens", [1, None])
+def test_fp16_on_cuda_is_near_fp32_on_a_cpu(bundle, unlabelled, batch_tokens):
+    for column, options in (("logits", {}), ("samples", {"method": "mcd", "samples": 3})):
+        exact = logits(unlabelled, bundle, column, device="cpu", **options)
+        rounded = logits(
+            unlabelled, bundle, column, device="cuda", precision="fp16", batch_tokens=batch_tokens, **options
+        )
+        np.testing.assert_allclose(rounded, exact, atol=0.05)

@@ -10,20 +10,25 @@ import numpy as np
 import torch
 
 from spscore.engine.batching import Tokens, pad
+from spscore.errors import InputError
+from spscore_export.graphs.bert_parts import BertParts
 from spscore_export.network import Network
 
 HEADROOM = 8
 WATCHED_TEXTS = 4
 
 
-def fp16_problem(network: Network, texts: Sequence[Tokens], pad_id: int) -> str | None:
-    peaks = [float(parameter.detach().abs().max()) for parameter in network.parameters()]
+def refuse_overflow(network: Network, parts: BertParts, texts: Sequence[Tokens], pad_id: int) -> None:
+    outputs: dict[torch.nn.Module, torch.Tensor] = {}
     with ExitStack() as hooks:
         for module in network.modules():
             if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm):
-                hooks.enter_context(module.register_forward_hook(lambda _, __, y: peaks.append(float(y.abs().max()))))
+                hooks.enter_context(module.register_forward_hook(lambda own, _, y: outputs.update({own: y})))
         network.logits(pad(texts[:WATCHED_TEXTS], pad_id))
-    limit = float(np.finfo(np.float16).max)
-    if max(peaks) * HEADROOM <= limit:
-        return None
-    return f"Its weights or activations reach {max(peaks):,.0f}, too near fp16's limit of {limit:,.0f}."
+    values = [*(parameter.detach() for parameter in network.parameters()), *outputs.values()]
+    for layer in parts.layers:
+        query, key = (outputs[linear].unflatten(-1, (parts.heads, -1)) for linear in (layer.query, layer.key))
+        values.append(torch.einsum("bihd,bjhd->bhij", query, key) * query.shape[-1] ** -0.5)
+    peak, limit = max(float(value.abs().max()) for value in values), float(np.finfo(np.float16).max)
+    if peak * HEADROOM > limit:
+        raise InputError(f"Its weights or activations reach {peak:,.0f}, too near fp16's limit of {limit:,.0f}.")

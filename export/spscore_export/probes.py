@@ -30,6 +30,9 @@ _QUESTIONS = (
     "What was wrong with the soup?",
 )
 
+OPTIONS = 4
+"""Neighbouring rows of `for_agreement` that can stand for one question's options."""
+
 ORDINARY: tuple[tuple[str, ...], ...] = _PAIRS
 
 AWKWARD: tuple[tuple[str, ...], ...] = (
@@ -52,7 +55,9 @@ def longer_than(tokens: int) -> tuple[str, ...]:
 def for_agreement() -> list[tuple[str, ...]]:
     """The pairs, each first text with the next three second texts, and the first texts alone."""
     firsts, seconds = zip(*_PAIRS, strict=True)
-    crossed = [(first, seconds[(i + shift) % len(seconds)]) for shift in range(4) for i, first in enumerate(firsts)]
+    crossed = [
+        (first, seconds[(i + shift) % len(seconds)]) for i, first in enumerate(firsts) for shift in range(OPTIONS)
+    ]
     return [*crossed, *((first,) for first in firsts)]
 
 

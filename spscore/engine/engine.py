@@ -22,7 +22,7 @@ BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
 
 _OUT_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
 _REMEDIES = {
-    _OUT_OF_MEMORY: "\nMemory ran out on a single input. Lower --max-length.",
+    _OUT_OF_MEMORY: "\nMemory ran out on a single input. Lower --batch-tokens or --max-length.",
     re.compile("out of data bounds"): "\nA text holds a token that was added to the tokenizer but not to the model.",
 }
 

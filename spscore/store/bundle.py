@@ -15,7 +15,8 @@ MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 DEFAULT_FOLDER = "artifacts/model"
 EXPORT_AGAIN = "Export the model again: spscore export MODEL --out DIR"
-POOR_CHANGE = 0.01
+POOR_CHANGE = 0.015
+"""The export's texts are harder than most: on SNLI's dev set, a third as much probability moves as on them."""
 
 Batching = Literal["any", "one_sample", "one_row"]
 
@@ -63,6 +64,9 @@ class Agreement:
 
 @dataclass(frozen=True)
 class LowerPrecision:
+    """Kept apart from the manifest's own graphs and files, which are all that the first release knows of."""
+
+    graphs: tuple[Graph, ...]
     files: dict[str, str]
     """The SHA-256 of each file that it needs beyond the manifest's own."""
     agreement: Agreement
@@ -96,6 +100,10 @@ class Manifest:
     missing_precisions: dict[str, str] = field(default_factory=dict)
     """Why there is no graph for each."""
 
+    @property
+    def all_graphs(self) -> list[Graph]:
+        return [*self.graphs, *(graph for lower in self.precisions.values() for graph in lower.graphs)]
+
     def files_for(self, precision: str | None) -> dict[str, str]:
         """With None, for every precision."""
         wanted = (lower for name, lower in self.precisions.items() if precision in (None, name))
@@ -117,9 +125,9 @@ class Bundle:
 
     def graph(self, precision: str, dropout: bool = False) -> Graph:
         """The graph that can do what is asked, or an error that names what is missing."""
-        graphs = [graph for graph in self.manifest.graphs if graph.precision == precision]
+        graphs = [graph for graph in self.manifest.all_graphs if graph.precision == precision]
         if not graphs:
-            held = ", ".join(sorted({graph.precision for graph in self.manifest.graphs}))
+            held = ", ".join(sorted({graph.precision for graph in self.manifest.all_graphs}))
             reason = self.manifest.missing_precisions.get(precision, EXPORT_AGAIN)
             raise InputError(f"{self.path}: has no {precision} graph. Its precisions are: {held}.\n{reason}")
         for graph in graphs:
@@ -138,7 +146,7 @@ def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
     path = bundle_folder(folder)
     manifest = read_manifest(path)
     files = manifest.files_for(None)
-    unlisted = {TOKENIZER, *(graph.file for graph in manifest.graphs)} - files.keys()
+    unlisted = {TOKENIZER, *(graph.file for graph in manifest.all_graphs)} - files.keys()
     if unlisted or any(Path(name).name != name for name in files):
         raise InputError(f"{path / MANIFEST}: is damaged: its list of files is wrong.\n{EXPORT_AGAIN}")
     for name, digest in files.items():

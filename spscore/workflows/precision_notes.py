@@ -1,12 +1,13 @@
 """Telling the user what a precision costs, and what another would save."""
 
-import datetime
 import logging
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 
 from spscore.engine.batching import Tokens
 from spscore.engine.engine import Engine
+from spscore.errors import InputError
 from spscore.store.bundle import Bundle
 
 log = logging.getLogger(__name__)
@@ -19,14 +20,14 @@ TRIAL_TOKENS = 256
 def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
     lower = bundle.manifest.precisions.get(precision)
     if lower and lower.agreement.is_poor:
+        moved, rows, same = lower.agreement.mean_change, lower.agreement.rows, lower.agreement.same_predictions
         log.warning(
-            "%s: at export, %s moved %.1f%% of a row's probability on average, and changed %d of %d predictions.\n"
-            "Compare it with fp32 on rows of your own before you rely on it.",
-            *(bundle.path, precision, 100 * lower.agreement.mean_change),
-            *(lower.agreement.rows - lower.agreement.same_predictions, lower.agreement.rows),
+            "%s\nCompare it with fp32 on rows of your own before you rely on it.",
+            f"{bundle.path}: at export, {precision} moved {moved:.1%} of a row's probability on average, "
+            f"and changed {rows - same} of {rows} predictions.",
         )
     if (precision, device) == ("fp16", "cpu"):
-        log.warning("fp16 is for CUDA. On a CPU it is slower than fp32.")
+        log.warning("fp16 is for CUDA. A CPU gains nothing from it.")
 
 
 def suggest_int8(bundle: Bundle, example: Tokens, seconds_left: float) -> None:
@@ -35,15 +36,17 @@ def suggest_int8(bundle: Bundle, example: Tokens, seconds_left: float) -> None:
     if lower is None or lower.agreement.is_poor or seconds_left < LONG_SECONDS or not log.isEnabledFor(logging.INFO):
         return
     batch = [example] * max(1, TRIAL_TOKENS // len(example))
-    speedup = _seconds(bundle, "fp32", batch) / _seconds(bundle, "int8", batch)
+    try:
+        speedup = _seconds(bundle, "fp32", batch) / _seconds(bundle, "int8", batch)
+    except InputError:
+        # Advice is not worth a run, as where memory has no room for a second copy of the model.
+        return
     if speedup >= WORTHWHILE_SPEEDUP:
+        saved, left = (timedelta(seconds=round(seconds_left * share)) for share in (1 - 1 / speedup, 1))
         log.info(
-            "--precision int8 would save about %s of the %s left. At export it moved %.2f%% of a row's probability",
-            *(
-                datetime.timedelta(seconds=round(seconds))
-                for seconds in (seconds_left * (1 - 1 / speedup), seconds_left)
-            ),
-            100 * lower.agreement.mean_change,
+            "%s\nCalibrators and thresholds hold for one precision, so it would need its own",
+            f"--precision int8 would save about {saved} of the {left} left. "
+            f"At export it moved {lower.agreement.mean_change:.2%} of a row's probability.",
         )
 
 

@@ -52,6 +52,7 @@ class Job:
 
     name: str
     unit: str
+    rows: int
     run: Provenance
     recording: Recording
 
@@ -129,7 +130,7 @@ class Runner:
         """One example, with no label and nothing said."""
         only = Table("example", tuple(row), lambda _: iter([Record(1, row)]), "row")
         table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
-        job = Job(table.name, table.unit, self._provenance(table.name, recording.passes), recording)
+        job = Job(table.name, table.unit, 1, self._provenance(table.name, recording.passes), recording)
         return Dump(job.name, self.score_chunk(job, [only_example(table, layout)], lambda _: None), job.run)
 
     def job(self, dataset: Dataset, recording: Recording) -> Job:
@@ -141,7 +142,7 @@ class Runner:
             kept=tuple(map(kept_name, dataset.kept)),
             skipped=dataset.skipped,
         )
-        return Job(dataset.name, dataset.table.unit, run, recording)
+        return Job(dataset.name, dataset.table.unit, dataset.rows, run, recording)
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         if truncated := sum(int(block.array("truncated").sum()) for block in dump.blocks()):

@@ -44,13 +44,21 @@ class LocalWorkers:
             advance(rows)
 
         runner.load(job.recording)
+        # The first chunk is timed, to tell whether the run is long.
+        started: float | None = None
+        timed = False
         under_way: deque[tuple[Place, Future[pa.Table]]] = deque()
         with ThreadPoolExecutor(runner.chunks_at_once) as threads:
             try:
                 for place, examples in chunks:
+                    started = started or time.perf_counter()
                     under_way.append((place, threads.submit(runner.score_chunk, job, examples, advance_unless_stopped)))
                     if len(under_way) == runner.chunks_at_once:
-                        yield under_way[0][0], under_way.popleft()[1].result()
+                        oldest, scores = under_way.popleft()
+                        yield oldest, scores.result()
+                        if not timed:
+                            chunks_left, timed = job.rows / len(scores.result()) - oldest.number - 1, True
+                            runner.suggest_int8(examples[0], (time.perf_counter() - started) * chunks_left)
                 yield from ((place, scores.result()) for place, scores in under_way)
             finally:
                 stopped.set()
@@ -74,17 +82,12 @@ class Scorer:
                 "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
             )
 
-        first: list[Example] = []
-
         def missing() -> Iterator[tuple[Place, list[Example]]]:
-            nonlocal count, started
+            nonlocal count
             fingerprint = Fingerprint()
             for examples in self.runner.chunks(dataset.examples(), recording):
                 place, count = Place(count, fingerprint.add(*examples).digest), count + 1
                 if not self.journal.holds(run, place):
-                    if not first:
-                        first.append(examples[0])
-                        started = time.perf_counter()
                     yield place, examples
             if fingerprint.digest != dataset.fingerprint:
                 raise InputError(f"{dataset.name}: changed while it was being scored.")
@@ -93,11 +96,8 @@ class Scorer:
             progress(dataset.name, dataset.rows - held) as advance,
             closing(self.workers.score(self.runner, job, missing(), advance, self.journal.output)) as scored,
         ):
-            for number, (place, scores) in enumerate(scored):
+            for place, scores in scored:
                 self.journal.add(run, place, scores, self.runner.operations(recording))
-                if number == 0 and isinstance(self.workers, LocalWorkers):
-                    seconds_left = (time.perf_counter() - started) * ((dataset.rows - held) / len(scores) - 1)
-                    self.runner.suggest_int8(first[0], seconds_left)
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(self.journal.chunks(run, count)))
         if (scored_rows := dataset.rows - held) > 0:
             seconds = time.perf_counter() - started

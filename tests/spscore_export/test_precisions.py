@@ -16,6 +16,7 @@ from spscore.store.bundle import read_manifest
 from spscore.workflows import chunks, precision_notes
 from spscore_export.int8.choice import _kept_in_fp32
 from spscore_export.int8.quantised import quantise
+from spscore_export.precisions import _agreement
 from tests import tiny
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -95,7 +96,6 @@ def test_a_calibrator_belongs_to_one_precision_and_fp32s_outlives_a_change_to_in
     spscore.calibrate(data, method="calib_c")
     assert cli("score", data, "--method", "calib_c", "--precision", "int8").refused("precision fp32, not int8")
     manifest = json.loads((own_bundle / "manifest.json").read_text())
-    manifest["graphs"] = [graph for graph in manifest["graphs"] if graph["precision"] == "fp32"]
     del manifest["precisions"]
     (own_bundle / "manifest.json").write_text(json.dumps(manifest))
     assert spscore.score(data, method="calib_c").methods["calib_c"].fit == "bundle"
@@ -109,9 +109,32 @@ def test_a_damaged_or_missing_precision_is_refused_by_name(cli, own_bundle, data
     assert run.refused("no int8 graph", "Export the model again")
 
 
-def test_a_model_too_large_for_fp16_gets_no_such_graph(cli, data):
+def test_a_precision_that_cannot_be_made_does_not_cost_the_export(cli):
+    source = tiny.checkpoint(
+        Path("chunked"), chunk_size_feed_forward=1, hidden_dropout_prob=0, attention_probs_dropout_prob=0
+    )
+    assert "int8     none. Making it failed" in cli("export", source).out
+    assert not list(Path("artifacts/model").glob("int8*"))
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_tokens(["canal"])
+    tokenizer.save_pretrained(tiny.checkpoint(Path("added")))
+    assert read_manifest(spscore.export("added")).precisions.keys() == {"int8", "fp16"}
+
+
+def test_agreement_on_options_does_not_depend_on_a_shift_of_all_their_logits():
+    exact = list(np.tile([[1], [0], [0], [0]], (3, 1)).astype("f"))
+    rounded = [*exact[:7], exact[7] + 2, *exact[8:]]
+    for shift in (0, 15):
+        agreement = _agreement([row + shift for row in rounded], [row + shift for row in exact])
+        assert (agreement.rows, agreement.same_predictions) == (3, 2)
+        assert agreement.largest_change == pytest.approx(np.e**2 / (np.e**2 + np.e + 2) - 1 / (np.e + 3))
+
+
+@pytest.mark.parametrize("biases", [{"output.dense": 20_000}, {"attention.self.query": 300, "attention.self.key": 300}])
+def test_a_model_too_large_for_fp16_gets_no_such_graph(cli, data, biases):
     source, network = tiny.checkpoint(Path("large")), tiny.model()
-    network.bert.encoder.layer[0].output.dense.bias.data[0] = 20_000
+    for name, value in biases.items():
+        network.bert.encoder.layer[0].get_submodule(name).bias.data[0] = value
     network.save_pretrained(source)
     assert "too near fp16's limit" in cli("export", source).out
     assert cli("score", data, "--precision", "fp16").refused("no fp16 graph", "too near")
@@ -173,7 +196,7 @@ def first_input_types(path):
 def test_every_node_of_an_fp32_or_fp16_graph_has_a_cuda_kernel(family, bundle, qa_bundle):
     ready = {"bert": bundle, "question answering": qa_bundle}
     folder = ready.get(family) or spscore.export(tiny.checkpoint(Path(family), family))
-    graphs = [graph.file for graph in read_manifest(folder).graphs if graph.precision != "int8"]
+    graphs = [graph.file for graph in read_manifest(folder).all_graphs if graph.precision != "int8"]
     nodes = {name: set(first_input_types(folder / name)) for name in graphs}
     assert [node for own in nodes.values() for node in own if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
     assert ("MultiHeadAttention", "FLOAT16") in nodes["fp16-model.onnx"]

@@ -82,7 +82,7 @@ def _kept_in_fp32(variances: Floats, sizes: Ints) -> set[int]:
 
 def _observe(
     network: Network, products: Sequence[Product], texts: Sequence[Tokens], pad_id: int
-) -> tuple[list[Observed], Ints]:
+) -> tuple[Iterator[Observed], Ints]:
     """Also the number of each token's text."""
     linears = [linear for product in products for linear in product.linears]
     calls: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -107,7 +107,8 @@ def _observe(
     def gathered(linears: Sequence[nn.Linear], which: int) -> Floats32:
         return np.block([[batch[linear][which] for linear in linears] for batch in batches])
 
-    observed = [Observed(gathered(p.linears[:1], 0), gathered(p.linears, 1), gathered(p.linears, 2)) for p in products]
+    # One product at a time, so that only one is ever held twice.
+    observed = (Observed(gathered(p.linears[:1], 0), gathered(p.linears, 1), gathered(p.linears, 2)) for p in products)
     return observed, np.concatenate(owners)
 
 

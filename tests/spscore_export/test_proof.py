@@ -53,7 +53,9 @@ def test_a_graph_that_attends_to_padding_is_not_kept(checkpoint, own_bundle, mon
 
 def test_a_graph_whose_masks_do_nothing_is_not_kept(checkpoint, own_bundle, monkeypatch):
     drop = masks.MaskBuilder.drop
-    monkeypatch.setattr(masks.MaskBuilder, "drop", lambda self, x, *rest: [drop(self, x, *rest), x][1])
+    monkeypatch.setattr(
+        masks.MaskBuilder, "drop", lambda self, x, *rest, **named: [drop(self, x, *rest, **named), x][1]
+    )
     assert_not_kept(checkpoint, own_bundle, "same masks")
 
 

@@ -35,26 +35,29 @@ def workers(cluster):
     import psutil
 
     raylets = [psutil.Process(node.all_processes["raylet"][0].process.pid) for node in cluster.list_all_nodes()]
-    return [child for raylet in raylets for child in raylet.children(recursive=True) if "MapWorker" in child.name()]
+    children = {child.pid for raylet in raylets for child in raylet.children(recursive=True)}
+    return [p for p in psutil.process_iter(["name"]) if p.pid in children and "MapWorker" in (p.info["name"] or "")]
 
 
 def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_driver(
     cli, cluster, own_bundle, data, monkeypatch
 ):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 125)
-    command = ["score", data, "--method", "mcd", "--samples", 100, "--keep", "premise"]
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 500)  # five rows, at 400 samples
+    command = ["score", data, "--method", "mcd", "--samples", 400, "--keep", "premise"]
     assert cli(*command, "--out", "local.parquet").status == 0
 
-    add, added, killed, seen = Journal.add, [], set(), set()
+    add, added, stops, killed, seen = Journal.add, [], [], set(), set()
 
     def watched(journal, run, place, *rest):
         if len(added) == 3:
             for worker in workers(cluster):
                 worker.kill()
                 killed.add(worker.pid)
-        if len(added) == 45 and not seen:
-            seen.update(worker.pid for worker in workers(cluster))
+        if len(added) == 50 and not stops:
+            stops.append(place)
             raise KeyboardInterrupt
+        if not stops and not seen - killed:
+            seen.update(worker.pid for worker in workers(cluster) if killed)
         added.append(place.number)
         add(journal, run, place, *rest)
 

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -134,9 +135,11 @@ def _as_key(flag: re.Match[str]) -> str:
 
 
 def read_study_file(path: Path) -> tuple[StudyEntries, Place]:
-    place = Place(path, tuple(path.read_text("utf-8-sig", errors="replace").splitlines()))
     try:
+        place = Place(path, tuple(path.read_text("utf-8-sig").split("\n")))
         entries = msgspec.convert(tomllib.loads("\n".join(place.lines)), StudyEntries)
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text, which TOML must be.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "\nPut a path with backslashes in single quotes." * bool(re.search(r"hex value|Unescaped", str(error)))
         raise InputError(f"{path}: is not valid TOML: {error}.{hint}") from error
@@ -209,7 +212,7 @@ def _check_names(section: str, names: list[str], place: Place) -> None:
     if not names:
         raise place.error(section, f"there are no [[{section}]].")
     for number, name in enumerate(names):
-        if not _SAFE_NAME.fullmatch(name):
+        if not _SAFE_NAME.fullmatch(unicodedata.normalize("NFC", name)):
             problem = f"{quoted(name)} cannot name a file.\nGive a name of letters, digits, spaces and . + - ( )."
             raise place.error(f"{section}[{number}]", problem)
         if name.casefold() in map(str.casefold, names[:number]):

@@ -5,6 +5,7 @@ through Ray's object store.
 """
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -48,6 +49,8 @@ def connected(address: str, running: RunOptions) -> Iterator["Cluster"]:
         )
     with ExitStack() as resources:
         if not ray.is_initialized():
+            # Ray's core prints an error for any restartable worker that is handed objects, though these stay alive.
+            os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
             except (ConnectionError, ValueError, RuntimeError) as error:

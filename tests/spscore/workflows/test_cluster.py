@@ -75,10 +75,11 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
     assert [path.name for path in Path("cluster").iterdir()] == ["x.parquet"]
 
 
-def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encoder, rows):
+def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encoder, rows, capfd):
     spscore.calibrate(rows[:60], method="calib_t", calib_t_base=encoder)
     there, here = (spscore.score(rows[60:90], method="calib_t", ray=ray) for ray in (cluster.address, None))
     assert there.table.equals(here.table)
+    assert "constructor arguments" not in capfd.readouterr().err
 
 
 def test_what_a_cluster_cannot_do_is_a_plain_error(cli, cluster, own_bundle, data):

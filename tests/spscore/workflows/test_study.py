@@ -199,6 +199,13 @@ def test_a_held_out_passage_with_a_sentence_appended_is_left_out_of_a_set(qa_bun
     assert {figure.rows for figure in done.figures} == {5}
 
 
+def test_a_study_may_have_a_byte_order_mark_crlf_and_decomposed_accents_but_no_other_encoding(cli, study_file):
+    study_file.write_text(STUDY.replace("tiny_nli", "cafe\u0301"), encoding="utf-8-sig", newline="\r\n")
+    assert cli("study", study_file, "--dry-run").status == 0
+    study_file.write_text(STUDY.replace("tiny_nli", "café"), encoding="cp1252")
+    assert cli("study", study_file, "--dry-run").refused("not UTF-8")
+
+
 def test_a_dry_run_checks_and_writes_nothing(cli, study_file, scored):
     assert "no mistake" in cli("study", study_file, "--dry-run").out
     assert scored == []

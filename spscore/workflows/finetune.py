@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.data.layouts.extractive_qa import UNANSWERABLE
+from spscore.engine.devices import DEVICES
 from spscore.errors import InputError, counted, listed, require_at_least, require_choice
 from spscore.store.atomic import write_bytes
 from spscore.store.hashes import source_hash
@@ -53,7 +54,7 @@ def finetune(
         seed=seed,
         max_length=max_length,
     )
-    require_choice("--device", device, ("auto", "cpu", "cuda"))
+    require_choice("--device", device, DEVICES)
     require_at_least("--threads", threads, 1)
     data = read_training_set(train, replace(table_options(options), limit=limit), heldout_share, seed)
     train_into(Path(out), plan_training(os.fspath(base), data, recipe), data, device, threads)

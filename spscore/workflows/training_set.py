@@ -13,10 +13,12 @@ from spscore.data.sampling import heldout_groups, subsample
 from spscore.errors import InputError, counted, listed
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.catalog import task_named
+from spscore.tasks.classification import Classification
+from spscore.tasks.extractive_qa import ExtractiveQA
 
 log = logging.getLogger(__name__)
 
-CLASSIFICATION, QUESTION_ANSWERING = "text-classification", "question-answering"
+CLASSIFICATION, QUESTION_ANSWERING = Classification.name, ExtractiveQA.name
 
 
 @dataclass(frozen=True)

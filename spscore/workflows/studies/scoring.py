@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,11 +34,7 @@ class CachedScorer:
         """Of the dropout rows where `passes` is above zero."""
         examples, recording = rows.chosen(dropout=passes > 0), Recording(passes)
         job = self.runner.job(rows.dataset, recording)
-        run = job.run
-
-        def score(chunk: Sequence[Example], advance: Advance) -> pa.Table:
-            return self.runner.score_chunk(job, chunk, advance)
-
+        run, score = job.run, partial(self.runner.score_chunk, job)
         settings = [run.conditions.for_method(passes > 0), passes, run.folded]
         table = self._cached(f"{rows.name}{', with dropout' * bool(passes)}", settings, examples, recording, score)
         table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))

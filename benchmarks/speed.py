@@ -1,162 +1,164 @@
-"""spscore against length-sorted PyTorch fp32, in turns, on the same cores and rows.
+"""spscore against its peers, in turns, on the same cores and rows. Exits 1 if a target is missed.
 
-Each side is timed from the file to the confidences, with its model loaded. Exits 1 if a target is missed.
+Each is timed from the file to the confidences, with its model loaded.
 """
 
 import argparse
-import platform
-import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
-from unittest.mock import patch
 
 import numpy as np
 
-import spscore
-from benchmarks import pytorch_peer
-from benchmarks.ceiling import gemm_gflops
-from spscore.arrays import Floats
-from spscore.data.options import ReadOptions
-from spscore.engine.devices import available_cores
+from benchmarks import machine
+from benchmarks import work as works
+from benchmarks.contenders.serving import Setup
+from benchmarks.field import ELSEWHERE, Contender, Field, Run, Tuning, contenders
+from benchmarks.standings import Standing, Target, table, targets
+from benchmarks.work import Row, Work
+from spscore.engine.devices import available_cores, cuda_failure
 from spscore.engine.engine import Engine
-from spscore.estimators.catalog import estimators_named
 from spscore.store.bundle import open_bundle
-from spscore.store.journal import open_journal
-from spscore.workflows.confidence import add_confidences
-from spscore.workflows.options import RunOptions
-from spscore.workflows.runner import Recording, Runner
-from spscore.workflows.scoring import LocalWorkers, Scorer
+from spscore.tasks.answers import exact_match, normalised
+from spscore.tasks.encoder import Encoder
 
-NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
-QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
-HELP_SECONDS = 0.3
-MOST_OUTSIDE_MODEL = 0.05
-
-Outcome = TypeVar("Outcome")
+HOPELESS = 5
+"""A peer that takes so many times as long as spscore in fp32 on the tuning rows is left at that."""
 
 
-@dataclass(frozen=True)
-class Work:
-    model: str
-    file: str
-    rows: int
-    method: str
-    target: float
-    peer: type[pytorch_peer.Classifier | pytorch_peer.Reader] = pytorch_peer.Classifier
-    tuning_rows: int = 256
-
-
-WORK = {
-    "plain": Work(NLI_MODEL, SNLI, 2000, "maxprob", 1.3),
-    "mcd": Work(NLI_MODEL, SNLI, 128, "mcd", 1.8),
-    "qa": Work(QA_MODEL, SQUAD, 500, "maxprob", 1.2, pytorch_peer.Reader, 64),
-}
-
-
-def main() -> int:
+def main(argv: Sequence[str] | None = None) -> int:
+    known = {work.name: work for work in (*works.PUBLIC, *works.GENERATED)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help=f"the folder that holds {SNLI}")
-    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of the public sets")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--work", nargs="+", choices=known, help="default: the public sets; on CUDA, the random ones")
     parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    for path in {arguments.data / WORK[name].file for name in arguments.work}:
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
+    parser.add_argument("--cache", type=Path, default=Path("artifacts/benchmark"), help="keeps the models and peers")
+    given = parser.parse_args(argv)
+    chosen = [known[name] for name in given.work or ()] or (works.GENERATED if given.device == "cuda" else works.PUBLIC)
+    for path in (given.data / work.file for work in chosen if work.file):
         if not path.is_file():
             parser.error(f"{path} is missing; docs/benchmarks.md says where it is published")
+    if given.device == "cuda" and (failure := cuda_failure()):
+        parser.error(f"CUDA cannot be used: {failure}")
 
-    print(f"{processor()}, {available_cores()} cores, fp32 GEMM {gemm_gflops():.0f} GFLOP/s")
-    start_up = statistics.median(timed(show_help)[0] for _ in range(10))
-    met = [start_up < HELP_SECONDS]
-    print(f"spscore --help: {start_up:.3f} s (target: under {HELP_SECONDS})")
-    with tempfile.TemporaryDirectory() as folder:
-        bundles: dict[str, Path] = {}
-        for name in arguments.work:
-            work = WORK[name]
-            if work.model not in bundles:
-                bundles[work.model] = spscore.export(work.model, out=Path(folder) / name)
-            met.append(compare(name, work, bundles[work.model], arguments.data / work.file, arguments.rounds))
-    return 0 if all(met) else 1
-
-
-def compare(name: str, work: Work, bundle: Path, path: Path, rounds: int) -> bool:
-    runner = Runner(open_bundle(bundle), RunOptions(device="cpu"))
-    passes = runner.passes(estimators_named([work.method]))
-    peer = work.peer(work.model)
-    peer.passes = min(passes, 2)
-    tune = partial(peer.confidences, path, min(work.rows, work.tuning_rows))
-    tune(pytorch_peer.BATCH_SIZES[0])
-    batch_size = min(pytorch_peer.BATCH_SIZES, key=lambda size: timed(partial(tune, size))[0])
-    peer.passes = passes
-    score(runner, path, 8, work.method)
-
-    ours, theirs, outside = [], [], []
-    for _ in range(rounds):
-        with model_clock() as in_model:
-            seconds, our_confidence = timed(partial(score, runner, path, work.rows, work.method))
-        ours.append(work.rows / seconds)
-        outside.append(1 - sum(in_model) / seconds)
-        seconds, their_confidence = timed(partial(peer.confidences, path, work.rows, batch_size))
-        theirs.append(work.rows / seconds)
-    ratio, overhead = statistics.median(ours) / statistics.median(theirs), statistics.median(outside)
-    print(f"{name}, {work.rows:,} rows: spscore {rate(ours)}, PyTorch {rate(theirs)} in batches of {batch_size}")
-    print(f"  {ratio:.2f} times PyTorch (target: {work.target}, {'met' if ratio >= work.target else 'MISSED'})")
-    print(f"  {overhead:.1%} of the time reading, tokenising and decoding (target: under {MOST_OUTSIDE_MODEL:.0%})")
-    if their_confidence is not None:
-        print(f"  confidences differ by {np.abs(our_confidence - their_confidence).mean():.1e} on average")
-    sys.stdout.flush()
-    return ratio >= work.target and overhead < MOST_OUTSIDE_MODEL
+    print(machine.description(given.device))
+    show_help = partial(subprocess.run, [sys.executable, "-m", "spscore", "--help"], capture_output=True, check=True)
+    found = [Target("seconds for spscore --help", statistics.median(_timed(show_help) for _ in range(10)), most=0.3)]
+    print(f"- {found[0]}", flush=True)
+    for work in chosen:
+        rows, tuning_rows = (max(2, round(count * given.scale)) for count in (work.rows, work.tuning_rows))
+        work = replace(work, rows=rows, tuning_rows=tuning_rows)
+        found += race(work, given.data, given.cache.resolve(), given.device, given.rounds)
+    return int(not all(target.met for target in found))
 
 
-@contextmanager
-def model_clock() -> Iterator[list[float]]:
-    """Collects the seconds that the engine takes."""
-    spans, run = [], Engine._run
+def race(work: Work, data: Path, cache: Path, device: str, rounds: int) -> list[Target]:
+    folder = cache / Path(work.model).name
+    works.prepare_model(work, folder)
+    rows, spare = works.rows_of(work, data, folder / "bundle")
+    file, tuning_file = (folder / f"{work.name}-{name}.jsonl" for name in ("timed", work.tuning_rows))
+    for path, own in {file: rows, tuning_file: spare[: work.tuning_rows], folder / "warm.jsonl": spare[:2]}.items():
+        works.write_rows(path, own)
+    setup = Setup(str(folder), "fp32", work.method, work.answers_questions, device, available_cores(), 1)
+    field, entered = Field(setup, cache / "peers"), contenders(work.method, device, generated=work.file is None)
+    if any(contender.tool in ELSEWHERE for contender in entered):
+        field.convert(works.write_rows(folder / "spare.jsonl", spare))
 
-    def clocked(*arguments: Any) -> Any:
-        seconds, outputs = timed(partial(run, *arguments))
-        spans.append(seconds)
-        return outputs
+    slowest = HOPELESS * field.tuned(entered[0], tuning_file, np.inf).seconds
+    tunings = {one: field.tuned(one, tuning_file, slowest) if one.is_peer else Tuning(1, 0) for one in entered}
+    left_out = {one: tuning for one, tuning in tunings.items() if tuning.seconds > slowest and one.precision != "fp32"}
+    tunings = {one: tuning for one, tuning in tunings.items() if one not in left_out}
+    runs, start_ups, gemm = _rounds(field, tunings, file, rounds)
 
-    with patch.object(Engine, "_run", clocked):
-        yield spans
+    count, passes = works.operations(setup, file), 1 + 30 * (work.method == "mcd")
+    standings = []
+    for one, tuning in tunings.items():
+        operations = passes * count(not one.is_peer and not work.answers_questions)
+        seconds = statistics.median(run.seconds for run in runs[one])
+        share = operations / seconds / gemm[one.precision] if one.precision in gemm else None
+        standings.append(_standing(one, tuning, runs[one], runs[entered[0]][0], rows, share, start_ups[one]))
+    found = list(targets(work, standings, vnni=device == "cpu" and machine.has_vnni()))
+    if work.method == "mcd":
+        found += _dropout_costs(setup, rows, [one.precision for one in entered if not one.is_peer])
+
+    rates = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in gemm.items())
+    print(f"\n{work.name}: {work.rows:,} rows. GEMM rate, in billions of operations a second: {rates}\n")
+    print(table(standings), end="\n\n")
+    for one, tuning in left_out.items():
+        print(
+            f"- {one.name} is left out: it took {HOPELESS * tuning.seconds / slowest:.0f} times as long as spscore fp32"
+        )
+    print("\n".join(f"- {target}" for target in found), flush=True)
+    return found
 
 
-def score(runner: Runner, path: Path, rows: int, method: str) -> Floats:
-    estimators = estimators_named([method])
-    with ExitStack() as resources:
-        scorer = Scorer(runner, resources.enter_context(open_journal(None)), LocalWorkers())
-        dataset = runner.read(path, ReadOptions(limit=rows), resources)
-        dump = scorer.score(dataset, Recording(runner.passes(estimators))).whole()
-    return add_confidences(dump, estimators, {}).array(f"conf_{method}")
+def _rounds(
+    field: Field, tunings: dict[Contender, Tuning], file: Path, rounds: int
+) -> tuple[dict[Contender, list[Run]], dict[Contender, float], dict[str, float]]:
+    """Each contender's runs and its start-up time, and the median GEMM rates beside the runs."""
+    runs: dict[Contender, list[Run]] = {contender: [] for contender in tunings}
+    gemm = []
+    with ExitStack() as running:
+        processes = {one: running.enter_context(field.started(one, tuning.streams)) for one, tuning in tunings.items()}
+        for one, process in processes.items():
+            process.score(file.with_name("warm.jsonl"), tunings[one].batch_tokens)
+        for _ in range(rounds):
+            gemm.append(machine.gemm_rates(field.setup.device))
+            for one, process in processes.items():
+                runs[one].append(process.score(file, tunings[one].batch_tokens))
+    medians = {precision: statistics.median(rates[precision] for rates in gemm) for precision in gemm[0]}
+    return runs, {one: process.start_up for one, process in processes.items()}, medians
 
 
-def timed(job: Callable[[], Outcome]) -> tuple[float, Outcome]:
+def _standing(
+    contender: Contender,
+    tuning: Tuning,
+    runs: Sequence[Run],
+    exact: Run,
+    rows: Sequence[Row],
+    gemm_share: float | None,
+    start_up: float,
+) -> Standing:
+    last = runs[-1]
+    golds = (row.get("answers") or [row["label"]] for row in rows)
+    same = [normalised(a) == normalised(b) for a, b in zip(last.predictions, exact.predictions, strict=True)]
+    return Standing(
+        contender,
+        rates=[len(rows) / run.seconds for run in runs],
+        gemm_share=gemm_share,
+        peak=last.peak,
+        start_up=start_up,
+        same=float(np.mean(same)),
+        confidences=np.array(last.confidences),
+        losses=np.array([not exact_match(*judged) for judged in zip(last.predictions, golds, strict=True)], float),
+        batches=f"{tuning.streams} × {tuning.batch_tokens:,}" if contender.is_peer else "default",
+    )
+
+
+def _dropout_costs(setup: Setup, rows: Sequence[Row], precisions: Sequence[str]) -> Iterator[Target]:
+    """The same batches through both graphs, in turns."""
+    bundle = open_bundle(setup.path("bundle"))
+    texts = [[text for name, text in row.items() if name != "label"] for row in rows]
+    inputs = [encoded.tokens for encoded in Encoder.of(bundle).encode(texts)]
+    for precision in precisions:
+        engine = Engine(bundle, setup.device, precision)
+        engine.load(dropout=True)
+        ratios = [_timed(partial(engine.sample, inputs, 1, 0)) / _timed(partial(engine.run, inputs)) for _ in range(5)]
+        yield Target(f"a dropout pass over a plain one, in {precision}", statistics.median(ratios), most=1.15)
+
+
+def _timed(job: Callable[[], object]) -> float:
     started = time.perf_counter()
-    result = job()
-    return time.perf_counter() - started, result
-
-
-def show_help() -> None:
-    subprocess.run([sys.executable, "-m", "spscore", "--help"], stdout=subprocess.DEVNULL, check=True)
-
-
-def rate(rates: list[float]) -> str:
-    return f"{statistics.median(rates):.3g} rows/s ({min(rates):.3g} to {max(rates):.3g})"
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
-    name = re.search(r"model name\s*: (.*)", info)
-    features = [flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16") if f" {flag} " in info]
-    return f"{name[1]} ({', '.join(features)})" if name else platform.processor()
+    job()
+    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

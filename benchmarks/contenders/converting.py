@@ -1,0 +1,50 @@
+"""A checkpoint as optimum's and OpenVINO's graphs, each made as its documentation advises."""
+
+import json
+import sys
+from pathlib import Path
+
+import nncf
+import onnx
+import openvino
+from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
+from optimum.exporters.onnx import main_export
+from optimum.onnxruntime import AutoOptimizationConfig, AutoQuantizationConfig, ORTOptimizer, ORTQuantizer
+
+from benchmarks.contenders.peer import Texts
+from benchmarks.contenders.serving import Setup
+
+CALIBRATION_ROWS = 128
+
+
+def to_optimum(setup: Setup, vnni: bool) -> None:
+    task = "question-answering" if setup.answers_questions else "text-classification"
+    exported, folder = setup.path("exported"), setup.path("optimum")
+    main_export(str(setup.path("checkpoint")), exported, task=task, do_validation=False)
+    # O2 is every fusion that keeps the function; O3 approximates GELU.
+    ORTOptimizer.from_pretrained(exported).optimize(AutoOptimizationConfig.O2(), folder)
+    # The quantiser needs the types of the fused operators' outputs.
+    optimised = folder / "model_optimized.onnx"
+    onnx.save(SymbolicShapeInference.infer_shapes(onnx.load(optimised), auto_merge=True), optimised)
+    settings = {"is_static": False, "per_channel": True}
+    if vnni:
+        quantisation = AutoQuantizationConfig.avx512_vnni(**settings)
+    else:
+        # The avx2 preset has unsigned weights, whose kernel is a quarter slower than this one's.
+        quantisation = AutoQuantizationConfig.avx512(**settings, reduce_range=True)
+    quantisation.operators_to_quantize = ["MatMul", "Attention"]
+    ORTQuantizer.from_pretrained(folder, optimised.name).quantize(quantisation, folder)
+
+
+def to_openvino(setup: Setup, rows: Path) -> None:
+    model, texts = openvino.convert_model(setup.path("exported/model.onnx")), Texts(setup)
+    openvino.save_model(model, setup.path("openvino/fp32.xml"), compress_to_fp16=False)
+    examples = nncf.Dataset([texts.padded(windows[:1]) for windows in texts.read(rows)[1]])
+    quantised = nncf.quantize(model, examples, model_type=nncf.ModelType.TRANSFORMER, subset_size=CALIBRATION_ROWS)
+    openvino.save_model(quantised, setup.path("openvino/int8.xml"), compress_to_fp16=False)
+
+
+if __name__ == "__main__":
+    given = Setup(**json.loads(sys.argv[1]))
+    to_optimum(given, vnni=sys.argv[3] == "vnni")
+    to_openvino(given, Path(sys.argv[2]))

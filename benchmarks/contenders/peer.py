@@ -1,0 +1,111 @@
+"""What the peers share: reading, tokenising, batches sorted by length on several streams, and decoding."""
+
+import json
+import re
+import string
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
+
+from benchmarks.contenders.serving import Scores, Setup
+
+Inputs = dict[str, NDArray[np.int64]]
+Model = Callable[[Inputs], Sequence[NDArray[Any]]]
+"""Gives the logits of the plain pass and of any dropout passes; or those of a span's start and end."""
+
+WINDOW, OVERLAP, LONGEST_ANSWER, CANDIDATES = 384, 128, 30, 20
+
+
+class Texts:
+    def __init__(self, setup: Setup) -> None:
+        self.config = json.loads(setup.path("checkpoint/config.json").read_bytes())
+        self._tokenizer = Tokenizer.from_file(str(setup.path("checkpoint/tokenizer.json")))
+        self._tokenizer.no_padding()
+        if setup.answers_questions:
+            self._tokenizer.enable_truncation(WINDOW, OVERLAP, "only_second")
+        else:
+            self._tokenizer.enable_truncation(512)
+
+    def read(self, file: Path) -> tuple[list[list[str]], list[list[Encoding]]]:
+        """Each row's texts, and its model inputs."""
+        records = map(json.loads, file.read_bytes().splitlines())
+        rows = [[text for name, text in record.items() if name not in ("label", "answers")] for record in records]
+        encodings = self._tokenizer.encode_batch([tuple(row) if len(row) > 1 else row[0] for row in rows])
+        return rows, [[first, *first.overflowing] for first in encodings]
+
+    def padded(self, batch: Sequence[Encoding]) -> Inputs:
+        longest = max(map(len, batch))
+
+        def stacked(name: str, fill: int) -> NDArray[np.int64]:
+            return np.array([getattr(one, name) + [fill] * (longest - len(one)) for one in batch], np.int64)
+
+        inputs = {"input_ids": stacked("ids", self.config["pad_token_id"])}
+        inputs["attention_mask"] = stacked("attention_mask", 0)
+        return inputs | (
+            {"token_type_ids": stacked("type_ids", 0)} if self.config.get("type_vocab_size", 0) > 1 else {}
+        )
+
+
+def scorer(setup: Setup, model: Model) -> Callable[[Path, int], Scores]:
+    texts, streams = Texts(setup), ThreadPoolExecutor(setup.streams)
+
+    def score(file: Path, batch_tokens: int) -> Scores:
+        rows, by_row = texts.read(file)
+        inputs = [one for own in by_row for one in own]
+        batches = list(_sorted_batches([len(one) for one in inputs], batch_tokens))
+        results = streams.map(lambda batch: np.stack(model(texts.padded([inputs[i] for i in batch])), -1), batches)
+        by_number = {
+            i: row for batch, own in zip(batches, results, strict=True) for i, row in zip(batch, own, strict=True)
+        }
+        outputs = (by_number[i] for i in range(len(inputs)))
+        if setup.answers_questions:
+            found = [
+                _answer(row[1], [(one, next(outputs)) for one in own]) for row, own in zip(rows, by_row, strict=True)
+            ]
+        else:
+            found = [_label(logits, texts.config["id2label"]) for logits in outputs]
+        return [prediction for prediction, _ in found], [confidence for _, confidence in found]
+
+    return score
+
+
+def _sorted_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
+    order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
+    while order:
+        size = max(1, tokens // lengths[order[0]])
+        yield order[:size]
+        del order[:size]
+
+
+def _softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
+    weights = np.exp(logits.astype(np.float64) - logits.max(axis=0))
+    return weights / weights.sum(axis=0)
+
+
+def _label(logits: NDArray[Any], labels: dict[str, str]) -> tuple[str, float]:
+    """Of several passes, the first has no dropout and predicts, and the others give the confidence."""
+    probabilities = _softmax(logits)
+    best = probabilities[:, 0].argmax()
+    return labels[str(best)], float(probabilities[best, min(1, logits.shape[1] - 1) :].mean())
+
+
+def _answer(passage: str, windows: Sequence[tuple[Encoding, NDArray[Any]]]) -> tuple[str, float]:
+    spans = []
+    for window, logits in windows:
+        own, offsets = np.flatnonzero(np.array(window.sequence_ids) == 1), window.offsets
+        reach = own[None, :] - own[:, None]
+        scores = np.where((reach >= 0) & (reach < LONGEST_ANSWER), logits[own, :1] + logits[own, 1], -np.inf).ravel()
+        for best in np.argpartition(-scores, min(4 * CANDIDATES, len(scores) - 1))[: 4 * CANDIDATES]:
+            first, last = own[list(divmod(best, len(own)))]
+            spans.append((scores[best], passage[offsets[first][0] : offsets[last][1]]))
+    distinct: dict[str, tuple[float, str]] = {}
+    for span in sorted(spans, reverse=True):
+        bare = re.sub(r"\b(a|an|the)\b", " ", span[1].lower().translate(str.maketrans("", "", string.punctuation)))
+        distinct.setdefault(" ".join(bare.split()), span)
+    best_scores, answers = zip(*[span for key, span in distinct.items() if key][:CANDIDATES], strict=True)
+    return answers[0], float(_softmax(np.array(best_scores))[0])

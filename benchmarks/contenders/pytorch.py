@@ -1,0 +1,38 @@
+"""transformers on PyTorch, with a training-mode loop for Monte Carlo dropout."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification
+
+from benchmarks.contenders.peer import Inputs, scorer
+from benchmarks.contenders.serving import Scores, Setup, serve
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+PASSES = 30
+
+
+def load(setup: Setup) -> Callable[[Path, int], Scores]:
+    torch.set_num_threads(setup.cores // setup.streams)
+    kind = AutoModelForQuestionAnswering if setup.answers_questions else AutoModelForSequenceClassification
+    plain = kind.from_pretrained(setup.path("checkpoint"), dtype=DTYPES[setup.precision]).to(setup.device)
+    # The streams share the weights, so neither may switch the other's mode.
+    training = deepcopy(plain, {id(weight): weight for weight in plain.parameters()}).train()
+
+    @torch.inference_mode()
+    def run(inputs: Inputs) -> list[NDArray[Any]]:
+        batch = {name: torch.from_numpy(array).to(setup.device) for name, array in inputs.items()}
+        outputs = list(plain(**batch).values())
+        if setup.method == "mcd":
+            outputs += [training(**batch).logits for _ in range(PASSES)]
+        return [output.float().cpu().numpy() for output in outputs]
+
+    return scorer(setup, run)
+
+
+if __name__ == "__main__":
+    serve(load)

@@ -1,0 +1,159 @@
+"""The contenders as processes: their environment, their start-up, and the tuning of the peers."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import venv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from benchmarks import machine
+from benchmarks.contenders.serving import Setup
+
+ROOT = Path(__file__).parents[1]
+MODULES = {"spscore": "own", "PyTorch": "pytorch", "optimum": "optimum_onnx", "OpenVINO": "openvino_ir"}
+ELSEWHERE = ("optimum", "OpenVINO")
+"""The tools that run in the peers' own environment."""
+NO_TELEMETRY = dict.fromkeys(
+    ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "NNCF_CI", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_OFFLINE"), "1"
+)
+
+
+@dataclass(frozen=True)
+class Contender:
+    tool: str
+    precision: str
+    method: str
+
+    @property
+    def is_peer(self) -> bool:
+        return self.tool != "spscore"
+
+    @property
+    def name(self) -> str:
+        return f"{self.tool} {self.precision}" + ", auto" * (self.method == "auto")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    streams: int
+    batch_tokens: int
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    predictions: list[str]
+    confidences: list[float]
+    peak: int
+
+
+def contenders(method: str, device: str, generated: bool) -> list[Contender]:
+    """spscore in fp32, which the others are compared with, comes first."""
+    if device == "cuda":
+        precisions = {"spscore": ["fp32", "fp16"], "PyTorch": ["fp32", "fp16"]}
+    else:
+        precisions = {"spscore": ["fp32", "int8"], "PyTorch": ["fp32", "bf16"]}
+    # Neither optimum nor OpenVINO keeps dropout, and both would have to be downloaded.
+    if device == "cpu" and method != "mcd" and not generated:
+        precisions["optimum"] = ["fp32", "int8"]
+        precisions["OpenVINO"] = ["fp32", "int8", *["bf16"] * ("avx512_bf16" in machine.features())]
+    return [Contender(tool, precision, method) for tool, own in precisions.items() for precision in own]
+
+
+class Process:
+    def __init__(self, command: list[str], log: Path) -> None:
+        started, self._log = time.perf_counter(), log
+        with log.open("a") as errors:
+            self.child = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd=ROOT,
+                env=os.environ | NO_TELEMETRY,
+                text=True,
+            )
+        self._reply()
+        self.start_up = time.perf_counter() - started
+
+    def score(self, file: Path, batch_tokens: int) -> Run:
+        print(json.dumps([str(file), batch_tokens]), file=self.child.stdin, flush=True)
+        return Run(**json.loads(self._reply()))
+
+    def _reply(self) -> str:
+        assert self.child.stdout is not None
+        return self.child.stdout.readline() or sys.exit(f"a contender stopped; see {self._log}")
+
+
+@dataclass(frozen=True)
+class Field:
+    """The contenders for one model."""
+
+    setup: Setup
+    environment: Path
+
+    @contextmanager
+    def started(self, contender: Contender, streams: int) -> Iterator[Process]:
+        setup = replace(self.setup, precision=contender.precision, method=contender.method, streams=streams)
+        python = self._peers_python() if contender.tool in ELSEWHERE else sys.executable
+        process = Process(_command(python, MODULES[contender.tool], setup), setup.path("log"))
+        with process.child:
+            yield process
+
+    def convert(self, spare_rows: Path) -> None:
+        if not self.setup.path("openvino/int8.bin").exists():
+            command = _command(self._peers_python(), "converting", self.setup)
+            with self.setup.path("log").open("a") as log:
+                arguments = [str(spare_rows), "vnni" if machine.has_vnni() else "plain"]
+                environment = os.environ | NO_TELEMETRY
+                if subprocess.call([*command, *arguments], stdout=log, stderr=log, cwd=ROOT, env=environment):
+                    sys.exit(f"the peers' graphs could not be made; see {log.name}")
+
+    def tuned(self, contender: Contender, rows: Path, slowest: float) -> Tuning:
+        """The fastest way to run it, kept for later runs on this kind of machine.
+
+        A contender whose first try takes over `slowest` seconds is tried no further.
+        """
+        record = rows.with_suffix(".tuning.json")
+        known = json.loads(record.read_bytes()) if record.exists() else {}
+        key = f"{contender.name} on {machine.description(self.setup.device)}"
+        if key not in known:
+            tries = []
+            for tried in self._tries(contender, rows):
+                tries.append(tried)
+                if tries[0].seconds > slowest:
+                    break
+            known[key] = asdict(min(tries, key=lambda tried: tried.seconds))
+            record.write_text(json.dumps(known, indent=1))
+        return Tuning(**known[key])
+
+    def _tries(self, contender: Contender, rows: Path) -> Iterator[Tuning]:
+        if not contender.is_peer:
+            sizes = {1: [0]}
+        elif self.setup.device == "cuda":
+            sizes = {2: [4096, 16384], 1: [16384, 65536]}
+        else:
+            sizes = {self.setup.cores: [512, 256, 1024], 1: [512, 2048]}
+        for streams, own in sizes.items():
+            with self.started(contender, streams) as process:
+                process.score(rows.with_name("warm.jsonl"), own[0])
+                yield from (Tuning(streams, tokens, process.score(rows, tokens).seconds) for tokens in own)
+
+    def _peers_python(self) -> str:
+        python, marker = self.environment / "bin" / "python", self.environment / "installed"
+        if not marker.exists():
+            venv.create(self.environment, with_pip=True)
+            requirements = ROOT / "benchmarks" / "contenders" / "requirements.txt"
+            subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", requirements], check=True)
+            marker.touch()
+        return str(python)
+
+
+def _command(python: str, module: str, setup: Setup) -> list[str]:
+    return [python, "-m", f"benchmarks.contenders.{module}", json.dumps(asdict(setup))]

@@ -1,0 +1,75 @@
+"""What this machine is, and how fast it multiplies matrices, which bounds every route."""
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+import torch
+
+from spscore.engine.devices import available_cores, open_session
+from spscore_export.graphs.builder import CONTRIB, IR_VERSION, OPSET, Builder
+
+TOKENS, WIDTH, INNER = 512, 768, 3072
+REPEATS = 20
+
+
+def features() -> list[str]:
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return [flag for flag in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_int8") if flag in flags]
+
+
+def has_vnni() -> bool:
+    return any("vnni" in flag for flag in features())
+
+
+def description(device: str) -> str:
+    name = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
+    processor = f"{name} ({', '.join(features())}), {available_cores()} cores"
+    return f"{torch.cuda.get_device_name()}, with {processor}" if device == "cuda" else processor
+
+
+def gemm_rates(device: str) -> dict[str, float]:
+    """Operations a second, by precision, on one feed-forward product."""
+    if device == "cuda":
+        return {"fp32": _cuda_rate(torch.float32), "fp16": _cuda_rate(torch.float16)}
+    return {"fp32": _cpu_rate(np.dtype(np.float32)), "int8": _cpu_rate(np.dtype(np.uint8))}
+
+
+def _cpu_rate(dtype: np.dtype[np.generic]) -> float:
+    """ONNX Runtime's, with a stream on every core: the best of three tries."""
+    x = ir.val("x", ir.DataType.from_numpy(dtype), [TOKENS, WIDTH])
+    graph = ir.Graph([x], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name="gemm")
+    builder, generator = Builder(graph), np.random.default_rng(0)
+    weights = generator.integers(-64, 64, (WIDTH, INNER))
+    if dtype == np.uint8:
+        product = builder.op("MatMulInteger", x, weights.astype(np.int8))
+    else:
+        product = builder.op("MatMul", x, weights.astype(np.float32))
+    product.dtype = ir.DataType.INT32 if dtype == np.uint8 else ir.DataType.FLOAT
+    graph.outputs.append(product)
+    graph.extend(builder.take_nodes())
+    session = open_session(ir.to_proto(ir.Model(graph, ir_version=IR_VERSION)).SerializeToString())
+    inputs, runs = {"x": generator.integers(0, 256, (TOKENS, WIDTH)).astype(dtype)}, REPEATS * available_cores()
+    seconds = []
+    with ThreadPoolExecutor(available_cores()) as streams:
+        for _ in range(3):
+            started = time.perf_counter()
+            list(streams.map(lambda _: len(session.run(None, inputs)), range(runs)))
+            seconds.append(time.perf_counter() - started)
+    return 2 * TOKENS * WIDTH * INNER * runs / min(seconds)
+
+
+def _cuda_rate(dtype: torch.dtype) -> float:
+    tokens, runs = 32 * TOKENS, 10 * REPEATS
+    x, weights = (torch.randn(shape, dtype=dtype, device="cuda") for shape in ((tokens, WIDTH), (WIDTH, INNER)))
+    seconds = []
+    for _ in range(3):
+        started = time.perf_counter()
+        for _ in range(runs):
+            x @ weights
+        torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - started)
+    return 2 * tokens * WIDTH * INNER * runs / min(seconds)

@@ -1,0 +1,123 @@
+"""What the speed benchmark scores: the models, the rows, and the arithmetic that they take."""
+
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+import spscore
+from benchmarks.contenders.peer import Texts
+from benchmarks.contenders.serving import Setup
+from spscore.data.study_file import FileEntry
+from spscore.store.atomic import replacing_folder
+from spscore.store.bundle import MANIFEST, read_manifest
+from spscore.tasks.catalog import task_named
+from spscore.workflows.studies.rows import RowReader
+
+NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
+SENTIMENT_MODEL, IMDB = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "imdb_cad/orig/test.tsv"
+QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
+RANDOM_MODEL = "random-bert-base"
+WORDS = [f"w{number}" for number in range(2000)]
+SPARE_ROWS = 128
+"""Other rows than the timed ones, on which the peers are tuned and calibrated."""
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    model: str
+    file: str | None
+    """None for rows of random words."""
+    rows: int
+    tuning_rows: int
+    method: str = "maxprob"
+    least_same: float = 0.995
+    most_auc_change: float = 0.1
+    """What a contender must keep of fp32's predictions and AUC to be faithful."""
+
+    @property
+    def answers_questions(self) -> bool:
+        return self.model == QA_MODEL
+
+
+PUBLIC = (
+    Work("snli", NLI_MODEL, SNLI, 1000, 128),
+    Work("imdb", SENTIMENT_MODEL, IMDB, 64, 12),
+    Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
+    Work("mcd", NLI_MODEL, SNLI, 128, 6, "mcd"),
+)
+GENERATED = (
+    Work("random", RANDOM_MODEL, None, 50_000, 5000),
+    Work("random-mcd", RANDOM_MODEL, None, 2000, 1000, "mcd"),
+)
+
+
+def prepare_model(work: Work, folder: Path) -> None:
+    """Fills `folder` with the checkpoint and its bundle, unless it has them."""
+    if not (folder / "checkpoint").exists():
+        with replacing_folder(folder / "checkpoint") as draft:
+            for part in _random_model() if work.model == RANDOM_MODEL else _published(work):
+                part.save_pretrained(draft)
+    if not (folder / "bundle" / MANIFEST).exists():
+        spscore.export(folder / "checkpoint", out=folder / "bundle")
+
+
+def _published(work: Work) -> tuple[Any, Any]:
+    kind = "QuestionAnswering" if work.answers_questions else "SequenceClassification"
+    model = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(work.model)
+    return model, transformers.AutoTokenizer.from_pretrained(work.model)
+
+
+def _random_model() -> tuple[Any, Any]:
+    torch.manual_seed(0)
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    config = transformers.BertConfig(vocab_size=len(tokens), id2label={0: "no", 1: "yes"}, initializer_range=0.04)
+    tokenizer = transformers.BertTokenizer(vocab={token: number for number, token in enumerate(tokens)})
+    return transformers.BertForSequenceClassification(config), tokenizer
+
+
+def rows_of(work: Work, data: Path, bundle: Path) -> tuple[list[Row], list[Row]]:
+    """The timed rows and the spare ones: a seeded sample of the labelled rows."""
+    count, generator = work.rows + max(SPARE_ROWS, work.tuning_rows), random.Random(0)
+    if work.file is None:
+        texts = (" ".join(generator.choices(WORDS, k=generator.randint(8, 126))) for _ in range(count))
+        rows = [{"text": text, "label": generator.choice(["no", "yes"])} for text in texts]
+    else:
+        manifest = read_manifest(bundle)
+        reader = RowReader(work.model, task_named(manifest.task), manifest.labels, 0)
+        examples = list(reader.read(data / work.file, FileEntry(file=work.file), work.name, "", set()).examples)
+        generator.shuffle(examples)
+        rows = [_row(work, example.texts, example.gold or ()) for example in examples[:count]]
+    return rows[: work.rows], rows[work.rows :]
+
+
+def _row(work: Work, texts: Sequence[str], gold: Sequence[str]) -> Row:
+    if work.answers_questions:
+        return {"question": texts[0].strip(), "context": texts[1], "answers": list(gold)}
+    return dict(zip(["premise", "hypothesis"] if len(texts) > 1 else ["text"], texts, strict=True), label=gold[0])
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def operations(setup: Setup, file: Path) -> Callable[[bool], float]:
+    """The layers' multiplications and additions for one pass over the file, padding left out.
+
+    They are fewer for a graph that computes its last layer for the first token alone.
+    """
+    lengths = [len(one) for row in Texts(setup).read(file)[1] for one in row]
+    config = transformers.AutoConfig.from_pretrained(setup.path("checkpoint"))
+    width, layers = config.hidden_size, config.num_hidden_layers
+    weights = 4 * width**2 + 2 * width * (getattr(config, "intermediate_size", None) or config.hidden_dim)
+    layer = sum(2 * weights * length + 4 * width * length**2 for length in lengths)
+    return lambda first_only: (layers - 1) * layer + (2 * weights * len(lengths) if first_only else layer)

@@ -139,7 +139,7 @@ class Field:
         elif self.setup.device == "cuda":
             sizes = {2: [4096, 16384], 1: [16384, 65536]}
         else:
-            sizes = {self.setup.cores: [512, 256, 1024], 1: [512, 2048]}
+            sizes = {self.setup.cores: [256, 128, 512, 1024], 1: [512, 2048]}
         for streams, own in sizes.items():
             with self.started(contender, streams) as process:
                 process.score(rows.with_name("warm.jsonl"), own[0])

@@ -9,8 +9,8 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
+from spscore.engine.builder import CONTRIB, IR_VERSION, OPSET, Builder
 from spscore.engine.devices import available_cores, open_session
-from spscore_export.graphs.builder import CONTRIB, IR_VERSION, OPSET, Builder
 
 TOKENS, WIDTH, INNER = 512, 768, 3072
 REPEATS = 20

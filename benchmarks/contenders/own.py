@@ -9,7 +9,7 @@ from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import estimators_named
 from spscore.store.bundle import open_bundle
 from spscore.store.journal import open_journal
-from spscore.workflows.confidence import from_bundle, with_confidences
+from spscore.workflows.confidence import applied_in_run, from_bundle, with_confidences
 from spscore.workflows.options import RunOptions
 from spscore.workflows.runner import Recording, Runner
 from spscore.workflows.scoring import LocalWorkers, Scorer
@@ -19,14 +19,15 @@ def load(setup: Setup) -> Callable[[Path, int], Scores]:
     runner = Runner(open_bundle(setup.path("bundle")), RunOptions(device=setup.device, precision=setup.precision))
     estimators = estimators_named([setup.method])
     calibrations = from_bundle(estimators, runner.bundle.path, runner.conditions)
-    recording = Recording(runner.passes(estimators))
+    in_run = applied_in_run(estimators, calibrations)
+    recording = Recording(runner.passes(estimators), None, runner.states(estimators), tuple(in_run.items()))
     runner.load(recording)
 
     def score(file: Path, batch_tokens: int) -> Scores:
         with ExitStack() as resources:
             scorer = Scorer(runner, resources.enter_context(open_journal(None)), LocalWorkers())
             scores = scorer.score(runner.read(file, ReadOptions(), resources), recording)
-            table = with_confidences(scores, estimators, calibrations).whole().table
+            table = with_confidences(scores, estimators, calibrations, in_run).whole().table
         return table["prediction"].to_pylist(), table[f"conf_{setup.method}"].to_pylist()
 
     return score

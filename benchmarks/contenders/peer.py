@@ -27,7 +27,7 @@ class Texts:
         self._tokenizer = Tokenizer.from_file(str(setup.path("checkpoint/tokenizer.json")))
         self._tokenizer.no_padding()
         if setup.answers_questions:
-            self._tokenizer.enable_truncation(WINDOW, OVERLAP, "only_second")
+            self._tokenizer.enable_truncation(WINDOW, stride=OVERLAP, strategy="only_second")
         else:
             self._tokenizer.enable_truncation(512)
 

@@ -2,7 +2,10 @@
 
 import argparse
 
-METHODS = "maxprob, mcd, mcd_lite, calib_c, calib_r, calib_t, calib_mcd"
+METHODS = (
+    "maxprob, auto, mcd, mcd_lite, calib_c, calib_r, calib_t, calib_mcd, "
+    "entropy, margin, pnorm, mcd_variance, bald, mahalanobis, ensemble, file.py:Class"
+)
 
 
 def commas(text: str) -> list[str]:
@@ -90,7 +93,7 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     add_device(group)
     add = group.add_argument
     add("--precision", choices=("fp32", "int8", "fp16"), help="one that the bundle holds (default: fp32)")
-    add("--samples", metavar="K", type=int, help="dropout passes for mcd and calib_mcd (default: 30)")
+    add("--samples", metavar="K", type=int, help="dropout passes, for the methods that take them (default: 30)")
     add("--seed", metavar="N", type=int, help="for the dropout masks (default: 0)")
     add("--predict", choices=("plain", "ensemble"), help="ensemble lets the dropout passes predict (default: plain)")
     add("--max-length", metavar="N", type=int, help="tokens an input, at most the bundle's limit")

@@ -16,7 +16,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="PATH", help="X.parquet, X.csv, X.jsonl or a folder (default: artifacts/<stem>.parquet)")
     add("--heldout", metavar="FILE", action="append", help="labelled rows, or their dump, to fit the methods on")
     add("--keep", metavar="A,B", type=flags.commas, action="extend", help="input columns to carry to the output")
-    add("--store", metavar="WHAT", type=flags.commas, action="extend", help="samples records more, minimal less")
+    add(
+        "--store",
+        metavar="WHAT",
+        type=flags.commas,
+        action="extend",
+        help="samples and hidden record more, minimal less",
+    )
     flags.add_calib_t_base(parser)
     add("--ray", metavar="ADDRESS", help="score on the Ray cluster at this address, or auto for this node's")
     flags.add_json(parser)

@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="DIR", help="for the tables, the reports and the work kept (default: artifacts/studies/<stem>)"
     )
     add("--data", metavar="DIR", help="the folder that the study's files are in (default: as the study says)")
+    flags.add_method(parser, "beside the study's own")
     add("--dry-run", action="store_true", help="check the study and all its files, and run no model")
     flags.add_json(parser)
     flags.add_device(parser.add_argument_group("running the model"))

@@ -186,7 +186,8 @@ def _check_sets(entries: StudyEntries, place: Place) -> None:
 def _check_sizes(key: str, entry: str | FileEntry | None, place: Place) -> None:
     for name in ("rows", "dropout_rows") if isinstance(entry, FileEntry) else ():
         with place.at(f"{key}.{name}"):
-            require_at_least(name, getattr(entry, name), 2)
+            if not (name == "dropout_rows" and isinstance(entry, SetEntry) and entry.dropout_rows == 0):
+                require_at_least(name, getattr(entry, name), 2)
 
 
 def _check_models(entries: StudyEntries, place: Place) -> None:

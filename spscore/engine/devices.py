@@ -44,8 +44,13 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def open_session(model: Path | bytes, device: str = "cpu", threads: int = 1) -> ort.InferenceSession:
+def open_session(
+    model: Path | bytes, device: str = "cpu", threads: int = 1, weights: Path | None = None
+) -> ort.InferenceSession:
+    """`weights` is the folder of the files that a graph in memory refers to."""
     options = ort.SessionOptions()
+    if weights:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
     options.intra_op_num_threads = threads
     options.log_severity_level = FATAL_ONLY
     # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime as ort
@@ -29,6 +30,16 @@ _REMEDIES = {
 OnTokens = Callable[[int], None]
 
 
+class _Pass(NamedTuple):
+    graph: Graph
+    states: bool = False
+
+
+class _Output(NamedTuple):
+    logits: Floats32
+    states: Floats32
+
+
 class Engine:
     """Each sequence's output is the same whatever else is run with it. Threads that share it take turns."""
 
@@ -49,16 +60,24 @@ class Engine:
         self.budget = batch_tokens or BATCH_TOKENS[device]
         self._too_many_tokens = math.inf
         self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
-        self._sessions: dict[Graph, ort.InferenceSession] = {}
+        self._sessions: dict[_Pass, ort.InferenceSession] = {}
 
-    def load(self, dropout: bool) -> None:
-        for with_dropout in {False, dropout}:
-            self._session(self.bundle.graph(self.precision, with_dropout))
+    def load(self, dropout: bool, states: bool = False) -> None:
+        self._session(_Pass(self.bundle.graph(self.precision), states))
+        if dropout:
+            self._session(_Pass(self.bundle.graph(self.precision, dropout=True)))
 
     def run(self, sequences: Sequence[Tokens], on_tokens: OnTokens | None = None) -> list[Floats32]:
         """Each sequence's dropout-free logits: [classes], or [tokens, 2] for a span's start and end."""
-        graph = self.bundle.graph(self.precision)
-        return self._run(graph, sequences, None, np.zeros(len(sequences), np.int64), on_tokens)
+        return self.run_plain(sequences, on_tokens, states=False)[0]
+
+    def run_plain(
+        self, sequences: Sequence[Tokens], on_tokens: OnTokens | None, states: bool
+    ) -> tuple[list[Floats32], list[Floats32]]:
+        """The logits as `run` gives them, and with `states` each sequence's hidden states: [vectors, width]."""
+        plain = _Pass(self.bundle.graph(self.precision), states)
+        outputs = self._run(plain, sequences, None, np.zeros(len(sequences), np.int64), on_tokens)
+        return [output.logits for output in outputs], [output.states for output in outputs if states]
 
     def sample(
         self, sequences: Sequence[Tokens], passes: int, seed: int, on_tokens: OnTokens | None = None
@@ -67,26 +86,28 @@ class Engine:
         graph = self.bundle.graph(self.precision, dropout=True)
         keys = np.concatenate([dropout_keys(tokens, seed, passes) for tokens in sequences])
         repeated = [tokens for tokens in sequences for _ in range(passes)]
-        outputs = self._run(graph, repeated, keys, np.tile(np.arange(passes), len(sequences)), on_tokens)
+        numbers = np.tile(np.arange(passes), len(sequences))
+        outputs = [output.logits for output in self._run(_Pass(graph), repeated, keys, numbers, on_tokens)]
         return [np.stack(outputs[start : start + passes]) for start in range(0, len(outputs), passes)]
 
     def _run(
         self,
-        graph: Graph,
+        kind: _Pass,
         sequences: Sequence[Tokens],
         keys: Ints | None,
         sample_numbers: Ints,
         on_tokens: OnTokens | None,
-    ) -> list[Floats32]:
-        self._session(graph)
+    ) -> list[_Output]:
+        self._session(kind)
+        graph = kind.graph
         lengths = np.array([len(tokens) for tokens in sequences])
         budget = self.budget if graph.batching in ("any", "one_sample") else 1
         batches = list(plan_batches(lengths, self._kinds(graph, sequences, sample_numbers), budget))
 
-        def run_batch(batch: Ints) -> list[Floats32]:
-            return self._run_batch(graph, [sequences[i] for i in batch], None if keys is None else keys[batch])
+        def run_batch(batch: Ints) -> list[_Output]:
+            return self._run_batch(kind, [sequences[i] for i in batch], None if keys is None else keys[batch])
 
-        by_index: dict[int, Floats32] = {}
+        by_index: dict[int, _Output] = {}
         futures = [self._pool.submit(run_batch, batch) for batch in batches] if self._pool else []
         try:
             results = (future.result() for future in futures) if self._pool else map(run_batch, batches)
@@ -99,13 +120,13 @@ class Engine:
                 future.cancel()
         return [by_index[i] for i in range(len(sequences))]
 
-    def _run_batch(self, graph: Graph, batch: Sequence[Tokens], keys: Ints | None) -> list[Floats32]:
+    def _run_batch(self, kind: _Pass, batch: Sequence[Tokens], keys: Ints | None) -> list[_Output]:
         """In halves, where it is as large as one that ran out of memory."""
         size = len(batch) * max(map(len, batch))
         if size >= self._too_many_tokens and len(batch) > 1:
             halves = slice(len(batch) // 2), slice(len(batch) // 2, None)
-            return [row for h in halves for row in self._run_batch(graph, batch[h], None if keys is None else keys[h])]
-        session = self._session(graph)
+            return [row for h in halves for row in self._run_batch(kind, batch[h], None if keys is None else keys[h])]
+        session = self._session(kind)
         padded = pad(batch, self.bundle.manifest.pad_id) | ({} if keys is None else {KEY_INPUT: keys})
         inputs = {value.name: padded[value.name] for value in session.get_inputs()}
         try:
@@ -114,13 +135,15 @@ class Engine:
             if _OUT_OF_MEMORY.search(str(error)) and len(batch) > 1:
                 self._too_many_tokens = min(self._too_many_tokens, 0.75 * size)
                 log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{size:,}")
-                return self._run_batch(graph, batch, keys)
+                return self._run_batch(kind, batch, keys)
             remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign.search(str(error))), "")
-            problem = f"{self.bundle.path / graph.file}: failed on {self.device}: {first_line(error)}"
+            problem = f"{self.bundle.path / kind.graph.file}: failed on {self.device}: {first_line(error)}"
             raise InputError(problem + remedy) from error
-        if len(outputs) == 1:
-            return list(outputs[0])
-        return [row[: len(tokens)] for row, tokens in zip(np.stack(outputs, -1), batch, strict=True)]
+        states = outputs.pop() if kind.states else np.empty((len(batch), 0), np.float32)
+        logits = list(outputs[0])
+        if len(outputs) == 2:
+            logits = [row[: len(tokens)] for row, tokens in zip(np.stack(outputs, -1), batch, strict=True)]
+        return list(map(_Output, logits, states))
 
     def _kinds(self, graph: Graph, sequences: Sequence[Tokens], sample_numbers: Ints) -> Ints:
         """A number for each sequence; only those with equal numbers may share a batch."""
@@ -134,11 +157,17 @@ class Engine:
         counts = np.array([np.count_nonzero(tokens.ids == pooled_id) for tokens in sequences], np.int64)
         return kinds * (int(counts.max()) + 1) + counts
 
-    def _session(self, graph: Graph) -> ort.InferenceSession:
-        if graph not in self._sessions:
-            path = self.bundle.path / graph.file
+    def _session(self, kind: _Pass) -> ort.InferenceSession:
+        if kind not in self._sessions:
+            path = self.bundle.path / kind.graph.file
             try:
-                self._sessions[graph] = open_session(path, self.device, self._threads)
+                if kind.states:
+                    from spscore.engine.states import with_states
+
+                    tapped = with_states(path, self.bundle.manifest)
+                    self._sessions[kind] = open_session(tapped, self.device, self._threads, self.bundle.path)
+                else:
+                    self._sessions[kind] = open_session(path, self.device, self._threads)
             except Exception as error:  # ONNX Runtime's errors share no base class.
                 raise InputError(f"{path}: does not load on {self.device}: {first_line(error)}") from error
-        return self._sessions[graph]
+        return self._sessions[kind]

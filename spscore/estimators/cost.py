@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from spscore.estimators.calib_t import CalibT
+from spscore.estimators.ensemble import Ensemble
 from spscore.estimators.protocol import Estimator, FittedEstimator
 
 
@@ -26,5 +27,7 @@ class Cost:
 
 
 def cost_of(estimator: Estimator, samples: int) -> Cost:
+    if isinstance(estimator, Ensemble):
+        return Cost(1, second_model=True)
     reads_text = isinstance(estimator, CalibT)
     return Cost(1 + estimator.passes(samples), reads_text or isinstance(estimator, FittedEstimator), reads_text)

@@ -1,14 +1,14 @@
 """Random forests: fitted by scikit-learn, then stored and run as ONNX tree ensembles."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from spscore.arrays import Bools, Floats
-from spscore.engine.devices import available_cores, open_session
+from spscore.engine.devices import available_cores
 from spscore.errors import InputError
+from spscore.estimators.formulas import session_of
 
 TREES = 200
 LEAF_ROWS = 20
@@ -32,7 +32,7 @@ def fit_regressor(features: Floats, target: Floats) -> bytes:
 
 
 def apply_forest(graph: bytes, features: Floats) -> Floats:
-    session = _session(graph)
+    session = session_of(graph)
     if session.get_inputs()[0].shape[1] != features.shape[1]:
         raise InputError(
             "the calibrator was fitted on rows with another number of texts than these.\n"
@@ -42,11 +42,6 @@ def apply_forest(graph: bytes, features: Floats) -> Floats:
     rounded = features.astype(np.float32).astype(np.float64)
     confidence: Floats = session.run(None, {"features": rounded})[0][:, 0]
     return confidence
-
-
-@lru_cache(maxsize=4)
-def _session(graph: bytes) -> Any:
-    return open_session(graph)
 
 
 def _settings() -> dict[str, int]:

@@ -7,13 +7,22 @@ import numpy as np
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.store.dump import Dump
 from spscore.tasks.catalog import task_named
-from spscore.tasks.probabilities import class_probabilities, predicted
+from spscore.tasks.probabilities import class_probabilities, log_odds, predicted
+from spscore.tasks.protocol import Task
+
+
+class MissingSignal(Exception):  # noqa: N818
+    """A dump lacks what `score --store NAME` records. Its one argument is the name."""
 
 
 class Signals:
     def __init__(self, dump: Dump) -> None:
         self.dump = dump
         self._folded = dump.provenance.folded
+
+    @property
+    def task(self) -> Task:
+        return task_named(self.dump.provenance.task)
 
     @property
     def samples(self) -> int:
@@ -25,25 +34,45 @@ class Signals:
         return self.dump.correct
 
     @cached_property
+    def logits(self) -> Floats32:
+        return self.dump.padded("logits", -np.inf)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """In the dropout-free pass, of the classes that the rows are judged by."""
+        return class_probabilities(self.logits, self._folded)
+
+    @cached_property
+    def predicted(self) -> Ints:
+        """The prediction's column in `probabilities`."""
+        return predicted(self.logits, self.dump.ensemble, self._folded)
+
+    @property
     def prediction_probability(self) -> Floats:
-        """In the dropout-free pass."""
-        probabilities = class_probabilities(self._logits, self._folded)
-        return probabilities[np.arange(len(probabilities)), self._predicted]
+        return self.probabilities[np.arange(len(self.dump)), self.predicted]
+
+    @property
+    def prediction_log_odds(self) -> Floats:
+        return log_odds(self.probabilities, np.equal.outer(self.predicted, np.arange(self.probabilities.shape[1])))
+
+    def sampled_probabilities(self, passes: int) -> Floats:
+        """In each of the first dropout passes: [rows, passes, classes]."""
+        if not self.dump.has("samples"):
+            raise MissingSignal("samples")
+        return class_probabilities(self.dump.padded("samples", -np.inf)[:, :passes], self._folded)
 
     def sampled_probability(self, passes: int) -> Floats:
-        """The probability of the prediction in each of the first dropout passes: [rows, passes]."""
-        probabilities = class_probabilities(self.dump.padded("samples", -np.inf)[:, :passes], self._folded)
-        return probabilities[np.arange(len(probabilities)), :, self._predicted]
+        """Of the prediction: [rows, passes]."""
+        return self.sampled_probabilities(passes)[np.arange(len(self.dump)), :, self.predicted]
+
+    @cached_property
+    def states(self) -> Floats32:
+        """[rows, vectors, width]"""
+        if not self.dump.has("hidden"):
+            raise MissingSignal("hidden")
+        return self.dump.padded("hidden", 0)
 
     @cached_property
     def features(self) -> Floats:
         """The task's own features for the forests."""
-        return task_named(self.dump.provenance.task).features(self.dump)
-
-    @cached_property
-    def _logits(self) -> Floats32:
-        return self.dump.padded("logits", -np.inf)
-
-    @cached_property
-    def _predicted(self) -> Ints:
-        return predicted(self._logits, self.dump.ensemble, self._folded)
+        return self.task.features(self.dump)

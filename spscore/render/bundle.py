@@ -15,6 +15,7 @@ def bundle_text(folder: Path) -> str:
         "answers": _answers(manifest),
         "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
         "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",
+        "states": "" if manifest.gives_states else "no hidden states, so auto has only the logits to go on",
         "proof": "\n".join(_proof_lines(manifest)),
         **{precision: _agreement_text(lower) for precision, lower in manifest.precisions.items()},
         **{precision: f"none. {reason}" for precision, reason in manifest.missing_precisions.items()},

@@ -21,6 +21,13 @@ TITLES = {
     "calib_r": "Calib R",
     "calib_t": "Calib T",
     "calib_mcd": "Calib MCD",
+    "auto": "Auto",
+    "entropy": "Entropy",
+    "margin": "Margin",
+    "pnorm": "p-norm",
+    "mcd_variance": "MCD variance",
+    "bald": "BALD",
+    "mahalanobis": "Mahalanobis",
 }
 SCOPES = {"all": "", "dropout": ", on the rows with dropout passes"}
 LEGEND = (

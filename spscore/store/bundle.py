@@ -104,6 +104,11 @@ class Manifest:
     def all_graphs(self) -> list[Graph]:
         return [*self.graphs, *(graph for lower in self.precisions.values() for graph in lower.graphs)]
 
+    @property
+    def gives_states(self) -> bool:
+        """Every tuned graph does, whether or not its export said so."""
+        return self.route == "tuned" or any(graph.hidden_states for graph in self.graphs)
+
     def files_for(self, precision: str | None) -> dict[str, str]:
         """With None, for every precision."""
         wanted = (lower for name, lower in self.precisions.items() if precision in (None, name))

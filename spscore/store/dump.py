@@ -165,6 +165,9 @@ class Dump:
         dump = self.select([*others, *(CONFIDENCE + method for method in methods)])
         return replace(dump, provenance=replace(self.provenance, fits=fits))
 
+    def without_states(self) -> "Dump":
+        return self.select([name for name in self.table.column_names if name != "hidden"])
+
     def take(self, rows: Ints) -> "Dump":
         return replace(self, table=self.table.take(rows))
 

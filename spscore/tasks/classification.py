@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats, Floats32
+from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
 from spscore.data.layouts.classification import ClassificationLayout
@@ -42,6 +42,21 @@ class Classification:
         best = [best_probabilities(probabilities)] if probabilities.shape[1] > 3 else []
         return np.column_stack([dump.padded("text_lengths", 0), probabilities, label, *best])
 
+    def cues(self, dump: Dump) -> Floats:
+        """Which label was predicted."""
+        logits = dump.padded("logits", -np.inf)
+        return np.equal.outer(predicted(logits, dump.ensemble), np.arange(logits.shape[1])).astype(np.float64)
+
+    def classes(self, dump: Dump) -> Ints | None:
+        if dump.provenance.folded or not dump.has("label"):
+            return None
+        labels = pa.array(dump.provenance.conditions.labels, pa.string())
+        return np.asarray(pc.index_in(dump.table["label"], labels).fill_null(-1).to_numpy(), np.int64)
+
+    def candidates(self, dump: Dump) -> list[Sequence[str]]:
+        run = dump.provenance
+        return [[name.casefold() for name in dict.fromkeys(run.folded or run.conditions.labels)]] * len(dump)
+
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         warn_if_another_reading_fits(dump, dataset.labels.by_position)
 
@@ -66,7 +81,7 @@ class _Chunk:
         lengths, truncated = [row.text_lengths for row in self.encoded], [row.truncated for row in self.encoded]
         return {
             **_judged(np.stack(logits), ensemble, pa.array(labels, pa.string()), run),
-            **model_columns(logits, samples, lengths, truncated),
+            **model_columns(logits, samples, lengths, truncated, [only for (only,) in outputs.states]),
         }
 
 

@@ -22,7 +22,7 @@ from spscore.store.dump_stream import DumpStream
 from spscore.tasks import answers
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.passages import Question, encode_questions
-from spscore.tasks.probabilities import best_probabilities, softmax
+from spscore.tasks.probabilities import best_probabilities, log_odds, softmax
 from spscore.tasks.protocol import Chunk, Outputs, model_columns
 from spscore.tasks.spans import Answer, SpanSearch
 
@@ -48,6 +48,25 @@ class ExtractiveQA:
         """The input's length, the answer's length, and the five best probabilities."""
         best = best_probabilities(softmax(dump.padded("logits", -np.inf)))
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
+
+    def cues(self, dump: Dump) -> Floats:
+        """The answer's length, and the odds of all the best answers that share a word with it.
+
+        Where the rivals only cut the same answer differently, any of them may match a gold one.
+        """
+        probabilities = softmax(dump.padded("logits", -np.inf))
+        overlapping = np.zeros(probabilities.shape, bool)
+        overlapping[:, 0] = True
+        for row, (best, *rivals) in zip(overlapping, self.candidates(dump), strict=True):
+            row[1 : 1 + len(rivals)] = [not set(best.split()).isdisjoint(rival.split()) for rival in rivals]
+        odds = log_odds(probabilities, overlapping)
+        return np.column_stack([odds / 2, 1.5 * np.log(np.maximum(dump.array("answer_length"), 1))])
+
+    def classes(self, dump: Dump) -> None:
+        return None
+
+    def candidates(self, dump: Dump) -> list[Sequence[str]]:
+        return [list(map(answers.normalised, best)) for best in dump.column("best_answers").to_pylist()]
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         few = unanswerable = 0
@@ -78,12 +97,14 @@ class _Chunk:
         return [[window.tokens for window in question.windows] for question in self.questions]
 
     def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
-        found, logits, samples = [], [], []
+        found, logits, samples, states = [], [], [], []
         for number, question in enumerate(self.questions):
             search = SpanSearch(question, run.conditions.empty_answer)
             best, scores = search.best(outputs.logits[number])
             found.append(best[:SHOWN_ANSWERS] or [Answer()])
             logits.append(scores)
+            if outputs.states:
+                states.append(outputs.states[number][search.window_of(found[-1][0])])
             if outputs.samples:
                 passes = zip(*outputs.samples[number], strict=True)
                 samples.append(np.stack([search.rescore(found[-1][0], windows) for windows in passes]))
@@ -102,5 +123,5 @@ class _Chunk:
             "end": pa.array([answer.end for answer in chosen], pa.int32()),
             "answer_length": pa.array([answer.tokens for answer in chosen], pa.int32()),
             "best_answers": pa.array([[answer.text for answer in best] for best in found], pa.list_(pa.string())),
-            **model_columns(logits, samples, lengths, [question.truncated for question in self.questions]),
+            **model_columns(logits, samples, lengths, [question.truncated for question in self.questions], states),
         }

@@ -41,6 +41,15 @@ class MultipleChoice:
         options = np.isfinite(logits).sum(axis=1)
         return np.column_stack([dump.padded("text_lengths", 0), options, best_probabilities(softmax(logits))])
 
+    def cues(self, dump: Dump) -> Floats:
+        return np.empty((len(dump), 0))
+
+    def classes(self, dump: Dump) -> None:
+        return None
+
+    def candidates(self, dump: Dump) -> list[Sequence[str]]:
+        return [list(map(str, range(len(logits)))) for logits in dump.column("logits")]
+
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         """Nothing about a run is particular to this task."""
 
@@ -61,10 +70,12 @@ class _Chunk:
         chosen = [int(predicted(row[None], samples[i][None] if ensemble else None)[0]) for i, row in enumerate(logits)]
         picks = list(zip(self.examples, chosen, strict=True))
         lengths = [pairs[choice].text_lengths for pairs, choice in zip(self.encoded, chosen, strict=True)]
+        truncated = [any(pair.truncated for pair in pairs) for pairs in self.encoded]
+        states = [options[choice] for options, choice in zip(outputs.states, chosen, strict=False)]
         return {
             "prediction": pa.array([e.options[choice] for e, choice in picks], pa.string()),
             "label": pa.array([e.gold and e.gold[0] for e, _ in picks], pa.string()),
             "correct": pa.array([e.gold and e.options[choice] in e.gold for e, choice in picks], pa.bool_()),
             "choice": pa.array([e.texts[1 + choice] for e, choice in picks], pa.string()),
-            **model_columns(logits, samples, lengths, [any(p.truncated for p in pairs) for pairs in self.encoded]),
+            **model_columns(logits, samples, lengths, truncated, states),
         }

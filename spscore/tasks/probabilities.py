@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spscore.arrays import Floats, Floats32, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
 
 PREDICT = ("plain", "ensemble")
+LEAST_PROBABILITY = 1e-12
 
 
 def softmax(logits: Floats32 | Floats) -> Floats:
@@ -31,6 +32,17 @@ def predicted(logits: Floats32, ensemble: Floats32 | None = None, folded: Sequen
     if ensemble is None:
         return np.asarray(class_probabilities(logits, folded).argmax(axis=-1))
     return np.asarray(class_probabilities(ensemble, folded).mean(axis=1).argmax(axis=-1))
+
+
+def log_odds(probabilities: Floats, chosen: Bools) -> Floats:
+    """Of each row's `chosen` entries together. The rest are summed, since 1 − p has no digits left near 1."""
+    inside, outside = (np.where(side, probabilities, 0).sum(axis=-1) + LEAST_PROBABILITY for side in (chosen, ~chosen))
+    return np.asarray(np.log(inside / outside))
+
+
+def entropy(probabilities: Floats) -> Floats:
+    """In nats."""
+    return np.asarray(-(probabilities * np.log(np.where(probabilities > 0, probabilities, 1))).sum(axis=-1))
 
 
 def best_probabilities(probabilities: Floats, count: int = 5) -> Floats:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from spscore.arrays import Floats, Floats32
+from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
 from spscore.data.options import ReadOptions
@@ -24,6 +24,8 @@ class Outputs:
     logits: Sequence[Sequence[Floats32]]
     samples: Sequence[Sequence[Floats32]]
     """Empty where no dropout passes were run."""
+    states: Sequence[Sequence[Floats32]] = ()
+    """Empty where no hidden states were asked for."""
 
 
 class Chunk(Protocol):
@@ -57,6 +59,15 @@ class Task(Protocol):
     def features(self, dump: Dump) -> Floats:
         """What the forests are given, one row an example."""
 
+    def cues(self, dump: Dump) -> Floats:
+        """What `auto` is given beside MaxProb and the probes, one row an example. Each varies by about 1."""
+
+    def classes(self, dump: Dump) -> Ints | None:
+        """Each row's true class among the model's, and -1 where it is none. None where rows share no classes."""
+
+    def candidates(self, dump: Dump) -> list[Sequence[str]]:
+        """For each row, names for its first logits, which another model would give the same candidates."""
+
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         """Warns of what a finished run shows about the fit between file and model."""
 
@@ -66,6 +77,7 @@ def model_columns(
     samples: Sequence[Floats32],
     text_lengths: Sequence[Sequence[int]],
     truncated: Sequence[bool],
+    states: Sequence[Floats32],
 ) -> dict[str, pa.Array]:
     """The columns that every task records, and that the estimators read."""
     return {
@@ -73,4 +85,5 @@ def model_columns(
         "text_lengths": pa.array(text_lengths, pa.list_(pa.int32())),
         "truncated": pa.array(truncated, pa.bool_()),
         **({"samples": list_column(samples)} if samples else {}),
+        **({"hidden": list_column(states)} if states else {}),
     }

@@ -53,6 +53,11 @@ class SpanSearch:
         own = next((score for other, score in ranked if other.key == answer.key), fallback)
         return self._scores([own, *(score for other, score in ranked if other.key != answer.key)][:CANDIDATES])
 
+    def window_of(self, answer: Answer) -> int:
+        """The first, for the empty answer."""
+        ends = np.cumsum([len(window.stretch) for window in self._question.windows])
+        return int(ends.searchsorted(answer.span // LONGEST_ANSWER, "right"))
+
     def _ranked(self, logits: Sequence[Floats32], spans: Floats32) -> list[tuple[Answer, float]]:
         best: dict[str, tuple[Answer, float]] = {}
         for span in _falling(spans):

@@ -13,7 +13,7 @@ from spscore.data.layouts.scores import holds_scores
 from spscore.data.score_table import read_score_table
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
-from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
+from spscore.estimators.catalog import ESTIMATORS, method_name
 from spscore.estimators.fitting import split_in_half
 from spscore.estimators.protocol import conditions_for
 from spscore.metrics.calibrated import Calibrated
@@ -30,11 +30,12 @@ from spscore.store.threshold import (
     read_threshold,
     write_threshold,
 )
-from spscore.workflows.arguments import Names, PathLike, Rows, names
+from spscore.workflows.arguments import Names, PathLike, Rows
 from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
 from spscore.workflows.dumps import require_labelled
 from spscore.workflows.eval import asked_methods
 from spscore.workflows.heldout import join_dumps, open_heldout, read_heldout, run_heldout
+from spscore.workflows.methods import methods_given
 from spscore.workflows.options import Options, split_options
 from spscore.workflows.resuming import journals, workshop
 from spscore.workflows.runner import Runner
@@ -62,15 +63,20 @@ def calibrate(
     """
     reading, running = split_options(options)
     target = Target(target_risk and float(target_risk), target_coverage and float(target_coverage), float(delta))
+    if (methods := methods_given(method)).own:
+        raise InputError(
+            f"{listed(methods.own)}: a bundle holds no code, so your own method cannot be stored in it.\n"
+            "Use it with `score`, `eval` or `study`."
+        )
     with ExitStack() as resources:
         opened = open_heldout(heldout, reading, resources)
         tables = [part for part in opened if isinstance(part, Table)]
         if len(tables) == len(opened) and all(_is_scored(table, model, reading.columns) for table in tables):
             return _for_scores(
-                join_dumps([read_score_table(table, reading) for table in tables]), names(method), target
+                join_dumps([read_score_table(table, reading) for table in tables]), methods.names, target
             )
-        asked = list(dict.fromkeys(map(method_name, names(method)))) or ["maxprob"]
-        estimators = estimators_named(asked)
+        asked = list(dict.fromkeys(map(method_name, methods.names))) or ["maxprob"]
+        estimators = methods.for_a_run()
         fitted = calibrated_among(estimators)
         if not fitted and not target:
             choices = listed(estimator.name for estimator in calibrated_among(ESTIMATORS.values()))
@@ -78,7 +84,8 @@ def calibrate(
         if not target and (idle := [name for name in asked if name not in (e.name for e in fitted)]):
             log.info("%s: nothing to fit", listed(idle))
         runner = Runner(open_bundle(model), running)
-        passes = runner.passes(estimators if target else fitted)
+        needed = estimators if target else fitted
+        runner.passes(needed)
         parts = read_heldout(runner, opened, reading, labelled=bool(fitted) or target.risk is not None)
         if any(part.provenance.folded if isinstance(part, Dump) else part.labels.folded for part in parts):
             raise InputError(
@@ -88,7 +95,7 @@ def calibrate(
         training = plan_text_training(fitted, parts, calib_t_base, running)
         place = runner.bundle.path / f"{'+'.join(asked)} calibration"
         (journal,) = resources.enter_context(journals([place]))
-        dump = run_heldout(Scorer(runner, journal, LocalWorkers()), parts, passes)
+        dump = run_heldout(Scorer(runner, journal, LocalWorkers()), parts, needed)
         # A calibrator is too sure of the rows that it was fitted on, so a threshold is chosen on others.
         fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
         calibrations = from_heldout(fitted, fitting)

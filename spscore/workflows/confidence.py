@@ -1,7 +1,6 @@
 """Adding a method's confidences to a dump, with the right calibrator or none."""
 
 import logging
-import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,18 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from spscore.arrays import Floats
-from spscore.data.containers import memory
-from spscore.data.source import STDIN_NAME
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.calib_t import CalibT
+from spscore.estimators.catalog import ESTIMATORS
+from spscore.estimators.ensemble import Ensemble
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
-from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for
+from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for, state_readers
 from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
 from spscore.store.dump_stream import DumpStream
+from spscore.workflows.recorded import reading_signals, require_passes, require_states
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +48,20 @@ def text_model(calibrations: Mapping[str, Calibration]) -> Bundle | None:
     return next((model for model in models if isinstance(model, Bundle)), None)
 
 
+def applied_in_run(estimators: Sequence[Estimator], calibrations: Mapping[str, Calibration]) -> dict[str, bytes]:
+    """The calibrators of the methods that read hidden states, if a run can apply them all and keep no states."""
+    names = [reader.name for reader in state_readers(estimators)]
+    if any(name not in ESTIMATORS for name in names) or any(
+        e.name not in calibrations for e in fitted_among(estimators)
+    ):
+        return {}
+    return {name: model for name in names if isinstance(model := calibrations[name].calibrator.model, bytes)}
+
+
 def from_heldout(estimators: Iterable[Estimator], heldout: Dump) -> dict[str, Calibration]:
     for estimator in fitted_among(estimators):
         require_passes(heldout, estimator.passes(Signals(heldout).samples), estimator.name)
+        require_states(heldout, [estimator])
     return {
         e.name: Calibration(fit(e, heldout), "heldout", bool(heldout.provenance.folded))
         for e in fitted_among(estimators)
@@ -59,7 +70,7 @@ def from_heldout(estimators: Iterable[Estimator], heldout: Dump) -> dict[str, Ca
 
 def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) -> dict[str, Calibration]:
     calibrations = {}
-    for estimator in calibrated_among(estimators):
+    for estimator in (estimator for estimator in calibrated_among(estimators) if estimator.name in ESTIMATORS):
         if calibrator := read_calibrator(bundle, estimator.name):
             if differences := _differences(estimator, calibrator, now):
                 raise InputError(
@@ -90,28 +101,13 @@ def require_labels(name: str, labelled_groups: int, uncalibrated: Iterable[str])
         )
 
 
-def require_passes(dump: Dump, passes: int, purpose: str) -> None:
-    run = dump.provenance
-    recorded = run.passes if dump.has("samples") else 0
-    if recorded >= passes:
-        return
-    problem = f"{dump.name}: {purpose} needs {passes} dropout samples a row, and it has {recorded}."
-    if run.made_elsewhere or run.source in (memory.NAME, STDIN_NAME):
-        raise InputError(f"{problem}\nRecord them with `spscore score --store samples`.")
-    command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, "--store=samples"]
-    command += [f"--method={','.join(dump.methods)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
-    command += ["--heldout=HELDOUT"] * ("heldout" in run.fits.values()) + [f"--out={dump.name}"] * (
-        dump.name != run.source
-    )
-    raise InputError(f"{problem}\nRecord them with: {shlex.join(command)}")
-
-
 def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: Mapping[str, Calibration]) -> Dump:
     """A fitted method that is not among `calibrations` is cross-fitted."""
     crossed = []
     for estimator in estimators:
         name, run = estimator.name, dump.provenance
         require_passes(dump, estimator.passes(Signals(dump).samples), name)
+        require_states(dump, [estimator])
         if isinstance(estimator, FittedEstimator) and name not in calibrations:
             dump.column("correct")
             require_labels(dump.name, dump.group_count(labelled_only=True), [name])
@@ -121,8 +117,11 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
                 provenance=replace(run, fits=run.fits | {name: CROSS_FITTED}),
             )
             crossed.append(name)
+        elif isinstance(estimator, Ensemble):
+            dump = dump.with_column(CONFIDENCE + name, estimator.confidence(Signals(dump)))
         else:
-            dump = with_confidences(DumpStream.of(dump), [estimator], calibrations).whole()
+            with reading_signals(dump, name):
+                dump = with_confidences(DumpStream.of(dump), [estimator], calibrations).whole()
         if run.threshold and run.threshold.method == name and run.calibrators != dump.provenance.calibrators:
             # The abstentions were those of the calibrator that has just been replaced.
             dump = Dump(dump.name, dump.table.drop_columns("abstain"), replace(dump.provenance, threshold=None))
@@ -139,9 +138,12 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
 
 
 def with_confidences(
-    dump: DumpStream, estimators: Sequence[Estimator], calibrations: Mapping[str, Calibration]
+    dump: DumpStream,
+    estimators: Sequence[Estimator],
+    calibrations: Mapping[str, Calibration],
+    done: Collection[str] = (),
 ) -> DumpStream:
-    """Block by block; only cross-fitting needs all the rows at once."""
+    """Block by block; only cross-fitting needs all the rows at once. The run itself has applied those in `done`."""
     if any(estimator.name not in calibrations for estimator in fitted_among(estimators)):
         return DumpStream.of(add_confidences(dump.whole(), estimators, calibrations))
     run = dump.provenance
@@ -158,8 +160,9 @@ def with_confidences(
     def estimated(block: Dump) -> Dump:
         signals = Signals(block)
         for estimator in estimators:
-            confidence = applied(estimator, signals, calibrations.get(estimator.name))
-            block = block.with_column(CONFIDENCE + estimator.name, confidence)
+            column, calibration = CONFIDENCE + estimator.name, calibrations.get(estimator.name)
+            confidence = block.array(column) if estimator.name in done else applied(estimator, signals, calibration)
+            block = block.with_column(column, confidence)
         return block
 
     return dump.map(estimated, run)

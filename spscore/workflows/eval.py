@@ -1,12 +1,14 @@
 """`eval`: estimators and measures from dumps alone."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Unpack
 
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
-from spscore.estimators.protocol import Estimator
+from spscore.estimators.ensemble import Ensemble
+from spscore.estimators.protocol import Estimator, state_readers
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
@@ -14,16 +16,20 @@ from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
 from spscore.workflows import confidence
-from spscore.workflows.arguments import Names, PathLike, each, is_path, is_several, names, numbers
+from spscore.workflows.arguments import PathLike, each, is_path, is_several, numbers
 from spscore.workflows.dumps import Dumps, open_dump
 from spscore.workflows.heldout import join_dumps
+from spscore.workflows.methods import MethodArgument, Methods, methods_given
 from spscore.workflows.options import TableOptions, table_options
+from spscore.workflows.recorded import require_states
+
+log = logging.getLogger(__name__)
 
 
 def eval(
     dump: Dumps,
     *,
-    method: Names | None = None,
+    method: MethodArgument = None,
     heldout: Dumps | None = None,
     model: PathLike | None = None,
     loss: str | None = None,
@@ -39,12 +45,16 @@ def eval(
     bundle's, else is cross-fitted.
     """
     reading, sources = table_options(options), each(dump, Result)
-    files = [_as_it_is(source, names(method)) if heldout is None and model is None else None for source in sources]
+    methods = methods_given(method)
+    computes = (
+        heldout is not None or model is not None or methods.own or Ensemble.name in map(method_name, methods.names)
+    )
+    files = [None if computes else _as_it_is(source, methods.names) for source in sources]
     others = [source for source, file in zip(sources, files, strict=True) if file is None]
-    estimates = iter(estimated(others, method, heldout, model, reading))
+    estimates = iter(estimated(others, methods, heldout, model, reading))
     results = []
     for file in files:
-        one, whole = (next(estimates), None) if file is None else _measurable(file, names(method))
+        one, whole = (next(estimates), None) if file is None else _measurable(file, methods.names)
         one.column("correct")
         results.append(summarise(one, measure_options(one, loss, auc_rule, at_risk, at_coverage), whole))
     return results if is_several(dump, Result) else results[0]
@@ -76,14 +86,15 @@ def measure_options(
 
 
 def estimated(
-    sources: Sequence[object], method: Names | None, heldout: Dumps | None, model: PathLike | None, reading: ReadOptions
+    sources: Sequence[object], asked: Methods, heldout: Dumps | None, model: PathLike | None, reading: ReadOptions
 ) -> list[Dump]:
     """Each source with the confidences of MaxProb and the named methods, and of no others."""
     dumps = [open_dump(source, reading) for source in sources]
-    wanted = [_wanted(dump.methods, names(method)) for dump in dumps]
+    wanted = [_wanted([*dump.methods, *asked.own], asked.names) for dump in dumps]
+    own = {**asked.own, Ensemble.name: Ensemble(dumps)}
     # A dump may hold a method that this release does not have.
     known = [
-        estimators_named(n for n in w if n in ESTIMATORS or n not in d.methods)
+        estimators_named((n for n in w if n in ESTIMATORS or n in own or n not in d.methods), own)
         for d, w in zip(dumps, wanted, strict=True)
     ]
     fitted = {e.name: e for estimators in known for e in confidence.fitted_among(estimators)}.values()
@@ -91,16 +102,34 @@ def estimated(
     if heldout is not None:
         confidence.require_use_for_heldout(fitted)
         parts = [open_dump(part, reading) for part in each(heldout, Result)]
-        calibrations = confidence.from_heldout(fitted, join_dumps(parts))
+        for part in parts:
+            require_states(part, fitted)
+        calibrations = confidence.from_heldout(fitted, _with_shared_signals(join_dumps(parts), dumps, fitted))
     done = []
     for dump, methods, estimators in zip(dumps, wanted, known, strict=True):
         if heldout is None:
             calibrations = _from_bundle(dump, estimators, model)
-        missing = [
-            e for e in estimators if e.name in methods and (e.name not in dump.methods or e.name in calibrations)
-        ]
+        fresh = {*asked.own, *(name for name, one in calibrations.items() if not _already_applied(dump, one))}
+        missing = [e for e in estimators if e.name in methods and (e.name not in dump.methods or e.name in fresh)]
         done.append(confidence.add_confidences(dump, missing, calibrations).only_methods(methods))
     return done
+
+
+def _with_shared_signals(heldout: Dump, dumps: Sequence[Dump], fitted: Collection[Estimator]) -> Dump:
+    """A method that can do without hidden states does, unless every dump has them."""
+    readers, lacking = state_readers(fitted), [dump for dump in (heldout, *dumps) if not dump.has("hidden")]
+    if not (readers and lacking):
+        return heldout
+    require_states(lacking[0], fitted)
+    log.warning("%s: has no hidden states, so auto goes without. `score --store hidden` records them.", lacking[0].name)
+    return heldout.without_states()
+
+
+def _already_applied(dump: Dump, calibration: confidence.Calibration) -> bool:
+    """Then the dump's confidences stand, and the hidden states that they took need not have been kept."""
+    run, calibrator = dump.provenance, calibration.calibrator
+    applied = run.fits.get(calibrator.method), run.calibrators.get(calibrator.method)
+    return applied == (calibration.origin, calibrator.sha256[:8])
 
 
 def _from_bundle(

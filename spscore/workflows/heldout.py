@@ -1,5 +1,6 @@
 """Held-out rows, which may be files still to score or dumps already made."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,13 +12,16 @@ from spscore.data.layouts.guess import open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
+from spscore.estimators.protocol import Estimator
 from spscore.metrics.result import Result
 from spscore.store.dump import Dump
 from spscore.workflows.arguments import each
-from spscore.workflows.confidence import require_passes
 from spscore.workflows.dumps import as_dump, require_labelled
+from spscore.workflows.recorded import require_passes, require_states
 from spscore.workflows.runner import Recording, Runner
 from spscore.workflows.scoring import Scorer
+
+log = logging.getLogger(__name__)
 
 
 def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> list[Table | Dump]:
@@ -41,15 +45,20 @@ def read_heldout(
     return parts
 
 
-def run_heldout(scorer: Scorer, parts: Sequence[Dataset | Dump], passes: int) -> Dump:
+def run_heldout(scorer: Scorer, parts: Sequence[Dataset | Dump], estimators: Sequence[Estimator]) -> Dump:
     """All the parts as one dump, under the runner's conditions."""
     runner = scorer.runner
+    passes = runner.passes(estimators)
+    recording = Recording(passes, states=runner.states(estimators))
     for dump in (part for part in parts if isinstance(part, Dump)):
         made, now = (c.for_method(passes > 0) for c in (dump.provenance.conditions, runner.conditions))
         if differences := made.differences(now):
             raise InputError(f"{dump.name}: was scored with {differences}.\nName the file itself, not its dump.")
         require_passes(dump, passes, "calibration")
-    dumps = [part if isinstance(part, Dump) else scorer.score(part, Recording(passes)).whole() for part in parts]
+        require_states(dump, estimators)
+        if recording.states and not dump.has("hidden"):
+            log.info("%s: has no hidden states, so auto goes without. Name the file itself to use them", dump.name)
+    dumps = [part if isinstance(part, Dump) else scorer.score(part, recording).whole() for part in parts]
     return join_dumps([replace(d, provenance=replace(d.provenance, conditions=runner.conditions)) for d in dumps])
 
 

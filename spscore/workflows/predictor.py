@@ -57,7 +57,9 @@ class Predictor:
         self._estimator = estimators_named([stored.method])[-1]
         calibrations = from_bundle([self._estimator], bundle.path, self._runner.conditions)
         self._calibration = calibrations.get(self._estimator.name)
-        self._recording = Recording(self._runner.passes([self._estimator]), text_model(calibrations))
+        self._recording = Recording(
+            self._runner.passes([self._estimator]), text_model(calibrations), self._runner.states([self._estimator])
+        )
         self._runner.load(self._recording)
         self._recent: list[tuple[float, bool, int]] = []
         self._lock = threading.Lock()

@@ -22,6 +22,7 @@ from spscore.store.dump import Dump
 from spscore.workflows.arguments import Names, PathLike, each, names
 from spscore.workflows.dumps import Dumps, require_labelled, set_names
 from spscore.workflows.eval import estimated, measure_options
+from spscore.workflows.methods import MethodArgument, methods_given
 from spscore.workflows.options import TableOptions, table_options
 from spscore.workflows.outputs import check_writable, refuse_overwriting
 
@@ -43,7 +44,7 @@ def report(
     by: Names | None = None,
     figures: PathLike | None = None,
     figure_format: str = "png",
-    method: Names | None = None,
+    method: MethodArgument = None,
     heldout: Dumps | None = None,
     model: PathLike | None = None,
     loss: str | None = None,
@@ -65,7 +66,9 @@ def report(
         raise InputError("name at least one dump.")
     inputs = [source for _, source in sources]
     refuse_overwriting([out], [*inputs, *each(heldout, Result)])
-    dumps = list(map(require_labelled, estimated(inputs, method, heldout, model, table_options(options))))
+    dumps = list(
+        map(require_labelled, estimated(inputs, methods_given(method), heldout, model, table_options(options)))
+    )
     columns = _slicing_columns(dumps, names(by))
     check_writable(Path(out))
 

@@ -20,11 +20,13 @@ from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
 from spscore.errors import InputError, counted, storable
 from spscore.estimators.calib_t import CALIBRATOR_LOGITS, TextCalibrator
-from spscore.estimators.protocol import Estimator
+from spscore.estimators.catalog import ESTIMATORS
+from spscore.estimators.protocol import Estimator, FittedEstimator, state_readers
+from spscore.estimators.signals import Signals
 from spscore.render.progress import Advance
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
-from spscore.store.dump import Dump, Provenance, kept_name
+from spscore.store.dump import CONFIDENCE, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
@@ -36,6 +38,8 @@ from spscore.workflows.precision_notes import suggest_int8, warn_of_precision
 
 log = logging.getLogger(__name__)
 
+NO_STATES = "It takes a checkpoint with layer norms, not an optimum export. If it is one, export it again."
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -44,6 +48,9 @@ class Recording:
     passes: int = 0
     calibrator: Bundle | None = None
     """Calib T's model."""
+    states: bool = False
+    fitted: tuple[tuple[str, bytes], ...] = ()
+    """Methods and their calibrators, whose confidences take the place of the hidden states, which are large."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +104,19 @@ class Runner:
             self.bundle.graph(self._options.precision, dropout=True)
         return passes
 
+    def states(self, estimators: Iterable[Estimator], stored: bool = False) -> bool:
+        """Whether to record hidden states. An error where they are needed and the bundle gives none."""
+        readers = state_readers(estimators)
+        needing = [reader.name for reader in readers if reader.needs_states] + ["--store hidden"] * stored
+        if needing and not self.bundle.manifest.gives_states:
+            raise InputError(
+                f"{self.bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}"
+            )
+        return bool(readers or stored) and self.bundle.manifest.gives_states
+
     def load(self, recording: Recording) -> None:
         """Opens the sessions now, and not at the first example."""
-        self._engine.load(dropout=recording.passes > 0)
+        self._engine.load(recording.passes > 0, recording.states)
         if recording.calibrator:
             self.text_calibrator(recording.calibrator)
 
@@ -180,22 +197,34 @@ class Runner:
                     raise InputError(f"{job.name}, {job.unit} {example.line}: {problem}")
             return groups
 
-        logits = grouped(self._engine.run(sequences, on_tokens))
+        logits, states = (
+            grouped(own) if own else [] for own in self._engine.run_plain(sequences, on_tokens, recording.states)
+        )
         samples = (
             grouped(self._engine.sample(sequences, run.passes, self._options.seed, on_tokens)) if run.passes else []
         )
         kept = {name: pa.array([e.kept[i] for e in examples], pa.string()) for i, name in enumerate(run.kept)}
         calibrator = recording.calibrator and self.text_calibrator(recording.calibrator)
-        return pa.table(
+        table = pa.table(
             {
                 "id": pa.array([e.id for e in examples], pa.string()),
-                **chunk.decode(Outputs(logits, samples), run),
+                **chunk.decode(Outputs(logits, samples, states), run),
                 "content_hash": pa.array([e.content_hash for e in examples], pa.int64()),
                 "group_hash": pa.array([e.group_hash for e in examples], pa.int64()),
                 **({CALIBRATOR_LOGITS: calibrator.logits(examples)} if calibrator else {}),
                 **kept,
             }
         )
+        return _without_states(Dump(job.name, table, run), recording.fitted) if recording.fitted else table
+
+
+def _without_states(dump: Dump, fitted: Sequence[tuple[str, bytes]]) -> pa.Table:
+    signals = Signals(dump)
+    for name, calibrator in fitted:
+        estimator = ESTIMATORS[name]
+        assert isinstance(estimator, FittedEstimator)
+        dump = dump.with_column(CONFIDENCE + name, estimator.confidence(signals, calibrator))
+    return dump.without_states().table
 
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:

@@ -12,12 +12,14 @@ from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.store.bundle import Bundle, open_bundle
+from spscore.store.dump import Dump
 from spscore.store.threshold import read_threshold
 from spscore.workflows import confidence, deployment, outputs
 from spscore.workflows.arguments import Names, PathLike, Rows, each, is_several, names, numbers
 from spscore.workflows.extras import extra
 from spscore.workflows.finishing import finish
 from spscore.workflows.heldout import open_heldout, read_heldout, run_heldout
+from spscore.workflows.methods import MethodArgument, methods_given
 from spscore.workflows.options import Options, RunOptions, split_options
 from spscore.workflows.resuming import journals, refuse_busy, workshop
 from spscore.workflows.runner import Recording, Runner
@@ -29,7 +31,7 @@ def score(
     data: PathLike | Sequence[PathLike] | Rows,
     *,
     model: PathLike | None = None,
-    method: Names | None = None,
+    method: MethodArgument = None,
     out: PathLike | None = None,
     heldout: PathLike | Sequence[PathLike] | Rows | None = None,
     calib_t_base: PathLike = DEFAULT_BASE,
@@ -55,24 +57,26 @@ def score(
     outputs.refuse_overwriting(paths, [*sources, *each(heldout)])
     refuse_busy(paths)
     bundle = open_bundle(model)
-    threshold, asked = read_threshold(bundle.path), names(method)
-    if threshold and not asked:
+    threshold, asked = read_threshold(bundle.path), methods_given(method)
+    by_default = not asked.names
+    if threshold and by_default:
         options = deployment.with_settings_of(threshold, bundle, options)
     reading, running = split_options(options, keep)
-    estimators = estimators_named(asked or ([threshold.method] if threshold else []))
+    estimators = estimators_named([threshold.method]) if threshold and by_default else asked.for_a_run()
     with ExitStack() as resources:
         runner, workers = _workers(bundle, running, ray, resources)
         if loss not in runner.task.losses:
             raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
-        stored = _stored(store, bundle)
+        stored = _stored(store)
         passes = runner.passes(estimators, all_samples="samples" in stored)
+        states = runner.states(estimators, stored="hidden" in stored)
         fitted = confidence.calibrated_among(estimators)
         if heldout is None and calib_t_base != DEFAULT_BASE:
             raise InputError("--calib-t-base goes with --heldout. A bundle's own calibrator is already trained.")
         if heldout is not None:
             confidence.require_use_for_heldout(fitted)
         if threshold and not deployment.applies(
-            threshold, runner, estimators, by_default=not asked, refitted=heldout is not None
+            threshold, runner, estimators, by_default, refitted=heldout is not None
         ):
             threshold = None
 
@@ -87,9 +91,12 @@ def score(
             confidence.require_labels(
                 dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
             )
-        recording, results = Recording(passes, confidence.text_model(calibrations)), []
+        in_run = confidence.applied_in_run(estimators, calibrations) if states and "hidden" not in stored else {}
+        recording = Recording(passes, confidence.text_model(calibrations), states, tuple(in_run.items()))
+        results = []
         for dataset, scorer, destination in zip(datasets, scorers, paths, strict=True):
-            scores = confidence.with_confidences(scorer.score(dataset, recording), estimators, calibrations)
+            scores = confidence.with_confidences(scorer.score(dataset, recording), estimators, calibrations, in_run)
+            scores = scores if "hidden" in stored else scores.map(Dump.without_states)
             scores = deployment.with_abstentions(scores, threshold) if threshold else scores
             results.append(finish(scores, destination, measuring, "minimal" in stored))
     return results if is_several(data) else results[0]
@@ -106,7 +113,7 @@ def _fit(
 ) -> dict[str, confidence.Calibration]:
     parts = read_heldout(scorer.runner, open_heldout(heldout, reading, resources), reading)
     training = plan_text_training(estimators, parts, calib_t_base, running)
-    dump = run_heldout(scorer, parts, scorer.runner.passes(estimators))
+    dump = run_heldout(scorer, parts, estimators)
     calibrations = confidence.from_heldout(estimators, dump)
     if training:
         calibrations |= training.fit(dump, resources.enter_context(workshop(scorer.journal.output)))
@@ -122,12 +129,10 @@ def _workers(bundle: Bundle, running: RunOptions, ray: str | None, resources: Ex
     return Runner(bundle, running, device=cluster.running.device), cluster
 
 
-def _stored(store: Names | None, bundle: Bundle) -> tuple[str, ...]:
+def _stored(store: Names | None) -> tuple[str, ...]:
     stored = names(store)
     for name in stored:
         require_choice("--store", name, ("samples", "hidden", "minimal"))
     if "minimal" in stored and len(set(stored)) > 1:
         raise InputError("--store minimal goes with no other --store.")
-    if "hidden" in stored:
-        raise InputError(f"{bundle.path}: its graphs give no hidden states, so --store hidden cannot be done.")
     return stored

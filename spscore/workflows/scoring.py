@@ -75,7 +75,8 @@ class Scorer:
         job = self.runner.job(dataset, recording)
         calibrator = recording.calibrator and recording.calibrator.model_hash
         # Where the file and the bundle lie changes no score.
-        run = record_hash([replace(job.run, source="", model=""), calibrator, dataset.fingerprint, self.runner.budget])
+        settings = [replace(job.run, source="", model=""), calibrator, dataset.fingerprint, self.runner.budget]
+        run = record_hash([*settings, recording.fitted] if recording.states else settings)
         held, started, count = self.journal.begin(run), time.perf_counter(), 0
         if held:
             log.info(

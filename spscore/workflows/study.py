@@ -13,11 +13,13 @@ from spscore.store.atomic import write_bytes
 from spscore.store.dump_file import write_dump
 from spscore.store.dump_stream import DumpStream
 from spscore.workflows.arguments import PathLike
+from spscore.workflows.methods import MethodArgument, methods_given
 from spscore.workflows.options import RunOptions
 from spscore.workflows.outputs import check_writable
 from spscore.workflows.report import report
 from spscore.workflows.runner import Runner
 from spscore.workflows.studies.plan import Plan, Published, Subject, plan_study
+from spscore.workflows.studies.rows import StudyRows, sets_in
 from spscore.workflows.studies.trials import Line, run_trial
 
 TABLES = {"table.md": study_markdown, "table.csv": study_csv, "table.tex": study_latex}
@@ -36,18 +38,20 @@ def study(
     *,
     out: PathLike | None = None,
     data: PathLike | None = None,
+    method: MethodArgument = None,
     dry_run: bool = False,
     device: str = "auto",
     threads: int | None = None,
 ) -> Study:
     """Trains, exports and scores what the study `file` asks for and `out` lacks, and writes the tables there.
 
-    The study's data files are found from the folder `data`. With `dry_run`, everything is checked and nothing run.
+    The study's data files are found from the folder `data`, and `method` adds to its methods.
+    With `dry_run`, everything is checked and nothing run.
     """
     folder = Path("artifacts", "studies", Path(file).stem) if out is None else Path(out)
     choose_device(device)
     running = RunOptions(device=device, threads=threads)
-    plan = plan_study(Path(file), None if data is None else Path(data), folder / "work", running)
+    plan = plan_study(Path(file), None if data is None else Path(data), folder / "work", running, methods_given(method))
     if dry_run:
         return Study((), str(folder), (), ())
     check_writable(folder / "table.md")
@@ -61,7 +65,7 @@ def study(
             lines = [trial[scope] for trial in trials]
             figures += _figures(subject, scope, lines, plan.loss)
             reports += [
-                _report(folder / "models" / trial.name / scope, subject, own, plan.loss)
+                _report(folder / "models" / trial.name / scope, sets_in(scope, subject.sets), own, plan.loss)
                 for trial, own in zip(subject.trials, lines, strict=True)
             ]
     for name, render in TABLES.items():
@@ -73,7 +77,9 @@ def _export_published(plan: Plan) -> None:
     """What a graph can do is known only once it is made, which should not wait for hours of training."""
     for trial in (subject.trials[0] for subject in plan.subjects):
         if isinstance(trial.model, Published):
-            Runner(trial.model.bundle(plan.shelf), plan.running).passes(plan.estimators)
+            runner = Runner(trial.model.bundle(plan.shelf), plan.running)
+            runner.passes(plan.estimators)
+            runner.states(plan.estimators)
 
 
 def _clear(models: Path) -> None:
@@ -95,16 +101,16 @@ def _figures(subject: Subject, scope: str, by_seed: Sequence[Sequence[Line]], lo
             by_seed[0][0].dumps[number].array("group_hash"),
             [[ranked(line, number) for line in seeds] for seeds in zip(*by_seed, strict=True)],
         )
-        for number, rows in enumerate(subject.sets)
+        for number, rows in enumerate(sets_in(scope, subject.sets))
     ]
     sets.sort(key=lambda one: SETTINGS.index(one.setting))
     return study_figures(subject.name, scope, {line.name: line.cost for line in by_seed[0]}, sets)
 
 
-def _report(folder: Path, subject: Subject, lines: Sequence[Line], loss: str) -> str:
+def _report(folder: Path, sets: Sequence[StudyRows], lines: Sequence[Line], loss: str) -> str:
     """Writes the dumps that the table was made of, and their report."""
     paths: dict[str, list[Path]] = {}
-    for number, rows in enumerate(subject.sets):
+    for number, rows in enumerate(sets):
         paths.setdefault(rows.setting, []).append(folder / f"{rows.name}.parquet")
         for line in (lines[0], *(line for line in lines if line.name != line.method)):
             dump, place = line.dumps[number], folder if line is lines[0] else folder / line.name

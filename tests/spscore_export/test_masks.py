@@ -3,9 +3,9 @@ import onnx_ir as ir
 import pytest
 
 from spscore.engine.batching import Tokens
+from spscore.engine.builder import IR_VERSION, OPSET, Builder
 from spscore.engine.devices import open_session
 from spscore.engine.keys import dropout_keys
-from spscore_export.graphs.builder import IR_VERSION, OPSET, Builder
 from spscore_export.graphs.masks import MaskBuilder
 
 RATE = 0.1

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from spscore.arrays import Floats32
-from spscore_export.graphs.builder import CONTRIB, Builder, Operand
+from spscore.engine.builder import CONTRIB, Builder, Operand
 from spscore_export.int8.quantised import Quantised
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import onnx_ir as ir
 
 from spscore.arrays import Bools, Floats32, Ints
+from spscore.engine.builder import Builder
 from spscore.engine.keys import COEFFICIENTS, KEY_INPUT, PRIME
 from spscore.errors import InputError
 from spscore.store.bundle import Batching
-from spscore_export.graphs.builder import Builder
 
 CHUNK = 64
 BANK_ROWS = 4096

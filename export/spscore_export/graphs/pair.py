@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
+from spscore.engine.states import layer_outputs
 from spscore.store.bundle import Batching, Graph
 from spscore_export.graphs.masks import Site
 
@@ -35,7 +36,8 @@ class GraphPair:
         prefix = f"{self.precision}-" * (self.precision != "fp32")
         # Padding moves an fp32 sum by its last bit, which is enough to round an activation the other way.
         padded = self.precision != "int8"
-        models = {Graph(f"{prefix}model.onnx", self.precision, padded=padded): self.plain}
+        states = self.route != "wrapped" and bool(layer_outputs(self.plain.graph, self.route == "tuned"))
+        models = {Graph(f"{prefix}model.onnx", self.precision, hidden_states=states, padded=padded): self.plain}
         if self.dropout is not None:
             graph = Graph(f"{prefix}dropout.onnx", self.precision, dropout=True, batching=self._batching, padded=padded)
             models[graph] = self.dropout

@@ -10,10 +10,10 @@ import onnx_ir as ir
 import torch
 from optimum.utils import DummyTextInputGenerator, NormalizedTextConfig
 
+from spscore.engine.builder import OPSET, Builder
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Batching
 from spscore_export.checkpoint import CLASSIFICATION, Checkpoint
-from spscore_export.graphs.builder import OPSET, Builder
 from spscore_export.graphs.masks import MaskBuilder, Site
 from spscore_export.graphs.pair import GraphPair
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
+from spscore.engine.builder import Builder, token_input
 from spscore.errors import InputError, first_line, listed
-from spscore_export.graphs.builder import Builder, token_input
 from spscore_export.graphs.pair import GraphPair
 
 GRAPH = "model.onnx"

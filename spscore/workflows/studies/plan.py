@@ -7,13 +7,13 @@ from pathlib import Path
 from spscore.data.study_file import FileEntry, ModelEntry, Place, StudyEntries, read_study_file
 from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.calib_t import CLASSES, CalibT
-from spscore.estimators.catalog import estimators_named
 from spscore.estimators.protocol import Estimator
 from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
 from spscore.tasks.catalog import task_named
 from spscore.workflows.confidence import calibrated_among
 from spscore.workflows.finetune import check_base, plan_training
+from spscore.workflows.methods import Methods, methods_given
 from spscore.workflows.options import RunOptions
 from spscore.workflows.shelf import Shelf
 from spscore.workflows.studies.rows import RowReader, StudyRows, reading_of
@@ -71,15 +71,19 @@ class Plan:
     shelf: Shelf
 
 
-def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions) -> Plan:
+def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, further: Methods) -> Plan:
     entries, place = read_study_file(path)
     for key in ("samples", "seed", "precision"):
         with place.at(key):
             running = replace(running, **{key: getattr(entries, key)})
     with place.at("methods"):
-        estimators = estimators_named(entries.methods)
+        named = methods_given(entries.methods, path.parent).for_a_run()
+    estimators = list({estimator.name: estimator for estimator in (*named, *further.for_a_run())}.values())
     if entries.ensemble and not ensembling(estimators):
         raise place.error("ensemble", "ensemble lets the dropout passes predict, so it needs mcd or mcd_lite.")
+    sampling = [estimator.name for estimator in estimators if estimator.passes(entries.samples)]
+    if sampling and all(entry.dropout_rows == 0 for entry in entries.sets):
+        raise place.error("sets[0].dropout_rows", f"no set has dropout rows, which {sampling[0]} needs.")
     shelf = Shelf(work, running)
     planner = _Planner(
         entries, place, path.parent / Path(entries.data).expanduser() if data is None else data, estimators, shelf

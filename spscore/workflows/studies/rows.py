@@ -36,6 +36,11 @@ class StudyRows:
         return self.dropout_examples if dropout else self.examples
 
 
+def sets_in(scope: str, sets: Sequence[StudyRows]) -> list[StudyRows]:
+    """A set may have no dropout rows, and then has no place in their table."""
+    return [rows for rows in sets if rows.chosen(dropout=scope == "dropout")]
+
+
 @dataclass(frozen=True)
 class RowReader:
     """Reads files for one model."""
@@ -65,7 +70,7 @@ class RowReader:
             )
         examples = subsample(unseen, entry.rows, self.seed)
         dropout_examples = subsample(examples, entry.dropout_rows, self.seed)
-        if len({example.group_hash for example in dropout_examples}) < 2:
+        if len({example.group_hash for example in dropout_examples or examples}) < 2:
             lack = "rows that nothing is fitted on" if left_out else "labelled rows"
             raise InputError(f"{dataset.name}: has too few {lack}.")
         return StudyRows(name, setting, dataset, examples, dropout_examples)

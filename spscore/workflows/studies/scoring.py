@@ -30,12 +30,12 @@ class CachedScorer:
         self.runner, self._name, self._folder = runner, name, folder
         self._commented: set[str] = set()
 
-    def dump(self, rows: StudyRows, passes: int, calibrator: Bundle | None = None) -> Dump:
+    def dump(self, rows: StudyRows, passes: int, calibrator: Bundle | None = None, states: bool = False) -> Dump:
         """Of the dropout rows where `passes` is above zero."""
-        examples, recording = rows.chosen(dropout=passes > 0), Recording(passes)
+        examples, recording = rows.chosen(dropout=passes > 0), Recording(passes, states=states)
         job = self.runner.job(rows.dataset, recording)
         run, score = job.run, partial(self.runner.score_chunk, job)
-        settings = [run.conditions.for_method(passes > 0), passes, run.folded]
+        settings = [run.conditions.for_method(passes > 0), passes, run.folded, *["states"] * states]
         table = self._cached(f"{rows.name}{', with dropout' * bool(passes)}", settings, examples, recording, score)
         table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))
         if calibrator:

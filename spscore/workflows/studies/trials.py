@@ -13,7 +13,7 @@ from spscore.tasks.classification import ensembled
 from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
 from spscore.workflows.runner import Runner
 from spscore.workflows.studies.plan import Plan, Trial, ensembling
-from spscore.workflows.studies.rows import StudyRows
+from spscore.workflows.studies.rows import StudyRows, sets_in
 from spscore.workflows.studies.scoring import CachedScorer
 from spscore.workflows.text_training import TextTraining
 
@@ -38,12 +38,14 @@ def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], work: Path) -
     if passes and any(len(rows.dropout_examples) < len(rows.examples) for rows in sets):
         scopes = {"all": 0, "dropout": passes}
     calibrations = _calibrations(plan, trial, scorer, work)
-    lines = {scope: list(_lines(plan, scorer, sets, own, calibrations)) for scope, own in scopes.items()}
+    lines = {
+        scope: list(_lines(plan, scorer, sets_in(scope, sets), own, calibrations)) for scope, own in scopes.items()
+    }
     if trial.smoothed:
         runner = Runner(trial.smoothed.bundle(plan.shelf), plan.running)
         scorer = CachedScorer(f"{trial.name} with label smoothing", runner, work / "scores")
         for scope in scopes:
-            chosen = [replace(rows, examples=rows.chosen(scope == "dropout")) for rows in sets]
+            chosen = [replace(rows, examples=rows.chosen(scope == "dropout")) for rows in sets_in(scope, sets)]
             dumps = [add_confidences(scorer.dump(rows, 0), [MaxProb()], {}) for rows in chosen]
             lines[scope].insert(1, Line(LABEL_SMOOTHING, MaxProb.name, "1 pass, training again", dumps))
     return lines
@@ -53,7 +55,9 @@ def _calibrations(plan: Plan, trial: Trial, scorer: CachedScorer, work: Path) ->
     calibrations: dict[str, Calibration] = {}
     for estimator in calibrated_among(plan.estimators):
         assert trial.heldout is not None
-        dump = scorer.dump(trial.heldout, scorer.runner.passes([estimator]))
+        dump = scorer.dump(
+            trial.heldout, scorer.runner.passes([estimator]), states=scorer.runner.states(plan.estimators)
+        )
         if isinstance(estimator, CalibT):
             examples = {example.content_hash: example for example in trial.heldout.examples}
             calibrations |= TextTraining(plan.calib_t_base, examples, plan.running).fit(dump, work)
@@ -68,7 +72,8 @@ def _lines(
     samples = plan.running.samples
     estimators = [estimator for estimator in plan.estimators if estimator.passes(samples) <= passes]
     calibrator = text_model(calibrations)
-    dumps = [add_confidences(scorer.dump(rows, passes, calibrator), estimators, calibrations) for rows in sets]
+    scored = (scorer.dump(rows, passes, calibrator, scorer.runner.states(plan.estimators)) for rows in sets)
+    dumps = [add_confidences(dump, estimators, calibrations).without_states() for dump in scored]
     for estimator in estimators:
         cost = cost_of(estimator, samples).in_brief
         yield Line(estimator.name, estimator.name, cost, dumps)

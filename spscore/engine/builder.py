@@ -18,8 +18,8 @@ Operand = ir.Value | NDArray[Any] | np.float32 | int | list[int]
 class Builder:
     """Collects nodes for `graph`. Python integers and lists among the operands become int64 constants."""
 
-    def __init__(self, graph: ir.Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: ir.Graph, prefix: str = "spscore") -> None:
+        self.graph, self._prefix = graph, prefix
         self._nodes: list[ir.Node] = []
         self._count = 0
 
@@ -49,7 +49,7 @@ class Builder:
 
     def _name(self, stem: str) -> str:
         self._count += 1
-        return f"spscore_{stem}_{self._count}"
+        return f"{self._prefix}_{stem}_{self._count}"
 
 
 def token_input(name: str) -> ir.Value:

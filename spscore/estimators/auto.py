@@ -1,0 +1,180 @@
+"""`auto`: MaxProb's log-odds, corrected by the task's cues and by probes of the hidden states.
+
+The correction is a penalised logistic regression of correctness, and is kept only where cross-validation shows a gain.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spscore.arrays import Bools, Floats, Ints
+from spscore.estimators.folds import assign_folds
+from spscore.estimators.formulas import Choice, choice_in, formula, inputs_of, run_formula
+from spscore.estimators.probes import Probes, fit_probes
+from spscore.estimators.signals import Signals
+from spscore.metrics.curve import POINTS, Ranking
+from spscore.metrics.intervals import Groups
+from spscore.tasks.probabilities import LEAST_PROBABILITY, predicted
+
+PENALTY = 10.0
+FREE = 1e-2
+"""The penalty on the intercept and on MaxProb, which only keeps them finite."""
+FEWEST_ROWS = 10
+"""Of right rows, and of wrong ones."""
+MOST_ROWS = 20_000
+STANDARD_ERRORS = 1.0
+
+_MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"
+_REGRESSION = """(double[rows, width] features {inputs}) => (double[rows] confidence) {{
+    from_features = MatMul(features, slopes)
+    {probes}
+    score = Add({terms}, intercept)
+    against = Neg(score)
+    odds = Exp(against)
+    total = Add(one, odds)
+    confidence = Div(one, total)
+}}"""
+_PROBES = """
+    first = Constant<value_ints=[0]>()
+    last = Constant<value_ints=[2]>()
+    by_state = Transpose<perm=[1, 0, 2]>(states)
+    products = MatMul(by_state, weights)
+    logits = Add(products, biases)
+    probabilities = Softmax<axis=-1>(logits)
+    others = Sub(one, chosen)
+    inside = Mul(probabilities, chosen)
+    outside = Mul(probabilities, others)
+    for_it = ReduceSum<keepdims=0>(inside, last)
+    against_it = ReduceSum<keepdims=0>(outside, last)
+    floored_for = Add(for_it, least)
+    floored_against = Add(against_it, least)
+    ratios = Div(floored_for, floored_against)
+    log_odds = Log(ratios)
+    support = ReduceMean<keepdims=0>(log_odds, first)
+    from_probes = Mul(support, support_slope)
+    from_both = Add(from_features, from_probes)
+"""
+
+
+class Auto:
+    name = "auto"
+    needs_states = False
+
+    def passes(self, samples: int) -> int:
+        return 0
+
+    def fit(self, heldout: Signals) -> bytes:
+        if len(heldout.dump) > MOST_ROWS:
+            heldout = Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MOST_ROWS).astype(np.int64)))
+        correct, fold = heldout.correct, assign_folds(heldout.dump)
+        if min(correct.sum(), (~correct).sum()) < FEWEST_ROWS or not fold.any():
+            return formula(_MAXPROB, Choice("maxprob", "there are too few mistakes or right answers to learn from"))
+        features, probing = _features(heldout), _probing(heldout, fold) if heldout.dump.has("hidden") else None
+        scale = max(float(probing.support.std()), 1e-6) if probing else 1.0
+        columns = np.column_stack([features, probing.support / scale]) if probing else features
+        gains, reason = _cross_validated(heldout, columns, fold)
+        if not gains:
+            return formula(_MAXPROB, Choice("maxprob", f"{reason}, which is no clear gain"))
+        choice = Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason)
+        intercept, slopes = _regression(columns, correct)
+        constants = {"intercept": np.array(intercept), "one": np.array(1.0), "slopes": slopes[: features.shape[1]]}
+        if probing is None:
+            return formula(_REGRESSION.format(inputs="", probes="", terms="from_features"), choice, **constants)
+        constants |= {"weights": probing.probes.weights, "biases": probing.probes.biases}
+        constants |= {"support_slope": np.array(slopes[-1] / scale), "least": np.array(LEAST_PROBABILITY)}
+        inputs = ", double[rows, vectors, size] states" + ", double[rows, classes] chosen" * probing.of_classes
+        constants |= {} if probing.of_classes else {"chosen": np.array([0.0, 1.0])}
+        return formula(_REGRESSION.format(inputs=inputs, probes=_PROBES, terms="from_both"), choice, **constants)
+
+    def choice(self, calibrator: bytes) -> Choice:
+        return choice_in(calibrator)
+
+    def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
+        makers: dict[str, Callable[[], NDArray[Any]]] = {
+            "maxprob": lambda: signals.prediction_probability,
+            "features": lambda: _features(signals),
+            "states": lambda: signals.states,
+            "chosen": lambda: np.equal.outer(_predicted_class(signals), np.arange(signals.logits.shape[1])),
+        }
+        return run_formula(calibrator, **{name: makers[name]() for name in inputs_of(calibrator)})
+
+
+@dataclass(frozen=True)
+class _Probing:
+    probes: Probes
+    support: Floats
+    """For each held-out row, from probes that did not see its fold."""
+    of_classes: bool
+    """Whether they tell the true class. Where rows share no classes, they tell wrong from right."""
+
+
+def _features(signals: Signals) -> Floats:
+    return np.column_stack([signals.prediction_log_odds, signals.task.cues(signals.dump)])
+
+
+def _predicted_class(signals: Signals) -> Ints:
+    """Among the model's own classes, however the file's labels fold them."""
+    return predicted(signals.logits, signals.dump.ensemble)
+
+
+def _probing(heldout: Signals, fold: Ints) -> _Probing:
+    classes, states = heldout.task.classes(heldout.dump), heldout.states
+    if classes is None:
+        targets, count, chosen = heldout.correct.astype(np.int64), 2, np.ones(len(fold), np.int64)
+    else:
+        targets, count, chosen = classes, heldout.logits.shape[1], _predicted_class(heldout)
+    *by_fold, whole = fit_probes(states, targets, count, fold)
+    support = np.empty(len(fold))
+    for number, probes in enumerate(by_fold):
+        support[fold == number] = probes.support(states[fold == number], chosen[fold == number])
+    return _Probing(whole, support, classes is not None)
+
+
+def _regression(columns: Floats, correct: Bools) -> tuple[float, Floats]:
+    """The intercept and the slopes, by Newton's method. The first column is MaxProb's."""
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    design = np.column_stack([np.ones(len(columns)), columns])
+    penalties = np.array([FREE, FREE, *[PENALTY] * (columns.shape[1] - 1)])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        scores = design @ weights
+        gradient = design.T @ (expit(scores) - correct) + penalties * weights
+        return _log_losses(scores, correct).sum() + penalties @ weights**2 / 2, gradient
+
+    def curvature(weights: Floats) -> Floats:
+        probabilities = expit(design @ weights)
+        return np.asarray(design.T * (probabilities * (1 - probabilities)) @ design + np.diag(penalties))
+
+    weights = minimize(loss, np.zeros(len(penalties)), jac=True, hess=curvature, method="trust-exact").x
+    return float(weights[0]), weights[1:]
+
+
+def _log_losses(scores: Floats, correct: Bools) -> Floats:
+    return np.asarray(np.logaddexp(0, np.where(correct, -scores, scores)))
+
+
+def _out_of_fold(columns: Floats, correct: Bools, fold: Ints) -> Floats:
+    scores = np.empty(len(fold))
+    for number in np.unique(fold):
+        intercept, slopes = _regression(columns[fold != number], correct[fold != number])
+        scores[fold == number] = intercept + columns[fold == number] @ slopes
+    return scores
+
+
+def _cross_validated(heldout: Signals, columns: Floats, fold: Ints) -> tuple[bool, str]:
+    """A gain is a lower AUC than MaxProb's, and a log loss clearly below that of a rescaled MaxProb.
+
+    The AUC hangs on a few confident mistakes, so the log loss is the one that tells a gain from noise.
+    """
+    correct, errors = heldout.correct, heldout.dump.losses("error")
+    plain, corrected = (_out_of_fold(own, correct, fold) for own in (columns[:, :1], columns))
+    saved = _log_losses(plain, correct) - _log_losses(corrected, correct)
+    noise = Groups(heldout.dump.array("group_hash")).standard_error(saved)
+    before, after = (POINTS * Ranking.of(own).curve(errors).auc("mean") for own in (columns[:, 0], corrected))
+    gains = bool(after < before and saved.mean() > STANDARD_ERRORS * noise)
+    return gains, f"its cross-validated AUC is {after:.2f} against maxprob's {before:.2f}"

@@ -1,0 +1,52 @@
+"""Mahalanobis distance (Lee et al. 2018) of the last hidden state from the nearest class, as 1 / (1 + d²/width)."""
+
+import numpy as np
+
+from spscore.arrays import Floats
+from spscore.estimators.formulas import formula, run_formula
+from spscore.estimators.signals import Signals
+
+RIDGE = 1e-3
+"""As a share of the mean variance. A layer norm's outputs lie in a plane, so their covariance has no inverse."""
+
+_DISTANCE = """(double[rows, width] state) => (double[rows] confidence) {
+    last = Constant<value_ints=[1]>()
+    moved = Sub(state, origin)
+    whitened = MatMul(moved, whitening)
+    own = ReduceSumSquare(whitened, last)
+    across = MatMul(whitened, centres)
+    twice = Add(across, across)
+    theirs = Sub(squares, twice)
+    distances = Add(own, theirs)
+    nearest = ReduceMin<keepdims=0>(distances, last)
+    distance = Abs(nearest)
+    total = Add(size, distance)
+    confidence = Div(size, total)
+}"""
+
+
+class Mahalanobis:
+    name = "mahalanobis"
+    needs_states = True
+
+    def passes(self, samples: int) -> int:
+        return 0
+
+    def fit(self, heldout: Signals) -> bytes:
+        """One Gaussian for each true class, with a shared covariance; or one in all, where rows share no classes."""
+        state, classes = heldout.states[:, -1].astype(np.float64), heldout.task.classes(heldout.dump)
+        if classes is None or classes.max() < 0:
+            classes = np.zeros(len(state), np.int64)
+        state, origin = state[classes >= 0], state.mean(axis=0)
+        held, member = np.unique(classes[classes >= 0], return_inverse=True)
+        means = np.stack([state[member == number].mean(axis=0) for number in range(len(held))])
+        spread = state - means[member]
+        variances, axes = np.linalg.eigh(spread.T @ spread / len(spread))
+        whitening = axes / np.sqrt(variances + RIDGE * variances.mean() + 1e-12)
+        centres = ((means - origin) @ whitening).T
+        size = np.array(float(len(origin)))
+        squares = (centres**2).sum(axis=0)
+        return formula(_DISTANCE, origin=origin, whitening=whitening, centres=centres, squares=squares, size=size)
+
+    def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
+        return run_formula(calibrator, state=signals.states[:, -1])

@@ -1,0 +1,149 @@
+"""A user's own method: what its class is given, and the class as an estimator."""
+
+import os
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spscore.arrays import Floats, Floats32, Ints
+from spscore.errors import InputError, first_line, listed, quoted
+from spscore.estimators.signals import MissingSignal, Signals
+from spscore.store.dump import CONFIDENCE
+from spscore.store.hashes import record_hash
+
+NEEDS = ("samples", "hidden")
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_OF_THE_LABEL = ("label", "correct", "f1", "answerable", "gold_answers")
+
+
+class OwnSignals:
+    """Users' classes are written against these names. Each array is a copy, with one row an example."""
+
+    def __init__(self, signals: Signals) -> None:
+        self._signals = signals
+
+    def __len__(self) -> int:
+        return len(self._signals.dump)
+
+    @property
+    def logits(self) -> Floats:
+        return self._signals.logits.astype(np.float64)
+
+    @property
+    def probabilities(self) -> Floats:
+        return self._signals.probabilities.copy()
+
+    @property
+    def predicted(self) -> Ints:
+        return self._signals.predicted.copy()
+
+    @property
+    def samples(self) -> Floats:
+        return self._signals.sampled_probabilities(self._signals.dump.provenance.passes)
+
+    @property
+    def hidden(self) -> Floats32:
+        return self._signals.states.copy()
+
+    def column(self, name: str) -> NDArray[Any]:
+        dump = self._signals.dump
+        offered = [n for n in dump.table.column_names if n not in _OF_THE_LABEL and not n.startswith(CONFIDENCE)]
+        if name not in offered:
+            raise KeyError(f"{quoted(name)} is not a column that a method may read. Those are: {listed(offered, 30)}")
+        return dump.array(name).copy()
+
+
+class OwnMethod:
+    def __init__(self, own: object, source: str) -> None:
+        """`own` is the class or an instance; `source` names it in errors."""
+        self._source = source
+        with self._running():
+            self._own: Any = own() if isinstance(own, type) else own
+        if not callable(getattr(self._own, "confidence", None)):
+            raise InputError(
+                f"{source}: has no confidence(self, signals), so it is not a method.\nSee docs/methods.md."
+            )
+        from_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self._own).__name__).lower().strip("_")
+        self.name: str = getattr(self._own, "name", from_class)
+        if not (isinstance(self.name, str) and re.fullmatch(r"\w{1,64}", self.name)):
+            raise InputError(f"{source}: its name must be letters, digits and _, not {quoted(self.name)}.")
+        needs = getattr(self._own, "needs", ())
+        self._needs = list(needs) if isinstance(needs, tuple | list | set) else [needs]
+        if any(need not in NEEDS for need in self._needs):
+            raise InputError(f"{source}: its needs may hold {listed(NEEDS)}, not {listed(self._needs)}.")
+        if "hidden" in self._needs:
+            self.needs_states = True
+
+    def passes(self, samples: int) -> int:
+        return samples if "samples" in self._needs else 0
+
+    def _confidence(self, own: Any, signals: Signals) -> Floats:
+        with self._running():
+            confidence = np.asarray(own.confidence(OwnSignals(signals)), np.float64)
+        if confidence.shape != (len(signals.dump),):
+            problem = f"an array of shape {confidence.shape}, not one number for each of {len(signals.dump):,} rows"
+            raise InputError(f"{self._source}: its confidence gave {problem}.")
+        if len(bad := np.flatnonzero(~np.isfinite(confidence))):
+            row = f"{signals.dump.name}'s row {quoted(signals.dump.column('id')[bad[0]])}"
+            raise InputError(f"{self._source}: its confidence gave {confidence[bad[0]]} for {row}.")
+        return confidence
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            yield
+        except MissingSignal as missing:
+            if missing.args[0] in self._needs:
+                raise
+            raise InputError(
+                f"{self._source}: reads signals.{missing}, which these rows lack.\n"
+                f'Say so in the class, and spscore records it: needs = ["{missing}"]'
+            ) from None
+        except InputError:
+            raise
+        except Exception as error:  # It is the user's code.
+            raise failure(self._source, error) from error
+
+
+class OwnDirect(OwnMethod):
+    def confidence(self, signals: Signals) -> Floats:
+        return self._confidence(self._own, signals)
+
+
+class OwnFitted(OwnMethod):
+    """What it learns stays in a copy of the user's object, and its calibrator is only that copy's name."""
+
+    def __init__(self, own: object, source: str) -> None:
+        super().__init__(own, source)
+        self._copies: dict[bytes, object] = {}
+
+    def fit(self, heldout: Signals) -> bytes:
+        with self._running():
+            copy = deepcopy(self._own)
+            copy.fit(OwnSignals(heldout), heldout.correct.copy())
+        dump = heldout.dump
+        key = record_hash([dump.provenance.conditions, dump.array("content_hash").tobytes(), dump.correct.tobytes()])
+        self._copies[key.encode()] = copy
+        return key.encode()
+
+    def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
+        return self._confidence(self._copies[calibrator], signals)
+
+
+def own_method(own: object, source: str) -> OwnDirect | OwnFitted:
+    return OwnFitted(own, source) if hasattr(own, "fit") else OwnDirect(own, source)
+
+
+def failure(source: str, error: BaseException) -> InputError:
+    """Names the line of the user's code that spscore called into, or the deepest in the same file."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(("<frozen", _PACKAGE))]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    where = f"{own[-1].filename}, line {own[-1].lineno}" if own else source
+    return InputError(f"{where}: {type(error).__name__}: {first_line(error)}")

@@ -63,7 +63,8 @@ def contenders(method: str, device: str, generated: bool) -> list[Contender]:
     if device == "cpu" and method != "mcd" and not generated:
         precisions["optimum"] = ["fp32", "int8"]
         precisions["OpenVINO"] = ["fp32", "int8", *["bf16"] * ("avx512_bf16" in machine.features())]
-    return [Contender(tool, precision, method) for tool, own in precisions.items() for precision in own]
+    entered = [Contender(tool, precision, method) for tool, own in precisions.items() for precision in own]
+    return entered if method == "mcd" else [*entered[:2], replace(entered[1], method="auto"), *entered[2:]]
 
 
 class Process:

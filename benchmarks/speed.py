@@ -71,6 +71,8 @@ def race(work: Work, data: Path, cache: Path, device: str, rounds: int) -> list[
     field, entered = Field(setup, cache / "peers"), contenders(work.method, device, generated=work.file is None)
     if any(contender.tool in ELSEWHERE for contender in entered):
         field.convert(works.write_rows(folder / "spare.jsonl", spare))
+    if work.method != "mcd":
+        works.calibrate_auto(folder / "bundle", spare, entered[1].precision, device)
 
     slowest = HOPELESS * field.tuned(entered[0], tuning_file, np.inf).seconds
     tunings = {one: field.tuned(one, tuning_file, slowest) if one.is_peer else Tuning(1, 0) for one in entered}

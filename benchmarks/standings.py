@@ -58,7 +58,16 @@ def table(standings: Sequence[Standing]) -> str:
     for one in standings:
         speed = f"{one.rate:.3g}", f"{min(one.rates):.3g} to {max(one.rates):.3g}"
         costs = f"{one.gemm_share:.0%}" if one.gemm_share else "", f"{one.peak / 1e6:,.0f}", f"{one.start_up:.1f}"
-        rows.append((one.contender.name, *speed, *costs, f"{one.same:.1%}", f"{one.auc:.2f}", one.batches))
+        rows.append(
+            (
+                one.contender.name,
+                *speed,
+                *costs,
+                f"{one.same:.1%}",
+                "" if one.contender.method == "auto" else f"{one.auc:.2f}",
+                one.batches,
+            )
+        )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -14,8 +15,10 @@ import spscore
 from benchmarks.contenders.peer import Texts
 from benchmarks.contenders.serving import Setup
 from spscore.data.study_file import FileEntry
+from spscore.estimators import auto
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, read_manifest
+from spscore.store.calibrators import read_calibrator
 from spscore.tasks.catalog import task_named
 from spscore.workflows.studies.rows import RowReader
 
@@ -68,6 +71,14 @@ def prepare_model(work: Work, folder: Path) -> None:
                 part.save_pretrained(draft)
     if not (folder / "bundle" / MANIFEST).exists():
         spscore.export(folder / "checkpoint", out=folder / "bundle")
+
+
+def calibrate_auto(bundle: Path, rows: list[Row], precision: str, device: str) -> None:
+    """In its costliest form, with the probes, which so few rows would not choose. Its AUC then says nothing."""
+    stored = read_calibrator(bundle, "auto")
+    if stored is None or stored.conditions.precision != precision:
+        with patch.multiple(auto, FEWEST_ROWS=0, _cross_validated=lambda *_: (True, "")):
+            spscore.calibrate(rows[:SPARE_ROWS], model=bundle, method="auto", precision=precision, device=device)
 
 
 def _published(work: Work) -> tuple[Any, Any]:

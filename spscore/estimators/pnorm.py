@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spscore.arrays import Floats
+from spscore.arrays import Floats, Floats32
 from spscore.estimators.formulas import Choice, choice_in, formula, run_formula
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
@@ -38,13 +38,12 @@ class PNorm:
         return run_formula(calibrator, candidates=_candidates(signals))
 
 
-def normalised_maximum(logits: Floats, order: int) -> Floats:
+def normalised_maximum(logits: Floats32 | Floats, order: int) -> Floats:
     """Minus infinity stands where a row has fewer candidates than others."""
-    real = np.isfinite(logits)
+    real, logits = np.isfinite(logits), logits.astype(np.float64)
     centred = np.where(real, logits - logits.mean(axis=1, where=real, keepdims=True), 0)
     return np.asarray(centred.max(axis=1) / np.maximum(np.linalg.norm(centred, order, axis=1), 1e-300))
 
 
 def _candidates(signals: Signals) -> Floats:
-    logits = signals.logits.astype(np.float64)
-    return np.column_stack([signals.prediction_probability, *(normalised_maximum(logits, p) for p in ORDERS)])
+    return np.column_stack([signals.prediction_probability, *(normalised_maximum(signals.logits, p) for p in ORDERS)])

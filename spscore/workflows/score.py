@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 from spscore.data.options import ReadOptions
@@ -67,7 +68,7 @@ def score(
         runner, workers = _workers(bundle, running, ray, resources)
         if loss not in runner.task.losses:
             raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
-        stored = _stored(store)
+        stored = _stored(store, paths)
         passes = runner.passes(estimators, all_samples="samples" in stored)
         states = runner.states(estimators, stored="hidden" in stored)
         fitted = confidence.calibrated_among(estimators)
@@ -129,10 +130,12 @@ def _workers(bundle: Bundle, running: RunOptions, ray: str | None, resources: Ex
     return Runner(bundle, running, device=cluster.running.device), cluster
 
 
-def _stored(store: Names | None) -> tuple[str, ...]:
+def _stored(store: Names | None, paths: Sequence[Path | None]) -> tuple[str, ...]:
     stored = names(store)
     for name in stored:
         require_choice("--store", name, ("samples", "hidden", "minimal"))
     if "minimal" in stored and len(set(stored)) > 1:
         raise InputError("--store minimal goes with no other --store.")
+    if "hidden" in stored and paths[0] and paths[0].suffix.lower() != ".parquet":
+        raise InputError(f"{paths[0]}: cannot hold hidden states.\nName a .parquet file.")
     return stored

@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import spscore
 from spscore.engine import engine
 from spscore.engine.devices import cuda_failure
+from spscore.engine.states import with_states
 from spscore.store.bundle import read_manifest
 from spscore.workflows import chunks, precision_notes
 from spscore_export.int8.choice import _kept_in_fp32
@@ -33,7 +35,11 @@ def unlabelled():
 
 @pytest.mark.parametrize(("precision", "error"), [("int8", 0.03), ("fp16", 0.003)])
 def test_a_lower_precision_is_near_fp32_with_and_without_dropout(bundle, unlabelled, precision, error):
-    for column, options in (("logits", {}), ("samples", {"method": "mcd", "samples": 3})):
+    for column, options in (
+        ("logits", {}),
+        ("hidden", {"store": "hidden"}),
+        ("samples", {"method": "mcd", "samples": 3}),
+    ):
         exact, rounded = (logits(unlabelled, bundle, column, precision=p, **options) for p in ("fp32", precision))
         assert 0 < np.abs(rounded - exact).mean() < error * np.abs(exact).mean()
 
@@ -171,9 +177,9 @@ def test_batches_shrink_where_memory_runs_out(bundle, unlabelled, monkeypatch, c
 REAL, WHOLE = {"FLOAT", "FLOAT16"}, {"INT32", "INT64"}
 CUDA_KERNELS = {
     **dict.fromkeys(["Cast", "Equal", "Gather", "Reshape", "Shape", "Slice"], REAL | WHOLE | {"BOOL"}),
-    **dict.fromkeys(["Split", "Squeeze", "Transpose", "Unsqueeze"], REAL | WHOLE | {"BOOL"}),
+    **dict.fromkeys(["Concat", "Split", "Squeeze", "Transpose", "Unsqueeze"], REAL | WHOLE | {"BOOL"}),
     **dict.fromkeys(["Add", "CumSum", "Div", "Mod", "Mul", "ReduceSum", "Sub"], REAL | WHOLE),
-    **dict.fromkeys(["Gelu", "LayerNormalization", "MatMul", "Relu", "Softmax", "Tanh"], REAL),
+    **dict.fromkeys(["Gelu", "LayerNormalization", "Log", "MatMul", "Relu", "Softmax", "Tanh"], REAL),
     **dict.fromkeys(["BiasGelu", "FastGelu", "FusedMatMul", "MultiHeadAttention"], REAL),
     "Not": {"BOOL"},
     "Range": WHOLE | {"FLOAT"},
@@ -199,6 +205,9 @@ def test_every_node_of_an_fp32_or_fp16_graph_has_a_cuda_kernel(family, bundle, q
     graphs = [graph.file for graph in read_manifest(folder).all_graphs if graph.precision != "int8"]
     nodes = {name: set(first_input_types(folder / name)) for name in graphs}
     assert [node for own in nodes.values() for node in own if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
+    tapped = (with_states(folder / name, read_manifest(folder)) for name in ("model.onnx", "fp16-model.onnx"))
+    nodes_for_states = {node for graph in tapped for node in first_input_types(io.BytesIO(graph))}
+    assert [node for node in nodes_for_states if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
     assert ("MultiHeadAttention", "FLOAT16") in nodes["fp16-model.onnx"]
     assert ("Softmax", "FLOAT16") in nodes["fp16-dropout.onnx"]
 

@@ -83,3 +83,12 @@ def test_question_answering_heads_take_the_same_routes_and_pass_the_same_proof(f
     manifest = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, head=head))).manifest
     assert (manifest.task, manifest.route) == (task, ROUTES[family])
     assert max(manifest.proof.logit_error, manifest.proof.sample_error) < 1e-4
+
+
+def test_hidden_states_leave_the_logits_as_they_are_and_do_not_depend_on_the_batch(exported):
+    rows, bundle = tiny.pairs(20) + AWKWARD, exported[1]
+    alone, together = (spscore.score(rows, model=bundle, store="hidden", batch_tokens=n).table for n in (1, 5000))
+    assert together["logits"] == spscore.score(rows, model=bundle, batch_tokens=5000).table["logits"]
+    states = np.array(together["hidden"].to_pylist())
+    np.testing.assert_allclose(alone["hidden"].to_pylist(), states, atol=1e-4)
+    assert (states.shape[2], len(np.unique(states[:, 0], axis=0))) == (32, len(rows))

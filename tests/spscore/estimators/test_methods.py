@@ -1,40 +1,13 @@
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from spscore.estimators.calib_r import regression_target
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.fitting import assign_folds, cross_fit
+from spscore.estimators.fitting import cross_fit
+from spscore.estimators.folds import assign_folds
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import Ranking
-from spscore.store.conditions import Conditions
-from spscore.store.dump import Dump, Provenance
-
-
-def dump(logits, predict="plain", folded=(), **columns):
-    samples = len(columns["samples"][0]) if "samples" in columns else 0
-    conditions = Conditions(
-        model_hash="", labels=(), precision="", max_length=9, predict=predict, samples=samples, seed=0
-    )
-    run = Provenance(
-        spscore_version="",
-        task="text-classification",
-        source="",
-        model="",
-        device="",
-        conditions=conditions,
-        passes=samples,
-        folded=folded,
-    )
-    return Dump("made", pa.table({"logits": pa.array(list(logits), pa.list_(pa.float32()))} | columns), run)
-
-
-def log(probabilities):
-    return np.log(probabilities).tolist()
-
-
-def confidence(method, made):
-    return ESTIMATORS[method].confidence(Signals(made))
+from tests.spscore.estimators.made import confidence, dump, log
 
 
 def test_maxprob_keeps_apart_rows_that_a_float32_softmax_would_tie():

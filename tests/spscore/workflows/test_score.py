@@ -123,13 +123,13 @@ def test_files_of_one_name_get_dumps_of_their_own(bundle, data):
     assert [result.out for result in results] == ["dumps/a-dev.parquet", "dumps/b-dev.parquet", "dumps/test.parquet"]
 
 
-@pytest.mark.parametrize("stage", ["run", "sample"])
+@pytest.mark.parametrize("stage", ["run_plain", "sample"])
 def test_a_logit_that_is_not_finite_is_an_error_with_its_line(bundle, data, monkeypatch, stage):
     original = getattr(Engine, stage)
 
     def damaged(*arguments):
         outputs = original(*arguments)
-        outputs[4][..., 0] = np.inf
+        (outputs[0] if stage == "run_plain" else outputs)[4][..., 0] = np.inf
         return outputs
 
     monkeypatch.setattr(Engine, stage, damaged)

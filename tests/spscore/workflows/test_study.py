@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import re
@@ -52,8 +53,10 @@ def no_report(monkeypatch):
 @pytest.fixture
 def scored(monkeypatch):
     """The sizes of the dropout-free runs."""
-    sizes, run = [], Engine.run
-    monkeypatch.setattr(Engine, "run", lambda self, rows, *rest: sizes.append(len(rows)) or run(self, rows, *rest))
+    sizes, run = [], Engine.run_plain
+    monkeypatch.setattr(
+        Engine, "run_plain", lambda self, rows, *rest: sizes.append(len(rows)) or run(self, rows, *rest)
+    )
     return sizes
 
 
@@ -215,3 +218,34 @@ def test_a_dry_run_checks_and_writes_nothing(cli, study_file, scored):
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[3] / "studies").rglob("*.toml")), ids=lambda p: p.stem)
 def test_a_shipped_study_lacks_nothing_but_its_data(cli, path):
     assert cli("study", path, "--data", ".").refused("no such file")
+
+
+def test_own_methods_join_a_finished_study_with_no_model_run(study_file, no_report, scored):
+    study = STUDY.replace('"mcd", "mcd_lite", "calib_c"', '"auto"').replace("ensemble = true", "")
+    first = by_key(spscore.study(write(study)))
+    expected = spscore.score("test.jsonl", model="model", method="auto", heldout="heldout.jsonl")
+    assert first["all", "auto", "test"].auc == pytest.approx(expected.methods["auto"].auc)
+
+    class Again:
+        def confidence(self, signals):
+            return signals.probabilities.max(axis=1)
+
+    Path("elsewhere").mkdir()
+    Path("mine.py").write_text("class Flat:\n    def confidence(self, signals): return [1] * len(signals)")
+    file = write(study.replace('"auto"', '"auto", "mine.py:Flat"')).absolute()
+    scored.clear()
+    with contextlib.chdir("elsewhere"):
+        second = by_key(spscore.study(file, out="../artifacts/studies/study", method=Again))
+    assert scored == []
+    assert second["all", "again", "test"].auc == first["all", "maxprob", "test"].auc
+    assert second["all", "flat", "test"].auc == pytest.approx(100 * (1 - expected.accuracy))
+
+
+def test_a_set_with_no_dropout_rows_is_left_out_of_their_table(cli, study_file):
+    study = STUDY.replace("ensemble = true", "")
+    done = spscore.study(write(re.sub('(?i)(setting = "adv")', r"\1\ndropout_rows = 0", study)))
+    assert {figure.set for figure in done.figures if figure.scope == "dropout"} - {None, ""} == {"test"}
+    assert {figure.set for figure in done.figures if figure.scope == "all"} >= {"test", "a", "b"}
+    assert cli("study", write(re.sub("(setting = .*)", r"\1\ndropout_rows = 0", study))).refused(
+        "no set has dropout rows"
+    )

@@ -1,0 +1,97 @@
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spscore
+from spscore.store.journal import Journal
+from tests import tiny
+from tests.spscore.tasks.test_extractive_qa import questions
+
+pytestmark = pytest.mark.usefixtures("own_bundle")
+
+
+@pytest.fixture
+def files(rows, heldout_rows):
+    """The label of a row that says "never" is neutral, which the model does not know and its states show."""
+
+    def marked(own):
+        never = {"label": "neutral"}
+        return [row | never | {"hypothesis": "never " * 9} if n % 3 == 0 else row for n, row in enumerate(own)]
+
+    return [tiny.write_jsonl(Path(f"{n}.jsonl"), marked(own)) for n, own in (("test", rows), ("dev", heldout_rows))]
+
+
+def column(result, method="auto"):
+    return result.table[f"conf_{method}"].to_numpy()
+
+
+def test_auto_beats_maxprob_and_every_way_to_fit_it_gives_the_same_confidences(files, caplog):
+    data, heldout = files
+    direct = spscore.score(data, method="auto", heldout=heldout)
+    assert "auto uses a regression with probes" in caplog.text
+    assert direct.methods["auto"].vs_maxprob.interval[1] < 0
+    test, dev = spscore.score(files, store="hidden")
+    np.testing.assert_allclose(column(spscore.eval(test.out, method="auto", heldout=dev.out)), column(direct))
+    spscore.calibrate(dev.out, method="auto")
+    np.testing.assert_allclose(column(spscore.eval(test.out, method="auto")), column(direct))
+    stored = spscore.score(data, method="auto", batch_tokens=1)
+    np.testing.assert_allclose(column(stored), column(direct), atol=1e-5)
+    assert spscore.eval(stored.out, model="artifacts/model").methods == stored.methods
+
+
+def test_a_deployed_auto_abstains_on_single_examples_as_on_files(files):
+    data, heldout = files
+    spscore.calibrate(heldout, method="auto", target_coverage=0.5)
+    rows, predictor = tiny.pairs(8, seed=5), spscore.Predictor()
+    assert [predictor.predict(row).confidence for row in rows] == pytest.approx(column(spscore.score(rows)), abs=1e-5)
+    assert 0.3 < spscore.score(data).answered.coverage < 0.7
+
+
+def test_a_calibrated_run_keeps_no_states_on_disk(files, monkeypatch):
+    spscore.calibrate(files[1], method="auto,mahalanobis")
+    add, columns = Journal.add, set()
+    monkeypatch.setattr(Journal, "add", lambda *given: columns.update(given[3].column_names) or add(*given))
+    result = spscore.score(files[0], method="mahalanobis,auto")
+    assert "conf_auto" in columns
+    assert "hidden" not in columns
+    assert list(result.methods) == ["maxprob", "mahalanobis", "auto"]
+
+
+def test_a_dump_without_states_is_told_the_command_that_records_them(cli, files):
+    spscore.calibrate(files[1], method="auto")
+    dump = spscore.score(files[0], method="mcd", samples=2).out
+    assert cli("eval", dump, "--method", "mahalanobis").refused("needs hidden states", "--store=hidden")
+    run = cli("eval", dump, "--method", "auto")
+    assert run.refused("was fitted with hidden states")
+    assert cli(*shlex.split(run.err.partition("Record them with: spscore")[2])).status == 0
+    assert spscore.eval(dump, method="auto,bald").methods["auto"].fit == "bundle"
+
+
+@pytest.mark.parametrize("with_states", [0, 1])
+def test_where_either_dump_lacks_states_auto_says_so_and_goes_without(files, caplog, with_states):
+    test, dev = (spscore.score(file, store="hidden" * (n == with_states)) for n, file in enumerate(files))
+    assert spscore.eval(test, method="auto", heldout=dev).methods["auto"].fit == "heldout"
+    assert "has no hidden states, so auto goes without" in caplog.text
+    assert "with probes" not in caplog.text
+
+
+def test_every_baseline_scores_questions(qa_bundle):
+    methods = ["auto", "entropy", "margin", "pnorm", "mahalanobis", "mcd_variance", "bald"]
+    result = spscore.score(questions(20), model=qa_bundle, method=methods, heldout=questions(60, 1), samples=3)
+    # The model is sure only where the passage has its answer.
+    assert [name for name in ("auto", "entropy", "margin") if result.methods[name].auroc < 0.9] == []
+    assert all(((column(result, name) >= 0) & (column(result, name) <= 1)).all() for name in methods)
+
+
+def test_an_ensemble_takes_each_models_dump_and_only_eval_and_report_make_one(cli, data):
+    other = spscore.export(tiny.checkpoint(Path("other"), seed=1), out="other-bundle")
+    first, second = spscore.score(data, out="a.parquet"), spscore.score(data, model=other, out="b.parquet")
+    ours, theirs = (np.exp(result.table["logits"].to_pylist()) for result in (first, second))
+    mean = (ours / ours.sum(1, keepdims=True) + theirs / theirs.sum(1, keepdims=True)) / 2
+    measured = spscore.eval(["a.parquet", "b.parquet"], method="ensemble")[0]
+    np.testing.assert_allclose(column(measured, "ensemble"), mean[np.arange(len(mean)), ours.argmax(1)], atol=1e-6)
+    assert cli("eval", "a.parquet", "--method", "ensemble").refused("no dump of another model")
+    for command in ("score", "calibrate"):
+        assert cli(command, data, "--method", "ensemble").refused("spscore eval A.parquet B.parquet")

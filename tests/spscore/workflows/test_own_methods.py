@@ -1,0 +1,108 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spscore
+from spscore.engine.engine import Engine
+
+DOCUMENTED = re.search(
+    r"## Your own method.*?```python\n(.*?)```",
+    (Path(__file__).parents[3] / "docs" / "methods.md").read_text(encoding="utf-8"),
+    re.DOTALL,
+)[1]
+
+
+class TopLogit:
+    def confidence(self, signals):
+        return signals.logits.max(axis=1)
+
+
+class Memoriser:
+    def fit(self, signals, correct):
+        self.seen = dict(zip(signals.column("content_hash"), correct, strict=True))
+
+    def confidence(self, signals):
+        return [self.seen.get(row, 0.5) for row in signals.column("content_hash")]
+
+
+@pytest.fixture
+def dump(own_bundle, data):
+    return spscore.score(data).out
+
+
+def method_file(*lines):
+    Path("mine.py").write_text("\n".join(["class Mine:", *(f"    {line}" for line in lines)]))
+    return "mine.py:Mine"
+
+
+def test_the_documented_example_runs_on_dumps_with_no_model(cli, dump, heldout, monkeypatch):
+    Path("mine.py").write_text(DOCUMENTED)
+    fitted_on = spscore.score(heldout).out
+    monkeypatch.delattr(Engine, "_session")
+    measured = json.loads(cli("eval", dump, "--method", "mine.py:Temperature", "--heldout", fitted_on, "--json").out)
+    assert measured["methods"]["temperature"]["fit"] == "heldout"
+    assert measured["methods"]["temperature"]["auc"] == pytest.approx(measured["methods"]["maxprob"]["auc"], abs=2)
+    assert len(DOCUMENTED.strip().splitlines()) <= 15
+
+
+@pytest.mark.parametrize("method", [TopLogit, TopLogit(), ["margin", TopLogit], f"margin,{__file__}:TopLogit"])
+def test_a_class_an_object_and_a_file_are_the_same_method(dump, method):
+    table = spscore.eval(dump, method=method).table
+    assert table["conf_top_logit"].to_pylist() == list(map(max, table["logits"].to_pylist()))
+
+
+def test_a_fitted_method_is_cross_fitted_on_copies_that_never_see_the_rows_they_score(dump):
+    own = Memoriser()
+    result = spscore.eval(dump, method=own)
+    assert (result.methods["memoriser"].fit, set(result.table["conf_memoriser"].to_pylist())) == ("cross-fitted", {0.5})
+    assert not hasattr(own, "seen")
+    assert spscore.eval(dump, method=own, heldout=dump).methods["memoriser"].fitted_on == result.rows
+
+
+def test_score_records_what_it_needs_and_eval_runs_an_edited_class_again(cli, dump, data):
+    body = "def confidence(self, signals): return signals.samples[:, 1, 0] + signals.hidden[:, 0, 0]"
+    assert cli("eval", dump, "--method", method_file(body)).refused("signals.samples", 'needs = ["samples"]')
+    method = method_file('needs = ["samples", "hidden"]', body)
+    assert cli("eval", dump, "--method", method).refused("Record them with: spscore score")
+    assert len(np.unique(spscore.score(data, method=method, samples=2).table["conf_mine"])) > 250
+    edited = method_file("def confidence(self, signals): return [7] * len(signals)")
+    assert set(spscore.eval(dump, method=edited).table["conf_mine"].to_pylist()) == {7}
+
+
+def test_a_method_cannot_change_what_the_next_one_reads(dump):
+    spoiler = method_file("def confidence(self, signals):", "    p = signals.probabilities; p[:] = 0; return p[:, 0]")
+    assert (
+        spscore.eval(dump, method=[spoiler, "margin"]).methods["margin"]
+        == spscore.eval(dump, method="margin").methods["margin"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (["def confidence(self, signals):", "    return 1 / 0"], ["mine.py, line 3", "ZeroDivisionError"]),
+        (["def confidence(self, signals) return"], ["mine.py", "line 2", "SyntaxError"]),
+        (["def confidence(self, signals): return signals.logits"], ["shape (300, 3)", "300 rows"]),
+        (["def confidence(self, signals): pass"], ["shape ()"]),
+        (["def confidence(self, s): return s.logits[:, 0] * float('nan')"], ["gave nan", 'row "0"']),
+        (["def confidence(self, s): return s.column('correct')"], ["line 2", "not a column that a method may read"]),
+        (["def score(self, signals): pass"], ["has no confidence"]),
+        (["def __init__(self, k): pass"], ["mine.py:Mine", "TypeError"]),
+        (["name = 'MaxProb'", "def confidence(self, s): pass"], ["another method is called maxprob"]),
+        (["name = '../x'", "def confidence(self, s): pass"], ["letters, digits"]),
+        (["needs = ['attention']", "def confidence(self, s): pass"], ["samples, hidden"]),
+    ],
+)
+def test_a_broken_method_gets_a_clear_error(cli, dump, lines, words):
+    assert cli("eval", dump, "--method", method_file(*lines)).refused(*words)
+
+
+def test_a_wrong_file_or_class_is_named_and_a_bundle_takes_no_code(cli, dump, heldout):
+    method = method_file("def confidence(self, signals): pass")
+    assert cli("eval", dump, "--method", "other.py:Mine").refused("other.py: no such file")
+    for typed in ("mine.py", "mine.py:mine"):
+        assert cli("eval", dump, "--method", typed).refused("Its methods are: mine.py:Mine")
+    assert cli("calibrate", heldout, "--method", method, "--target-coverage", 0.5).refused("holds no code")

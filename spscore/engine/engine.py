@@ -20,6 +20,7 @@ from spscore.store.bundle import Bundle, Graph
 log = logging.getLogger(__name__)
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
+UNPADDED_PASSES = 10
 
 _OUT_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
 _REMEDIES = {
@@ -148,7 +149,10 @@ class Engine:
     def _kinds(self, graph: Graph, sequences: Sequence[Tokens], sample_numbers: Ints) -> Ints:
         """A number for each sequence; only those with equal numbers may share a batch."""
         kinds = sample_numbers if graph.batching == "one_sample" else np.zeros_like(sample_numbers)
-        if not graph.padded:
+        # Enough samples of one input fill a CPU's batch by themselves.
+        if not graph.padded or (
+            self.device == "cpu" and graph.batching == "any" and sample_numbers.max() + 1 >= UNPADDED_PASSES
+        ):
             lengths = np.array([len(tokens) for tokens in sequences], np.int64)
             kinds = kinds * (int(lengths.max()) + 1) + lengths
         pooled_id = self.bundle.manifest.pooled_id

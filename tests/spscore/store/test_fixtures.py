@@ -39,3 +39,19 @@ def test_a_dump_gives_its_stored_figures_and_pairs_whole_with_the_baseline(store
 def test_the_dumps_signals_serve_further_methods(stored):
     result = spscore.eval(stored / "dump.parquet", method="mcd_lite")
     assert result.table["conf_mcd_lite"] == spscore.eval(stored / "dump.parquet").table["conf_mcd"]
+
+
+def test_stored_formulas_hidden_states_and_int8_graphs_give_their_stored_numbers(stored):
+    methods, bundle = ("auto", "pnorm", "mahalanobis"), stored / "additions" / "bundle"
+    expected = pd.read_parquet(stored / "additions" / "dump.parquet")
+    scored = spscore.score(stored / "rows.jsonl", model=bundle, method=methods)
+    bare = spscore.score(stored / "rows.jsonl", model=bundle, method="maxprob", store="hidden")
+    for result in (scored, spscore.eval(bare, model=bundle, method=methods)):
+        for method in methods:
+            np.testing.assert_allclose(result.table[f"conf_{method}"], expected[f"conf_{method}"], atol=1e-4)
+    np.testing.assert_allclose(bare.table["hidden"].to_pylist(), list(map(np.stack, expected["hidden"])), atol=1e-4)
+    rounded = spscore.score(stored / "rows.jsonl", model=bundle, precision="int8").table["conf_maxprob"]
+    # Another CPU may round an activation the other way.
+    np.testing.assert_allclose(
+        rounded, pd.read_parquet(stored / "additions" / "int8.parquet")["conf_maxprob"], atol=0.01
+    )

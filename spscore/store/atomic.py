@@ -59,7 +59,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 @contextmanager
 def scratch_folder(output: Path | None) -> Iterator[Path]:
     """On the disk that `output` is on, and named so that `remove_drafts` finds it after a kill."""
-    prefix, parent = (f".{output.name[:100]}.", output.parent) if output else (None, None)
+    prefix, parent = (hidden_beside(output, "").name, output.parent) if output else (None, None)
     with tempfile.TemporaryDirectory(".partial", prefix, parent) as folder:
         yield Path(folder)
 
@@ -84,9 +84,14 @@ def _flush(path: Path) -> None:
             os.fsync(file.fileno())
 
 
+def hidden_beside(path: Path, suffix: str) -> Path:
+    """The name is cut, so that with the suffix it is not too long for a file's."""
+    return path.with_name(f".{path.name[:100]}.{suffix}")
+
+
 def _beside(path: Path, suffix: str) -> Path:
-    return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.{suffix}")
+    return hidden_beside(path, f"{uuid.uuid4().hex[:8]}.{suffix}")
 
 
 def _left_beside(path: Path, suffix: str) -> list[Path]:
-    return list(path.parent.glob(f".{glob.escape(path.name[:100])}.{'?' * 8}.{suffix}"))
+    return list(path.parent.glob(f"{glob.escape(hidden_beside(path, '').name)}{'?' * 8}.{suffix}"))

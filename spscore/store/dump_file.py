@@ -1,5 +1,6 @@
 """A dump's Parquet file: written block by block, and read only as far as is asked."""
 
+import shutil
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -59,7 +60,7 @@ def read_dump(path: Path) -> Dump:
 class DumpFile:
     def __init__(self, name: str, file: IO[bytes] | pa.BufferReader) -> None:
         """Takes over `file`."""
-        self.name = name
+        self.name, self._file = name, file
         weakref.finalize(self, file.close)
         with self._reading():
             self._parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
@@ -76,6 +77,11 @@ class DumpFile:
     def read(self, columns: Sequence[str] | None = None) -> Dump:
         with self._reading():
             return Dump(self.name, self._parquet.read(columns), self.provenance)
+
+    def copy_to(self, path: Path) -> None:
+        with replacing_file(path) as draft, draft.open("wb") as copy:
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, copy)
 
     def verify(self) -> None:
         """Every page's checksum, a block at a time."""

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from spscore.errors import InputError
-from spscore.store.atomic import remove_drafts
+from spscore.store.atomic import hidden_beside, remove_drafts
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Journal:
 
 
 def journal_path(output: Path) -> Path:
-    return output.with_name(f".{output.name[:100]}.progress")
+    return hidden_beside(output, "progress")
 
 
 @contextmanager

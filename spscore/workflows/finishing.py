@@ -21,7 +21,9 @@ def finish(dump: DumpStream, path: Path | None, measuring: MeasureOptions, minim
     dump = replace(dump, provenance=replace(dump.provenance, auc_rule=measuring.auc_rule, loss=measuring.loss))
     shown: Callable[[Dump], Dump] = _minimal if minimal else lambda block: block
     stored = _spooled(dump, path)
-    if path:
+    if path and path.suffix.lower() == ".parquet" and not minimal:
+        stored.copy_to(path)
+    elif path:
         WRITERS[path.suffix.lower()](path, stored.stream().map(shown))
     result = summarise(stored.to_measure(), measuring, whole=lambda: shown(stored.read()))
     return replace(result, out=str(path) if path else None)

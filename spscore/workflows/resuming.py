@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from spscore.store.atomic import hidden_beside
 from spscore.store.journal import Journal, journal_path, open_journal
 from spscore.workflows.outputs import check_writable
 
@@ -64,6 +65,6 @@ def workshop(output: Path | None) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as temporary:
             yield Path(temporary)
         return
-    folder = output.with_name(f".{output.name[:100]}.training")
+    folder = hidden_beside(output, "training")
     yield folder
     shutil.rmtree(folder)

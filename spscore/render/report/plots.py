@@ -22,6 +22,9 @@ from spscore.render.terminal import method_title
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vPX<>"
+DASHES = ("-", (0, (4, 1, 1, 1)), ":")
+"""One for each round of the colours."""
+MOST_LINES_IN_AXES = 6
 GREY = "#888888"
 WIDTH = 5.6
 STYLE: Any = {
@@ -69,7 +72,8 @@ class Plotter:
         self._sets = sets
         looks = zip(methods_of(sets), cycle(COLOURS), cycle(MARKERS))
         self._looks: dict[str, dict[str, Any]] = {
-            name: {"color": c, "marker": m, "markersize": 4} for name, c, m in looks
+            name: {"color": c, "marker": m, "markersize": 4, "linestyle": DASHES[n // len(COLOURS) % len(DASHES)]}
+            for n, (name, c, m) in enumerate(looks)
         }
 
     def differences(self) -> Plot | None:
@@ -86,7 +90,9 @@ class Plotter:
         figure, axes = _new(f"Risk against coverage: {_short(one.title)}")
         coverages, lines, labels = one.breakdown.coverages(), [], []
         for name, method in one.result.methods.items():
-            lines += axes.plot(coverages, one.breakdown.risks(name), color=self._looks[name]["color"], linewidth=1.3)
+            lines += axes.plot(
+                coverages, one.breakdown.risks(name), linewidth=1.3, **self._looks[name] | {"marker": ""}
+            )
             labels += [f"{_short(method_title(name, method))}: AUC {method.auc:.2f}"]
         lines += axes.plot(coverages, one.breakdown.risks(None), color=GREY, linestyle="--", linewidth=1.2)
         # One early mistake is a risk of up to 100%, which would flatten all the rest.
@@ -94,7 +100,7 @@ class Plotter:
         axes.set(xlim=(0, 1), ylim=(-0.01 * settled, min(1.02, 1.08 * settled) or 0.05), xlabel="coverage")
         axes.set_ylabel("risk (1 − F1)" if one.result.loss == "f1" else "risk")
         _percents(axes.xaxis, axes.yaxis)
-        axes.legend(lines, [*labels, f"oracle: AUC {one.result.oracle_auc:.2f}"], **_LEGEND)
+        _add_legend(figure, lines, [*labels, f"oracle: AUC {one.result.oracle_auc:.2f}"])
         return Plot(f"{one.name}-risk-coverage", f"Risk-coverage curves for {one.name}", figure)
 
     def reliability(self, one: ReportedSet) -> Plot:
@@ -113,7 +119,7 @@ class Plotter:
             labels += ["accuracy = confidence"]
         axes.set(xlabel="mean confidence, in bins of equal size", ylabel="accuracy")
         _percents(axes.yaxis)
-        axes.legend(handles, labels, **_LEGEND)
+        _add_legend(figure, handles, labels)
         return Plot(f"{one.name}-accuracy-by-confidence", f"Accuracy against confidence for {one.name}", figure)
 
     def by_prediction(self, one: ReportedSet, slices: Slices) -> Plot:
@@ -163,7 +169,13 @@ class Plotter:
         return [Line2D([], [], **self._looks[name]) for name in methods], list(map(_short, titles))
 
 
-_LEGEND: dict[str, Any] = {"loc": "best", "fontsize": 8.5}
+def _add_legend(figure: Figure, lines: Sequence[Line2D], labels: Sequence[str]) -> None:
+    """A long one would cover the curves, and goes below them."""
+    if len(lines) <= MOST_LINES_IN_AXES:
+        figure.axes[0].legend(lines, labels, loc="best", fontsize=8.5)
+    else:
+        figure.set_figheight(figure.get_figheight() + 0.1 * len(lines))
+        figure.legend(lines, labels, loc="outside lower center", ncols=2, fontsize=8.5)
 
 
 def _new(title: str, size: tuple[float, float] = (WIDTH, 4)) -> tuple[Figure, Axes]:

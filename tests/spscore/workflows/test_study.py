@@ -55,7 +55,7 @@ def scored(monkeypatch):
     """The sizes of the dropout-free runs."""
     sizes, run = [], Engine.run_plain
     monkeypatch.setattr(
-        Engine, "run_plain", lambda self, rows, *rest: sizes.append(len(rows)) or run(self, rows, *rest)
+        Engine, "run_plain", lambda *given, **named: sizes.append(len(given[1])) or run(*given, **named)
     )
     return sizes
 

@@ -13,9 +13,13 @@ from pathlib import Path
 
 from benchmarks import machine
 from benchmarks.contenders.serving import Setup
+from benchmarks.work import Work
+from spscore.store.hashes import file_hash, record_hash
 
 ROOT = Path(__file__).parents[1]
 MODULES = {"spscore": "own", "PyTorch": "pytorch", "optimum": "optimum_onnx", "OpenVINO": "openvino_ir"}
+REQUIREMENTS = ROOT / "benchmarks" / "contenders" / "requirements.txt"
+TUNING_PASSES = 2
 ELSEWHERE = ("optimum", "OpenVINO")
 """The tools that run in the peers' own environment."""
 NO_TELEMETRY = dict.fromkeys(
@@ -53,18 +57,24 @@ class Run:
     peak: int
 
 
-def contenders(method: str, device: str, generated: bool) -> list[Contender]:
+def contenders(work: Work, device: str) -> list[Contender]:
     """spscore in fp32, which the others are compared with, comes first."""
     if device == "cuda":
         precisions = {"spscore": ["fp32", "fp16"], "PyTorch": ["fp32", "fp16"]}
     else:
         precisions = {"spscore": ["fp32", "int8"], "PyTorch": ["fp32", "bf16"]}
     # Neither optimum nor OpenVINO keeps dropout, and both would have to be downloaded.
-    if device == "cpu" and method != "mcd" and not generated:
+    if device == "cpu" and work.file and not work.passes:
         precisions["optimum"] = ["fp32", "int8"]
         precisions["OpenVINO"] = ["fp32", "int8", *["bf16"] * ("avx512_bf16" in machine.features())]
-    entered = [Contender(tool, precision, method) for tool, own in precisions.items() for precision in own]
-    return entered if method == "mcd" else [*entered[:2], replace(entered[1], method="auto"), *entered[2:]]
+    entered = [Contender(tool, precision, work.method) for tool, own in precisions.items() for precision in own]
+    return entered if work.passes else [*entered[:2], replace(entered[1], method="auto"), *entered[2:]]
+
+
+def cache_name(device: str) -> str:
+    """Graphs and tunings hold for one kind of machine, and for the code that made them."""
+    sources = sorted([*ROOT.glob("export/**/*.py"), *ROOT.glob("benchmarks/contenders/*.py"), REQUIREMENTS])
+    return record_hash([machine.description(device), *map(file_hash, sources)])
 
 
 class Process:
@@ -86,6 +96,10 @@ class Process:
     def score(self, file: Path, batch_tokens: int) -> Run:
         print(json.dumps([str(file), batch_tokens]), file=self.child.stdin, flush=True)
         return Run(**json.loads(self._reply()))
+
+    def warm(self, beside: Path) -> None:
+        """A batch for each row, so that every stream runs."""
+        self.score(beside.with_name("warm.jsonl"), 1)
 
     def _reply(self) -> str:
         assert self.child.stdout is not None
@@ -117,16 +131,13 @@ class Field:
                     sys.exit(f"the peers' graphs could not be made; see {log.name}")
 
     def tuned(self, contender: Contender, rows: Path, slowest: float) -> Tuning:
-        """The fastest way to run it, kept for later runs on this kind of machine.
-
-        A contender whose first try takes over `slowest` seconds is tried no further.
-        """
+        """The fastest way to run it, kept for later runs. One whose first try takes over `slowest` seconds ends there."""
         record = rows.with_suffix(".tuning.json")
         known = json.loads(record.read_bytes()) if record.exists() else {}
-        key = f"{contender.name} on {machine.description(self.setup.device)}"
+        key, brief = contender.name, replace(self.setup, passes=min(self.setup.passes, TUNING_PASSES))
         if key not in known:
             tries = []
-            for tried in self._tries(contender, rows):
+            for tried in replace(self, setup=brief)._tries(contender, rows):
                 tries.append(tried)
                 if tries[0].seconds > slowest:
                     break
@@ -143,16 +154,15 @@ class Field:
             sizes = {self.setup.cores: [256, 128, 512, 1024], 1: [512, 2048]}
         for streams, own in sizes.items():
             with self.started(contender, streams) as process:
-                process.score(rows.with_name("warm.jsonl"), own[0])
+                process.warm(rows)
                 yield from (Tuning(streams, tokens, process.score(rows, tokens).seconds) for tokens in own)
 
     def _peers_python(self) -> str:
         python, marker = self.environment / "bin" / "python", self.environment / "installed"
-        if not marker.exists():
-            venv.create(self.environment, with_pip=True)
-            requirements = ROOT / "benchmarks" / "contenders" / "requirements.txt"
-            subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", requirements], check=True)
-            marker.touch()
+        if not marker.exists() or marker.read_text() != REQUIREMENTS.read_text():
+            venv.create(self.environment, clear=True, with_pip=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS], check=True)
+            marker.write_text(REQUIREMENTS.read_text())
         return str(python)
 
 

@@ -5,53 +5,46 @@ Exits 1 where it is not faithful.
 
 import argparse
 import sys
-import tempfile
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import spscore
+from benchmarks import work as works
+from benchmarks.field import cache_name
+from benchmarks.work import Work
 
-
-@dataclass(frozen=True)
-class Case:
-    model: str
-    file: str
-    limit: int | None
-    least_same: float
-    most_auc_change: float
-
-
-CASES = {
-    "SNLI": Case("cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz", None, 0.995, 0.1),
-    "SST-2": Case("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "sst2/dev.tsv", None, 0.995, 0.1),
-    "SQuAD": Case("distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json", 500, 0.98, 0.3),
-}
+CASES = (
+    replace(works.PUBLIC[0], name="SNLI", rows=10_000),
+    Work("SST-2", works.SENTIMENT_MODEL, "sst2/dev.tsv", 872, 0),
+    replace(works.PUBLIC[2], name="SQuAD", rows=500),
+)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    data, faithful = parser.parse_args().data, []
-    for name, case in CASES.items():
-        with tempfile.TemporaryDirectory() as folder:
-            bundle = spscore.export(case.model, out=Path(folder, "model"))
-            exact, rounded = (
-                spscore.score(
-                    data / case.file, model=bundle, limit=case.limit, precision=p, out=f"{folder}/{p}.parquet"
-                )
-                for p in ("fp32", "int8")
-            )
-        faithful.append(compare(name, exact, rounded))
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of the public sets")
+    parser.add_argument("--cache", type=Path, default=Path("artifacts/benchmark"), help="keeps the models")
+    given, faithful = parser.parse_args(), []
+    for case in CASES:
+        folder = given.cache / cache_name("cpu") / Path(case.model).name
+        works.prepare_model(case, folder)
+        score = partial(spscore.score, given.data / case.file, model=folder / "bundle", limit=case.rows, device="cpu")
+        exact, rounded = (score(precision=p, out=folder / f"{p}.parquet") for p in ("fp32", "int8"))
+        faithful.append(compare(case, exact, rounded))
     return int(not all(faithful))
 
 
-def compare(name: str, exact: spscore.Result, rounded: spscore.Result) -> bool:
+def compare(case: Work, exact: spscore.Result, rounded: spscore.Result) -> bool:
     same = np.mean(exact.table["prediction"].to_numpy() == rounded.table["prediction"].to_numpy())
     before, after = (result.methods["maxprob"].auc for result in (exact, rounded))
-    faithful = same >= CASES[name].least_same and abs(after - before) <= CASES[name].most_auc_change
-    print(f"{name}: {same:.2%} of {exact.rows:,} the same; AUC {before:.3f} to {after:.3f}{' MISSED' * (not faithful)}")
+    faithful = same >= case.least_same and abs(after - before) <= case.most_auc_change
+    print(
+        f"{case.name}: {same:.2%} of {exact.rows:,} the same; AUC {before:.3f} to {after:.3f}",
+        "MISSED" * (not faithful),
+    )
     return bool(faithful)
 
 

@@ -1,5 +1,6 @@
 """One piece of work's results: the table, and the targets that it meets or misses."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
 from spscore.metrics.paired import compare
 
-HEADER = ("contender", "rows/s", "range", "of GEMM rate", "memory, MB", "start-up, s", "same as fp32", "AUC", "batches")
+HEADER = ("contender", "rows/s", "range", "of GEMM rate", "RAM, MB", "start-up, s", "same as fp32", "AUC", "batches")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Standing:
     start_up: float
     same: float
     confidences: Floats
+    earlier_confidences: Floats | None
+    """Those of another round."""
     losses: Floats
     batches: str
 
@@ -50,13 +53,13 @@ class Target:
 
     def __str__(self) -> str:
         bound = f"at most {self.most:g}" if self.least is None else f"at least {self.least:g}"
-        return f"{self.name}: {self.figure:.2f} (target: {bound}, {'met' if self.met else 'MISSED'})"
+        return f"{self.name}: {self.figure:.3g} (target: {bound}, {'met' if self.met else 'MISSED'})"
 
 
 def table(standings: Sequence[Standing]) -> str:
     rows = [HEADER, ("---",) * len(HEADER)]
     for one in standings:
-        speed = f"{one.rate:.3g}", f"{min(one.rates):.3g} to {max(one.rates):.3g}"
+        speed = _rate(one.rate), f"{_rate(min(one.rates))} to {_rate(max(one.rates))}"
         costs = f"{one.gemm_share:.0%}" if one.gemm_share else "", f"{one.peak / 1e6:,.0f}", f"{one.start_up:.1f}"
         rows.append(
             (
@@ -71,6 +74,10 @@ def table(standings: Sequence[Standing]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def _rate(rate: float) -> str:
+    return f"{rate:#.3g}" if rate < 100 else f"{rate:,.0f}"
+
+
 def targets(work: Work, standings: Sequence[Standing], vnni: bool) -> Iterator[Target]:
     """`standings` begins with spscore in fp32 and in its lower precision."""
     exact, lower = standings[:2]
@@ -79,20 +86,32 @@ def targets(work: Work, standings: Sequence[Standing], vnni: bool) -> Iterator[T
     yield _ahead("fp32 over the fastest fp32 peer", exact, [p for p in peers if p.contender.precision == "fp32"], 1)
     if name == "int8":
         yield Target("fp32's share of the GEMM rate", exact.gemm_share or 0, least=0.75)
-    if work.method == "mcd":
+    # These rows are few, so the limit is given the room that chance needs. int8_agreement holds it on whole sets.
+    chance = 2 * math.sqrt(work.least_same * (1 - work.least_same) / len(lower.losses))
+    yield Target(f"{name}'s share of fp32's predictions", lower.same, least=round(work.least_same - chance, 3))
+    if work.passes:
         yield _ahead(f"{name} over the fastest training-mode loop", lower, peers, 4 if vnni else 1)
-        groups = Groups(np.arange(len(lower.losses)))
-        auc = compare((peers[0].confidences, peers[0].losses), (lower.confidences, lower.losses), groups).auc
-        yield Target(f"{name}'s AUC from PyTorch's, in standard errors", abs(auc.rise) / max(auc.se, 1e-9), most=2)
+        yield from _same_dropout(lower, peers[0])
         return
-    # On few rows spscore itself may fall short by chance, so a peer that is as near as it counts too.
+    # A peer that is as near to fp32 as spscore counts as faithful too.
     least_same = min(work.least_same, lower.same)
     most_change = max(work.most_auc_change, abs(lower.auc - exact.auc))
     faithful = [p for p in peers if p.same >= least_same and abs(p.auc - exact.auc) <= most_change]
-    yield _ahead(f"{name} over the fastest faithful peer", lower, faithful, 1.5 if vnni else 1)
+    exact_peers = [p for p in peers if p.contender.precision == "fp32"]
+    yield _ahead(f"{name} over the fastest faithful peer", lower, faithful + exact_peers, 1.5 if vnni else 1)
     yield _ahead(f"{name} over the fastest peer", lower, peers, 1)
     for auto in (one for one in standings if one.contender.method == "auto"):
         yield Target("auto's time over MaxProb's", lower.rate / auto.rate, most=1.2)
+
+
+def _same_dropout(own: Standing, peer: Standing) -> Iterator[Target]:
+    name, groups = own.contender.precision, Groups(np.arange(len(own.losses)))
+    auc = compare((peer.confidences, peer.losses), (own.confidences, own.losses), groups).auc
+    yield Target(f"{name}'s AUC from PyTorch's, in standard errors", abs(auc.rise) / max(auc.se, 1e-9), most=2)
+    if peer.earlier_confidences is not None:
+        # An AUC of so few rows tells little. PyTorch's masks differ in each round, which gives each row's noise.
+        ours, theirs = (np.abs(one - peer.confidences).mean() for one in (own.confidences, peer.earlier_confidences))
+        yield Target(f"{name}'s confidences from PyTorch's, over PyTorch's from its own", ours / theirs, most=1.5)
 
 
 def _ahead(name: str, own: Standing, peers: Sequence[Standing], least: float) -> Target:

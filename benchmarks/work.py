@@ -41,10 +41,15 @@ class Work:
     """None for rows of random words."""
     rows: int
     tuning_rows: int
-    method: str = "maxprob"
+    passes: int = 0
+    """With dropout."""
     least_same: float = 0.995
     most_auc_change: float = 0.1
     """What a contender must keep of fp32's predictions and AUC to be faithful."""
+
+    @property
+    def method(self) -> str:
+        return "mcd" if self.passes else "maxprob"
 
     @property
     def answers_questions(self) -> bool:
@@ -53,13 +58,13 @@ class Work:
 
 PUBLIC = (
     Work("snli", NLI_MODEL, SNLI, 1000, 128),
-    Work("imdb", SENTIMENT_MODEL, IMDB, 64, 12),
+    Work("imdb", SENTIMENT_MODEL, IMDB, 64, 16),
     Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
-    Work("mcd", NLI_MODEL, SNLI, 128, 6, "mcd"),
+    Work("mcd", NLI_MODEL, SNLI, 128, 64, passes=30),
 )
 GENERATED = (
     Work("random", RANDOM_MODEL, None, 50_000, 5000),
-    Work("random-mcd", RANDOM_MODEL, None, 2000, 1000, "mcd"),
+    Work("random-mcd", RANDOM_MODEL, None, 2000, 2000, passes=30),
 )
 
 
@@ -126,7 +131,7 @@ def operations(setup: Setup, file: Path) -> Callable[[bool], float]:
 
     They are fewer for a graph that computes its last layer for the first token alone.
     """
-    lengths = [len(one) for row in Texts(setup).read(file)[1] for one in row]
+    lengths = [len(one) for row in Texts(setup).read(file.read_bytes().splitlines())[1] for one in row]
     config = transformers.AutoConfig.from_pretrained(setup.path("checkpoint"))
     width, layers = config.hidden_size, config.num_hidden_layers
     weights = 4 * width**2 + 2 * width * (getattr(config, "intermediate_size", None) or config.hidden_dim)

@@ -25,7 +25,9 @@ def to_optimum(setup: Setup, vnni: bool) -> None:
     ORTOptimizer.from_pretrained(exported).optimize(AutoOptimizationConfig.O2(), folder)
     # The quantiser needs the types of the fused operators' outputs.
     optimised = folder / "model_optimized.onnx"
-    onnx.save(SymbolicShapeInference.infer_shapes(onnx.load(optimised), auto_merge=True), optimised)
+    graph = SymbolicShapeInference.infer_shapes(onnx.load(optimised), auto_merge=True)
+    onnx.save(graph, optimised)
+    print("fused attention nodes:", sum(node.op_type.endswith("Attention") for node in graph.graph.node))
     settings = {"is_static": False, "per_channel": True}
     if vnni:
         quantisation = AutoQuantizationConfig.avx512_vnni(**settings)
@@ -39,7 +41,7 @@ def to_optimum(setup: Setup, vnni: bool) -> None:
 def to_openvino(setup: Setup, rows: Path) -> None:
     model, texts = openvino.convert_model(setup.path("exported/model.onnx")), Texts(setup)
     openvino.save_model(model, setup.path("openvino/fp32.xml"), compress_to_fp16=False)
-    examples = nncf.Dataset([texts.padded(windows[:1]) for windows in texts.read(rows)[1]])
+    examples = nncf.Dataset([texts.padded(windows[:1]) for windows in texts.read(rows.read_bytes().splitlines())[1]])
     quantised = nncf.quantize(model, examples, model_type=nncf.ModelType.TRANSFORMER, subset_size=CALIBRATION_ROWS)
     openvino.save_model(quantised, setup.path("openvino/int8.xml"), compress_to_fp16=False)
 

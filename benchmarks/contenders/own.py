@@ -16,7 +16,10 @@ from spscore.workflows.scoring import LocalWorkers, Scorer
 
 
 def load(setup: Setup) -> Callable[[Path, int], Scores]:
-    runner = Runner(open_bundle(setup.path("bundle")), RunOptions(device=setup.device, precision=setup.precision))
+    runner = Runner(
+        open_bundle(setup.path("bundle")),
+        RunOptions(device=setup.device, precision=setup.precision, samples=setup.passes or 1),
+    )
     estimators = estimators_named([setup.method])
     calibrations = from_bundle(estimators, runner.bundle.path, runner.conditions)
     in_run = applied_in_run(estimators, calibrations)

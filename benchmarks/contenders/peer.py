@@ -5,6 +5,7 @@ import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ Model = Callable[[Inputs], Sequence[NDArray[Any]]]
 """Gives the logits of the plain pass and of any dropout passes; or those of a span's start and end."""
 
 WINDOW, OVERLAP, LONGEST_ANSWER, CANDIDATES = 384, 128, 30, 20
+CHUNK_ROWS = 4096
 
 
 class Texts:
@@ -31,9 +33,9 @@ class Texts:
         else:
             self._tokenizer.enable_truncation(512)
 
-    def read(self, file: Path) -> tuple[list[list[str]], list[list[Encoding]]]:
+    def read(self, lines: Sequence[bytes]) -> tuple[list[list[str]], list[list[Encoding]]]:
         """Each row's texts, and its model inputs."""
-        records = map(json.loads, file.read_bytes().splitlines())
+        records = map(json.loads, lines)
         rows = [[text for name, text in record.items() if name not in ("label", "answers")] for record in records]
         encodings = self._tokenizer.encode_batch([tuple(row) if len(row) > 1 else row[0] for row in rows])
         return rows, [[first, *first.overflowing] for first in encodings]
@@ -52,24 +54,31 @@ class Texts:
 
 
 def scorer(setup: Setup, model: Model) -> Callable[[Path, int], Scores]:
-    texts, streams = Texts(setup), ThreadPoolExecutor(setup.streams)
+    """Two chunks are under way at once, so that the model need not wait for tokenising or decoding."""
+    texts, streams, chunks = Texts(setup), ThreadPoolExecutor(setup.streams), ThreadPoolExecutor(2)
+
+    def score_chunk(lines: Sequence[bytes], batch_tokens: int) -> list[tuple[str, float]]:
+        rows, by_row = texts.read(lines)
+        inputs = [window for windows in by_row for window in windows]
+        batches = list(_sorted_batches([len(one) for one in inputs], batch_tokens))
+        padded = [texts.padded([inputs[i] for i in batch]) for batch in batches]
+        by_number = {}
+        for batch, logits in zip(batches, streams.map(lambda one: np.stack(model(one), -1), padded), strict=True):
+            by_number.update(zip(batch, logits, strict=True))
+        outputs = (by_number[i] for i in range(len(inputs)))
+        if not setup.answers_questions:
+            return [_label(logits, texts.config["id2label"]) for logits in outputs]
+        return [
+            _answer(row[1], [(w, next(outputs)) for w in windows]) for row, windows in zip(rows, by_row, strict=True)
+        ]
 
     def score(file: Path, batch_tokens: int) -> Scores:
-        rows, by_row = texts.read(file)
-        inputs = [one for own in by_row for one in own]
-        batches = list(_sorted_batches([len(one) for one in inputs], batch_tokens))
-        results = streams.map(lambda batch: np.stack(model(texts.padded([inputs[i] for i in batch])), -1), batches)
-        by_number = {
-            i: row for batch, own in zip(batches, results, strict=True) for i, row in zip(batch, own, strict=True)
-        }
-        outputs = (by_number[i] for i in range(len(inputs)))
-        if setup.answers_questions:
-            found = [
-                _answer(row[1], [(one, next(outputs)) for one in own]) for row, own in zip(rows, by_row, strict=True)
-            ]
-        else:
-            found = [_label(logits, texts.config["id2label"]) for logits in outputs]
-        return [prediction for prediction, _ in found], [confidence for _, confidence in found]
+        lines = file.read_bytes().splitlines()
+        parts = chunks.map(
+            lambda at: score_chunk(lines[at : at + CHUNK_ROWS], batch_tokens), range(0, len(lines), CHUNK_ROWS)
+        )
+        predictions, confidences = zip(*chain.from_iterable(parts), strict=True)
+        return list(predictions), list(confidences)
 
     return score
 

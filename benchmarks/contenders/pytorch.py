@@ -13,7 +13,6 @@ from benchmarks.contenders.peer import Inputs, scorer
 from benchmarks.contenders.serving import Scores, Setup, serve
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-PASSES = 30
 
 
 def load(setup: Setup) -> Callable[[Path, int], Scores]:
@@ -23,12 +22,20 @@ def load(setup: Setup) -> Callable[[Path, int], Scores]:
     # The streams share the weights, so neither may switch the other's mode.
     training = deepcopy(plain, {id(weight): weight for weight in plain.parameters()}).train()
 
+    def sampled(batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        """[rows, passes, classes]. A row's samples batch together, which leaves next to no padding."""
+        lengths, logits = batch["attention_mask"].sum(1).cpu(), []
+        for rows in torch.arange(len(lengths)).repeat_interleave(setup.passes).split(len(lengths)):
+            longest = int(lengths[rows].max())
+            logits.append(training(**{name: tensor[rows, :longest] for name, tensor in batch.items()}).logits)
+        return torch.cat(logits).unflatten(0, (len(lengths), setup.passes))
+
     @torch.inference_mode()
     def run(inputs: Inputs) -> list[NDArray[Any]]:
         batch = {name: torch.from_numpy(array).to(setup.device) for name, array in inputs.items()}
         outputs = list(plain(**batch).values())
-        if setup.method == "mcd":
-            outputs += [training(**batch).logits for _ in range(PASSES)]
+        if setup.passes:
+            outputs += sampled(batch).unbind(1)
         return [output.float().cpu().numpy() for output in outputs]
 
     return scorer(setup, run)

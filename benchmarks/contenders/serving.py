@@ -19,6 +19,8 @@ class Setup:
     """Holds the model in each contender's form."""
     precision: str
     method: str
+    passes: int
+    """With dropout."""
     answers_questions: bool
     device: str
     cores: int

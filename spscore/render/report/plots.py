@@ -90,9 +90,8 @@ class Plotter:
         figure, axes = _new(f"Risk against coverage: {_short(one.title)}")
         coverages, lines, labels = one.breakdown.coverages(), [], []
         for name, method in one.result.methods.items():
-            lines += axes.plot(
-                coverages, one.breakdown.risks(name), linewidth=1.3, **self._looks[name] | {"marker": ""}
-            )
+            look = self._looks[name]
+            lines += axes.plot(coverages, one.breakdown.risks(name), color=look["color"], ls=look["linestyle"], lw=1.3)
             labels += [f"{_short(method_title(name, method))}: AUC {method.auc:.2f}"]
         lines += axes.plot(coverages, one.breakdown.risks(None), color=GREY, linestyle="--", linewidth=1.2)
         # One early mistake is a risk of up to 100%, which would flatten all the rest.

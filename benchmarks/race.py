@@ -1,0 +1,131 @@
+"""One piece of work, from its files to its table: every contender tuned, then timed in turns."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import machine
+from benchmarks import work as works
+from benchmarks.contenders.serving import Setup
+from benchmarks.field import ELSEWHERE, Contender, Field, Run, Tuning, cache_name, contenders
+from benchmarks.standings import Standing, Target, table, targets
+from benchmarks.work import Row, Work
+from spscore.engine.devices import available_cores
+from spscore.engine.engine import Engine
+from spscore.store.bundle import open_bundle
+from spscore.tasks.answers import exact_match, normalised
+from spscore.tasks.encoder import Encoder
+
+HOPELESS = 5
+"""A peer in fewer bits that takes so many times as long as spscore in fp32 on the tuning rows is left at that."""
+
+
+def race(work: Work, data: Path, cache: Path, device: str, rounds: int) -> list[Target]:
+    """Prints the table and the targets."""
+    folder, entered = cache / cache_name(device) / Path(work.model).name, contenders(work, device)
+    works.prepare_model(work, folder)
+    setup = Setup(str(folder), "fp32", work.method, work.passes, work.answers_questions, device, available_cores(), 1)
+    field, (rows, spare) = Field(setup, cache / "peers"), works.rows_of(work, data, folder / "bundle")
+    file = works.write_rows(folder / f"{work.name}.jsonl", rows)
+    works.write_rows(folder / "warm.jsonl", spare[: 2 * setup.cores])
+    if any(contender.tool in ELSEWHERE for contender in entered):
+        field.convert(works.write_rows(folder / "spare.jsonl", spare))
+    if not work.passes:
+        works.calibrate_auto(folder / "bundle", spare, entered[1].precision, device)
+    tuning_file = works.write_rows(folder / f"{work.name}-{work.tuning_rows}.jsonl", spare[: work.tuning_rows])
+    tunings, notes = _tunings(field, entered, tuning_file)
+    runs, start_ups, gemm = _rounds(field, tunings, file, rounds)
+
+    count, standings = works.operations(setup, file), []
+    for one, tuning in tunings.items():
+        operations = (1 + work.passes) * count(not one.is_peer and not work.answers_questions)
+        seconds = statistics.median(run.seconds for run in runs[one])
+        share = operations / seconds / gemm[one.precision] if one.precision in gemm else None
+        standings.append(_standing(one, tuning, runs[one], runs[entered[0]][0], rows, share, start_ups[one]))
+    found = list(targets(work, standings, vnni=device == "cpu" and machine.has_vnni()))
+    if work.passes:
+        found += _dropout_costs(setup, rows, [one.precision for one in entered if not one.is_peer])
+    rates = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in gemm.items())
+    print(f"\n{work.name}: {work.rows:,} rows. GEMM rate, in billions of operations a second: {rates}\n")
+    print(table(standings), "", *(f"- {line}" for line in (*notes, *found)), sep="\n", flush=True)
+    return found
+
+
+def _tunings(field: Field, entered: Sequence[Contender], rows: Path) -> tuple[dict[Contender, Tuning], list[str]]:
+    """Those of the contenders that are to race, and a note on each that is not."""
+    pace, tunings, notes = field.tuned(entered[0], rows, np.inf).seconds, {}, []
+    for one in entered:
+        slowest = np.inf if one.precision == "fp32" else HOPELESS * pace
+        tuning = field.tuned(one, rows, slowest) if one.is_peer else Tuning(1, 0)
+        if tuning.seconds > slowest:
+            notes.append(f"{one.name} is left out: it took {tuning.seconds / pace:.0f} times as long as spscore fp32")
+        else:
+            tunings[one] = tuning
+    return tunings, notes
+
+
+def _rounds(
+    field: Field, tunings: dict[Contender, Tuning], file: Path, rounds: int
+) -> tuple[dict[Contender, list[Run]], dict[Contender, float], dict[str, float]]:
+    """Each contender's runs and its start-up time, and the median GEMM rates beside the runs."""
+    runs: dict[Contender, list[Run]] = {contender: [] for contender in tunings}
+    gemm = []
+    with ExitStack() as running:
+        processes = {one: running.enter_context(field.started(one, tuning.streams)) for one, tuning in tunings.items()}
+        for process in processes.values():
+            process.warm(file)
+        for _ in range(rounds):
+            gemm.append(machine.gemm_rates(field.setup.device))
+            for one, process in processes.items():
+                runs[one].append(process.score(file, tunings[one].batch_tokens))
+    medians = {precision: statistics.median(rates[precision] for rates in gemm) for precision in gemm[0]}
+    return runs, {one: process.start_up for one, process in processes.items()}, medians
+
+
+def _standing(
+    contender: Contender,
+    tuning: Tuning,
+    runs: Sequence[Run],
+    exact: Run,
+    rows: Sequence[Row],
+    gemm_share: float | None,
+    start_up: float,
+) -> Standing:
+    last = runs[-1]
+    golds = (row.get("answers") or [row["label"]] for row in rows)
+    same = [normalised(a) == normalised(b) for a, b in zip(last.predictions, exact.predictions, strict=True)]
+    return Standing(
+        contender,
+        rates=[len(rows) / run.seconds for run in runs],
+        gemm_share=gemm_share,
+        peak=last.peak,
+        start_up=start_up,
+        same=float(np.mean(same)),
+        confidences=np.array(last.confidences),
+        earlier_confidences=np.array(runs[0].confidences) if len(runs) > 1 else None,
+        losses=np.array([not exact_match(*judged) for judged in zip(last.predictions, golds, strict=True)], float),
+        batches=f"{tuning.streams} × {tuning.batch_tokens:,}" if contender.is_peer else "default",
+    )
+
+
+def _dropout_costs(setup: Setup, rows: Sequence[Row], precisions: Sequence[str]) -> Iterator[Target]:
+    """The same batches through both graphs, in turns."""
+    bundle = open_bundle(setup.path("bundle"))
+    texts = [[text for name, text in row.items() if name != "label"] for row in rows]
+    inputs = [encoded.tokens for encoded in Encoder.of(bundle).encode(texts)]
+    for precision in precisions:
+        engine = Engine(bundle, setup.device, precision)
+        engine.load(dropout=True)
+        ratios = [timed(partial(engine.sample, inputs, 1, 0)) / timed(partial(engine.run, inputs)) for _ in range(5)]
+        yield Target(f"a dropout pass over a plain one, in {precision}", statistics.median(ratios), most=1.15)
+
+
+def timed(job: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started

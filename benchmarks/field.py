@@ -131,7 +131,7 @@ class Field:
                     sys.exit(f"the peers' graphs could not be made; see {log.name}")
 
     def tuned(self, contender: Contender, rows: Path, slowest: float) -> Tuning:
-        """The fastest way to run it, kept for later runs. One whose first try takes over `slowest` seconds ends there."""
+        """The fastest way to run it, kept for later runs. A first try of over `slowest` seconds is the last."""
         record = rows.with_suffix(".tuning.json")
         known = json.loads(record.read_bytes()) if record.exists() else {}
         key, brief = contender.name, replace(self.setup, passes=min(self.setup.passes, TUNING_PASSES))

@@ -77,7 +77,7 @@ class Auto:
         columns = np.column_stack([features, probing.support / scale]) if probing else features
         gains, reason = _cross_validated(heldout, columns, fold)
         if not gains:
-            return formula(_MAXPROB, Choice("maxprob", f"{reason}, which is no clear gain"))
+            return formula(_MAXPROB, Choice("maxprob", reason))
         choice = Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason)
         intercept, slopes = _regression(columns, correct)
         constants = {"intercept": np.array(intercept), "one": np.array(1.0), "slopes": slopes[: features.shape[1]]}
@@ -85,8 +85,11 @@ class Auto:
             return formula(_REGRESSION.format(inputs="", probes="", terms="from_features"), choice, **constants)
         constants |= {"weights": probing.probes.weights, "biases": probing.probes.biases}
         constants |= {"support_slope": np.array(slopes[-1] / scale), "least": np.array(LEAST_PROBABILITY)}
-        inputs = ", double[rows, vectors, size] states" + ", double[rows, classes] chosen" * probing.of_classes
-        constants |= {} if probing.of_classes else {"chosen": np.array([0.0, 1.0])}
+        inputs = ", double[rows, vectors, size] states"
+        if probing.of_classes:
+            inputs += ", double[rows, classes] chosen"
+        else:
+            constants["chosen"] = np.array([0.0, 1.0])
         return formula(_REGRESSION.format(inputs=inputs, probes=_PROBES, terms="from_both"), choice, **constants)
 
     def choice(self, calibrator: bytes) -> Choice:
@@ -117,7 +120,7 @@ def _features(signals: Signals) -> Floats:
 
 def _predicted_class(signals: Signals) -> Ints:
     """Among the model's own classes, however the file's labels fold them."""
-    return predicted(signals.logits, signals.dump.ensemble)
+    return predicted(signals.logits, signals.dump.ensemble) if signals.dump.provenance.folded else signals.predicted
 
 
 def _probing(heldout: Signals, fold: Ints) -> _Probing:
@@ -177,4 +180,5 @@ def _cross_validated(heldout: Signals, columns: Floats, fold: Ints) -> tuple[boo
     noise = Groups(heldout.dump.array("group_hash")).standard_error(saved)
     before, after = (POINTS * Ranking.of(own).curve(errors).auc("mean") for own in (columns[:, 0], corrected))
     gains = bool(after < before and saved.mean() > STANDARD_ERRORS * noise)
-    return gains, f"its cross-validated AUC is {after:.2f} against maxprob's {before:.2f}"
+    reason = f"its cross-validated AUC is {after:.2f} against maxprob's {before:.2f}"
+    return gains, f"{reason}, but its log loss is not clearly lower" if after < before and not gains else reason

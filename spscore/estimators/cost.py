@@ -13,12 +13,13 @@ class Cost:
     """Of the model, for each row."""
     heldout: bool = False
     second_model: bool = False
+    each_model: bool = False
 
     @property
     def in_words(self) -> str:
         passes = "one pass" if self.passes == 1 else f"{self.passes} passes"
         further = ", one of a second model" * self.second_model + ", and labelled held-out rows" * self.heldout
-        return f"{passes} of the model a row{further}"
+        return f"{passes} of {'each' if self.each_model else 'the'} model a row{further}"
 
     @property
     def in_brief(self) -> str:
@@ -28,6 +29,6 @@ class Cost:
 
 def cost_of(estimator: Estimator, samples: int) -> Cost:
     if isinstance(estimator, Ensemble):
-        return Cost(1, second_model=True)
+        return Cost(1, each_model=True)
     reads_text = isinstance(estimator, CalibT)
     return Cost(1 + estimator.passes(samples), reads_text or isinstance(estimator, FittedEstimator), reads_text)

@@ -8,6 +8,7 @@ from spscore.arrays import Floats, Ints
 from spscore.errors import InputError, listed
 from spscore.estimators.signals import Signals
 from spscore.store.dump import Dump
+from spscore.store.hashes import record_hash
 
 HOW = "Give each model's dump of the same rows: spscore eval A.parquet B.parquet --method ensemble"
 
@@ -21,34 +22,37 @@ class Ensemble:
     def passes(self, samples: int) -> int:
         return 0
 
-    def confidence(self, signals: Signals) -> Floats:
-        """The members are those of the dumps that hold the same texts, in any order. Takes all of a dump's rows."""
-        dump = signals.dump
-        hashes = dump.array("content_hash")
-        members = {
-            _model_of(other): other.take(rows)
-            for other in (*self._dumps, dump)
-            if other.provenance.task == dump.provenance.task and (rows := _places(hashes, other)) is not None
-        }
-        if len(members) < 2:
+    def members(self, dump: Dump) -> list[Dump]:
+        """One dump for each model that scored the same rows, in `dump`'s order. Takes all of its rows."""
+        hashes, found = dump.array("content_hash"), {}
+        for other in (*self._dumps, dump):
+            if other.provenance.task == dump.provenance.task and (rows := _places(hashes, other)) is not None:
+                member = other.take(rows)
+                _require_same_classes(dump, member)
+                _require_same_labels(dump, member)
+                found[_model_of(member)] = member
+        if len(found) < 2:
             raise InputError(f"{dump.name}: no dump of another model has its rows, so there is no ensemble.\n{HOW}")
-        candidates = signals.task.candidates(dump)
+        return list(found.values())
+
+    def confidence(self, signals: Signals) -> Floats:
+        candidates = signals.task.candidates(signals.dump)
         chosen = [names[number] for names, number in zip(candidates, signals.predicted, strict=True)]
-        for other in members.values():
-            _require_same_classes(dump, other)
-            _require_same_labels(dump, other)
-        return np.asarray(np.mean([_probability_of(chosen, Signals(other)) for other in members.values()], axis=0))
+        by_member = [_probability_of(chosen, Signals(member)) for member in self.members(signals.dump)]
+        return np.asarray(np.mean(by_member, axis=0))
 
 
 def _model_of(dump: Dump) -> str:
-    return dump.name if dump.provenance.made_elsewhere else dump.provenance.conditions.model_hash
+    """A table made elsewhere names no model, and is known by its numbers."""
+    run = dump.provenance
+    return record_hash(Signals(dump).logits.tobytes()) if run.made_elsewhere else run.conditions.model_hash
 
 
 def _places(hashes: Ints, other: Dump) -> Ints | None:
-    """Where `other` has each row, unless it has other rows."""
+    """Where `other` has each row, unless it has other rows. Rows that repeat are paired in order."""
     theirs = other.array("content_hash")
-    held, first = np.unique(theirs, return_index=True)
-    return first[held.searchsorted(hashes)] if np.array_equal(held, np.unique(hashes)) else None
+    our_order, their_order = (np.argsort(side, kind="stable") for side in (hashes, theirs))
+    return their_order[np.argsort(our_order)] if np.array_equal(hashes[our_order], theirs[their_order]) else None
 
 
 def _require_same_classes(dump: Dump, other: Dump) -> None:

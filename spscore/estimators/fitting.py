@@ -11,6 +11,7 @@ from spscore.estimators.calib_c import CalibC
 from spscore.estimators.calib_t import CalibT
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.forest import LEAF_ROWS
+from spscore.estimators.mahalanobis import Mahalanobis
 from spscore.estimators.protocol import Chooser, Estimator, FittedEstimator, conditions_for
 from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
@@ -35,7 +36,9 @@ def rows_to_fit_on(estimator: Estimator, heldout: Dump) -> Ints:
     if not len(rows):
         raise InputError(f"{heldout.name}: has no labelled rows to fit {estimator.name} on.")
     mistakes = int((~heldout.correct[rows]).sum())
-    if isinstance(estimator, CalibC | CalibT) and (mistakes < LEAF_ROWS or len(rows) < 10 * LEAF_ROWS):
+    # The others fall back to MaxProb by themselves, or are the user's own.
+    can_be_worse = isinstance(estimator, CalibC | CalibT | Mahalanobis)
+    if can_be_worse and (mistakes < LEAF_ROWS or len(rows) < 10 * LEAF_ROWS):
         log.warning(
             "%s: %s with %s are too few for %s to learn from. Expect it to rank worse than maxprob.",
             heldout.name,

@@ -1,8 +1,9 @@
-"""The margin (Scheffer et al. 2001): the largest probability less the second largest."""
+"""The margin (Scheffer et al. 2001): the prediction's probability less its best rival's."""
+
+import numpy as np
 
 from spscore.arrays import Floats
 from spscore.estimators.signals import Signals
-from spscore.tasks.probabilities import best_probabilities
 
 
 class Margin:
@@ -12,5 +13,5 @@ class Margin:
         return 0
 
     def confidence(self, signals: Signals) -> Floats:
-        best = best_probabilities(signals.probabilities, 2)
-        return best[:, 0] - best[:, 1]
+        rivals = np.where(signals.is_predicted, 0, signals.probabilities)
+        return np.asarray(signals.prediction_probability - rivals.max(axis=1))

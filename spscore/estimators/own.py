@@ -20,7 +20,7 @@ from spscore.store.hashes import record_hash
 
 NEEDS = ("samples", "hidden")
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_OF_THE_LABEL = ("label", "correct", "f1", "answerable", "gold_answers")
+_OF_THE_LABEL = ("label", "correct", "f1", "answerable", "gold_answers", "abstain")
 
 
 class OwnSignals:
@@ -54,10 +54,12 @@ class OwnSignals:
 
     def column(self, name: str) -> NDArray[Any]:
         dump = self._signals.dump
-        offered = [n for n in dump.table.column_names if n not in _OF_THE_LABEL and not n.startswith(CONFIDENCE)]
+        # An input's own columns may hold the label under any name.
+        withheld = (*_OF_THE_LABEL, *dump.provenance.kept)
+        offered = [n for n in dump.table.column_names if n not in withheld and not n.startswith(CONFIDENCE)]
         if name not in offered:
             raise KeyError(f"{quoted(name)} is not a column that a method may read. Those are: {listed(offered, 30)}")
-        return dump.array(name).copy()
+        return np.array(dump.padded(name, 0) if name == "text_lengths" else dump.array(name))
 
 
 class OwnMethod:
@@ -66,15 +68,15 @@ class OwnMethod:
         self._source = source
         with self._running():
             self._own: Any = own() if isinstance(own, type) else own
+            from_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self._own).__name__).lower().strip("_")
+            self.name: str = getattr(self._own, "name", from_class)
+            needs = getattr(self._own, "needs", ())
         if not callable(getattr(self._own, "confidence", None)):
             raise InputError(
                 f"{source}: has no confidence(self, signals), so it is not a method.\nSee docs/methods.md."
             )
-        from_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self._own).__name__).lower().strip("_")
-        self.name: str = getattr(self._own, "name", from_class)
         if not (isinstance(self.name, str) and re.fullmatch(r"\w{1,64}", self.name)):
             raise InputError(f"{source}: its name must be letters, digits and _, not {quoted(self.name)}.")
-        needs = getattr(self._own, "needs", ())
         self._needs = list(needs) if isinstance(needs, tuple | list | set) else [needs]
         if any(need not in NEEDS for need in self._needs):
             raise InputError(f"{source}: its needs may hold {listed(NEEDS)}, not {listed(self._needs)}.")
@@ -108,7 +110,7 @@ class OwnMethod:
             ) from None
         except InputError:
             raise
-        except Exception as error:  # It is the user's code.
+        except (Exception, SystemExit) as error:  # It is the user's code.
             raise failure(self._source, error) from error
 
 

@@ -6,6 +6,7 @@ from spscore.arrays import Floats, Floats32
 from spscore.estimators.formulas import Choice, choice_in, formula, run_formula
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
+from spscore.tasks.probabilities import LEAST_PROBABILITY
 
 ORDERS = range(1, 11)
 
@@ -39,11 +40,15 @@ class PNorm:
 
 
 def normalised_maximum(logits: Floats32 | Floats, order: int) -> Floats:
-    """Minus infinity stands where a row has fewer candidates than others."""
-    real, logits = np.isfinite(logits), logits.astype(np.float64)
-    centred = np.where(real, logits - logits.mean(axis=1, where=real, keepdims=True), 0)
-    return np.asarray(centred.max(axis=1) / np.maximum(np.linalg.norm(centred, order, axis=1), 1e-300))
+    """NaN stands where a row has fewer candidates than others, and minus infinity for a probability of 0."""
+    floor = np.nanmax(logits, axis=1, keepdims=True) + np.log(LEAST_PROBABILITY)
+    finite = np.where(np.isneginf(logits), floor, logits.astype(np.float64))
+    centred = np.nan_to_num(finite - np.nanmean(finite, axis=1, keepdims=True))
+    normalised = centred.max(axis=1) / np.maximum(np.linalg.norm(centred, order, axis=1), 1e-300)
+    # With p = 1, every row with one logit above its mean is at a half, and rounding must not rank them.
+    return np.asarray(normalised.round(12))
 
 
 def _candidates(signals: Signals) -> Floats:
-    return np.column_stack([signals.prediction_probability, *(normalised_maximum(signals.logits, p) for p in ORDERS)])
+    logits = signals.dump.padded("logits", np.nan)
+    return np.column_stack([signals.prediction_probability, *(normalised_maximum(logits, p) for p in ORDERS)])

@@ -3,6 +3,8 @@
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.store.dump import Dump
@@ -45,7 +47,16 @@ class Signals:
     @cached_property
     def predicted(self) -> Ints:
         """The prediction's column in `probabilities`."""
-        return predicted(self.logits, self.dump.ensemble, self._folded)
+        likeliest, run = predicted(self.logits, self.dump.ensemble, self._folded), self.dump.provenance
+        if not (run.made_elsewhere and self.dump.has("prediction")):
+            return likeliest
+        # A table's own prediction need not be its likeliest class.
+        named = pc.index_in(self.dump.table["prediction"], pa.array(run.conditions.labels)).fill_null(-1).to_numpy()
+        return np.where(named < 0, likeliest, named)
+
+    @property
+    def is_predicted(self) -> Bools:
+        return np.asarray(np.equal.outer(self.predicted, np.arange(self.probabilities.shape[1])))
 
     @property
     def prediction_probability(self) -> Floats:
@@ -53,7 +64,7 @@ class Signals:
 
     @property
     def prediction_log_odds(self) -> Floats:
-        return log_odds(self.probabilities, np.equal.outer(self.predicted, np.arange(self.probabilities.shape[1])))
+        return log_odds(self.probabilities, self.is_predicted)
 
     def sampled_probabilities(self, passes: int) -> Floats:
         """In each of the first dropout passes: [rows, passes, classes]."""

@@ -73,6 +73,15 @@ class Provenance:
     def made_elsewhere(self) -> bool:
         return self.paired_by != "content"
 
+    def without_fit(self, method: str) -> "Provenance":
+        fields: dict[str, dict[str, Any]] = {
+            "fits": self.fits,
+            "fitted_on": self.fitted_on,
+            "calibrators": self.calibrators,
+        }
+        others: dict[str, Any] = {key: {m: v for m, v in own.items() if m != method} for key, own in fields.items()}
+        return replace(self, **others)
+
     @property
     def signature(self) -> str:
         conditions = self.conditions

@@ -1,6 +1,6 @@
 """A folder of rows already scored, found again by key. It is a cache: no release need read another's."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,28 +15,32 @@ KEY = "row_key"
 
 
 class RowCache:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, wider: Path | None = None) -> None:
+        """The folder `wider` holds such rows with their hidden states, and serves too."""
         self._folder = folder
-        self._parts = [_read(path) for path in sorted(folder.glob("*.parquet"))]
+        paths = [path for place in (folder, wider) if place for path in sorted(place.glob("*.parquet"))]
+        self._places = {key: path for path in paths for key in _read(path, [KEY])[KEY].to_pylist()}
 
-    def held(self) -> set[int]:
-        return {key for part in self._parts for key in part[KEY].to_pylist()}
+    def held(self) -> Collection[int]:
+        return self._places.keys()
 
     def add(self, keys: Sequence[int], rows: pa.Table) -> None:
-        part = rows.append_column(KEY, pa.array(keys, pa.int64()))
-        with replacing_file(self._folder / f"{record_hash(keys)}.parquet") as draft, draft.open("wb") as file:
-            pq.write_table(part, file, write_page_checksum=True)
-        self._parts.append(part)
+        path = self._folder / f"{record_hash(keys)}.parquet"
+        with replacing_file(path) as draft, draft.open("wb") as file:
+            pq.write_table(rows.append_column(KEY, pa.array(keys, pa.int64())), file, write_page_checksum=True)
+        self._places |= dict.fromkeys(keys, path)
 
     def take(self, keys: Sequence[int]) -> pa.Table:
-        rows = pa.concat_tables(self._parts, promote_options="permissive")
+        paths = dict.fromkeys(self._places[key] for key in keys)
+        parts = [_read(path) if path.parent == self._folder else _read(path).drop_columns("hidden") for path in paths]
+        rows = pa.concat_tables(parts, promote_options="permissive")
         return rows.take(pc.index_in(pa.array(keys, pa.int64()), rows[KEY].combine_chunks())).drop_columns(KEY)
 
 
-def _read(path: Path) -> pa.Table:
+def _read(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
     try:
         with path.open("rb") as file:
-            return pq.ParquetFile(file, page_checksum_verification=True).read()
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
     except (OSError, pa.ArrowException) as error:
         raise InputError(
             f"{path}: is damaged: {first_line(error)}\nDelete it, and its rows are scored again."

@@ -13,6 +13,7 @@ from spscore.estimators.calib_t import CalibT
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.ensemble import Ensemble
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
+from spscore.estimators.own import OwnMethod
 from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for, state_readers
 from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
@@ -106,6 +107,10 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
     crossed = []
     for estimator in estimators:
         name, run = estimator.name, dump.provenance
+        if isinstance(estimator, OwnMethod):
+            # An earlier class of this name may have been fitted otherwise.
+            run = run.without_fit(name)
+            dump = replace(dump, provenance=run)
         require_passes(dump, estimator.passes(Signals(dump).samples), name)
         require_states(dump, [estimator])
         if isinstance(estimator, FittedEstimator) and name not in calibrations:
@@ -118,7 +123,12 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
             )
             crossed.append(name)
         elif isinstance(estimator, Ensemble):
-            dump = dump.with_column(CONFIDENCE + name, estimator.confidence(Signals(dump)))
+            members = [member.name for member in estimator.members(dump)]
+            log.info("%s: the ensemble is of %s", dump.name, listed(members))
+            dump = replace(
+                dump.with_column(CONFIDENCE + name, estimator.confidence(Signals(dump))),
+                provenance=replace(run, fits=run.fits | {name: f"{len(members)}-models"}),
+            )
         else:
             with reading_signals(dump, name):
                 dump = with_confidences(DumpStream.of(dump), [estimator], calibrations).whole()

@@ -8,7 +8,7 @@ from typing import Unpack
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.estimators.ensemble import Ensemble
-from spscore.estimators.protocol import Estimator, state_readers
+from spscore.estimators.protocol import Estimator, StateReader, state_readers
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
@@ -92,10 +92,9 @@ def estimated(
     dumps = [open_dump(source, reading) for source in sources]
     wanted = [_wanted([*dump.methods, *asked.own], asked.names) for dump in dumps]
     own = {**asked.own, Ensemble.name: Ensemble(dumps)}
-    # A dump may hold a method that this release does not have.
     known = [
-        estimators_named((n for n in w if n in ESTIMATORS or n in own or n not in d.methods), own)
-        for d, w in zip(dumps, wanted, strict=True)
+        estimators_named((name for name in names if name in asked.own or not _is_foreign(name, dump)), own)
+        for dump, names in zip(dumps, wanted, strict=True)
     ]
     fitted = {e.name: e for estimators in known for e in confidence.fitted_among(estimators)}.values()
     calibrations = {}
@@ -110,9 +109,22 @@ def estimated(
         if heldout is None:
             calibrations = _from_bundle(dump, estimators, model)
         fresh = {*asked.own, *(name for name, one in calibrations.items() if not _already_applied(dump, one))}
+        if len(dumps) > 1 and Ensemble.name in map(method_name, asked.names):
+            fresh.add(Ensemble.name)
         missing = [e for e in estimators if e.name in methods and (e.name not in dump.methods or e.name in fresh)]
         done.append(confidence.add_confidences(dump, missing, calibrations).only_methods(methods))
     return done
+
+
+def _is_foreign(method: str, dump: Dump) -> bool:
+    """Whether the dump's column is all there is to the method, so that nothing may be computed in its place.
+
+    So it is for a method that this release does not have. In a table made elsewhere, a column may also bear
+    a method's name by chance, and only the paper's calibrators are fitted anew.
+    """
+    if method not in dump.methods or (method in dump.provenance.fits and method in ESTIMATORS):
+        return False
+    return method not in ESTIMATORS or (dump.provenance.made_elsewhere and not method.startswith("calib_"))
 
 
 def _with_shared_signals(heldout: Dump, dumps: Sequence[Dump], fitted: Collection[Estimator]) -> Dump:
@@ -121,7 +133,12 @@ def _with_shared_signals(heldout: Dump, dumps: Sequence[Dump], fitted: Collectio
     if not (readers and lacking):
         return heldout
     require_states(lacking[0], fitted)
-    log.warning("%s: has no hidden states, so auto goes without. `score --store hidden` records them.", lacking[0].name)
+    if not lacking[0].provenance.made_elsewhere:
+        log.warning(
+            "%s: has no hidden states, so auto goes without, also in place of confidences that were made with them.\n"
+            "`spscore score --store hidden` records them.",
+            lacking[0].name,
+        )
     return heldout.without_states()
 
 
@@ -129,7 +146,8 @@ def _already_applied(dump: Dump, calibration: confidence.Calibration) -> bool:
     """Then the dump's confidences stand, and the hidden states that they took need not have been kept."""
     run, calibrator = dump.provenance, calibration.calibrator
     applied = run.fits.get(calibrator.method), run.calibrators.get(calibrator.method)
-    return applied == (calibration.origin, calibrator.sha256[:8])
+    lacks_states = isinstance(ESTIMATORS.get(calibrator.method), StateReader) and not dump.has("hidden")
+    return lacks_states and applied == (calibration.origin, calibrator.sha256[:8])
 
 
 def _from_bundle(

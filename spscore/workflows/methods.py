@@ -68,10 +68,12 @@ def _loaded(source: str, folder: Path) -> object:
     assert spec is not None
     # Dataclasses look their module up by its name.
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if (beside := str(path.absolute().parent)) not in sys.path:
+        sys.path.append(beside)
     try:
         # Python's own loader would trust cached bytecode for a file that was edited within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except Exception as error:  # It is the user's code.
+    except (Exception, SystemExit) as error:  # It is the user's code.
         raise failure(str(path), error) from error
     offered = [key for key, value in vars(module).items() if isinstance(value, type) and hasattr(value, "confidence")]
     if not hasattr(module, name):

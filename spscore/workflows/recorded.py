@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from spscore.data.containers import memory
 from spscore.data.source import STDIN_NAME
-from spscore.errors import InputError
+from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.protocol import Estimator, state_readers
 from spscore.estimators.signals import MissingSignal
@@ -38,12 +38,15 @@ def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
     run = dump.provenance
     if run.made_elsewhere or run.source in (memory.NAME, STDIN_NAME):
         return InputError(f"{dump.name}: {problem}\nRecord them with `spscore score --store {signal}`.")
-    stored = ",".join(
-        dict.fromkeys([signal, *["hidden"] * dump.has("hidden"), *["samples"] * (run.passes == run.conditions.samples)])
-    )
+    held = {"hidden": dump.has("hidden"), "samples": run.passes == run.conditions.samples}
+    stored = ",".join(name for name in held if held[name] or name == signal)
     methods = ",".join(name for name in dump.methods if name in ESTIMATORS)
     command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, f"--store={stored}"]
     command += [f"--method={methods}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
-    command += ["--heldout=HELDOUT"] * ("heldout" in run.fits.values())
-    command += [f"--out={dump.name}"] * (dump.name != run.source)
+    if "heldout" in run.fits.values():
+        command.append("--heldout=HELDOUT")
+    if dump.name != run.source:
+        command.append(f"--out={dump.name}")
+    if own := [name for name in dump.methods if name not in ESTIMATORS]:
+        problem += f"\nTo keep {listed(own)}, add your own classes to the --method below."
     return InputError(f"{dump.name}: {problem}\nRecord them with: {shlex.join(command)}")

@@ -32,12 +32,16 @@ class CachedScorer:
 
     def dump(self, rows: StudyRows, passes: int, calibrator: Bundle | None = None, states: bool = False) -> Dump:
         """Of the dropout rows where `passes` is above zero."""
-        examples, recording = rows.chosen(dropout=passes > 0), Recording(passes, states=states)
+        examples, recording = rows.chosen(dropout=passes > 0), Recording(passes, states=states and not passes)
         job = self.runner.job(rows.dataset, recording)
         run, score = job.run, partial(self.runner.score_chunk, job)
-        settings = [run.conditions.for_method(passes > 0), passes, run.folded, *["states"] * states]
+        settings: list[object] = [run.conditions.for_method(passes > 0), passes, run.folded]
         table = self._cached(f"{rows.name}{', with dropout' * bool(passes)}", settings, examples, recording, score)
         table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))
+        if states and passes:
+            # The states are the plain pass's, and asking for them must not cost the dropout passes again.
+            plain = self.dump(replace(rows, examples=examples), 0, states=True)
+            table = table.append_column("hidden", plain.column("hidden"))
         if calibrator:
             table = table.append_column(CALIBRATOR_LOGITS, self._calibrator_logits(rows.name, examples, calibrator))
         data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
@@ -54,12 +58,13 @@ class CachedScorer:
             return pa.table({CALIBRATOR_LOGITS: logits})
 
         recording = Recording(calibrator=calibrator)
-        return self._cached(f"{name}, calib_t", calibrator.model_hash, examples, recording, score)[CALIBRATOR_LOGITS]
+        return self._cached(f"{name}, calib_t", [calibrator.model_hash], examples, recording, score)[CALIBRATOR_LOGITS]
 
     def _cached(
-        self, name: str, settings: object, examples: Sequence[Example], recording: Recording, score: _ScoreChunk
+        self, name: str, settings: list[object], examples: Sequence[Example], recording: Recording, score: _ScoreChunk
     ) -> pa.Table:
-        cache = RowCache(self._folder / record_hash(settings))
+        bare, with_states = (self._folder / record_hash(own) for own in (settings, [*settings, "states"]))
+        cache = RowCache(with_states) if recording.states else RowCache(bare, with_states)
         keys, held = list(map(_key, examples)), cache.held()
         if missing := {key: example for key, example in zip(keys, examples, strict=True) if key not in held}:
             log.info("%s on %s: scoring %s", self._name, name, counted(len(missing), "row"))

@@ -28,7 +28,7 @@ def test_rows_with_fewer_candidates_than_others_are_not_padded_into_them():
     made = dump([log([0.5, 0.5]), log([0.25] * 4), [3]])
     assert confidence("entropy", made) == pytest.approx([0.5, 0.25, 1])
     assert confidence("margin", made) == pytest.approx([0, 0, 1])
-    assert normalised_maximum(Signals(dump([[3, 0, 0], [1] * 4])).logits, 1) == pytest.approx([0.5, 0])
+    assert normalised_maximum(np.array([[3, 0, 0, np.nan], [1] * 4]), 1) == pytest.approx([0.5, 0])
 
 
 def test_mcd_variance_is_that_of_the_predictions_probability():
@@ -58,6 +58,19 @@ def test_pnorm_is_chosen_where_the_size_of_the_logits_misleads_and_maxprob_where
     misled, led = (dump(logits, correct=[right, right, not right, not right]) for right in (True, False))
     assert fitted("pnorm", misled, misled) == pytest.approx(normalised_maximum(np.array(logits, float), 1))
     assert fitted("pnorm", led, led).tolist() == confidence("maxprob", led).tolist()
+
+
+def test_the_p_norm_ties_rows_that_only_rounding_parts_and_ranks_a_certain_row_first():
+    one_above_the_mean = np.random.default_rng(0).random((200, 3)).astype(np.float32) + np.float32([5, 0, 0])
+    assert set(normalised_maximum(one_above_the_mean, 1)) == {0.5}
+    with np.errstate(divide="ignore"):
+        sure, nearly, torn = normalised_maximum(np.log([[1, 0, 0], [0.99, 0.01, 0], [0.51, 0.49, 0]]), 2)
+    assert sure > nearly > torn
+
+
+def test_the_margin_is_that_of_the_prediction_where_the_dropout_passes_make_it():
+    made = dump(log([[0.6, 0.4]]), "ensemble", samples=log([[[0.1, 0.9]]]))
+    assert confidence("margin", made) == pytest.approx([-0.2])
 
 
 def test_pnorm_is_maxprob_for_two_classes():

@@ -95,3 +95,36 @@ def test_an_ensemble_takes_each_models_dump_and_only_eval_and_report_make_one(cl
     assert cli("eval", "a.parquet", "--method", "ensemble").refused("no dump of another model")
     for command in ("score", "calibrate"):
         assert cli(command, data, "--method", "ensemble").refused("spscore eval A.parquet B.parquet")
+
+
+def scores(*firsts, **columns):
+    rows = [{"id": n // 2, "probabilities": [p, 1 - p], "label": n % 2} for n, p in enumerate(firsts)]
+    return [row | {name: own[n] for name, own in columns.items()} for n, row in enumerate(rows)]
+
+
+def test_an_ensemble_of_tables_counts_each_model_once_pairs_repeated_ids_in_order_and_is_made_anew():
+    a, b, c = (spscore.eval(scores(*firsts)) for firsts in ((0.9, 0.6, 0.7), (0.7, 0.8, 0.9), (0.8, 0.1, 0.2)))
+    two = spscore.eval([a, b, b], method="ensemble")[0]
+    assert (column(two, "ensemble"), two.methods["ensemble"].fit) == (pytest.approx([0.8, 0.7, 0.8]), "2-models")
+    three = spscore.eval([two, b, c], method="ensemble")[0]
+    assert column(three, "ensemble") == pytest.approx([0.8, 0.5, 0.6])
+    assert "ensemble:3-models" in three.signature
+
+
+@pytest.mark.parametrize("name", ["auto", "pnorm", "mahalanobis", "bald", "ensemble"])
+def test_a_tables_own_column_stands_though_it_bears_a_methods_name(name):
+    table = scores(0.9, 0.6, 0.7, 0.2, **{f"conf_{name}": [4, 3, 1, 2]})
+    assert column(spscore.eval(table, method=[name, "calib_c"], heldout=table), name).tolist() == [4, 3, 1, 2]
+
+
+def test_the_fallback_is_the_probability_of_a_tables_own_prediction():
+    table = scores(0.9, 0.6, 0.7, 0.2, prediction=[1, 0, 1, 1])
+    assert column(spscore.eval(table, method="auto", heldout=table)) == pytest.approx([0.1, 0.6, 0.3, 0.8])
+
+
+def test_eval_warns_of_rows_that_the_bundles_calibrator_was_fitted_on(files, caplog):
+    spscore.calibrate(files[1], method="calib_c")
+    dump = spscore.score(files[1], method="calib_c").out
+    caplog.clear()
+    spscore.eval(dump, model="artifacts/model")
+    assert "too sure of itself" in caplog.text

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,8 @@ def test_a_method_cannot_change_what_the_next_one_reads(dump):
         (["def confidence(self, signals): pass"], ["shape ()"]),
         (["def confidence(self, s): return s.logits[:, 0] * float('nan')"], ["gave nan", 'row "0"']),
         (["def confidence(self, s): return s.column('correct')"], ["line 2", "not a column that a method may read"]),
+        (["def confidence(self, s): raise SystemExit(1)"], ["line 2", "SystemExit"]),
+        (["name = property(lambda self: 1 / 0)", "def confidence(self, s): pass"], ["line 2", "ZeroDivisionError"]),
         (["def score(self, signals): pass"], ["has no confidence"]),
         (["def __init__(self, k): pass"], ["mine.py:Mine", "TypeError"]),
         (["name = 'MaxProb'", "def confidence(self, s): pass"], ["another method is called maxprob"]),
@@ -106,3 +109,18 @@ def test_a_wrong_file_or_class_is_named_and_a_bundle_takes_no_code(cli, dump, he
     for typed in ("mine.py", "mine.py:mine"):
         assert cli("eval", dump, "--method", typed).refused("Its methods are: mine.py:Mine")
     assert cli("calibrate", heldout, "--method", method, "--target-coverage", 0.5).refused("holds no code")
+
+
+def test_a_kept_column_cannot_carry_the_label_to_a_method(cli, own_bundle, data):
+    method = method_file("def confidence(self, signals): return signals.column('input_label') == 'neutral'")
+    assert cli("score", data, "--keep", "label", "--method", method).refused("not a column that a method may read")
+
+
+def test_a_method_may_import_a_file_beside_it_and_drops_the_fit_of_an_earlier_one_of_its_name(dump, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    Path("beside_mine.py").write_text("NAME = 'memoriser'")
+    lengths = "def confidence(self, signals): return signals.column('text_lengths')[:, 0]"
+    method = method_file("from beside_mine import NAME as name", lengths)
+    result = spscore.eval(spscore.eval(dump, method=Memoriser), method=method)
+    assert result.methods["memoriser"].fit is None
+    assert result.table["conf_memoriser"].to_pylist() == [row[0] for row in result.table["text_lengths"].to_pylist()]

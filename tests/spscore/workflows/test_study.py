@@ -249,3 +249,15 @@ def test_a_set_with_no_dropout_rows_is_left_out_of_their_table(cli, study_file):
     assert cli("study", write(re.sub("(setting = .*)", r"\1\ndropout_rows = 0", study))).refused(
         "no set has dropout rows"
     )
+
+
+def test_hidden_states_cost_no_dropout_pass_again_and_serve_a_study_without_them(
+    study_file, no_report, scored, monkeypatch
+):
+    spscore.study(write(STUDY.replace('"mcd", "mcd_lite", "calib_c"', '"mcd"')))
+    with monkeypatch.context() as patched:
+        patched.delattr(Engine, "sample")
+        spscore.study(study_file, method="auto")
+    scored.clear()
+    spscore.study(study_file, method="calib_c")
+    assert scored == []

@@ -92,3 +92,16 @@ def test_hidden_states_leave_the_logits_as_they_are_and_do_not_depend_on_the_bat
     states = np.array(together["hidden"].to_pylist())
     np.testing.assert_allclose(alone["hidden"].to_pylist(), states, atol=1e-4)
     assert (states.shape[2], len(np.unique(states[:, 0], axis=0))) == (32, len(rows))
+
+
+def test_the_first_hidden_state_is_pytorchs_first_layer_where_that_is_defined(exported):
+    source, bundle = exported
+    if open_bundle(bundle).manifest.architecture in ("modernbert", "bart"):
+        pytest.skip("its layers do not end in the second of two norms")
+    row = tiny.pairs(1)[0]
+    inputs = transformers.AutoTokenizer.from_pretrained(source)(*([text] for text in row.values()), return_tensors="pt")
+    outputs = transformers.AutoModelForSequenceClassification.from_pretrained(source)(
+        **inputs, output_hidden_states=True
+    )
+    states = spscore.score([row], model=bundle, store="hidden").table["hidden"][0].as_py()
+    np.testing.assert_allclose(states[0], outputs.hidden_states[1][0].mean(0).detach(), atol=1e-4)

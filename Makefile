@@ -29,8 +29,8 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 benchmark: $(INSTALLED)
-	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.int8_agreement
+	$(BIN)/python -m benchmarks.speed
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

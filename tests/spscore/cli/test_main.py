@@ -56,7 +56,7 @@ def test_the_bundle_can_be_moved_and_named_in_the_environment(cli, data, monkeyp
         (["test.jsonl", "--keep", "nope"], ["nope", "--keep"]),
         (["test.jsonl", "--label-map", "neutral=maybe"], ["maybe", "entailment"]),
         (["test.jsonl", "--precision", "int8", "--device", "cuda"], ["int8 is for a CPU"]),
-        (["test.jsonl", "--store", "hidden", "--out", "a.csv"], ["hidden states", ".parquet"]),
+        (["test.jsonl", "--store", "hidden,minimal"], ["--store minimal"]),
         (["test.jsonl", "--limit", "0"], ["--limit"]),
         (["test.jsonl", "--samples", "0"], ["--samples"]),
         (["test.jsonl", "--max-length", "97"], ["--max-length", "96"]),

@@ -61,6 +61,7 @@ def test_the_states_of_a_choice_are_the_chosen_options(choice_bundle):
 def test_only_store_hidden_keeps_them_and_pandas_opens_them(cli, own_bundle, data):
     assert cli("score", data, "--method", "auto,mahalanobis").status == 0
     assert "hidden" not in pd.read_parquet("artifacts/test.parquet")
+    assert cli("score", data, "--store", "hidden", "--out", "a.csv").refused("hidden states", ".parquet")
     assert cli("score", data, "--store", "hidden").status == 0
     assert np.stack(pd.read_parquet("artifacts/test.parquet")["hidden"][0]).shape == (2, 32)
 

@@ -27,7 +27,7 @@ CHUNK = 20
 
 # The command in a process of its own, which does `action` at the nth call of `function`.
 CHILD = """
-import os, pathlib, resource, signal, sys
+import os, pathlib, resource, shutil, signal, sys
 import pyarrow.parquet as pq
 from spscore.cli.main import main
 from spscore.store.journal import Journal
@@ -90,7 +90,8 @@ def interrupted(cli, *command, after=5):
         ("SIGKILL", "Journal.add", 1, 0),
         ("SIGKILL", "Journal.add", 8, 7 * CHUNK),
         ("SIGINT", "Journal.add", 4, 3 * CHUNK),
-        ("SIGKILL", "pq.ParquetWriter.write_table", 2, 300),
+        ("SIGKILL", "pq.ParquetWriter.write_table", 1, 300),
+        ("SIGKILL", "shutil.copyfileobj", 1, 300),
         ("SIGTERM", "pathlib.Path.replace", 1, 300),
         ("SIGKILL", "Journal.forget", 1, 300),
     ],

@@ -17,7 +17,7 @@ from spscore.estimators.probes import Probes, fit_probes
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
-from spscore.tasks.probabilities import LEAST_PROBABILITY, predicted
+from spscore.tasks.probabilities import LEAST_PROBABILITY, one_hot, predicted
 
 PENALTY = 10.0
 FREE = 1e-2
@@ -100,7 +100,7 @@ class Auto:
             "maxprob": lambda: signals.prediction_probability,
             "features": lambda: _features(signals),
             "states": lambda: signals.states,
-            "chosen": lambda: np.equal.outer(_predicted_class(signals), np.arange(signals.logits.shape[1])),
+            "chosen": lambda: one_hot(_predicted_class(signals), signals.logits.shape[1]),
         }
         return run_formula(calibrator, **{name: makers[name]() for name in inputs_of(calibrator)})
 

@@ -36,10 +36,13 @@ class Ensemble:
         return list(found.values())
 
     def confidence(self, signals: Signals) -> Floats:
-        candidates = signals.task.candidates(signals.dump)
-        chosen = [names[number] for names, number in zip(candidates, signals.predicted, strict=True)]
-        by_member = [_probability_of(chosen, Signals(member)) for member in self.members(signals.dump)]
-        return np.asarray(np.mean(by_member, axis=0))
+        return mean_probability(signals, self.members(signals.dump))
+
+
+def mean_probability(signals: Signals, members: Sequence[Dump]) -> Floats:
+    candidates = signals.task.candidates(signals.dump)
+    chosen = [names[number] for names, number in zip(candidates, signals.predicted, strict=True)]
+    return np.asarray(np.mean([_probability_of(chosen, Signals(member)) for member in members], axis=0))
 
 
 def _model_of(dump: Dump) -> str:

@@ -23,11 +23,11 @@ class PNorm:
 
     def fit(self, heldout: Signals) -> bytes:
         """Chooses p, or MaxProb where no p has a lower AUC."""
-        losses = heldout.dump.losses("error")
-        aucs = [Ranking.of(candidate).curve(losses).auc("mean") for candidate in _candidates(heldout).T]
         # Two logits normalise to a constant, and rounding alone would tell the rows apart.
         if heldout.logits.shape[1] == 2:
             return formula(_CHOSEN, Choice("maxprob", "it does not apply to two classes"), chosen=np.array(0))
+        losses = heldout.dump.losses("error")
+        aucs = [Ranking.of(candidate).curve(losses).auc("mean") for candidate in _candidates(heldout).T]
         best = int(np.argmin(aucs))
         reason = f"the best p has an AUC of {POINTS * min(aucs[1:]):.2f} against maxprob's {POINTS * aucs[0]:.2f}"
         return formula(_CHOSEN, Choice(f"p = {ORDERS[best - 1]}" if best else "maxprob", reason), chosen=np.array(best))

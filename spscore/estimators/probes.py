@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spscore.arrays import Floats, Floats32, Ints
-from spscore.tasks.probabilities import log_odds, softmax
+from spscore.tasks.probabilities import log_odds, one_hot, softmax
 
 SHRINKAGE = 2.0
 """The diagonal's weight, where the covariance's is 1."""
@@ -24,13 +24,13 @@ class Probes:
     def support(self, states: Floats32, chosen: Ints) -> Floats:
         """The probes' mean log-odds for each row's `chosen` class."""
         probabilities = softmax(states.swapaxes(0, 1) @ self.weights + self.biases)
-        is_chosen = np.equal.outer(chosen, np.arange(self.weights.shape[-1]))
+        is_chosen = one_hot(chosen, self.weights.shape[-1])
         return np.asarray(log_odds(probabilities, is_chosen).mean(axis=0))
 
 
 def fit_probes(states: Floats32, targets: Ints, classes: int, fold: Ints) -> list[Probes]:
     """Those fitted without each fold in turn, then those fitted on every row. A target of -1 is passed over."""
-    members = np.equal.outer(targets, np.arange(classes)).astype(np.float64)
+    members = one_hot(targets, classes).astype(np.float64)
     parts = [np.flatnonzero((fold == number) & (targets >= 0)) for number in range(fold.max() + 1)]
     by_state = []
     for number in range(states.shape[1]):

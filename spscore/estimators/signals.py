@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.store.dump import Dump
 from spscore.tasks.catalog import task_named
-from spscore.tasks.probabilities import class_probabilities, log_odds, predicted
+from spscore.tasks.probabilities import class_probabilities, log_odds, one_hot, predicted
 from spscore.tasks.protocol import Task
 
 
@@ -56,7 +56,7 @@ class Signals:
 
     @property
     def is_predicted(self) -> Bools:
-        return np.asarray(np.equal.outer(self.predicted, np.arange(self.probabilities.shape[1])))
+        return one_hot(self.predicted, self.probabilities.shape[1])
 
     @property
     def prediction_probability(self) -> Floats:

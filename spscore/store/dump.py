@@ -74,13 +74,12 @@ class Provenance:
         return self.paired_by != "content"
 
     def without_fit(self, method: str) -> "Provenance":
-        fields: dict[str, dict[str, Any]] = {
-            "fits": self.fits,
-            "fitted_on": self.fitted_on,
-            "calibrators": self.calibrators,
-        }
-        others: dict[str, Any] = {key: {m: v for m, v in own.items() if m != method} for key, own in fields.items()}
-        return replace(self, **others)
+        def others(by_method: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in by_method.items() if name != method}
+
+        return replace(
+            self, fits=others(self.fits), fitted_on=others(self.fitted_on), calibrators=others(self.calibrators)
+        )
 
     @property
     def signature(self) -> str:

@@ -19,7 +19,7 @@ from spscore.store.dump import Dump, Provenance, list_column
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.encoder import Encoded, Encoder
 from spscore.tasks.label_fit import warn_if_another_reading_fits
-from spscore.tasks.probabilities import best_probabilities, predicted, softmax
+from spscore.tasks.probabilities import best_probabilities, one_hot, predicted, softmax
 from spscore.tasks.protocol import Chunk, Outputs, model_columns
 
 
@@ -45,7 +45,7 @@ class Classification:
     def cues(self, dump: Dump) -> Floats:
         """Which label was predicted."""
         logits = dump.padded("logits", -np.inf)
-        return np.equal.outer(predicted(logits, dump.ensemble), np.arange(logits.shape[1])).astype(np.float64)
+        return one_hot(predicted(logits, dump.ensemble), logits.shape[1]).astype(np.float64)
 
     def classes(self, dump: Dump) -> Ints | None:
         if dump.provenance.folded or not dump.has("label"):

@@ -34,6 +34,11 @@ def predicted(logits: Floats32, ensemble: Floats32 | None = None, folded: Sequen
     return np.asarray(class_probabilities(ensemble, folded).mean(axis=1).argmax(axis=-1))
 
 
+def one_hot(columns: Ints, width: int) -> Bools:
+    """A row whose column is -1 has none set."""
+    return np.asarray(np.equal.outer(columns, np.arange(width)))
+
+
 def log_odds(probabilities: Floats, chosen: Bools) -> Floats:
     """Of each row's `chosen` entries together. The rest are summed, since 1 − p has no digits left near 1."""
     inside, outside = (np.where(side, probabilities, 0).sum(axis=-1) + LEAST_PROBABILITY for side in (chosen, ~chosen))

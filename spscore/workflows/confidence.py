@@ -11,7 +11,7 @@ from spscore.arrays import Floats
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.calib_t import CalibT
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.ensemble import Ensemble
+from spscore.estimators.ensemble import Ensemble, mean_probability
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
 from spscore.estimators.own import OwnMethod
 from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for, state_readers
@@ -123,10 +123,10 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
             )
             crossed.append(name)
         elif isinstance(estimator, Ensemble):
-            members = [member.name for member in estimator.members(dump)]
-            log.info("%s: the ensemble is of %s", dump.name, listed(members))
+            members = estimator.members(dump)
+            log.info("%s: the ensemble is of %s", dump.name, listed(member.name for member in members))
             dump = replace(
-                dump.with_column(CONFIDENCE + name, estimator.confidence(Signals(dump))),
+                dump.with_column(CONFIDENCE + name, mean_probability(Signals(dump), members)),
                 provenance=replace(run, fits=run.fits | {name: f"{len(members)}-models"}),
             )
         else:

@@ -81,7 +81,7 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
     estimators = list({estimator.name: estimator for estimator in (*named, *further.for_a_run())}.values())
     if entries.ensemble and not ensembling(estimators):
         raise place.error("ensemble", "ensemble lets the dropout passes predict, so it needs mcd or mcd_lite.")
-    sampling = [estimator.name for estimator in estimators if estimator.passes(entries.samples)]
+    sampling = _sampling(estimators, entries.samples)
     if sampling and all(entry.dropout_rows == 0 for entry in entries.sets):
         raise place.error("sets[0].dropout_rows", f"no set has dropout rows, which {sampling[0]} needs.")
     shelf = Shelf(work, running)
@@ -100,6 +100,11 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
 def ensembling(estimators: Sequence[Estimator]) -> list[Estimator]:
     """The methods that may also let their dropout passes predict."""
     return [estimator for estimator in estimators if estimator.name in ("mcd", "mcd_lite")]
+
+
+def _sampling(estimators: Sequence[Estimator], samples: int) -> list[str]:
+    """The methods that need dropout passes."""
+    return [estimator.name for estimator in estimators if estimator.passes(samples)]
 
 
 @dataclass(frozen=True)
@@ -175,7 +180,7 @@ class _Planner:
             abilities = check_base(base, data.task, data.classes, recipe)
             if self.entries.precision not in abilities:
                 raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
-            sampling = [estimator.name for estimator in self.estimators if estimator.passes(self.entries.samples)]
+            sampling = _sampling(self.estimators, self.entries.samples)
             if sampling and not ("dropout" in abilities if entry.dropout is None else entry.dropout):
                 raise InputError(f"{base}: has no dropout, which {sampling[0]} needs.\nGive it some: dropout = 0.1")
             models.append(Trained(training, data, entry.dropout))

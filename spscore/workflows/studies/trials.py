@@ -53,11 +53,12 @@ def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], work: Path) -
 
 def _calibrations(plan: Plan, trial: Trial, scorer: CachedScorer, work: Path) -> dict[str, Calibration]:
     calibrations: dict[str, Calibration] = {}
+    by_passes: dict[int, Dump] = {}
     for estimator in calibrated_among(plan.estimators):
         assert trial.heldout is not None
-        dump = scorer.dump(
-            trial.heldout, scorer.runner.passes([estimator]), states=scorer.runner.states(plan.estimators)
-        )
+        if (passes := scorer.runner.passes([estimator])) not in by_passes:
+            by_passes[passes] = scorer.dump(trial.heldout, passes, states=scorer.runner.states(plan.estimators))
+        dump = by_passes[passes]
         if isinstance(estimator, CalibT):
             examples = {example.content_hash: example for example in trial.heldout.examples}
             calibrations |= TextTraining(plan.calib_t_base, examples, plan.running).fit(dump, work)

@@ -4,9 +4,11 @@ The machines share no disk. The driver reads the file and keeps the journal; chu
 through Ray's object store.
 """
 
+import gc
 import logging
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -36,6 +38,10 @@ log = logging.getLogger(__name__)
 
 WORKER_CORES = 4
 CHUNKS_A_FILE = 16
+_DATA_THREADS = ("StreamingExecutor", "iter_threaded")
+"""How Ray Data names its scheduler and its reader of blocks, which it may leave running when a run stops."""
+_THREAD_SECONDS = 30
+"""They end within a moment, unless a node has stopped answering."""
 _Shipped = dict[str, Any]
 """A bundle's files by name, each as a reference into the object store."""
 
@@ -59,10 +65,20 @@ def connected(address: str, running: RunOptions) -> Iterator["Cluster"]:
                     "Start one with `ray start --head`, and run this on one of its nodes."
                 ) from error
             resources.callback(ray.shutdown)
+            resources.callback(_settle)
         data_log = logging.getLogger("ray.data")
         resources.callback(data_log.setLevel, data_log.level)
         data_log.setLevel(logging.ERROR)
         yield _cluster(running)
+
+
+def _settle() -> None:
+    """A thread or a finaliser that calls Ray during or after its shutdown can end the process, with no exception."""
+    for thread in threading.enumerate():
+        if thread.name.startswith(_DATA_THREADS):
+            thread.join(_THREAD_SECONDS)
+    # Ray Data leaves its handles in reference cycles, which any thread might otherwise collect at the wrong moment.
+    gc.collect()
 
 
 def _cluster(running: RunOptions) -> "Cluster":

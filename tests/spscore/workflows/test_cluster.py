@@ -1,8 +1,13 @@
 """`--ray` on two nodes of one core each, on loopback."""
 
+import gc
 import os
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import spscore
@@ -32,8 +37,6 @@ def cluster():
 
 def workers(cluster):
     """The processes of this cluster that hold the model."""
-    import psutil
-
     raylets = [psutil.Process(node.all_processes["raylet"][0].process.pid) for node in cluster.list_all_nodes()]
     children = {child.pid for raylet in raylets for child in raylet.children(recursive=True)}
     return [p for p in psutil.process_iter(["name"]) if p.pid in children and "MapWorker" in (p.info["name"] or "")]
@@ -51,7 +54,8 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
     def watched(journal, run, place, *rest):
         if len(added) == 3:
             for worker in workers(cluster):
-                worker.kill()
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
                 killed.add(worker.pid)
         if len(added) == 50 and not stops:
             stops.append(place)
@@ -73,6 +77,62 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
     assert sorted(added) == list(range(60))
     assert Path("cluster/x.parquet").read_bytes() == Path("local.parquet").read_bytes()
     assert [path.name for path in Path("cluster").iterdir()] == ["x.parquet"]
+
+
+@pytest.mark.parametrize(("thread", "call"), [("iter_threaded", "get"), ("StreamingExecutor", "wait")])
+def test_a_stopped_run_disconnects_only_once_rays_threads_have_ended(
+    cluster, own_bundle, rows, monkeypatch, thread, call
+):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 1)
+    original, shutdown = getattr(ray, call), ray.shutdown
+    stopping, holding, held, alive = threading.Event(), threading.Event(), [], []
+
+    def late(*arguments, **keywords):
+        if stopping.is_set() and not held and threading.current_thread().name.startswith(thread):
+            held.append(threading.current_thread())
+            holding.set()
+            time.sleep(3)  # Ray itself waits two seconds at most.
+        return original(*arguments, **keywords)
+
+    def stop(*_):
+        stopping.set()
+        if holding.wait(0.5):
+            raise KeyboardInterrupt
+
+    def watched():
+        for one in held:
+            alive.append(one.is_alive())
+            one.join(60)  # so that a failure here does not end the process
+        shutdown()
+
+    monkeypatch.setattr(ray, call, late)
+    monkeypatch.setattr(ray, "shutdown", watched)
+    monkeypatch.setattr(Journal, "add", stop)
+    with pytest.raises(KeyboardInterrupt):
+        spscore.score(rows, ray=cluster.address)
+    assert alive == [False]
+    assert not ray.is_initialized()
+
+
+def test_no_handle_is_left_for_the_collector_to_release_while_ray_shuts_down(cluster, own_bundle, rows, monkeypatch):
+    shutdown, released = ray.shutdown, []
+
+    def handles():
+        return sum(type(one) is ray.actor.ActorHandle for one in gc.get_objects())
+
+    def watched():
+        before = handles()
+        gc.collect()
+        released.append(before - handles())
+        shutdown()
+
+    monkeypatch.setattr(ray, "shutdown", watched)
+    gc.disable()
+    try:
+        spscore.score(rows, ray=cluster.address)
+    finally:
+        gc.enable()
+    assert released == [0]
 
 
 def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encoder, rows, capfd):

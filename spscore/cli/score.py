@@ -1,4 +1,6 @@
 import argparse
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import spscore
@@ -32,5 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(as_json: bool = False, **arguments: Any) -> int:
-    print_results(spscore.score(**arguments), as_json)
+    # Ray prints notices, such as that of a dead worker, to standard output, which is for the results alone.
+    with redirect_stdout(sys.stderr):
+        results = spscore.score(**arguments)
+    print_results(results, as_json)
     return 0

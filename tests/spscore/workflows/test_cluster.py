@@ -1,6 +1,7 @@
 """`--ray` on two nodes of one core each, on loopback."""
 
 import gc
+import json
 import os
 import threading
 import time
@@ -133,6 +134,28 @@ def test_no_handle_is_left_for_the_collector_to_release_while_ray_shuts_down(clu
     finally:
         gc.enable()
     assert released == [0]
+
+
+def test_rays_notice_of_a_dead_worker_stays_out_of_the_json(cli, cluster, own_bundle, data, monkeypatch):
+    local = cli("score", data, "--json")
+    add, printed = Journal.add, threading.Event()
+    print_notice = ray._private.worker.print_to_stdstream
+
+    def watched(notice, **keywords):
+        print_notice(notice, **keywords)
+        if notice["lines"] == ["A worker died."]:
+            printed.set()
+
+    def with_a_notice(*arguments):
+        ray._private.utils.push_error_to_driver(ray._private.worker.global_worker, "worker_died", "A worker died.")
+        assert printed.wait(60)
+        add(*arguments)
+
+    monkeypatch.setattr(ray._private.worker, "print_to_stdstream", watched)
+    monkeypatch.setattr(Journal, "add", with_a_notice)
+    run = cli("score", data, "--json", "--ray", cluster.address)
+    assert json.loads(run.out) == json.loads(local.out)
+    assert "A worker died." in run.err
 
 
 def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encoder, rows, capfd):

@@ -1,6 +1,7 @@
 """What an earlier release stored must open, whole, and give the same numbers."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -55,3 +56,17 @@ def test_stored_formulas_hidden_states_and_int8_graphs_give_their_stored_numbers
     np.testing.assert_allclose(
         rounded, pd.read_parquet(stored / "additions" / "int8.parquet")["conf_maxprob"], atol=0.01
     )
+
+
+def test_a_stored_calib_t_gives_its_stored_confidences(stored):
+    expected = pd.read_parquet(stored / "training" / "dump.parquet")["conf_calib_t"]
+    scored = spscore.score(stored / "rows.jsonl", model=stored / "training" / "bundle", method="calib_t")
+    for result in (scored, spscore.eval(stored / "training" / "dump.parquet")):
+        np.testing.assert_allclose(result.table["conf_calib_t"], expected, atol=1e-5)
+
+
+def test_a_stored_training_is_known_to_be_done(stored, caplog):
+    Path("trained").mkdir()
+    shutil.copy(stored / "training" / "finetune.json", "trained")
+    spscore.finetune(stored / "training" / "base", stored / "rows.jsonl", out="trained", epochs=1)
+    assert "already trained" in caplog.text

@@ -123,12 +123,7 @@ def add_confidences(dump: Dump, estimators: Iterable[Estimator], calibrations: M
             )
             crossed.append(name)
         elif isinstance(estimator, Ensemble):
-            members = estimator.members(dump)
-            log.info("%s: the ensemble is of %s", dump.name, listed(member.name for member in members))
-            dump = replace(
-                dump.with_column(CONFIDENCE + name, mean_probability(Signals(dump), members)),
-                provenance=replace(run, fits=run.fits | {name: f"{len(members)}-models"}),
-            )
+            dump = _with_ensemble(dump, estimator.members(dump))
         else:
             with reading_signals(dump, name):
                 dump = with_confidences(DumpStream.of(dump), [estimator], calibrations).whole()
@@ -212,3 +207,20 @@ def _seen_rows(dump: DumpStream, calibrator: Calibrator) -> int:
 
 def _differences(estimator: Estimator, calibrator: Calibrator, now: Conditions) -> str:
     return calibrator.conditions.differences(conditions_for(estimator, now))
+
+
+def _with_ensemble(dump: Dump, members: Sequence[Dump]) -> Dump:
+    log.info("%s: the ensemble is of %s", dump.name, listed(member.name for member in members))
+    precisions = {member.provenance.conditions.precision for member in members if not member.provenance.made_elsewhere}
+    # A dump's model hash covers its own precision's graphs, so nothing shows that two came from one checkpoint.
+    if len(precisions) > 1:
+        log.warning(
+            "%s: its ensemble mixes %s, and a model counts once for each precision.\nGive one dump of each model.",
+            dump.name,
+            listed(sorted(precisions)),
+        )
+    run = dump.provenance
+    return replace(
+        dump.with_column(CONFIDENCE + Ensemble.name, mean_probability(Signals(dump), members)),
+        provenance=replace(run, fits=run.fits | {Ensemble.name: f"{len(members)}-models"}),
+    )

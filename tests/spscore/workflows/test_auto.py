@@ -97,6 +97,14 @@ def test_an_ensemble_takes_each_models_dump_and_only_eval_and_report_make_one(cl
         assert cli(command, data, "--method", "ensemble").refused("spscore eval A.parquet B.parquet")
 
 
+def test_an_ensemble_warns_that_one_model_in_two_precisions_counts_twice(cli, data):
+    spscore.score(data, out="a.parquet")
+    spscore.score(data, precision="int8", out="b.parquet")
+    run = cli("eval", "a.parquet", "b.parquet", "--method", "ensemble")
+    assert run.status == 0
+    assert "warning: a.parquet: its ensemble mixes fp32, int8" in run.err
+
+
 def scores(*firsts, **columns):
     rows = [{"id": n // 2, "probabilities": [p, 1 - p], "label": n % 2} for n, p in enumerate(firsts)]
     return [row | {name: own[n] for name, own in columns.items()} for n, row in enumerate(rows)]

@@ -32,7 +32,8 @@ class Conditions:
 
     def differences(self, now: "Conditions") -> str:
         """How these conditions differ from `now`, in words; empty where they do not."""
-        theirs = asdict(now)
+        # Each precision has its own hash, which then says nothing about the model.
+        theirs = asdict(now if now.precision == self.precision else replace(now, model_hash=self.model_hash))
         return "; ".join(
             f"{name.replace('_', ' ')} {_shown(value)}, not {_shown(theirs[name])}"
             for name, value in asdict(self).items()

@@ -100,7 +100,7 @@ def test_the_recorded_agreement_foretells_new_rows_and_a_poor_one_is_warned_of(c
 
 def test_a_calibrator_belongs_to_one_precision_and_fp32s_outlives_a_change_to_int8(cli, own_bundle, data):
     spscore.calibrate(data, method="calib_c")
-    assert cli("score", data, "--method", "calib_c", "--precision", "int8").refused("precision fp32, not int8")
+    assert cli("score", data, "--method", "calib_c", "--precision", "int8").refused("with precision fp32, not int8.")
     manifest = json.loads((own_bundle / "manifest.json").read_text())
     del manifest["precisions"]
     (own_bundle / "manifest.json").write_text(json.dumps(manifest))

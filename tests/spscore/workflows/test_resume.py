@@ -179,8 +179,8 @@ def test_calibrate_resumes_too(cli, scored, own_bundle):
 
 
 def test_a_second_run_on_one_output_is_refused_and_harms_nothing(cli, unbroken):
-    second = f"import subprocess; print(subprocess.run([sys.executable, '-m', 'spscore', *{COMMAND}]).returncode)"
-    run = broken("Journal.add", 3, second)
+    second = f"subprocess.run([sys.executable, '-m', 'spscore', *{COMMAND}])"
+    run = broken("Journal.add", 3, f"import subprocess; print({second}.returncode, file=sys.__stdout__)")
     assert (run.returncode, run.stdout[0]) == (0, "2")
     assert "another run is writing it" in run.stderr
     assert Path("out/x.parquet").read_bytes() == unbroken

@@ -18,8 +18,8 @@ from benchmarks.work import Row, Work
 from spscore.engine.devices import available_cores
 from spscore.engine.engine import Engine
 from spscore.store.bundle import open_bundle
-from spscore.tasks.answers import exact_match, normalised
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.extractive_qa.answers import exact_match, normalised
 
 HOPELESS = 5
 """A peer in fewer bits that takes so many times as long as spscore in fp32 on the tuning rows is left at that."""

@@ -11,7 +11,7 @@ import transformers
 from optimum.exporters.tasks import TasksManager
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedTokenizerFast
 
-from spscore.data.synonyms import meaning
+from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.store.bundle import MANIFEST
 from spscore_export.adapter import Adapter, find_adapter

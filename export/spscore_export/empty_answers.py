@@ -6,8 +6,8 @@ No configuration records that, so the model is asked some questions that its pas
 from spscore.engine.engine import Engine
 from spscore.store.bundle import Bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.passages import encode_questions
-from spscore.tasks.spans import SpanSearch
+from spscore.tasks.extractive_qa.passages import encode_questions
+from spscore.tasks.extractive_qa.spans import SpanSearch
 
 PASSAGE = (
     "The lighthouse at the mouth of the river was built in 1874 from local granite. It is 31 metres tall, and its "

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from spscore.data.containers.grid import HeaderScore
+from spscore.data.formats.grid import HeaderScore
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
 

@@ -16,7 +16,7 @@ from spscore.data.bad_rows import BadRows, warn_of_rows
 from spscore.data.byte_literals import unwrap_byte_literals
 from spscore.data.columns import find_column
 from spscore.data.example import Example, Layout
-from spscore.data.labels import LabelReading
+from spscore.data.labels.matching import LabelReading
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Record, RowError, Table, cell_text

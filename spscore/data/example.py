@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from spscore.data.labels import LabelReading
+from spscore.data.labels.matching import LabelReading
 from spscore.store.hashes import text_hash
 
 

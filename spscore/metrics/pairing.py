@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spscore.arrays import Ints
-from spscore.data.synonyms import meaning
+from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, quoted, storable
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.summary import judged_rows

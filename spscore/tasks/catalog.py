@@ -1,9 +1,9 @@
 """The tasks, by the names that manifests and dumps hold."""
 
 from spscore.errors import InputError, quoted
-from spscore.tasks.classification import Classification
-from spscore.tasks.extractive_qa import ExtractiveQA
-from spscore.tasks.multiple_choice import MultipleChoice
+from spscore.tasks.classification.task import Classification
+from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.multiple_choice.task import MultipleChoice
 from spscore.tasks.protocol import Task
 
 _TASKS: tuple[Task, ...] = (Classification(), ExtractiveQA(), MultipleChoice())

@@ -8,14 +8,13 @@ from typing import Unpack
 
 import numpy as np
 
-from spscore.data.layouts.guess import likely_task
-from spscore.data.layouts.scores import holds_scores
-from spscore.data.score_table import read_score_table
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS, method_name
 from spscore.estimators.fitting import split_in_half
 from spscore.estimators.protocol import conditions_for
+from spscore.external.layout import holds_scores
+from spscore.external.score_table import read_score_table
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.drift import profile_of
 from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
@@ -30,6 +29,7 @@ from spscore.store.threshold import (
     read_threshold,
     write_threshold,
 )
+from spscore.tasks.guess import likely_task
 from spscore.workflows.arguments import Names, PathLike, Rows
 from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
 from spscore.workflows.dumps import require_labelled

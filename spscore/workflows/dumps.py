@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from spscore.data.containers import memory
-from spscore.data.layouts.guess import open_any_table
+from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
-from spscore.data.score_table import read_score_table
 from spscore.errors import InputError
+from spscore.external.score_table import read_score_table
 from spscore.metrics.result import Result, dump_of
 from spscore.store.dump import Dump
 from spscore.store.dump_file import is_dump, read_dump
+from spscore.tasks.guess import open_any_table
 from spscore.workflows.arguments import PathLike, Rows, is_path
 from spscore.workflows.outputs import distinct_names
 

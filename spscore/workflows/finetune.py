@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
-from spscore.data.layouts.extractive_qa import UNANSWERABLE
 from spscore.engine.devices import DEVICES
 from spscore.errors import InputError, counted, listed, require_at_least, require_choice
 from spscore.store.atomic import write_bytes
 from spscore.store.hashes import source_hash
 from spscore.store.training import HELDOUT, HELDOUT_SHARE, Recipe, Training, read_training, write_training
+from spscore.tasks.extractive_qa.layout import UNANSWERABLE
 from spscore.workflows.arguments import PathLike, Rows
 from spscore.workflows.extras import extra
 from spscore.workflows.options import TableOptions, table_options

@@ -8,13 +8,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from spscore.data.dataset import Dataset
-from spscore.data.layouts.guess import open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.result import Result
 from spscore.store.dump import Dump
+from spscore.tasks.guess import open_any_table
 from spscore.workflows.arguments import each
 from spscore.workflows.dumps import as_dump, require_labelled
 from spscore.workflows.recorded import require_passes, require_states

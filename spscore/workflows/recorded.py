@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from spscore.data.containers import memory
+from spscore.data.formats import memory
 from spscore.data.source import STDIN_NAME
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS

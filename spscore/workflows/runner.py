@@ -13,7 +13,6 @@ import pyarrow as pa
 from spscore.arrays import Floats32
 from spscore.data.dataset import Dataset, check_dataset, only_example
 from spscore.data.example import Example
-from spscore.data.layouts.guess import likely_task, open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.table import Record, Table
 from spscore.engine.devices import choose_device
@@ -30,6 +29,7 @@ from spscore.store.dump import CONFIDENCE, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.guess import likely_task, open_any_table
 from spscore.tasks.protocol import Outputs, Task
 from spscore.version import __version__
 from spscore.workflows.chunks import chunks, operations_a_token

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from spscore.data.dataset import Dataset, check_dataset
 from spscore.data.example import Example
-from spscore.data.layouts.guess import likely_task, open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import heldout_groups, subsample
 from spscore.errors import InputError, counted, listed
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.catalog import task_named
-from spscore.tasks.classification import Classification
-from spscore.tasks.extractive_qa import ExtractiveQA
+from spscore.tasks.classification.task import Classification
+from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.guess import likely_task, open_any_table
 
 log = logging.getLogger(__name__)
 

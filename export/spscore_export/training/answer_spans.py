@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from spscore.data.example import Example
-from spscore.data.layouts.extractive_qa import UNANSWERABLE
-from spscore.tasks.passages import Question, Window
+from spscore.tasks.extractive_qa.layout import UNANSWERABLE
+from spscore.tasks.extractive_qa.passages import Question, Window
 
 NO_ANSWER = (0, 0)
 """The first token stands for a window without the answer."""

@@ -8,7 +8,7 @@ import torch
 from optimum.exporters.tasks import TasksManager
 from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerFast
 
-from spscore.data.synonyms import meaning
+from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, listed
 from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from spscore.data.example import Example
 from spscore.engine.batching import Tokens
 from spscore.errors import InputError, counted
-from spscore.tasks.passages import encode_questions
+from spscore.tasks.extractive_qa.passages import encode_questions
 from spscore_export.training.answer_spans import NO_ANSWER, window_targets
 from spscore_export.training.base import Base
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example
-from spscore.data.layouts.guess import open_any_table
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import subsample
 from spscore.data.study_file import FileEntry
 from spscore.errors import InputError, counted
 from spscore.store.hashes import text_hash
+from spscore.tasks.guess import open_any_table
 from spscore.tasks.protocol import Task
 from spscore.workflows.options import table_options
 from spscore.workflows.runner import check_for_model

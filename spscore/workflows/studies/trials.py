@@ -9,7 +9,7 @@ from spscore.estimators.cost import cost_of
 from spscore.estimators.maxprob import MaxProb
 from spscore.estimators.protocol import Estimator
 from spscore.store.dump import Dump
-from spscore.tasks.classification import ensembled
+from spscore.tasks.classification.task import ensembled
 from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
 from spscore.workflows.runner import Runner
 from spscore.workflows.studies.plan import Plan, Trial, ensembling

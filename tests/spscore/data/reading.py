@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from spscore.data.dataset import check_dataset
-from spscore.data.layouts.guess import open_any_table
 from spscore.tasks.catalog import task_named
+from spscore.tasks.guess import open_any_table
 from spscore.workflows.options import split_options
 
 SENTIMENT = ("NEGATIVE", "POSITIVE")

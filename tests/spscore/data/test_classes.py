@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spscore.data.classes import ClassFinder
+from spscore.data.labels.classes import ClassFinder
 from spscore.data.options import ReadOptions
 
 

@@ -11,7 +11,7 @@ from spscore.estimators.probes import SHRINKAGE, fit_probes
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import Ranking
 from spscore.store.dump import list_column
-from spscore.tasks.extractive_qa import ExtractiveQA
+from spscore.tasks.extractive_qa.task import ExtractiveQA
 from tests.spscore.estimators.made import confidence, dump, fitted, log
 
 

@@ -9,7 +9,7 @@ import spscore
 from spscore.estimators.signals import Signals
 from spscore.metrics.result import dump_of
 from spscore.store.bundle import open_bundle
-from spscore.tasks.answers import normalised
+from spscore.tasks.extractive_qa.answers import normalised
 from tests import tiny
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from spscore.store.bundle import open_bundle
-from spscore.tasks.answers import exact_match, f1, normalised
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.passages import encode_questions
-from spscore.tasks.spans import SpanSearch
+from spscore.tasks.extractive_qa.answers import exact_match, f1, normalised
+from spscore.tasks.extractive_qa.passages import encode_questions
+from spscore.tasks.extractive_qa.spans import SpanSearch
 from tests import tiny
 
 words = st.lists(st.sampled_from([*tiny.WORDS[:8], "The", "Café", "zebra", ",", "\n "]), max_size=70).map(" ".join)

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from spscore.data.containers.dialect import NO_DELIMITER, Dialect
-from spscore.data.containers.grid import (
+from spscore.data.formats.dialect import NO_DELIMITER, Dialect
+from spscore.data.formats.grid import (
     is_empty,
 )
 from spscore.data.table import BadRow

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from itertools import product
 
-from spscore.data.classes import ClassFinder
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.example import Content
-from spscore.data.labels import LabelMatcher, LabelReading
+from spscore.data.labels.classes import ClassFinder
+from spscore.data.labels.matching import LabelMatcher, LabelReading
+from spscore.data.labels.synonyms import is_nli, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import is_nli, spelling
 from spscore.data.table import Record, Table, cell_text, required_text
 from spscore.errors import quoted
 

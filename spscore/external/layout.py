@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from spscore.data.columns import ID, Columns, Ranks, plain
-from spscore.data.labels import LabelMatcher
-from spscore.data.layouts import classification
-from spscore.data.layouts.compared_labels import ComparedLabels
+from spscore.data.labels.matching import LabelMatcher
+from spscore.data.labels.synonyms import meaning, spelling
 from spscore.data.lists import listed_cell
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import meaning, spelling
 from spscore.data.table import Record, RowError, Table, cell_text
 from spscore.errors import InputError, listed, quoted
+from spscore.external.compared_labels import ComparedLabels
+from spscore.tasks.classification import layout as classification
 
 CONFIDENCE: Ranks = (("confidence",), ("conf",), ("score", "probability", "prob"))
 CORRECT: Ranks = (("correct", "iscorrect"),)

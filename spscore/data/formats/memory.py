@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from spscore.data.containers.arrow import arrow_table
-from spscore.data.containers.json_text import columns_of
+from spscore.data.formats.arrow import arrow_table
+from spscore.data.formats.json_text import columns_of
 from spscore.data.table import BadRow, Record, Table, is_blank
 from spscore.errors import InputError
 

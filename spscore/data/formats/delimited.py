@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from spscore.data.containers.dialect import NO_DELIMITER, Dialect
-from spscore.data.containers.grid import (
+from spscore.data.formats.dialect import NO_DELIMITER, Dialect
+from spscore.data.formats.grid import (
     HEADER_SEARCH_ROWS,
     Header,
     HeaderScore,
@@ -17,7 +17,7 @@ from spscore.data.containers.grid import (
     is_empty,
     note_titles,
 )
-from spscore.data.containers.quoting import choose_quoting
+from spscore.data.formats.quoting import choose_quoting
 from spscore.data.limits import ROW_CHARACTERS
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source

@@ -7,12 +7,12 @@ from itertools import islice
 
 from spscore.data.columns import ID, Columns, Ranks, plain
 from spscore.data.example import Content
-from spscore.data.labels import LabelReading
-from spscore.data.layouts.option_labels import Option, OptionLabels
+from spscore.data.labels.matching import LabelReading
 from spscore.data.lists import listed_cell, structured, text_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Record, RowError, Table, as_text, cell_text, is_blank
 from spscore.errors import quoted
+from spscore.tasks.multiple_choice.option_labels import Option, OptionLabels
 
 QUESTION: Ranks = (("question",), ("stem", "questionstem", "query", "prompt", "ctx", "startphrase"))
 CONTEXT: Ranks = (("context", "passage", "article", "premise"),)

@@ -14,7 +14,7 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from spscore.data.containers.grid import (
+from spscore.data.formats.grid import (
     HEADER_SEARCH_ROWS,
     Header,
     HeaderScore,

@@ -4,12 +4,15 @@ from contextlib import ExitStack
 from itertools import islice
 
 from spscore.data.columns import Columns, header_score
-from spscore.data.containers.detect import open_table
-from spscore.data.layouts import classification, extractive_qa, multiple_choice, scores
-from spscore.data.layouts.nested_questions import is_nested
+from spscore.data.formats.detect import open_table
 from spscore.data.options import ReadOptions
 from spscore.data.table import Record, Table
 from spscore.errors import InputError
+from spscore.external import layout as scores
+from spscore.tasks.classification import layout as classification
+from spscore.tasks.extractive_qa import layout as extractive_qa
+from spscore.tasks.extractive_qa.nested_questions import is_nested
+from spscore.tasks.multiple_choice import layout as multiple_choice
 
 
 def open_any_table(data: object, options: ReadOptions, resources: ExitStack) -> Table:

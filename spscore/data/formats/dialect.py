@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from spscore.data.containers.grid import (
+from spscore.data.formats.grid import (
     Header,
     Row,
 )

@@ -10,13 +10,13 @@ import pyarrow as pa
 from spscore.arrays import Floats
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
-from spscore.data.layouts.multiple_choice import MultipleChoiceLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.encoder import Encoded, Encoder
+from spscore.tasks.multiple_choice.layout import MultipleChoiceLayout
 from spscore.tasks.probabilities import best_probabilities, predicted, softmax
 from spscore.tasks.protocol import Chunk, Outputs, model_columns
 

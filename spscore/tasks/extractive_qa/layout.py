@@ -7,10 +7,10 @@ import numpy as np
 
 from spscore.data.columns import ID, Columns, Ranks
 from spscore.data.example import Content
-from spscore.data.labels import LabelReading
+from spscore.data.labels.matching import LabelReading
+from spscore.data.labels.synonyms import meaning
 from spscore.data.lists import structured, text_of
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import meaning
 from spscore.data.table import RowError, Table, as_text, cell_text, is_blank, required_text
 from spscore.errors import InputError, quoted
 

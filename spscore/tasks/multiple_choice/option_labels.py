@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from spscore.data.labels.synonyms import UNLABELLED, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import UNLABELLED, spelling
 from spscore.data.table import RowError
 from spscore.errors import listed, quoted
 

@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from spscore.data.labels.synonyms import NON_ENTAILMENT, UNLABELLED, is_nli, meaning, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import NON_ENTAILMENT, UNLABELLED, is_nli, meaning, spelling
 from spscore.data.table import RowError
 from spscore.errors import InputError, listed, printable, quoted
 

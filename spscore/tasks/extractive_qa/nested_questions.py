@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from spscore.data.columns import plain
-from spscore.data.containers.json_text import columns_of
+from spscore.data.formats.json_text import columns_of
 from spscore.data.lists import structured
 from spscore.data.table import BadRow, Record, Records, Table
 

@@ -1,7 +1,7 @@
 """Judging a table's predictions by its labels, where no model says what the classes are."""
 
+from spscore.data.labels.synonyms import meaning, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import meaning, spelling
 from spscore.data.table import Record, Table, cell_text
 from spscore.errors import InputError, listed
 

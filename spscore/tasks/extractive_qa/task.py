@@ -11,20 +11,20 @@ import pyarrow.compute as pc
 from spscore.arrays import Floats
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
-from spscore.data.layouts.extractive_qa import UNANSWERABLE, ExtractiveLayout
-from spscore.data.layouts.nested_questions import flatten_questions, is_nested
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.errors import counted
 from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
-from spscore.tasks import answers
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.passages import Question, encode_questions
+from spscore.tasks.extractive_qa import answers
+from spscore.tasks.extractive_qa.layout import UNANSWERABLE, ExtractiveLayout
+from spscore.tasks.extractive_qa.nested_questions import flatten_questions, is_nested
+from spscore.tasks.extractive_qa.passages import Question, encode_questions
+from spscore.tasks.extractive_qa.spans import Answer, SpanSearch
 from spscore.tasks.probabilities import best_probabilities, log_odds, softmax
 from spscore.tasks.protocol import Chunk, Outputs, model_columns
-from spscore.tasks.spans import Answer, SpanSearch
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.data.bad_rows import BadRows
-from spscore.data.layouts.scores import Scored, ScoresLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Record, RowError, Table, cell_text
 from spscore.errors import listed, storable
+from spscore.external.layout import Scored, ScoresLayout
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name, list_column
 from spscore.store.hashes import add_to_data_hash, text_hash

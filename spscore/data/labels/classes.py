@@ -5,9 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from spscore.data.labels import LabelReading
+from spscore.data.labels.matching import LabelReading
+from spscore.data.labels.synonyms import UNLABELLED, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.synonyms import UNLABELLED, spelling
 from spscore.data.table import RowError
 from spscore.errors import listed, quoted
 

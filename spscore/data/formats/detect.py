@@ -4,11 +4,11 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from spscore.data.containers.arrow import datasets_table, ipc_table, parquet_table
-from spscore.data.containers.delimited import delimited_table
-from spscore.data.containers.grid import HeaderScore
-from spscore.data.containers.json_text import is_json, json_table
-from spscore.data.containers.memory import memory_table
+from spscore.data.formats.arrow import datasets_table, ipc_table, parquet_table
+from spscore.data.formats.delimited import delimited_table
+from spscore.data.formats.grid import HeaderScore
+from spscore.data.formats.json_text import is_json, json_table
+from spscore.data.formats.memory import memory_table
 from spscore.data.options import ReadOptions
 from spscore.data.source import open_source
 from spscore.data.table import Table
@@ -38,7 +38,7 @@ def open_table(data: object, options: ReadOptions, score: HeaderScore | None, re
         return ipc_table(source.name, [source])
     if head.startswith(b"PK\x03\x04"):
         # openpyxl takes a fifth of a second to import.
-        from spscore.data.containers.xlsx import xlsx_table
+        from spscore.data.formats.xlsx import xlsx_table
 
         return xlsx_table(source, options, score)
     for magic, what in _UNREAD.items():

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from spscore.arrays import Floats32
-from spscore.tasks.answers import normalised
-from spscore.tasks.passages import Question
+from spscore.tasks.extractive_qa.answers import normalised
+from spscore.tasks.extractive_qa.passages import Question
 
 LONGEST_ANSWER = 30
 CANDIDATES = 20

@@ -10,15 +10,15 @@ import pyarrow.compute as pc
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example, Layout
-from spscore.data.layouts.classification import ClassificationLayout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.batching import Tokens
 from spscore.errors import InputError
 from spscore.store.dump import Dump, Provenance, list_column
 from spscore.store.dump_stream import DumpStream
+from spscore.tasks.classification.label_fit import warn_if_another_reading_fits
+from spscore.tasks.classification.layout import ClassificationLayout
 from spscore.tasks.encoder import Encoded, Encoder
-from spscore.tasks.label_fit import warn_if_another_reading_fits
 from spscore.tasks.probabilities import best_probabilities, one_hot, predicted, softmax
 from spscore.tasks.protocol import Chunk, Outputs, model_columns
 

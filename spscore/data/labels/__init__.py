@@ -1,0 +1,1 @@
+"""A file's labels, and how they are matched to classes."""

@@ -1,1 +1,0 @@
-"""One module a way of laying examples out in records."""

@@ -1,0 +1,1 @@
+"""Scores made elsewhere, turned into dumps."""

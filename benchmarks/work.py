@@ -14,13 +14,13 @@ import transformers
 import spscore
 from benchmarks.contenders.peer import Texts
 from benchmarks.contenders.serving import Setup
-from spscore.data.study_file import FileEntry
 from spscore.estimators import auto
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, read_manifest
 from spscore.store.calibrators import read_calibrator
+from spscore.studies.rows import RowReader
+from spscore.studies.study_file import FileEntry
 from spscore.tasks.catalog import task_named
-from spscore.workflows.studies.rows import RowReader
 
 NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
 SENTIMENT_MODEL, IMDB = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "imdb_cad/orig/test.tsv"

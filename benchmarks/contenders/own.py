@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.contenders.serving import Scores, Setup, serve
+from spscore.calibration.confidence import applied_in_run, from_bundle, with_confidences
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import estimators_named
+from spscore.scoring.options import RunOptions
+from spscore.scoring.runner import Recording, Runner
+from spscore.scoring.scorer import LocalWorkers, Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.journal import open_journal
-from spscore.workflows.confidence import applied_in_run, from_bundle, with_confidences
-from spscore.workflows.options import RunOptions
-from spscore.workflows.runner import Recording, Runner
-from spscore.workflows.scoring import LocalWorkers, Scorer
 
 
 def load(setup: Setup) -> Callable[[Path, int], Scores]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 
-from spscore.metrics.study import Figure
 from spscore.render import numbers
 from spscore.render.escapes import for_latex, for_markdown, for_spreadsheet
+from spscore.studies.figures import Figure
 
 TITLES = {
     "maxprob": "MaxProb",

@@ -8,10 +8,16 @@ from typing import Unpack
 
 import numpy as np
 
+from spscore.arguments import Names, PathLike, Rows
+from spscore.calibration.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
+from spscore.calibration.dumps import require_labelled
+from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, run_heldout
+from spscore.calibration.text_training import DEFAULT_BASE, plan_text_training
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS, method_name
 from spscore.estimators.fitting import split_in_half
+from spscore.estimators.methods import methods_given
 from spscore.estimators.protocol import conditions_for
 from spscore.external.layout import holds_scores
 from spscore.external.score_table import read_score_table
@@ -19,6 +25,10 @@ from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.drift import profile_of
 from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
 from spscore.metrics.summary import confidence_of
+from spscore.scoring.options import Options, split_options
+from spscore.scoring.resuming import journals, workshop
+from spscore.scoring.runner import Runner
+from spscore.scoring.scorer import LocalWorkers, Scorer
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.calibrators import write_calibrator
 from spscore.store.dump import Dump
@@ -30,17 +40,7 @@ from spscore.store.threshold import (
     write_threshold,
 )
 from spscore.tasks.guess import likely_task
-from spscore.workflows.arguments import Names, PathLike, Rows
-from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
-from spscore.workflows.dumps import require_labelled
 from spscore.workflows.eval import asked_methods
-from spscore.workflows.heldout import join_dumps, open_heldout, read_heldout, run_heldout
-from spscore.workflows.methods import methods_given
-from spscore.workflows.options import Options, split_options
-from spscore.workflows.resuming import journals, workshop
-from spscore.workflows.runner import Runner
-from spscore.workflows.scoring import LocalWorkers, Scorer
-from spscore.workflows.text_training import DEFAULT_BASE, plan_text_training
 
 log = logging.getLogger(__name__)
 

@@ -5,23 +5,23 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Unpack
 
+from spscore.arguments import PathLike, each, is_path, is_several, numbers
+from spscore.calibration import confidence
+from spscore.calibration.dumps import Dumps, open_dump
+from spscore.calibration.heldout import join_dumps
+from spscore.calibration.recorded import require_states
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.estimators.ensemble import Ensemble
+from spscore.estimators.methods import MethodArgument, Methods, methods_given
 from spscore.estimators.protocol import Estimator, StateReader, state_readers
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
+from spscore.scoring.options import TableOptions, table_options
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
-from spscore.workflows import confidence
-from spscore.workflows.arguments import PathLike, each, is_path, is_several, numbers
-from spscore.workflows.dumps import Dumps, open_dump
-from spscore.workflows.heldout import join_dumps
-from spscore.workflows.methods import MethodArgument, Methods, methods_given
-from spscore.workflows.options import TableOptions, table_options
-from spscore.workflows.recorded import require_states
 
 log = logging.getLogger(__name__)
 

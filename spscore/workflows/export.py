@@ -6,14 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from spscore.arguments import Names, PathLike, names
 from spscore.errors import InputError, listed, require_at_least
+from spscore.extras import extra
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import DEFAULT_FOLDER, MANIFEST, TOKENIZER, Bundle, carry_over
 from spscore.store.calibrators import Calibrator, calibrated_methods, read_calibrator
 from spscore.store.threshold import StoredThreshold, read_threshold
 from spscore.store.training import read_training
-from spscore.workflows.arguments import Names, PathLike, names
-from spscore.workflows.extras import extra
 
 log = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
+from spscore.arguments import PathLike, Rows
 from spscore.engine.devices import DEVICES
 from spscore.errors import InputError, counted, listed, require_at_least, require_choice
+from spscore.extras import extra
+from spscore.models.training_set import CLASSIFICATION, TrainingSet, read_training_set
+from spscore.scoring.options import TableOptions, table_options
 from spscore.store.atomic import write_bytes
 from spscore.store.hashes import source_hash
 from spscore.store.training import HELDOUT, HELDOUT_SHARE, Recipe, Training, read_training, write_training
 from spscore.tasks.extractive_qa.layout import UNANSWERABLE
-from spscore.workflows.arguments import PathLike, Rows
-from spscore.workflows.extras import extra
-from spscore.workflows.options import TableOptions, table_options
-from spscore.workflows.training_set import CLASSIFICATION, TrainingSet, read_training_set
 
 log = logging.getLogger(__name__)
 

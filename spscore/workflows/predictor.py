@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spscore.arguments import Pairs, PathLike
+from spscore.calibration import abstain as deployment
+from spscore.calibration.confidence import applied, from_bundle, text_model
 from spscore.errors import InputError
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.signals import Signals
 from spscore.metrics.drift import has_drifted
+from spscore.scoring.options import Options, split_options
+from spscore.scoring.runner import Recording, Runner
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import CALIBRATE_AGAIN, read_threshold
-from spscore.workflows import deployment
-from spscore.workflows.arguments import Pairs, PathLike
-from spscore.workflows.confidence import applied, from_bundle, text_model
-from spscore.workflows.options import Options, split_options
-from spscore.workflows.runner import Recording, Runner
 
 DRIFT_ROWS = 1000
 

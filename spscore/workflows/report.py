@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from spscore.arguments import Names, PathLike, each, names
+from spscore.calibration.dumps import Dumps, require_labelled, set_names
 from spscore.data.columns import plain
 from spscore.errors import InputError, listed, quoted, require_choice
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.cost import cost_of
+from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.breakdown import Breakdown
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result, dump_of
@@ -17,14 +20,11 @@ from spscore.metrics.summary import summarise
 from spscore.render.report import verdict
 from spscore.render.report.page import render_page
 from spscore.render.report.sets import ReportedSet
+from spscore.scoring.options import TableOptions, table_options
+from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump
-from spscore.workflows.arguments import Names, PathLike, each, names
-from spscore.workflows.dumps import Dumps, require_labelled, set_names
 from spscore.workflows.eval import estimated, measure_options
-from spscore.workflows.methods import MethodArgument, methods_given
-from spscore.workflows.options import TableOptions, table_options
-from spscore.workflows.outputs import check_writable, refuse_overwriting
 
 
 @dataclass(frozen=True)

@@ -6,26 +6,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from spscore.arguments import Names, PathLike, Rows, each, is_several, names, numbers
+from spscore.calibration import abstain as deployment
+from spscore.calibration import confidence
+from spscore.calibration.heldout import open_heldout, read_heldout, run_heldout
+from spscore.calibration.text_training import DEFAULT_BASE, plan_text_training
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
+from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.estimators.protocol import Estimator
+from spscore.extras import extra
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
+from spscore.scoring import outputs
+from spscore.scoring.options import Options, RunOptions, split_options
+from spscore.scoring.resuming import journals, refuse_busy, workshop
+from spscore.scoring.runner import Recording, Runner
+from spscore.scoring.scorer import LocalWorkers, Scorer, Workers
+from spscore.scoring.write_output import finish
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.dump import Dump
 from spscore.store.threshold import read_threshold
-from spscore.workflows import confidence, deployment, outputs
-from spscore.workflows.arguments import Names, PathLike, Rows, each, is_several, names, numbers
-from spscore.workflows.extras import extra
-from spscore.workflows.finishing import finish
-from spscore.workflows.heldout import open_heldout, read_heldout, run_heldout
-from spscore.workflows.methods import MethodArgument, methods_given
-from spscore.workflows.options import Options, RunOptions, split_options
-from spscore.workflows.resuming import journals, refuse_busy, workshop
-from spscore.workflows.runner import Recording, Runner
-from spscore.workflows.scoring import LocalWorkers, Scorer, Workers
-from spscore.workflows.text_training import DEFAULT_BASE, plan_text_training
 
 
 def score(
@@ -125,7 +127,7 @@ def _workers(bundle: Bundle, running: RunOptions, ray: str | None, resources: Ex
     if ray is None:
         return Runner(bundle, running), LocalWorkers()
     with extra("ray", "--ray"):
-        from spscore.workflows.cluster import connected
+        from spscore.scoring.cluster import connected
     cluster = resources.enter_context(connected(ray, running))
     return Runner(bundle, running, device=cluster.running.device), cluster
 

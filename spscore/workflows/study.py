@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spscore.data.study_file import SETTINGS
+from spscore.arguments import PathLike
 from spscore.engine.devices import choose_device
-from spscore.metrics.study import Figure, Ranked, RankedSet, study_figures
+from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.summary import confidence_of
 from spscore.render.study import study_csv, study_latex, study_markdown
+from spscore.scoring.options import RunOptions
+from spscore.scoring.outputs import check_writable
+from spscore.scoring.runner import Runner
 from spscore.store.atomic import write_bytes
 from spscore.store.dump_file import write_dump
 from spscore.store.dump_stream import DumpStream
-from spscore.workflows.arguments import PathLike
-from spscore.workflows.methods import MethodArgument, methods_given
-from spscore.workflows.options import RunOptions
-from spscore.workflows.outputs import check_writable
+from spscore.studies.figures import Figure, Ranked, RankedSet, study_figures
+from spscore.studies.plan import Plan, Published, Subject, plan_study
+from spscore.studies.rows import StudyRows, sets_in
+from spscore.studies.study_file import SETTINGS
+from spscore.studies.trials import Line, run_trial
 from spscore.workflows.report import report
-from spscore.workflows.runner import Runner
-from spscore.workflows.studies.plan import Plan, Published, Subject, plan_study
-from spscore.workflows.studies.rows import StudyRows, sets_in
-from spscore.workflows.studies.trials import Line, run_trial
 
 TABLES = {"table.md": study_markdown, "table.csv": study_csv, "table.tex": study_latex}
 

@@ -14,8 +14,8 @@ import spscore
 from spscore.engine import engine
 from spscore.engine.devices import cuda_failure
 from spscore.engine.states import with_states
+from spscore.scoring import chunks, precision_notes
 from spscore.store.bundle import read_manifest
-from spscore.workflows import chunks, precision_notes
 from spscore_export.int8.choice import _kept_in_fp32
 from spscore_export.int8.quantised import quantise
 from spscore_export.precisions import _agreement

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from spscore.data.options import ReadOptions
 from spscore.engine.batching import pad
+from spscore.models.training_set import read_training_set
 from spscore.store.training import Recipe
-from spscore.workflows.training_set import read_training_set
 from spscore_export.training.base import open_base
 from spscore_export.training.inputs import training_inputs
 from spscore_export.training.steps import PartsTrainer, split_batch

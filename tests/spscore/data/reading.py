@@ -4,9 +4,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from spscore.data.dataset import check_dataset
+from spscore.scoring.options import split_options
 from spscore.tasks.catalog import task_named
 from spscore.tasks.guess import open_any_table
-from spscore.workflows.options import split_options
 
 SENTIMENT = ("NEGATIVE", "POSITIVE")
 

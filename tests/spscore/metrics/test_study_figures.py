@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from spscore.metrics import study
-from spscore.metrics.study import Ranked, RankedSet, study_figures
+from spscore.studies import figures as study
+from spscore.studies.figures import Ranked, RankedSet, study_figures
 
 
 def ranked_set(generator, noises, rows=400, name="set"):

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import spscore
+from spscore.calibration import text_training
 from spscore.store.training import Recipe
-from spscore.workflows import text_training
 from tests import tiny
 
 

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import spscore
+from spscore.scoring import chunks
+from spscore.scoring.runner import Runner
 from spscore.store.journal import Journal
-from spscore.workflows import chunks
-from spscore.workflows.runner import Runner
 from tests import tiny
 
 # Ray reads these when it is imported. The first keeps its nodes on 127.0.0.1.

@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import spscore
+from spscore.scoring import chunks
+from spscore.scoring import write_output as finishing
+from spscore.scoring.runner import Runner
 from spscore.store import dump_stream
 from spscore.store.journal import Journal, open_journal
-from spscore.workflows import chunks, finishing
-from spscore.workflows.runner import Runner
 from tests import tiny
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -31,7 +32,7 @@ import os, pathlib, resource, shutil, signal, sys
 import pyarrow.parquet as pq
 from spscore.cli.main import main
 from spscore.store.journal import Journal
-from spscore.workflows import chunks
+from spscore.scoring import chunks
 chunks.CHUNK_ROWS = {chunk}
 signal.signal(signal.SIGINT, signal.default_int_handler)
 calls, original = [], {function}

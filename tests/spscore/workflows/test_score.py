@@ -9,7 +9,7 @@ import pytest
 
 import spscore
 from spscore.engine.engine import Engine
-from spscore.workflows import chunks
+from spscore.scoring import chunks
 from tests import tiny
 
 ALL = ["maxprob", "mcd", "mcd_lite", "calib_c", "calib_r", "calib_mcd"]

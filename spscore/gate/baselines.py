@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spscore.calibration.dumps import require_labelled
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.metrics import paired
 from spscore.metrics.gate import AucCheck, Unchecked
@@ -16,7 +17,6 @@ from spscore.metrics.pairing import Pairing, baseline_set, is_superseded, pair, 
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import UPDATE, read_baseline, write_baseline
 from spscore.store.dump import Dump
-from spscore.workflows.dumps import require_labelled
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from spscore.arrays import Floats
+from spscore.calibration.recorded import reading_signals, require_passes, require_states
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.calib_t import CalibT
 from spscore.estimators.catalog import ESTIMATORS
+from spscore.estimators.custom import OwnMethod
 from spscore.estimators.ensemble import Ensemble, mean_probability
 from spscore.estimators.fitting import FEW_ROWS, cross_fit, fit
-from spscore.estimators.own import OwnMethod
 from spscore.estimators.protocol import Estimator, FittedEstimator, conditions_for, state_readers
 from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
@@ -21,7 +22,6 @@ from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.workflows.recorded import reading_signals, require_passes, require_states
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, cast
 
+from spscore.arguments import Names, Pairs, names, pairs
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_at_least, require_choice, storable
 from spscore.tasks.probabilities import PREDICT
-from spscore.workflows.arguments import Names, Pairs, names, pairs
 
 MOST_SAMPLES = 1000
 

@@ -9,14 +9,14 @@ from spscore.data.dataset import Dataset
 from spscore.data.example import Example
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import subsample
-from spscore.data.study_file import FileEntry
 from spscore.errors import InputError, counted
+from spscore.models.training_set import QUESTION_ANSWERING
+from spscore.scoring.options import table_options
+from spscore.scoring.runner import check_for_model
 from spscore.store.hashes import text_hash
+from spscore.studies.study_file import FileEntry
 from spscore.tasks.guess import open_any_table
 from spscore.tasks.protocol import Task
-from spscore.workflows.options import table_options
-from spscore.workflows.runner import check_for_model
-from spscore.workflows.training_set import QUESTION_ANSWERING
 
 log = logging.getLogger(__name__)
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from spscore.arguments import each
+from spscore.calibration.dumps import as_dump, require_labelled
+from spscore.calibration.recorded import require_passes, require_states
 from spscore.data.dataset import Dataset
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.result import Result
+from spscore.scoring.runner import Recording, Runner
+from spscore.scoring.scorer import Scorer
 from spscore.store.dump import Dump
 from spscore.tasks.guess import open_any_table
-from spscore.workflows.arguments import each
-from spscore.workflows.dumps import as_dump, require_labelled
-from spscore.workflows.recorded import require_passes, require_states
-from spscore.workflows.runner import Recording, Runner
-from spscore.workflows.scoring import Scorer
 
 log = logging.getLogger(__name__)
 

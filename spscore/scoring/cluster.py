@@ -26,13 +26,13 @@ from ray.data.exceptions import ExecutionTimeoutError
 from spscore.data.example import Example
 from spscore.errors import InputError, first_line
 from spscore.render.progress import Advance
+from spscore.scoring.options import RunOptions
+from spscore.scoring.runner import Job, Runner
+from spscore.scoring.scorer import Chunks, Scored
 from spscore.store.atomic import scratch_folder
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle
 from spscore.store.journal import Place, packed, unpacked
 from spscore.version import __version__
-from spscore.workflows.options import RunOptions
-from spscore.workflows.runner import Job, Runner
-from spscore.workflows.scoring import Chunks, Scored
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from spscore.arguments import names
 from spscore.errors import InputError, listed, quoted
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
+from spscore.estimators.custom import OwnDirect, OwnFitted, failure, own_method
 from spscore.estimators.ensemble import HOW, Ensemble
-from spscore.estimators.own import OwnDirect, OwnFitted, failure, own_method
 from spscore.estimators.protocol import Estimator
-from spscore.workflows.arguments import names
 
 MethodArgument = object
 """Names, as "a,b" or a list. Any may be "file.py:Class", or in a list or alone a class or an object."""

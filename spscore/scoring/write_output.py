@@ -9,10 +9,10 @@ from spscore.errors import InputError
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
+from spscore.scoring.outputs import WRITERS
 from spscore.store.dump import CONFIDENCE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
-from spscore.workflows.outputs import WRITERS
 
 MEMORY_BYTES = 16 * 2**20
 

@@ -12,13 +12,13 @@ from spscore.data.example import Example
 from spscore.errors import counted
 from spscore.estimators.calib_t import CALIBRATOR_LOGITS
 from spscore.render.progress import Advance, progress
+from spscore.scoring.runner import Recording, Runner
 from spscore.store.bundle import Bundle
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.row_cache import RowCache
-from spscore.workflows.runner import Recording, Runner
-from spscore.workflows.studies.rows import StudyRows
+from spscore.studies.rows import StudyRows
 
 log = logging.getLogger(__name__)
 

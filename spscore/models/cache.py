@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from spscore.errors import InputError
+from spscore.extras import extra
+from spscore.models.training_set import TrainingSet
+from spscore.scoring.options import RunOptions
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training
 from spscore.workflows.export import export
-from spscore.workflows.extras import extra
 from spscore.workflows.finetune import train_into
-from spscore.workflows.options import RunOptions
-from spscore.workflows.training_set import TrainingSet
 
 
 class Shelf:

@@ -14,14 +14,14 @@ from spscore.estimators.protocol import Estimator
 from spscore.metrics.drift import has_drifted
 from spscore.metrics.operating_point import answerable_rows
 from spscore.metrics.summary import confidence_of
+from spscore.scoring.options import Options
+from spscore.scoring.runner import Runner
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, AppliedThreshold, Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import CALIBRATE_AGAIN, StoredThreshold
-from spscore.workflows.options import Options
-from spscore.workflows.runner import Runner
 
 log = logging.getLogger(__name__)
 

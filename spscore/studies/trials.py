@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spscore.calibration.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
+from spscore.calibration.text_training import TextTraining
 from spscore.estimators.calib_t import CalibT
 from spscore.estimators.cost import cost_of
 from spscore.estimators.maxprob import MaxProb
 from spscore.estimators.protocol import Estimator
+from spscore.scoring.runner import Runner
 from spscore.store.dump import Dump
+from spscore.studies.plan import Plan, Trial, ensembling
+from spscore.studies.rows import StudyRows, sets_in
+from spscore.studies.scoring import CachedScorer
 from spscore.tasks.classification.task import ensembled
-from spscore.workflows.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
-from spscore.workflows.runner import Runner
-from spscore.workflows.studies.plan import Plan, Trial, ensembling
-from spscore.workflows.studies.rows import StudyRows, sets_in
-from spscore.workflows.studies.scoring import CachedScorer
-from spscore.workflows.text_training import TextTraining
 
 LABEL_SMOOTHING = "label_smoothing"
 

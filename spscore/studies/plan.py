@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spscore.data.study_file import FileEntry, ModelEntry, Place, StudyEntries, read_study_file
+from spscore.calibration.confidence import calibrated_among
+from spscore.calibration.text_training import DEFAULT_BASE
 from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.calib_t import CLASSES, CalibT
+from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator
+from spscore.models.cache import Shelf
+from spscore.models.training_set import CLASSIFICATION, TrainingSet, read_training_set
+from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
+from spscore.studies.rows import RowReader, StudyRows, reading_of
+from spscore.studies.study_file import FileEntry, ModelEntry, Place, StudyEntries, read_study_file
 from spscore.tasks.catalog import task_named
-from spscore.workflows.confidence import calibrated_among
 from spscore.workflows.finetune import check_base, plan_training
-from spscore.workflows.methods import Methods, methods_given
-from spscore.workflows.options import RunOptions
-from spscore.workflows.shelf import Shelf
-from spscore.workflows.studies.rows import RowReader, StudyRows, reading_of
-from spscore.workflows.text_training import DEFAULT_BASE
-from spscore.workflows.training_set import CLASSIFICATION, TrainingSet, read_training_set
 
 
 @dataclass(frozen=True)

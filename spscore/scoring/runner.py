@@ -23,6 +23,9 @@ from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.protocol import Estimator, FittedEstimator, state_readers
 from spscore.estimators.signals import Signals
 from spscore.render.progress import Advance
+from spscore.scoring.chunks import chunks, operations_a_token
+from spscore.scoring.options import RunOptions, as_flags
+from spscore.scoring.precision_notes import suggest_int8, warn_of_precision
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, Dump, Provenance, kept_name
@@ -32,9 +35,6 @@ from spscore.tasks.encoder import Encoder
 from spscore.tasks.guess import likely_task, open_any_table
 from spscore.tasks.protocol import Outputs, Task
 from spscore.version import __version__
-from spscore.workflows.chunks import chunks, operations_a_token
-from spscore.workflows.options import RunOptions, as_flags
-from spscore.workflows.precision_notes import suggest_int8, warn_of_precision
 
 log = logging.getLogger(__name__)
 

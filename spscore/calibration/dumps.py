@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from spscore.arguments import PathLike, Rows, is_path
 from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.external.score_table import read_score_table
 from spscore.metrics.result import Result, dump_of
+from spscore.scoring.outputs import distinct_names
 from spscore.store.dump import Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.guess import open_any_table
-from spscore.workflows.arguments import PathLike, Rows, is_path
-from spscore.workflows.outputs import distinct_names
 
 Dumps = PathLike | Result | Sequence[PathLike | Result] | Rows
 

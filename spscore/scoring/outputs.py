@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from spscore.arguments import PathLike, is_path
 from spscore.data.source import STDIN, stem
 from spscore.errors import InputError, listed
 from spscore.render.rows import write_csv, write_json_lines
 from spscore.store.dump_file import write_dump
-from spscore.workflows.arguments import PathLike, is_path
 
 DEFAULT_FOLDER = "artifacts"
 WRITERS = {".parquet": write_dump, ".csv": write_csv, ".jsonl": write_json_lines}

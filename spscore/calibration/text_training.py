@@ -5,20 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spscore.arguments import PathLike
+from spscore.calibration.confidence import Calibration
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example
 from spscore.errors import InputError
 from spscore.estimators.calib_t import CALIBRATOR_LOGITS, CLASSES, CalibT, TextCalibrator, calibrator_texts
 from spscore.estimators.fitting import calibrator_of, rows_to_fit_on
 from spscore.estimators.protocol import Estimator
+from spscore.models.cache import Shelf
+from spscore.models.training_set import CLASSIFICATION, TrainingSet
+from spscore.scoring.options import RunOptions
 from spscore.store.dump import Dump
 from spscore.store.training import Recipe
-from spscore.workflows.arguments import PathLike
-from spscore.workflows.confidence import Calibration
 from spscore.workflows.finetune import check_base, plan_training
-from spscore.workflows.options import RunOptions
-from spscore.workflows.shelf import Shelf
-from spscore.workflows.training_set import CLASSIFICATION, TrainingSet
 
 DEFAULT_BASE = "google-bert/bert-base-uncased"
 

@@ -1,0 +1,1 @@
+"""Fitting estimators and thresholds, and the one place that applies them."""

@@ -1,0 +1,1 @@
+"""What `check` does: baselines, the verdict and its rendering."""

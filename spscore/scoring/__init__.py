@@ -1,0 +1,1 @@
+"""A run: its chunks, its workers, its journal and its output."""

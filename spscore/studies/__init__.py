@@ -1,0 +1,1 @@
+"""Grids of models, sets and methods."""

@@ -1,1 +1,0 @@
-"""The stages of `study`: plan, score, tabulate."""

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(as_json: bool = False, **arguments: Any) -> int:
-    from spscore.render.calibrated import calibrated_text
+    from spscore.cli.text.calibrated import calibrated_text
 
     done = spscore.calibrate(**arguments)
     print_outcome(done, calibrated_text, as_json)

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(as_json: bool = False, **arguments: Any) -> int:
-    from spscore.render.gate import verdict_text
+    from spscore.gate.rendering import verdict_text
 
     verdict = spscore.check(**arguments)
     print_outcome(verdict, verdict_text, as_json)

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> int:
-    from spscore.render.bundle import bundle_text
+    from spscore.cli.text.bundle import bundle_text
 
     print(bundle_text(spscore.export(**arguments)))
     return 0

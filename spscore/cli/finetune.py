@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> int:
-    from spscore.render.training import training_text
+    from spscore.cli.text.training import training_text
 
     print(training_text(spscore.finetune(**arguments)))
     return 0

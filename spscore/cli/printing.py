@@ -12,7 +12,7 @@ Outcome = TypeVar("Outcome")
 
 
 def print_results(results: "Result | Iterable[Result]", as_json: bool) -> None:
-    from spscore.render.terminal import result_text
+    from spscore.metrics.result_text import result_text
 
     listed = results if isinstance(results, Iterable) else [results]
     texts = [json.dumps(result.to_dict()) if as_json else result_text(result) for result in listed]

@@ -30,7 +30,7 @@ def run(as_json: bool = False, **arguments: Any) -> int:
 
 
 def _text(done: "Study") -> str:
-    from spscore.render.study import study_text
+    from spscore.studies.tables import study_text
 
     if not done.figures:
         return "The study and its files have no mistake that can be found without running a model."

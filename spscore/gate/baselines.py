@@ -10,10 +10,10 @@ import numpy as np
 
 from spscore.calibration.dumps import require_labelled
 from spscore.errors import InputError, counted, listed, quoted
+from spscore.gate.pairing import Pairing, baseline_set, is_superseded, pair, row_keys
+from spscore.gate.verdict import AucCheck, Unchecked
 from spscore.metrics import paired
-from spscore.metrics.gate import AucCheck, Unchecked
 from spscore.metrics.intervals import Groups
-from spscore.metrics.pairing import Pairing, baseline_set, is_superseded, pair, row_keys
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import UPDATE, read_baseline, write_baseline
 from spscore.store.dump import Dump

@@ -25,7 +25,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 
 from spscore.data.example import Example
 from spscore.errors import InputError, first_line
-from spscore.render.progress import Advance
+from spscore.progress import Advance
 from spscore.scoring.options import RunOptions
 from spscore.scoring.runner import Job, Runner
 from spscore.scoring.scorer import Chunks, Scored

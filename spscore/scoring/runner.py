@@ -22,7 +22,7 @@ from spscore.estimators.calib_t import CALIBRATOR_LOGITS, TextCalibrator
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.protocol import Estimator, FittedEstimator, state_readers
 from spscore.estimators.signals import Signals
-from spscore.render.progress import Advance
+from spscore.progress import Advance
 from spscore.scoring.chunks import chunks, operations_a_token
 from spscore.scoring.options import RunOptions, as_flags
 from spscore.scoring.precision_notes import suggest_int8, warn_of_precision

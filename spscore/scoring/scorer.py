@@ -16,7 +16,7 @@ import pyarrow as pa
 from spscore.data.dataset import Dataset, Fingerprint
 from spscore.data.example import Example
 from spscore.errors import InputError, counted
-from spscore.render.progress import Advance, progress
+from spscore.progress import Advance, progress
 from spscore.scoring.runner import Job, Recording, Runner
 from spscore.store.dump_stream import DumpStream, gathered
 from spscore.store.hashes import record_hash

@@ -11,7 +11,7 @@ import pyarrow as pa
 from spscore.data.example import Example
 from spscore.errors import counted
 from spscore.estimators.calib_t import CALIBRATOR_LOGITS
-from spscore.render.progress import Advance, progress
+from spscore.progress import Advance, progress
 from spscore.scoring.runner import Recording, Runner
 from spscore.store.bundle import Bundle
 from spscore.store.dump import Dump

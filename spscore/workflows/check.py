@@ -8,11 +8,11 @@ from spscore.arguments import Names, PathLike, each, names
 from spscore.calibration.dumps import Dumps, open_dump, require_labelled, set_names
 from spscore.errors import InputError
 from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
-from spscore.metrics.gate import AucCheck, BoundCheck, Unchecked, Verdict
+from spscore.gate.rendering import junit_xml, markdown_text
+from spscore.gate.verdict import AucCheck, BoundCheck, Unchecked, Verdict
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import answered, measure_part
-from spscore.render.gate import junit_xml, markdown_text
 from spscore.scoring.options import TableOptions, table_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes

@@ -13,13 +13,13 @@ from spscore.errors import InputError, listed, quoted, require_choice
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.cost import cost_of
 from spscore.estimators.methods import MethodArgument, methods_given
-from spscore.metrics.breakdown import Breakdown
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result, dump_of
 from spscore.metrics.summary import summarise
-from spscore.render.report import verdict
-from spscore.render.report.page import render_page
-from spscore.render.report.sets import ReportedSet
+from spscore.reporting import verdict
+from spscore.reporting.breakdown import Breakdown
+from spscore.reporting.page import render_page
+from spscore.reporting.sets import ReportedSet
 from spscore.scoring.options import TableOptions, table_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes

@@ -8,7 +8,6 @@ from spscore.arguments import PathLike
 from spscore.engine.devices import choose_device
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.summary import confidence_of
-from spscore.render.study import study_csv, study_latex, study_markdown
 from spscore.scoring.options import RunOptions
 from spscore.scoring.outputs import check_writable
 from spscore.scoring.runner import Runner
@@ -19,6 +18,7 @@ from spscore.studies.figures import Figure, Ranked, RankedSet, study_figures
 from spscore.studies.plan import Plan, Published, Subject, plan_study
 from spscore.studies.rows import StudyRows, sets_in
 from spscore.studies.study_file import SETTINGS
+from spscore.studies.tables import study_csv, study_latex, study_markdown
 from spscore.studies.trials import Line, run_trial
 from spscore.workflows.report import report
 

@@ -13,7 +13,7 @@ import torch
 from transformers import PrinterCallback, TrainerCallback, TrainingArguments, set_seed
 
 from spscore.errors import InputError
-from spscore.render.progress import Advance, progress
+from spscore.progress import Advance, progress
 from spscore.store.training import Recipe
 from spscore_export.training.base import Base
 from spscore_export.training.inputs import Input

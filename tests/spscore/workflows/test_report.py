@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import spscore
-from spscore.metrics.breakdown import Breakdown
 from spscore.metrics.result import dump_of
+from spscore.reporting.breakdown import Breakdown
 from tests.simulation import auc, two_models
 
 MARKUP = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> {{ 7*7 }} $\\frac{$ 好'

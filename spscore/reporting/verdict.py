@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from spscore.render.numbers import figure, share
-from spscore.render.report.sets import ReportedSet, methods_of
+from spscore.metrics.formatting import figure, share
+from spscore.reporting.sets import ReportedSet, methods_of
 from spscore.store.dump import CROSS_FITTED
 
 STRAY_SHARE = 0.01

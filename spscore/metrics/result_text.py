@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from spscore.errors import counted, printable
+from spscore.metrics.formatting import figure, percent, share
 from spscore.metrics.result import Answered, MethodResult, Result
-from spscore.render.numbers import figure, percent, share
 from spscore.store.dump import CROSS_FITTED, ELSEWHERE
 
 Rows = Sequence[Sequence[str]]

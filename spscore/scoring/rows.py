@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.render.escapes import for_spreadsheet
+from spscore.escapes import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dump import FIT, Dump
 from spscore.store.dump_stream import DumpStream

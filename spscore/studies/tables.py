@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 
-from spscore.render import numbers
-from spscore.render.escapes import for_latex, for_markdown, for_spreadsheet
+from spscore.escapes import for_latex, for_markdown, for_spreadsheet
+from spscore.metrics import formatting as numbers
 from spscore.studies.figures import Figure
 
 TITLES = {

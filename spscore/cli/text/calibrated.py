@@ -2,9 +2,9 @@
 
 from spscore.errors import counted, printable
 from spscore.metrics.calibrated import Calibrated
+from spscore.metrics.formatting import NONE, percent, share
 from spscore.metrics.operating_point import OperatingPoint
-from spscore.render.numbers import NONE, percent, share
-from spscore.render.terminal import table
+from spscore.metrics.result_text import table
 
 
 def calibrated_text(done: Calibrated) -> str:

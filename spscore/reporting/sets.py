@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spscore.metrics.breakdown import Breakdown, Slices
 from spscore.metrics.intervals import Z
 from spscore.metrics.result import Difference, Result
+from spscore.reporting.breakdown import Breakdown, Slices
 
 
 @dataclass(frozen=True)

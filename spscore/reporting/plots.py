@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from spscore.errors import printable
-from spscore.metrics.breakdown import Slices
 from spscore.metrics.intervals import Interval
-from spscore.render.report.sets import ReportedSet, difference_rows, methods_of
-from spscore.render.terminal import method_title
+from spscore.metrics.result_text import method_title
+from spscore.reporting.breakdown import Slices
+from spscore.reporting.sets import ReportedSet, difference_rows, methods_of
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

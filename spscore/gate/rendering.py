@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from spscore.errors import counted, printable
-from spscore.metrics.gate import AucCheck, BoundCheck, Verdict
-from spscore.render.escapes import for_markdown
-from spscore.render.numbers import figure, share
+from spscore.escapes import for_markdown
+from spscore.gate.verdict import AucCheck, BoundCheck, Verdict
+from spscore.metrics.formatting import figure, share
 
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
 

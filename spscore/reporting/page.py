@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spscore.errors import counted, printable
-from spscore.render import numbers, terminal
-from spscore.render.report import verdict
-from spscore.render.report.plots import Plot, Plotter, styled
-from spscore.render.report.sets import ReportedSet, difference_rows, methods_of
+from spscore.metrics import formatting as numbers
+from spscore.metrics import result_text as terminal
+from spscore.reporting import verdict
+from spscore.reporting.plots import Plot, Plotter, styled
+from spscore.reporting.sets import ReportedSet, difference_rows, methods_of
 
 LONGEST_CELL = 400
 

@@ -15,7 +15,7 @@ from spscore.metrics.drift import has_drifted
 from spscore.metrics.operating_point import answerable_rows
 from spscore.metrics.summary import confidence_of
 from spscore.scoring.options import Options
-from spscore.scoring.runner import Runner
+from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import read_calibrator
 from spscore.store.conditions import Conditions
@@ -48,13 +48,13 @@ def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | 
 
 
 def applies(
-    stored: StoredThreshold, runner: Runner, estimators: Sequence[Estimator], by_default: bool, refitted: bool
+    stored: StoredThreshold, scorer: Scorer, estimators: Sequence[Estimator], by_default: bool, refitted: bool
 ) -> bool:
     """Whether a run gets an `abstain` column. A run that counts on the threshold fails where it does not hold."""
     if stored.method not in (estimator.name for estimator in estimators):
         log.info("the threshold is for %s, which was not asked for, so there is no abstain column", stored.method)
         return False
-    problem = mismatch(stored, runner.bundle, runner.conditions)
+    problem = mismatch(stored, scorer.bundle, scorer.conditions)
     if refitted and stored.calibrator_sha256:
         problem = f"--heldout replaces the {stored.method} calibrator that the threshold was set for"
     if problem and by_default:

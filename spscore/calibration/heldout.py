@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from spscore.arguments import each
 from spscore.calibration.dumps import as_dump, require_labelled
+from spscore.calibration.in_run import recording_for
 from spscore.calibration.recorded import require_passes, require_states
 from spscore.data.dataset import Dataset
 from spscore.data.options import ReadOptions
@@ -16,9 +17,9 @@ from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.result import Result
-from spscore.scoring.runner import Recording, Runner
 from spscore.scoring.scorer import Scorer
 from spscore.store.dump import Dump
+from spscore.store.journal import Journal
 from spscore.tasks.guess import open_any_table
 
 log = logging.getLogger(__name__)
@@ -33,10 +34,10 @@ def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> li
 
 
 def read_heldout(
-    runner: Runner, opened: Sequence[Table | Dump], options: ReadOptions, labelled: bool = True
+    scorer: Scorer, opened: Sequence[Table | Dump], options: ReadOptions, labelled: bool = True
 ) -> list[Dataset | Dump]:
     """Checks every part, and runs none."""
-    parts = [part if isinstance(part, Dump) else runner.check(part, options) for part in opened]
+    parts = [part if isinstance(part, Dump) else scorer.check(part, options) for part in opened]
     for part in parts if labelled else ():
         if isinstance(part, Dump):
             require_labelled(part)
@@ -45,21 +46,26 @@ def read_heldout(
     return parts
 
 
-def run_heldout(scorer: Scorer, parts: Sequence[Dataset | Dump], estimators: Sequence[Estimator]) -> Dump:
+def run_heldout(
+    scorer: Scorer,
+    parts: Sequence[Dataset | Dump],
+    estimators: Sequence[Estimator],
+    journal: Journal,
+    texts: bool = False,
+) -> Dump:
     """All the parts as one dump, under the runner's conditions."""
-    runner = scorer.runner
-    passes = runner.passes(estimators)
-    recording = Recording(passes, states=runner.states(estimators))
+    recording = replace(recording_for(estimators, scorer), texts=texts)
+    passes = recording.passes
     for dump in (part for part in parts if isinstance(part, Dump)):
-        made, now = (c.for_method(passes > 0) for c in (dump.provenance.conditions, runner.conditions))
+        made, now = (c.for_method(passes > 0) for c in (dump.provenance.conditions, scorer.conditions))
         if differences := made.differences(now):
             raise InputError(f"{dump.name}: was scored with {differences}.\nName the file itself, not its dump.")
         require_passes(dump, passes, "calibration")
         require_states(dump, estimators)
         if recording.states and not dump.has("hidden"):
             log.info("%s: has no hidden states, so auto goes without. Name the file itself to use them", dump.name)
-    dumps = [part if isinstance(part, Dump) else scorer.score(part, recording).whole() for part in parts]
-    return join_dumps([replace(d, provenance=replace(d.provenance, conditions=runner.conditions)) for d in dumps])
+    dumps = [part if isinstance(part, Dump) else scorer.score(part, recording, journal).whole() for part in parts]
+    return join_dumps([replace(d, provenance=replace(d.provenance, conditions=scorer.conditions)) for d in dumps])
 
 
 def join_dumps(dumps: Sequence[Dump]) -> Dump:

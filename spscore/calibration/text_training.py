@@ -10,7 +10,7 @@ from spscore.calibration.confidence import Calibration
 from spscore.data.dataset import Dataset
 from spscore.data.example import Example
 from spscore.errors import InputError
-from spscore.estimators.calib_t import CALIBRATOR_LOGITS, CLASSES, CalibT, TextCalibrator, calibrator_texts
+from spscore.estimators.calib_t import CLASSES, CalibT, calibrator_texts
 from spscore.estimators.fitting import calibrator_of, rows_to_fit_on
 from spscore.estimators.protocol import Estimator
 from spscore.models.cache import Shelf
@@ -34,17 +34,13 @@ class TextTraining:
         """Trains and exports under `folder`, unless that is done already."""
         judged = heldout.take(rows_to_fit_on(CalibT(), heldout))
         rows = [
-            replace(example, texts=calibrator_texts(example), gold=(CLASSES[correct],))
+            replace(example, texts=calibrator_texts(example.texts), gold=(CLASSES[correct],))
             for example, correct in zip(self._examples_of(judged), judged.correct.tolist(), strict=True)
         ]
         data = TrainingSet(f"{heldout.name}, for calib_t", CLASSIFICATION, CLASSES, rows, ())
         bundle = Shelf(folder, self.running).trained(plan_training(self.base, data, Recipe()), data)
         calibrator = calibrator_of(CalibT(), heldout, bundle)
         return {CalibT.name: Calibration(calibrator, "heldout", bool(heldout.provenance.folded))}
-
-    def with_logits(self, heldout: Dump, calibrator: TextCalibrator) -> Dump:
-        logits = calibrator.logits(self._examples_of(heldout))
-        return replace(heldout, table=heldout.table.append_column(CALIBRATOR_LOGITS, logits))
 
     def _examples_of(self, heldout: Dump) -> list[Example]:
         return [self.examples[content] for content in heldout.array("content_hash").tolist()]

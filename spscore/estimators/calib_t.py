@@ -5,16 +5,9 @@ A dump holds no text, so the calibrator runs beside the model, and the dump reco
 
 from collections.abc import Sequence
 
-import pyarrow as pa
-
 from spscore.arrays import Floats
-from spscore.data.example import Example
-from spscore.engine.engine import Engine
 from spscore.errors import InputError
 from spscore.estimators.signals import Signals
-from spscore.store.bundle import Bundle
-from spscore.store.dump import list_column
-from spscore.tasks.encoder import Encoder
 from spscore.tasks.probabilities import softmax
 
 CALIBRATOR_LOGITS = "calibrator_logits"
@@ -36,18 +29,7 @@ class CalibT:
         return softmax(signals.dump.padded(CALIBRATOR_LOGITS, 0))[:, CLASSES.index("right")]
 
 
-def calibrator_texts(example: Example) -> tuple[str, ...]:
+def calibrator_texts(texts: Sequence[str]) -> tuple[str, ...]:
     """One text or two as they are; a question's passages or options as one second text."""
-    first, *rest = example.texts
+    first, *rest = texts
     return (first, " ".join(rest)) if rest else (first,)
-
-
-class TextCalibrator:
-    def __init__(self, bundle: Bundle, device: str, threads: int | None, single_examples: bool = False) -> None:
-        self._encoder = Encoder.of(bundle)
-        self._engine = Engine(bundle, device, threads=threads, single_examples=single_examples)
-        self._engine.load(dropout=False)
-
-    def logits(self, examples: Sequence[Example]) -> pa.Array:
-        encoded = self._encoder.encode([calibrator_texts(example) for example in examples])
-        return list_column(self._engine.run([row.tokens for row in encoded]))

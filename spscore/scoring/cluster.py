@@ -28,7 +28,7 @@ from spscore.errors import InputError, first_line
 from spscore.progress import Advance
 from spscore.scoring.options import RunOptions
 from spscore.scoring.runner import Job, Runner
-from spscore.scoring.scorer import Chunks, Scored
+from spscore.scoring.workers import Chunks, Scored
 from spscore.store.atomic import scratch_folder
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle
 from spscore.store.journal import Place, packed, unpacked
@@ -134,8 +134,7 @@ class Cluster:
         # One chunk a block, so that each is scheduled, and is in the journal, by itself.
         context.target_max_block_size = context.target_min_block_size = 1
         context.enable_progress_bars = context.print_on_execution_start = False
-        calibrator = job.recording.calibrator
-        shipped = _shipped(runner.bundle), calibrator and _shipped(calibrator)
+        shipped = _shipped(runner.bundle), [_shipped(model.bundle) for model in job.recording.second_models]
         with ray.data.DataContext.current(context):
             here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
             chunks = ray.data.read_datasource(
@@ -203,7 +202,7 @@ class _Worker:
     """An error in the input goes back as data, since no retry would mend it and Ray would bury its message."""
 
     def __init__(
-        self, version: str, running: RunOptions, job: Job, model: _Shipped, calibrator: _Shipped | None
+        self, version: str, running: RunOptions, job: Job, model: _Shipped, second_models: list[_Shipped]
     ) -> None:
         self._error = ""
         try:
@@ -211,8 +210,11 @@ class _Worker:
                 raise InputError(f"a worker has spscore {__version__}, and this machine {version}.")
             # The files go as soon as they are loaded, so that a killed worker leaves none.
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                text_model = _received(calibrator, Path(folder, "calibrator")) if calibrator else None
-                self._job = replace(job, recording=replace(job.recording, calibrator=text_model))
+                self._job = job
+                if step := job.recording.step:
+                    received = (_received(files, Path(folder, str(n))) for n, files in enumerate(second_models))
+                    models = tuple(replace(one, bundle=b) for one, b in zip(step.models, received, strict=True))
+                    self._job = replace(job, recording=replace(job.recording, step=replace(step, models=models)))
                 self._runner = Runner(_received(model, Path(folder, "model")), running)
                 self._runner.load(self._job.recording)
             if self._runner.conditions != job.run.conditions:

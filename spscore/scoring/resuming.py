@@ -59,7 +59,7 @@ def _allow_open_files(more: int) -> None:
 
 
 @contextmanager
-def workshop(output: Path | None) -> Iterator[Path]:
+def training_folder(output: Path | None) -> Iterator[Path]:
     """A folder to train in, which is removed unless an error leaves the training unused."""
     if output is None:
         with tempfile.TemporaryDirectory() as temporary:

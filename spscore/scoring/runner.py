@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -18,39 +17,22 @@ from spscore.data.table import Record, Table
 from spscore.engine.devices import choose_device
 from spscore.engine.engine import Engine
 from spscore.errors import InputError, counted, storable
-from spscore.estimators.calib_t import CALIBRATOR_LOGITS, TextCalibrator
-from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.protocol import Estimator, FittedEstimator, state_readers
-from spscore.estimators.signals import Signals
 from spscore.progress import Advance
 from spscore.scoring.chunks import chunks, operations_a_token
 from spscore.scoring.options import RunOptions, as_flags
 from spscore.scoring.precision_notes import suggest_int8, warn_of_precision
+from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, Dump, Provenance, kept_name
+from spscore.store.dump import TEXTS, Dump, Provenance, kept_name, list_column
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.guess import likely_task, open_any_table
+from spscore.tasks.guess import likely_task
 from spscore.tasks.protocol import Outputs, Task
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
-
-NO_STATES = "It takes a checkpoint with layer norms, not an optimum export. If it is one, export it again."
-
-
-@dataclass(frozen=True)
-class Recording:
-    """What a run records beyond the dropout-free logits."""
-
-    passes: int = 0
-    calibrator: Bundle | None = None
-    """Calib T's model."""
-    states: bool = False
-    fitted: tuple[tuple[str, bytes], ...] = ()
-    """Methods and their calibrators, whose confidences take the place of the hidden states, which are large."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +62,8 @@ class Runner:
         self._engine = Engine(bundle, device, options.precision, options.threads, options.batch_tokens, single_examples)
         self.budget, self.chunks_at_once = self._engine.budget, 2 + self._engine.streams // 8
         self._operations = operations_a_token(bundle)
-        self._open_calibrator = partial(
-            TextCalibrator, device=device, threads=options.threads, single_examples=single_examples
-        )
-        self._calibrators: dict[str, TextCalibrator] = {}
+        self._open_engine = partial(Engine, device=device, threads=options.threads, single_examples=single_examples)
+        self._classifiers: dict[tuple[str, str], Classifier] = {}
         self.conditions = Conditions(
             model_hash=bundle.hash_for(options.precision),
             labels=bundle.manifest.labels,
@@ -95,46 +75,24 @@ class Runner:
             empty_answer=bundle.manifest.empty_answer,
         )
 
-    def passes(self, estimators: Iterable[Estimator], all_samples: bool = False) -> int:
-        """The dropout passes that serve all of `estimators`. An error where the bundle has no dropout."""
-        samples = self._options.samples
-        needed = max((estimator.passes(samples) for estimator in estimators), default=0)
-        passes = samples if all_samples or self._options.predict == "ensemble" else needed
-        if passes:
-            self.bundle.graph(self._options.precision, dropout=True)
-        return passes
-
-    def states(self, estimators: Iterable[Estimator], stored: bool = False) -> bool:
-        """Whether to record hidden states. An error where they are needed and the bundle gives none."""
-        readers = state_readers(estimators)
-        needing = [reader.name for reader in readers if reader.needs_states] + ["--store hidden"] * stored
-        if needing and not self.bundle.manifest.gives_states:
-            raise InputError(
-                f"{self.bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}"
-            )
-        return bool(readers or stored) and self.bundle.manifest.gives_states
-
     def load(self, recording: Recording) -> None:
         """Opens the sessions now, and not at the first example."""
         self._engine.load(recording.passes > 0, recording.states)
-        if recording.calibrator:
-            self.text_calibrator(recording.calibrator)
+        for model in recording.second_models:
+            self.classifier(model)
 
-    def text_calibrator(self, bundle: Bundle) -> TextCalibrator:
-        if bundle.model_hash not in self._calibrators:
-            self._calibrators[bundle.model_hash] = self._open_calibrator(bundle)
-        return self._calibrators[bundle.model_hash]
-
-    def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
-        return self.check(open_any_table(data, options, resources), options)
-
-    def check(self, table: Table, options: ReadOptions) -> Dataset:
-        return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))
+    def classifier(self, model: SecondModel) -> Classifier:
+        key = model.bundle.model_hash, model.precision
+        if key not in self._classifiers:
+            encoder, engine = Encoder.of(model.bundle), self._open_engine(model.bundle, precision=model.precision)
+            engine.load(dropout=False)
+            self._classifiers[key] = lambda rows: list_column(engine.run([row.tokens for row in encoder.encode(rows)]))
+        return self._classifiers[key]
 
     def operations(self, recording: Recording) -> float:
         """Roughly, for one token."""
-        calibrator = operations_a_token(recording.calibrator) if recording.calibrator else 0
-        return self._operations * (1 + recording.passes) + calibrator
+        second = sum(operations_a_token(model.bundle) for model in recording.second_models)
+        return self._operations * (1 + recording.passes) + second
 
     def chunks(self, examples: Iterable[Example], recording: Recording) -> Iterator[list[Example]]:
         return chunks(examples, recording.passes, self.operations(recording), self._engine.device)
@@ -204,27 +162,23 @@ class Runner:
             grouped(self._engine.sample(sequences, run.passes, self._options.seed, on_tokens)) if run.passes else []
         )
         kept = {name: pa.array([e.kept[i] for e in examples], pa.string()) for i, name in enumerate(run.kept)}
-        calibrator = recording.calibrator and self.text_calibrator(recording.calibrator)
         table = pa.table(
             {
                 "id": pa.array([e.id for e in examples], pa.string()),
                 **chunk.decode(Outputs(logits, samples, states), run),
                 "content_hash": pa.array([e.content_hash for e in examples], pa.int64()),
                 "group_hash": pa.array([e.group_hash for e in examples], pa.int64()),
-                **({CALIBRATOR_LOGITS: calibrator.logits(examples)} if calibrator else {}),
                 **kept,
+                **({TEXTS: texts_column(examples)} if recording.texts else {}),
             }
         )
-        return _without_states(Dump(job.name, table, run), recording.fitted) if recording.fitted else table
+        if recording.step is None:
+            return table
+        return recording.step.apply(Dump(job.name, table, run), list(map(self.classifier, recording.step.models))).table
 
 
-def _without_states(dump: Dump, fitted: Sequence[tuple[str, bytes]]) -> pa.Table:
-    signals = Signals(dump)
-    for name, calibrator in fitted:
-        estimator = ESTIMATORS[name]
-        assert isinstance(estimator, FittedEstimator)
-        dump = dump.with_column(CONFIDENCE + name, estimator.confidence(signals, calibrator))
-    return dump.without_states().table
+def texts_column(examples: Iterable[Example]) -> pa.Array:
+    return pa.array([example.texts for example in examples], pa.large_list(pa.large_string()))
 
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:

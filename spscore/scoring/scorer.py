@@ -1,83 +1,80 @@
-"""A whole dataset scored chunk by chunk, here or on a cluster, through a journal that lets it resume."""
+"""The entry to a run. Other packages use `Scorer`, and nothing of the runner or the workers behind it."""
 
 import logging
-import threading
 import time
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 import pyarrow as pa
 
 from spscore.data.dataset import Dataset, Fingerprint
 from spscore.data.example import Example
+from spscore.data.options import ReadOptions
+from spscore.data.table import Table
 from spscore.errors import InputError, counted
-from spscore.progress import Advance, progress
-from spscore.scoring.runner import Job, Recording, Runner
+from spscore.extras import extra
+from spscore.progress import progress
+from spscore.scoring.options import RunOptions
+from spscore.scoring.recording import Classifier, Recording, SecondModel
+from spscore.scoring.runner import Job, Runner, check_for_model, texts_column
+from spscore.scoring.workers import Chunks, LocalWorkers, Scored, Workers
+from spscore.store.bundle import Bundle
+from spscore.store.dump import TEXTS, Dump
 from spscore.store.dump_stream import DumpStream, gathered
-from spscore.store.hashes import record_hash
+from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.journal import Journal, Place
+from spscore.store.row_cache import RowCache
+from spscore.tasks.guess import open_any_table
 
 log = logging.getLogger(__name__)
 
-Chunks = Iterable[tuple[Place, list[Example]]]
-Scored = Generator[tuple[Place, pa.Table], None, None]
 
-
-class Workers(Protocol):
-    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
-        """Each chunk's scores, in any order. Temporary files go beside `output`."""
-
-
-class LocalWorkers:
-    def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
-        """Several chunks are under way at once, so that the model never waits for tokenising or decoding."""
-        stopped = threading.Event()
-
-        def advance_unless_stopped(rows: float) -> None:
-            if stopped.is_set():
-                raise CancelledError
-            advance(rows)
-
-        runner.load(job.recording)
-        # The first chunk is timed, to tell whether the run is long.
-        started: float | None = None
-        timed = False
-        under_way: deque[tuple[Place, Future[pa.Table]]] = deque()
-        with ThreadPoolExecutor(runner.chunks_at_once) as threads:
-            try:
-                for place, examples in chunks:
-                    started = started or time.perf_counter()
-                    under_way.append((place, threads.submit(runner.score_chunk, job, examples, advance_unless_stopped)))
-                    if len(under_way) == runner.chunks_at_once:
-                        oldest, scores = under_way.popleft()
-                        yield oldest, scores.result()
-                        if not timed:
-                            chunks_left, timed = job.rows / len(scores.result()) - oldest.number - 1, True
-                            runner.suggest_int8(examples[0], (time.perf_counter() - started) * chunks_left)
-                yield from ((place, scores.result()) for place, scores in under_way)
-            finally:
-                stopped.set()
-
-
-@dataclass(frozen=True)
 class Scorer:
-    runner: Runner
-    journal: Journal
-    workers: Workers
+    """A bundle that is ready to score files, parts of files or single examples under fixed settings."""
 
-    def score(self, dataset: Dataset, recording: Recording) -> DumpStream:
-        """What it returns reads from the journal."""
-        job = self.runner.job(dataset, recording)
-        calibrator = recording.calibrator and recording.calibrator.model_hash
+    def __init__(
+        self,
+        bundle: Bundle,
+        options: RunOptions,
+        *,
+        single_examples: bool = False,
+        workers: Workers | None = None,
+        device: str | None = None,
+    ) -> None:
+        """`device` is the device of the remote `workers`. It is not checked here."""
+        self._runner, self._workers = Runner(bundle, options, single_examples, device), workers or LocalWorkers()
+        self.bundle, self.options = bundle, options
+        self.task, self.conditions = self._runner.task, self._runner.conditions
+        self._commented_on: set[str] = set()
+
+    def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
+        """Open and check a file, or rows in memory."""
+        return self.check(open_any_table(data, options, resources), options)
+
+    def check(self, table: Table, options: ReadOptions) -> Dataset:
+        return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))
+
+    def load(self, recording: Recording) -> None:
+        """Open the sessions now, and not at the first example."""
+        self._runner.load(recording)
+
+    def classifier(self, model: SecondModel) -> Classifier:
+        """Load a second model on this run's device, for rows that are already scored."""
+        return self._runner.classifier(model)
+
+    def score_one(self, row: Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
+        """Score one unlabelled example, without logging."""
+        return self._runner.run_one(row, options, recording)
+
+    def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
+        """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
+        job = self._runner.job(dataset, recording)
+        recorded = recording.states, recording.texts, recording.step and recording.step.key
         # Where the file and the bundle lie changes no score.
-        settings = [replace(job.run, source="", model=""), calibrator, dataset.fingerprint, self.runner.budget]
-        run = record_hash([*settings, recording.fitted] if recording.states else settings)
-        held, started, count = self.journal.begin(run), time.perf_counter(), 0
+        run = record_hash([replace(job.run, source="", model=""), recorded, dataset.fingerprint, self._runner.budget])
+        held, count = journal.begin(run), 0
         if held:
             log.info(
                 "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
@@ -86,23 +83,79 @@ class Scorer:
         def missing() -> Iterator[tuple[Place, list[Example]]]:
             nonlocal count
             fingerprint = Fingerprint()
-            for examples in self.runner.chunks(dataset.examples(), recording):
+            for examples in self._runner.chunks(dataset.examples(), recording):
                 place, count = Place(count, fingerprint.add(*examples).digest), count + 1
-                if not self.journal.holds(run, place):
+                if not journal.holds(run, place):
                     yield place, examples
             if fingerprint.digest != dataset.fingerprint:
                 raise InputError(f"{dataset.name}: changed while it was being scored.")
 
-        with (
-            progress(dataset.name, dataset.rows - held) as advance,
-            closing(self.workers.score(self.runner, job, missing(), advance, self.journal.output)) as scored,
-        ):
+        with closing(self._run(job, missing(), dataset.rows - held, journal.output)) as scored:
             for place, scores in scored:
-                self.journal.add(run, place, scores, self.runner.operations(recording))
-        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(self.journal.chunks(run, count)))
-        if (scored_rows := dataset.rows - held) > 0:
-            seconds = time.perf_counter() - started
-            rows, rate = counted(scored_rows, "row"), scored_rows / seconds
-            log.info("%s: %s in %.1f s on %s (%.1f rows/s)", dataset.name, rows, seconds, job.run.device, rate)
-        self.runner.comment_on(stream, dataset)
+                journal.add(run, place, scores, self._runner.operations(recording))
+        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, count)))
+        self._runner.comment_on(stream, dataset)
         return stream
+
+    def score_part(
+        self, dataset: Dataset, examples: Sequence[Example], recording: Recording, cache: Path, name: str
+    ) -> Dump:
+        """Score some of a dataset's rows, leaving out those that the folder `cache` holds from any earlier run.
+
+        The dump and the messages are given `name`. The recording's step is not applied.
+        """
+        # Hidden states come from the dropout-free pass, and asking for them must not cost the dropout passes again.
+        job = self._runner.job(dataset, Recording(recording.passes, recording.states and not recording.passes))
+        table = self._cached(replace(job, name=name), examples, cache)
+        table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))
+        if recording.states and recording.passes:
+            plain = self._runner.job(dataset, Recording(states=True))
+            table = table.append_column("hidden", self._cached(replace(plain, name=name), examples, cache)["hidden"])
+        if recording.texts:
+            table = table.append_column(TEXTS, texts_column(examples))
+        data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
+        dump = Dump(name, table, replace(job.run, data_hash=data_hash))
+        if name not in self._commented_on:
+            self._commented_on.add(name)
+            self._runner.comment_on(DumpStream.of(dump), dataset)
+        return dump
+
+    def _cached(self, job: Job, examples: Sequence[Example], folder: Path) -> pa.Table:
+        settings = [job.run.conditions.for_method(job.run.passes > 0), job.run.passes, job.run.folded]
+        plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states"])
+        cache = RowCache(with_states) if job.recording.states else RowCache(plain, with_states)
+        keys, held = list(map(_row_key, examples)), cache.held()
+        if missing := {key: example for key, example in zip(keys, examples, strict=True) if key not in held}:
+            log.info(
+                "%s: scoring %s%s", job.name, counted(len(missing), "row"), " with dropout" if job.run.passes else ""
+            )
+            chunks = list(self._runner.chunks(missing.values(), job.recording))
+            numbered = ((Place(number, ""), chunk) for number, chunk in enumerate(chunks))
+            with closing(self._run(replace(job, rows=len(missing)), numbered, len(missing), None)) as scored:
+                for place, scores in scored:
+                    cache.add(list(map(_row_key, chunks[place.number])), scores)
+        return cache.take(keys)
+
+    def _run(self, job: Job, chunks: Chunks, rows: int, output: Path | None) -> Scored:
+        started = time.perf_counter()
+        with progress(job.name, rows) as advance:
+            yield from self._workers.score(self._runner, job, chunks, advance, output)
+        if rows > 0:
+            seconds, device = time.perf_counter() - started, job.run.device
+            log.info(
+                "%s: %s in %.1f s on %s (%.1f rows/s)", job.name, counted(rows, "row"), seconds, device, rows / seconds
+            )
+
+
+def open_scorer(bundle: Bundle, options: RunOptions, ray: str | None, resources: ExitStack) -> Scorer:
+    """Return a scorer on this machine, or on the Ray cluster at the address `ray` until `resources` close."""
+    if ray is None:
+        return Scorer(bundle, options)
+    with extra("ray", "--ray"):
+        from spscore.scoring.cluster import connected
+    cluster = resources.enter_context(connected(ray, options))
+    return Scorer(bundle, options, workers=cluster, device=cluster.running.device)
+
+
+def _row_key(example: Example) -> int:
+    return text_hash([str(example.row_hash), *example.options])

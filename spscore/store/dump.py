@@ -16,6 +16,8 @@ from spscore.store.conditions import Conditions
 
 FORMAT_VERSION = 1
 CONFIDENCE, FIT = "conf_", "fit_"
+TEXTS = "spscore:texts"
+"""Each row's texts, as a list. The column is there only while a method needs it, and no output has it."""
 CROSS_FITTED = "cross-fitted"
 ELSEWHERE = "elsewhere"
 """The model and the device of scores that spscore did not make."""
@@ -173,8 +175,11 @@ class Dump:
         dump = self.select([*others, *(CONFIDENCE + method for method in methods)])
         return replace(dump, provenance=replace(self.provenance, fits=fits))
 
+    def without(self, *columns: str) -> "Dump":
+        return self.select([name for name in self.table.column_names if name not in columns])
+
     def without_states(self) -> "Dump":
-        return self.select([name for name in self.table.column_names if name != "hidden"])
+        return self.without("hidden")
 
     def take(self, rows: Ints) -> "Dump":
         return replace(self, table=self.table.take(rows))

@@ -12,6 +12,7 @@ from spscore.arguments import Names, PathLike, Rows
 from spscore.calibration.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
 from spscore.calibration.dumps import require_labelled
 from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, run_heldout
+from spscore.calibration.in_run import recording_for, with_logits
 from spscore.calibration.text_training import DEFAULT_BASE, plan_text_training
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
@@ -26,9 +27,9 @@ from spscore.metrics.drift import profile_of
 from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
 from spscore.metrics.summary import confidence_of
 from spscore.scoring.options import Options, split_options
-from spscore.scoring.resuming import journals, workshop
-from spscore.scoring.runner import Runner
-from spscore.scoring.scorer import LocalWorkers, Scorer
+from spscore.scoring.recording import SecondModel
+from spscore.scoring.resuming import journals, training_folder
+from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.calibrators import write_calibrator
 from spscore.store.dump import Dump
@@ -83,31 +84,31 @@ def calibrate(
             raise InputError(f"there is nothing to fit.\nGive --target-risk R, or a fitted --method: {choices}.")
         if not target and (idle := [name for name in asked if name not in (e.name for e in fitted)]):
             log.info("%s: nothing to fit", listed(idle))
-        runner = Runner(open_bundle(model), running)
+        scorer = Scorer(open_bundle(model), running)
         needed = estimators if target else fitted
-        runner.passes(needed)
-        parts = read_heldout(runner, opened, reading, labelled=bool(fitted) or target.risk is not None)
+        recording_for(needed, scorer)
+        parts = read_heldout(scorer, opened, reading, labelled=bool(fitted) or target.risk is not None)
         if any(part.provenance.folded if isinstance(part, Dump) else part.labels.folded for part in parts):
             raise InputError(
                 "the held-out labels are two-way, and new rows will be predicted three-way.\n"
                 "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."
             )
         training = plan_text_training(fitted, parts, calib_t_base, running)
-        place = runner.bundle.path / f"{'+'.join(asked)} calibration"
+        place = scorer.bundle.path / f"{'+'.join(asked)} calibration"
         (journal,) = resources.enter_context(journals([place]))
-        dump = run_heldout(Scorer(runner, journal, LocalWorkers()), parts, needed)
+        dump = run_heldout(scorer, parts, needed, journal, texts=training is not None)
         # A calibrator is too sure of the rows that it was fitted on, so a threshold is chosen on others.
         fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
         calibrations = from_heldout(fitted, fitting)
-        calibrations |= training.fit(fitting, resources.enter_context(workshop(place))) if training else {}
+        calibrations |= training.fit(fitting, resources.enter_context(training_folder(place))) if training else {}
         points: tuple[OperatingPoint, ...] = ()
         if target:
             if training and (text_bundle := text_model(calibrations)):
-                choosing = training.with_logits(choosing, runner.text_calibrator(text_bundle))
+                choosing = with_logits(choosing, scorer.classifier(SecondModel(text_bundle)))
             choosing = add_confidences(choosing, estimators, calibrations)
             points = _points(choosing, asked, target)
         done = replace(_outcome(dump, target, points), fitted_rows=int(fitting.labelled.sum()) if fitted else 0)
-        return _store(done, runner.bundle, calibrations, target, choosing)
+        return _store(done, scorer.bundle, calibrations, target, choosing)
 
 
 def _store(

@@ -8,13 +8,14 @@ import numpy as np
 
 from spscore.arguments import Pairs, PathLike
 from spscore.calibration import abstain as deployment
-from spscore.calibration.confidence import applied, from_bundle, text_model
+from spscore.calibration.confidence import applied, from_bundle
+from spscore.calibration.in_run import recording_for, with_step
 from spscore.errors import InputError
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.signals import Signals
 from spscore.metrics.drift import has_drifted
 from spscore.scoring.options import Options, split_options
-from spscore.scoring.runner import Recording, Runner
+from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import CALIBRATE_AGAIN, read_threshold
 
@@ -51,23 +52,21 @@ class Predictor:
         options: Options = {"columns": columns or {}, "device": device, "threads": threads}
         self._reading, running = split_options(deployment.with_settings_of(stored, bundle, options))
         self.method, self.threshold = stored.method, stored.threshold
-        self._stored, self._runner = stored, Runner(bundle, running, single_examples=True)
-        if problem := deployment.mismatch(stored, bundle, self._runner.conditions):
+        self._stored, self._scorer = stored, Scorer(bundle, running, single_examples=True)
+        if problem := deployment.mismatch(stored, bundle, self._scorer.conditions):
             raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}")
         self._estimator = estimators_named([stored.method])[-1]
-        calibrations = from_bundle([self._estimator], bundle.path, self._runner.conditions)
+        calibrations = from_bundle([self._estimator], bundle.path, self._scorer.conditions)
         self._calibration = calibrations.get(self._estimator.name)
-        self._recording = Recording(
-            self._runner.passes([self._estimator]), text_model(calibrations), self._runner.states([self._estimator])
-        )
-        self._runner.load(self._recording)
+        self._recording = with_step(recording_for([self._estimator], self._scorer), calibrations)
+        self._scorer.load(self._recording)
         self._recent: list[tuple[float, bool, int]] = []
         self._lock = threading.Lock()
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
         """`example` is a row as `score` reads it, such as {"premise": …, "hypothesis": …}, or one text."""
         row = {self._reading.columns.get("text", "text"): example} if isinstance(example, str) else dict(example)
-        dump = self._runner.run_one(row, self._reading, self._recording)
+        dump = self._scorer.score_one(row, self._reading, self._recording)
         confidence = applied(self._estimator, Signals(dump), self._calibration)
         abstain = deployment.abstentions(dump, confidence, self._stored)
         decision = Decision(dump.table["prediction"][0].as_py(), float(confidence[0]), bool(abstain[0]))

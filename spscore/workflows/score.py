@@ -10,23 +10,23 @@ from spscore.arguments import Names, PathLike, Rows, each, is_several, names, nu
 from spscore.calibration import abstain as deployment
 from spscore.calibration import confidence
 from spscore.calibration.heldout import open_heldout, read_heldout, run_heldout
+from spscore.calibration.in_run import recording_for, with_step
 from spscore.calibration.text_training import DEFAULT_BASE, plan_text_training
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.estimators.protocol import Estimator
-from spscore.extras import extra
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.scoring import outputs
 from spscore.scoring.options import Options, RunOptions, split_options
-from spscore.scoring.resuming import journals, refuse_busy, workshop
-from spscore.scoring.runner import Recording, Runner
-from spscore.scoring.scorer import LocalWorkers, Scorer, Workers
+from spscore.scoring.resuming import journals, refuse_busy, training_folder
+from spscore.scoring.scorer import Scorer, open_scorer
 from spscore.scoring.write_output import finish
-from spscore.store.bundle import Bundle, open_bundle
+from spscore.store.bundle import open_bundle
 from spscore.store.dump import Dump
+from spscore.store.journal import Journal
 from spscore.store.threshold import read_threshold
 
 
@@ -67,38 +67,41 @@ def score(
     reading, running = split_options(options, keep)
     estimators = estimators_named([threshold.method]) if threshold and by_default else asked.for_a_run()
     with ExitStack() as resources:
-        runner, workers = _workers(bundle, running, ray, resources)
-        if loss not in runner.task.losses:
-            raise InputError(f"--loss {loss} does not apply to a {runner.task.name} model.")
+        scorer = open_scorer(bundle, running, ray, resources)
+        if loss not in scorer.task.losses:
+            raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
         stored = _stored(store, paths)
-        passes = runner.passes(estimators, all_samples="samples" in stored)
-        states = runner.states(estimators, stored="hidden" in stored)
+        recording = recording_for(estimators, scorer, stored)
         fitted = confidence.calibrated_among(estimators)
         if heldout is None and calib_t_base != DEFAULT_BASE:
             raise InputError("--calib-t-base goes with --heldout. A bundle's own calibrator is already trained.")
         if heldout is not None:
             confidence.require_use_for_heldout(fitted)
         if threshold and not deployment.applies(
-            threshold, runner, estimators, by_default, refitted=heldout is not None
+            threshold, scorer, estimators, by_default, refitted=heldout is not None
         ):
             threshold = None
 
-        datasets = [runner.read(source, reading, resources) for source in sources]
-        scorers = [Scorer(runner, journal, workers) for journal in resources.enter_context(journals(paths))]
+        datasets = [scorer.read(source, reading, resources) for source in sources]
+        opened = resources.enter_context(journals(paths))
         if heldout is None:
-            calibrations = confidence.from_bundle(fitted, bundle.path, runner.conditions)
+            calibrations = confidence.from_bundle(fitted, bundle.path, scorer.conditions)
         else:
             whole = replace(reading, limit=None, keep=())
-            calibrations = _fit(fitted, heldout, scorers[0], whole, calib_t_base, running, resources)
+            calibrations = _fit(fitted, heldout, scorer, opened[0], whole, calib_t_base, running, resources)
         for dataset in datasets:
             confidence.require_labels(
                 dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
             )
-        in_run = confidence.applied_in_run(estimators, calibrations) if states and "hidden" not in stored else {}
-        recording = Recording(passes, confidence.text_model(calibrations), states, tuple(in_run.items()))
+        in_run = (
+            confidence.applied_in_run(estimators, calibrations) if recording.states and "hidden" not in stored else {}
+        )
+        recording = with_step(recording, calibrations, in_run)
         results = []
-        for dataset, scorer, destination in zip(datasets, scorers, paths, strict=True):
-            scores = confidence.with_confidences(scorer.score(dataset, recording), estimators, calibrations, in_run)
+        for dataset, journal, destination in zip(datasets, opened, paths, strict=True):
+            scores = confidence.with_confidences(
+                scorer.score(dataset, recording, journal), estimators, calibrations, in_run
+            )
             scores = scores if "hidden" in stored else scores.map(Dump.without_states)
             scores = deployment.with_abstentions(scores, threshold) if threshold else scores
             results.append(finish(scores, destination, measuring, "minimal" in stored))
@@ -109,27 +112,19 @@ def _fit(
     estimators: Sequence[Estimator],
     heldout: object,
     scorer: Scorer,
+    journal: Journal,
     reading: ReadOptions,
     calib_t_base: PathLike,
     running: RunOptions,
     resources: ExitStack,
 ) -> dict[str, confidence.Calibration]:
-    parts = read_heldout(scorer.runner, open_heldout(heldout, reading, resources), reading)
+    parts = read_heldout(scorer, open_heldout(heldout, reading, resources), reading)
     training = plan_text_training(estimators, parts, calib_t_base, running)
-    dump = run_heldout(scorer, parts, estimators)
+    dump = run_heldout(scorer, parts, estimators, journal)
     calibrations = confidence.from_heldout(estimators, dump)
     if training:
-        calibrations |= training.fit(dump, resources.enter_context(workshop(scorer.journal.output)))
+        calibrations |= training.fit(dump, resources.enter_context(training_folder(journal.output)))
     return calibrations
-
-
-def _workers(bundle: Bundle, running: RunOptions, ray: str | None, resources: ExitStack) -> tuple[Runner, Workers]:
-    if ray is None:
-        return Runner(bundle, running), LocalWorkers()
-    with extra("ray", "--ray"):
-        from spscore.scoring.cluster import connected
-    cluster = resources.enter_context(connected(ray, running))
-    return Runner(bundle, running, device=cluster.running.device), cluster
 
 
 def _stored(store: Names | None, paths: Sequence[Path | None]) -> tuple[str, ...]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spscore.arguments import PathLike
+from spscore.calibration.in_run import recording_for
 from spscore.engine.devices import choose_device
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.summary import confidence_of
 from spscore.scoring.options import RunOptions
 from spscore.scoring.outputs import check_writable
-from spscore.scoring.runner import Runner
+from spscore.scoring.scorer import Scorer
 from spscore.store.atomic import write_bytes
 from spscore.store.dump_file import write_dump
 from spscore.store.dump_stream import DumpStream
@@ -77,9 +78,7 @@ def _export_published(plan: Plan) -> None:
     """What a graph can do is known only once it is made, which should not wait for hours of training."""
     for trial in (subject.trials[0] for subject in plan.subjects):
         if isinstance(trial.model, Published):
-            runner = Runner(trial.model.bundle(plan.shelf), plan.running)
-            runner.passes(plan.estimators)
-            runner.states(plan.estimators)
+            recording_for(plan.estimators, Scorer(trial.model.bundle(plan.shelf), plan.running))
 
 
 def _clear(models: Path) -> None:

@@ -1,0 +1,48 @@
+"""What a run is asked to record, and the step that its caller may apply to each chunk."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from spscore.store.bundle import Bundle
+from spscore.store.dump import Dump
+
+Classifier = Callable[[Sequence[Sequence[str]]], pa.Array]
+"""A loaded second model. It takes rows of one or two texts, and returns each row's logits."""
+
+
+@dataclass(frozen=True)
+class SecondModel:
+    """A text classifier that runs beside the main model, on the same device."""
+
+    bundle: Bundle
+    precision: str = "fp32"
+
+
+@dataclass(frozen=True)
+class ChunkStep:
+    """Work to do on each chunk as soon as it is scored, before it goes into the journal."""
+
+    key: str
+    """Changes whenever the step's output would, so that a run never resumes from another step's chunks."""
+    apply: Callable[[Dump, Sequence[Classifier]], Dump]
+    """Takes the chunk's dump and the loaded `models`. It is pickled for Ray workers, and called from threads."""
+    models: tuple[SecondModel, ...] = ()
+    """The run ships these to its workers, and loads them before the first row."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What a run records in addition to the dropout-free logits."""
+
+    passes: int = 0
+    """The number of dropout passes per row."""
+    states: bool = False
+    texts: bool = False
+    """Whether each chunk's dump gets the column `TEXTS`."""
+    step: ChunkStep | None = None
+
+    @property
+    def second_models(self) -> tuple[SecondModel, ...]:
+        return self.step.models if self.step else ()

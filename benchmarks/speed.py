@@ -19,7 +19,7 @@ from benchmarks import machine
 from benchmarks import work as works
 from benchmarks.race import race, timed
 from benchmarks.standings import Target
-from spscore.engine.devices import cuda_failure
+from spscore.engine.cuda_probe import cuda_failure
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,6 +12,7 @@ from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import Tokens, pad
 from spscore.engine.engine import Engine
 from spscore.engine.keys import dropout_keys
+from spscore.engine.sequences import Sequences
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Bundle, Proof
 from spscore.tasks.encoder import Encoder
@@ -66,7 +67,8 @@ def _prove_masks(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tok
     This shows exactly that every site is there, at its rate, which a comparison of spreads is too noisy for.
     """
     samples = [passes[1] for passes in engine.sample(sequences, passes=2, seed=0)]
-    replayed = [_replay(checkpoint, tokens, dropout_keys(tokens, 0, 2)[1], sites) for tokens in sequences]
+    keys = dropout_keys(Sequences.of(sequences), 0, 2)[:, 1]
+    replayed = [_replay(checkpoint, tokens, key, sites) for tokens, key in zip(sequences, keys, strict=True)]
     return _error(checkpoint, samples, replayed, "under dropout differ from PyTorch's under the same masks")
 
 

@@ -1,32 +1,30 @@
-"""Token sequences, and padded batches of them under a token budget."""
+"""Which inputs share a batch, and the indices that tell a graph how the batch is laid out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spscore.arrays import Ints
+from spscore.engine.sequences import Sequences
+from spscore.engine.sequences import Tokens as Tokens
 
-
-@dataclass(frozen=True, slots=True)
-class Tokens:
-    """One model input, special tokens included, unpadded."""
-
-    ids: Ints
-    types: Ints
-
-    def __len__(self) -> int:
-        return len(self.ids)
+ROWS_INPUT = "repeated_rows"
+PACKING_INPUTS = {
+    "real_tokens": ["packed"],
+    "packed_index": ["batch", "tokens"],
+    "token_offset": ["batch", "tokens"],
+    "cumulative_lengths": ["boundaries"],
+}
 
 
 def plan_batches(lengths: Ints, kinds: Ints, budget: int) -> Iterator[Ints]:
-    """Indices, batch by batch, longest first. A batch holds one kind, and pads to at most `budget` tokens.
+    """Yield each batch's indices, longest first. A batch holds one kind, and pads to at most `budget` tokens.
 
-    A sequence longer than the budget runs alone.
+    A sequence that is longer than the budget runs alone.
     """
-    for kind in np.unique(kinds):
-        members = np.flatnonzero(kinds == kind)
-        members = members[np.argsort(-lengths[members], kind="stable")]
+    order = np.lexsort((-lengths, kinds))
+    for members in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
         start = 0
         while start < len(members):
             size = max(1, budget // int(lengths[members[start]]))
@@ -35,10 +33,17 @@ def plan_batches(lengths: Ints, kinds: Ints, budget: int) -> Iterator[Ints]:
 
 
 def pad(sequences: Sequence[Tokens], pad_id: int) -> dict[str, Ints]:
-    """The inputs that a graph may ask for, padded on the right."""
-    lengths = np.array([len(tokens) for tokens in sequences])
-    real = np.arange(lengths.max()) < lengths[:, None]
-    ids, types = np.full(real.shape, pad_id, dtype=np.int64), np.zeros(real.shape, dtype=np.int64)
-    ids[real] = np.concatenate([tokens.ids for tokens in sequences])
-    types[real] = np.concatenate([tokens.types for tokens in sequences])
-    return {"input_ids": ids, "token_type_ids": types, "attention_mask": real.astype(np.int64)}
+    return Sequences.of(sequences).padded(pad_id)
+
+
+def packing_inputs(mask: Ints) -> dict[str, NDArray[np.int32]]:
+    """Return the `PACKING_INPUTS` of a packed graph, for a batch that is padded on the right."""
+    real = np.flatnonzero(mask)
+    arrays = (
+        real,
+        # Padding takes a copy of its row's last token, which is finite and is masked wherever it is read.
+        mask.cumsum().reshape(mask.shape) - 1,
+        np.append(real, np.flatnonzero(mask == 0)).reshape(mask.shape),
+        np.append(0, mask.sum(axis=1).cumsum()),
+    )
+    return {name: array.astype(np.int32) for name, array in zip(PACKING_INPUTS, arrays, strict=True)}

@@ -12,7 +12,8 @@ OPSET = 20
 IR_VERSION = 9
 CONTRIB = "com.microsoft"
 
-Operand = ir.Value | NDArray[Any] | np.float32 | int | list[int]
+Operand = ir.Value | NDArray[Any] | np.float32 | int | list[int] | None
+"""None leaves out an optional input."""
 
 
 class Builder:
@@ -29,7 +30,7 @@ class Builder:
     def multi(
         self, op_type: str, outputs: int, *operands: Operand, domain: str = "", **attributes: Any
     ) -> Sequence[ir.Value]:
-        inputs = [o if isinstance(o, ir.Value) else self.constant(np.asarray(o)) for o in operands]
+        inputs = [o if o is None or isinstance(o, ir.Value) else self.constant(np.asarray(o)) for o in operands]
         values = [ir.Value(name=self._name(op_type)) for _ in range(outputs)]
         name = self._name("node")
         self._nodes.append(ir.node(op_type, inputs, attributes, domain=domain, outputs=values, name=name))
@@ -42,6 +43,11 @@ class Builder:
         self.graph.register_initializer(value)
         return value
 
+    def input(self, name: str, dtype: ir.DataType, shape: Sequence[int | str]) -> ir.Value:
+        value = ir.val(name, dtype, shape)
+        self.graph.inputs.append(value)
+        return value
+
     def take_nodes(self) -> list[ir.Node]:
         """The nodes made since the last call, in order, for the caller to place in the graph."""
         nodes, self._nodes = self._nodes, []
@@ -52,5 +58,5 @@ class Builder:
         return f"{self._prefix}_{stem}_{self._count}"
 
 
-def token_input(name: str) -> ir.Value:
-    return ir.val(name, ir.DataType.INT64, ["batch", "tokens"])
+def token_input(name: str, rows: str = "batch") -> ir.Value:
+    return ir.val(name, ir.DataType.INT64, [rows, "tokens"])

@@ -1,128 +1,62 @@
-"""Finding out whether CUDA really loads, and opening sessions on the device that was chosen."""
+"""Settling which device a run takes, and in which precision."""
 
-import ctypes
-import io
 import logging
-import os
 import re
-import sys
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass
 
-import numpy as np
-import onnxruntime as ort
-
-from spscore.arrays import Floats32, Ints
-from spscore.errors import InputError, first_line, require_choice
+from spscore.engine.cuda_probe import ABSENT, cuda_failure
+from spscore.engine.sessions import available_cores as available_cores
+from spscore.engine.sessions import gpu_number
+from spscore.engine.sessions import open_session as open_session
+from spscore.errors import InputError, quoted
+from spscore.store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 DEVICES = ("auto", "cpu", "cuda")
-FATAL_ONLY = 4
+PRECISIONS = ("fp32", "tf32", "fp16", "int8", "fast")
 
 
-def choose_device(requested: str) -> str:
-    """ "cuda" or "cpu". Asking for CUDA where it does not load is an error."""
-    require_choice("--device", requested, DEVICES)
-    if requested == "cpu":
+@dataclass(frozen=True)
+class Placement:
+    device: str
+    """ "cpu", "cuda" or "cuda:N"."""
+    precision: str
+    """Never "fast"."""
+
+
+def require_device(device: str, precision: str = "fp32") -> None:
+    """Check what was asked for, without looking at this machine."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", str(device)):
+        raise InputError(f"--device takes one of auto, cpu, cuda, or a GPU such as cuda:1, not {quoted(device)}.")
+    if precision == "int8" and device.startswith("cuda"):
+        raise InputError("--precision int8 is for a CPU.\nOn CUDA, use fp16.")
+
+
+def choose_device(requested: str, precision: str = "fp32") -> str:
+    """Return the device to run on. Asking for CUDA where it does not work is an error."""
+    require_device(requested, precision)
+    if requested == "cpu" or precision == "int8":
         return "cpu"
-    failure = cuda_failure()
-    if failure is None:
-        return "cuda"
-    if requested == "cuda":
-        raise InputError(f"CUDA cannot be used: {failure}\nSee `spscore doctor`, or use --device cpu.")
-    if _driver_failure() is None:
-        log.warning("there is an NVIDIA driver, but CUDA cannot be used, so the CPU runs: %s", failure)
-    return "cpu"
+    device = "cuda" if requested == "auto" else requested
+    failure = cuda_failure(gpu_number(device))
+    if failure and requested != "auto":
+        raise InputError(f"CUDA cannot be used: {failure}\nTo run without it, use --device cpu.")
+    if failure and failure not in ABSENT:
+        log.warning("the CPU runs, because CUDA cannot be used: %s", failure)
+    return "cpu" if failure else device
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def choose_precision(bundle: Bundle, device: str, requested: str) -> str:
+    """Turn "fast" into the device's fastest precision that was faithful to fp32 at export."""
+    if requested != "fast":
+        return requested
+    fastest, otherwise = ("int8", "fp32") if device == "cpu" else ("fp16", "tf32")
+    lower = bundle.manifest.precisions.get(fastest)
+    return fastest if lower and not lower.agreement.is_poor else otherwise
 
 
-def open_session(
-    model: Path | bytes, device: str = "cpu", threads: int = 1, weights: Path | None = None
-) -> ort.InferenceSession:
-    """`weights` is the folder of the files that a graph in memory refers to."""
-    options = ort.SessionOptions()
-    if weights:
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
-    options.intra_op_num_threads = threads
-    options.log_severity_level = FATAL_ONLY
-    # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.
-    options.enable_mem_pattern = False
-    # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that the signature claims.
-    providers = [(CUDA, {"use_tf32": 0}), CPU] if device == "cuda" else [CPU]
-    # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
-    # On CUDA it may sum squares in fp16, where LayerNormalization sums them in fp32.
-    unfused = ["SkipLayerNormFusion"]
-    session = ort.InferenceSession(model, options, providers, enable_fallback=0, disabled_optimizers=unfused)
-    # ONNX Runtime lists CUDA as available even when its libraries fail to load, and carries on without it.
-    if device == "cuda" and CUDA not in session.get_providers():
-        raise InputError("ONNX Runtime could not load CUDA.")
-    session.disable_fallback()
-    return session
-
-
-def run_bound(session: ort.InferenceSession, inputs: Mapping[str, Ints], device: str) -> list[Floats32]:
-    """With the inputs and outputs bound on `device`, so that each crosses to it once."""
-    binding = session.io_binding()
-    for name, array in inputs.items():
-        binding.bind_cpu_input(name, array)
-    for output in session.get_outputs():
-        binding.bind_output(output.name, device)
-    session.run_with_iobinding(binding)
-    return list(binding.copy_outputs_to_cpu())
-
-
-@cache
-def cuda_failure() -> str | None:
-    """Why CUDA cannot be used, or None where a small graph ran on it."""
-    if CUDA not in ort.get_available_providers():
-        return "this ONNX Runtime was built without CUDA. It takes the onnxruntime-gpu wheel, alone."
-    return _driver_failure() or _probe_failure()
-
-
-def _driver_failure() -> str | None:
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError as error:
-        return f"no NVIDIA driver was found ({error})."
-    return None
-
-
-def _probe_failure() -> str | None:
-    from onnx.parser import parse_model
-
-    graph = '<ir_version: 9, opset_import: ["": 20]> probe (float[2,2] x) => (float[2,2] y) {y = MatMul(x,x)}'
-    printed = io.StringIO()
-    try:
-        with redirect_stdout(printed), _native_stderr_to(printed):
-            ort.preload_dlls()
-            session = open_session(parse_model(graph).SerializeToString(), "cuda")
-            session.run(None, {"x": np.eye(2, dtype=np.float32)})
-    except Exception as error:  # ONNX Runtime's errors share no base class.
-        # The library that is missing is only printed, never raised.
-        missing = re.search(r"Failed to load[^\n\x1b]*", printed.getvalue())
-        if missing:
-            return f"{missing[0]}. The [cuda] extra installs the CUDA libraries."
-        return first_line(error)
-    return None
-
-
-@contextmanager
-def _native_stderr_to(sink: io.StringIO) -> Iterator[None]:
-    with tempfile.TemporaryFile("w+", errors="replace") as capture:
-        stderr = os.dup(2)
-        os.dup2(capture.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-            capture.seek(0)
-            sink.write(capture.read())
+def resolve(bundle: Bundle, device: str, precision: str) -> Placement:
+    """Settle "auto" and "fast" for this machine."""
+    device = choose_device(device, precision)
+    return Placement(device, choose_precision(bundle, device, precision))

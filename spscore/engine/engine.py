@@ -5,44 +5,61 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-import onnxruntime as ort
 
 from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import Tokens, pad, plan_batches
-from spscore.engine.devices import available_cores, open_session, run_bound
+from spscore.engine.batching import ROWS_INPUT, plan_batches
+from spscore.engine.graphs import LoadedGraphs
 from spscore.engine.keys import KEY_INPUT, dropout_keys
+from spscore.engine.sequences import Sequences, Tokens, spans
+from spscore.engine.sessions import available_cores
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Bundle, Graph
 
 log = logging.getLogger(__name__)
 
-BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
+CPU_BATCH_TOKENS, CUDA_BATCH_TOKENS = 512, 16384
+CUDA_STREAMS = 2
+"""While one batch runs on the GPU, another is padded and launched."""
 UNPADDED_PASSES = 10
 
 _OUT_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
+_UNKNOWN_TOKEN = re.compile("out of (data bounds|range)")
 _REMEDIES = {
     _OUT_OF_MEMORY: "\nMemory ran out on a single input. Lower --batch-tokens or --max-length.",
-    re.compile("out of data bounds"): "\nA text holds a token that was added to the tokenizer but not to the model.",
+    _UNKNOWN_TOKEN: "\nA text holds a token that was added to the tokenizer but not to the model.",
 }
 
 OnTokens = Callable[[int], None]
 
 
-class _Pass(NamedTuple):
+@dataclass(frozen=True)
+class Outputs:
+    """What a model gave. A head that scores every token has one entry per token where others have one per input."""
+
+    logits: Floats32
+    """Without dropout: [inputs, classes], or [tokens, 2] for a span's start and end."""
+    samples: Floats32 | None = None
+    """With dropout: [inputs, passes, classes], or [tokens, passes, 2]."""
+    states: Floats32 | None = None
+    """[inputs, vectors, width]"""
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One graph to run over every sequence, once per pass. Item `i` is pass `i % passes` of sequence `i // passes`."""
+
     graph: Graph
+    sequences: Sequences
+    passes: int = 1
+    keys: Ints | None = None
     states: bool = False
 
 
-class _Output(NamedTuple):
-    logits: Floats32
-    states: Floats32
-
-
 class Engine:
-    """Each sequence's output is the same whatever else is run with it. Threads that share it take turns."""
+    """Each sequence's output is the same, up to rounding, whatever else is run with it. Threads may share an engine."""
 
     def __init__(
         self,
@@ -52,126 +69,128 @@ class Engine:
         threads: int | None = None,
         batch_tokens: int | None = None,
         single_examples: bool = False,
+        cuda_graphs: bool | None = None,
     ) -> None:
+        """`cuda_graphs` chooses the graphs that are laid out for CUDA. By default, the device decides."""
         self.bundle, self.device, self.precision = bundle, device, precision
-        cores = threads or available_cores()
-        # A CPU runs one single-threaded batch a core, which spares the cores from waiting on each other.
-        # One example makes too few batches for that, and shares each among the cores.
-        self.streams, self._threads = (1, cores) if single_examples or device == "cuda" else (cores, 1)
-        self.budget = batch_tokens or BATCH_TOKENS[device]
+        cores, on_cpu = threads or available_cores(), device == "cpu"
+        self._cuda_graphs = not on_cpu if cuda_graphs is None else cuda_graphs
+        # A CPU runs one single-threaded batch per core, which spares the cores from waiting on each other.
+        # One example makes too few batches for that, so each of its batches takes all the cores.
+        self.streams = 1 if single_examples else cores if on_cpu else CUDA_STREAMS
+        self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
         self._too_many_tokens = math.inf
         self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
-        self._sessions: dict[_Pass, ort.InferenceSession] = {}
+        self._graphs = LoadedGraphs(bundle, device, precision == "tf32", cores if single_examples and on_cpu else 1)
 
     def load(self, dropout: bool, states: bool = False) -> None:
-        self._session(_Pass(self.bundle.graph(self.precision), states))
+        """Open the sessions now, and not at the first batch."""
+        self._graphs.get(self._graph(dropout=False), states)
         if dropout:
-            self._session(_Pass(self.bundle.graph(self.precision, dropout=True)))
+            self._graphs.get(self._graph(dropout=True), states=False)
+
+    def score(
+        self,
+        sequences: Sequences,
+        passes: int = 0,
+        seed: int = 0,
+        states: bool = False,
+        on_tokens: OnTokens | None = None,
+    ) -> Outputs:
+        """Run the model once without dropout, and `passes` times with it. `on_tokens` is told of each batch done."""
+        logits, vectors = self._run(_Work(self._graph(dropout=False), sequences, states=states), on_tokens)
+        return Outputs(logits[:, 0], self.samples(sequences, passes, seed, on_tokens) if passes else None, vectors)
+
+    def samples(self, sequences: Sequences, passes: int, seed: int, on_tokens: OnTokens | None = None) -> Floats32:
+        """Run the dropout passes alone, and return what `Outputs.samples` would hold."""
+        keys = dropout_keys(sequences, seed, passes).reshape(len(sequences) * passes, -1)
+        return self._run(_Work(self._graph(dropout=True), sequences, passes, keys), on_tokens)[0]
 
     def run(self, sequences: Sequence[Tokens], on_tokens: OnTokens | None = None) -> list[Floats32]:
-        """Each sequence's dropout-free logits: [classes], or [tokens, 2] for a span's start and end."""
         return self.run_plain(sequences, on_tokens, states=False)[0]
 
     def run_plain(
         self, sequences: Sequence[Tokens], on_tokens: OnTokens | None, states: bool
     ) -> tuple[list[Floats32], list[Floats32]]:
-        """The logits as `run` gives them, and with `states` each sequence's hidden states: [vectors, width]."""
-        plain = _Pass(self.bundle.graph(self.precision), states)
-        outputs = self._run(plain, sequences, None, np.zeros(len(sequences), np.int64), on_tokens)
-        return [output.logits for output in outputs], [output.states for output in outputs if states]
+        flat = Sequences.of(sequences)
+        outputs = self.score(flat, states=states, on_tokens=on_tokens)
+        per_token = len(outputs.logits) > len(flat)
+        logits = np.split(outputs.logits, flat.offsets[1:-1]) if per_token else list(outputs.logits)
+        return logits, [] if outputs.states is None else list(outputs.states)
 
     def sample(
         self, sequences: Sequence[Tokens], passes: int, seed: int, on_tokens: OnTokens | None = None
     ) -> list[Floats32]:
-        """Each sequence's logits with dropout on, with a leading axis of `passes`."""
-        graph = self.bundle.graph(self.precision, dropout=True)
-        keys = np.concatenate([dropout_keys(tokens, seed, passes) for tokens in sequences])
-        repeated = [tokens for tokens in sequences for _ in range(passes)]
-        numbers = np.tile(np.arange(passes), len(sequences))
-        outputs = [output.logits for output in self._run(_Pass(graph), repeated, keys, numbers, on_tokens)]
-        return [np.stack(outputs[start : start + passes]) for start in range(0, len(outputs), passes)]
+        flat = Sequences.of(sequences)
+        samples = self.samples(flat, passes, seed, on_tokens)
+        return list(samples) if len(samples) == len(flat) else np.split(samples.swapaxes(0, 1), flat.offsets[1:-1], 1)
 
-    def _run(
-        self,
-        kind: _Pass,
-        sequences: Sequence[Tokens],
-        keys: Ints | None,
-        sample_numbers: Ints,
-        on_tokens: OnTokens | None,
-    ) -> list[_Output]:
-        self._session(kind)
-        graph = kind.graph
-        lengths = np.array([len(tokens) for tokens in sequences])
-        budget = self.budget if graph.batching in ("any", "one_sample") else 1
-        batches = list(plan_batches(lengths, self._kinds(graph, sequences, sample_numbers), budget))
+    def _graph(self, dropout: bool) -> Graph:
+        return self.bundle.graph(self.precision, dropout, self._cuda_graphs)
 
-        def run_batch(batch: Ints) -> list[_Output]:
-            return self._run_batch(kind, [sequences[i] for i in batch], None if keys is None else keys[batch])
-
-        by_index: dict[int, _Output] = {}
-        futures = [self._pool.submit(run_batch, batch) for batch in batches] if self._pool else []
+    def _run(self, work: _Work, on_tokens: OnTokens | None) -> tuple[Floats32, Floats32 | None]:
+        """Return the logits, [inputs or tokens, passes, outputs], and the hidden states."""
+        self._graphs.get(work.graph, work.states)
+        lengths = np.repeat(work.sequences.lengths, work.passes)
+        budget = self.budget if work.graph.batching in ("any", "one_sample") else 1
+        batches = list(plan_batches(lengths, self._kinds(work, lengths), budget))
+        futures = [self._pool.submit(self._run_batch, work, batch) for batch in batches] if self._pool else []
+        results = []
         try:
-            results = (future.result() for future in futures) if self._pool else map(run_batch, batches)
-            for batch, rows in zip(batches, results, strict=True):
-                by_index.update(zip(batch.tolist(), rows, strict=True))
+            for number, batch in enumerate(batches):
+                results += futures[number].result() if futures else self._run_batch(work, batch)
                 if on_tokens:
                     on_tokens(int(lengths[batch].sum()))
         finally:
             for future in futures:
                 future.cancel()
-        return [by_index[i] for i in range(len(sequences))]
+        places, logits, states = (np.concatenate(parts) for parts in zip(*results, strict=True))
+        logits = _in_order(logits, places).reshape(-1, work.passes, logits.shape[-1])
+        return logits, _in_order(states, np.concatenate(batches)) if work.states else None
 
-    def _run_batch(self, kind: _Pass, batch: Sequence[Tokens], keys: Ints | None) -> list[_Output]:
-        """In halves, where it is as large as one that ran out of memory."""
-        size = len(batch) * max(map(len, batch))
-        if size >= self._too_many_tokens and len(batch) > 1:
-            halves = slice(len(batch) // 2), slice(len(batch) // 2, None)
-            return [row for h in halves for row in self._run_batch(kind, batch[h], None if keys is None else keys[h])]
-        session = self._session(kind)
-        padded = pad(batch, self.bundle.manifest.pad_id) | ({} if keys is None else {KEY_INPUT: keys})
-        inputs = {value.name: padded[value.name] for value in session.get_inputs()}
+    def _run_batch(self, work: _Work, items: Ints) -> list[tuple[Ints, Floats32, Floats32]]:
+        """Return the logits' places, the logits and the states, in parts if so large a batch has run out of memory."""
+        rows, numbers = np.divmod(items, work.passes)
+        lengths = work.sequences.lengths[rows]
+        size = len(items) * int(lengths.max())
+        if size >= self._too_many_tokens and len(items) > 1:
+            return [part for half in np.array_split(items, 2) for part in self._run_batch(work, half)]
+        distinct, repeats = (rows, rows) if work.keys is None else np.unique(rows, return_inverse=True)
+        inputs = work.sequences.take(distinct).padded(self.bundle.manifest.pad_id)
+        if work.keys is not None:
+            inputs |= {KEY_INPUT: work.keys[items], ROWS_INPUT: repeats}
         try:
-            outputs = run_bound(session, inputs, self.device)
+            outputs = self._graphs.get(work.graph, work.states)(inputs)
         except Exception as error:  # ONNX Runtime's errors share no base class.
-            if _OUT_OF_MEMORY.search(str(error)) and len(batch) > 1:
-                self._too_many_tokens = min(self._too_many_tokens, 0.75 * size)
-                log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{size:,}")
-                return self._run_batch(kind, batch, keys)
+            if _OUT_OF_MEMORY.search(str(error)) and len(items) > 1:
+                if size < self._too_many_tokens:
+                    self._too_many_tokens = 0.75 * size
+                    log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{size:,}")
+                return self._run_batch(work, items)
             remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign.search(str(error))), "")
-            problem = f"{self.bundle.path / kind.graph.file}: failed on {self.device}: {first_line(error)}"
+            problem = f"{self.bundle.path / work.graph.file}: failed on {self.device}: {first_line(error)}"
             raise InputError(problem + remedy) from error
-        states = outputs.pop() if kind.states else np.empty((len(batch), 0), np.float32)
-        logits = list(outputs[0])
-        if len(outputs) == 2:
-            logits = [row[: len(tokens)] for row, tokens in zip(np.stack(outputs, -1), batch, strict=True)]
-        return list(map(_Output, logits, states))
+        states = outputs.pop() if work.states else np.empty(0, np.float32)
+        logits = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+        if logits.ndim == 2:
+            return [(items, logits, states)]
+        places = spans(work.sequences.offsets[rows], lengths) * work.passes + np.repeat(numbers, lengths)
+        return [(places, logits[np.arange(logits.shape[1]) < lengths[:, None]], states)]
 
-    def _kinds(self, graph: Graph, sequences: Sequence[Tokens], sample_numbers: Ints) -> Ints:
-        """A number for each sequence; only those with equal numbers may share a batch."""
-        kinds = sample_numbers if graph.batching == "one_sample" else np.zeros_like(sample_numbers)
+    def _kinds(self, work: _Work, lengths: Ints) -> Ints:
+        """Return a number for each item. Only items with equal numbers may share a batch."""
+        graph, sequences = work.graph, work.sequences
+        kinds = np.arange(len(lengths)) % (work.passes if graph.batching == "one_sample" else 1)
         # Enough samples of one input fill a CPU's batch by themselves.
-        if not graph.padded or (
-            self.device == "cpu" and graph.batching == "any" and sample_numbers.max() + 1 >= UNPADDED_PASSES
-        ):
-            lengths = np.array([len(tokens) for tokens in sequences], np.int64)
+        if not graph.padded or (self.device == "cpu" and graph.batching == "any" and work.passes >= UNPADDED_PASSES):
             kinds = kinds * (int(lengths.max()) + 1) + lengths
-        pooled_id = self.bundle.manifest.pooled_id
-        if pooled_id is None:
+        if (pooled_id := self.bundle.manifest.pooled_id) is None:
             return kinds
-        counts = np.array([np.count_nonzero(tokens.ids == pooled_id) for tokens in sequences], np.int64)
-        return kinds * (int(counts.max()) + 1) + counts
+        counts = np.add.reduceat(sequences.ids == pooled_id, sequences.offsets[:-1], dtype=np.int64)
+        return np.asarray(kinds * (int(counts.max()) + 1) + np.repeat(counts, work.passes))
 
-    def _session(self, kind: _Pass) -> ort.InferenceSession:
-        if kind not in self._sessions:
-            path = self.bundle.path / kind.graph.file
-            try:
-                if kind.states:
-                    from spscore.engine.states import with_states
 
-                    tapped = with_states(path, self.bundle.manifest)
-                    self._sessions[kind] = open_session(tapped, self.device, self._threads, self.bundle.path)
-                else:
-                    self._sessions[kind] = open_session(path, self.device, self._threads)
-            except Exception as error:  # ONNX Runtime's errors share no base class.
-                raise InputError(f"{path}: does not load on {self.device}: {first_line(error)}") from error
-        return self._sessions[kind]
+def _in_order(values: Floats32, places: Ints) -> Floats32:
+    ordered = np.empty_like(values)
+    ordered[places] = values
+    return ordered

@@ -5,27 +5,29 @@ that stands for a site and a position, to choose that position's mask.
 """
 
 import hashlib
+from itertools import pairwise
 
 import numpy as np
 
 from spscore.arrays import Ints
-from spscore.engine.batching import Tokens
+from spscore.engine.sequences import Sequences
 
 PRIME = 2**31 - 1
 COEFFICIENTS = 4
 KEY_INPUT = "dropout_key"
 
 
-def dropout_keys(tokens: Tokens, seed: int, passes: int) -> Ints:
-    """One row a pass: the input's own key, then a key that all inputs share in that pass.
+def dropout_keys(sequences: Sequences, seed: int, passes: int) -> Ints:
+    """Return [inputs, passes, 2 × COEFFICIENTS]: each input's own key, then a key that all inputs share in that pass.
 
-    The shared key serves the sites that have no batch axis. Asking for more passes leaves the first unchanged.
+    The shared key serves the sites that have no batch axis. Asking for more passes leaves the first ones unchanged.
     """
     prefix = f"{seed}:".encode()
-    content = np.stack([tokens.ids, tokens.types]).astype("<i8").tobytes()
-    return np.hstack([_coefficients(prefix + content, passes), _coefficients(prefix, passes)])
+    ids, types = (array.astype("<i8").tobytes() for array in (sequences.ids, sequences.types))
+    own = [prefix + ids[a:b] + types[a:b] for a, b in pairwise((8 * sequences.offsets).tolist())]
+    return np.concatenate(np.broadcast_arrays(_coefficients(own, passes), _coefficients([prefix], passes)), axis=-1)
 
 
-def _coefficients(message: bytes, passes: int) -> Ints:
-    stream = hashlib.shake_128(message).digest(8 * COEFFICIENTS * passes)
-    return np.asarray(np.frombuffer(stream, "<u8") % PRIME, np.int64).reshape(passes, COEFFICIENTS)
+def _coefficients(messages: list[bytes], passes: int) -> Ints:
+    stream = b"".join([hashlib.shake_128(message).digest(8 * COEFFICIENTS * passes) for message in messages])
+    return np.asarray(np.frombuffer(stream, "<u8") % PRIME, np.int64).reshape(-1, passes, COEFFICIENTS)

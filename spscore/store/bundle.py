@@ -33,6 +33,9 @@ class Graph:
     """Which passes may share a batch: any, those with one sample number, or (any other value) none."""
     padded: bool = True
     """Whether inputs of different lengths may share a batch."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """The names of the file's inputs and outputs. A manifest may leave both empty."""
 
 
 @dataclass(frozen=True)
@@ -99,10 +102,14 @@ class Manifest:
     precisions: dict[str, LowerPrecision] = field(default_factory=dict)
     missing_precisions: dict[str, str] = field(default_factory=dict)
     """Why there is no graph for each."""
+    cuda_graphs: tuple[Graph, ...] = ()
+    """The fp32 graphs again, laid out for CUDA. They compute the same function, so no model hash covers them."""
+    cuda_files: dict[str, str] = field(default_factory=dict)
 
     @property
     def all_graphs(self) -> list[Graph]:
-        return [*self.graphs, *(graph for lower in self.precisions.values() for graph in lower.graphs)]
+        lower = (graph for precision in self.precisions.values() for graph in precision.graphs)
+        return [*self.graphs, *lower, *self.cuda_graphs]
 
     @property
     def gives_states(self) -> bool:
@@ -110,9 +117,10 @@ class Manifest:
         return self.route == "tuned" or any(graph.hidden_states for graph in self.graphs)
 
     def files_for(self, precision: str | None) -> dict[str, str]:
-        """With None, for every precision."""
+        """Return the files that a precision's model hash covers. With None, return every file."""
         wanted = (lower for name, lower in self.precisions.items() if precision in (None, name))
-        return self.files | {name: digest for lower in wanted for name, digest in lower.files.items()}
+        files = self.files | {name: digest for lower in wanted for name, digest in lower.files.items()}
+        return files if precision else files | self.cuda_files
 
 
 @dataclass(frozen=True)
@@ -128,9 +136,12 @@ class Bundle:
         """Of the files that a run reads, so that a new int8 graph leaves fp32 calibrators as they are."""
         return model_hash(self.manifest.files_for(precision))
 
-    def graph(self, precision: str, dropout: bool = False) -> Graph:
-        """The graph that can do what is asked, or an error that names what is missing."""
-        graphs = [graph for graph in self.manifest.all_graphs if graph.precision == precision]
+    def graph(self, precision: str, dropout: bool = False, for_cuda: bool = False) -> Graph:
+        """Return the graph that can do what is asked, or raise an error that names what is missing."""
+        # TF32 is a way for CUDA to multiply fp32 numbers, and takes the fp32 graphs.
+        stored = "fp32" if precision == "tf32" else precision
+        preferred = self.manifest.cuda_graphs if for_cuda else ()
+        graphs = [graph for graph in (*preferred, *self.manifest.all_graphs) if graph.precision == stored]
         if not graphs:
             held = ", ".join(sorted({graph.precision for graph in self.manifest.all_graphs}))
             reason = self.manifest.missing_precisions.get(precision, EXPORT_AGAIN)

@@ -25,7 +25,15 @@ class Diagnosis:
 
 
 def doctor() -> Diagnosis:
-    """What is installed, which device would run, and what is wrong with the installation."""
+    """Report what is installed, which device would run, and what is wrong with the installation.
+
+    Returns:
+        The diagnosis. Its `problems` are empty where all is well, as on a machine that has no NVIDIA GPU.
+
+    Example:
+        >>> spscore.doctor().device
+        'cuda'
+    """
     installed = {name: version for name in (*RUNTIME_WHEELS, *SCORING, *EXPORTING) if (version := _version(name))}
     problems = []
     wheels = [name for name in RUNTIME_WHEELS if name in installed]
@@ -36,10 +44,13 @@ def doctor() -> Diagnosis:
         )
     cores = device = failure = None
     try:
-        from spscore.engine.devices import available_cores, cuda_failure
+        from spscore.engine.cuda_probe import ABSENT, cuda_failure
+        from spscore.engine.sessions import available_cores
 
         cores, failure = available_cores(), cuda_failure()
         device = "cpu" if failure else "cuda"
+        if failure and failure not in ABSENT:
+            problems.append(f"CUDA cannot be used: {failure}")
     except (ImportError, AttributeError) as error:
         # Uninstalling one of two clashing wheels leaves the other's record, and an empty package.
         problems.append(f"ONNX Runtime does not work: {first_line(error)}\nUninstall it, then install spscore again.")

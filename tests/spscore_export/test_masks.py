@@ -2,10 +2,10 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from spscore.engine.batching import Tokens
 from spscore.engine.builder import IR_VERSION, OPSET, Builder
-from spscore.engine.devices import open_session
 from spscore.engine.keys import dropout_keys
+from spscore.engine.sequences import Sequences, Tokens
+from spscore.engine.sessions import open_session
 from spscore_export.graphs.masks import MaskBuilder
 
 RATE = 0.1
@@ -13,7 +13,7 @@ SAMPLES = 400
 
 
 def keys(ids=(5, 6, 7), seed=0, passes=SAMPLES):
-    return dropout_keys(Tokens(np.array(ids), np.zeros(len(ids), int)), seed, passes)
+    return dropout_keys(Sequences.of([Tokens(np.array(ids), np.zeros(len(ids), int))]), seed, passes)[0]
 
 
 def masks(key, shape):

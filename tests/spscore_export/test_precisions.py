@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
-from spscore.engine import engine
-from spscore.engine.devices import cuda_failure
-from spscore.engine.states import with_states
+from spscore.engine.cuda_probe import cuda_failure
+from spscore.engine.rewrites.loading import rewritten
 from spscore.scoring import chunks, precision_notes
 from spscore.store.bundle import read_manifest
 from spscore_export.int8.choice import _kept_in_fp32
@@ -157,14 +157,14 @@ def test_a_long_fp32_run_says_what_int8_would_save(cli, own_bundle, data, monkey
 
 
 def test_batches_shrink_where_memory_runs_out(bundle, unlabelled, monkeypatch, caplog):
-    expected, run, room = logits(unlabelled, bundle), engine.run_bound, 150
+    expected, run, room = logits(unlabelled, bundle), ort.InferenceSession.run, 150
 
-    def cramped(session, inputs, device):
+    def cramped(session, names, inputs):
         if inputs["input_ids"].size > room:
             raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer")
-        return run(session, inputs, device)
+        return run(session, names, inputs)
 
-    monkeypatch.setattr(engine, "run_bound", cramped)
+    monkeypatch.setattr(ort.InferenceSession, "run", cramped)
     np.testing.assert_allclose(logits(unlabelled, bundle, threads=1), expected, atol=1e-5)
     assert 1 <= caplog.text.count("ran out of memory") <= 4
     room = 5
@@ -205,7 +205,7 @@ def test_every_node_of_an_fp32_or_fp16_graph_has_a_cuda_kernel(family, bundle, q
     graphs = [graph.file for graph in read_manifest(folder).all_graphs if graph.precision != "int8"]
     nodes = {name: set(first_input_types(folder / name)) for name in graphs}
     assert [node for own in nodes.values() for node in own if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
-    tapped = (with_states(folder / name, read_manifest(folder)) for name in ("model.onnx", "fp16-model.onnx"))
+    tapped = (rewritten(folder / name, True, True, None).model for name in ("model.onnx", "fp16-model.onnx"))
     nodes_for_states = {node for graph in tapped for node in first_input_types(io.BytesIO(graph))}
     assert [node for node in nodes_for_states if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
     assert ("MultiHeadAttention", "FLOAT16") in nodes["fp16-model.onnx"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from spscore.engine.states import layer_outputs
+from spscore.engine.rewrites.states import layer_outputs
 from spscore.store.bundle import Batching, Graph
 from spscore_export.graphs.masks import Site
 

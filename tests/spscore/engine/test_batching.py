@@ -1,9 +1,11 @@
 import numpy as np
+import onnxruntime as ort
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spscore.engine import engine
-from spscore.engine.batching import Tokens, plan_batches
+from spscore.engine.batching import packing_inputs, plan_batches
+from spscore.engine.engine import Engine
+from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 
 
@@ -23,8 +25,32 @@ def test_sequences_of_like_length_share_a_batch():
 
 
 def test_dropout_samples_batch_without_padding(bundle, monkeypatch):
-    masks, run = [], engine.run_bound
-    monkeypatch.setattr(engine, "run_bound", lambda *given: masks.append(given[1]["attention_mask"]) or run(*given))
-    inputs = [Tokens(np.arange(5, 5 + length), np.zeros(length, np.int64)) for length in (4, 7, 7)]
-    engine.Engine(open_bundle(bundle)).sample(inputs, 10, 0)
-    assert sorted(mask.shape for mask in masks) == [(10, 4), (20, 7)]
+    shapes, run = [], ort.InferenceSession.run
+    monkeypatch.setattr(
+        ort.InferenceSession, "run", lambda *given: shapes.append(given[2]["attention_mask"].shape) or run(*given)
+    )
+    Engine(open_bundle(bundle)).samples(of_lengths([4, 7, 7]), 10, 0)
+    assert sorted(shapes) == [(10, 4), (20, 7)]
+
+
+def of_lengths(lengths):
+    return Sequences.of([Tokens(np.arange(5, 5 + length), np.arange(length) % 2) for length in lengths])
+
+
+@given(st.lists(st.integers(1, 9), min_size=1), st.data())
+def test_taking_and_padding_flat_sequences_is_doing_so_one_by_one(lengths, data):
+    chosen = data.draw(st.lists(st.integers(0, len(lengths) - 1), min_size=1))
+    padded, longest = of_lengths(lengths).take(np.array(chosen)).padded(1), max(lengths[i] for i in chosen)
+    for row, length in enumerate(lengths[i] for i in chosen):
+        fill = longest - length
+        assert padded["input_ids"][row].tolist() == [*range(5, 5 + length), *[1] * fill]
+        assert padded["token_type_ids"][row].tolist() == [*(i % 2 for i in range(length)), *[0] * fill]
+        assert padded["attention_mask"][row].tolist() == [1] * length + [0] * fill
+
+
+def test_packing_inputs_are_laid_out_as_onnx_runtime_documents_them():
+    inputs = packing_inputs(of_lengths([1, 2, 4]).padded(0)["attention_mask"])
+    assert inputs["token_offset"].ravel().tolist() == [0, 4, 5, 8, 9, 10, 11, 1, 2, 3, 6, 7]
+    assert inputs["cumulative_lengths"].tolist() == [0, 1, 3, 7]
+    assert inputs["real_tokens"].tolist() == [0, 4, 5, 8, 9, 10, 11]
+    assert inputs["packed_index"].tolist() == [[0, 0, 0, 0], [1, 2, 2, 2], [3, 4, 5, 6]]

@@ -2,26 +2,26 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.engine import devices
+from spscore.engine import cuda_probe
 
-without_cuda = pytest.mark.skipif(devices.cuda_failure() is None, reason="CUDA loads here")
-with_cuda = pytest.mark.skipif(devices.cuda_failure() is not None, reason=f"no CUDA: {devices.cuda_failure()}")
+without_cuda = pytest.mark.skipif(cuda_probe.cuda_failure() is None, reason="CUDA loads here")
+with_cuda = pytest.mark.skipif(cuda_probe.cuda_failure() is not None, reason=f"no CUDA: {cuda_probe.cuda_failure()}")
 
 
 @pytest.fixture
 def driver_without_libraries(monkeypatch):
     """ONNX Runtime is then really asked for CUDA, and really fails to load it."""
-    if devices.CUDA not in devices.ort.get_available_providers():
+    if cuda_probe.CUDA not in cuda_probe.ort.get_available_providers():
         pytest.skip("this ONNX Runtime was built without CUDA")
-    monkeypatch.setattr(devices, "_driver_failure", lambda: None)
-    devices.cuda_failure.cache_clear()
+    monkeypatch.setattr(cuda_probe, "_driver_failure", lambda: None)
+    cuda_probe.cuda_failure.cache_clear()
     yield
-    devices.cuda_failure.cache_clear()
+    cuda_probe.cuda_failure.cache_clear()
 
 
 @without_cuda
 def test_asking_for_cuda_where_there_is_none_fails_with_the_cause(cli, bundle, data):
-    assert cli("score", data, "--model", bundle, "--device", "cuda").refused("CUDA", devices.cuda_failure())
+    assert cli("score", data, "--model", bundle, "--device", "cuda").refused("CUDA", cuda_probe.cuda_failure())
 
 
 @without_cuda

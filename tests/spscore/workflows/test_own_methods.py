@@ -42,7 +42,7 @@ def method_file(*lines):
 def test_the_documented_example_runs_on_dumps_with_no_model(cli, dump, heldout, monkeypatch):
     Path("mine.py").write_text(DOCUMENTED)
     fitted_on = spscore.score(heldout).out
-    monkeypatch.delattr(Engine, "_session")
+    monkeypatch.delattr(Engine, "_run")
     measured = json.loads(cli("eval", dump, "--method", "mine.py:Temperature", "--heldout", fitted_on, "--json").out)
     assert measured["methods"]["temperature"]["fit"] == "heldout"
     assert measured["methods"]["temperature"]["auc"] == pytest.approx(measured["methods"]["maxprob"]["auc"], abs=2)

@@ -5,36 +5,34 @@ rest on which vectors these are.
 """
 
 import math
-from pathlib import Path
 
 import onnx_ir as ir
 
 from spscore.engine.builder import Builder
-from spscore.store.bundle import Manifest
 
 HIDDEN = "hidden"
+NORMS = ("LayerNormalization", "SkipLayerNormalization", "EmbedLayerNormalization")
 DEPTHS = (3, 4, 5, 6)
 """In sixths of the model's layers."""
 
 
 def layer_outputs(graph: ir.Graph, tuned: bool) -> list[ir.Value]:
-    """What each layer gives, taking a layer for two norms after the embeddings' one. Empty where there are none."""
-    norms = [node.outputs[0] for node in graph if node.op_type == "LayerNormalization"]
+    """Return each layer's output, taking every two norms after the embeddings' norm as a layer."""
+    norms = [node.outputs[0] for node in graph if node.op_type in NORMS]
     if not tuned:
         by_token = [v for v in norms if v.shape and list(map(str, v.shape[:-1])) == ["batch", "tokens"]]
         norms = [value for value in by_token if value.shape[-1] == by_token[-1].shape[-1]]  # type: ignore[index]
     return norms[::-2][::-1][1:]
 
 
-def with_states(path: Path, manifest: Manifest) -> bytes:
-    """Requires `layer_outputs`. Ensures a last output of [batch, vectors, width]; the weights stay in their files.
+def add_states(graph: ir.Graph, tuned: bool) -> None:
+    """Requires `layer_outputs`. Ensures a last output of [batch, vectors, width].
 
     A vector is a layer's mean over the tokens. For spans there are two a layer: the means under the
     probabilities of the start and of the end.
     """
-    model, tuned = ir.load(path), manifest.route == "tuned"
-    graph, builder = model.graph, Builder(model.graph, "states")
-    op, layers, spans = builder.op, layer_outputs(model.graph, tuned), len(model.graph.outputs) == 2
+    builder = Builder(graph, "states")
+    op, layers, spans = builder.op, layer_outputs(graph, tuned), len(graph.outputs) == 2
     (mask,) = (value for value in graph.inputs if value.name == "attention_mask")
     shares = op("Unsqueeze", op("Cast", mask, to=ir.DataType.FLOAT), [1])
     if spans:
@@ -51,4 +49,3 @@ def with_states(path: Path, manifest: Manifest) -> bytes:
     hidden.name, hidden.dtype = HIDDEN, ir.DataType.FLOAT
     graph.outputs.append(hidden)
     graph.extend(builder.take_nodes())
-    return bytes(ir.to_proto(model).SerializeToString())

@@ -1,0 +1,97 @@
+"""Finding out whether CUDA really works, and what would mend it where it does not."""
+
+import ctypes
+import io
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
+
+import numpy as np
+import onnxruntime as ort
+
+from spscore.engine.sessions import CUDA, open_session
+from spscore.errors import first_line
+
+NO_DRIVER = "no NVIDIA driver was found."
+NO_GPU = "the NVIDIA driver finds no GPU. If there is one, check CUDA_VISIBLE_DEVICES, and a container's access to it."
+ABSENT = (NO_DRIVER, NO_GPU)
+"""The failures of a machine that has no GPU, where nothing is broken."""
+CUDA_12 = 'pip install "onnxruntime-gpu[cuda,cudnn]==1.26.*"'
+DRIVER_CURES = {
+    "12": "CUDA 12 needs driver 525 or later. Update the driver.",
+    "13": f"CUDA 13 needs driver 580 or later. Update it, or with driver 525 or later use CUDA 12: {CUDA_12}",
+}
+NO_DEVICE_STATUS = 100
+
+# MatMul runs in cuBLAS. Tanh is ONNX Runtime's own kernel, which its wheel may lack for this GPU.
+_PROBE = '<ir_version: 9, opset_import: ["": 20]> probe (float[2,2] x) => (float[2,2] y) {z = MatMul(x,x) y = Tanh(z)}'
+
+
+@cache
+def cuda_failure(gpu: int = 0) -> str | None:
+    """Return why the GPU cannot be used, or None where a small graph ran on it."""
+    if failure := _driver_failure():
+        return failure
+    if CUDA not in ort.get_available_providers():
+        return (
+            "this ONNX Runtime was built without CUDA.\n"
+            'Run `pip uninstall onnxruntime onnxruntime-gpu`, then `pip install ".[cuda]"` in a checkout of spscore.'
+        )
+    from onnx.parser import parse_model
+
+    printed = io.StringIO()
+    try:
+        with redirect_stdout(printed), _native_stderr_to(printed):
+            ort.preload_dlls()
+            session = open_session(parse_model(_PROBE).SerializeToString(), f"cuda:{gpu}")
+            session.run(None, {"x": np.eye(2, dtype=np.float32)})
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        return _explained(error, printed.getvalue(), gpu)
+    return None
+
+
+def _driver_failure() -> str | None:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return NO_DRIVER
+    return NO_GPU if driver.cuInit(0) == NO_DEVICE_STATUS else None
+
+
+def _explained(error: Exception, printed: str, gpu: int) -> str:
+    """ONNX Runtime puts the cause after a long C++ signature, or only prints it."""
+    said, version = f"{error}\n{printed}", str(getattr(ort, "cuda_version", ""))
+    wheel = f"ONNX Runtime {ort.__version__}, built for CUDA {version}"
+    if "driver version is insufficient" in said:
+        return f"the NVIDIA driver is too old for {wheel}.\n{DRIVER_CURES.get(version[:2], 'Update the driver.')}"
+    if "no CUDA-capable device" in said:
+        return NO_GPU
+    if re.search("Invalid device ID|invalid device ordinal", said):
+        return f"there is no GPU number {gpu}. GPUs are numbered from 0, among those in CUDA_VISIBLE_DEVICES."
+    if "no kernel image" in said:
+        return (
+            f"{wheel}, has no kernels for this GPU.\n"
+            f"For a recent GPU, run `pip install --upgrade onnxruntime-gpu`. For an old one, try CUDA 12: {CUDA_12}"
+        )
+    if missing := re.search(r"Failed to load[^\n\x1b]*", said):
+        return f'{missing[0]}.\nInstall the CUDA libraries: in a checkout of spscore, run pip install ".[cuda]"'
+    cause = re.search(r"(CUDA|CUBLAS|CUDNN) (failure|error)[^;\n]*", said)
+    return f"{cause[0].strip()} ({wheel})." if cause else first_line(error)
+
+
+@contextmanager
+def _native_stderr_to(sink: io.StringIO) -> Iterator[None]:
+    with tempfile.TemporaryFile("w+", errors="replace") as capture:
+        stderr = os.dup(2)
+        os.dup2(capture.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            capture.seek(0)
+            sink.write(capture.read())

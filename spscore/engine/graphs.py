@@ -1,0 +1,66 @@
+"""A bundle's graphs, loaded on a device and run on one padded batch at a time."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from spscore.arrays import Floats32, Ints
+from spscore.engine.batching import ROWS_INPUT, packing_inputs
+from spscore.engine.keys import KEY_INPUT
+from spscore.engine.sessions import gpu_number, open_session
+from spscore.errors import InputError, first_line
+from spscore.store.bundle import Bundle, Graph
+
+if TYPE_CHECKING:
+    from spscore.engine.rewrites.shared_weights import SharedWeights
+
+RunBatch = Callable[[dict[str, Ints]], list[Floats32]]
+"""Takes the padded inputs and, with dropout, `KEY_INPUT` and `ROWS_INPUT`. Returns the graph's outputs."""
+
+
+class LoadedGraphs:
+    def __init__(self, bundle: Bundle, device: str, tf32: bool, threads: int) -> None:
+        self._bundle, self._device, self._tf32, self._threads = bundle, device, tf32, threads
+        self._loaded: dict[tuple[Graph, bool], RunBatch] = {}
+        self._shared: SharedWeights | None = None
+        self._lock = threading.Lock()
+
+    def get(self, graph: Graph, states: bool) -> RunBatch:
+        with self._lock:
+            if (graph, states) not in self._loaded:
+                try:
+                    self._loaded[graph, states] = self._load(graph, states)
+                except Exception as error:  # ONNX Runtime's errors share no base class.
+                    problem = f"does not load on {self._device}: {first_line(error)}"
+                    raise InputError(f"{self._bundle.path / graph.file}: {problem}") from error
+            return self._loaded[graph, states]
+
+    def _load(self, graph: Graph, states: bool) -> RunBatch:
+        folder, gpu = self._bundle.path, gpu_number(self._device)
+        if gpu is None and not states:
+            return _runner(open_session(folder / graph.file, threads=self._threads), {}, {})
+        # These import onnx_ir, which a plain run on a CPU need not wait for.
+        from spscore.engine.rewrites.loading import rewritten
+        from spscore.engine.rewrites.shared_weights import SharedWeights
+
+        if gpu is not None:
+            self._shared = self._shared or SharedWeights(gpu)
+        made = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared)
+        session = open_session(made.model, self._device, self._threads, folder, self._tf32)
+        return _runner(session, made.weights, made.table_sizes)
+
+
+def _runner(session: Any, weights: dict[str, Any], table_sizes: dict[str, int]) -> RunBatch:
+    names = {value.name for value in session.get_inputs()} - weights.keys()
+
+    def run(inputs: dict[str, Any]) -> list[Floats32]:
+        # A CPU refuses a token that is beyond its table. CUDA would read zeros, or other memory, without a word.
+        if any(inputs[name].max() >= size for name, size in table_sizes.items()):
+            raise IndexError("a token is out of range of the model's embeddings.")
+        if ROWS_INPUT in inputs and ROWS_INPUT not in names:
+            inputs = {name: inputs[name] if name == KEY_INPUT else inputs[name][inputs[ROWS_INPUT]] for name in names}
+        if names - inputs.keys():
+            inputs = inputs | packing_inputs(inputs["attention_mask"])
+        return list(session.run(None, weights | {name: inputs[name] for name in names}))
+
+    return run

@@ -1,0 +1,56 @@
+"""A stored graph, with the rewrites that its device and its run call for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx_ir as ir
+import onnxruntime as ort
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+from spscore.engine.keys import KEY_INPUT
+from spscore.engine.rewrites.packing import pack_tokens
+from spscore.engine.rewrites.repeats import repeat_rows
+from spscore.engine.rewrites.shared_weights import SharedWeights
+from spscore.engine.rewrites.states import add_states
+
+_TABLE_INPUT = {"Gather": {1: 0}, "EmbedLayerNormalization": {0: 2, 1: 4}}
+"""For each operator that looks tokens up, the position of the table that goes with each position of indices."""
+_RESHAPING = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Unsqueeze")
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    model: bytes
+    """The weights that are not shared stay in their files."""
+    weights: dict[str, ort.OrtValue]
+    table_sizes: dict[str, int]
+    """For each input that is looked up in an embedding table, the table's rows."""
+
+
+def rewritten(path: Path, tuned: bool, states: bool, shared: SharedWeights | None) -> Rewritten:
+    """`shared` holds the weights on a GPU, and is None for a CPU."""
+    model, weights = ir.load(path), {}
+    graph = model.graph
+    table_sizes = {str(value.name): size for value in graph.inputs if (size := _table_size(value))}
+    if states:
+        add_states(graph, tuned)
+    if shared:
+        if any(value.name == KEY_INPUT for value in graph.inputs):
+            repeat_rows(graph)
+        elif tuned and any(node.op_type == "MultiHeadAttention" for node in graph):
+            pack_tokens(graph)
+        RemoveUnusedNodesPass()(model)
+        weights = shared.take_from(graph)
+    RemoveUnusedNodesPass()(model)
+    return Rewritten(ir.to_proto(model).SerializeToString(), weights, table_sizes)
+
+
+def _table_size(indices: ir.Value) -> int | None:
+    for node, position in indices.uses():
+        if position in _TABLE_INPUT.get(node.op_type, ()):
+            table = node.inputs[_TABLE_INPUT[node.op_type][position]]
+            if table is not None and table.const_value is not None:
+                return table.const_value.shape.numpy()[0]
+        elif node.op_type in _RESHAPING and position == 0 and (size := _table_size(node.outputs[0])):
+            return size
+    return None

@@ -1,0 +1,62 @@
+"""Token sequences: one by itself, or many in flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spscore.arrays import Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """One model input, with its special tokens and without padding."""
+
+    ids: Ints
+    types: Ints
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Many model inputs, end to end. Input `i` is at `offsets[i]:offsets[i + 1]`."""
+
+    ids: Ints
+    types: Ints
+    offsets: Ints
+
+    @classmethod
+    def of(cls, inputs: Sequence[Tokens]) -> "Sequences":
+        ids, types = np.concatenate([one.ids for one in inputs]), np.concatenate([one.types for one in inputs])
+        return cls(ids, types, np.cumsum([0, *map(len, inputs)]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Tokens:
+        start, stop = self.offsets[index], self.offsets[index + 1]
+        return Tokens(self.ids[start:stop], self.types[start:stop])
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def take(self, indices: Ints) -> "Sequences":
+        lengths = self.lengths[indices]
+        tokens = spans(self.offsets[indices], lengths)
+        return Sequences(self.ids[tokens], self.types[tokens], np.append(0, lengths.cumsum()))
+
+    def padded(self, pad_id: int) -> dict[str, Ints]:
+        """The inputs that a graph may ask for, padded on the right."""
+        real = np.arange(self.lengths.max()) < self.lengths[:, None]
+        ids, types = np.full(real.shape, pad_id, np.int64), np.zeros(real.shape, np.int64)
+        ids[real], types[real] = self.ids, self.types
+        return {"input_ids": ids, "token_type_ids": types, "attention_mask": real.astype(np.int64)}
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The indices of many ranges, one range after another."""
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths))

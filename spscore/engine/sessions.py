@@ -1,0 +1,63 @@
+"""Opening ONNX Runtime sessions on a device."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+import onnxruntime as ort
+
+from spscore.errors import InputError
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+ERRORS_ONLY, FATAL_ONLY = 3, 4
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def gpu_number(device: str) -> int | None:
+    """Return 1 for "cuda:1", 0 for "cuda", and None for "cpu"."""
+    return None if device == "cpu" else int(device.partition(":")[2] or 0)
+
+
+def open_session(
+    model: Path | bytes, device: str = "cpu", threads: int = 1, weights: Path | None = None, tf32: bool = False
+) -> ort.InferenceSession:
+    """`weights` is the folder of the files that a graph in memory refers to."""
+    options, gpu = ort.SessionOptions(), gpu_number(device)
+    if weights:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
+    options.intra_op_num_threads = threads
+    options.log_severity_level = FATAL_ONLY
+    # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.
+    options.enable_mem_pattern = False
+    if gpu is None:
+        # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
+        return ort.InferenceSession(
+            model, options, [CPU], enable_fallback=0, disabled_optimizers=["SkipLayerNormFusion"]
+        )
+    settings = {
+        "device_id": gpu,
+        # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that a signature claims.
+        "use_tf32": int(tf32),
+        # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
+        "enable_skip_layer_norm_strict_mode": 1,
+    }
+    _share_memory(gpu)
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    session = ort.InferenceSession(model, options, [(CUDA, settings), CPU], enable_fallback=0)
+    # ONNX Runtime lists CUDA as available even when its libraries fail to load, and carries on without it.
+    if CUDA not in session.get_providers():
+        raise InputError("ONNX Runtime could not load CUDA.")
+    return session
+
+
+@cache
+def _share_memory(gpu: int) -> None:
+    """Register one memory arena for all sessions on the GPU. Otherwise each would keep its own largest batch."""
+    # Naming a GPU makes ONNX Runtime warn that no plugin serves it, which is as it should be.
+    ort.set_default_logger_severity(ERRORS_ONLY)
+    memory = ort.OrtMemoryInfo("Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, gpu, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator_v2(CUDA, memory, {"device_id": str(gpu)}, ort.OrtArenaCfg({}))

@@ -1,14 +1,9 @@
 import ast
-import inspect
 import subprocess
 import sys
-import typing
 from pathlib import Path
 
-import pytest
-
 import spscore
-from spscore.cli.main import build_parser
 
 ROOT = Path(__file__).parents[1]
 STAGES = ("data", "tasks", "engine", "estimators", "metrics", "render")
@@ -47,26 +42,6 @@ def test_the_public_names_are_pinned():
         *("calibrate", "check", "doctor", "eval", "export", "finetune", "report", "score", "study"),
     ]
     assert all(getattr(spscore, name) for name in spscore.__all__)
-
-
-def commands():
-    return build_parser()._subparsers._group_actions[0].choices
-
-
-@pytest.mark.parametrize("verb", list(commands()))
-def test_every_flag_is_a_keyword_of_the_verb_and_is_documented(verb):
-    parameters = inspect.signature(getattr(spscore, verb)).parameters
-    shared = typing.get_args(parameters["options"].annotation)[0].__annotations__ if "options" in parameters else {}
-    keywords = {*parameters, *shared}
-    actions = [action for action in commands()[verb]._actions if action.dest not in ("help", "quiet", "as_json")]
-    assert {action.dest for action in actions} == keywords - {"options"}
-    manual = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    assert [flag for action in actions for flag in action.option_strings if f"`{flag}" not in manual] == []
-
-
-def test_help_loads_no_heavy_library():
-    loaded = run_python("import sys; from spscore.cli.main import build_parser; build_parser(); print(*sys.modules)")
-    assert not set(loaded) & {"numpy", "onnxruntime", "pyarrow", "rich"}
 
 
 def test_scoring_loads_no_torch_opens_no_socket_and_turns_telemetry_off(bundle, data, monkeypatch):

@@ -1,1 +1,1 @@
-"""One module a command: parse, call, print."""
+"""The Typer command line. Each command has a module, which parses, calls the Python API and prints."""

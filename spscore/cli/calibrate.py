@@ -1,32 +1,35 @@
-import argparse
-from typing import Any
+from typing import Annotated, Unpack
+
+from typer import Argument
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import CalibTBase, Json, Model, ReadingOptions, RunningOptions, method_option, option
 from spscore.cli.printing import print_outcome
 
-SUMMARY = "fit estimators and a threshold on held-out rows, and store them in the bundle"
+Files = Annotated[list[str], Argument(metavar="HELDOUT...", help="Labelled files, their dumps, or tables of scores.")]
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "heldout", metavar="HELDOUT", nargs="+", help="labelled files, their dumps, or tables of scores"
-    )
-    flags.add_model(parser)
-    flags.add_method(parser, "default: maxprob; of several, the best is deployed")
-    add = parser.add_argument
-    add("--target-risk", metavar="R", type=float, help="store the threshold with the most coverage under this risk")
-    add("--delta", metavar="D", type=float, help="the chance that the guarantee may fail (default: 0.05)")
-    add("--target-coverage", metavar="C", type=float, help="store the threshold that answers this share of rows")
-    flags.add_calib_t_base(parser)
-    flags.add_json(parser)
-    flags.add_reading(parser)
-    flags.add_running(parser)
+class Options(ReadingOptions, RunningOptions, total=False):
+    model: Model
+    method: Annotated[list[str], method_option("The methods to fit", "maxprob")]
+    target_risk: Annotated[float, option("R", "Store the threshold that answers the most rows at a risk of at most R.")]
+    delta: Annotated[float, option("D", "The probability that the guarantee on the risk may fail.", "0.05")]
+    target_coverage: Annotated[float, option("C", "Store the threshold that answers this share of the rows.")]
+    calib_t_base: CalibTBase
 
 
-def run(as_json: bool = False, **arguments: Any) -> int:
+def calibrate(heldout: Files, as_json: Json = False, **options: Unpack[Options]) -> int:
+    """Fit methods and a threshold on held-out rows.
+
+    They are stored in the bundle, and `spscore score` then uses them. Of several methods, the best is deployed.
+    The exit status is 1 if no threshold meets the target.
+
+    Examples:
+        spscore calibrate dev.jsonl --method calib_c
+        spscore calibrate dev.jsonl --method auto --target-risk 0.05
+    """
     from spscore.cli.text.calibrated import calibrated_text
 
-    done = spscore.calibrate(**arguments)
-    print_outcome(done, calibrated_text, as_json)
-    return 0 if done.met else 1
+    calibrated = spscore.calibrate(heldout=heldout, **options)
+    print_outcome(calibrated, calibrated_text, as_json)
+    return 0 if calibrated.met else 1

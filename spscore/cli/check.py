@@ -1,32 +1,35 @@
-import argparse
-from typing import Any
+from typing import Annotated, Unpack
+
+from typer import Option
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import Dumps, Json, TableOptions, method_option, option
 from spscore.cli.printing import print_outcome
 
-SUMMARY = "fail when selective prediction got worse than a baseline, or is past a bound"
+
+class Options(TableOptions, total=False):
+    baseline: Annotated[str, option("FILE", "The baseline to compare the dumps with.")]
+    update: Annotated[bool, Option("--update", help="Write the baseline from the dumps.")]
+    method: Annotated[list[str], method_option("The methods to check", "those in the baseline")]
+    tolerance: Annotated[float, option("POINTS", "The largest rise in AUC that always passes.", "0.25")]
+    max_auc: Annotated[float, option("POINTS", "Fail if an AUC is above this.")]
+    max_risk: Annotated[float, option("R", "Fail if the risk among the answered rows is above this.")]
+    min_coverage: Annotated[float, option("C", "Fail if the share of answered rows is below this.")]
+    junit: Annotated[str, option("FILE", "Also write the verdict as JUnit XML.")]
+    markdown: Annotated[str, option("FILE", "Also write the verdict as Markdown.")]
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    flags.add_dumps(parser)
-    add("--baseline", metavar="FILE", help="what to compare with")
-    add("--update", action="store_true", help="write the baseline from the dumps")
-    flags.add_method(parser, "default: those in the baseline")
-    add("--tolerance", metavar="POINTS", type=float, help="a rise in AUC that is let pass (default: 0.25)")
-    add("--max-auc", metavar="POINTS", type=float, help="fail above this AUC")
-    add("--max-risk", metavar="R", type=float, help="fail above this risk among the rows not abstained on")
-    add("--min-coverage", metavar="C", type=float, help="fail below this share of rows not abstained on")
-    add("--junit", metavar="FILE", help="also write JUnit XML")
-    add("--markdown", metavar="FILE", help="also write Markdown")
-    flags.add_json(parser)
-    flags.add_reading(parser, scores=True)
+def check(dump: Dumps, as_json: Json = False, **options: Unpack[Options]) -> int:
+    """Fail if the AUC is worse than a baseline's, or a bound is broken.
 
+    The exit status is 1 if the check fails, and 2 if the dumps cannot be compared with the baseline.
 
-def run(as_json: bool = False, **arguments: Any) -> int:
+    Examples:
+        spscore check artifacts/test.parquet --baseline baseline.json --update
+        spscore check artifacts/test.parquet --baseline baseline.json --junit gate.xml
+    """
     from spscore.gate.rendering import verdict_text
 
-    verdict = spscore.check(**arguments)
+    verdict = spscore.check(dump=dump, **options)
     print_outcome(verdict, verdict_text, as_json)
     return 0 if verdict.passed else 1

@@ -1,21 +1,21 @@
-import argparse
 from typing import TYPE_CHECKING
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import Json
 from spscore.cli.printing import print_outcome
 
 if TYPE_CHECKING:
     from spscore.workflows.doctor import Diagnosis
 
-SUMMARY = "show versions and devices, and find clashing wheels"
 
+def doctor(as_json: Json = False) -> int:
+    """Show versions and devices, and find problems in the installation.
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    flags.add_json(parser)
+    The exit status is 1 if there is a problem.
 
-
-def run(as_json: bool = False) -> int:
+    Examples:
+        spscore doctor
+    """
     found = spscore.doctor()
     print_outcome(found, _text, as_json)
     return 1 if found.problems else 0

@@ -1,21 +1,16 @@
-import argparse
-from typing import Any
+from typing import Unpack
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import Dumps, EvalOptions, Json
 from spscore.cli.printing import print_results
 
-SUMMARY = "apply estimators to dumps and measure them, without running a model"
 
+def eval(dump: Dumps, as_json: Json = False, **options: Unpack[EvalOptions]) -> int:
+    """Measure dumps, or scores made elsewhere, without running a model.
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    flags.add_dumps(parser)
-    flags.add_estimating(parser)
-    flags.add_json(parser)
-    flags.add_measuring(parser)
-    flags.add_reading(parser, scores=True)
-
-
-def run(as_json: bool = False, **arguments: Any) -> int:
-    print_results(spscore.eval(**arguments), as_json)
+    Examples:
+        spscore eval artifacts/test.parquet --method calib_c --heldout artifacts/dev.parquet
+        spscore eval scores.csv --columns confidence=score,correct=is_right
+    """
+    print_results(spscore.eval(dump=dump, **options), as_json)
     return 0

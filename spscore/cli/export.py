@@ -1,30 +1,34 @@
-import argparse
-from typing import Any
+from typing import Annotated, TypedDict, Unpack
+
+from typer import Argument, Option
 
 import spscore
+from spscore.cli.options import MaxLength, option
 
-SUMMARY = "turn a fine-tuned model into a bundle, with its dropout kept, and prove it against PyTorch"
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="a hub id, or a folder: a checkpoint, a PEFT adapter or an optimum export")
-    add("--out", metavar="DIR", help="where the bundle goes (default: artifacts/model)")
-    add(
-        "--task", help="text-classification, question-answering or multiple-choice (default: told by the model's class)"
-    )
-    add("--labels", metavar="A,B,…", help="the classes' names, in the order of the model's outputs")
-    add("--dropout", metavar="P", type=float, help="set every dropout rate to P, for a model whose own is 0")
-    add("--max-length", metavar="N", type=int, help="tokens an input (default: at most 512; 384 for extractive QA)")
-    add(
-        "--empty-answer",
-        action=argparse.BooleanOptionalAction,
-        help="whether a QA model may say that there is no answer (default: found by asking it)",
-    )
+MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
+TASKS = "text-classification, question-answering or multiple-choice."
+EMPTY_ANSWER = "Whether a QA model may say that there is no answer."
 
 
-def run(**arguments: Any) -> int:
+class Options(TypedDict, total=False):
+    out: Annotated[str, option("DIR", "The folder to write the bundle to.", "artifacts/model")]
+    task: Annotated[str, option("NAME", TASKS, "inferred from the model's class")]
+    labels: Annotated[str, option("A,B,...", "The names of the classes, in the order of the model's outputs.")]
+    dropout: Annotated[float, option("P", "Set every dropout rate to P. Use it for a model whose own rates are 0.")]
+    max_length: MaxLength
+    empty_answer: Annotated[bool, Option(help=EMPTY_ANSWER, show_default="found by testing the model")]
+
+
+def export(model: Annotated[str, Argument(metavar="MODEL", help=MODELS)], **options: Unpack[Options]) -> int:
+    """Turn a fine-tuned model into a bundle of ONNX graphs.
+
+    The bundle keeps the model's dropout, and is checked against PyTorch before it is written.
+
+    Examples:
+        spscore export cross-encoder/nli-MiniLM2-L6-H768
+        spscore export ./checkpoint --out bundles/intents --max-length 128
+    """
     from spscore.cli.text.bundle import bundle_text
 
-    print(bundle_text(spscore.export(**arguments)))
+    print(bundle_text(spscore.export(model=model, **options)))
     return 0

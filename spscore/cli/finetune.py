@@ -1,31 +1,35 @@
-import argparse
-from typing import Any
+from typing import Annotated, Unpack
+
+from typer import Argument
 
 import spscore
-from spscore.cli.flags import add_device, add_reading
-
-SUMMARY = "train a classifier or an extractive QA model with the paper's recipe; the same command resumes"
+from spscore.cli.options import DeviceOptions, MaxLength, ReadingOptions, option
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("base", metavar="BASE", help="the pretrained encoder: a hub id or a folder")
-    add("train", metavar="TRAIN", help="a file of labelled examples")
-    add("--out", metavar="DIR", required=True, help="where the checkpoint and heldout.jsonl go")
-    add = parser.add_argument_group("the recipe").add_argument
-    add("--label-smoothing", metavar="E", type=float, help="for a classifier; 0.1 is usual (default: 0)")
-    add("--epochs", metavar="N", type=int, help="passes over the rows (default: 3)")
-    add("--learning-rate", metavar="R", type=float, help="at its peak (default: 3e-5)")
-    add("--batch-size", metavar="N", type=int, help="inputs a step (default: 32)")
-    add("--seed", metavar="N", type=int, help="for the split, the new head, the order and dropout (default: 0)")
-    add("--max-length", metavar="N", type=int, help="tokens an input (default: at most 512; 384 for extractive QA)")
-    add("--heldout-share", metavar="S", type=float, help="the share of rows never trained on (default: 0.1)")
-    add_device(parser.add_argument_group("running the model"))
-    add_reading(parser)
+class Options(ReadingOptions, DeviceOptions, total=False):
+    label_smoothing: Annotated[float, option("E", "The label smoothing of a classifier. 0.1 is usual.", "0")]
+    epochs: Annotated[int, option("N", "The number of passes over the training rows.", "3")]
+    learning_rate: Annotated[float, option("R", "The peak learning rate.", "3e-5")]
+    batch_size: Annotated[int, option("N", "The number of inputs per training step.", "32")]
+    seed: Annotated[int, option("N", "The seed of the split, the new head, the order of rows and dropout.", "0")]
+    max_length: MaxLength
+    heldout_share: Annotated[float, option("S", "The share of the rows that is held out of training.", "0.1")]
 
 
-def run(**arguments: Any) -> int:
+def finetune(
+    base: Annotated[str, Argument(metavar="BASE", help="The pretrained encoder: a hub id or a folder.")],
+    train: Annotated[str, Argument(metavar="TRAIN", help="A file of labelled examples.")],
+    out: Annotated[str, option("DIR", "The folder to write the checkpoint and heldout.jsonl to.")],
+    **options: Unpack[Options],
+) -> int:
+    """Train a classifier or an extractive QA model with the paper's recipe.
+
+    If the training is stopped, the same command resumes it.
+
+    Examples:
+        spscore finetune google-bert/bert-base-uncased train.jsonl --out trained
+    """
     from spscore.cli.text.training import training_text
 
-    print(training_text(spscore.finetune(**arguments)))
+    print(training_text(spscore.finetune(base=base, train=train, out=out, **options)))
     return 0

@@ -1,32 +1,39 @@
-import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
+
+from typer import Argument
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import EvalOptions, Json, option, split_at_commas
 from spscore.cli.printing import print_outcome
 from spscore.errors import printable
 
-SUMMARY = "write one offline HTML page: the verdict, curves, working points and the worst mistakes"
+if TYPE_CHECKING:
+    from spscore.workflows.report import Report
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    flags.add_dumps(parser, "*")
-    add("--out", metavar="X.html", help="the page (default: artifacts/report.html)")
-    add("--ood", metavar="DUMP", nargs="+", action="extend", help="out-of-domain sets; the first dumps are then IID")
-    add("--adv", metavar="DUMP", nargs="+", action="extend", help="adversarial sets")
-    add("--by", metavar="A,B", type=flags.commas, action="extend", help="kept columns to slice by")
-    add("--figures", metavar="DIR", help="also write each plot to this folder")
-    add("--figure-format", choices=("png", "svg"), help="for --figures (default: png)")
-    flags.add_estimating(parser)
-    flags.add_json(parser)
-    flags.add_measuring(parser)
-    flags.add_reading(parser, scores=True)
+class Options(EvalOptions, total=False):
+    dump: Annotated[list[str], Argument(metavar="[DUMP...]", help="Dumps from `spscore score`, or tables of scores.")]
+    out: Annotated[str, option("FILE", "The HTML page to write.", "artifacts/report.html")]
+    ood: Annotated[list[str], option("DUMP...", "Out-of-domain sets. The dumps that are named first are then IID.")]
+    adv: Annotated[list[str], option("DUMP...", "Adversarial sets.")]
+    by: Annotated[list[str], option("A,B", "Slice by kept columns, label or prediction.", callback=split_at_commas)]
+    figures: Annotated[str, option("DIR", "Also write each plot to this folder.")]
+    figure_format: Annotated[Literal["png", "svg"], option("png|svg", "The format of those plots.", "png")]
 
 
-def run(as_json: bool = False, **arguments: Any) -> int:
-    def text(done: Any) -> str:
-        return "\n".join(map(printable, [*done.verdict, *(f"written to {path}" for path in (*done.figures, done.out))]))
+def report(as_json: Json = False, **options: Unpack[Options]) -> int:
+    """Write one HTML page that compares the methods.
 
-    print_outcome(spscore.report(**arguments), text, as_json)
+    The page needs no network. It shows a verdict, the curves, the working points and the most confident mistakes.
+
+    Examples:
+        spscore report artifacts/test.parquet
+        spscore report iid.parquet --ood news.parquet chat.parquet --adv hard.parquet
+    """
+    print_outcome(spscore.report(**options), _text, as_json)
     return 0
+
+
+def _text(written: "Report") -> str:
+    lines = [*written.verdict, *(f"written to {path}" for path in (*written.figures, written.out))]
+    return "\n".join(map(printable, lines))

@@ -1,41 +1,49 @@
-import argparse
 import sys
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Annotated, Unpack
+
+from typer import Argument
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import (
+    CalibTBase,
+    Json,
+    MeasuringOptions,
+    Model,
+    ReadingOptions,
+    RunningOptions,
+    method_option,
+    option,
+    split_at_commas,
+)
 from spscore.cli.printing import print_results
 
-SUMMARY = "run a model over files, write the dump, and print the AUC where there are labels"
+Files = Annotated[list[str], Argument(metavar="FILE...", help="Dataset files or folders, or - for standard input.")]
+STORE = "samples also records every dropout pass, and hidden the hidden states. minimal records only the results."
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", metavar="FILE", nargs="+", help="a dataset file or folder, or - for standard input")
-    flags.add_model(parser)
-    flags.add_method(parser, "default: the deployed one; maxprob is always included")
-    add("--out", metavar="PATH", help="X.parquet, X.csv, X.jsonl or a folder (default: artifacts/<stem>.parquet)")
-    add("--heldout", metavar="FILE", action="append", help="labelled rows, or their dump, to fit the methods on")
-    add("--keep", metavar="A,B", type=flags.commas, action="extend", help="input columns to carry to the output")
-    add(
-        "--store",
-        metavar="WHAT",
-        type=flags.commas,
-        action="extend",
-        help="samples and hidden record more, minimal less",
-    )
-    flags.add_calib_t_base(parser)
-    add("--ray", metavar="ADDRESS", help="score on the Ray cluster at this address, or auto for this node's")
-    flags.add_json(parser)
-    flags.add_reading(parser)
-    flags.add_running(parser)
-    flags.add_measuring(parser)
+class Options(ReadingOptions, RunningOptions, MeasuringOptions, total=False):
+    model: Model
+    method: Annotated[list[str], method_option("The methods to apply", "the deployed one; maxprob is always added")]
+    out: Annotated[str, option("PATH", "A .parquet, .csv or .jsonl file, or a folder.", "artifacts/<stem>.parquet")]
+    heldout: Annotated[list[str], option("FILE", "Labelled rows, or their dump, to fit the methods on.")]
+    keep: Annotated[list[str], option("A,B", "Input columns to copy to the output.", callback=split_at_commas)]
+    store: Annotated[list[str], option("WHAT", STORE, callback=split_at_commas)]
+    calib_t_base: CalibTBase
+    ray: Annotated[str, option("ADDRESS", "Score on the Ray cluster at this address. auto finds this node's cluster.")]
 
 
-def run(as_json: bool = False, **arguments: Any) -> int:
+def score(data: Files, as_json: Json = False, **options: Unpack[Options]) -> int:
+    """Run a model over files, and give each prediction a confidence.
+
+    The scores of each file are written to a dump. If the rows have labels, the risk-coverage AUC is printed.
+
+    Examples:
+        spscore score data.jsonl --method calib_c
+        spscore score reviews.csv --columns text=Body,label=Tag --out scores.csv
+    """
     # Ray prints notices, such as that of a dead worker, to standard output, which is for the results alone.
     with redirect_stdout(sys.stderr):
-        results = spscore.score(**arguments)
+        results = spscore.score(data=data, **options)
     print_results(results, as_json)
     return 0

@@ -1,31 +1,34 @@
-import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Unpack
+
+from typer import Argument, Option
 
 import spscore
-from spscore.cli import flags
+from spscore.cli.options import DeviceOptions, Json, method_option, option
 from spscore.cli.printing import print_outcome
 
 if TYPE_CHECKING:
     from spscore.workflows.study import Study
 
-SUMMARY = "compare every method on IID, OOD and ADV sets, training and scoring only what is missing"
+File = Annotated[str, Argument(metavar="STUDY.toml", help="The models, sets and methods. See docs/study.md.")]
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="STUDY.toml", help="the models, sets and methods; see docs/study.md")
-    add(
-        "--out", metavar="DIR", help="for the tables, the reports and the work kept (default: artifacts/studies/<stem>)"
-    )
-    add("--data", metavar="DIR", help="the folder that the study's files are in (default: as the study says)")
-    flags.add_method(parser, "beside the study's own")
-    add("--dry-run", action="store_true", help="check the study and all its files, and run no model")
-    flags.add_json(parser)
-    flags.add_device(parser.add_argument_group("running the model"))
+class Options(DeviceOptions, total=False):
+    out: Annotated[str, option("DIR", "The folder for the tables, reports and saved work.", "artifacts/studies/<stem>")]
+    data: Annotated[str, option("DIR", "The folder that holds the study's data files.", "the one that the study names")]
+    method: Annotated[list[str], method_option("Methods to add to the study's own")]
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the study and all its files, and run no model.")]
 
 
-def run(as_json: bool = False, **arguments: Any) -> int:
-    print_outcome(spscore.study(**arguments), _text, as_json)
+def study(file: File, as_json: Json = False, **options: Unpack[Options]) -> int:
+    """Compare methods across models and IID, OOD and adversarial sets.
+
+    Only the models and scores that an earlier run did not leave are made.
+
+    Examples:
+        spscore study studies/nli.toml --data datasets --dry-run
+        spscore study studies/nli.toml --data datasets
+    """
+    print_outcome(spscore.study(file=file, **options), _text, as_json)
     return 0
 
 

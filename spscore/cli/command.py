@@ -1,0 +1,68 @@
+"""What every command gets: its groups of options, `--quiet`, and the spellings that Typer's parser lacks."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, get_args
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from spscore.cli.help import PanelHelp
+from spscore.cli.messages import run_with_messages
+from spscore.cli.options import Quiet
+
+FLAGS_OF_SEVERAL_VALUES = ("--ood", "--adv")
+
+
+def add_command(app: typer.Typer, function: Callable[..., int]) -> None:
+    """Register a function as a command. Each key of its `**options: Unpack[Group]` becomes an option.
+
+    An option that the user did not give is not passed on. The Python API then applies its own default, or takes the
+    setting from a stored threshold.
+    """
+
+    def run(**arguments: Any) -> int:
+        quiet = arguments.pop("quiet")
+        given = {name: value for name, value in arguments.items() if value not in (None, [])}
+        return run_with_messages(lambda: function(**given), quiet)
+
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            group = get_args(parameter.annotation)[0]
+            parameters += [_keyword(name, hint, None) for name, hint in group.__annotations__.items()]
+        else:
+            parameters.append(_keyword(parameter.name, parameter.annotation, parameter.default))
+    parameters.append(_keyword("quiet", Quiet, False))
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    description, _, examples = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples:\n")
+    app.command(function.__name__, cls=Command, help=description, epilog=examples)(run)
+
+
+def _keyword(name: str, hint: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=hint, default=default)
+
+
+class Command(PanelHelp, TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Read `--ood A B` as `--ood A --ood B`, and refuse `--out --json`, which Typer reads as a file name."""
+        options = [param for param in self.params if isinstance(param, TyperOption) and not param.is_flag]
+        takes_a_value = {flag for option in options for flag in option.opts}
+        end = args.index("--") if "--" in args else len(args)
+        rewritten: list[str] = []
+        flag = previous = ""
+        for word in args[:end]:
+            if _is_flag(word):
+                if previous in takes_a_value and not ctx.resilient_parsing:
+                    ctx.fail(f"{previous} needs a value, but {word} follows it.")
+                flag = word
+            elif flag in FLAGS_OF_SEVERAL_VALUES and previous != flag:
+                rewritten.append(flag)
+            rewritten.append(previous := word)
+        return super().parse_args(ctx, rewritten + args[end:])
+
+
+def _is_flag(word: str) -> bool:
+    """`-`, `-1` and `-a b` are values, while `-q`, `--json` and `--sheet=a b` are flags."""
+    return re.fullmatch(r"-[-a-zA-Z][^ =]*(=.*)?", word, re.DOTALL) is not None

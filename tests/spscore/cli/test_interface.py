@@ -1,0 +1,139 @@
+"""The command line itself: its flags, help, completion and messages. No model is run."""
+
+import inspect
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import spscore
+from spscore.cli.main import app
+from spscore.estimators.catalog import ESTIMATORS
+from tests.released.spellings import parse
+from tests.released.test_signatures import keywords_of
+
+COMMANDS = typer.main.get_command(app).commands
+MANUAL = Path(__file__).parents[3] / "docs" / "commands.md"
+
+
+def flags_of(verb):
+    return [flag for param in COMMANDS[verb].params for flag in (*param.opts, *param.secondary_opts) if flag[0] == "-"]
+
+
+@pytest.mark.parametrize("verb", COMMANDS)
+def test_a_command_has_a_flag_for_each_keyword_of_its_function_and_no_other(verb):
+    keywords = keywords_of(inspect.signature(getattr(spscore, verb)).parameters)
+    assert {param.name for param in COMMANDS[verb].params} - {"quiet", "as_json"} == keywords - {"options"}
+
+
+@pytest.mark.parametrize("verb", COMMANDS)
+def test_every_flag_is_in_the_manual_and_in_the_help(cli, verb):
+    manual, shown = MANUAL.read_text(encoding="utf-8"), cli(verb, "--help").out
+    assert [flag for flag in flags_of(verb) if f"`{flag}" not in manual] == []
+    assert [flag for flag in flags_of(verb) if not re.search(rf"^│ (\S+, )?{flag}[ ,]", shown, re.MULTILINE)] == []
+    assert all(param.help.endswith(".") for param in COMMANDS[verb].params)
+
+
+@pytest.mark.parametrize("verb", COMMANDS)
+def test_the_help_ends_with_examples_that_parse(cli, verb):
+    examples = cli(verb, "--help").out.partition("Examples:\n")[2].strip().splitlines()
+    assert examples
+    for example in examples:
+        assert example.split()[:2] == ["spscore", verb]
+        assert parse(example.replace("spscore", "", 1)) not in (0, 2)
+
+
+def test_the_help_groups_the_flags_in_panels(cli):
+    panels = re.findall(r"╭─ (.+?) ─", cli("score", "--help").out)
+    assert panels == ["Arguments", "Options", "Reading the input", "Running the model", "Measuring", "Printing"]
+
+
+def test_the_help_can_be_shown_where_the_output_is_ascii():
+    command = [sys.executable, "-m", "spscore", "score", "--help"]
+    done = subprocess.run(command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "--batch-tokens" in done.stdout.decode("ascii")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["score", "--help"], ["--version"]])
+def test_help_loads_no_slow_library(arguments):
+    code = f"import sys; from spscore.cli.main import main; main({arguments}); print(*sys.modules, file=sys.stderr)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr.split()
+    assert "typer" in loaded
+    assert not set(loaded) & {"numpy", "onnxruntime", "pyarrow", "pydantic", "rich.markdown"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"), [("precision", "tf32"), ("precision", "fast"), ("device", "cuda:0"), ("device", "cuda:12")]
+)
+def test_the_cuda_choices_reach_the_python_function(flag, value):
+    assert dict(parse(f"score f --{flag} {value}")[1]) == {"data": ["f"], flag: value}
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("", ["command", "`spscore --help`"]),
+        ("scor f", ["'scor'", "'score'"]),
+        ("score", ["FILE", "`spscore score --help`"]),
+        ("score f --metod mcd", ["--metod", "--method"]),
+        ("score f --device cuda:", ["--device", "cuda:1"]),
+        ("score f --device cuda:-1", ["--device", "cuda:1"]),
+        ("score f --precision fp64", ["--precision", "fp64", "fast"]),
+        ("score f --at-risk low", ["--at-risk", "0.01,0.05"]),
+        ("score f --out --json", ["--out needs a value"]),
+        ("finetune base train", ["--out"]),
+    ],
+)
+def test_bad_usage_names_the_mistake(cli, line, words):
+    assert cli(*line.split()).refused(*words)
+
+
+@pytest.mark.parametrize("fault", [ZeroDivisionError("the cause"), EOFError("the cause")])
+def test_a_fault_is_one_message_and_shows_its_traceback_on_request(cli, monkeypatch, fault):
+    def broken():
+        raise fault
+
+    monkeypatch.setitem(vars(spscore), "doctor", broken)
+    assert cli("doctor").refused("fault in spscore", f"{type(fault).__name__}: the cause", "SPSCORE_TRACEBACK=1")
+    monkeypatch.setenv("SPSCORE_TRACEBACK", "1")
+    shown = cli("doctor")
+    assert shown.status == 2
+    assert "in broken" in shown.err
+
+
+def test_ctrl_c_exits_with_130(cli, monkeypatch):
+    def interrupted():
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(vars(spscore), "doctor", interrupted)
+    run = cli("doctor")
+    assert (run.status, run.err) == (130, "error: interrupted.\n")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("c", ["calibrate", "check"]),
+        ("score f --pre", ["--precision", "--predict"]),
+        ("score f --precision f", ["fp32", "fp16", "fast"]),
+        ("score f --device c", ["cpu", "cuda"]),
+        ("eval d --method mcd,calib_", [f"mcd,{name}" for name in ESTIMATORS if name.startswith("calib_")]),
+        ("report d --ood a b --figure-format s", ["svg"]),
+        # With no offer, bash completes file names.
+        ("score te", []),
+    ],
+)
+def test_bash_completes_commands_flags_and_values(typed, offered):
+    program = Path("spscore").resolve()
+    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m spscore "$@"\n')
+    program.chmod(0o755)
+    script = (
+        f'eval "$(_SPSCORE_COMPLETE=source_bash ./spscore)"; COMP_WORDS=(spscore {typed}); '
+        f'COMP_CWORD={len(typed.split())}; _spscore_completion ./spscore; echo "${{COMPREPLY[@]}}"'
+    )
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.split() == offered

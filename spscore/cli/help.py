@@ -1,41 +1,44 @@
-"""Help in panels.
+"""Help in panels. Typer's own panels import most of Rich, and so take about twice as long to show."""
 
-Typer's own panels import Rich's Markdown and traceback renderers, and so take more than twice as long to show.
-"""
-
+import sys
+import textwrap
 from collections import defaultdict
 from typing import Any
 
+import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from spscore.cli.options import MEASURING, OUTPUT, READING, RUNNING
 
 PANELS = ("Commands", "Arguments", "Options", READING, RUNNING, MEASURING, OUTPUT)
-MAX_WIDTH = 120
+ASCII_BORDERS = str.maketrans("╭╮╰╯─│", "++++-|")
 
 
 class PanelHelp:
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        from rich.console import Console
-        from rich.panel import Panel
-        from rich.table import Table
-
-        command, console = ctx.command, Console(markup=False, highlight=False, emoji=False)
-        console.width = min(console.width, MAX_WIDTH)
-        rows = _rows_by_panel(command, ctx)
+        width = min(max(typer.get_terminal_size().columns, 60), 120)
+        rows = _rows_by_panel(ctx.command, ctx)
         arguments = ["COMMAND"] if "Commands" in rows else [name for name, _ in rows["Arguments"]]
-        console.print("Usage:", ctx.command_path, *arguments, "[OPTIONS]\n", style="bold")
-        for paragraph in command.help.split("\n\n"):
-            console.print(paragraph.replace("\n", " "), end="\n\n")
-        for title in filter(rows.get, PANELS):
-            table = Table.grid(padding=(0, 2))
-            table.add_column(style="bold cyan", overflow="fold")
-            table.add_column(overflow="fold")
-            for row in rows[title]:
-                table.add_row(*row)
-            console.print(Panel(table, title=title, title_align="left", border_style="dim"))
-        # The examples have no border and are not wrapped, so that they can be copied.
-        console.print(f"\nExamples:\n{command.epilog}", soft_wrap=True, end="")
+        sections = [
+            " ".join(["Usage:", ctx.command_path, *arguments, "[OPTIONS]"]),
+            *(textwrap.fill(paragraph, width) for paragraph in ctx.command.help.split("\n\n")),
+            "\n".join(_panel(title, rows[title], width) for title in PANELS if rows[title]),
+            # The examples have no border and are not wrapped, so that they can be copied.
+            f"Examples:\n{ctx.command.epilog}",
+        ]
+        text = "\n\n".join(sections)
+        formatter.write(text if "utf" in (sys.stdout.encoding or "utf").lower() else text.translate(ASCII_BORDERS))
+
+
+def _panel(title: str, rows: list[tuple[str, str]], width: int) -> str:
+    name_width = max(len(name) for name, _ in rows)
+    text_width = width - name_width - len("│ " + "  " + " │")
+    lines = [f"╭─ {title} ".ljust(width - 1, "─") + "╮"]
+    for name, text in rows:
+        for number, line in enumerate(textwrap.wrap(text, text_width, break_on_hyphens=False)):
+            left = (name if number == 0 else "").ljust(name_width)
+            lines.append(f"│ {typer.style(left, bold=True)}  {line.ljust(text_width)} │")
+    return "\n".join([*lines, "╰".ljust(width - 1, "─") + "╯"])
 
 
 def _rows_by_panel(command: TyperCommand | TyperGroup, ctx: Any) -> dict[str, list[tuple[str, str]]]:
@@ -48,7 +51,7 @@ def _rows_by_panel(command: TyperCommand | TyperGroup, ctx: Any) -> dict[str, li
             flags = ", ".join([*sorted(param.opts, key=len), *param.secondary_opts])
             default = f" Default: {param.show_default}." if isinstance(param.show_default, str) else ""
             text = f"{param.help}{default}{' Required.' if param.required else ''}"
-            rows[param.rich_help_panel or "Options"].append((f"{flags} {param.metavar or ''}", text))
+            rows[param.rich_help_panel or "Options"].append((f"{flags} {param.metavar or ''}".strip(), text))
         else:
             rows["Arguments"].append((param.metavar, param.help))
     return rows

@@ -64,7 +64,7 @@ def test_help_loads_no_slow_library(arguments):
     code = f"import sys; from spscore.cli.main import main; main({arguments}); print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr.split()
     assert "typer" in loaded
-    assert not set(loaded) & {"numpy", "onnxruntime", "pyarrow", "pydantic", "rich.markdown"}
+    assert not set(loaded) & {"numpy", "onnxruntime", "pyarrow", "pydantic", "rich"}
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 import spscore
+from tests.released.replay import run
 
 
-def rows():
-    return [json.loads(line) for line in Path("rows.jsonl").read_text(encoding="utf-8").splitlines()]
+def rows(path="rows.jsonl"):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
 
 
 def attributes(value, names):
@@ -115,6 +116,31 @@ def signals_that_a_users_method_is_given():
     return [seen, list(sampled.methods), hidden.table["conf_first_hidden_value"].to_pylist()]
 
 
+def predictors_of_other_tasks():
+    found = {}
+    for task in ("answers", "choices", "topics"):
+        loaded = spscore.Predictor(f"tasks/{task}/bundle", device="cpu")
+        examples = [row.get("text", row) for row in rows(f"tasks/{task}/rows.jsonl")]
+        found[task] = [attributes(loaded.predict(row), "prediction confidence abstain answer") for row in examples]
+    return found
+
+
+def attributes_of_the_parts_of_a_qa_result():
+    result = spscore.score("tasks/answers/rows.jsonl", model="tasks/answers/bundle", device="cpu")
+    return [attributes(part, "rows accuracy f1 auc") for part in (result.answerable, result.unanswerable)]
+
+
+def attributes_of_a_report_a_study_and_a_diagnosis():
+    page, planned = spscore.report("answers.parquet"), spscore.study("study.toml", dry_run=True)
+    keys = ["platform", "versions", "can_export", "cores", "device", "cuda_failure", "problems"]
+    diagnosis, printed = spscore.doctor(), json.loads(run("doctor", "--json")[1])
+    return [
+        [attributes(page, "out figures"), bool(page.verdict), Path(page.out).is_file()],
+        attributes(planned, "out tables reports figures"),
+        {key: hasattr(diagnosis, key) and key in printed for key in keys},
+    ]
+
+
 def errors():
     def raised(call, *positional, **keywords):
         try:
@@ -144,6 +170,9 @@ CASES = {
         lists_and_pairs_in_each_form,
         predictor,
         signals_that_a_users_method_is_given,
+        predictors_of_other_tasks,
+        attributes_of_the_parts_of_a_qa_result,
+        attributes_of_a_report_a_study_and_a_diagnosis,
         errors,
     )
 }

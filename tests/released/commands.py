@@ -7,10 +7,15 @@ import shlex
 from functools import partial
 from pathlib import Path
 from unittest import mock
+from xml.etree import ElementTree
 
 from tests.released.replay import dump_file, run
 
 SCORE = "score rows.jsonl --device cpu --out out.parquet --json"
+SCORE_FILE = "score --device cpu --out out.parquet --json"
+ANSWERS, CHOICES, TOPICS = (
+    f"{SCORE_FILE} tasks/{task}/rows.jsonl --model tasks/{task}/bundle" for task in ("answers", "choices", "topics")
+)
 
 LINES = [
     f"{SCORE} --model bundle",
@@ -54,10 +59,33 @@ LINES = [
     "calibrate rows.jsonl --model bundle --device cpu --target-risk 0.001 --json",
     "calibrate rows.jsonl --model bundle --device cpu --method mine.py:Temperature",
     "report dump.parquet --ood training/dump.parquet additions/dump.parquet --method maxprob --out page.html --json",
+    ANSWERS,
+    f"{ANSWERS} --method calib_c,auto,mahalanobis,margin --loss f1",
+    f"{ANSWERS} --method mcd,bald,mcd_variance --samples 3 --store samples",
+    CHOICES,
+    f"{CHOICES} --method calib_c,auto,mahalanobis,margin",
+    f"{CHOICES} --method mcd,bald --samples 3 --predict ensemble --store samples",
+    f"{TOPICS} --method calib_r,calib_mcd,auto,mahalanobis --samples 3",
+    f"{TOPICS} --method calib_mcd --samples 4",
+    f"{TOPICS} --method mcd,margin --samples 3 --predict ensemble",
+    f"{SCORE_FILE} tables/two_way.csv --model bundle --method mcd,entropy,margin --samples 2 --keep sentence1",
+    f"{SCORE_FILE} tables/bad_row.jsonl --model bundle",
+    f"{SCORE_FILE} tables/bad_row.jsonl --model bundle --skip-bad-rows",
+    f"{SCORE_FILE} tables/numbered.tsv --model bundle --columns label=1,text=2,text2=3 --encoding latin-1 "
+    "--quoting none --label-map 0=entailment,1=neutral,2=contradiction --label-map=-1=neutral --out-of-scope oos",
+    "eval tables/confidences.csv --json",
+    "eval tables/confidences.csv --columns confidence=conf_judge,group= --json",
+    "eval tables/probabilities.jsonl --method entropy,margin --json",
+    "check tables/confidences.csv tables/probabilities.jsonl --baseline out.json --update --json",
+    "check tables/confidences.csv --max-risk 0.1 --junit out.xml --json",
+    "calibrate tables/confidences.csv --target-coverage 0.5 --json",
+    "report tables/confidences.csv --by topic --figures plots --figure-format svg --json",
+    "study study.toml --dry-run --json",
+    "study study.toml --out results --device cpu --json",
 ]
 
 # These keys hold sentences, whose wording is free to change.
-WORDED = {"verdict", "reason"}
+WORDED = {"verdict", "reason", "cost"}
 
 
 def without_wording(pairs):
@@ -87,7 +115,15 @@ def baseline(path):
     return stored | {"sets": sets}
 
 
+def junit(path):
+    return [
+        [case.get("classname"), case.get("name"), [child.tag for child in case]]
+        for case in ElementTree.parse(path).iter("testcase")
+    ]
+
+
 READERS = {
+    "out.xml": junit,
     "out.parquet": dump_file,
     "out.jsonl": lambda path: json_lines(path.read_text(encoding="utf-8")),
     "out.csv": csv_rows,

@@ -7,9 +7,10 @@ from tests.released.replay import differences, stored_answers
 
 # A model's float32 outputs differ in their last bits between CPUs. Arithmetic on a stored dump does not.
 MODEL_TOLERANCE, DUMP_TOLERANCE = 1e-4, 1e-7
+CASES = [(subject, name) for subject, cases in SUBJECTS.items() for name in cases]
 
 
-@pytest.mark.parametrize(("subject", "name"), [(subject, name) for subject in SUBJECTS for name in SUBJECTS[subject]])
+@pytest.mark.parametrize(("subject", "name"), CASES, ids=[name or "no arguments" for _, name in CASES])
 def test_a_released_use_gives_its_stored_answer(subject, name):
     on_dumps = subject == "spellings" or (name.startswith(("eval", "check")) and "--model" not in name)
     tolerance = DUMP_TOLERANCE if on_dumps else MODEL_TOLERANCE

@@ -9,23 +9,24 @@ from spscore.errors import InputError, quoted
 PathLike = str | os.PathLike[str]
 Names = str | Sequence[str]
 Pairs = str | Sequence[str] | Mapping[Any, Any]
+Numbers = float | Sequence[float]
 Rows = Any
 """A list of dicts, a DataFrame, an Arrow table or a `datasets.Dataset`."""
 
 
 def names(value: Names | None) -> tuple[str, ...]:
-    """Takes "a,b" or ["a", "b"]."""
+    """Parse "a,b" or ["a", "b"]."""
     parts = value.split(",") if isinstance(value, str) else map(str, () if value is None else value)
     return tuple(part.strip() for part in parts if part.strip())
 
 
 def pairs(flag: str, value: Pairs | None, example: str) -> dict[str, str]:
-    """Takes "a=x,b=y", ["a=x", "b=y"] or {"a": "x", "b": "y"}."""
+    """Parse "a=x,b=y", ["a=x", "b=y"] or {"a": "x", "b": "y"}."""
     if isinstance(value, Mapping):
         return {str(key): "" if item is None else str(item) for key, item in value.items()}
     found: dict[str, str] = {}
     for entry in [value] if isinstance(value, str) else value or ():
-        # With one pair in an entry, a comma is part of a name.
+        # If an entry has only one pair, a comma is part of a name.
         for pair in names(entry) if entry.count("=") > 1 else [entry]:
             key, equals, item = map(str.strip, pair.rpartition("="))
             if not equals:
@@ -47,7 +48,7 @@ def is_path(value: object) -> TypeGuard[PathLike]:
 
 
 def is_several(data: object, *kinds: type) -> bool:
-    """Whether `data` is a list of paths, or of `kinds`, and so not itself a list of rows."""
+    """Return whether `data` is a list of paths or of `kinds`, as opposed to a list of rows."""
     return isinstance(data, list | tuple) and bool(data) and all(is_path(d) or isinstance(d, kinds) for d in data)
 
 

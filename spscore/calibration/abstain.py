@@ -2,19 +2,18 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from spscore.arrays import Bools, Floats
+from spscore.arrays import Bools
 from spscore.errors import InputError
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.drift import has_drifted
 from spscore.metrics.operating_point import answerable_rows
 from spscore.metrics.summary import confidence_of
-from spscore.scoring.options import Options
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import read_calibrator
@@ -28,30 +27,30 @@ log = logging.getLogger(__name__)
 DRIFT_ROWS = 100_000
 
 
-def with_settings_of(stored: StoredThreshold, bundle: Bundle, options: Options) -> Options:
-    """`options`, with what they leave open taken from the run that the threshold was chosen on."""
+def with_settings_of(stored: StoredThreshold, bundle: Bundle, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Fill the options that were not given from the run that the threshold was chosen on."""
     if not stored.conditions.holds_for(bundle):
         return options
     names = ("precision", "max_length", "predict", "samples", "seed")
-    settings: dict[str, Any] = {name: getattr(stored.conditions, name) for name in names}
-    return cast(Options, settings | {name: value for name, value in options.items() if value is not None})
+    settings = {name: getattr(stored.conditions, name) for name in names}
+    return settings | {name: value for name, value in options.items() if value is not None}
 
 
 def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | None:
-    """Why the threshold does not hold for a run, if it does not."""
+    """Return why the threshold does not hold for a run, or None if it holds."""
     if differences := stored.conditions.differences(now.for_method(stored.conditions.samples is not None)):
         return f"{bundle.path}: its threshold was set with {differences}"
     calibrator = read_calibrator(bundle.path, stored.method)
     if stored.calibrator_sha256 != (calibrator and calibrator.sha256):
-        return f"{bundle.path}: its threshold was set for another {stored.method} calibrator than it now holds"
+        return f"{bundle.path}: its threshold was set for another {stored.method} calibrator than the one it now holds"
     return None
 
 
 def applies(
     stored: StoredThreshold, scorer: Scorer, estimators: Sequence[Estimator], by_default: bool, refitted: bool
 ) -> bool:
-    """Whether a run gets an `abstain` column. A run that counts on the threshold fails where it does not hold."""
-    if stored.method not in (estimator.name for estimator in estimators):
+    """Return whether a run gets an `abstain` column. A run that relies on the threshold fails if it does not hold."""
+    if stored.method not in (estimator.name for estimator in estimators if not estimator.is_custom):
         log.info("the threshold is for %s, which was not asked for, so there is no abstain column", stored.method)
         return False
     problem = mismatch(stored, scorer.bundle, scorer.conditions)
@@ -64,13 +63,13 @@ def applies(
     return problem is None
 
 
-def abstentions(dump: Dump, confidence: Floats, stored: StoredThreshold) -> Bools:
-    return (confidence < stored.threshold) | ~answerable_rows(dump)
+def abstentions(dump: Dump, stored: StoredThreshold) -> Bools:
+    return (confidence_of(dump, stored.method) < stored.threshold) | ~answerable_rows(dump)
 
 
 def with_abstentions(dump: DumpStream, stored: StoredThreshold) -> DumpStream:
     def abstaining(block: Dump) -> Dump:
-        return block.with_column("abstain", abstentions(block, confidence_of(block, stored.method), stored))
+        return block.with_column("abstain", abstentions(block, stored))
 
     # Evenly spaced rows show a drift as well as millions would.
     step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + stored.method, "group_hash", "abstain"]

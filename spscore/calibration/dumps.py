@@ -19,7 +19,7 @@ Dumps = PathLike | Result | Sequence[PathLike | Result] | Rows
 
 
 def as_dump(source: object) -> Dump | None:
-    """None where `source` is not one that `score` made."""
+    """Return the dump, or None if `source` is not a dump or a result of `score`."""
     if isinstance(source, Result):
         return dump_of(source)
     return read_dump(Path(source)) if is_path(source) and is_dump(Path(source)) else None
@@ -40,7 +40,7 @@ def require_labelled(dump: Dump) -> Dump:
 
 
 def set_names(dumps: Sequence[Dump]) -> list[str]:
-    """A short name for each. Rows passed in memory have none of their own, and are numbered."""
+    """Return a short name for each dump. Rows that were passed in memory have no name, and are numbered."""
     names = [dump.name for dump in dumps]
     return distinct_names(
         [f"{name}{n}" if name == memory.NAME and len(names) > 1 else name for n, name in enumerate(names, 1)]

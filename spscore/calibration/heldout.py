@@ -1,7 +1,7 @@
-"""Held-out rows, which may be files still to score or dumps already made."""
+"""Held-out rows, which may be files that are still to be scored or dumps that are already made."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from spscore.arguments import each
 from spscore.calibration.dumps import as_dump, require_labelled
+from spscore.calibration.estimate import require_passes, require_signals
 from spscore.calibration.in_run import recording_for
-from spscore.calibration.recorded import require_passes, require_states
 from spscore.data.dataset import Dataset
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError
+from spscore.errors import InputError, listed
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.result import Result
 from spscore.scoring.scorer import Scorer
@@ -23,6 +23,11 @@ from spscore.store.journal import Journal
 from spscore.tasks.guess import open_any_table
 
 log = logging.getLogger(__name__)
+
+
+def require_use_for_heldout(fitted: Collection[Estimator]) -> None:
+    if not fitted:
+        raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
 
 
 def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> list[Table | Dump]:
@@ -36,7 +41,7 @@ def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> li
 def read_heldout(
     scorer: Scorer, opened: Sequence[Table | Dump], options: ReadOptions, labelled: bool = True
 ) -> list[Dataset | Dump]:
-    """Checks every part, and runs none."""
+    """Check every part, without running the model."""
     parts = [part if isinstance(part, Dump) else scorer.check(part, options) for part in opened]
     for part in parts if labelled else ():
         if isinstance(part, Dump):
@@ -46,24 +51,28 @@ def read_heldout(
     return parts
 
 
-def run_heldout(
-    scorer: Scorer,
-    parts: Sequence[Dataset | Dump],
-    estimators: Sequence[Estimator],
-    journal: Journal,
-    texts: bool = False,
+def require_texts(parts: Sequence[Dataset | Dump], estimators: Sequence[Estimator]) -> None:
+    readers = listed(estimator.name for estimator in estimators if estimator.reads_texts)
+    for part in parts:
+        if readers and isinstance(part, Dump):
+            raise InputError(f"{part.name}: {readers} reads the texts, which a dump does not hold.\nName the file.")
+
+
+def score_heldout(
+    scorer: Scorer, parts: Sequence[Dataset | Dump], estimators: Sequence[Estimator], journal: Journal
 ) -> Dump:
-    """All the parts as one dump, under the runner's conditions."""
-    recording = replace(recording_for(estimators, scorer), texts=texts)
-    passes = recording.passes
+    """Return all the parts as one dump, under the scorer's conditions."""
+    recording = recording_for(estimators, scorer)
     for dump in (part for part in parts if isinstance(part, Dump)):
-        made, now = (c.for_method(passes > 0) for c in (dump.provenance.conditions, scorer.conditions))
+        made, now = (c.for_method(recording.passes > 0) for c in (dump.provenance.conditions, scorer.conditions))
         if differences := made.differences(now):
             raise InputError(f"{dump.name}: was scored with {differences}.\nName the file itself, not its dump.")
-        require_passes(dump, passes, "calibration")
-        require_states(dump, estimators)
-        if recording.states and not dump.has("hidden"):
-            log.info("%s: has no hidden states, so auto goes without. Name the file itself to use them", dump.name)
+        require_passes(dump, recording.passes, "calibration")
+        for estimator in estimators:
+            require_signals(dump, estimator)
+            if estimator.optional_states and recording.states and not dump.has("hidden"):
+                note = "%s: has no hidden states, so %s goes without. Name the file itself to use them"
+                log.info(note, dump.name, estimator.name)
     dumps = [part if isinstance(part, Dump) else scorer.score(part, recording, journal).whole() for part in parts]
     return join_dumps([replace(d, provenance=replace(d.provenance, conditions=scorer.conditions)) for d in dumps])
 

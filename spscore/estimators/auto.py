@@ -1,4 +1,4 @@
-"""`auto`: MaxProb's log-odds, corrected by the task's cues and by probes of the hidden states.
+"""`auto`: MaxProb's log-odds, corrected by the task's extra features and by probes of the hidden states.
 
 The correction is a penalised logistic regression of correctness, and is kept only where cross-validation shows a gain.
 """
@@ -14,17 +14,18 @@ from spscore.arrays import Bools, Floats, Ints
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import Choice, choice_in, formula, inputs_of, run_formula
 from spscore.estimators.probes import Probes, fit_probes
+from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
 from spscore.tasks.probabilities import LEAST_PROBABILITY, one_hot, predicted
 
 PENALTY = 10.0
-FREE = 1e-2
+LIGHT_PENALTY = 1e-2
 """The penalty on the intercept and on MaxProb, which only keeps them finite."""
-FEWEST_ROWS = 10
-"""Of right rows, and of wrong ones."""
-MOST_ROWS = 20_000
+MIN_ROWS = 10
+"""The fewest right rows, and the fewest wrong ones, that a regression is fitted on."""
+MAX_ROWS = 20_000
 STANDARD_ERRORS = 1.0
 
 _MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"
@@ -59,18 +60,15 @@ _PROBES = """
 """
 
 
-class Auto:
+class Auto(FittedEstimator):
     name = "auto"
-    needs_states = False
-
-    def passes(self, samples: int) -> int:
-        return 0
+    optional_states = True
 
     def fit(self, heldout: Signals) -> bytes:
-        if len(heldout.dump) > MOST_ROWS:
-            heldout = Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MOST_ROWS).astype(np.int64)))
+        if len(heldout.dump) > MAX_ROWS:
+            heldout = Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MAX_ROWS).astype(np.int64)))
         correct, fold = heldout.correct, assign_folds(heldout.dump)
-        if min(correct.sum(), (~correct).sum()) < FEWEST_ROWS or not fold.any():
+        if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not fold.any():
             return formula(_MAXPROB, Choice("maxprob", "there are too few mistakes or right answers to learn from"))
         features, probing = _features(heldout), _probing(heldout, fold) if heldout.dump.has("hidden") else None
         scale = max(float(probing.support.std()), 1e-6) if probing else 1.0
@@ -109,9 +107,9 @@ class Auto:
 class _Probing:
     probes: Probes
     support: Floats
-    """For each held-out row, from probes that did not see its fold."""
+    """Each held-out row's log-odds for its prediction, from probes that did not see its fold."""
     of_classes: bool
-    """Whether they tell the true class. Where rows share no classes, they tell wrong from right."""
+    """Whether the probes predict the true class. If the task has no classes, they predict correctness."""
 
 
 def _features(signals: Signals) -> Floats:
@@ -119,7 +117,7 @@ def _features(signals: Signals) -> Floats:
 
 
 def _predicted_class(signals: Signals) -> Ints:
-    """Among the model's own classes, however the file's labels fold them."""
+    """Return the prediction among the model's classes, even if the file's labels merge some of them."""
     return predicted(signals.logits, signals.dump.ensemble) if signals.dump.provenance.folded else signals.predicted
 
 
@@ -137,23 +135,16 @@ def _probing(heldout: Signals, fold: Ints) -> _Probing:
 
 
 def _regression(columns: Floats, correct: Bools) -> tuple[float, Floats]:
-    """The intercept and the slopes, by Newton's method. The first column is MaxProb's."""
-    from scipy.optimize import minimize
-    from scipy.special import expit
+    """Return the intercept and the slopes. The first column is MaxProb's."""
+    from sklearn.linear_model import LogisticRegression
 
-    design = np.column_stack([np.ones(len(columns)), columns])
-    penalties = np.array([FREE, FREE, *[PENALTY] * (columns.shape[1] - 1)])
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        scores = design @ weights
-        gradient = design.T @ (expit(scores) - correct) + penalties * weights
-        return _log_losses(scores, correct).sum() + penalties @ weights**2 / 2, gradient
-
-    def curvature(weights: Floats) -> Floats:
-        probabilities = expit(design @ weights)
-        return np.asarray(design.T * (probabilities * (1 - probabilities)) @ design + np.diag(penalties))
-
-    weights = minimize(loss, np.zeros(len(penalties)), jac=True, hess=curvature, method="trust-exact").x
+    # scikit-learn has one penalty for all weights. Dividing a column by √p makes the penalty on its weight p.
+    scales = np.sqrt([LIGHT_PENALTY, LIGHT_PENALTY, *[PENALTY] * (columns.shape[1] - 1)])
+    design = np.column_stack([np.ones(len(columns)), columns]) / scales
+    # It also refuses rows with only one outcome, as a fold's can be. Two rows of zeros add both, and move no weight.
+    design, outcomes = np.vstack([design, np.zeros((2, len(scales)))]), np.append(correct, [False, True])
+    model = LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-10).fit(design, outcomes)
+    weights = model.coef_[0] / scales
     return float(weights[0]), weights[1:]
 
 
@@ -170,15 +161,16 @@ def _out_of_fold(columns: Floats, correct: Bools, fold: Ints) -> Floats:
 
 
 def _cross_validated(heldout: Signals, columns: Floats, fold: Ints) -> tuple[bool, str]:
-    """A gain is a lower AUC than MaxProb's, and a log loss clearly below that of a rescaled MaxProb.
+    """Return whether the regression gains over MaxProb, and the reason.
 
-    The AUC hangs on a few confident mistakes, so the log loss is the one that tells a gain from noise.
+    A gain is a lower AUC than MaxProb's, and a log loss clearly below that of a rescaled MaxProb.
+    The AUC depends on a few confident mistakes, so it takes the log loss to tell a gain from noise.
     """
     correct, errors = heldout.correct, heldout.dump.losses("error")
-    plain, corrected = (_out_of_fold(own, correct, fold) for own in (columns[:, :1], columns))
+    plain, corrected = (_out_of_fold(part, correct, fold) for part in (columns[:, :1], columns))
     saved = _log_losses(plain, correct) - _log_losses(corrected, correct)
     noise = Groups(heldout.dump.array("group_hash")).standard_error(saved)
-    before, after = (POINTS * Ranking.of(own).curve(errors).auc("mean") for own in (columns[:, 0], corrected))
+    before, after = (POINTS * Ranking.of(scores).curve(errors).auc("mean") for scores in (columns[:, 0], corrected))
     gains = bool(after < before and saved.mean() > STANDARD_ERRORS * noise)
     reason = f"its cross-validated AUC is {after:.2f} against maxprob's {before:.2f}"
     return gains, f"{reason}, but its log loss is not clearly lower" if after < before and not gains else reason

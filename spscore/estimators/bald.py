@@ -1,22 +1,21 @@
-"""BALD (Houlsby et al. 2011), as exp(−I): I is the entropy of the passes' mean, less their mean entropy."""
+"""BALD (Houlsby et al. 2011), as exp(−I): I is the entropy of the passes' mean minus their mean entropy."""
 
 import numpy as np
 
 from spscore.arrays import Floats
+from spscore.estimators.protocol import ALL_PASSES, DirectEstimator
 from spscore.estimators.signals import Signals
 from spscore.tasks.probabilities import entropy
 
 
-class Bald:
+class Bald(DirectEstimator):
     name = "bald"
-
-    def passes(self, samples: int) -> int:
-        return samples
+    max_passes = ALL_PASSES
 
     def confidence(self, signals: Signals) -> Floats:
         sampled = signals.sampled_probabilities(signals.samples)
         if not signals.task.can_ensemble:
-            # Each pass has rivals of its own, so only the answer and all the rest can be set side by side.
+            # Each pass has different rivals, so the answer is compared with all of them together.
             sampled = np.stack([sampled[..., 0], sampled[..., 1:].sum(axis=-1)], axis=-1)
         information = entropy(sampled.mean(axis=1)) - entropy(sampled).mean(axis=1)
         return np.asarray(np.exp(-information.clip(0)))

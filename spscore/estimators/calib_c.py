@@ -1,15 +1,14 @@
 """Calib C (Kamath et al. 2020): a random forest's probability that the prediction is correct."""
 
 from spscore.arrays import Floats
-from spscore.estimators.forest import apply_forest, fit_classifier
+from spscore.estimators.forest import LEAF_ROWS, apply_forest, fit_classifier
+from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 
 
-class CalibC:
+class CalibC(FittedEstimator):
     name = "calib_c"
-
-    def passes(self, samples: int) -> int:
-        return 0
+    min_mistakes = LEAF_ROWS
 
     def features(self, signals: Signals) -> Floats:
         return signals.features

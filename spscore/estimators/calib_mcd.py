@@ -4,14 +4,13 @@ import numpy as np
 
 from spscore.arrays import Floats
 from spscore.estimators.calib_c import CalibC
+from spscore.estimators.protocol import ALL_PASSES
 from spscore.estimators.signals import Signals
 
 
 class CalibMcd(CalibC):
     name = "calib_mcd"
-
-    def passes(self, samples: int) -> int:
-        return samples
+    max_passes = ALL_PASSES
 
     def features(self, signals: Signals) -> Floats:
         sampled = signals.sampled_probability(signals.samples)

@@ -1,35 +1,33 @@
 """Calib T (Varshney et al. 2022): a transformer's probability, from the input text, that the prediction is correct.
 
-A dump holds no text, so the calibrator runs beside the model, and the dump records its logits.
+A dump holds no text, so the transformer runs beside the model, and the dump records its logits.
 """
 
-from collections.abc import Sequence
+import numpy as np
 
-from spscore.arrays import Floats
-from spscore.errors import InputError
+from spscore.arrays import Floats, Ints
+from spscore.estimators.protocol import DirectEstimator, TextClassifier
 from spscore.estimators.signals import Signals
 from spscore.tasks.probabilities import softmax
 
-CALIBRATOR_LOGITS = "calibrator_logits"
+LOGITS = "calibrator_logits"
 CLASSES = ("wrong", "right")
 
 
-class CalibT:
-    name = "calib_t"
+def _inputs(signals: Signals) -> list[tuple[str, ...]]:
+    """Return one or two texts as they are. A question's passages or options are joined into one second text."""
+    return [(first, " ".join(rest)) if rest else (first,) for first, *rest in signals.texts]
 
-    def passes(self, samples: int) -> int:
-        return 0
+
+def _targets(heldout: Signals) -> Ints:
+    return heldout.correct.astype(np.int64)
+
+
+class CalibT(DirectEstimator):
+    name = "calib_t"
+    needs_heldout = True
+    second_model = TextClassifier(CLASSES, _inputs, _targets, LOGITS)
+    min_mistakes = 20
 
     def confidence(self, signals: Signals) -> Floats:
-        if not signals.dump.has(CALIBRATOR_LOGITS):
-            raise InputError(
-                f"{signals.dump.name}: calib_t reads the texts, which a dump does not hold.\n"
-                "Score the file with it: spscore score FILE --method calib_t --heldout HELDOUT"
-            )
-        return softmax(signals.dump.padded(CALIBRATOR_LOGITS, 0))[:, CLASSES.index("right")]
-
-
-def calibrator_texts(texts: Sequence[str]) -> tuple[str, ...]:
-    """One text or two as they are; a question's passages or options as one second text."""
-    first, *rest = texts
-    return (first, " ".join(rest)) if rest else (first,)
+        return softmax(signals.dump.padded(LOGITS, 0))[:, CLASSES.index("right")]

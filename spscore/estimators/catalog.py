@@ -1,4 +1,4 @@
-"""The methods, by name."""
+"""The built-in methods, by name."""
 
 from collections.abc import Iterable, Mapping
 
@@ -14,15 +14,16 @@ from spscore.estimators.entropy import Entropy
 from spscore.estimators.mahalanobis import Mahalanobis
 from spscore.estimators.margin import Margin
 from spscore.estimators.maxprob import MaxProb
-from spscore.estimators.mcd import MonteCarloDropout
+from spscore.estimators.mcd import McdLite, MonteCarloDropout
 from spscore.estimators.mcd_variance import McdVariance
 from spscore.estimators.pnorm import PNorm
 from spscore.estimators.protocol import Estimator
+from spscore.store.dump import Dump
 
 _ALL: tuple[Estimator, ...] = (
     MaxProb(),
-    MonteCarloDropout("mcd"),
-    MonteCarloDropout("mcd_lite", most_passes=10),
+    MonteCarloDropout(),
+    McdLite(),
     CalibC(),
     CalibR(),
     CalibT(),
@@ -38,16 +39,34 @@ _ALL: tuple[Estimator, ...] = (
 )
 ESTIMATORS = {estimator.name: estimator for estimator in _ALL}
 
+RESERVED_NAMES = frozenset(
+    {"maxprob", "mcd", "mcd_lite", "calib_c", "calib_r", "calib_t", "calib_mcd", "auto", "entropy", "margin"}
+    | {"pnorm", "mcd_variance", "bald", "mahalanobis", "ensemble"}
+    | {"label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"}
+)
+"""The names that the first release used. Never add to them: a user's method may already have any other name."""
+
 
 def method_name(typed: str) -> str:
-    """ "Calib-C" as "calib_c"."""
+    """Return a name as it is stored, such as "calib_c" for "Calib-C"."""
     return typed.lower().replace("-", "_")
 
 
-def estimators_named(names: Iterable[str], own: Mapping[str, Estimator] = {}) -> list[Estimator]:
-    """MaxProb always comes first: it is free, and every other method is compared with it."""
-    known = ESTIMATORS | dict(own)
-    chosen = dict.fromkeys([MaxProb.name, *(name if name in own else method_name(name) for name in names)])
+def estimators_named(names: Iterable[str], custom: Mapping[str, Estimator] = {}) -> list[Estimator]:
+    """Look up each name, first in `custom`. MaxProb comes first: it is free, and the others are compared with it."""
+    known = ESTIMATORS | dict(custom)
+    chosen = dict.fromkeys([MaxProb.name, *(name if name in custom else method_name(name) for name in names)])
     for name in chosen:
         require_choice("--method", name, known)
     return [known[name] for name in chosen]
+
+
+def builtin_behind(dump: Dump, method: str) -> Estimator | None:
+    """Return the built-in estimator that made a dump's column, or None if the column only has its name."""
+    run = dump.provenance
+    if method not in RESERVED_NAMES and method not in run.added_methods:
+        return None
+    # An external table's column may have a method's name by chance, so only the paper's calibrators are recognised.
+    if run.is_external and method not in run.fits and not method.startswith("calib_"):
+        return None
+    return ESTIMATORS.get(method)

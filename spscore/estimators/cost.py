@@ -1,34 +1,25 @@
-"""What a method costs."""
+"""What a method costs, in words."""
 
-from dataclasses import dataclass
-
-from spscore.estimators.calib_t import CalibT
-from spscore.estimators.ensemble import Ensemble
-from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.estimators.catalog import builtin_behind
+from spscore.estimators.protocol import Estimator
+from spscore.store.dump import Dump
 
 
-@dataclass(frozen=True)
-class Cost:
-    passes: int
-    """Of the model, for each row."""
-    heldout: bool = False
-    second_model: bool = False
-    each_model: bool = False
-
-    @property
-    def in_words(self) -> str:
-        passes = "one pass" if self.passes == 1 else f"{self.passes} passes"
-        further = ", one of a second model" * self.second_model + ", and labelled held-out rows" * self.heldout
-        return f"{passes} of {'each' if self.each_model else 'the'} model a row{further}"
-
-    @property
-    def in_brief(self) -> str:
-        passes = "1 pass" if self.passes == 1 else f"{self.passes} passes"
-        return passes + ", second model" * self.second_model + ", held-out rows" * self.heldout
+def short_cost(estimator: Estimator, samples: int) -> str:
+    """Return the cost as a table's cell, such as "1 pass, held-out rows"."""
+    passes = estimator.passes(samples)
+    parts = {"second model": estimator.second_model, "held-out rows": estimator.needs_heldout}
+    return ", ".join([f"{1 + passes} passes" if passes else "1 pass", *filter(parts.get, parts)])
 
 
-def cost_of(estimator: Estimator, samples: int) -> Cost:
-    if isinstance(estimator, Ensemble):
-        return Cost(1, each_model=True)
-    reads_text = isinstance(estimator, CalibT)
-    return Cost(1 + estimator.passes(samples), reads_text or isinstance(estimator, FittedEstimator), reads_text)
+def costs_of(dump: Dump) -> dict[str, str]:
+    """Return a phrase for each of the dump's built-in methods. Nothing is known of an external table's costs."""
+    builtins = () if dump.provenance.is_external else (builtin_behind(dump, method) for method in dump.methods)
+    return {one.name: _long_cost(one, dump.provenance.conditions.samples or 0) for one in builtins if one}
+
+
+def _long_cost(estimator: Estimator, samples: int) -> str:
+    passes = f"{1 + estimator.passes(samples)} passes" if estimator.passes(samples) else "one pass"
+    parts = {"one of a second model": estimator.second_model, "and labelled held-out rows": estimator.needs_heldout}
+    models = "each model" if estimator.needs_other_dumps else "the model"
+    return ", ".join([f"{passes} of {models} per row", *filter(parts.get, parts)])

@@ -1,4 +1,4 @@
-"""A user's own method: what its class is given, and the class as an estimator."""
+"""A user's own method: the signals that its class is given, and the class wrapped as an estimator."""
 
 import os
 import re
@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.errors import InputError, first_line, listed, quoted
+from spscore.estimators.protocol import ALL_PASSES, BaseEstimator, DirectEstimator, Estimator, FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
 from spscore.store.dump import CONFIDENCE
 from spscore.store.hashes import record_hash
 
 NEEDS = ("samples", "hidden")
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_OF_THE_LABEL = ("label", "correct", "f1", "answerable", "gold_answers", "abstain")
+_LABEL_COLUMNS = ("label", "correct", "f1", "answerable", "gold_answers", "abstain")
 
 
-class OwnSignals:
-    """Users' classes are written against these names. Each array is a copy, with one row an example."""
+class CustomSignals:
+    """Users' classes are written against these names. Each array is a copy, with one row per example."""
 
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
@@ -54,24 +55,26 @@ class OwnSignals:
 
     def column(self, name: str) -> NDArray[Any]:
         dump = self._signals.dump
-        # An input's own columns may hold the label under any name.
-        withheld = (*_OF_THE_LABEL, *dump.provenance.kept)
+        # Columns kept from the input may hold the label under any name.
+        withheld = (*_LABEL_COLUMNS, *dump.provenance.kept)
         offered = [n for n in dump.table.column_names if n not in withheld and not n.startswith(CONFIDENCE)]
         if name not in offered:
             raise KeyError(f"{quoted(name)} is not a column that a method may read. Those are: {listed(offered, 30)}")
         return np.array(dump.padded(name, 0) if name == "text_lengths" else dump.array(name))
 
 
-class OwnMethod:
-    def __init__(self, own: object, source: str) -> None:
-        """`own` is the class or an instance; `source` names it in errors."""
+class CustomMethod(BaseEstimator):
+    is_custom = True
+
+    def __init__(self, method: object, source: str) -> None:
+        """`method` is the user's class or an instance of it. `source` is what errors call it."""
         self._source = source
         with self._running():
-            self._own: Any = own() if isinstance(own, type) else own
-            from_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self._own).__name__).lower().strip("_")
-            self.name: str = getattr(self._own, "name", from_class)
-            needs = getattr(self._own, "needs", ())
-        if not callable(getattr(self._own, "confidence", None)):
+            self._instance: Any = method() if isinstance(method, type) else method
+            from_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self._instance).__name__).lower().strip("_")
+            self.name = getattr(self._instance, "name", from_class)
+            needs = getattr(self._instance, "needs", ())
+        if not callable(getattr(self._instance, "confidence", None)):
             raise InputError(
                 f"{source}: has no confidence(self, signals), so it is not a method.\nSee docs/methods.md."
             )
@@ -80,15 +83,12 @@ class OwnMethod:
         self._needs = list(needs) if isinstance(needs, tuple | list | set) else [needs]
         if any(need not in NEEDS for need in self._needs):
             raise InputError(f"{source}: its needs may hold {listed(NEEDS)}, not {listed(self._needs)}.")
-        if "hidden" in self._needs:
-            self.needs_states = True
+        self.needs_states = "hidden" in self._needs
+        self.max_passes = ALL_PASSES if "samples" in self._needs else 0
 
-    def passes(self, samples: int) -> int:
-        return samples if "samples" in self._needs else 0
-
-    def _confidence(self, own: Any, signals: Signals) -> Floats:
+    def _confidence(self, instance: Any, signals: Signals) -> Floats:
         with self._running():
-            confidence = np.asarray(own.confidence(OwnSignals(signals)), np.float64)
+            confidence = np.asarray(instance.confidence(CustomSignals(signals)), np.float64)
         if confidence.shape != (len(signals.dump),):
             problem = f"an array of shape {confidence.shape}, not one number for each of {len(signals.dump):,} rows"
             raise InputError(f"{self._source}: its confidence gave {problem}.")
@@ -114,22 +114,22 @@ class OwnMethod:
             raise failure(self._source, error) from error
 
 
-class OwnDirect(OwnMethod):
+class CustomDirect(CustomMethod, DirectEstimator):
     def confidence(self, signals: Signals) -> Floats:
-        return self._confidence(self._own, signals)
+        return self._confidence(self._instance, signals)
 
 
-class OwnFitted(OwnMethod):
-    """What it learns stays in a copy of the user's object, and its calibrator is only that copy's name."""
+class CustomFitted(CustomMethod, FittedEstimator):
+    """What it learns stays in a copy of the user's object, and its calibrator is only the key of that copy."""
 
-    def __init__(self, own: object, source: str) -> None:
-        super().__init__(own, source)
+    def __init__(self, method: object, source: str) -> None:
+        super().__init__(method, source)
         self._copies: dict[bytes, object] = {}
 
     def fit(self, heldout: Signals) -> bytes:
         with self._running():
-            copy = deepcopy(self._own)
-            copy.fit(OwnSignals(heldout), heldout.correct.copy())
+            copy = deepcopy(self._instance)
+            copy.fit(CustomSignals(heldout), heldout.correct.copy())
         dump = heldout.dump
         key = record_hash([dump.provenance.conditions, dump.array("content_hash").tobytes(), dump.correct.tobytes()])
         self._copies[key.encode()] = copy
@@ -139,13 +139,13 @@ class OwnFitted(OwnMethod):
         return self._confidence(self._copies[calibrator], signals)
 
 
-def own_method(own: object, source: str) -> OwnDirect | OwnFitted:
-    return OwnFitted(own, source) if hasattr(own, "fit") else OwnDirect(own, source)
+def custom_estimator(method: object, source: str) -> Estimator:
+    return CustomFitted(method, source) if hasattr(method, "fit") else CustomDirect(method, source)
 
 
 def failure(source: str, error: BaseException) -> InputError:
-    """Names the line of the user's code that spscore called into, or the deepest in the same file."""
+    """Return an error that names the deepest failing line in the user's file that spscore called into."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(("<frozen", _PACKAGE))]
-    own = [frame for frame in frames if frame.filename == frames[0].filename]
-    where = f"{own[-1].filename}, line {own[-1].lineno}" if own else source
+    in_file = [frame for frame in frames if frame.filename == frames[0].filename]
+    where = f"{in_file[-1].filename}, line {in_file[-1].lineno}" if in_file else source
     return InputError(f"{where}: {type(error).__name__}: {first_line(error)}")

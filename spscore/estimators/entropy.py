@@ -1,17 +1,15 @@
-"""Predictive entropy, as exp(−H): 1 for a certain row, and 1/K for an even one."""
+"""Predictive entropy, as exp(−H): 1 for a certain row, and 1/K where K candidates are equally likely."""
 
 import numpy as np
 
 from spscore.arrays import Floats
+from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
 from spscore.tasks.probabilities import entropy
 
 
-class Entropy:
+class Entropy(DirectEstimator):
     name = "entropy"
-
-    def passes(self, samples: int) -> int:
-        return 0
 
     def confidence(self, signals: Signals) -> Floats:
         return np.exp(-entropy(signals.probabilities))

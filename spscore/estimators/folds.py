@@ -9,6 +9,6 @@ FOLDS = 5
 
 
 def assign_folds(dump: Dump, folds: int = FOLDS) -> Ints:
-    """Deals the labelled groups out in the order of their hashes, which is arbitrary yet not the rows' order."""
+    """Return each row's fold. Groups are assigned in the order of their hashes, so row order does not matter."""
     groups = dump.array("group_hash")
     return np.searchsorted(np.unique(groups[dump.labelled]), groups) % folds

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spscore.arrays import Bools, Floats
-from spscore.engine.devices import available_cores
+from spscore.engine.sessions import available_cores
 from spscore.errors import InputError
 from spscore.estimators.formulas import session_of
 
@@ -35,7 +35,7 @@ def apply_forest(graph: bytes, features: Floats) -> Floats:
     session = session_of(graph)
     if session.get_inputs()[0].shape[1] != features.shape[1]:
         raise InputError(
-            "the calibrator was fitted on rows with another number of texts than these.\n"
+            "the calibrator was fitted on rows with a different number of texts.\n"
             "Fit it on held-out rows that are laid out like the ones to score."
         )
     # scikit-learn chose its thresholds among float32 values.
@@ -56,14 +56,14 @@ def _to_onnx(trees: Sequence[Any], values: Sequence[Floats], width: int) -> byte
     branches = leaves = 0
     for tree, value in zip(trees, values, strict=True):
         is_leaf = tree.children_left == _LEAF
-        # ONNX numbers branches and leaves apart, and its root is a branch even where the tree never split.
+        # ONNX numbers branches and leaves separately, and its root is a branch even where the tree never split.
         number = np.where(is_leaf, leaves + is_leaf.cumsum(), branches + (~is_leaf).cumsum()) - 1
-        own = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.zeros(1, int)
-        left, right = (np.maximum(children[own], 0) for children in (tree.children_left, tree.children_right))
+        splits = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.zeros(1, int)
+        left, right = (np.maximum(children[splits], 0) for children in (tree.children_left, tree.children_right))
         for name, part in {
             "tree_roots": [branches],
-            "nodes_featureids": np.maximum(tree.feature[own], 0),
-            "nodes_splits": tree.threshold[own],
+            "nodes_featureids": np.maximum(tree.feature[splits], 0),
+            "nodes_splits": tree.threshold[splits],
             "nodes_truenodeids": number[left],
             "nodes_trueleafs": is_leaf[left].astype(int),
             "nodes_falsenodeids": number[right],
@@ -71,7 +71,7 @@ def _to_onnx(trees: Sequence[Any], values: Sequence[Floats], width: int) -> byte
             "leaf_weights": value[is_leaf],
         }.items():
             parts.setdefault(name, []).append(part)
-        branches, leaves = branches + len(own), leaves + int(is_leaf.sum())
+        branches, leaves = branches + len(splits), leaves + int(is_leaf.sum())
 
     arrays = {name: np.concatenate(part) for name, part in parts.items()}
     attributes: dict[str, Any] = {

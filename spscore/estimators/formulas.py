@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Floats
-from spscore.engine.devices import open_session
+from spscore.engine.sessions import open_session
 
 
 class Choice(NamedTuple):
-    """What a fit chose, where it chooses among forms whose confidences are on different scales."""
+    """The form that a fit chose, and why."""
 
     form: str = "formula"
     reason: str = ""
 
 
 def formula(text: str, choice: Choice | None = None, **constants: NDArray[Any]) -> bytes:
-    """`text` is a graph in ONNX's own syntax, from its signature on. It may name any of `constants`."""
+    """Build a graph from ONNX's text syntax, starting at its signature. It may refer to `constants` by name."""
     from onnx import numpy_helper, parser
 
     model = parser.parse_model(f'<ir_version: 9, opset_import: ["": 20]> formula {text}')

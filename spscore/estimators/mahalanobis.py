@@ -4,10 +4,11 @@ import numpy as np
 
 from spscore.arrays import Floats
 from spscore.estimators.formulas import formula, run_formula
+from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 
 RIDGE = 1e-3
-"""As a share of the mean variance. A layer norm's outputs lie in a plane, so their covariance has no inverse."""
+"""A share of the mean variance. A layer norm's outputs lie in a plane, so their covariance has no inverse."""
 
 _DISTANCE = """(double[rows, width] state) => (double[rows] confidence) {
     last = Constant<value_ints=[1]>()
@@ -25,21 +26,19 @@ _DISTANCE = """(double[rows, width] state) => (double[rows] confidence) {
 }"""
 
 
-class Mahalanobis:
+class Mahalanobis(FittedEstimator):
     name = "mahalanobis"
     needs_states = True
-
-    def passes(self, samples: int) -> int:
-        return 0
+    min_mistakes = 20
 
     def fit(self, heldout: Signals) -> bytes:
-        """One Gaussian for each true class, with a shared covariance; or one in all, where rows share no classes."""
+        """Fit one Gaussian per true class with a shared covariance, or a single one if the task has no classes."""
         state, classes = heldout.states[:, -1].astype(np.float64), heldout.task.classes(heldout.dump)
         if classes is None or classes.max() < 0:
             classes = np.zeros(len(state), np.int64)
         state, origin = state[classes >= 0], state.mean(axis=0)
-        held, member = np.unique(classes[classes >= 0], return_inverse=True)
-        means = np.stack([state[member == number].mean(axis=0) for number in range(len(held))])
+        present, member = np.unique(classes[classes >= 0], return_inverse=True)
+        means = np.stack([state[member == number].mean(axis=0) for number in range(len(present))])
         spread = state - means[member]
         variances, axes = np.linalg.eigh(spread.T @ spread / len(spread))
         whitening = axes / np.sqrt(variances + RIDGE * variances.mean() + 1e-12)

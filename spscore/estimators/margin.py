@@ -1,16 +1,14 @@
-"""The margin (Scheffer et al. 2001): the prediction's probability less its best rival's."""
+"""The margin (Scheffer et al. 2001): the prediction's probability minus its best rival's."""
 
 import numpy as np
 
 from spscore.arrays import Floats
+from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
 
 
-class Margin:
+class Margin(DirectEstimator):
     name = "margin"
-
-    def passes(self, samples: int) -> int:
-        return 0
 
     def confidence(self, signals: Signals) -> Floats:
         rivals = np.where(signals.is_predicted, 0, signals.probabilities)

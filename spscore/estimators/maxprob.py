@@ -1,14 +1,12 @@
 """MaxProb (Hendrycks and Gimpel 2017): the probability of the prediction."""
 
 from spscore.arrays import Floats
+from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
 
 
-class MaxProb:
+class MaxProb(DirectEstimator):
     name = "maxprob"
-
-    def passes(self, samples: int) -> int:
-        return 0
 
     def confidence(self, signals: Signals) -> Floats:
         return signals.prediction_probability

@@ -1,65 +1,75 @@
-"""What `--method` names: spscore's methods, a dump's, and the user's own."""
+"""What `--method` names: built-in methods, a dump's columns, and the user's own classes."""
 
 import importlib.util
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from spscore.arguments import names
 from spscore.errors import InputError, listed, quoted
-from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
-from spscore.estimators.custom import OwnDirect, OwnFitted, failure, own_method
-from spscore.estimators.ensemble import HOW, Ensemble
+from spscore.estimators.catalog import ESTIMATORS, RESERVED_NAMES, estimators_named, method_name
+from spscore.estimators.custom import custom_estimator, failure
 from spscore.estimators.protocol import Estimator
 
 MethodArgument = object
-"""Names, as "a,b" or a list. Any may be "file.py:Class", or in a list or alone a class or an object."""
+"""Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""
+GIVE_DUMPS = "Give each model's dump of the same rows: spscore eval A.parquet B.parquet --method {}"
 
 
 @dataclass(frozen=True)
 class Methods:
     names: tuple[str, ...]
-    """As they were typed, with the user's own by the names that they have."""
-    own: Mapping[str, Estimator]
+    """The names as they were typed. A custom method is listed under its `name`."""
+    custom: Mapping[str, Estimator]
+
+    @property
+    def is_computed_anew(self) -> bool:
+        """Whether a dump's column cannot stand for one of the methods, since it depends on code or on other dumps."""
+        builtins = filter(None, (ESTIMATORS.get(method_name(name)) for name in self.names))
+        return bool(self.custom) or any(estimator.needs_other_dumps for estimator in builtins)
 
     def for_a_run(self) -> list[Estimator]:
-        """As estimators of one model's outputs, MaxProb first."""
-        estimators = estimators_named(self.names, self.own)
-        if any(isinstance(estimator, Ensemble) for estimator in estimators):
-            raise InputError(f"ensemble takes several models.\n{HOW}")
+        """Return the estimators, MaxProb first. Refuse those that one model's outputs are not enough for."""
+        estimators = estimators_named(self.names, self.custom)
+        for estimator in estimators:
+            if estimator.needs_other_dumps:
+                raise InputError(f"{estimator.name} needs several models.\n{GIVE_DUMPS.format(estimator.name)}")
         return estimators
 
 
 def methods_given(method: MethodArgument, folder: Path = Path()) -> Methods:
-    """Files are found from `folder`."""
-    typed, own = [], dict[str, Estimator]()
+    """Parse a `method` argument, and load the files that it names. Their paths are relative to `folder`."""
+    typed, custom = [], dict[str, Estimator]()
     for item in _items(method):
-        if isinstance(item, str) and not _names_a_file(item):
-            typed += [item.strip()] * bool(item.strip())
-            continue
-        if isinstance(item, str):
-            source, found = item.strip(), _loaded(item.strip(), folder)
-        else:
+        if not isinstance(item, str):
             source, found = getattr(item, "__name__", type(item).__name__), item
-        estimator = own_method(found, source)
-        _require_free_name(estimator, source, own)
-        own[estimator.name] = estimator
+        elif item.endswith(".py") or ".py:" in item:
+            source, found = item, _load(item, folder)
+        else:
+            typed.append(item)
+            continue
+        estimator = custom_estimator(found, source)
+        if (name := method_name(estimator.name)) in (*RESERVED_NAMES, *map(method_name, custom)):
+            raise InputError(f'{source}: another method is called {name}.\nGive the class a name: name = "my_{name}"')
+        custom[estimator.name] = estimator
         typed.append(estimator.name)
-    return Methods(tuple(typed), own)
+    return Methods(tuple(filter(None, typed)), custom)
+
+
+def asked_methods(available: Sequence[str], typed: Sequence[str]) -> list[str]:
+    """Return the methods that were named, as a dump spells them. If none was named, return all that it has."""
+    return list(dict.fromkeys(name if name in available else method_name(name) for name in typed)) or list(available)
 
 
 def _items(method: MethodArgument) -> Iterable[object]:
     if method is None or isinstance(method, str):
         return names(method)
-    return method if isinstance(method, Iterable) and not hasattr(method, "confidence") else [method]
+    items = method if isinstance(method, Iterable) and not hasattr(method, "confidence") else [method]
+    return (item.strip() if isinstance(item, str) else item for item in items)
 
 
-def _names_a_file(item: str) -> bool:
-    return item.strip().endswith(".py") or ".py:" in item
-
-
-def _loaded(source: str, folder: Path) -> object:
+def _load(source: str, folder: Path) -> object:
     file, _, name = source.rpartition(":") if ".py:" in source else (source, "", "")
     path = folder / Path(file).expanduser()
     if not path.is_file():
@@ -78,12 +88,7 @@ def _loaded(source: str, folder: Path) -> object:
     offered = [key for key, value in vars(module).items() if isinstance(value, type) and hasattr(value, "confidence")]
     if not hasattr(module, name):
         problem = f"has no {quoted(name)}" if name else "name the class too"
-        choices = f"\nIts methods are: {listed(f'{file}:{key}' for key in offered)}." * bool(offered)
-        raise InputError(f"{path}: {problem}.{choices or f' A method is named as {file}:Class.'}")
+        choices = listed(f"{file}:{key}" for key in offered)
+        hint = f"Its methods are: {choices}." if offered else f"A method is named as {file}:Class."
+        raise InputError(f"{path}: {problem}.\n{hint}")
     return getattr(module, name)
-
-
-def _require_free_name(estimator: OwnDirect | OwnFitted, source: str, own: Mapping[str, Estimator]) -> None:
-    name = method_name(estimator.name)
-    if name in (*ESTIMATORS, *map(method_name, own), "label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"):
-        raise InputError(f'{source}: another method is called {name}.\nGive the class its own: name = "my_{name}"')

@@ -4,6 +4,7 @@ import numpy as np
 
 from spscore.arrays import Floats, Floats32
 from spscore.estimators.formulas import Choice, choice_in, formula, run_formula
+from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.tasks.probabilities import LEAST_PROBABILITY
@@ -15,14 +16,11 @@ _CHOSEN = """(double[rows, choices] candidates) => (double[rows] confidence) {
 }"""
 
 
-class PNorm:
+class PNorm(FittedEstimator):
     name = "pnorm"
 
-    def passes(self, samples: int) -> int:
-        return 0
-
     def fit(self, heldout: Signals) -> bytes:
-        """Chooses p, or MaxProb where no p has a lower AUC."""
+        """Choose p, or MaxProb if no p has a lower AUC."""
         # Two logits normalise to a constant, and rounding alone would tell the rows apart.
         if heldout.logits.shape[1] == 2:
             return formula(_CHOSEN, Choice("maxprob", "it does not apply to two classes"), chosen=np.array(0))
@@ -40,12 +38,12 @@ class PNorm:
 
 
 def normalised_maximum(logits: Floats32 | Floats, order: int) -> Floats:
-    """NaN stands where a row has fewer candidates than others, and minus infinity for a probability of 0."""
+    """In `logits`, NaN pads a row with fewer candidates, and minus infinity is a probability of 0."""
     floor = np.nanmax(logits, axis=1, keepdims=True) + np.log(LEAST_PROBABILITY)
     finite = np.where(np.isneginf(logits), floor, logits.astype(np.float64))
     centred = np.nan_to_num(finite - np.nanmean(finite, axis=1, keepdims=True))
     normalised = centred.max(axis=1) / np.maximum(np.linalg.norm(centred, order, axis=1), 1e-300)
-    # With p = 1, every row with one logit above its mean is at a half, and rounding must not rank them.
+    # With p = 1, every row with one logit above its mean is at one half, and rounding errors must not rank them.
     return np.asarray(normalised.round(12))
 
 

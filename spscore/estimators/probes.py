@@ -22,23 +22,23 @@ class Probes:
     """[states, 1, classes]"""
 
     def support(self, states: Floats32, chosen: Ints) -> Floats:
-        """The probes' mean log-odds for each row's `chosen` class."""
+        """Return the probes' mean log-odds for each row's `chosen` class."""
         probabilities = softmax(states.swapaxes(0, 1) @ self.weights + self.biases)
         is_chosen = one_hot(chosen, self.weights.shape[-1])
         return np.asarray(log_odds(probabilities, is_chosen).mean(axis=0))
 
 
 def fit_probes(states: Floats32, targets: Ints, classes: int, fold: Ints) -> list[Probes]:
-    """Those fitted without each fold in turn, then those fitted on every row. A target of -1 is passed over."""
+    """Return the probes fitted without each fold in turn, then those fitted on all rows. Targets of -1 are skipped."""
     members = one_hot(targets, classes).astype(np.float64)
     parts = [np.flatnonzero((fold == number) & (targets >= 0)) for number in range(fold.max() + 1)]
     by_state = []
     for number in range(states.shape[1]):
         origin = states[:, number].mean(axis=0, dtype=np.float64)
         sums = [_sums(states[rows, number] - origin, members[rows]) for rows in parts]
-        whole = [np.sum(own, axis=0) for own in zip(*sums, strict=True)]
-        without = [[a - b for a, b in zip(whole, own, strict=True)] for own in sums]
-        by_state.append([_discriminant(origin, *own) for own in (*without, whole)])
+        whole = [np.sum(terms, axis=0) for terms in zip(*sums, strict=True)]
+        without = [[a - b for a, b in zip(whole, part, strict=True)] for part in sums]
+        by_state.append([_discriminant(origin, *totals) for totals in (*without, whole)])
     return [Probes(*map(np.stack, zip(*fit, strict=True))) for fit in zip(*by_state, strict=True)]
 
 
@@ -51,7 +51,7 @@ def _discriminant(origin: Floats, products: Floats, totals: Floats, counts: Floa
 
     rows = max(counts.sum(), 1)
     centre = totals.sum(axis=1) / rows
-    # A class without rows lies at the centre, and only its prior speaks against it.
+    # A class without rows lies at the centre, so only its prior counts against it.
     means = (totals - np.outer(centre, counts)) / np.maximum(counts, 1)
     covariance = products / rows - np.outer(centre, centre)
     variances = covariance.diagonal().clip(0) + 1e-8

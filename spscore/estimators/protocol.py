@@ -1,54 +1,96 @@
-"""An estimator declares the signals that it needs, and is a pure function of them."""
+"""The base classes of estimators. Each declares what it needs, and is a pure function of those signals."""
 
-from collections.abc import Iterable
-from typing import Protocol, runtime_checkable
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from spscore.arrays import Floats
+from spscore.arrays import Floats, Ints
 from spscore.estimators.formulas import Choice
 from spscore.estimators.signals import Signals
 from spscore.store.conditions import Conditions
 
+ALL_PASSES = sys.maxsize
+"""As `max_passes`: as many dropout passes as the run's `--samples`."""
 
-class _Method(Protocol):
+
+@dataclass(frozen=True)
+class TextClassifier:
+    """A second model that an estimator needs. It is fine-tuned on the held-out rows, and runs beside the model."""
+
+    classes: tuple[str, ...]
+    inputs: Callable[[Signals], list[tuple[str, ...]]]
+    """Returns the one or two texts that it reads for each row."""
+    targets: Callable[[Signals], Ints]
+    """Returns each held-out row's position in `classes`."""
+    column: str
+    """The dump's column that its logits are recorded in."""
+
+
+class BaseEstimator:
+    """What an estimator declares. The rest of spscore reads these attributes, and never tests a name or a class."""
+
+    name: str
+    max_passes = 0
+    """The number of dropout passes that it reads, unless `--samples` is lower."""
+    needs_states = False
+    optional_states = False
+    """Whether it reads hidden states where there are any, and does without them elsewhere."""
+    needs_texts = False
+    needs_heldout = False
+    """Whether it learns from labelled held-out rows."""
+    needs_other_dumps = False
+    """Whether it reads other models' dumps of the same rows, which only `eval` and `report` have."""
+    second_model: TextClassifier | None = None
+    min_mistakes = 0
+    """A fit on fewer mistakes than this, or on fewer than ten times as many rows, gives a warning."""
+    averages_passes = False
+    """Whether it is the mean over dropout passes, so that a study may let those passes predict too."""
+    is_custom = False
+    """Whether it is the user's code, which is neither stored in a bundle nor sent to workers."""
+
     @property
-    def name(self) -> str: ...
+    def reads_states(self) -> bool:
+        return self.needs_states or self.optional_states
+
+    @property
+    def reads_texts(self) -> bool:
+        return self.needs_texts or self.second_model is not None
 
     def passes(self, samples: int) -> int:
-        """The dropout passes that it needs, given the run's --samples."""
+        """Return the number of dropout passes that it needs in a run with this `--samples`."""
+        return min(samples, self.max_passes)
+
+    def conditions(self, run: Conditions) -> Conditions:
+        """Return the run settings that affect this estimator's output."""
+        return run.for_method(self.passes(run.samples or 0) > 0)
 
 
-class DirectEstimator(_Method, Protocol):
-    def confidence(self, signals: Signals) -> Floats: ...
+class DirectEstimator(BaseEstimator, ABC):
+    @abstractmethod
+    def confidence(self, signals: Signals) -> Floats:
+        """Return one number per row, where higher is more confident. Rows may arrive in blocks."""
 
 
-@runtime_checkable
-class FittedEstimator(_Method, Protocol):
+class FittedEstimator(BaseEstimator, ABC):
+    needs_heldout = True
+
+    @abstractmethod
     def fit(self, heldout: Signals) -> bytes:
-        """A calibrator, as an ONNX graph. Every held-out row is labelled."""
+        """Return a calibrator, as an ONNX graph. Every held-out row is labelled."""
 
-    def confidence(self, signals: Signals, calibrator: bytes) -> Floats: ...
+    @abstractmethod
+    def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
+        """Return one number per row, where higher is more confident. Rows may arrive in blocks."""
 
-
-@runtime_checkable
-class StateReader(_Method, Protocol):
-    """A method that reads hidden states."""
-
-    needs_states: bool
-    """False for one that can do without them."""
-
-
-@runtime_checkable
-class Chooser(Protocol):
-    def choice(self, calibrator: bytes) -> Choice: ...
+    def choice(self, calibrator: bytes) -> Choice | None:
+        """Return the form that the fit chose, if it chooses between forms with different scales."""
+        return None
 
 
 Estimator = DirectEstimator | FittedEstimator
 
 
-def state_readers(estimators: Iterable[Estimator]) -> list[StateReader]:
-    return [estimator for estimator in estimators if isinstance(estimator, StateReader)]
-
-
-def conditions_for(estimator: Estimator, run: Conditions) -> Conditions:
-    """Those of a run's conditions that bear on the estimator."""
-    return run.for_method(estimator.passes(run.samples or 0) > 0)
+def fitted_among(estimators: Iterable[Estimator]) -> list[FittedEstimator]:
+    """Return the estimators that are fitted in seconds, without training a second model."""
+    return [estimator for estimator in estimators if isinstance(estimator, FittedEstimator)]

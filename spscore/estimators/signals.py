@@ -1,5 +1,6 @@
 """A dump's columns as the arrays that estimators read."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.store.dump import Dump
+from spscore.store.dump import TEXTS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.probabilities import class_probabilities, log_odds, one_hot, predicted
 from spscore.tasks.protocol import Task
@@ -18,8 +19,9 @@ class MissingSignal(Exception):  # noqa: N818
 
 
 class Signals:
-    def __init__(self, dump: Dump) -> None:
-        self.dump = dump
+    def __init__(self, dump: Dump, model_dumps: Sequence[Dump] = ()) -> None:
+        """`model_dumps` has one dump per model that scored these rows, in the same order. This model is among them."""
+        self.dump, self.model_dumps = dump, model_dumps
         self._folded = dump.provenance.folded
 
     @property
@@ -41,7 +43,7 @@ class Signals:
 
     @cached_property
     def probabilities(self) -> Floats:
-        """In the dropout-free pass, of the classes that the rows are judged by."""
+        """The dropout-free probabilities of the classes that the rows are judged by: [rows, classes]."""
         return class_probabilities(self.logits, self._folded)
 
     @cached_property
@@ -67,23 +69,28 @@ class Signals:
         return log_odds(self.probabilities, self.is_predicted)
 
     def sampled_probabilities(self, passes: int) -> Floats:
-        """In each of the first dropout passes: [rows, passes, classes]."""
+        """Return the probabilities in each of the first dropout passes: [rows, passes, classes]."""
         if not self.dump.has("samples"):
             raise MissingSignal("samples")
         return class_probabilities(self.dump.padded("samples", -np.inf)[:, :passes], self._folded)
 
     def sampled_probability(self, passes: int) -> Floats:
-        """Of the prediction: [rows, passes]."""
+        """Return the prediction's probability in each of the first dropout passes: [rows, passes]."""
         return self.sampled_probabilities(passes)[np.arange(len(self.dump)), :, self.predicted]
 
     @cached_property
     def states(self) -> Floats32:
-        """[rows, vectors, width]"""
+        """The hidden states: [rows, vectors, width]"""
         if not self.dump.has("hidden"):
             raise MissingSignal("hidden")
         return self.dump.padded("hidden", 0)
 
     @cached_property
+    def texts(self) -> list[list[str]]:
+        """Each row's one or two texts, or its question followed by its passages or options."""
+        return list(self.dump.column(TEXTS).to_pylist())
+
+    @cached_property
     def features(self) -> Floats:
-        """The task's own features for the forests."""
+        """The features that the task gives the forests."""
         return self.task.features(self.dump)

@@ -1,37 +1,48 @@
-"""The keyword arguments that the verbs share."""
+"""The keyword arguments that several verbs share: how a file is read, and how the model is run."""
 
-import operator
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, TypedDict, cast
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ParamSpec, TypedDict, TypeVar, get_args
+
+import msgspec
 
 from spscore.arguments import Names, Pairs, names, pairs
 from spscore.data.options import ReadOptions
+from spscore.engine.devices import PRECISIONS, require_device
 from spscore.errors import InputError, require_at_least, require_choice, storable
 from spscore.tasks.probabilities import PREDICT
 
-MOST_SAMPLES = 1000
+MAX_SAMPLES = 1000
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 
 class TableOptions(TypedDict, total=False):
-    """Each is the command-line flag of the same name."""
+    """The keywords for reading a file. None means that a keyword was not given."""
 
-    columns: Pairs
-    label_map: Pairs
-    out_of_scope: Names
-    encoding: str
-    quoting: str
+    columns: Pairs | None
+    label_map: Pairs | None
+    out_of_scope: Names | None
+    encoding: str | None
+    quoting: str | None
     sheet: str | None
-    skip_bad_rows: bool
+    skip_bad_rows: bool | None
 
 
 class Options(TableOptions, total=False):
+    """The keywords for reading a file and running the model on it."""
+
     limit: int | None
-    device: str
-    precision: str
-    samples: int
-    seed: int
-    predict: str
+    device: str | None
+    precision: str | None
+    samples: int | None
+    seed: int | None
+    predict: str | None
     max_length: int | None
     threads: int | None
     batch_tokens: int | None
@@ -49,14 +60,13 @@ class RunOptions:
     batch_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        require_choice("--precision", self.precision, ("fp32", "int8", "fp16"))
-        if (self.precision, self.device) == ("int8", "cuda"):
-            raise InputError("--precision int8 is for a CPU.\nOn CUDA, use fp16.")
+        require_choice("--precision", self.precision, PRECISIONS)
+        require_device(self.device, self.precision)
         require_choice("--predict", self.predict, PREDICT)
         require_at_least("--threads", self.threads, 1)
         require_at_least("--batch-tokens", self.batch_tokens, 1)
-        if not 1 <= self.samples <= MOST_SAMPLES:
-            raise InputError(f"--samples must be from 1 to {MOST_SAMPLES:,}, not {self.samples}.")
+        if not 1 <= self.samples <= MAX_SAMPLES:
+            raise InputError(f"--samples must be from 1 to {MAX_SAMPLES:,}, not {self.samples}.")
         if not 0 <= self.seed < 2**63:
             raise InputError(f"--seed must be from 0 to 2**63 - 1, not {self.seed}.")
 
@@ -65,33 +75,50 @@ class RunOptions:
         return "cpu" if (self.precision, self.device) == ("int8", "auto") else self.device
 
 
-def split_options(options: Options, keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:
-    _refuse_others(options, Options)
-    reading: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for name in reading.keys() & {"limit", "samples", "seed", "max_length", "threads", "batch_tokens"}:
-        reading[name] = operator.index(reading[name])
-    running = {f.name: reading.pop(f.name) for f in fields(RunOptions) if f.name in reading}
-    reading |= {
+def with_shared_options(verb: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Spell out a verb's `**options: Unpack[…]` in its signature, which `help` shows and each call is checked by."""
+    signature = inspect.signature(verb)
+    *named, packed = signature.parameters.values()
+    shared = get_args(packed.annotation)[0].__annotations__
+    spelled = [inspect.Parameter(name, packed.KEYWORD_ONLY, default=None, annotation=shared[name]) for name in shared]
+    signature = signature.replace(parameters=[*named, *spelled])
+
+    @functools.wraps(verb)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        signature.bind(*arguments, **keywords)
+        return verb(*arguments, **keywords)
+
+    checked.__signature__ = signature  # type: ignore[attr-defined]
+    return checked
+
+
+def split_options(options: Mapping[str, Any], keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:
+    """Check the shared keywords' values, and fill in the defaults of those that were not given."""
+    given = {name: _builtin(value) for name, value in options.items() if value is not None} | {
         "columns": pairs("--columns", options.get("columns"), "text=Body,label=Tag"),
         "label_map": pairs("--label-map", options.get("label_map"), "0=entailment,1=neutral"),
         "out_of_scope": names(options.get("out_of_scope")),
+        "skip_bad_rows": bool(options.get("skip_bad_rows")),
         "keep": names(keep),
     }
-    return ReadOptions(**reading), RunOptions(**running)
+    try:
+        return msgspec.convert(given, ReadOptions), msgspec.convert(given, RunOptions)
+    except msgspec.ValidationError as error:
+        problem, name = re.split(r" - at `\$\.", str(error).removesuffix("`"))
+        raise InputError(f"--{name.replace('_', '-')}: {problem.replace(' | null', '').lower()}.") from None
 
 
-def table_options(options: TableOptions) -> ReadOptions:
-    _refuse_others(options, TableOptions)
-    return split_options(cast(Options, options))[0]
+def table_options(options: Mapping[str, Any]) -> ReadOptions:
+    return split_options(options)[0]
 
 
-def _refuse_others(options: Mapping[str, object], known: type) -> None:
-    if unknown := sorted(options.keys() - known.__annotations__.keys()):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+def _builtin(value: Any) -> Any:
+    """msgspec does not take a NumPy integer for an `int`."""
+    return int(value) if isinstance(value, Integral) else value
 
 
 def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
-    """The options that bear on a dump's content and are not at their defaults, as a user would type them."""
+    """Return the flags that a user would type for the options that affect a dump and are not at their defaults."""
     flags = []
     defaults = vars(ReadOptions()) | vars(RunOptions())
     for name, value in (vars(reading) | vars(running)).items():

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +25,25 @@ class Calibrator:
     method: str
     conditions: Conditions
     model: bytes | Bundle
-    """An ONNX graph; or, for one that reads the texts, a bundle of its own."""
+    """An ONNX graph, or the bundle of a second model."""
     fitted_rows: Ints
     """The content hashes of the rows that it was fitted on."""
+    model_precision: str = "fp32"
+    """The precision that a second model runs in."""
+    origin: str = "bundle"
+    """Where this run got it from: "bundle" or "heldout"."""
+    merged_classes: bool = False
+    """Whether it learnt what is correct from two-way labels. Such a calibrator is never stored."""
 
     @property
     def sha256(self) -> str:
-        return self.model.model_hash if isinstance(self.model, Bundle) else hashlib.sha256(self.model).hexdigest()
+        if isinstance(self.model, Bundle):
+            return self.model.hash_for(self.model_precision)
+        return hashlib.sha256(self.model).hexdigest()
+
+
+Calibrators = Mapping[str, Calibrator]
+"""Calibrators by the name of their method."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +52,13 @@ class _Record:
     conditions: Conditions
     sha256: str
     fitted_rows: bytes
+    model_precision: str = "fp32"
+    """The first release has no such key, and ran a second model in fp32 whatever the conditions say."""
 
 
 def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     folder, method, digest = bundle / FOLDER, calibrator.method, calibrator.sha256
-    # The model has a name of its own, so the earlier calibrator stays whole until the record is renamed.
+    # The model's file is named by its hash, so the earlier calibrator stays whole until the record is renamed.
     path = _graph_path(folder, method, digest)
     if isinstance(calibrator.model, Bundle):
         path = path.with_suffix("")
@@ -52,7 +67,8 @@ def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     else:
         write_bytes(path, calibrator.model)
     rows = calibrator.fitted_rows.astype("<i8").tobytes()
-    write_record(folder / f"{method}.json", _Record(FORMAT_VERSION, calibrator.conditions, digest, rows))
+    record = _Record(FORMAT_VERSION, calibrator.conditions, digest, rows, calibrator.model_precision)
+    write_record(folder / f"{method}.json", record)
     for earlier in set(folder.glob(f"{method}-{'[0-9a-f]' * 12}*")) - {path}:
         remove(earlier)
 
@@ -66,7 +82,8 @@ def read_calibrator(bundle: Path, method: str) -> Calibrator | None:
     graph = _graph_path(path.parent, method, record.sha256)
     with suppress(InputError, FileNotFoundError, ValueError):
         model = open_bundle(graph.with_suffix("")) if graph.with_suffix("").is_dir() else graph.read_bytes()
-        calibrator = Calibrator(method, record.conditions, model, np.frombuffer(record.fitted_rows, "<i8"))
+        rows = np.frombuffer(record.fitted_rows, "<i8")
+        calibrator = Calibrator(method, record.conditions, model, rows, record.model_precision)
         if calibrator.sha256 == record.sha256:
             return calibrator
     raise InputError(f"{graph.with_suffix('')}: the calibrator is missing or damaged.\n{remedy}")

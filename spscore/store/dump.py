@@ -70,18 +70,23 @@ class Provenance:
     """For each fitted method, how many of these very rows its calibrator saw."""
     calibrators: dict[str, str] = field(default_factory=dict)
     """The start of each calibrator's SHA-256."""
+    added_methods: tuple[str, ...] = ()
+    """The dump's built-in methods that came after the first release. A user's method may have the same name."""
 
     @property
-    def made_elsewhere(self) -> bool:
+    def is_external(self) -> bool:
+        """Whether the scores were made elsewhere, and not by spscore."""
         return self.paired_by != "content"
 
-    def without_fit(self, method: str) -> "Provenance":
-        def others(by_method: dict[str, Any]) -> dict[str, Any]:
-            return {name: value for name, value in by_method.items() if name != method}
+    made_elsewhere = is_external
 
-        return replace(
-            self, fits=others(self.fits), fitted_on=others(self.fitted_on), calibrators=others(self.calibrators)
-        )
+    def without_fit(self, method: str) -> "Provenance":
+        """Return this record without what it says of how the method's column was made."""
+        changes: dict[str, Any] = {
+            key: {name: value for name, value in getattr(self, key).items() if name != method}
+            for key in ("fits", "fitted_on", "calibrators")
+        }
+        return replace(self, **changes, added_methods=tuple(name for name in self.added_methods if name != method))
 
     @property
     def signature(self) -> str:
@@ -95,7 +100,7 @@ class Provenance:
             "seed": conditions.seed,
         }
         parts = {
-            **({"model": ELSEWHERE} if self.made_elsewhere else run),
+            **({"model": ELSEWHERE} if self.is_external else run),
             "data": self.data_hash,
             "auc": self.auc_rule,
             "loss": self.loss,
@@ -119,7 +124,7 @@ class Dump:
         return column in self.table.column_names
 
     def column(self, name: str) -> pa.ChunkedArray:
-        if not self.has(name) and self.provenance.made_elsewhere:
+        if not self.has(name) and self.provenance.is_external:
             raise InputError(f"{self.name}: has no {name}. Its methods are: {listed(self.methods)}.")
         if not self.has(name):
             raise InputError(f"{self.name}: has no {name} column.\nScore the file again, without --store minimal.")
@@ -177,9 +182,6 @@ class Dump:
 
     def without(self, *columns: str) -> "Dump":
         return self.select([name for name in self.table.column_names if name not in columns])
-
-    def without_states(self) -> "Dump":
-        return self.without("hidden")
 
     def take(self, rows: Ints) -> "Dump":
         return replace(self, table=self.table.take(rows))

@@ -1,10 +1,16 @@
 """A dump that is too large to hold, as blocks of rows that can be read more than once."""
 
-from collections.abc import Callable, Iterable, Iterator
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
+from spscore.arrays import Floats
+from spscore.errors import InputError
 from spscore.store.dump import Dump, Provenance
 
 BLOCK_ROWS = 32_768
@@ -27,17 +33,39 @@ class DumpStream:
         return (Dump(self.name, table, self.provenance) for table in self.tables())
 
     def map(self, change: Callable[[Dump], Dump], provenance: Provenance | None = None) -> "DumpStream":
-        """`change` runs on each block, each time that it is read."""
+        """Apply `change` to each block, every time that the block is read."""
         return replace(
             self, provenance=provenance or self.provenance, tables=lambda: (change(b).table for b in self.blocks())
         )
+
+    def with_columns(self, names: Sequence[str], compute: Callable[[Dump], Sequence[Floats]]) -> "DumpStream":
+        """Add the columns that `compute` returns for each block. It runs once, however often the stream is read."""
+        file, offsets = tempfile.SpooledTemporaryFile(BLOCK_BYTES), list[int]()  # noqa: SIM115
+
+        def tables() -> Iterator[pa.Table]:
+            for number, block in enumerate(self.blocks()):
+                if number == len(offsets):
+                    computed = np.array(compute(block), np.float64)
+                    try:
+                        offsets.append(file.seek(0, os.SEEK_END))
+                        file.write(computed.tobytes())
+                    except OSError as error:
+                        raise InputError(f"the temporary folder: cannot be written: {error.strerror}.") from error
+                file.seek(offsets[number])
+                columns = np.frombuffer(file.read(8 * len(names) * len(block))).reshape(len(names), len(block))
+                for name, column in zip(names, columns, strict=True):
+                    block = block.with_column(name, column)
+                yield block.table
+
+        weakref.finalize(tables, file.close)
+        return replace(self, tables=tables)
 
     def whole(self) -> Dump:
         return Dump(self.name, pa.concat_tables(self.tables()), self.provenance)
 
 
 def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Small tables joined into blocks."""
+    """Join small tables into blocks."""
     waiting: list[pa.Table] = []
     rows = size = 0
     for table in tables:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spscore.calibration.confidence import calibrated_among
-from spscore.calibration.text_training import DEFAULT_BASE
+from spscore.calibration.second_model import DEFAULT_BASE, Trainer, check_second_models
 from spscore.errors import InputError, listed, require_choice
-from spscore.estimators.calib_t import CLASSES, CalibT
 from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator
-from spscore.models.cache import Shelf
+from spscore.models.cache import ModelCache
+from spscore.models.training import check_base, plan_training
 from spscore.models.training_set import CLASSIFICATION, TrainingSet, read_training_set
 from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
@@ -18,7 +17,6 @@ from spscore.store.training import Recipe, Training
 from spscore.studies.rows import RowReader, StudyRows, reading_of
 from spscore.studies.study_file import FileEntry, ModelEntry, Place, StudyEntries, read_study_file
 from spscore.tasks.catalog import task_named
-from spscore.workflows.finetune import check_base, plan_training
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,8 @@ class Published:
     labels: tuple[str, ...]
     dropout: float | None
 
-    def bundle(self, shelf: Shelf) -> Bundle:
-        return shelf.exported(self.source, self.labels, self.dropout)
+    def bundle(self, cache: ModelCache) -> Bundle:
+        return cache.exported(self.source, self.labels, self.dropout)
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,8 @@ class Trained:
     data: TrainingSet
     dropout: float | None
 
-    def bundle(self, shelf: Shelf) -> Bundle:
-        return shelf.trained(self.training, self.data, self.dropout)
+    def bundle(self, cache: ModelCache) -> Bundle:
+        return cache.trained(self.training, self.data, self.dropout)
 
 
 @dataclass(frozen=True)
@@ -66,9 +64,9 @@ class Plan:
     estimators: Sequence[Estimator]
     ensemble: bool
     loss: str
-    calib_t_base: str
+    trainer: Trainer
     running: RunOptions
-    shelf: Shelf
+    cache: ModelCache
 
 
 def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, further: Methods) -> Plan:
@@ -77,29 +75,24 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
         with place.at(key):
             running = replace(running, **{key: getattr(entries, key)})
     with place.at("methods"):
-        named = methods_given(entries.methods, path.parent).for_a_run()
-    estimators = list({estimator.name: estimator for estimator in (*named, *further.for_a_run())}.values())
-    if entries.ensemble and not ensembling(estimators):
+        named = methods_given(entries.methods, path.parent)
+        named.for_a_run()
+    estimators = Methods((*named.names, *further.names), {**named.custom, **further.custom}).for_a_run()
+    if entries.ensemble and not any(estimator.averages_passes for estimator in estimators):
         raise place.error("ensemble", "ensemble lets the dropout passes predict, so it needs mcd or mcd_lite.")
     sampling = _sampling(estimators, entries.samples)
     if sampling and all(entry.dropout_rows == 0 for entry in entries.sets):
         raise place.error("sets[0].dropout_rows", f"no set has dropout rows, which {sampling[0]} needs.")
-    shelf = Shelf(work, running)
+    cache = ModelCache(work, running.device, running.threads)
     planner = _Planner(
-        entries, place, path.parent / Path(entries.data).expanduser() if data is None else data, estimators, shelf
+        entries, place, path.parent / Path(entries.data).expanduser() if data is None else data, estimators, cache
     )
     planner.check_that_files_exist()
     subjects = [planner.subject(number, entry) for number, entry in enumerate(entries.models)]
     with place.at("calib_t_base"):
         base = planner.located(entries.calib_t_base or DEFAULT_BASE)
-        if any(isinstance(estimator, CalibT) for estimator in estimators):
-            check_base(base, CLASSIFICATION, CLASSES, Recipe())
-    return Plan(subjects, estimators, entries.ensemble, entries.loss, base, running, shelf)
-
-
-def ensembling(estimators: Sequence[Estimator]) -> list[Estimator]:
-    """The methods that may also let their dropout passes predict."""
-    return [estimator for estimator in estimators if estimator.name in ("mcd", "mcd_lite")]
+        check_second_models(estimators, base)
+    return Plan(subjects, estimators, entries.ensemble, entries.loss, Trainer(base, cache), running, cache)
 
 
 def _sampling(estimators: Sequence[Estimator], samples: int) -> list[str]:
@@ -113,7 +106,7 @@ class _Planner:
     place: Place
     data: Path
     estimators: Sequence[Estimator]
-    shelf: Shelf
+    cache: ModelCache
 
     def located(self, model: str) -> str:
         """A folder is found from the study's own; anything else is a hub id."""
@@ -178,7 +171,7 @@ class _Planner:
             )
             training = plan_training(base, data, recipe)
             abilities = check_base(base, data.task, data.classes, recipe)
-            if self.entries.precision not in abilities:
+            if self.entries.precision in ("int8", "fp16") and self.entries.precision not in abilities:
                 raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
             sampling = _sampling(self.estimators, self.entries.samples)
             if sampling and not ("dropout" in abilities if entry.dropout is None else entry.dropout):
@@ -189,7 +182,7 @@ class _Planner:
     def _task_and_labels(self, model: Published | Trained) -> tuple[str, tuple[str, ...]]:
         if isinstance(model, Trained):
             return model.data.task, model.data.classes
-        return self.shelf.task_and_labels(model.source, model.labels, model.dropout)
+        return self.cache.task_and_labels(model.source, model.labels, model.dropout)
 
     def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:
         name, smoothed = entry.title, None
@@ -205,7 +198,7 @@ class _Planner:
             return Trial(name, model, smoothed, self._heldout(model, reader))
 
     def _heldout(self, model: Published | Trained, reader: RowReader) -> StudyRows | None:
-        fitted = calibrated_among(self.estimators)
+        fitted = [estimator.name for estimator in self.estimators if estimator.needs_heldout]
         own = model.data if isinstance(model, Trained) else None
         if self.entries.heldout:
             entry = _as_entry(self.entries.heldout)
@@ -220,9 +213,8 @@ class _Planner:
             return reader.read(
                 own.heldout_rows(), FileEntry(file="", out_of_scope=own.out_of_scope), "heldout", "", set()
             )
-        methods = listed(estimator.name for estimator in fitted)
         raise InputError(
-            f"{methods} must be fitted on held-out rows, and {reader.model} has none.\n"
+            f"{listed(fitted)} must be fitted on held-out rows, and {reader.model} has none.\n"
             'Name an IID file at the top: heldout = "dev.jsonl"'
         )
 

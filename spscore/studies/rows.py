@@ -11,7 +11,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.sampling import subsample
 from spscore.errors import InputError, counted
 from spscore.models.training_set import QUESTION_ANSWERING
-from spscore.scoring.options import table_options
+from spscore.scoring.options import TableOptions, table_options
 from spscore.scoring.runner import check_for_model
 from spscore.store.hashes import text_hash
 from spscore.studies.study_file import FileEntry
@@ -77,14 +77,4 @@ class RowReader:
 
 
 def reading_of(entry: FileEntry) -> ReadOptions:
-    return table_options(
-        {
-            "columns": entry.columns,
-            "label_map": entry.label_map,
-            "out_of_scope": entry.out_of_scope,
-            "encoding": entry.encoding,
-            "quoting": entry.quoting,
-            "sheet": entry.sheet,
-            "skip_bad_rows": entry.skip_bad_rows,
-        }
-    )
+    return table_options({name: getattr(entry, name) for name in TableOptions.__annotations__})

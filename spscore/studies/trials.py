@@ -5,23 +5,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from spscore.calibration.confidence import Calibration, add_confidences, calibrated_among, from_heldout, text_model
-from spscore.calibration.in_run import recording_for, with_logits
-from spscore.calibration.text_training import TextTraining
-from spscore.estimators.calib_t import CALIBRATOR_LOGITS, CalibT
-from spscore.estimators.cost import cost_of
-from spscore.estimators.maxprob import MaxProb
-from spscore.estimators.protocol import Estimator
+from spscore.calibration.confidence import add_confidences
+from spscore.calibration.fitting import from_heldout
+from spscore.calibration.in_run import recording_for
+from spscore.calibration.second_model import logits_of, second_models, with_logits
+from spscore.estimators.catalog import estimators_named
+from spscore.estimators.cost import short_cost
+from spscore.estimators.protocol import Estimator, TextClassifier
+from spscore.metrics.measures import REFERENCE
+from spscore.progress import progress
 from spscore.scoring.recording import Recording, SecondModel
 from spscore.scoring.scorer import Scorer
+from spscore.store.calibrators import Calibrator, Calibrators
 from spscore.store.dump import TEXTS, Dump
+from spscore.store.dump_stream import DumpStream
+from spscore.store.hashes import record_hash
 from spscore.store.row_cache import RowCache
-from spscore.studies.plan import Plan, Trial, ensembling
+from spscore.studies.plan import Plan, Trial
 from spscore.studies.rows import StudyRows, sets_in
 from spscore.tasks.classification.task import ensembled
 
-LABEL_SMOOTHING = "label_smoothing"
+SECOND_MODEL_ROWS = 1024
+"""A second model's logits are saved after this many rows, so that a stopped study loses little."""
 
 
 @dataclass(frozen=True)
@@ -34,76 +41,67 @@ class Line:
     dumps: Sequence[Dump]
 
 
-def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], work: Path) -> dict[str, list[Line]]:
-    """The lines on "all" rows, and those on the "dropout" rows where these are fewer. MaxProb's comes first."""
-    scorer = Scorer(trial.model.bundle(plan.shelf), plan.running)
-    passes = recording_for(plan.estimators, scorer).passes
-    scopes = {"all": passes}
-    if passes and any(len(rows.dropout_examples) < len(rows.examples) for rows in sets):
-        scopes = {"all": 0, "dropout": passes}
-    calibrations = _calibrations(plan, trial, scorer, work)
+def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], cache: Path) -> dict[str, list[Line]]:
+    """Return the lines for "all" rows, and for the "dropout" rows if those are fewer. MaxProb's line comes first."""
+    scorer = Scorer(trial.model.bundle(plan.cache), plan.running)
+    recording, calibrators = recording_for(plan.estimators, scorer), dict[str, Calibrator]()
+    scopes = {"all": recording}
+    if recording.passes and any(len(rows.dropout_examples) < len(rows.examples) for rows in sets):
+        scopes = {"all": replace(recording, passes=0), "dropout": recording}
+    for estimator in plan.estimators:
+        if estimator.needs_heldout and trial.heldout:
+            passes = estimator.passes(plan.running.samples)
+            heldout = _score(scorer, trial.heldout, replace(recording, passes=passes), cache)
+            calibrators |= from_heldout([estimator], heldout, plan.trainer)
     lines = {
-        scope: list(_lines(plan, scorer, sets_in(scope, sets), own, calibrations, work))
-        for scope, own in scopes.items()
+        scope: list(_lines(plan, scorer, sets_in(scope, sets), recorded, calibrators, cache))
+        for scope, recorded in scopes.items()
     }
     if trial.smoothed:
-        scorer = Scorer(trial.smoothed.bundle(plan.shelf), plan.running)
+        scorer = Scorer(trial.smoothed.bundle(plan.cache), plan.running)
         for scope in scopes:
             chosen = [replace(rows, examples=rows.chosen(scope == "dropout")) for rows in sets_in(scope, sets)]
-            dumps = [add_confidences(_dump(scorer, rows, Recording(), work), [MaxProb()], {}) for rows in chosen]
-            lines[scope].insert(1, Line(LABEL_SMOOTHING, MaxProb.name, "1 pass, training again", dumps))
+            dumps = [_estimated(_score(scorer, rows, Recording(), cache), estimators_named([]), {}) for rows in chosen]
+            lines[scope].insert(1, Line("label_smoothing", REFERENCE, "1 pass, training again", dumps))
     return lines
 
 
-def _calibrations(plan: Plan, trial: Trial, scorer: Scorer, work: Path) -> dict[str, Calibration]:
-    calibrations: dict[str, Calibration] = {}
-    by_passes: dict[int, Dump] = {}
-    for estimator in calibrated_among(plan.estimators):
-        assert trial.heldout is not None
-        if (passes := recording_for([estimator], scorer).passes) not in by_passes:
-            by_passes[passes] = _dump(
-                scorer, trial.heldout, replace(recording_for(plan.estimators, scorer), passes=passes), work
-            )
-        dump = by_passes[passes]
-        if isinstance(estimator, CalibT):
-            examples = {example.content_hash: example for example in trial.heldout.examples}
-            calibrations |= TextTraining(plan.calib_t_base, examples, plan.running).fit(dump, work)
-        else:
-            calibrations |= from_heldout([estimator], dump)
-    return calibrations
-
-
 def _lines(
-    plan: Plan, scorer: Scorer, sets: Sequence[StudyRows], passes: int, calibrations: dict[str, Calibration], work: Path
+    plan: Plan, scorer: Scorer, sets: Sequence[StudyRows], recording: Recording, calibrators: Calibrators, cache: Path
 ) -> Iterator[Line]:
-    samples = plan.running.samples
-    estimators = [estimator for estimator in plan.estimators if estimator.passes(samples) <= passes]
-    calibrator = text_model(calibrations)
-    recording = replace(recording_for(plan.estimators, scorer), passes=passes, texts=calibrator is not None)
-    scored = (_dump(scorer, rows, recording, work) for rows in sets)
-    if calibrator:
-        scored = (_with_logits(dump, scorer, SecondModel(calibrator), work) for dump in scored)
-    dumps = [add_confidences(dump, estimators, calibrations).without_states() for dump in scored]
+    samples, dumps = plan.running.samples, []
+    estimators = [estimator for estimator in plan.estimators if estimator.passes(samples) <= recording.passes]
+    for rows in sets:
+        dump = _score(scorer, rows, recording, cache)
+        for declared, model in second_models(estimators, calibrators).items():
+            dump = with_logits(dump, declared, _cached_logits(scorer, dump, declared, model, cache))
+        dumps.append(_estimated(dump, estimators, calibrators))
     for estimator in estimators:
-        cost = cost_of(estimator, samples).in_brief
+        cost, passes = short_cost(estimator, samples), estimator.passes(samples)
         yield Line(estimator.name, estimator.name, cost, dumps)
-        if plan.ensemble and ensembling([estimator]):
-            yield Line(f"{estimator.name}_ensemble", estimator.name, cost, [_ensemble(d, estimator) for d in dumps])
+        if plan.ensemble and estimator.averages_passes:
+            ensembles = [_estimated(ensembled(dump.only_methods([]), passes), [estimator], {}) for dump in dumps]
+            yield Line(f"{estimator.name}_ensemble", estimator.name, cost, ensembles)
 
 
-def _dump(scorer: Scorer, rows: StudyRows, recording: Recording, work: Path) -> Dump:
-    return scorer.score_part(rows.dataset, rows.chosen(recording.passes > 0), recording, work / "scores", rows.name)
+def _score(scorer: Scorer, rows: StudyRows, recording: Recording, cache: Path) -> Dump:
+    return scorer.score_part(rows.dataset, rows.chosen(dropout=recording.passes > 0), recording, cache, rows.name)
 
 
-def _with_logits(dump: Dump, scorer: Scorer, model: SecondModel, work: Path) -> Dump:
-    cache, keys = RowCache(work / "scores" / model.bundle.model_hash[:16]), dump.array("content_hash")
-    if len(missing := np.flatnonzero(~np.isin(keys, list(cache.held())))):
-        logits = with_logits(dump.take(missing), scorer.classifier(model)).table.select([CALIBRATOR_LOGITS])
-        cache.add(keys[missing].tolist(), logits)
-    logits = cache.take(keys.tolist())[CALIBRATOR_LOGITS]
-    return replace(dump, table=dump.table.append_column(CALIBRATOR_LOGITS, logits)).without(TEXTS)
+def _estimated(dump: Dump, estimators: Sequence[Estimator], calibrators: Calibrators) -> Dump:
+    return add_confidences(DumpStream.of(dump), estimators, calibrators).whole().without("hidden", TEXTS)
 
 
-def _ensemble(dump: Dump, estimator: Estimator) -> Dump:
-    passes = estimator.passes(dump.provenance.passes)
-    return add_confidences(ensembled(dump.only_methods([]), passes), [estimator], {})
+def _cached_logits(
+    scorer: Scorer, dump: Dump, declared: TextClassifier, model: SecondModel, folder: Path
+) -> pa.ChunkedArray:
+    cache = RowCache(folder / record_hash([model.bundle.hash_for(model.precision), model.precision]))
+    keys = dump.array("content_hash")
+    missing = np.flatnonzero(~np.isin(keys, list(cache.held())))
+    with progress(f"{dump.name}, second model", len(missing)) as advance:
+        for start in range(0, len(missing), SECOND_MODEL_ROWS):
+            rows = missing[start : start + SECOND_MODEL_ROWS]
+            logits = logits_of(dump.take(rows), declared, scorer.classifier(model))
+            cache.add(keys[rows].tolist(), pa.table({declared.column: logits}))
+            advance(len(rows))
+    return cache.take(keys.tolist())[declared.column]

@@ -7,19 +7,20 @@ from typing import Unpack
 from spscore.arguments import Names, PathLike, each, names
 from spscore.calibration.dumps import Dumps, open_dump, require_labelled, set_names
 from spscore.errors import InputError
+from spscore.estimators.methods import asked_methods
 from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
 from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import AucCheck, BoundCheck, Unchecked, Verdict
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import answered, measure_part
-from spscore.scoring.options import TableOptions, table_options
+from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump
-from spscore.workflows.eval import asked_methods
 
 
+@with_shared_options
 def check(
     dump: Dumps,
     *,
@@ -34,10 +35,36 @@ def check(
     markdown: PathLike | None = None,
     **options: Unpack[TableOptions],
 ) -> Verdict:
-    """Whether selective prediction got worse than `baseline`, or is past a bound.
+    """Check whether selective prediction is worse than a baseline, or is past a bound.
 
-    Raises `InputError` where the two cannot be compared. With `update`, writes the baseline in place of
-    comparing with it, unless a bound fails.
+    A failed check raises no error. `InputError` is raised if the dumps cannot be compared with the baseline.
+
+    Args:
+        dump: A dump's path, a result of `score`, or a table of scores made elsewhere (a path or rows). A list of paths
+            or results is checked as several sets.
+        baseline: The baseline's JSON file. It is not needed for bounds alone.
+        update: Write the baseline instead of comparing with it, unless a bound fails.
+        method: The methods to check. The default is all that the baseline has.
+        tolerance: The rise in AUC, in points, that is allowed.
+        max_auc: The highest AUC, in points, that any checked method may have.
+        max_risk: The highest risk that the rows answered under the `abstain` column may have.
+        min_coverage: The lowest share of the rows that the `abstain` column may leave answered.
+        junit: A file to write the verdict to, as JUnit XML.
+        markdown: A file to write the verdict to, as Markdown.
+        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
+        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
+        out_of_scope: Labels in the file that the model has no class for.
+        encoding: The encoding of a text file. The default is "utf-8".
+        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
+        sheet: The name of the sheet to read from a workbook.
+        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
+
+    Returns:
+        An object whose attributes are the JSON keys of `spscore check`, such as `passed` and `comparisons`. It is false
+        if the check failed.
+
+    Example:
+        >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
     """
     limits = {"max_auc": max_auc, "max_risk": max_risk, "min_coverage": min_coverage}
     _check_usage(baseline, update, tolerance, limits)

@@ -1,29 +1,17 @@
 """`finetune`: a pretrained encoder and a file of labelled examples to a checkpoint."""
 
-import json
-import logging
 import os
-import shutil
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import PathLike, Rows
-from spscore.engine.devices import DEVICES
-from spscore.errors import InputError, counted, listed, require_at_least, require_choice
-from spscore.extras import extra
-from spscore.models.training_set import CLASSIFICATION, TrainingSet, read_training_set
-from spscore.scoring.options import TableOptions, table_options
-from spscore.store.atomic import write_bytes
-from spscore.store.hashes import source_hash
-from spscore.store.training import HELDOUT, HELDOUT_SHARE, Recipe, Training, read_training, write_training
-from spscore.tasks.extractive_qa.layout import UNANSWERABLE
-
-log = logging.getLogger(__name__)
-
-PROGRESS = "progress"
+from spscore.models.training import plan_training, train_into
+from spscore.models.training_set import read_training_set
+from spscore.scoring.options import TableOptions, split_options, with_shared_options
+from spscore.store.training import HELDOUT_SHARE, Recipe
 
 
+@with_shared_options
 def finetune(
     base: PathLike,
     train: PathLike | Rows,
@@ -41,10 +29,39 @@ def finetune(
     threads: int | None = None,
     **options: Unpack[TableOptions],
 ) -> Path:
-    """Trains a classifier or an extractive QA model into `out`, and returns `out`.
+    """Fine-tune an encoder as a classifier or an extractive QA model.
 
-    The rows that it never trains on are written to `out/heldout.jsonl`. The same call resumes an unfinished
-    run, and does nothing after a finished one.
+    The held-out rows are written to `out/heldout.jsonl`. The same call resumes an unfinished run, and does nothing
+    after a finished one. This needs the `[export]` extra.
+
+    Args:
+        base: The pretrained encoder: a hub id or a folder.
+        train: A file of labelled examples, or rows in memory. Its columns decide the task.
+        out: A new folder, an empty one, or an unfinished run of the same call.
+        label_smoothing: The share of each label's probability that is spread over all the classes. 0.1 is usual.
+        epochs: The number of passes over the rows.
+        learning_rate: The learning rate at its peak.
+        batch_size: The number of inputs per training step.
+        seed: The seed of the split, the new head, the order of the rows and dropout.
+        max_length: Maximum tokens per input. `export` keeps this limit.
+        heldout_share: The share of the rows that is held out and never trained on.
+        limit: Read only the first `limit` examples.
+        device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
+        threads: The number of CPU threads for the model. The default is one per core.
+        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
+        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
+        out_of_scope: Labels in the file that the model has no class for.
+        encoding: The encoding of a text file. The default is "utf-8".
+        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
+        sheet: The name of the sheet to read from a workbook.
+        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
+
+    Returns:
+        The checkpoint's folder.
+
+    Example:
+        >>> checkpoint = spscore.finetune("google-bert/bert-base-uncased", "train.tsv", out="checkpoint")
+        >>> spscore.export(checkpoint)
     """
     recipe = Recipe(
         label_smoothing=label_smoothing,
@@ -54,82 +71,7 @@ def finetune(
         seed=seed,
         max_length=max_length,
     )
-    require_choice("--device", device, DEVICES)
-    require_at_least("--threads", threads, 1)
-    data = read_training_set(train, replace(table_options(options), limit=limit), heldout_share, seed)
-    train_into(Path(out), plan_training(os.fspath(base), data, recipe), data, device, threads)
+    reading, running = split_options({**options, "limit": limit, "device": device, "threads": threads})
+    data = read_training_set(train, reading, heldout_share, seed)
+    train_into(Path(out), plan_training(os.fspath(base), data, recipe), data, running.device, running.threads)
     return Path(out)
-
-
-def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
-    if recipe.label_smoothing and data.task != CLASSIFICATION:
-        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.")
-    return Training(
-        base=base,
-        base_hash=source_hash(base),
-        task=data.task,
-        classes=data.classes,
-        recipe=recipe,
-        rows=len(data.train),
-        heldout_rows=len(data.heldout),
-        data_hash=data.data_hash,
-        out_of_scope=data.out_of_scope,
-        empty_answer=any(example.gold == UNANSWERABLE for example in data.train),
-    )
-
-
-def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> set[str]:
-    """Loads its configuration and tokenizer, and no weights. Returns what its bundle will be able to do."""
-    with extra("export", "fine-tuning"):
-        from spscore_export.training.base import open_base
-    return open_base(base, task, classes, recipe).abilities
-
-
-def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:
-    if _is_finished(folder, training):
-        log.info("%s: is already trained on these rows with these settings", folder)
-        _describe(folder, replace(training, finished=True), data)
-        return
-    with extra("export", "fine-tuning"):
-        from spscore_export.training.base import open_base
-        from spscore_export.training.inputs import training_inputs
-        from spscore_export.training.trainer import train
-
-    base = open_base(training.base, training.task, training.classes, training.recipe)
-    inputs = training_inputs(base, data.name, data.train)
-    log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
-    _describe(folder, training, data)
-    train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
-    write_training(folder, replace(training, finished=True))
-    shutil.rmtree(folder / PROGRESS)
-
-
-def _describe(folder: Path, training: Training, data: TrainingSet) -> None:
-    """The held-out rows may have been corrected since, which does not change the model."""
-    write_training(folder, training)
-    if data.heldout:
-        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows())
-        write_bytes(folder / HELDOUT, "".join(lines).encode())
-    else:
-        (folder / HELDOUT).unlink(missing_ok=True)
-
-
-def _is_finished(folder: Path, training: Training) -> bool:
-    """An error where the folder holds anything but this training."""
-    earlier = read_training(folder)
-    if earlier is None:
-        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise InputError(f"{folder}: exists and is not from `spscore finetune`.\nName a new or empty folder.")
-        return False
-    before, now = _settings(earlier), _settings(training)
-    if changed := [name for name in now if before[name] != now[name]]:
-        raise InputError(
-            f"{folder}: holds a run that differs in {listed(changed)}.\nName another folder with --out, or delete it."
-        )
-    return earlier.finished
-
-
-def _settings(training: Training) -> dict[str, object]:
-    flags = {"--" + name.replace("_", "-"): value for name, value in asdict(training.recipe).items()}
-    rows = training.data_hash, training.classes
-    return {"the base model": training.base_hash or training.base, **flags, "the rows to train on": rows}

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from spscore.arguments import Pairs, PathLike
-from spscore.calibration import abstain as deployment
-from spscore.calibration.confidence import applied, from_bundle
-from spscore.calibration.in_run import recording_for, with_step
+from spscore.calibration import abstain
+from spscore.calibration.fitting import from_bundle
+from spscore.calibration.in_run import EstimatorRun
 from spscore.errors import InputError
 from spscore.estimators.catalog import estimators_named
-from spscore.estimators.signals import Signals
 from spscore.metrics.drift import has_drifted
-from spscore.scoring.options import Options, split_options
+from spscore.scoring.options import split_options
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
+from spscore.store.dump import CONFIDENCE
 from spscore.store.threshold import CALIBRATE_AGAIN, read_threshold
 
 DRIFT_ROWS = 1000
@@ -30,12 +30,29 @@ class Decision:
 
     @property
     def answer(self) -> str | None:
-        """The prediction, or None where the model abstains."""
+        """The prediction, or None if the model abstains."""
         return None if self.abstain else self.prediction
 
 
 class Predictor:
-    """Applies the method and threshold that `calibrate` stored in the bundle. It may be shared by threads."""
+    """A bundle, loaded once, that answers or abstains on single examples.
+
+    It applies the method and the threshold that `calibrate` stored in the bundle. Threads may share it.
+
+    Args:
+        model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
+        columns: The key of an example for each role, such as `{"text": "Body"}`. By default they are detected.
+        device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
+        threads: The number of CPU threads for the model. The default is one per core.
+
+    Attributes:
+        method: The name of the deployed method.
+        threshold: An example is answered if its confidence is at least this.
+
+    Example:
+        >>> predictor = spscore.Predictor("nli")
+        >>> predictor.predict({"premise": "A dog runs.", "hypothesis": "An animal moves."}).answer
+    """
 
     def __init__(
         self,
@@ -49,27 +66,34 @@ class Predictor:
         stored = read_threshold(bundle.path)
         if stored is None:
             raise InputError(f"{bundle.path}: has no threshold.\nSet one: spscore calibrate HELDOUT --target-risk R")
-        options: Options = {"columns": columns or {}, "device": device, "threads": threads}
-        self._reading, running = split_options(deployment.with_settings_of(stored, bundle, options))
-        self.method, self.threshold = stored.method, stored.threshold
-        self._stored, self._scorer = stored, Scorer(bundle, running, single_examples=True)
-        if problem := deployment.mismatch(stored, bundle, self._scorer.conditions):
+        options = {"columns": columns, "device": device, "threads": threads}
+        self._reading, running = split_options(abstain.with_settings_of(stored, bundle, options))
+        self.method, self.threshold, self._stored = stored.method, stored.threshold, stored
+        scorer = Scorer(bundle, running, single_examples=True)
+        if problem := abstain.mismatch(stored, bundle, scorer.conditions):
             raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}")
-        self._estimator = estimators_named([stored.method])[-1]
-        calibrations = from_bundle([self._estimator], bundle.path, self._scorer.conditions)
-        self._calibration = calibrations.get(self._estimator.name)
-        self._recording = with_step(recording_for([self._estimator], self._scorer), calibrations)
-        self._scorer.load(self._recording)
+        estimators = estimators_named([stored.method])[-1:]
+        self._run = EstimatorRun(scorer, estimators, from_bundle(estimators, bundle.path, scorer.conditions))
+        scorer.load(self._run.recording)
         self._recent: list[tuple[float, bool, int]] = []
         self._lock = threading.Lock()
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
-        """`example` is a row as `score` reads it, such as {"premise": …, "hypothesis": …}, or one text."""
+        """Score one example, and decide whether to answer it.
+
+        Args:
+            example: One text, or a row as `score` reads it. A label in it is ignored.
+
+        Returns:
+            A `Decision` with the `prediction`, its `confidence`, whether to `abstain`, and the `answer`.
+
+        Example:
+            >>> predictor.predict("The plot is thin, but the acting is superb.").abstain
+        """
         row = {self._reading.columns.get("text", "text"): example} if isinstance(example, str) else dict(example)
-        dump = self._scorer.score_one(row, self._reading, self._recording)
-        confidence = applied(self._estimator, Signals(dump), self._calibration)
-        abstain = deployment.abstentions(dump, confidence, self._stored)
-        decision = Decision(dump.table["prediction"][0].as_py(), float(confidence[0]), bool(abstain[0]))
+        dump = self._run.score_one(row, self._reading)
+        prediction, confidence = (dump.table[name][0].as_py() for name in ("prediction", CONFIDENCE + self.method))
+        decision = Decision(prediction, confidence, bool(abstain.abstentions(dump, self._stored)[0]))
         self._watch_for_drift(decision, dump.table["group_hash"][0].as_py())
         return decision
 
@@ -81,4 +105,4 @@ class Predictor:
             confidences, abstained, groups = zip(*self._recent, strict=True)
             self._recent = []
         if has_drifted(self._stored.profile, np.array(confidences), len(set(groups))):
-            deployment.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, 1 - float(np.mean(abstained)))
+            abstain.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, 1 - float(np.mean(abstained)))

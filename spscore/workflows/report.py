@@ -8,10 +8,10 @@ from typing import Unpack
 
 from spscore.arguments import Names, PathLike, each, names
 from spscore.calibration.dumps import Dumps, require_labelled, set_names
+from spscore.calibration.from_dumps import measure_options, with_methods
 from spscore.data.columns import plain
 from spscore.errors import InputError, listed, quoted, require_choice
-from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.cost import cost_of
+from spscore.estimators.cost import costs_of
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result, dump_of
@@ -20,11 +20,10 @@ from spscore.reporting import verdict
 from spscore.reporting.breakdown import Breakdown
 from spscore.reporting.page import render_page
 from spscore.reporting.sets import ReportedSet
-from spscore.scoring.options import TableOptions, table_options
+from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump
-from spscore.workflows.eval import estimated, measure_options
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Report:
     figures: tuple[str, ...]
 
 
+@with_shared_options
 def report(
     dump: Dumps | None = None,
     *,
@@ -53,9 +53,40 @@ def report(
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
     **options: Unpack[TableOptions],
 ) -> Report:
-    """Writes the page to `out`, and each plot to the folder `figures` if that is given.
+    """Write one self-contained HTML page that compares the methods on labelled dumps.
 
-    Where `ood` or `adv` name sets, those in `dump` are the IID ones. Methods are chosen as in `eval`.
+    Methods get their confidences as they do in `eval`.
+
+    Args:
+        dump: A dump's path, a result of `score`, or a table of scores made elsewhere (a path or rows). It may be a
+            list. If `ood` or `adv` is given, these are the in-domain sets.
+        out: The .html file to write.
+        ood: Dumps of out-of-domain sets.
+        adv: Dumps of adversarial sets.
+        by: Columns to slice the sets by: kept columns, "label" or "prediction".
+        figures: A folder to write each plot to as a file.
+        figure_format: The format of those files: "png" or "svg".
+        method: The methods to measure, as a list or as "a,b". One may be your own class, an instance of it, or
+            "file.py:Class". The default is the methods that the dump has.
+        heldout: Labelled dumps to fit the methods on.
+        model: A bundle whose calibrators are to be used.
+        loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
+        auc_rule: "mean" or "trapezoid". The default is the dump's.
+        at_risk: The risks at which to report the coverage.
+        at_coverage: The coverages at which to report the risk.
+        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
+        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
+        out_of_scope: Labels in the file that the model has no class for.
+        encoding: The encoding of a text file. The default is "utf-8".
+        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
+        sheet: The name of the sheet to read from a workbook.
+        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
+
+    Returns:
+        An object with the page's `verdict` as sentences, its path as `out`, and the paths of the `figures`.
+
+    Example:
+        >>> spscore.report("artifacts/test.parquet", ood="artifacts/other.parquet").verdict
     """
     require_choice("--figure-format", figure_format, ("png", "svg"))
     if Path(out).suffix.lower() not in (".html", ".htm"):
@@ -67,7 +98,7 @@ def report(
     inputs = [source for _, source in sources]
     refuse_overwriting([out], [*inputs, *each(heldout, Result)])
     dumps = list(
-        map(require_labelled, estimated(inputs, methods_given(method), heldout, model, table_options(options)))
+        map(require_labelled, with_methods(inputs, methods_given(method), heldout, model, table_options(options)))
     )
     columns = _slicing_columns(dumps, names(by))
     check_writable(Path(out))
@@ -96,15 +127,10 @@ def _reported(name: str, setting: str, dump: Dump, options: MeasureOptions, by: 
         setting,
         result,
         breakdown,
-        _costs(dump),
+        costs_of(dump),
         breakdown.slices("prediction", with_auc=False) if has_labels else None,
         {column: breakdown.slices(column, with_auc=True) for column in by},
     )
-
-
-def _costs(dump: Dump) -> dict[str, str]:
-    known = [] if dump.provenance.made_elsewhere else [name for name in dump.methods if name in ESTIMATORS]
-    return {name: cost_of(ESTIMATORS[name], dump.provenance.conditions.samples or 0).in_words for name in known}
 
 
 def _slicing_columns(dumps: Sequence[Dump], wanted: Sequence[str]) -> list[list[str]]:

@@ -7,29 +7,32 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, Rows, each, is_several, names, numbers
-from spscore.calibration import abstain as deployment
-from spscore.calibration import confidence
-from spscore.calibration.heldout import open_heldout, read_heldout, run_heldout
-from spscore.calibration.in_run import recording_for, with_step
-from spscore.calibration.text_training import DEFAULT_BASE, plan_text_training
-from spscore.data.options import ReadOptions
+from spscore.calibration import abstain
+from spscore.calibration.fitting import from_bundle, from_heldout, require_folds
+from spscore.calibration.heldout import (
+    open_heldout,
+    read_heldout,
+    require_texts,
+    require_use_for_heldout,
+    score_heldout,
+)
+from spscore.calibration.in_run import EstimatorRun, recording_for
+from spscore.calibration.second_model import DEFAULT_BASE, open_trainer
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import MethodArgument, methods_given
-from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.scoring import outputs
-from spscore.scoring.options import Options, RunOptions, split_options
-from spscore.scoring.resuming import journals, refuse_busy, training_folder
-from spscore.scoring.scorer import Scorer, open_scorer
+from spscore.scoring.options import Options, split_options, with_shared_options
+from spscore.scoring.resuming import journals, refuse_busy
+from spscore.scoring.scorer import open_scorer
 from spscore.scoring.write_output import finish
 from spscore.store.bundle import open_bundle
-from spscore.store.dump import Dump
-from spscore.store.journal import Journal
 from spscore.store.threshold import read_threshold
 
 
+@with_shared_options
 def score(
     data: PathLike | Sequence[PathLike] | Rows,
     *,
@@ -47,12 +50,56 @@ def score(
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
     **options: Unpack[Options],
 ) -> Result | list[Result]:
-    """Runs the bundle `model` over `data`, writes the dump, and measures it where there are labels.
+    """Run a model over files of examples, write a dump for each, and measure the labelled rows.
 
-    `data` is a path, a list of dicts, a DataFrame or an Arrow table, and gives one result; a list of
-    paths gives a list. Rows passed in memory are written only where `out` is given. Every input is
-    checked before the model runs, and the same call resumes a run that was stopped.
-    The keywords are the flags of `spscore score`.
+    Every input is checked before the model runs, and the same call resumes a run that was stopped. If the bundle has a
+    threshold and no `method` is given, the threshold's method and settings are the defaults.
+
+    Args:
+        data: A path, a list of paths, or rows in memory: a list of dicts, a DataFrame, an Arrow table or a
+            `datasets.Dataset`.
+        model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
+        method: The confidence estimators, as a list or as "a,b". One may be your own class, an instance of it, or
+            "file.py:Class". MaxProb is always included.
+        out: A .parquet, .csv or .jsonl file, or a folder. The default is "artifacts/<stem>.parquet". Rows in memory are
+            written only if it is given.
+        heldout: Labelled rows, files or dumps to fit the methods on, in place of the bundle's calibrators. They are
+            read whole, whatever `limit` is.
+        calib_t_base: The encoder that `calib_t` fine-tunes on the held-out rows: a hub id or a folder.
+        keep: Columns of the input to copy to the output.
+        store: "samples" to record every dropout pass, "hidden" to record the hidden states, or "minimal" to write only
+            the id, the prediction, kept columns, confidences and `abstain`.
+        ray: The address of a Ray cluster to score on, or "auto" for the cluster that this node is in.
+        loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer.
+        auc_rule: How the area under the risk-coverage curve is summed: "mean" or "trapezoid".
+        at_risk: The risks at which to report the coverage.
+        at_coverage: The coverages at which to report the risk.
+        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
+        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
+        out_of_scope: Labels in the file that the model has no class for.
+        encoding: The encoding of a text file. The default is "utf-8".
+        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
+        sheet: The name of the sheet to read from a workbook.
+        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
+        limit: Read only the first `limit` examples of each file.
+        device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
+        precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest
+            faithful graph for the device.
+        samples: The number of dropout passes per row, up to 1,000. The default is 30.
+        seed: The seed of the dropout masks. The default is 0.
+        predict: "plain" (the default) predicts from the dropout-free pass, and "ensemble" from the mean of the dropout
+            passes.
+        max_length: Maximum tokens per input. The default is the bundle's limit.
+        threads: The number of CPU threads for the model. The default is one per core.
+        batch_tokens: Maximum tokens per batch, including padding. The default depends on the device.
+
+    Returns:
+        A `Result`, or a list of them for a list of paths. Its `table` is the dump, and its `methods` has each method's
+        measures.
+
+    Example:
+        >>> result = spscore.score("test.jsonl", method="calib_c", heldout="dev.jsonl")
+        >>> result.methods["calib_c"].auc
     """
     measuring = MeasureOptions(auc_rule, loss, numbers(at_risk), numbers(at_coverage))
     sources = each(data)
@@ -61,70 +108,42 @@ def score(
     refuse_busy(paths)
     bundle = open_bundle(model)
     threshold, asked = read_threshold(bundle.path), methods_given(method)
-    by_default = not asked.names
-    if threshold and by_default:
-        options = deployment.with_settings_of(threshold, bundle, options)
-    reading, running = split_options(options, keep)
-    estimators = estimators_named([threshold.method]) if threshold and by_default else asked.for_a_run()
+    deployed = None if asked.names else threshold
+    reading, running = split_options(abstain.with_settings_of(deployed, bundle, options) if deployed else options, keep)
+    estimators = estimators_named([deployed.method]) if deployed else asked.for_a_run()
+    fitted, stored = [estimator for estimator in estimators if estimator.needs_heldout], _stored(store, paths)
+    if heldout is not None:
+        require_use_for_heldout(fitted)
+    elif calib_t_base != DEFAULT_BASE:
+        raise InputError("--calib-t-base goes with --heldout. A bundle's own calibrator is already trained.")
     with ExitStack() as resources:
         scorer = open_scorer(bundle, running, ray, resources)
         if loss not in scorer.task.losses:
             raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
-        stored = _stored(store, paths)
-        recording = recording_for(estimators, scorer, stored)
-        fitted = confidence.calibrated_among(estimators)
-        if heldout is None and calib_t_base != DEFAULT_BASE:
-            raise InputError("--calib-t-base goes with --heldout. A bundle's own calibrator is already trained.")
-        if heldout is not None:
-            confidence.require_use_for_heldout(fitted)
-        if threshold and not deployment.applies(
-            threshold, scorer, estimators, by_default, refitted=heldout is not None
-        ):
+        # What the bundle cannot give is refused now, before the files are read.
+        recording_for(estimators, scorer, stored)
+        if threshold and not abstain.applies(threshold, scorer, estimators, bool(deployed), heldout is not None):
             threshold = None
 
         datasets = [scorer.read(source, reading, resources) for source in sources]
         opened = resources.enter_context(journals(paths))
         if heldout is None:
-            calibrations = confidence.from_bundle(fitted, bundle.path, scorer.conditions)
+            calibrators = from_bundle(fitted, bundle.path, scorer.conditions)
         else:
             whole = replace(reading, limit=None, keep=())
-            calibrations = _fit(fitted, heldout, scorer, opened[0], whole, calib_t_base, running, resources)
+            parts = read_heldout(scorer, open_heldout(heldout, whole, resources), whole)
+            require_texts(parts, fitted)
+            trainer = open_trainer(fitted, calib_t_base, running, paths[0], resources)
+            calibrators = from_heldout(fitted, score_heldout(scorer, parts, fitted, opened[0]), trainer)
         for dataset in datasets:
-            confidence.require_labels(
-                dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrations)
-            )
-        in_run = (
-            confidence.applied_in_run(estimators, calibrations) if recording.states and "hidden" not in stored else {}
-        )
-        recording = with_step(recording, calibrations, in_run)
-        results = []
-        for dataset, journal, destination in zip(datasets, opened, paths, strict=True):
-            scores = confidence.with_confidences(
-                scorer.score(dataset, recording, journal), estimators, calibrations, in_run
-            )
-            scores = scores if "hidden" in stored else scores.map(Dump.without_states)
-            scores = deployment.with_abstentions(scores, threshold) if threshold else scores
-            results.append(finish(scores, destination, measuring, "minimal" in stored))
+            require_folds(dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrators))
+
+        run, results = EstimatorRun(scorer, estimators, calibrators, stored), []
+        for dataset, journal, path in zip(datasets, opened, paths, strict=True):
+            scores = run.score(dataset, journal)
+            scores = abstain.with_abstentions(scores, threshold) if threshold else scores
+            results.append(finish(scores, path, measuring, "minimal" in stored))
     return results if is_several(data) else results[0]
-
-
-def _fit(
-    estimators: Sequence[Estimator],
-    heldout: object,
-    scorer: Scorer,
-    journal: Journal,
-    reading: ReadOptions,
-    calib_t_base: PathLike,
-    running: RunOptions,
-    resources: ExitStack,
-) -> dict[str, confidence.Calibration]:
-    parts = read_heldout(scorer, open_heldout(heldout, reading, resources), reading)
-    training = plan_text_training(estimators, parts, calib_t_base, running)
-    dump = run_heldout(scorer, parts, estimators, journal)
-    calibrations = confidence.from_heldout(estimators, dump)
-    if training:
-        calibrations |= training.fit(dump, resources.enter_context(training_folder(journal.output)))
-    return calibrations
 
 
 def _stored(store: Names | None, paths: Sequence[Path | None]) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
+from spscore.calibration.fitting import cross_fit
 from spscore.estimators import auto
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.fitting import cross_fit
 from spscore.estimators.probes import SHRINKAGE, fit_probes
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import Ranking
@@ -66,7 +66,7 @@ def test_however_few_the_heldout_rows_every_confidence_is_a_probability(rows, cl
 
 def test_without_states_it_learns_which_label_is_overconfident():
     def biased(seed):
-        made = simulated(3000, seed=seed).without_states()
+        made = simulated(3000, seed=seed).without("hidden")
         fooled = (Signals(made).predicted == 0) & (np.random.default_rng(seed).random(len(made)) < 0.3)
         return made.with_column("correct", made.correct & ~fooled)
 

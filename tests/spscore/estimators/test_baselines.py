@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import mahalanobis
 
+from spscore.calibration.other_dumps import dumps_by_model
 from spscore.errors import InputError
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.ensemble import Ensemble
 from spscore.estimators.pnorm import normalised_maximum
 from spscore.estimators.signals import Signals
 from tests.spscore.estimators.made import confidence, dump, fitted, log
@@ -93,17 +93,21 @@ def test_mahalanobis_distance_is_from_the_nearest_class_under_the_shared_covaria
     assert fitted("mahalanobis", heldout, with_states(points)) == pytest.approx([1, 2 / 7, 2 / 3], rel=0.01)
 
 
+def ensemble(made, others):
+    return ESTIMATORS["ensemble"].confidence(Signals(made, dumps_by_model(made, others, "ensemble")))
+
+
 def test_an_ensemble_averages_each_models_probability_of_this_ones_prediction_by_label_and_row():
     first = dump(log([[0.6, 0.4], [0.3, 0.7]]), labels=("no", "yes"), model="1", content_hash=[1, 2])
     second = dump(log([[0.9, 0.1], [0.8, 0.2]]), labels=("YES", "NO"), model="2", content_hash=[2, 1])
     other_rows = dump(log([[0.5, 0.5]] * 2), labels=("no", "yes"), model="3", content_hash=[1, 3])
-    ensemble = Ensemble([first, second, other_rows, second])
-    assert ensemble.confidence(Signals(first)) == pytest.approx([0.4, 0.8])
-    assert ensemble.confidence(Signals(second)) == pytest.approx([0.8, 0.6])
+    others = [first, second, other_rows, second]
+    assert ensemble(first, others) == pytest.approx([0.4, 0.8])
+    assert ensemble(second, others) == pytest.approx([0.8, 0.6])
     with pytest.raises(InputError, match="no dump of another model"):
-        ensemble.confidence(Signals(other_rows))
+        ensemble(other_rows, others)
     with pytest.raises(InputError, match="its labels"):
-        Ensemble([dump([[1, 0]] * 2, labels=("0", "1"), content_hash=[1, 2])]).confidence(Signals(first))
+        ensemble(first, [dump([[1, 0]] * 2, labels=("0", "1"), content_hash=[1, 2])])
 
 
 def test_an_ensemble_matches_answers_by_their_normalised_text():
@@ -111,7 +115,7 @@ def test_an_ensemble_matches_answers_by_their_normalised_text():
         dump(log([[0.8, 0.2]] * 2), task=QA, model=model, content_hash=[1, 2], best_answers=answers)
         for model, answers in (("1", [["The cat", "x"], ["dog", "x"]]), ("2", [["y", "cat."], ["y", "z"]]))
     )
-    assert Ensemble([second]).confidence(Signals(first)) == pytest.approx([0.5, 0.4])
+    assert ensemble(first, [second]) == pytest.approx([0.5, 0.4])
 
 
 @given(st.lists(st.floats(-80, 80, width=32), min_size=2, max_size=6), st.integers(0, 9))

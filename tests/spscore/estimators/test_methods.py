@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from spscore.calibration.fitting import cross_fit
 from spscore.estimators.calib_r import regression_target
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.estimators.fitting import cross_fit
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import Ranking

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import spscore
-from spscore.calibration import text_training
+from spscore.calibration import second_model
 from spscore.store.training import Recipe
 from tests import tiny
 
@@ -31,7 +31,7 @@ def calibrated(tmp_path_factory, encoder):
     heldout, test = (wrong_about_dogs(bundle, tiny.animal_rows(n, seed=n)) for n in (700, 100))
     with pytest.MonkeyPatch.context() as patch:
         # The paper's rate is for a pretrained encoder, and this one is random.
-        patch.setattr(text_training, "Recipe", lambda: Recipe(learning_rate=3e-3, epochs=8))
+        patch.setattr(second_model, "Recipe", lambda: Recipe(learning_rate=3e-3, epochs=8))
         done = spscore.calibrate(heldout, model=bundle, method="calib_t", target_risk=0.05, calib_t_base=encoder)
     return bundle, test, done
 

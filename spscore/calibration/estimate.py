@@ -1,0 +1,70 @@
+"""The one place that applies an estimator, and the check that a dump has what the estimator declared."""
+
+import shlex
+
+from spscore.arrays import Floats
+from spscore.data.formats import memory
+from spscore.data.source import STDIN_NAME
+from spscore.errors import InputError, listed
+from spscore.estimators.catalog import builtin_behind
+from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.estimators.signals import MissingSignal, Signals
+from spscore.store.calibrators import Calibrator
+from spscore.store.dump import TEXTS, Dump
+
+
+def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | None) -> Floats:
+    """Return the estimator's confidences. The caller checks that the calibrator holds for these rows."""
+    dump, name, second_model = signals.dump, estimator.name, estimator.second_model
+    require_signals(dump, estimator)
+    if second_model and not dump.has(second_model.column):
+        raise _needs_texts(dump, estimator)
+    try:
+        if not isinstance(estimator, FittedEstimator):
+            return estimator.confidence(signals)
+        assert calibrator is not None
+        assert isinstance(calibrator.model, bytes)
+        return estimator.confidence(signals, calibrator.model)
+    except MissingSignal as missing:
+        raise _lacking(dump, f"{name} was fitted with hidden states, and it has none.", str(missing)) from None
+
+
+def require_signals(dump: Dump, estimator: Estimator) -> None:
+    """Raise an error, with the command that would mend it, if the dump lacks a signal that the estimator needs."""
+    require_passes(dump, estimator.passes(Signals(dump).samples), estimator.name)
+    if estimator.needs_states and not dump.has("hidden"):
+        raise _lacking(dump, f"{estimator.name} needs hidden states, and it has none.", "hidden")
+    if estimator.needs_texts and not dump.has(TEXTS):
+        raise _needs_texts(dump, estimator)
+
+
+def require_passes(dump: Dump, passes: int, purpose: str) -> None:
+    recorded = dump.provenance.passes if dump.has("samples") else 0
+    if recorded < passes:
+        raise _lacking(dump, f"{purpose} needs {passes} dropout samples per row, and it has {recorded}.", "samples")
+
+
+def _needs_texts(dump: Dump, estimator: Estimator) -> InputError:
+    heldout = " --heldout HELDOUT" if estimator.needs_heldout else ""
+    return InputError(
+        f"{dump.name}: {estimator.name} reads the texts, which a dump does not hold.\n"
+        f"Score the file with it: spscore score FILE --method {estimator.name}{heldout}"
+    )
+
+
+def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
+    run = dump.provenance
+    if run.is_external or run.source in (memory.NAME, STDIN_NAME):
+        return InputError(f"{dump.name}: {problem}\nRecord them with `spscore score --store {signal}`.")
+    present = {"hidden": dump.has("hidden"), "samples": run.passes == run.conditions.samples}
+    stored = ",".join(name for name in present if present[name] or name == signal)
+    builtins = [name for name in dump.methods if builtin_behind(dump, name)]
+    command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags, f"--store={stored}"]
+    command += [f"--method={','.join(builtins)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
+    if "heldout" in run.fits.values():
+        command.append("--heldout=HELDOUT")
+    if dump.name != run.source:
+        command.append(f"--out={dump.name}")
+    if custom := [name for name in dump.methods if name not in builtins]:
+        problem += f"\nTo keep {listed(custom)}, add your own classes to the --method below."
+    return InputError(f"{dump.name}: {problem}\nRecord them with: {shlex.join(command)}")

@@ -1,0 +1,121 @@
+"""Getting calibrators: from held-out rows, from a bundle, or across folds of the rows to be scored."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from spscore.arrays import Floats, Ints
+from spscore.calibration.estimate import estimate, require_signals
+from spscore.calibration.second_model import Trainer
+from spscore.errors import InputError, counted, listed
+from spscore.estimators.folds import assign_folds
+from spscore.estimators.protocol import Estimator, FittedEstimator, fitted_among
+from spscore.estimators.signals import Signals
+from spscore.store.bundle import Bundle
+from spscore.store.calibrators import Calibrator, read_calibrator
+from spscore.store.conditions import Conditions
+from spscore.store.dump import Dump
+
+log = logging.getLogger(__name__)
+
+
+def from_heldout(
+    estimators: Sequence[Estimator], heldout: Dump, trainer: Trainer | None = None
+) -> dict[str, Calibrator]:
+    """Fit each estimator that learns from labels. `trainer` is needed for those with a second model."""
+    for estimator in estimators:
+        require_signals(heldout, estimator)
+    calibrators = {}
+    for estimator in fitted_among(estimators):
+        graph = _fit(estimator, heldout, _labelled_rows(estimator, heldout))
+        if choice := estimator.choice(graph):
+            log.info("%s: %s uses %s: %s", heldout.name, estimator.name, *choice)
+        calibrators[estimator.name] = _calibrator(estimator, heldout, graph)
+    for estimator in estimators:
+        if estimator.second_model and trainer:
+            model = trainer.train(estimator, heldout.take(_labelled_rows(estimator, heldout)))
+            calibrators[estimator.name] = _calibrator(estimator, heldout, model.bundle, model.precision)
+    return calibrators
+
+
+def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) -> dict[str, Calibrator]:
+    """Read the calibrators that the bundle has. Refuse any that was fitted under other conditions than `now`."""
+    calibrators = {}
+    for estimator in (estimator for estimator in estimators if estimator.needs_heldout and not estimator.is_custom):
+        name, command = estimator.name, f"spscore calibrate HELDOUT --method {estimator.name}"
+        if calibrator := read_calibrator(bundle, name):
+            if differences := calibrator.conditions.differences(estimator.conditions(now)):
+                raise InputError(
+                    f"{bundle}: its {name} calibrator was fitted with {differences}.\n"
+                    f"Score with those settings, or fit it again: {command}"
+                )
+            calibrators[name] = calibrator
+        elif estimator.second_model:
+            raise InputError(
+                f"{bundle}: has no {name} calibrator, and cross-fitting one would train five transformers.\n"
+                f"Fit it on labelled rows: {command}"
+            )
+    return calibrators
+
+
+def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
+    """Return each row's confidence from a calibrator that saw no row of its group."""
+    require_signals(dump, estimator)
+    dump.column("correct")
+    require_folds(dump.name, dump.group_count(labelled_only=True), [estimator.name])
+    labelled, fold = dump.labelled, assign_folds(dump)
+    confidence, forms = np.empty(len(dump)), Counter[str]()
+    folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
+    for rows in folds:
+        graph = _fit(estimator, dump, np.flatnonzero(labelled & (fold != fold[rows[0]])))
+        confidence[rows] = estimate(estimator, Signals(dump.take(rows)), _calibrator(estimator, dump, graph))
+        if choice := estimator.choice(graph):
+            forms[choice.form] += 1
+    if forms:
+        chosen = (f"{form} in {counted(count, 'fold')}" for form, count in forms.items())
+        log.info("%s: %s uses %s", dump.name, estimator.name, listed(chosen))
+    if len(forms) > 1:
+        # Different forms have different scales, so each fold's ranking is mapped onto its own MaxProb values.
+        maxprob = Signals(dump).prediction_probability
+        for rows in folds:
+            confidence[rows] = np.sort(maxprob[rows])[np.sort(confidence[rows]).searchsorted(confidence[rows])]
+    return confidence
+
+
+def require_folds(name: str, labelled_groups: int, uncalibrated: Iterable[str]) -> None:
+    """Raise an error if any method must be cross-fitted on a file with fewer than two labelled groups."""
+    methods = ",".join(uncalibrated)
+    if methods and labelled_groups < 2:
+        lack = "its labelled rows all share one text, so it has no folds" if labelled_groups else "has no labels"
+        raise InputError(
+            f"{name}: {lack} to cross-fit {methods} on, and there is no calibrator.\n"
+            f"Fit one on other labelled rows: spscore calibrate HELDOUT --method {methods}"
+        )
+
+
+def _labelled_rows(estimator: Estimator, heldout: Dump) -> Ints:
+    rows = np.flatnonzero(heldout.labelled)
+    if not len(rows):
+        raise InputError(f"{heldout.name}: has no labelled rows to fit {estimator.name} on.")
+    mistakes = int((~heldout.correct[rows]).sum())
+    if mistakes < estimator.min_mistakes or len(rows) < 10 * estimator.min_mistakes:
+        log.warning(
+            "%s: %s with %s are too few for %s to learn from. Expect it to rank worse than maxprob.",
+            *(heldout.name, counted(len(rows), "labelled row"), counted(mistakes, "mistake"), estimator.name),
+        )
+    return rows
+
+
+def _fit(estimator: FittedEstimator, dump: Dump, rows: Ints) -> bytes:
+    # A forest's bootstrap draws by position, so the rows are sorted to make the fit independent of their order.
+    order = np.lexsort((dump.correct[rows], dump.array("content_hash")[rows]))
+    return estimator.fit(Signals(dump.take(rows[order])))
+
+
+def _calibrator(estimator: Estimator, heldout: Dump, model: bytes | Bundle, precision: str = "fp32") -> Calibrator:
+    run, rows = heldout.provenance, np.unique(heldout.array("content_hash")[heldout.labelled])
+    conditions = estimator.conditions(run.conditions)
+    return Calibrator(estimator.name, conditions, model, rows, precision, "heldout", bool(run.folded))

@@ -1,0 +1,112 @@
+"""Confidences for dumps that are already made: which columns stand, and where the others' calibrators come from."""
+
+import logging
+from collections.abc import Sequence
+
+from spscore.arguments import Numbers, PathLike, each, numbers
+from spscore.calibration.confidence import add_confidences
+from spscore.calibration.dumps import Dumps, open_dump
+from spscore.calibration.estimate import require_signals
+from spscore.calibration.fitting import from_bundle, from_heldout
+from spscore.calibration.heldout import join_dumps, require_use_for_heldout
+from spscore.data.options import ReadOptions
+from spscore.errors import listed
+from spscore.estimators.catalog import builtin_behind, estimators_named
+from spscore.estimators.methods import Methods, asked_methods
+from spscore.estimators.protocol import Estimator, fitted_among
+from spscore.metrics.measures import REFERENCE, MeasureOptions
+from spscore.metrics.result import Result
+from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
+from spscore.store.calibrators import Calibrator, Calibrators
+from spscore.store.dump import Dump
+from spscore.store.dump_stream import DumpStream
+
+log = logging.getLogger(__name__)
+
+
+def wanted_methods(available: Sequence[str], typed: Sequence[str]) -> list[str]:
+    """Return the methods to measure: MaxProb if the dump has it, then those that were asked for."""
+    reference = [REFERENCE] if REFERENCE in available else []
+    return list(dict.fromkeys([*reference, *asked_methods(available, typed)]))
+
+
+def measure_options(
+    dump: Dump, loss: str | None, auc_rule: str | None, at_risk: Numbers, at_coverage: Numbers
+) -> MeasureOptions:
+    """The loss and the AUC rule default to those that the dump was made with."""
+    run = dump.provenance
+    return MeasureOptions(auc_rule or run.auc_rule, loss or run.loss, numbers(at_risk), numbers(at_coverage))
+
+
+def with_methods(
+    sources: Sequence[object], asked: Methods, heldout: Dumps | None, model: PathLike | None, reading: ReadOptions
+) -> list[Dump]:
+    """Open each source, and return it with the confidences of the wanted methods and of no others."""
+    dumps = [open_dump(source, reading) for source in sources]
+    wanted = [wanted_methods([*dump.methods, *asked.custom], asked.names) for dump in dumps]
+    known = [_estimators(dump, names, asked) for dump, names in zip(dumps, wanted, strict=True)]
+    calibrators: Calibrators = {}
+    if heldout is not None:
+        fitted = {one.name: one for estimators in known for one in _fittable(estimators)}
+        calibrators = _fit(list(fitted.values()), heldout, dumps, reading)
+    done = []
+    for dump, names, estimators in zip(dumps, wanted, known, strict=True):
+        if heldout is None:
+            calibrators = _from_bundle(dump, _fittable(estimators), model)
+        missing = [
+            one
+            for one in estimators
+            if one.name not in dump.methods
+            or one.is_custom
+            or (one.name in calibrators and not _is_applied(dump, one, calibrators[one.name]))
+            or (one.needs_other_dumps and len(dumps) > 1 and bool(asked.names))
+        ]
+        scores = add_confidences(DumpStream.of(dump), missing, calibrators, other_dumps=dumps)
+        done.append(scores.whole().only_methods(names))
+    return done
+
+
+def _estimators(dump: Dump, names: Sequence[str], asked: Methods) -> list[Estimator]:
+    """Leave out each method of which there is only the dump's column, so that nothing is computed in its place."""
+    known = [name for name in names if name in asked.custom or name not in dump.methods or builtin_behind(dump, name)]
+    return [estimator for estimator in estimators_named(known, asked.custom) if estimator.name in names]
+
+
+def _fittable(estimators: Sequence[Estimator]) -> list[Estimator]:
+    return [estimator for estimator in fitted_among(estimators) if not estimator.reads_texts]
+
+
+def _fit(estimators: Sequence[Estimator], heldout: Dumps, dumps: Sequence[Dump], reading: ReadOptions) -> Calibrators:
+    """An estimator that can do without hidden states is fitted without them, unless every dump has them."""
+    require_use_for_heldout(estimators)
+    parts = [open_dump(part, reading) for part in each(heldout, Result)]
+    joined, lacking = join_dumps(parts), [dump for dump in (*parts, *dumps) if not dump.has("hidden")]
+    if lacking and (readers := [estimator for estimator in estimators if estimator.reads_states]):
+        for estimator in readers:
+            require_signals(lacking[0], estimator)
+        if not lacking[0].provenance.is_external:
+            log.warning(
+                "%s: has no hidden states, so %s goes without them, and replaces any confidences made with them.\n"
+                "`spscore score --store hidden` records them.",
+                *(lacking[0].name, listed(estimator.name for estimator in readers)),
+            )
+        joined = joined.without("hidden")
+    return from_heldout(estimators, joined)
+
+
+def _from_bundle(dump: Dump, estimators: Sequence[Estimator], model: PathLike | None) -> Calibrators:
+    """A bundle that was not named serves only the methods that the dump lacks, and only if it made the dump."""
+    folder, conditions = bundle_folder(model), dump.provenance.conditions
+    if model is not None:
+        read_manifest(folder)
+        return from_bundle(estimators, folder, conditions)
+    lacking = [estimator for estimator in estimators if estimator.name not in dump.methods]
+    if lacking and (folder / MANIFEST).is_file() and conditions.holds_for(Bundle(folder, read_manifest(folder))):
+        return from_bundle(lacking, folder, conditions)
+    return {}
+
+
+def _is_applied(dump: Dump, estimator: Estimator, calibrator: Calibrator) -> bool:
+    """Whether the dump's column came from this calibrator, with hidden states that the dump did not keep."""
+    applied = dump.provenance.fits.get(estimator.name), dump.provenance.calibrators.get(estimator.name)
+    return estimator.reads_states and not dump.has("hidden") and applied == (calibrator.origin, calibrator.sha256[:8])

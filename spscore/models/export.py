@@ -1,0 +1,68 @@
+"""Exporting a checkpoint into a bundle's folder, which may hold an earlier bundle."""
+
+import logging
+from pathlib import Path
+
+from spscore.errors import InputError, listed, require_at_least
+from spscore.extras import extra
+from spscore.store.atomic import replacing_folder
+from spscore.store.bundle import MANIFEST, TOKENIZER, Bundle, carry_over
+from spscore.store.calibrators import calibrated_methods, read_calibrator
+from spscore.store.threshold import read_threshold
+from spscore.store.training import read_training
+
+log = logging.getLogger(__name__)
+
+
+def export_bundle(
+    source: str,
+    folder: Path,
+    task: str | None = None,
+    labels: tuple[str, ...] = (),
+    dropout: float | None = None,
+    max_length: int | None = None,
+    empty_answer: bool | None = None,
+) -> None:
+    if dropout is not None and not 0 <= dropout < 1:
+        raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
+    require_at_least("--max-length", max_length, 8)
+    _refuse_other_folders(folder)
+    if training := read_training(Path(source)):
+        if not training.finished:
+            raise InputError(f"{source}: its training has not finished.\nRun the same `finetune` to resume.")
+        empty_answer = training.empty_answer if empty_answer is None else empty_answer
+        max_length = max_length or training.recipe.max_length
+    with extra("export", "exporting"):
+        from spscore_export.bundling import build_bundle
+
+    with replacing_folder(folder) as draft:
+        manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer)
+        if folder.exists():
+            carry_over(folder, draft)
+    bundle = Bundle(folder, manifest)
+    stale = [f"the {method} calibrator" for method in calibrated_methods(folder) if _is_stale(bundle, method)]
+    if _is_stale(bundle, None):
+        stale.append("the threshold")
+    if stale:
+        log.warning(
+            "these were kept, but belong to the earlier model and will be refused: %s.\n"
+            "Fit them again with `spscore calibrate`.",
+            listed(stale),
+        )
+
+
+def _refuse_other_folders(folder: Path) -> None:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    # A damaged bundle may have lost any one of its files, and must still be replaceable.
+    if sum((folder / name).is_file() for name in (MANIFEST, TOKENIZER, "model.onnx", "weights.bin")) < 3:
+        raise InputError(f"{folder}: exists and is not a bundle.\nName a new or empty folder with --out.")
+
+
+def _is_stale(bundle: Bundle, method: str | None) -> bool:
+    """Return whether the method's calibrator, or with None the threshold, no longer holds for the bundle."""
+    try:
+        stored = read_calibrator(bundle.path, method) if method else read_threshold(bundle.path)
+    except InputError:
+        return True
+    return stored is not None and not stored.conditions.holds_for(bundle)

@@ -1,0 +1,93 @@
+"""Fine-tuning into a folder, which records the run so that the same call resumes it."""
+
+import json
+import logging
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from spscore.errors import InputError, counted, listed
+from spscore.extras import extra
+from spscore.models.training_set import CLASSIFICATION, TrainingSet
+from spscore.store.atomic import write_bytes
+from spscore.store.hashes import source_hash
+from spscore.store.training import HELDOUT, Recipe, Training, read_training, write_training
+from spscore.tasks.extractive_qa.layout import UNANSWERABLE
+
+log = logging.getLogger(__name__)
+
+PROGRESS = "progress"
+
+
+def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
+    if recipe.label_smoothing and data.task != CLASSIFICATION:
+        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.")
+    return Training(
+        base=base,
+        base_hash=source_hash(base),
+        task=data.task,
+        classes=data.classes,
+        recipe=recipe,
+        rows=len(data.train),
+        heldout_rows=len(data.heldout),
+        data_hash=data.data_hash,
+        out_of_scope=data.out_of_scope,
+        empty_answer=any(example.gold == UNANSWERABLE for example in data.train),
+    )
+
+
+def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> set[str]:
+    """Load the base's configuration and tokenizer, but no weights. Return what its bundle will be able to do."""
+    with extra("export", "fine-tuning"):
+        from spscore_export.training.base import open_base
+    return open_base(base, task, classes, recipe).abilities
+
+
+def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:
+    if _is_finished(folder, training):
+        log.info("%s: is already trained on these rows with these settings", folder)
+        _write_records(folder, replace(training, finished=True), data)
+        return
+    with extra("export", "fine-tuning"):
+        from spscore_export.training.base import open_base
+        from spscore_export.training.inputs import training_inputs
+        from spscore_export.training.trainer import train
+
+    base = open_base(training.base, training.task, training.classes, training.recipe)
+    inputs = training_inputs(base, data.name, data.train)
+    log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
+    _write_records(folder, training, data)
+    train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
+    write_training(folder, replace(training, finished=True))
+    shutil.rmtree(folder / PROGRESS)
+
+
+def _write_records(folder: Path, training: Training, data: TrainingSet) -> None:
+    """The held-out rows are always written again: they may have been corrected, which does not change the model."""
+    write_training(folder, training)
+    if data.heldout:
+        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows())
+        write_bytes(folder / HELDOUT, "".join(lines).encode())
+    else:
+        (folder / HELDOUT).unlink(missing_ok=True)
+
+
+def _is_finished(folder: Path, training: Training) -> bool:
+    """Return whether this training has finished. Raise an error if the folder holds anything else."""
+    earlier = read_training(folder)
+    if earlier is None:
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise InputError(f"{folder}: exists and is not from `spscore finetune`.\nName a new or empty folder.")
+        return False
+    before, now = _settings(earlier), _settings(training)
+    if changed := [name for name in now if before[name] != now[name]]:
+        raise InputError(
+            f"{folder}: holds a run that differs in {listed(changed)}.\nName another folder with --out, or delete it."
+        )
+    return earlier.finished
+
+
+def _settings(training: Training) -> dict[str, object]:
+    flags = {"--" + name.replace("_", "-"): value for name, value in asdict(training.recipe).items()}
+    rows = training.data_hash, training.classes
+    return {"the base model": training.base_hash or training.base, **flags, "the rows to train on": rows}

@@ -3,11 +3,13 @@
 No configuration records that, so the model is asked some questions that its passage does not answer.
 """
 
+import pyarrow as pa
+
 from spscore.engine.engine import Engine
 from spscore.store.bundle import Bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa.passages import encode_questions
-from spscore.tasks.extractive_qa.spans import SpanSearch
+from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
+from spscore.tasks.extractive_qa.windows import encode_windows
 
 PASSAGE = (
     "The lighthouse at the mouth of the river was built in 1874 from local granite. It is 31 metres tall, and its "
@@ -27,10 +29,7 @@ UNANSWERABLE = (
 
 
 def gives_empty_answers(bundle: Bundle) -> bool:
-    """True where the empty answer beats every span for most of the questions."""
-    engine, empty = Engine(bundle), 0
-    for question in encode_questions(Encoder.of(bundle), [(asked, PASSAGE) for asked in UNANSWERABLE]):
-        logits = engine.run([window.tokens for window in question.windows])
-        answers, _ = SpanSearch(question, empty_answer=True).best(logits)
-        empty += not answers[0].text
-    return empty > len(UNANSWERABLE) / 2
+    """Return whether the empty answer beats every span for most of the questions."""
+    windows = encode_windows(Encoder.of(bundle), pa.array([(asked, PASSAGE) for asked in UNANSWERABLE]))
+    best = SpanSearch(windows, empty_answer=True).best(Engine(bundle).score(windows.sequences).logits)
+    return bool((best.spans[:, 0] == EMPTY).mean() > 0.5)

@@ -1,8 +1,9 @@
-"""What becomes of a bad row: it stops the run, or is counted and listed."""
+"""A bad row stops the run, or with --skip-bad-rows is counted and listed."""
 
 import logging
 
-from spscore.data.table import BadRow, Table
+from spscore.data.block import BadRow
+from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed
 
 log = logging.getLogger(__name__)

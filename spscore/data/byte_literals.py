@@ -1,14 +1,16 @@
-"""Columns that were written through Python's `str(bytes)`, as PAWS-QQP's were."""
+"""Columns that were written with Python's `str(bytes)`, as those of PAWS-QQP were."""
 
 import ast
 import logging
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from spscore.data.table import Record, Records, Table, is_blank
+from spscore.data.block import Block, column_of
+from spscore.data.cells import is_blank
+from spscore.data.table import Table
 from spscore.errors import listed
 
 log = logging.getLogger(__name__)
@@ -16,35 +18,37 @@ log = logging.getLogger(__name__)
 _LITERAL = re.compile(r"""b'(?:[^'\\]|\\.)*+'|b"(?:[^"\\]|\\.)*+["]""")
 
 
-def unwrap_byte_literals(table: Table, columns: Sequence[str], most_rows: int | None) -> Table:
-    """`table` with each of `columns` that is wrapped throughout as b'…' unwrapped."""
-    possible, seen = set(columns), set()
-    for record in islice((r for r in table.records(columns) if isinstance(r, Record)), most_rows):
-        filled = {name for name in possible if not is_blank(record.cells.get(name))}
-        possible -= {name for name in filled if _unwrapped(record.cells[name]) is None}
-        seen |= filled
-        if not possible:
-            break
-    wrapped = [name for name in columns if name in possible & seen]
+def unwrap_byte_literals(table: Table, columns: Sequence[str], limit: int | None) -> Table:
+    """Return `table` with the b'…' removed from each of `columns` in which every cell has it."""
+    wrapped = [name for name in columns if _is_wrapped(table, name, limit)]
     if not wrapped:
         return table
     log.info("%s: every cell of %s is wrapped as b'…', and was unwrapped", table.name, listed(wrapped))
 
-    def records(wanted: Sequence[str]) -> Records:
-        for record in table.records(wanted):
-            if isinstance(record, Record):
-                texts = {name: _unwrapped(record.cells.get(name)) for name in wrapped}
-                record = Record(record.line, {**record.cells, **{k: v for k, v in texts.items() if v is not None}})
-            yield record
+    def blocks(names: Sequence[str]) -> Iterator[Block]:
+        for block in table.blocks(names):
+            texts = {name: column_of(list(map(_unwrapped, block.cells(name)))) for name in wrapped}
+            yield replace(block, columns={**block.columns, **texts})
 
-    return replace(table, records=records)
+    return replace(table, blocks=blocks)
 
 
-def _unwrapped(cell: object) -> str | None:
+def _is_wrapped(table: Table, name: str, limit: int | None) -> bool:
+    wrapped = False
+    for cells in islice(table.rows([name]), limit):
+        if not is_blank(cell := cells.get(name)):
+            wrapped = _unwrapped(cell) is not cell
+            if not wrapped:
+                break
+    return wrapped
+
+
+def _unwrapped(cell: object) -> object:
+    """Return the text inside a bytes literal, and any other cell as it is."""
     if not isinstance(cell, str) or not _LITERAL.fullmatch(cell.strip()):
-        return None
+        return cell
     try:
         with warnings.catch_warnings(action="ignore"):
-            return str(ast.literal_eval(cell.strip()).decode())
+            return ast.literal_eval(cell.strip()).decode()
     except (SyntaxError, ValueError):
-        return None
+        return cell

@@ -17,6 +17,42 @@ ID: Ranks = (
     ("uid", "uuid", "guid", "pairid", "exampleid", "rowid", "ticketid", "questionid", "qid"),
     ("idx", "index", "sampleindex"),
 )
+PAIRS = (
+    ("premise", "hypothesis"),
+    ("sentence1", "sentence2"),
+    ("question1", "question2"),
+    ("text1", "text2"),
+    ("texta", "textb"),
+    ("sentencea", "sentenceb"),
+    ("1string", "2string"),
+    ("s1", "s2"),
+    ("q1", "q2"),
+    ("text", "textpair"),
+    ("text", "text2"),
+    ("text", "hypothesis"),
+    ("sentence", "sentence2"),
+    ("question", "sentence"),
+)
+TEXT: Ranks = (
+    ("text", "sentence"),
+    ("review", "reviewtext", "utterance", "tweet", "message", "content", "body", "comment", "document", "input"),
+    ("query", "question", "description"),
+)
+LABEL: Ranks = (
+    ("goldlabel",),
+    ("label", "labels"),
+    ("class", "category", "sentiment", "intent", "target", "gold", "polarity", "isduplicate", "quality"),
+    ("labeltext", "labelname"),
+)
+QUESTION: Ranks = (("question",), ("query", "questiontext"))
+CONTEXT: Ranks = (
+    ("context", "contexts", "ctxs", "passage", "passages"),
+    ("paragraph", "paragraphs", "document", "documents", "docs", "article", "story"),
+)
+
+
+def names_in(ranks: Ranks) -> list[str]:
+    return [name for rank in ranks for name in rank]
 
 
 def plain(name: str) -> str:
@@ -86,6 +122,9 @@ class Columns:
 
     def candidates(self, ranks: Ranks) -> list[str]:
         return next(filter(None, ([name for name in self.free if plain(name) in rank] for rank in ranks)), [])
+
+    def has(self, ranks: Ranks) -> bool:
+        return bool(self.candidates(ranks))
 
     def ambiguous(self, role: str, found: Sequence[str], flag: str = "") -> InputError:
         remedy = f"Choose with --columns {flag or f'{role}=NAME'}." if len(set(found)) > 1 else "Rename one."

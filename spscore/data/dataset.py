@@ -1,134 +1,152 @@
-"""A file checked from end to end, whose examples can then be streamed.
+"""A file that has been checked from end to end, and whose examples wait in a temporary Arrow file.
 
-The check costs a small part of what the model does. It finds a bad row before an hour of scoring, not
-after, and it gives the row count and what must be known of the labels as a whole.
+The check takes a small part of the time that the model does. It finds a bad row before an hour of scoring, and
+it gives the row count and whatever must be known about the labels as a whole.
 """
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.data.bad_rows import BadRows, warn_of_rows
+from spscore.data.block import BadRow, Block
 from spscore.data.byte_literals import unwrap_byte_literals
+from spscore.data.cells import cell_text
 from spscore.data.columns import find_column
-from spscore.data.example import Example, Layout
+from spscore.data.example import SCHEMA, Chunk, Example, examples_of
+from spscore.data.hashing import text_hashes
 from spscore.data.labels.matching import LabelReading
+from spscore.data.layout import Layout
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
+from spscore.data.list_arrays import is_blank_text, list_lengths, lists_of, row_sums, zip_columns
 from spscore.data.options import ReadOptions
-from spscore.data.table import BadRow, Record, RowError, Table, cell_text
+from spscore.data.spool import Spool
+from spscore.data.table import Table
 from spscore.errors import listed, quoted
-from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.store.hashes import add_to_data_hash
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    table: Table
+    name: str
+    unit: str
     options: ReadOptions
     rows: int
     labelled_groups: int
-    """Counted up to two, which is all that is asked of it."""
+    """The number of groups that have a label, counted only as far as two."""
     skipped: tuple[int, ...]
-    """The lines of the bad rows that were passed over."""
+    """The lines of the bad rows that were skipped."""
     kept: tuple[str, ...]
     labels: LabelReading
-    examples: Callable[[], Iterator[Example]]
+    spool: Spool
     data_hash: str
-    """Of the texts and labels, in any order."""
+    """A hash of the texts and labels that does not depend on their order."""
     fingerprint: str
+    """A hash of everything that the examples put in a dump, in order."""
 
-    @property
-    def name(self) -> str:
-        return self.table.name
+    def batches(self) -> Iterator[Chunk]:
+        return (batch for table in self.spool for batch in table.to_batches())
 
-
-class Fingerprint:
-    """A hash of all that a sequence of examples puts in a dump, in order."""
-
-    def __init__(self) -> None:
-        self._hash = hashlib.blake2b(digest_size=16)
-
-    def add(self, *examples: Example) -> "Fingerprint":
-        for e in examples:
-            self._hash.update(msgspec.msgpack.encode((e.id, e.content_hash, e.gold, e.options, e.kept)))
-        return self
-
-    @property
-    def digest(self) -> str:
-        return self._hash.hexdigest()
+    def examples(self) -> Iterator[Example]:
+        names = self.labels.class_of_key
+        for example in (example for batch in self.batches() for example in examples_of(batch)):
+            yield replace(example, gold=(names[example.gold[0]],)) if names and example.gold else example
 
 
 def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset:
+    """Read and check every row of `table`, up to --limit."""
     chosen = {role: column for role, column in layout.roles.items() if column is not None}
     log.info("%s: columns %s", table.name, listed(f"{role}={column}" for role, column in chosen.items()))
     kept = tuple(dict.fromkeys(find_column(table, name, "--keep") for name in options.keep))
     columns = tuple(dict.fromkeys([*chosen.values(), *kept]))
     table = unwrap_byte_literals(table, columns, options.limit)
-    read = partial(_read, table, layout, columns, kept, options.limit)
 
-    rows, groups, row_hashes, fingerprint = 0, set[int](), 0, Fingerprint()
-    bad, empty = BadRows(table, options.skip_bad_rows), []
-    for row in read():
-        if isinstance(row, BadRow):
-            bad.add(row)
-            continue
-        rows, row_hashes = rows + 1, row_hashes + row.row_hash
-        fingerprint.add(row)
-        if row.gold is not None and len(groups) < 2:
-            groups.add(row.group_hash)
-        if not all(map(str.strip, row.texts)):
-            empty.append(row.line)
+    spool, fingerprint, bad = Spool(), hashlib.sha256(), BadRows(table, options.skip_bad_rows)
+    rows, data_hash, groups, empty = 0, "0", set[int](), []
+    for chunk in _chunks(table.blocks(columns), layout, kept, bad, options.limit):
+        fingerprint.update(spool.add(pa.table(chunk)))
+        rows += len(chunk)
+        content_hashes = zip_columns([chunk["content_hash"].cast(pa.string())], len(chunk))
+        data_hash = add_to_data_hash(data_hash, [int(text_hashes(content_hashes, chunk["gold"]).sum())])
+        if len(groups) < 2:
+            groups.update(chunk["group_hash"].filter(chunk["gold"].is_valid()).unique()[:2].to_pylist())
+        blanks = row_sums(is_blank_text(chunk["texts"].flatten()), list_lengths(chunk["texts"]))
+        empty += chunk["line"].filter(blanks > 0).to_pylist()
     bad.conclude(rows)
     warn_of_rows(table, empty, "scored with an empty text")
-
-    def examples() -> Iterator[Example]:
-        return (row for row in read() if isinstance(row, Example))
-
-    hashes = add_to_data_hash("0", [row_hashes]), fingerprint.digest
-    return Dataset(table, options, rows, len(groups), tuple(bad.lines), kept, layout.conclude(), examples, *hashes)
-
-
-def only_example(table: Table, layout: Layout) -> Example:
-    """The example of a table of one row."""
-    row = next(_read(table, layout, table.columns, (), 1))
-    if isinstance(row, BadRow):
-        raise table.error(row)
-    return row
-
-
-def _read(
-    table: Table, layout: Layout, columns: Sequence[str], kept: Sequence[str], limit: int | None
-) -> Iterator[Example | BadRow]:
-    good = 0
-    for position, record in enumerate(table.records(columns)):
-        row = record if isinstance(record, BadRow) else _example(record, layout, kept, position)
-        yield row
-        good += isinstance(row, Example)
-        if good == limit:
-            return
+    return Dataset(
+        name=table.name,
+        unit=table.unit,
+        options=options,
+        rows=rows,
+        labelled_groups=min(len(groups), 2),
+        skipped=tuple(bad.lines),
+        kept=kept,
+        labels=layout.conclude(),
+        spool=spool,
+        data_hash=data_hash,
+        fingerprint=fingerprint.hexdigest(),
+    )
 
 
-def _example(record: Record, layout: Layout, kept: Sequence[str], position: int) -> Example | BadRow:
-    id_column = layout.roles["id"]
-    identifier = str(position) if id_column is None else cell_text(record.cells.get(id_column)) or ""
-    try:
-        content = layout.content(record.cells)
-        if sum(map(len, content.texts)) > ROW_CHARACTERS:
-            raise RowError(ROW_TOO_LONG)
-        cells = tuple(cell_text(record.cells.get(name)) for name in kept)
-        # Parquet would refuse these only once the model had run.
-        "".join([identifier, *filter(None, cells), *(content.gold or ()), *content.options]).encode()
-        hashes = text_hash(content.texts), text_hash(content.group)
-        found = content.texts, content.gold, content.options
-        return Example(identifier, record.line, *found, *hashes, cells, content.answer_starts)
-    except RowError as error:
-        problem = str(error)
-    except UnicodeError:
-        problem = "a text is not valid Unicode: it holds half a surrogate pair, or stray bytes."
-    # A line of JSON may hold many examples.
-    return BadRow(record.line, f"id {quoted(identifier)}: {problem}" if id_column and identifier else problem)
+def only_example(table: Table, layout: Layout) -> Chunk:
+    """Return the example in a table of one row."""
+    return next(_chunks(table.blocks(table.columns), layout, (), BadRows(table, skip=False), 1))
+
+
+def _chunks(
+    blocks: Iterator[Block], layout: Layout, kept: Sequence[str], bad: BadRows, limit: int | None
+) -> Iterator[Chunk]:
+    """Yield the good rows, and hand the bad ones to `bad`. No row after the last of `limit` good ones is looked at."""
+    position = good = 0
+    for block in blocks:
+        start = 0
+        while start < len(block):
+            end = len(block) if limit is None else min(len(block), start + limit - good)
+            part = block if end - start == len(block) else block.take(np.arange(start, end))
+            chunk = _examples(part, layout, kept, position, bad)
+            start, position, good = end, position + len(part), good + len(chunk)
+            if len(chunk):
+                yield chunk
+            if good == limit:
+                return
+
+
+def _examples(block: Block, layout: Layout, kept: Sequence[str], position: int, bad: BadRows) -> Chunk:
+    """`position` is that of the block's first row, and is the row's id if the file has no id column."""
+    unparsed, rows, id_column = set(block.problems), len(block), layout.roles["id"]
+    contents = layout.read(block)
+    characters = pc.utf8_length(contents["texts"].flatten()).fill_null(0).to_numpy()
+    for row in np.flatnonzero(row_sums(characters, list_lengths(contents["texts"])) > ROW_CHARACTERS).tolist():
+        block.problems.setdefault(row, ROW_TOO_LONG)
+    if id_column is None:
+        ids = pa.array(np.arange(position, position + rows)).cast(pa.string())
+    else:
+        ids = block.texts(id_column, required=False).fill_null("")
+    columns = {
+        "id": ids,
+        "line": pa.array(block.lines),
+        "kept": zip_columns([block.texts(name, required=False) for name in kept], rows),
+        **{
+            name: lists_of(pa.nulls(0, SCHEMA.field(name).type.value_type), np.zeros(rows, np.int64))
+            for name in ("options", "answer_starts")
+        },
+        **contents,
+    }
+    if block.problems:
+        # One line of JSON may hold many examples, so a message names the id too.
+        named = block.cells(id_column) if id_column else [None] * rows
+        for row, problem in sorted(block.problems.items()):
+            name = None if row in unparsed else cell_text(named[row])
+            bad.add(BadRow(int(block.lines[row]), f"id {quoted(name)}: {problem}" if name else problem))
+        good = np.delete(np.arange(rows), list(block.problems))
+        columns = {name: column.take(good) for name, column in columns.items()}
+    columns |= {"content_hash": text_hashes(columns["texts"]), "group_hash": text_hashes(columns["group"])}
+    return pa.record_batch([columns[name] for name in SCHEMA.names], SCHEMA)

@@ -1,27 +1,30 @@
-"""An example, and the protocol for making one of a record."""
+"""Examples: as a chunk of Arrow columns for scoring, and as Python objects for training and studies."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TypeAlias
 
-from spscore.data.labels.matching import LabelReading
+import pyarrow as pa
+
 from spscore.store.hashes import text_hash
 
+TEXTS = pa.list_(pa.string())
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "line": pa.int64(),
+        "texts": TEXTS,
+        "gold": TEXTS,
+        "options": TEXTS,
+        "content_hash": pa.int64(),
+        "group_hash": pa.int64(),
+        "kept": TEXTS,
+        "answer_starts": pa.list_(pa.int64()),
+    }
+)
 
-@dataclass(frozen=True, slots=True)
-class Content:
-    """What a layout finds in a record."""
-
-    texts: tuple[str, ...]
-    """One text or two; or a question, then its passages or its options."""
-    group: tuple[str, ...]
-    """The texts that related examples share, such as the premise."""
-    gold: tuple[str, ...] | None
-    """The predictions that count as correct; None where unlabelled."""
-    options: tuple[str, ...] = ()
-    """What each of a question's options is called."""
-    answer_starts: tuple[int, ...] = ()
-    """Where the file says that gold answers begin in the passage. Only training looks at it."""
+Chunk: TypeAlias = pa.RecordBatch
+"""Examples as columns, one for each field of `Example`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,26 +32,34 @@ class Example:
     id: str
     line: int
     texts: tuple[str, ...]
+    """One text or two; or a question, followed by its passages or its options."""
     gold: tuple[str, ...] | None
+    """The predictions that count as correct, or None if the example is unlabelled."""
     options: tuple[str, ...]
+    """The name of each of a question's options."""
     content_hash: int
     group_hash: int
+    """A hash of the texts that related examples share, such as the premise."""
     kept: tuple[str | None, ...]
+    """The cells of the --keep columns."""
     answer_starts: tuple[int, ...] = ()
+    """Where the file says that the gold answers begin in the passage. Only training uses it."""
 
     @property
     def row_hash(self) -> int:
-        """Of its texts and its label."""
+        """A hash of the texts and the label."""
         return text_hash([str(self.content_hash), *(self.gold or ())])
 
 
-class Layout(Protocol):
-    @property
-    def roles(self) -> Mapping[str, str | None]:
-        """The column that was chosen for each role, "id" among them."""
+def chunk_of(examples: Sequence[Example]) -> Chunk:
+    return pa.record_batch({name: [getattr(example, name) for example in examples] for name in SCHEMA.names}, SCHEMA)
 
-    def content(self, cells: Mapping[str, object]) -> Content:
-        """Raises `RowError` where the record is faulty."""
 
-    def conclude(self) -> LabelReading:
-        """Called once every record has been seen."""
+def examples_of(chunk: Chunk) -> list[Example]:
+    # Questions about one passage share one copy of it.
+    shared: dict[object, object] = {}
+    columns = (
+        [tuple(map(shared.setdefault, cell, cell)) if isinstance(cell, list) else cell for cell in column.to_pylist()]
+        for column in chunk.columns
+    )
+    return list(map(Example, *columns))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from spscore.data.table import RowError
+from spscore.data.cells import RowError
 from spscore.errors import quoted
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

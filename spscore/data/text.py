@@ -1,4 +1,4 @@
-"""Bytes to lines of text."""
+"""Decoding a file's bytes into lines of text."""
 
 import codecs
 import io
@@ -14,13 +14,13 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def open_text(source: Source, encoding: str) -> TextIO:
-    # Undecodable bytes are let through, and then looked for, because the decoder knows no line numbers.
+    # Undecodable bytes are let through and looked for afterwards, because the decoder knows no line numbers.
     encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     return io.TextIOWrapper(source.open(), encoding, errors="surrogateescape", newline="")
 
 
 def lines(source: Source, encoding: str) -> Iterator[str]:
-    """Each line with its line end, which may be any of the three kinds."""
+    """Yield each line with its line end, which may be LF, CRLF or CR."""
     with open_text(source, encoding) as file:
         number = 1
         while line := read_checked(file, source, encoding, number, ROW_CHARACTERS + 1, whole=False):
@@ -31,7 +31,7 @@ def lines(source: Source, encoding: str) -> Iterator[str]:
 
 
 def read_checked(file: TextIO, source: Source, encoding: str, line: int, size: int, whole: bool) -> str:
-    """The next line, or with `whole` all the rest, up to `size` characters."""
+    """Read the next line, or with `whole` the rest of the file, up to `size` characters."""
     try:
         text = file.read(size) if whole else file.readline(size)
     except UnicodeError as error:

@@ -1,8 +1,10 @@
 """Judging a table's predictions by its labels, where no model says what the classes are."""
 
+from spscore.data.cells import cell_text
+from spscore.data.labels.rules import LabelRules
 from spscore.data.labels.synonyms import meaning, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.table import Record, Table, cell_text
+from spscore.data.table import Table
 from spscore.errors import InputError, listed
 
 ENOUGH_ROWS = 10
@@ -10,10 +12,9 @@ ENOUGH_ROWS = 10
 
 class ComparedLabels:
     def __init__(self, table: Table, prediction: str, label: str, options: ReadOptions) -> None:
-        self._mapped = {spelling(name): target for name, target in options.label_map.items()}
+        self._rules = LabelRules(options, table.class_names.get(label, ()))
         self._out_of_scope = {meaning(name) for name in options.out_of_scope}
-        self._class_names = table.class_names.get(label, ())
-        rows = [record.cells for record in table.records([prediction, label]) if isinstance(record, Record)]
+        rows = list(table.rows([prediction, label]))
         predictions = {meaning(cell_text(cells.get(prediction)) or "") for cells in rows}
         labels = {self._meaning(cell_text(cells.get(label))) for cells in rows} - {"", "-"}
         self._unlabelled = {"", "-"} if "-1" in predictions or labels == {"-1", "1"} else {"", "-", "-1"}
@@ -30,7 +31,4 @@ class ComparedLabels:
         return None if gold in self._unlabelled else gold == meaning(prediction or "")
 
     def _meaning(self, label: str | None) -> str:
-        spelled = spelling(label or "")
-        if spelled not in self._mapped and spelled.isdecimal() and int(spelled) < len(self._class_names):
-            spelled = spelling(self._class_names[int(spelled)])
-        return meaning(self._mapped.get(spelled, spelled))
+        return meaning(spelling(self._rules.mapped(label or "")))

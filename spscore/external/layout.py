@@ -6,27 +6,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from spscore.data.columns import ID, Columns, Ranks, plain
+from spscore.data.cells import RowError, cell_text
+from spscore.data.columns import PAIRS, TEXT, Columns, plain
 from spscore.data.labels.matching import LabelMatcher
 from spscore.data.labels.synonyms import meaning, spelling
 from spscore.data.lists import listed_cell
 from spscore.data.options import ReadOptions
-from spscore.data.table import Record, RowError, Table, cell_text
+from spscore.data.score_columns import ABSTAIN, CONFIDENCE, CORRECT, GROUP, LABEL, PREDICTION, PROBABILITIES
+from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
 from spscore.external.compared_labels import ComparedLabels
-from spscore.tasks.classification import layout as classification
 
-CONFIDENCE: Ranks = (("confidence",), ("conf",), ("score", "probability", "prob"))
-CORRECT: Ranks = (("correct", "iscorrect"),)
-PROBABILITIES: Ranks = (("probabilities", "probs", "proba"),)
-LABEL: Ranks = (("goldlabel",), ("label", "truelabel"), ("gold", "target", "ytrue"))
-PREDICTION: Ranks = (("prediction", "predicted", "pred", "predictedlabel", "ypred"),)
-GROUP: Ranks = (("group", "groupid", "grouphash"),)
-ABSTAIN: Ranks = (("abstain",),)
-HEADER_ROLES = tuple(
-    [name for rank in ranks for name in rank]
-    for ranks in ([*CONFIDENCE, *PROBABILITIES], CORRECT, LABEL, PREDICTION, ID)
-)
 SUM_TOLERANCE = 0.02
 
 _METHOD = re.compile(r"conf(?:idence)?[_ ](.+)", re.IGNORECASE)
@@ -50,7 +40,7 @@ def holds_scores(table: Table) -> bool:
     judged = columns.candidates(CORRECT) or (columns.candidates(PREDICTION) and columns.candidates(LABEL))
     probable = columns.candidates(PROBABILITIES) or _class_columns(table.columns)
     # A dataset may have a column of its annotators' confidence, and then it has texts too.
-    textless = not columns.candidates([*classification.TEXT, [first for first, _ in classification.PAIRS]])
+    textless = not columns.candidates([*TEXT, [first for first, _ in PAIRS]])
     return bool((confident and (judged or textless)) or (probable and columns.candidates(LABEL)))
 
 
@@ -61,7 +51,7 @@ class ScoresLayout:
         self._table, self._options = table, options
         self._listed = columns.choose("probabilities", PROBABILITIES)
         self._by_class = {} if self._listed else _class_columns(tuple(columns.free))
-        first = next((r.cells for r in table.records(table.columns) if isinstance(r, Record)), {})
+        first = next(table.rows(table.columns), {})
         numeric = [name for name in columns.free if not (cell_text(first.get(name)) or "").isalpha()]
         self._confidences = {m[1]: name for name in numeric if (m := _METHOD.fullmatch(name))}
         if own := columns.choose("confidence", CONFIDENCE):
@@ -131,11 +121,10 @@ class ScoresLayout:
     def _refuse_one_class_probability(self, column: str, prediction: str) -> None:
         """scikit-learn's `prob` is that of class 1, and low where the model is sure of class 0."""
         values: dict[str | None, list[float]] = {}
-        for record in self._table.records([column, prediction]):
+        for cells in self._table.rows([column, prediction]):
             with suppress(RowError):
-                if isinstance(record, Record):
-                    number = self._number(record.cells.get(column), column)
-                    values.setdefault(cell_text(record.cells.get(prediction)), []).append(number)
+                number = self._number(cells.get(column), column)
+                values.setdefault(cell_text(cells.get(prediction)), []).append(number)
         low, *others = sorted(values.values(), key=min) or [[]]
         if len(others) == 1 and min(len(low), len(others[0])) >= 5 and max(low) <= min(others[0]):
             raise InputError(

@@ -7,13 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.data.bad_rows import BadRows
+from spscore.data.block import BadRow, Record
+from spscore.data.cells import RowError, cell_text
 from spscore.data.options import ReadOptions
-from spscore.data.table import BadRow, Record, RowError, Table, cell_text
+from spscore.data.table import Table
 from spscore.errors import listed, storable
 from spscore.external.layout import Scored, ScoresLayout
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name, list_column
+from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name
 from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.tasks.catalog import DEFAULT_TASK
+from spscore.tasks.model import array_column
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
@@ -58,7 +62,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     )
     run = Provenance(
         spscore_version=__version__,
-        task="text-classification",
+        task=DEFAULT_TASK.name,
         source=storable(table.name),
         model=ELSEWHERE,
         device=ELSEWHERE,
@@ -93,7 +97,7 @@ def _score_columns(rows: Sequence[Scored], layout: ScoresLayout) -> dict[str, pa
         columns["abstain"] = pa.array([bool(row.abstain) for row in rows])
     if layout.classes:
         with np.errstate(divide="ignore"):
-            columns["logits"] = list_column(list(np.log([row.probabilities for row in rows])))
+            columns["logits"] = array_column(np.log([row.probabilities for row in rows]))
         columns["text_lengths"] = pa.array([[]] * len(rows), pa.list_(pa.int32()))
     confidences = np.array([row.confidences for row in rows]).T
     return columns | {CONFIDENCE + name: pa.array(c) for name, c in zip(layout.methods, confidences, strict=True)}

@@ -16,14 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import ray
 from ray.data.block import BlockMetadata
 from ray.data.exceptions import ExecutionTimeoutError
 
-from spscore.data.example import Example
 from spscore.errors import InputError, first_line
 from spscore.progress import Advance
 from spscore.scoring.options import RunOptions
@@ -31,7 +29,7 @@ from spscore.scoring.runner import Job, Runner
 from spscore.scoring.workers import Chunks, Scored
 from spscore.store.atomic import scratch_folder
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle
-from spscore.store.journal import Place, packed, unpacked
+from spscore.store.journal import packed, unpacked
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
@@ -118,7 +116,7 @@ class Cluster:
                         if row["error"]:
                             raise InputError(row["error"])
                         scores = unpacked(row["scores"])
-                        yield Place(row["number"], row["fingerprint"]), scores
+                        yield row["first_row"], scores
                         advance(len(scores))
             except ExecutionTimeoutError as error:
                 raise InputError(
@@ -142,7 +140,12 @@ class Cluster:
             )
             return chunks.map_batches(
                 _Worker,
-                fn_constructor_args=(__version__, self.running, job, *shipped),
+                fn_constructor_args=(
+                    __version__,
+                    replace(self.running, precision=runner.options.precision),
+                    job,
+                    *shipped,
+                ),
                 batch_size=None,
                 batch_format="pyarrow",
                 compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
@@ -155,10 +158,10 @@ def _spooled(chunks: Chunks, folder: Path) -> tuple[list[Path], int]:
     """On disk, the chunks can be read again for a retry, and do not fill the object store."""
     files: list[Path] = []
     count = 0
-    for count, (place, examples) in enumerate(chunks, 1):
+    for count, (first_row, chunk) in enumerate(chunks, 1):
         if count % CHUNKS_A_FILE == 1:
             files.append(folder / str(len(files)))
-        row = pa.Table.from_pylist([place._asdict() | {"examples": msgspec.msgpack.encode(examples)}])
+        row = pa.Table.from_pylist([{"first_row": first_row, "examples": packed(pa.table(chunk))}])
         content = packed(row)
         with files[-1].open("ab") as file:
             file.write(len(content).to_bytes(8, "little") + content)
@@ -225,12 +228,12 @@ class _Worker:
     def __call__(self, batch: pa.Table) -> pa.Table:
         return pa.Table.from_pylist([self._scored(**row) for row in batch.to_pylist()])
 
-    def _scored(self, number: int, fingerprint: str, examples: bytes) -> dict[str, object]:
+    def _scored(self, first_row: int, examples: bytes) -> dict[str, object]:
         scores, error = b"", self._error
         try:
             if not error:
-                decoded = msgspec.msgpack.decode(examples, type=list[Example])
+                decoded = unpacked(examples).to_batches()[0]
                 scores = packed(self._runner.score_chunk(self._job, decoded, lambda _: None))
         except InputError as failure:
             error = str(failure)
-        return {"number": number, "fingerprint": fingerprint, "scores": scores, "error": error}
+        return {"first_row": first_row, "scores": scores, "error": error}

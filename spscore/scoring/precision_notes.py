@@ -1,20 +1,22 @@
-"""Telling the user what a precision costs, and what another would save."""
+"""Telling the user what a precision costs, and what another one would save."""
 
 import logging
 import time
-from collections.abc import Sequence
 from datetime import timedelta
 
-from spscore.engine.batching import Tokens
+import numpy as np
+
+from spscore.engine.devices import choose_precision
 from spscore.engine.engine import Engine
+from spscore.engine.sequences import Sequences
 from spscore.errors import InputError
 from spscore.store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
-LONG_SECONDS = 120
+LONG_SECONDS, LONG_CUDA_SECONDS = 120, 30
 WORTHWHILE_SPEEDUP = 1.2
-TRIAL_TOKENS = 256
+CPU_TRIAL_TOKENS = 256
 
 
 def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
@@ -28,32 +30,44 @@ def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
         )
     if (precision, device) == ("fp16", "cpu"):
         log.warning("fp16 is for CUDA. A CPU gains nothing from it.")
+    if (precision, device) == ("tf32", "cpu"):
+        log.warning("tf32 is for CUDA. On a CPU it is plain fp32.")
 
 
-def suggest_int8(bundle: Bundle, example: Tokens, seconds_left: float) -> None:
-    """For an fp32 run on a CPU. The gain differs much between CPUs, so it is timed on this one."""
-    lower = bundle.manifest.precisions.get("int8")
-    if lower is None or lower.agreement.is_poor or seconds_left < LONG_SECONDS or not log.isEnabledFor(logging.INFO):
-        return
-    batch = [example] * max(1, TRIAL_TOKENS // len(example))
+def faster_precision(engine: Engine, seconds_spent: float, seconds_left: float) -> str | None:
+    """Return the precision that a long fp32 run should be compared with, if there is one."""
+    faster = choose_precision(engine.bundle, engine.device, "fast")
+    long = LONG_SECONDS if engine.device == "cpu" else LONG_CUDA_SECONDS
+    # A run's first moments are slow, and say little about the rest.
+    is_long = seconds_left >= long and seconds_spent >= long / 10
+    return faster if engine.precision == "fp32" != faster and is_long and log.isEnabledFor(logging.INFO) else None
+
+
+def suggest_precision(engine: Engine, faster: str, inputs: Sequences, seconds_left: float) -> None:
+    """Say how much time `faster` would save. The gain differs widely between devices, so it is timed on this one."""
+    bundle, on_cpu = engine.bundle, engine.device == "cpu"
+    rows = (CPU_TRIAL_TOKENS if on_cpu else engine.budget) // inputs.lengths[0]
+    batch = inputs.take(np.zeros(max(1, rows), np.int64))
     try:
-        speedup = _seconds(bundle, "fp32", batch) / _seconds(bundle, "int8", batch)
+        speedup = _seconds(engine, "fp32", batch) / _seconds(engine, faster, batch)
     except InputError:
-        # Advice is not worth a run, as where memory has no room for a second copy of the model.
+        # The advice is not worth ending the run for, as when memory has no room for a second copy of the model.
         return
     if speedup >= WORTHWHILE_SPEEDUP:
         saved, left = (timedelta(seconds=round(seconds_left * share)) for share in (1 - 1 / speedup, 1))
+        lower, flag = bundle.manifest.precisions.get(faster), faster if on_cpu else f"fast ({faster})"
+        moved = f" At export it moved {lower.agreement.mean_change:.2%} of a row's probability." if lower else ""
         log.info(
             "%s\nCalibrators and thresholds hold for one precision, so it would need its own",
-            f"--precision int8 would save about {saved} of the {left} left. "
-            f"At export it moved {lower.agreement.mean_change:.2%} of a row's probability.",
+            f"--precision {flag} would save about {saved} of the {left} left.{moved}",
         )
 
 
-def _seconds(bundle: Bundle, precision: str, batch: Sequence[Tokens]) -> float:
-    """Of this thread alone, since the run goes on meanwhile."""
-    engine = Engine(bundle, precision=precision, threads=1, single_examples=True)
-    engine.run(batch)
-    started = time.thread_time()
-    engine.run(batch)
-    return max(time.thread_time() - started, 1e-9)
+def _seconds(running: Engine, precision: str, batch: Sequences) -> float:
+    """Time one batch. On a CPU only this thread's time counts, so other programs do not disturb the figure."""
+    engine = Engine(running.bundle, running.device, precision, 1, running.budget, single_examples=True)
+    clock = time.thread_time if running.device == "cpu" else time.perf_counter
+    engine.score(batch)
+    started = clock()
+    engine.score(batch)
+    return max(clock() - started, 1e-9)

@@ -16,7 +16,9 @@ log = logging.getLogger(__name__)
 
 
 def refuse_busy(outputs: Sequence[Path | None]) -> None:
-    """Finds another run before the input is read, which may take long. It writes nothing."""
+    """Find another run on the same outputs before the input is read, which may take long. Nothing is written."""
+    # Each file needs a journal and a spool, and its input may be open too.
+    _allow_open_files(3 * len(outputs))
     for output in outputs:
         if output and journal_path(output).exists():
             with open_journal(output):
@@ -29,7 +31,6 @@ def journals(outputs: Sequence[Path | None]) -> Iterator[list[Journal]]:
     paths = [journal_path(output) for output in outputs if output]
     for output in filter(None, outputs):
         check_writable(output)
-    _allow_open_files(2 * len(paths))
     with ExitStack() as resources:
         opened = [resources.enter_context(open_journal(output)) for output in outputs]
         try:

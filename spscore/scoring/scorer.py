@@ -2,29 +2,29 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from spscore.data.dataset import Dataset, Fingerprint
-from spscore.data.example import Example
+from spscore.data.dataset import Dataset
+from spscore.data.example import Chunk, Example, chunk_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError, counted
+from spscore.errors import counted
 from spscore.extras import extra
 from spscore.progress import progress
 from spscore.scoring.options import RunOptions
 from spscore.scoring.recording import Classifier, Recording, SecondModel
-from spscore.scoring.runner import Job, Runner, check_for_model, texts_column
+from spscore.scoring.runner import TEXTS_TYPE, Job, Runner, check_for_model
 from spscore.scoring.workers import Chunks, LocalWorkers, Scored, Workers
 from spscore.store.bundle import Bundle
 from spscore.store.dump import TEXTS, Dump
 from spscore.store.dump_stream import DumpStream, gathered
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
-from spscore.store.journal import Journal, Place
+from spscore.store.journal import Journal
 from spscore.store.row_cache import RowCache
 from spscore.tasks.guess import open_any_table
 
@@ -45,7 +45,7 @@ class Scorer:
     ) -> None:
         """`device` is the device of the remote `workers`. It is not checked here."""
         self._runner, self._workers = Runner(bundle, options, single_examples, device), workers or LocalWorkers()
-        self.bundle, self.options = bundle, options
+        self.bundle, self.options = bundle, self._runner.options
         self.task, self.conditions = self._runner.task, self._runner.conditions
         self._commented_on: set[str] = set()
 
@@ -73,27 +73,25 @@ class Scorer:
         job = self._runner.job(dataset, recording)
         recorded = recording.states, recording.texts, recording.step and recording.step.key
         # Where the file and the bundle lie changes no score.
-        run = record_hash([replace(job.run, source="", model=""), recorded, dataset.fingerprint, self._runner.budget])
-        held, count = journal.begin(run), 0
+        run = record_hash(
+            [replace(job.run, source="", model=""), recorded, dataset.fingerprint, self._runner.engine.budget]
+        )
+        held, first_rows = journal.begin(run), []
         if held:
             log.info(
                 "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
             )
 
-        def missing() -> Iterator[tuple[Place, list[Example]]]:
-            nonlocal count
-            fingerprint = Fingerprint()
-            for examples in self._runner.chunks(dataset.examples(), recording):
-                place, count = Place(count, fingerprint.add(*examples).digest), count + 1
-                if not journal.holds(run, place):
-                    yield place, examples
-            if fingerprint.digest != dataset.fingerprint:
-                raise InputError(f"{dataset.name}: changed while it was being scored.")
+        def missing() -> Chunks:
+            for first_row, chunk in _numbered(self._runner.chunks(dataset.batches(), recording)):
+                first_rows.append(first_row)
+                if not journal.holds(run, first_row, len(chunk)):
+                    yield first_row, chunk
 
         with closing(self._run(job, missing(), dataset.rows - held, journal.output)) as scored:
-            for place, scores in scored:
-                journal.add(run, place, scores, self._runner.operations(recording))
-        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, count)))
+            for first_row, scores in scored:
+                journal.add(run, first_row, scores, self._runner.operations(recording))
+        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
         self._runner.comment_on(stream, dataset)
         return stream
 
@@ -112,7 +110,7 @@ class Scorer:
             plain = self._runner.job(dataset, Recording(states=True))
             table = table.append_column("hidden", self._cached(replace(plain, name=name), examples, cache)["hidden"])
         if recording.texts:
-            table = table.append_column(TEXTS, texts_column(examples))
+            table = table.append_column(TEXTS, pa.array([example.texts for example in examples], TEXTS_TYPE))
         data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
         dump = Dump(name, table, replace(job.run, data_hash=data_hash))
         if name not in self._commented_on:
@@ -129,11 +127,12 @@ class Scorer:
             log.info(
                 "%s: scoring %s%s", job.name, counted(len(missing), "row"), " with dropout" if job.run.passes else ""
             )
-            chunks = list(self._runner.chunks(missing.values(), job.recording))
-            numbered = ((Place(number, ""), chunk) for number, chunk in enumerate(chunks))
-            with closing(self._run(replace(job, rows=len(missing)), numbered, len(missing), None)) as scored:
-                for place, scores in scored:
-                    cache.add(list(map(_row_key, chunks[place.number])), scores)
+            new_keys, new_examples = list(missing), list(missing.values())
+            batches = (chunk_of(new_examples[start : start + 1024]) for start in range(0, len(missing), 1024))
+            chunks = _numbered(self._runner.chunks(batches, job.recording))
+            with closing(self._run(replace(job, rows=len(missing)), chunks, len(missing), None)) as scored:
+                for first_row, scores in scored:
+                    cache.add(new_keys[first_row : first_row + len(scores)], scores)
         return cache.take(keys)
 
     def _run(self, job: Job, chunks: Chunks, rows: int, output: Path | None) -> Scored:
@@ -155,6 +154,13 @@ def open_scorer(bundle: Bundle, options: RunOptions, ray: str | None, resources:
         from spscore.scoring.cluster import connected
     cluster = resources.enter_context(connected(ray, options))
     return Scorer(bundle, options, workers=cluster, device=cluster.running.device)
+
+
+def _numbered(chunks: Iterable[Chunk]) -> Chunks:
+    first_row = 0
+    for chunk in chunks:
+        yield first_row, chunk
+        first_row += len(chunk)
 
 
 def _row_key(example: Example) -> int:

@@ -4,29 +4,36 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Protocol
 
 import pyarrow as pa
 
-from spscore.data.example import Example
+from spscore.data.example import Chunk
 from spscore.progress import Advance
+from spscore.scoring.precision_notes import faster_precision, suggest_precision
 from spscore.scoring.runner import Job, Runner
-from spscore.store.journal import Place
 
-Chunks = Iterable[tuple[Place, list[Example]]]
-Scored = Generator[tuple[Place, pa.Table], None, None]
+CUDA_CHUNKS_AT_ONCE = 4
+
+Chunks = Iterable[tuple[int, Chunk]]
+"""Each chunk with the number of its first row."""
+Scored = Generator[tuple[int, pa.Table], None, None]
 
 
 class Workers(Protocol):
     def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
-        """Each chunk's scores, in any order. Temporary files go beside `output`."""
+        """Yield each chunk's scores, in any order. Temporary files go beside `output`."""
 
 
 class LocalWorkers:
+    """Several chunks are under way at once, each in its own thread.
+
+    While one chunk is in the model, others are tokenised or decoded, and the calling thread reads and saves.
+    """
+
     def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
-        """Several chunks are under way at once, so that the model never waits for tokenising or decoding."""
         stopped = threading.Event()
 
         def advance_unless_stopped(rows: float) -> None:
@@ -35,21 +42,25 @@ class LocalWorkers:
             advance(rows)
 
         runner.load(job.recording)
-        # The first chunk is timed, to tell whether the run is long.
-        started: float | None = None
-        timed = False
-        under_way: deque[tuple[Place, Future[pa.Table]]] = deque()
-        with ThreadPoolExecutor(runner.chunks_at_once) as threads:
+        engine, started, done, may_advise = runner.engine, time.perf_counter(), 0, True
+        at_once = 2 + engine.streams // 8 if engine.device == "cpu" else CUDA_CHUNKS_AT_ONCE
+        under_way: deque[tuple[int, Future[pa.Table]]] = deque()
+        with ThreadPoolExecutor(at_once) as threads:
             try:
-                for place, examples in chunks:
-                    started = started or time.perf_counter()
-                    under_way.append((place, threads.submit(runner.score_chunk, job, examples, advance_unless_stopped)))
-                    if len(under_way) == runner.chunks_at_once:
-                        oldest, scores = under_way.popleft()
-                        yield oldest, scores.result()
-                        if not timed:
-                            chunks_left, timed = job.rows / len(scores.result()) - oldest.number - 1, True
-                            runner.suggest_int8(examples[0], (time.perf_counter() - started) * chunks_left)
-                yield from ((place, scores.result()) for place, scores in under_way)
+                for first_row, chunk in chunks:
+                    scores = threads.submit(runner.score_chunk, job, chunk, advance_unless_stopped)
+                    under_way.append((first_row, scores))
+                    if len(under_way) < at_once:
+                        continue
+                    oldest, scores = under_way.popleft()
+                    yield oldest, (table := scores.result())
+                    done, spent = done + len(table), time.perf_counter() - started
+                    left = spent / done * (job.rows - oldest - len(table))
+                    if may_advise and (faster := faster_precision(engine, spent, left)):
+                        # The trial must have the device to itself.
+                        wait([future for _, future in under_way])
+                        suggest_precision(engine, faster, runner.first_input(chunk), left)
+                        may_advise = False
+                yield from ((first_row, scores.result()) for first_row, scores in under_way)
             finally:
                 stopped.set()

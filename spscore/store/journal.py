@@ -7,10 +7,10 @@ from the output, and goes with the process that held it. No release need read an
 import logging
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,17 +23,9 @@ TEMPORARY_KIB = 65_536
 """A temporary journal stays in memory up to this size, so a small run needs no disk at all."""
 _SETUP = """
 PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = OFF; BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS chunks (run, number, fingerprint, rows, work, crc, scores, UNIQUE (run, number));
+CREATE TABLE IF NOT EXISTS scored (run, first_row, rows, work, crc, scores, UNIQUE (run, first_row));
 COMMIT;
 """
-
-
-class Place(NamedTuple):
-    """A chunk's place in its file."""
-
-    number: int
-    fingerprint: str
-    """Of the file's rows up to its end."""
 
 
 class Journal:
@@ -44,36 +36,34 @@ class Journal:
     def begin(self, run: str) -> int:
         """Returns how many of its rows are already scored."""
         self._own.add(run)
-        return int(self._query("SELECT total(rows) FROM chunks WHERE run = ?", run)[0][0])
+        return int(self._query("SELECT total(rows) FROM scored WHERE run = ?", run)[0][0])
 
-    def holds(self, run: str, place: Place) -> bool:
-        """Not a chunk that the disk has damaged, which is then scored again."""
-        found = self._query(
-            "SELECT crc, scores FROM chunks WHERE run = ? AND number = ? AND fingerprint = ?", run, *place
-        )
-        return any(crc == zlib.crc32(scores) for crc, scores in found)
+    def holds(self, run: str, first_row: int, rows: int) -> bool:
+        """Return whether a chunk is stored. One that was damaged on the disk does not count, and is scored again."""
+        query = "SELECT crc, scores FROM scored WHERE run = ? AND first_row = ? AND rows = ?"
+        return any(crc == zlib.crc32(scores) for crc, scores in self._query(query, run, first_row, rows))
 
-    def add(self, run: str, place: Place, scores: pa.Table, work_a_row: float) -> None:
+    def add(self, run: str, first_row: int, scores: pa.Table, work_per_row: float) -> None:
         content = packed(scores)
-        values = len(scores), len(scores) * work_a_row, zlib.crc32(content), content
-        self._query("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", run, *place, *values)
+        values = len(scores), len(scores) * work_per_row, zlib.crc32(content), content
+        self._query("REPLACE INTO scored VALUES (?, ?, ?, ?, ?, ?)", run, first_row, *values)
 
-    def chunks(self, run: str, count: int) -> Iterator[pa.Table]:
-        query = "SELECT scores FROM chunks WHERE run = ? AND number = ?"
-        return (unpacked(self._query(query, run, number)[0][0]) for number in range(count))
+    def chunks(self, run: str, first_rows: Iterable[int]) -> Iterator[pa.Table]:
+        query = "SELECT scores FROM scored WHERE run = ? AND first_row = ?"
+        return (unpacked(self._query(query, run, first_row)[0][0]) for first_row in first_rows)
 
     def forget(self) -> None:
         """The runs that were begun here, and any that took less work. A trial must not undo a long run."""
-        work = dict(self._query("SELECT run, total(work) FROM chunks GROUP BY run"))
+        work = dict(self._query("SELECT run, total(work) FROM scored GROUP BY run"))
         own = sum(work.get(run, 0) for run in self._own)
         for run in (run for run in work if work[run] <= own):
             if run not in self._own:
                 log.info("%s: a shorter, unfinished run with another model, file or setting is dropped", self.output)
-            self._query("DELETE FROM chunks WHERE run = ?", run)
+            self._query("DELETE FROM scored WHERE run = ?", run)
 
     @property
     def is_empty(self) -> bool:
-        return not self._query("SELECT 1 FROM chunks LIMIT 1")
+        return not self._query("SELECT 1 FROM scored LIMIT 1")
 
     def _query(self, query: str, *values: object) -> list[Any]:
         with _explaining(self.output):
@@ -124,12 +114,13 @@ def _explaining(output: Path | None) -> Iterator[None]:
         raise InputError(f"{output or 'the temporary folder'}: cannot be written: {error}.") from error
 
 
-def packed(scores: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, scores.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-        writer.write_table(scores)
+def packed(table: pa.Table, compression: str = "zstd") -> bytes:
+    """Return a table as a compressed Arrow stream."""
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
     return bytes(sink.getvalue())
 
 
 def unpacked(content: bytes) -> pa.Table:
-    return pa.ipc.open_stream(content).read_all()
+    return pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

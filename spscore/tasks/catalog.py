@@ -6,11 +6,15 @@ from spscore.tasks.extractive_qa.task import ExtractiveQA
 from spscore.tasks.multiple_choice.task import MultipleChoice
 from spscore.tasks.protocol import Task
 
-_TASKS: tuple[Task, ...] = (Classification(), ExtractiveQA(), MultipleChoice())
+TASKS: tuple[Task, ...] = (MultipleChoice(), ExtractiveQA(), Classification())
+"""A file is taken to be for the first task that recognises it, so the more particular layouts come first."""
+
+DEFAULT_TASK = TASKS[-1]
+"""The task of a table of scores, and of a training file that no task recognises."""
 
 
 def task_named(name: str) -> Task:
-    for task in _TASKS:
+    for task in TASKS:
         if task.name == name:
             return task
     raise InputError(f"this spscore does not know the task {quoted(name)}.\nUpgrade spscore.")

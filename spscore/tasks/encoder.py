@@ -1,22 +1,49 @@
-"""Texts to model inputs.
+"""Turning columns of texts into model inputs.
 
-Texts are tokenised apart and joined here. The tokenizers library would pair every overflowing piece of
+Texts are tokenised separately and joined here. The tokenizers library would pair every overflowing piece of
 one text with every piece of the other, which takes quadratic memory on long pairs.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 
 import numpy as np
-from tokenizers import Tokenizer
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import Encoding, Tokenizer
 
-from spscore.arrays import Ints
-from spscore.engine.batching import Tokens
+from spscore.arrays import Bools, Ints
+from spscore.data.list_arrays import offsets_of
+from spscore.engine.sequences import Sequences, Tokens, spans
 from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle
 
-CHARACTERS_A_TOKEN = 16
-"""More than any ordinary text has; only a first guess at how much of a long text is worth tokenising."""
+CHARACTERS_PER_TOKEN = 16
+"""More than any ordinary text has. It is only a first guess at how much of a long text is worth tokenising."""
+
+
+@dataclass(frozen=True)
+class TokenRanges:
+    """The tokens of many texts, each a range of one flat array. Ranges may overlap or repeat."""
+
+    ids: Ints
+    starts: Ints
+    lengths: Ints
+
+    @classmethod
+    def of(cls, encodings: Sequence[Encoding]) -> "TokenRanges":
+        lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
+        ids = np.fromiter(chain.from_iterable(map(attrgetter("ids"), encodings)), np.int64, lengths.sum())
+        return cls(ids, offsets_of(lengths)[:-1], lengths)
+
+    def take(self, indices: Ints) -> "TokenRanges":
+        return TokenRanges(self.ids, self.starts[indices], self.lengths[indices])
+
+    def cut(self, skipped: Ints | int, lengths: Ints) -> "TokenRanges":
+        """Return `lengths` tokens of each text, after its first `skipped`."""
+        return TokenRanges(self.ids, self.starts + skipped, lengths)
 
 
 @dataclass(frozen=True)
@@ -24,35 +51,50 @@ class Template:
     """Where a tokenizer puts its special tokens around one text or two."""
 
     specials: tuple[Tokens, ...]
-    """Those before each text, and those after the last."""
+    """The special tokens before each text, followed by those after the last."""
     text_types: tuple[int, ...]
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, texts: int) -> "Template":
         encoding = tokenizer.encode("a", "a" if texts == 2 else None)
         ids, types = np.array(encoding.ids), np.array(encoding.type_ids)
-        spans = [[i for i, owner in enumerate(encoding.sequence_ids) if owner == n] for n in range(texts)]
-        starts, ends = [0, *(span[-1] + 1 for span in spans)], [*(span[0] for span in spans), len(ids)]
+        places = [[i for i, owner in enumerate(encoding.sequence_ids) if owner == n] for n in range(texts)]
+        starts, ends = [0, *(place[-1] + 1 for place in places)], [*(place[0] for place in places), len(ids)]
         specials = tuple(Tokens(ids[a:b], types[a:b]) for a, b in zip(starts, ends, strict=True))
-        return cls(specials, tuple(int(types[span[0]]) for span in spans))
+        return cls(specials, tuple(int(types[place[0]]) for place in places))
 
     @property
     def overhead(self) -> int:
         return sum(map(len, self.specials))
 
-    def join(self, texts: Sequence[Ints]) -> Tokens:
-        ids, types = [self.specials[0].ids], [self.specials[0].types]
-        for text, text_type, special in zip(texts, self.text_types, self.specials[1:], strict=True):
-            ids += [text, special.ids]
-            types += [np.full(len(text), text_type), special.types]
-        return Tokens(np.concatenate(ids), np.concatenate(types))
+    def join(self, texts: Sequence[TokenRanges]) -> Sequences:
+        """Return one input per row, made of the row's range in each of `texts` and the special tokens."""
+        # A graph needs a token, so an input that would be empty is left with one of id 0.
+        offsets = offsets_of(np.maximum(self.overhead + sum(text.lengths for text in texts), 1))
+        ids, types = np.zeros(offsets[-1], np.int64), np.full(offsets[-1], self.text_types[0], np.int64)
+        cursor = offsets[:-1]
+        for number, special in enumerate(self.specials):
+            places = cursor[:, None] + np.arange(len(special))
+            ids[places], types[places] = special.ids, special.types
+            if number < len(texts):
+                text, cursor = texts[number], cursor + len(special)
+                places = spans(cursor, text.lengths)
+                ids[places], types[places] = text.ids[spans(text.starts, text.lengths)], self.text_types[number]
+                cursor = cursor + text.lengths
+        return Sequences(ids, types, offsets)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Encoded:
+    sequences: Sequences
+    text_lengths: Ints
+    """The tokens that were kept of each text: [inputs, texts]."""
+    truncated: Bools
+
+
+@dataclass(frozen=True)
+class _Row:
     tokens: Tokens
-    text_lengths: tuple[int, ...]
-    truncated: bool
 
 
 class Encoder:
@@ -72,43 +114,45 @@ class Encoder:
             )
         return encoder
 
-    def encode(self, rows: Sequence[Sequence[str]], first_keeps_end: bool = False) -> list[Encoded]:
-        """Each row of one or two texts as one input, cut to the length limit, longest text first."""
+    def encode(self, rows: Sequence[Sequence[str]]) -> list["_Row"]:
+        return [_Row(self.encode_one(row)) for row in rows]
+
+    def encode_one(self, texts: Sequence[str]) -> Tokens:
+        """Make one input of one text or two."""
+        return self.encode_rows([texts]).sequences[0]
+
+    def encode_rows(self, rows: Sequence[Sequence[str]]) -> Encoded:
+        """Like `encode_columns`, for rows that all have one text or all have two."""
+        return self.encode_columns([pa.array(column, pa.string()) for column in zip(*rows, strict=True)])
+
+    def encode_columns(self, columns: Sequence[pa.StringArray], first_keeps_end: bool = False) -> Encoded:
+        """Make one input of each row of one or two columns. A row over the length limit loses from its longer text."""
+        template = self.templates[len(columns)]
         keep_start = (self._keep_start and not first_keeps_end, self._keep_start)
-        ids = [self._token_ids([row[i] for row in rows if i < len(row)], keep_start[i]) for i in range(2)]
-        return [self._join([ids[i][text] for i, text in enumerate(row)], keep_start) for row in rows]
-
-    def _token_ids(self, texts: list[str], keep_start: bool) -> dict[str, Ints]:
-        """Each distinct text's tokens. Of a very long text, only more than can be used."""
-        texts = list(dict.fromkeys(texts))
-        enough = 2 * self.max_length
-        clip = enough * CHARACTERS_A_TOKEN
-        clipped = [text[:clip] if keep_start else text[-clip:] for text in texts]
-        encodings = self.tokenizer.encode_batch_fast(clipped, add_special_tokens=False)
-        ids = {}
-        for text, encoding in zip(texts, encodings, strict=True):
-            if len(text) > clip and len(encoding) < enough:
-                encoding = self.tokenizer.encode(text, add_special_tokens=False)
-            ids[text] = np.array(encoding.ids, dtype=np.int64)
-        return ids
-
-    def _join(self, texts: list[Ints], keep_start: Sequence[bool]) -> Encoded:
-        template = self.templates[len(texts)]
-        lengths = tuple(map(len, texts))
+        texts = list(map(self._tokenize, columns, keep_start))
+        lengths = np.column_stack([text.lengths for text in texts])
         kept = _longest_first(lengths, self.max_length - template.overhead)
-        cut = [t[:n] if start else t[len(t) - n :] for t, n, start in zip(texts, kept, keep_start, strict=False)]
-        tokens = template.join(cut)
-        if not len(tokens):
-            # Tokenizers without special tokens make nothing of an empty text, and a graph needs a token.
-            tokens = template.join([np.zeros(1, np.int64), *cut[1:]])
-        return Encoded(tokens, kept, kept != lengths)
+        cut = [text.cut(0 if keep_start[i] else text.lengths - kept[:, i], kept[:, i]) for i, text in enumerate(texts)]
+        return Encoded(template.join(cut), kept, (kept != lengths).any(axis=1))
+
+    def _tokenize(self, column: pa.StringArray, keep_start: bool) -> TokenRanges:
+        """Each distinct text is tokenised once, and a very long one only somewhat further than can be used."""
+        distinct, enough = column.dictionary_encode(), 2 * self.max_length
+        texts, clip = distinct.dictionary.to_pylist(), enough * CHARACTERS_PER_TOKEN
+        whole = {i: texts[i] for i in np.flatnonzero(pc.utf8_length(distinct.dictionary).to_numpy() > clip)}
+        for i, text in whole.items():
+            texts[i] = text[:clip] if keep_start else text[-clip:]
+        encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        for i, text in whole.items():
+            if len(encodings[i]) < enough:
+                encodings[i] = self.tokenizer.encode(text, add_special_tokens=False)
+        return TokenRanges.of(encodings).take(distinct.indices.to_numpy())
 
 
-def _longest_first(lengths: tuple[int, ...], room: int) -> tuple[int, ...]:
-    """The lengths that transformers' default truncation keeps."""
-    if sum(lengths) <= room:
-        return lengths
-    if len(lengths) == 1:
-        return (room,)
-    shorter = min(*lengths, room // 2)
-    return (room - shorter, shorter) if lengths[0] > lengths[1] else (shorter, room - shorter)
+def _longest_first(lengths: Ints, room: int) -> Ints:
+    """Return the lengths that transformers' default truncation keeps: [rows, texts]."""
+    if lengths.shape[1] == 1:
+        return np.minimum(lengths, room)
+    shorter = np.minimum(lengths.min(axis=1), room // 2)
+    first = np.where(lengths[:, 0] > lengths[:, 1], room - shorter, shorter)
+    return np.where(lengths.sum(axis=1, keepdims=True) <= room, lengths, np.column_stack([first, room - first]))

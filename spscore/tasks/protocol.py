@@ -1,89 +1,103 @@
-"""All that differs between tasks."""
+"""The base class of every task. It holds all that differs between tasks."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar
 
+import numpy as np
 import pyarrow as pa
 
-from spscore.arrays import Floats, Floats32, Ints
+from spscore.arrays import Floats, Ints
+from spscore.data.columns import Columns
 from spscore.data.dataset import Dataset
-from spscore.data.example import Example, Layout
+from spscore.data.example import Chunk, Example
+from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.engine.batching import Tokens
-from spscore.store.dump import Dump, Provenance, list_column
+from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.tasks.encoder import Encoder
+from spscore.tasks.model import Model
+from spscore.tasks.probabilities import class_probabilities, predicted
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """For each example of a chunk, what the engine gave for each of its sequences."""
+class Task(ABC):
+    """A task reads a file's rows, runs the model on them, and says what the dump's columns mean.
 
-    logits: Sequence[Sequence[Floats32]]
-    samples: Sequence[Sequence[Floats32]]
-    """Empty where no dropout passes were run."""
-    states: Sequence[Sequence[Floats32]] = ()
-    """Empty where no hidden states were asked for."""
+    The defaults suit a task whose `logits` are one softmax over a row's candidates.
+    """
 
+    name: ClassVar[str]
+    """The name that manifests and dumps hold."""
+    header_roles: ClassVar[Sequence[Sequence[str]]]
+    """For each role, the usual names of its column. They tell a header from the titles above it."""
+    losses: ClassVar[Sequence[str]] = ("error",)
+    """The values that --loss may take."""
+    can_ensemble: ClassVar[bool] = False
+    """Whether every dropout pass scores the same candidates, so that their mean can make the prediction."""
+    has_classes: ClassVar[bool] = False
+    """Whether all rows choose from the same classes."""
+    predicts_labels: ClassVar[bool] = True
+    """Whether predictions are names from a short list, as opposed to free text."""
+    training_roles: ClassVar[Sequence[str]] = ()
+    """The roles in --columns that mark a file to train on as this task's. Empty if the task cannot be trained."""
 
-class Chunk(Protocol):
-    """Some examples, encoded."""
+    @abstractmethod
+    def recognises(self, columns: Columns) -> bool:
+        """Return whether a file looks made for this task."""
 
-    @property
-    def sequences(self) -> Sequence[Sequence[Tokens]]:
-        """Each example's model inputs: one, or one a window, or one an option."""
-
-    def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
-        """The dump's columns from `prediction` on, one row an example."""
-
-
-class Task(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def can_ensemble(self) -> bool:
-        """Whether every pass scores the same candidates, so that their mean can predict."""
-
-    @property
-    def losses(self) -> Sequence[str]:
-        """What --loss may be."""
-
+    @abstractmethod
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
-        """The table with one record an example, and how to read a record."""
+        """Return the table with one row per example, and the layout that reads it."""
 
-    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk: ...
+    @abstractmethod
+    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
+        """Call `model` as often as needed, and return the dump's columns from `prediction` on."""
 
+    @abstractmethod
     def features(self, dump: Dump) -> Floats:
-        """What the forests are given, one row an example."""
+        """Return the forests' input, one row per example."""
+
+    @abstractmethod
+    def candidates(self, dump: Dump) -> list[Sequence[str]]:
+        """Name each row's first `probabilities`, as another model would name the same candidates."""
+
+    def probabilities(self, dump: Dump) -> Floats:
+        """Return the dropout-free probabilities of the prediction and its rivals: [rows, candidates]."""
+        return class_probabilities(dump.padded("logits", -np.inf), dump.provenance.folded)
+
+    def sampled_probabilities(self, dump: Dump, passes: int) -> Floats:
+        """Return the same for each of the first dropout passes: [rows, passes, candidates]."""
+        return class_probabilities(dump.padded("samples", -np.inf)[:, :passes], dump.provenance.folded)
+
+    def predicted(self, dump: Dump) -> Ints:
+        """Return the prediction's column in `probabilities`."""
+        return predicted(dump.padded("logits", -np.inf), dump.ensemble, dump.provenance.folded)
+
+    def extra_features(self, dump: Dump) -> Floats:
+        """Return what `auto` is given besides MaxProb and the probes. Each column should vary by about 1."""
+        return np.empty((len(dump), 0))
 
     def cues(self, dump: Dump) -> Floats:
-        """What `auto` is given beside MaxProb and the probes, one row an example. Each varies by about 1."""
+        return self.extra_features(dump)
 
     def classes(self, dump: Dump) -> Ints | None:
-        """Each row's true class among the model's, and -1 where it is none. None where rows share no classes."""
+        """Return each row's true class among the model's, or -1 if it is none of them. None without classes."""
+        return None
 
-    def candidates(self, dump: Dump) -> list[Sequence[str]]:
-        """For each row, names for its first logits, which another model would give the same candidates."""
+    def ensembled(self, dump: Dump, passes: int) -> Dump:
+        """Return the dump that `--predict ensemble` would have given with `passes` samples. Needs `has_classes`."""
+        raise NotImplementedError
 
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
-        """Warns of what a finished run shows about the fit between file and model."""
+    def related_hashes(self, example: Example) -> set[int]:
+        """Return hashes that an example shares with its near copies, besides those of its content and group."""
+        return set()
 
+    def is_unanswerable(self, example: Example) -> bool:
+        return False
 
-def model_columns(
-    logits: Sequence[Floats32],
-    samples: Sequence[Floats32],
-    text_lengths: Sequence[Sequence[int]],
-    truncated: Sequence[bool],
-    states: Sequence[Floats32],
-) -> dict[str, pa.Array]:
-    """The columns that every task records, and that the estimators read."""
-    return {
-        "logits": list_column(logits),
-        "text_lengths": pa.array(text_lengths, pa.list_(pa.int32())),
-        "truncated": pa.array(truncated, pa.bool_()),
-        **({"samples": list_column(samples)} if samples else {}),
-        **({"hidden": list_column(states)} if states else {}),
-    }
+    def training_row(self, example: Example) -> dict[str, object]:
+        """Return a labelled example as a row that needs no flags to read. Needs `training_roles`."""
+        raise NotImplementedError
+
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:  # noqa: B027
+        """Warn of what a finished run shows about the fit between the file and the model."""

@@ -73,7 +73,7 @@ def test_masks_that_drop_too_little_are_not_kept(checkpoint, own_bundle, monkeyp
 
 
 def test_tokens_other_than_transformers_are_not_kept(checkpoint, own_bundle, monkeypatch):
-    monkeypatch.setattr(encoder, "_longest_first", lambda lengths, room: tuple(min(n, 3) for n in lengths))
+    monkeypatch.setattr(encoder, "_longest_first", lambda lengths, room: lengths.clip(max=3))
     assert_not_kept(checkpoint, own_bundle, "tokens")
 
 

@@ -3,22 +3,29 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from spscore.data.example import Example
 from spscore.tasks.extractive_qa.layout import UNANSWERABLE
-from spscore.tasks.extractive_qa.passages import Question, Window
+from spscore.tasks.extractive_qa.windows import Windows
 
 NO_ANSWER = (0, 0)
 """The first token stands for a window without the answer."""
 
 
-def window_targets(example: Example, question: Question) -> list[tuple[int, int]] | None:
-    """The positions of the answer's first and last tokens, for each window. None where no window holds it."""
+def window_targets(example: Example, windows: Windows, own: range) -> list[tuple[int, int]] | None:
+    """Return the positions of the answer's first and last tokens in each of the example's `own` windows.
+
+    Return None if no window holds the answer.
+    """
     if example.gold == UNANSWERABLE:
-        return [NO_ANSWER] * len(question.windows)
+        return [NO_ANSWER] * len(own)
     for _, passage, start, end in sorted(_occurrences(example)):
-        offsets = question.passages[passage].offsets
-        tokens = [i for i, (begins, ends) in enumerate(offsets) if begins < end and ends > start]
-        targets = [_within(window, tokens) if window.passage == passage else NO_ANSWER for window in question.windows]
+        holding = [window for window in own if windows.passage[window] == passage]
+        first, last = windows.first_token[holding[0]], (windows.first_token + windows.length)[holding[-1]]
+        begins, ends = windows.characters[first:last].T
+        tokens = (first + np.flatnonzero((begins < end) & (ends > start))).tolist()
+        targets = [_within(windows, window, tokens) if window in holding else NO_ANSWER for window in own]
         if set(targets) != {NO_ANSWER}:
             return targets
     return None
@@ -35,8 +42,9 @@ def _occurrences(example: Example) -> Iterator[tuple[tuple[bool, bool, int], int
                 yield (unmarked, inside_word, rank), number, start, end
 
 
-def _within(window: Window, tokens: list[int]) -> tuple[int, int]:
-    if not tokens or tokens[0] not in window.stretch or tokens[-1] not in window.stretch:
+def _within(windows: Windows, window: int, tokens: list[int]) -> tuple[int, int]:
+    first = int(windows.first_token[window])
+    if not tokens or tokens[0] < first or tokens[-1] >= first + windows.length[window]:
         return NO_ANSWER
-    shift = window.position - window.stretch.start
+    shift = int(windows.position[window]) - first
     return tokens[0] + shift, tokens[-1] + shift

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from spscore.data.example import Example
-from spscore.engine.batching import Tokens
+from spscore.engine.sequences import Tokens
 from spscore.errors import InputError, counted
-from spscore.tasks.extractive_qa.passages import encode_questions
+from spscore.tasks.extractive_qa.windows import encode_windows
 from spscore_export.training.answer_spans import NO_ANSWER, window_targets
 from spscore_export.training.base import Base
 
@@ -31,24 +33,25 @@ def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[
     numbers = {label: number for number, label in enumerate(base.classes)}
     inputs, truncated = [], 0
     for chunk in _chunks(examples):
-        encoded = base.encoder.encode([example.texts for example in chunk])
-        inputs += [Input(row.tokens, (numbers[e.gold[0]],)) for row, e in zip(encoded, chunk, strict=True) if e.gold]
-        truncated += sum(row.truncated for row in encoded)
+        encoded = base.encoder.encode_rows([example.texts for example in chunk])
+        inputs += [Input(encoded.sequences[i], (numbers[e.gold[0]],)) for i, e in enumerate(chunk) if e.gold]
+        truncated += int(encoded.truncated.sum())
     if truncated:
         log.warning("%s: %s truncated to fit %d tokens", name, counted(truncated, "row"), base.encoder.max_length)
     return inputs
 
 
 def _question_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
-    inputs, lost = [], []
+    inputs, lost = list[Input](), []
     for chunk in _chunks(examples):
-        questions = encode_questions(base.encoder, [example.texts for example in chunk])
-        for example, question in zip(chunk, questions, strict=True):
-            targets = window_targets(example, question)
+        windows = encode_windows(base.encoder, pa.array([example.texts for example in chunk]))
+        for number, example in enumerate(chunk):
+            own = windows.of_question(number)
+            targets = window_targets(example, windows, own)
             if targets is None:
                 lost.append(example.line)
             else:
-                inputs += [Input(window.tokens, own) for window, own in zip(question.windows, targets, strict=True)]
+                inputs += map(Input, (windows.sequences[window] for window in own), targets)
     if all(row.targets == NO_ANSWER for row in inputs):
         raise InputError(f"{name}: no question's answer is found in its passage, so there is nothing to extract.")
     if lost:

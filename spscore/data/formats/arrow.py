@@ -7,15 +7,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spscore.arrays import Ints
+from spscore.data.block import BLOCK_CHARACTERS, BLOCK_ROWS, Block, Column
+from spscore.data.cells import is_blank
 from spscore.data.limits import check_unpacked_size
+from spscore.data.list_arrays import is_blank_text
 from spscore.data.source import Source
-from spscore.data.table import Record, Records, Table, is_blank
+from spscore.data.table import Table
 from spscore.errors import InputError, first_line, listed
 
-BATCH_ROWS = 256
+LEAST_BLOCK_ROWS = 256
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 Batches = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 
@@ -23,12 +29,14 @@ Batches = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 def parquet_table(source: Source) -> Table:
     def batches(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with source.open() as file:
-            yield from pq.ParquetFile(file, pre_buffer=False).iter_batches(BATCH_ROWS, columns=list(columns))
+            yield from pq.ParquetFile(file, pre_buffer=False).iter_batches(block_rows, columns=list(columns))
 
     with _reading(source.name), source.open() as file:
         parquet = pq.ParquetFile(file, pre_buffer=False)
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        check_unpacked_size(source.name, sum(group.total_byte_size for group in groups), source.size)
+        size = sum(group.total_byte_size for group in groups)
+        check_unpacked_size(source.name, size, source.size)
+        block_rows = _block_rows(parquet.metadata.num_rows, size)
         return arrow_table(source.name, parquet.schema_arrow, batches)
 
 
@@ -66,22 +74,26 @@ def datasets_table(folder: Path) -> Table:
 
 
 def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mapping[str, Any] | None = None) -> Table:
-    def rows(columns: Sequence[str]) -> Iterator[dict[str, object]]:
+    def every_row(columns: Sequence[str]) -> Iterator[Block]:
+        first, wanted = 1, set(columns)
         with _reading(name):
             for batch in batches(columns):
-                for start in range(0, len(batch), BATCH_ROWS):
-                    part = batch.slice(start, BATCH_ROWS)
-                    yield from (part if list(columns) == part.schema.names else part.select(list(columns))).to_pylist()
+                step = _block_rows(len(batch), batch.nbytes)
+                for part in (batch.slice(start, step) for start in range(0, len(batch), step)):
+                    cells = {key: _column(part[i]) for i, key in enumerate(part.schema.names) if key in wanted}
+                    yield Block(np.arange(first, first + len(part)), cells)
+                    first += len(part)
 
     @cache
-    def empty_rows() -> set[int]:
-        return {number for number, cells in enumerate(rows(schema.names), 1) if all(map(is_blank, cells.values()))}
+    def empty_rows() -> Ints:
+        return np.concatenate([_blank_lines(block) for block in every_row(schema.names)])
 
-    def records(columns: Sequence[str]) -> Records:
-        for number, cells in enumerate(rows(columns), 1):
-            # The other columns are read only if it takes them to tell an empty row.
-            if not (all(map(is_blank, cells.values())) and number in empty_rows()):
-                yield Record(number, cells)
+    def blocks(columns: Sequence[str]) -> Iterator[Block]:
+        for block in every_row(columns):
+            # The other columns are read only if a row might be empty.
+            if len(_blank_lines(block)):
+                block = block.take(np.flatnonzero(~np.isin(block.lines, empty_rows())))
+            yield block
 
     if features is None:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
@@ -90,7 +102,26 @@ def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mappin
         for column, feature in (features or {}).items()
         if isinstance(feature, dict) and isinstance(feature.get("names"), list)
     }
-    return Table(name, tuple(schema.names), records, "row", class_names)
+    return Table(name, tuple(schema.names), blocks, "row", class_names)
+
+
+def _block_rows(rows: int, size: int) -> int:
+    return min(BLOCK_ROWS, max(LEAST_BLOCK_ROWS, BLOCK_CHARACTERS * rows // max(size, 1)))
+
+
+def _column(cells: pa.Array) -> Column:
+    if cells.type not in _TEXT_TYPES or cells.null_count:
+        return list(cells.to_pylist())
+    cells.validate(full=True)
+    return cells.cast(pa.string())
+
+
+def _blank_lines(block: Block) -> Ints:
+    blank = np.ones(len(block), bool)
+    for cells in block.columns.values():
+        if blank.any():
+            blank &= list(map(is_blank, cells)) if isinstance(cells, list) else is_blank_text(cells)
+    return block.lines[blank]
 
 
 def _ipc_reader(source: Source, file: Any) -> Any:

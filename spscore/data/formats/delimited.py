@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from spscore.data.block import BadRow, Records, blocks_of
 from spscore.data.formats.dialect import NO_DELIMITER, Dialect
 from spscore.data.formats.grid import (
     HEADER_SEARCH_ROWS,
@@ -21,7 +22,7 @@ from spscore.data.formats.quoting import choose_quoting
 from spscore.data.limits import ROW_CHARACTERS
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
-from spscore.data.table import BadRow, Table
+from spscore.data.table import Table, spooled_table
 from spscore.data.text import lines
 from spscore.errors import InputError
 
@@ -49,7 +50,14 @@ def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | N
         "CSV quoting" if reading.quoted else "quotes read as text",
     )
     remedy = f"\nA text that holds a {kind} must be in double quotes." if reading.quoted and kind else ""
-    return Table(source.name, reading.header.names, lambda _: grid_records(reading.rows(), reading.header, remedy))
+
+    def records() -> Records:
+        return grid_records(reading.rows(), reading.header, remedy)
+
+    if options.limit:
+        # Only the top of the file is needed, so it is read again and not stored.
+        return Table(source.name, reading.header.names, lambda names: blocks_of(records(), names))
+    return replace(spooled_table(source.name, records()), columns=reading.header.names)
 
 
 def _find_header(source: Source, encoding: str, score: HeaderScore | None) -> Dialect:

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from spscore.data.formats.grid import (
-    Header,
-    Row,
-)
+from spscore.data.block import BadRow
+from spscore.data.formats.grid import Header, Row
 from spscore.data.limits import ROW_TOO_LONG
 from spscore.data.source import Source
-from spscore.data.table import BadRow
 from spscore.data.text import lines
 
 NO_DELIMITER = "\udfff"

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from spscore.data.table import BadRow, Record, Records
+from spscore.data.block import BadRow, Record, Records
+from spscore.errors import counted
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ class Header:
         return max((i + 1 for i, name in enumerate(self.names) if name), default=0)
 
     def fits(self, cells: Sequence[str]) -> bool:
+        if len(cells) == self.least_width:
+            return True
         # Under an unnamed last column, a cell that starts with a space is the rest of "good, but slow".
         spilled = any(cell.startswith(" ") and cell.strip() for cell in cells[self.least_width :])
         return len(cells) >= self.least_width and is_empty(cells[len(self.names) :]) and not spilled
@@ -87,9 +90,9 @@ def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "")
         if is_empty(cells) or _repeats(header, cells):
             continue
         if header.fits(cells):
-            yield Record(line, dict(zip(header.names, cells, strict=False)))
+            yield Record(line, dict(zip(header.names, cells, strict=False)), sum(map(len, cells)))
         else:
-            found = f"{len(cells)} cell" + "s" * (len(cells) != 1)
+            found = counted(len(cells), "cell")
             yield BadRow(line, f"the row has {found}, and the header has {header.least_width}.{remedy}")
 
 

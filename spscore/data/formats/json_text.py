@@ -2,19 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import msgspec
+
 from spscore.data import limits
+from spscore.data.block import BadRow, Record, Records
+from spscore.data.cells import is_blank
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
-from spscore.data.table import BadRow, Record, Records, Table, is_blank
+from spscore.data.table import Table, spooled_table, table_of
 from spscore.data.text import lines, open_text, read_checked
 from spscore.errors import InputError
 
 # Decimals stay as they were written, so that an id of 1.10 or a text of 1e5 is not rewritten.
 _DECODER = json.JSONDecoder(parse_float=str, strict=False)
+_STRICT_DECODER = msgspec.json.Decoder(float_hook=str)
+"""Several times as fast, but it refuses NaN, control characters in a text, and half a surrogate pair."""
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TOO_DEEP = f"the row nests deeper than the limit of {limits.NESTING} levels."
 _PEEK = 4096
@@ -30,36 +36,25 @@ def is_json(source: Source, encoding: str) -> bool:
 
 
 def json_table(source: Source, options: ReadOptions) -> Table:
-    if _is_json_lines(source, options.encoding):
-        return _table(source, options, lambda: _line_records(source, options.encoding), "line")
-    try:
-        records, unit = _document_records(source, options.encoding)
-    except _DocumentError as error:
-        if not error.has_object_lines:
-            raise InputError(f"{source.name}, line {error.line}: {error}") from error
-        return _table(source, options, lambda: _line_records(source, options.encoding), "line")
-    return _table(source, options, lambda: iter(records), unit)
-
-
-def columns_of(records: Iterable[Record | BadRow]) -> tuple[str, ...]:
-    """Every key of any row: the first row may well lack its label."""
-    return tuple({key: None for record in records if isinstance(record, Record) for key in record.cells})
+    # One more than the limit, for a header line that is not an example.
+    enough = options.limit and options.limit + 1
+    if not _is_json_lines(source, options.encoding):
+        try:
+            records, unit = _document_records(source, options.encoding)
+            return table_of(source.name, lambda: records, unit, enough)
+        except _DocumentError as error:
+            if not error.has_object_lines:
+                raise InputError(f"{source.name}, line {error.line}: {error}") from error
+    if enough:
+        # Only the top of the file is needed, so it is read again and not stored.
+        return table_of(source.name, lambda: _line_records(source, options.encoding), "line", enough)
+    return spooled_table(source.name, _line_records(source, options.encoding)).require_columns()
 
 
 class _DocumentError(Exception):
     def __init__(self, problem: str, line: int, has_object_lines: bool = False) -> None:
         super().__init__(problem)
         self.line, self.has_object_lines = line, has_object_lines
-
-
-def _table(source: Source, options: ReadOptions, read: Callable[[], Records], unit: str) -> Table:
-    # One more than the limit, for a header line that is not an example.
-    enough = options.limit + 1 if options.limit else None
-    columns = columns_of(islice((record for record in read() if isinstance(record, Record)), enough))
-    table = Table(source.name, columns, lambda _: read(), unit)
-    if not columns and isinstance(bad := next(read(), None), BadRow):
-        raise table.error(bad)
-    return table
 
 
 def _is_json_lines(source: Source, encoding: str) -> bool:
@@ -85,23 +80,28 @@ def _is_object(line: str) -> bool:
 
 def _line_records(source: Source, encoding: str) -> Records:
     for number, line in enumerate(lines(source, encoding), 1):
-        # Files joined end to end keep their byte-order marks.
-        text = line.strip().removeprefix("\ufeff")
-        if not text:
-            continue
         try:
-            yield from _record(number, _DECODER.decode(text), text.count("[") + text.count("{"))
-        except (ValueError, RecursionError) as error:
-            yield BadRow(number, _problem(error))
+            value = _STRICT_DECODER.decode(line)
+        except (ValueError, RecursionError):
+            # Files joined end to end keep their byte-order marks.
+            text = line.strip().removeprefix("\ufeff")
+            try:
+                value = _DECODER.decode(text) if text else {}
+            except (ValueError, RecursionError) as error:
+                yield BadRow(number, _problem(error))
+                continue
+        may_be_deep = len(line) > 2 * limits.NESTING and line.count("[") + line.count("{") > limits.NESTING
+        if record := _record(number, value, len(line), may_be_deep):
+            yield record
 
 
-def _record(line: int, value: object, brackets: int) -> Records:
+def _record(line: int, value: object, characters: int, may_be_deep: bool = True) -> Record | BadRow | None:
+    """Return None for an empty row."""
     if not isinstance(value, dict):
-        yield BadRow(line, "the row is not a JSON object.")
-    elif brackets > limits.NESTING and _is_too_deep(value):
-        yield BadRow(line, _TOO_DEEP)
-    elif not all(map(is_blank, value.values())):
-        yield Record(line, value)
+        return BadRow(line, "the row is not a JSON object.")
+    if may_be_deep and _is_too_deep(value):
+        return BadRow(line, _TOO_DEEP)
+    return None if all(map(is_blank, value.values())) else Record(line, value, characters)
 
 
 def _is_too_deep(value: object) -> bool:
@@ -135,9 +135,10 @@ def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadR
         later = islice(filter(str.strip, text[: 4 * limits.ROW_CHARACTERS].splitlines()), 1, 4)
         error.has_object_lines = not is_array and any(line[0] == "{" and _is_object(line) for line in later)
         raise
+    unit = "line"
     if not is_array and len(values) == 1 and (rows := _wrapped_rows(values[0][1])) is not None:
-        return [r for n, row in enumerate(rows, 1) for r in _record(n, row, len(text))], "record"
-    return [record for line, value in values for record in _record(line, value, len(text))], "line"
+        values, unit = list(enumerate(rows, 1)), "record"
+    return list(filter(None, (_record(line, value, len(text) // len(values)) for line, value in values))), unit
 
 
 def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:

@@ -6,9 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from spscore.data.block import BadRow, Record, text_characters
+from spscore.data.cells import is_blank
 from spscore.data.formats.arrow import arrow_table
-from spscore.data.formats.json_text import columns_of
-from spscore.data.table import BadRow, Record, Table, is_blank
+from spscore.data.table import Table, table_of
 from spscore.errors import InputError
 
 NAME = "data"
@@ -39,8 +40,5 @@ def _rows_table(rows: Iterable[object]) -> Table:
         if not isinstance(row, Mapping):
             records.append(BadRow(number, f"the row is a {type(row).__name__}, not a dict."))
         elif not all(map(is_blank, row.values())):
-            records.append(Record(number, {str(name): value for name, value in row.items()}))
-    table = Table(NAME, columns_of(records), lambda _: iter(records), "row")
-    if not table.columns and records and isinstance(records[0], BadRow):
-        raise table.error(records[0])
-    return table
+            records.append(Record(number, {str(name): value for name, value in row.items()}, text_characters(row)))
+    return table_of(NAME, lambda: records, "row")

@@ -5,11 +5,10 @@ import re
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from spscore.data.block import BadRow
 from spscore.data.formats.dialect import NO_DELIMITER, Dialect
-from spscore.data.formats.grid import (
-    is_empty,
-)
-from spscore.data.table import BadRow
+from spscore.data.formats.grid import is_empty
+from spscore.data.text import lines
 
 log = logging.getLogger(__name__)
 
@@ -20,21 +19,23 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*+)"', re.DOTALL)
 class _Tally:
     rows: int
     faults: int
-    quoted_cells: int
-    """Cells that a CSV writer could have quoted, of which `escaped_cells` double a quote inside."""
     escaped_cells: int
+    """Cells that a CSV writer could have quoted, and that have a doubled quote inside."""
     stray_cells: int
     """Cells with a quote that no CSV writer would have left as it is."""
 
 
 def choose_quoting(quoted: Dialect, most_rows: int | None) -> Dialect:
     """Tab files come with CSV quoting and with bare quotes. Either, read as the other, loses text or rows."""
-    bare = replace(quoted, quoted=False)
-    as_bare = _tally(bare, most_rows)
-    if not as_bare.quoted_cells + as_bare.stray_cells:
+    rows = islice(lines(quoted.source, quoted.encoding), quoted.header.line, None)
+    if not any('"' in line for line in islice(rows, most_rows)):
+        return quoted
+    bare, always_quoted = replace(quoted, quoted=False), quoted.delimiter not in ("\t", NO_DELIMITER)
+    as_bare = _tally(bare, most_rows, until_fault=always_quoted)
+    if always_quoted and as_bare.faults:
         return quoted
     as_quoted = _tally(quoted, most_rows)
-    if quoted.delimiter not in ("\t", NO_DELIMITER):
+    if always_quoted:
         choice = quoted
     elif quoted.delimiter == NO_DELIMITER and not as_quoted.faults and as_quoted.rows != as_bare.rows:
         # In one column any line is a valid row, so that being valid says nothing for bare quotes.
@@ -58,17 +59,18 @@ def choose_quoting(quoted: Dialect, most_rows: int | None) -> Dialect:
     return choice
 
 
-def _tally(reading: Dialect, most_rows: int | None) -> _Tally:
-    rows = faults = quoted = escaped = stray = 0
+def _tally(reading: Dialect, most_rows: int | None, until_fault: bool = False) -> _Tally:
+    rows = faults = escaped = stray = 0
     for row in islice(reading.rows(), most_rows):
         if isinstance(row, BadRow):
             faults += 1
         elif not is_empty(cells := row[1]):
             rows += 1
             faults += not reading.header.fits(cells)
-            for cell in (cell for cell in cells if '"' in cell):
+            for cell in [cell for cell in cells if '"' in cell]:
                 inside = _QUOTED.fullmatch(cell)
-                quoted += bool(inside)
                 escaped += bool(inside and '"' in inside[1])
                 stray += not inside
-    return _Tally(rows, faults, quoted, escaped, stray)
+        if faults and until_fault:
+            break
+    return _Tally(rows, faults, escaped, stray)

@@ -14,6 +14,8 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
+from spscore.data.block import blocks_of
+from spscore.data.cells import FailedFormula, cell_text
 from spscore.data.formats.grid import (
     HEADER_SEARCH_ROWS,
     Header,
@@ -26,7 +28,7 @@ from spscore.data.formats.grid import (
 )
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
-from spscore.data.table import FailedFormula, Table, cell_text
+from spscore.data.table import Table
 from spscore.errors import InputError, first_line, listed, quoted
 
 log = logging.getLogger(__name__)
@@ -55,7 +57,7 @@ def xlsx_table(source: Source, options: ReadOptions, score: HeaderScore | None) 
     width = len(header.names)
     # In a sheet, a cell to the right of the table shifts nothing, so it is no fault.
     below = [(line, [*cells, *[""] * width][: header.least_width]) for line, cells in rows if line > header.line]
-    return Table(source.name, header.names, lambda _: grid_records(below, header), "row")
+    return Table(source.name, header.names, lambda names: blocks_of(grid_records(below, header), names), "row")
 
 
 def _header(rows: list[Row], score: HeaderScore | None) -> Header:

@@ -5,10 +5,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from spscore.data.cells import RowError
 from spscore.data.labels.matching import LabelReading
+from spscore.data.labels.rules import LabelRules
 from spscore.data.labels.synonyms import UNLABELLED, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.table import RowError
 from spscore.errors import listed, quoted
 
 log = logging.getLogger(__name__)
@@ -20,33 +21,27 @@ class ClassFinder:
     """Labels that differ only in case, spacing or number format are one class, named by its commonest spelling."""
 
     def __init__(self, options: ReadOptions, class_names: Sequence[str]) -> None:
-        self._class_names = class_names
-        self._mapped = {_key(label): name for label, name in options.label_map.items()}
-        self._out_of_scope = {_key(label) for label in options.out_of_scope}
+        self._rules = LabelRules(options, class_names, _key)
         self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
         self._places: dict[str, tuple[float, str]] = {}
-        self._names: dict[str, str] = {}
 
     def match(self, label: str) -> str | None:
-        """The class's name, which is settled by `conclude`; None where the label means unlabelled."""
+        """Return the key of the label's class, or None if it means unlabelled. `conclude` names the classes."""
         if label.startswith(('["', "['", '{"')):
             raise RowError(f"the label {quoted(label)} is a list or an object, and a row can have only one class.")
-        given = _key(label)
-        number = int(given) if _is_number(given) else None
-        name = self._class_names[number] if number is not None and 0 <= number < len(self._class_names) else label
-        name = self._mapped.get(given, self._mapped.get(_key(name), name))
+        given, name = _key(label), self._rules.mapped(label)
         key = _key(name)
         self._spellings[key][key if _is_number(key) else name.strip()] += 1
         if key in UNLABELLED:
             return None
-        if not self._out_of_scope & {given, key}:
+        if not self._rules.out_of_scope & {given, key}:
             # A class keeps its number's place, so that other files with those numbers are read alike.
-            place = (float("inf") if number is None else number, key)
+            place = (int(given) if _is_number(given) else float("inf"), key)
             self._places[key] = min(place, self._places.get(key, place))
-        return self._names.get(key, key)
+        return key
 
     def conclude(self, file: str) -> LabelReading:
-        self._names = {key: max(sorted(seen), key=seen.__getitem__) for key, seen in self._spellings.items()}
+        names = {key: max(sorted(seen), key=seen.__getitem__) for key, seen in self._spellings.items()}
         keys = sorted(self._places, key=self._places.__getitem__)
         if merged := [" = ".join(sorted(self._spellings[key])) for key in keys if len(self._spellings[key]) > 1]:
             log.info("%s: these spellings are one class each: %s", file, listed(merged))
@@ -54,7 +49,7 @@ class ClassFinder:
             log.warning("%s: the label -1 means unlabelled.\nIf it is a class, name it: --label-map=-1=negative", file)
         if fractions := list(filter(_FRACTION.fullmatch, keys)):
             log.warning("%s: labels such as %s are trained as classes, not as scores.", file, listed(fractions, 3))
-        return LabelReading(classes=tuple(self._names[key] for key in keys))
+        return LabelReading(classes=tuple(names[key] for key in keys), class_of_key=names)
 
 
 def _key(label: str) -> str:

@@ -7,9 +7,10 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from spscore.data.cells import RowError
+from spscore.data.labels.rules import LabelRules
 from spscore.data.labels.synonyms import NON_ENTAILMENT, UNLABELLED, is_nli, meaning, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.table import RowError
 from spscore.errors import InputError, listed, printable, quoted
 
 log = logging.getLogger(__name__)
@@ -25,17 +26,18 @@ class LabelReading:
     """The classes that were matched only by their number, with that number."""
     classes: tuple[str, ...] = ()
     """The classes that a file to train on was found to have."""
+    class_of_key: Mapping[str, str] = field(default_factory=dict)
+    """Such a file's labels are read as keys, because a class's name is known only at the end."""
 
 
 class LabelMatcher:
     def __init__(self, classes: tuple[str, ...], options: ReadOptions, class_names: Sequence[str] = ()) -> None:
-        self._classes, self._class_names = classes, class_names
+        self._classes, self._rules = classes, LabelRules(options, class_names)
         self._nli = is_nli(classes)
         self._meanings = {meaning(name) for name in classes}
-        self._out_of_scope = {spelling(label) for label in options.out_of_scope}
         self._matched: dict[str, str | None] = {}
         self._by_position: dict[str, str] = {}
-        self._mapped = {spelling(label): self._target(name) for label, name in options.label_map.items()}
+        self._mapped = {key: self._target(name) for key, name in self._rules.label_map.items()}
 
     def match(self, label: str) -> str | None:
         """The class's name; the label itself where it is out of scope; None where it means unlabelled."""
@@ -58,8 +60,8 @@ class LabelMatcher:
         if self._by_position:
             pairs = (f"{self._by_position[name]}={name}" for name in self._classes if name in self._by_position)
             log.info("%s: its labels are numbers, read in the model's order: %s", file, listed(pairs))
-        elif self._class_names:
-            log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._class_names))
+        elif self._rules.class_names:
+            log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._rules.class_names))
         folded: tuple[str, ...] = ()
         if NON_ENTAILMENT in self._matched.values() and self._folds:
             log.info("%s: neutral and contradiction are judged together, as %s", file, NON_ENTAILMENT)
@@ -71,13 +73,11 @@ class LabelMatcher:
         return self._meanings == {"entailment", "neutral", "contradiction"}
 
     def _match(self, label: str) -> str | None:
-        spelled = spelling(label)
-        named = spelled.isdecimal() and int(spelled) < len(self._class_names)
-        name = self._class_names[int(spelled)] if named else label
+        spelled, name = spelling(label), self._rules.name(label)
         for candidate in (spelled, spelling(name)):
             if candidate in self._mapped:
                 return self._mapped[candidate]
-            if candidate in self._out_of_scope:
+            if candidate in self._rules.out_of_scope:
                 if self._by_name(name):
                     raise InputError(f"--out-of-scope {quoted(name)} is one of the model's classes.")
                 return name.strip()
@@ -87,7 +87,7 @@ class LabelMatcher:
             return None
         # A name that the file gives a number outranks the number, unless the model has no names to match.
         number = label if self._unnamed and not meaning(name).isdecimal() else name
-        if (named or not self._class_names) and (match := self._by_number(number)):
+        if (self._rules.has_name(label) or not self._rules.class_names) and (match := self._by_number(number)):
             self._by_position[match] = meaning(number)
             return match
         raise RowError(self._unknown(name))

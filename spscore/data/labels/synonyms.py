@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 NON_ENTAILMENT = "non-entailment"
 UNLABELLED = ("", "-", "-1")
@@ -31,6 +32,7 @@ _DIALOGUE_NLI = {"positive": "entailment", "negative": "contradiction"}
 _WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?([eE][+-]?0+)?")
 
 
+@lru_cache(maxsize=1024)
 def spelling(label: str) -> str:
     """A label without its case, spacing and number format: "Card-Arrival" as "card arrival", "1.0" as "1"."""
     label = label.strip().replace("−", "-")

@@ -1,49 +1,27 @@
 """Rows of one text or two, and a label."""
 
-from collections.abc import Mapping
 from itertools import product
 
-from spscore.data.columns import ID, Columns, Ranks, plain
-from spscore.data.example import Content
+import numpy as np
+import pyarrow as pa
+
+from spscore.data.block import Block
+from spscore.data.cells import cell_text
+from spscore.data.columns import ID, LABEL, PAIRS, TEXT, Columns, names_in, plain
 from spscore.data.labels.classes import ClassFinder
 from spscore.data.labels.matching import LabelMatcher, LabelReading
 from spscore.data.labels.synonyms import is_nli, spelling
+from spscore.data.layout import Contents
+from spscore.data.list_arrays import lists_of, zip_columns
 from spscore.data.options import ReadOptions
-from spscore.data.table import Record, Table, cell_text, required_text
+from spscore.data.table import Table
 from spscore.errors import quoted
 
-PAIRS = (
-    ("premise", "hypothesis"),
-    ("sentence1", "sentence2"),
-    ("question1", "question2"),
-    ("text1", "text2"),
-    ("texta", "textb"),
-    ("sentencea", "sentenceb"),
-    ("1string", "2string"),
-    ("s1", "s2"),
-    ("q1", "q2"),
-    ("text", "textpair"),
-    ("text", "text2"),
-    ("text", "hypothesis"),
-    ("sentence", "sentence2"),
-    ("question", "sentence"),
-)
-TEXT: Ranks = (
-    ("text", "sentence"),
-    ("review", "reviewtext", "utterance", "tweet", "message", "content", "body", "comment", "document", "input"),
-    ("query", "question", "description"),
-)
-LABEL: Ranks = (
-    ("goldlabel",),
-    ("label", "labels"),
-    ("class", "category", "sentiment", "intent", "target", "gold", "polarity", "isduplicate", "quality"),
-    ("labeltext", "labelname"),
-)
 HEADER_ROLES = (
-    [first for first, _ in PAIRS] + [name for rank in TEXT for name in rank],
+    [first for first, _ in PAIRS] + names_in(TEXT),
     [second for _, second in PAIRS if second != "sentence"],
-    [name for rank in LABEL for name in rank],
-    [name for rank in ID for name in rank],
+    names_in(LABEL),
+    names_in(ID),
 )
 
 
@@ -62,10 +40,17 @@ class ClassificationLayout:
         texts = dict(zip(("text", "text2"), self._texts, strict=False))
         self.roles = {**texts, "label": self._label, "id": columns.choose_id()}
 
-    def content(self, cells: Mapping[str, object]) -> Content:
-        texts = tuple(required_text(cells, column) for column in self._texts)
-        label = None if self._label is None else self._labels.match(cell_text(cells.get(self._label)) or "")
-        return Content(texts, texts[:1], None if label is None else (label,))
+    def read(self, block: Block) -> Contents:
+        texts, labels = [block.texts(column) for column in self._texts], pa.nulls(len(block), pa.string())
+        if self._label is not None:
+            matched = block.convert(lambda cell: self._labels.match(cell_text(cell) or ""), block.cells(self._label))
+            labels = block.array(matched, pa.string())
+        unlabelled = np.asarray(labels.is_null())
+        return {
+            "texts": zip_columns(texts, len(block)),
+            "group": zip_columns(texts[:1], len(block)),
+            "gold": lists_of(labels.drop_null(), ~unlabelled, unlabelled),
+        }
 
     def conclude(self) -> LabelReading:
         return self._labels.conclude(self._file)
@@ -74,8 +59,7 @@ class ClassificationLayout:
 def _names_column(columns: Columns, matcher: LabelMatcher) -> str | None:
     """A column that spells out a numbered label, in the model's own names, and so spares a guess at the numbers."""
     for names, numbers in zip(columns.candidates(LABEL[-1:]), columns.candidates(LABEL[:-1]), strict=False):
-        records = (r.cells for r in columns.table.records([names, numbers]) if isinstance(r, Record))
-        first = next(records, {})
+        first = next(columns.table.rows([names, numbers]), {})
         if spelling(cell_text(first.get(numbers)) or "").isdecimal() and matcher.knows(
             cell_text(first.get(names)) or ""
         ):
@@ -97,7 +81,7 @@ def _text_columns(columns: Columns, needs_pair: bool) -> tuple[str, ...]:
     if second:
         return columns.require("text", [[name for name, _ in PAIRS], *TEXT]), second
     singles = [first] if first else columns.candidates(TEXT)
-    found = singles or columns.candidates([[name for pair in PAIRS for name in pair]])
+    found = singles or columns.candidates([names_in(PAIRS)])
     if needs_pair or (found and not singles):
         what = f"text that goes with {quoted(found[0])}" if found else "two texts that this model takes"
         raise columns.missing(what, "text=NAME,text2=NAME")

@@ -1,51 +1,77 @@
 """Classification of one text or a pair."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.arrays import Floats, Floats32, Ints
+from spscore.data.columns import CONTEXT, LABEL, PAIRS, QUESTION, TEXT, Columns
 from spscore.data.dataset import Dataset
-from spscore.data.example import Example, Layout
+from spscore.data.example import Chunk, Example
+from spscore.data.layout import Layout
+from spscore.data.list_arrays import first_items
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.engine.batching import Tokens
 from spscore.errors import InputError
-from spscore.store.dump import Dump, Provenance, list_column
+from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.classification.label_fit import warn_if_another_reading_fits
-from spscore.tasks.classification.layout import ClassificationLayout
-from spscore.tasks.encoder import Encoded, Encoder
+from spscore.tasks.classification.layout import HEADER_ROLES, ClassificationLayout
+from spscore.tasks.model import Model, array_column, model_columns
 from spscore.tasks.probabilities import best_probabilities, one_hot, predicted, softmax
-from spscore.tasks.protocol import Chunk, Outputs, model_columns
+from spscore.tasks.protocol import Task
 
 
-class Classification:
+class Classification(Task):
     name = "text-classification"
-    losses = ("error",)
+    header_roles = HEADER_ROLES
     can_ensemble = True
+    has_classes = True
+    training_roles = ("text", "text2")
+
+    def recognises(self, columns: Columns) -> bool:
+        texts = [name for pair in PAIRS for name in pair if name != "question"]
+        only_asks = columns.has(QUESTION) and not columns.has(LABEL)
+        return columns.has([texts, *TEXT]) and not columns.has(CONTEXT) and not only_asks
 
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
         return table, ClassificationLayout(table, options, classes)
 
-    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk:
-        return _Chunk(examples, encoder.encode([example.texts for example in examples]))
+    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
+        run, texts = model.run, chunk["texts"]
+        encoded = model.encoder.encode_columns([pc.list_element(texts, i) for i in range(len(texts[0]))])
+        outputs = model.score(encoded.sequences, np.arange(len(chunk)))
+        logits, samples, states = outputs.logits, outputs.samples, outputs.states
+        classes, width = run.conditions.labels, logits.shape[1]
+        if width != len(classes):
+            raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {width} classes.")
+        labels = first_items(chunk["gold"])
+        if run.folded:
+            labels = pc.coalesce(pa.array(run.folded).take(pc.index_in(labels, pa.array(classes))), labels)
+        sampled = None if samples is None else array_column(samples)
+        return {
+            **_judged(logits, samples if run.conditions.predict == "ensemble" else None, labels, run),
+            **model_columns(array_column(logits), sampled, encoded.text_lengths, encoded.truncated, states),
+        }
 
     def features(self, dump: Dump) -> Floats:
-        """Each text's length, each label's probability, the predicted label, and the five best of many."""
+        """Each text's length, each label's probability, the predicted label, and of many labels the five best."""
         logits = dump.padded("logits", -np.inf)
         probabilities = softmax(logits)
         label = predicted(logits, dump.ensemble)
         best = [best_probabilities(probabilities)] if probabilities.shape[1] > 3 else []
         return np.column_stack([dump.padded("text_lengths", 0), probabilities, label, *best])
 
-    def cues(self, dump: Dump) -> Floats:
+    def extra_features(self, dump: Dump) -> Floats:
         """Which label was predicted."""
         logits = dump.padded("logits", -np.inf)
         return one_hot(predicted(logits, dump.ensemble), logits.shape[1]).astype(np.float64)
+
+    def candidates(self, dump: Dump) -> list[Sequence[str]]:
+        return [[name.casefold() for name in _judged_classes(dump.provenance)]] * len(dump)
 
     def classes(self, dump: Dump) -> Ints | None:
         if dump.provenance.folded or not dump.has("label"):
@@ -53,50 +79,31 @@ class Classification:
         labels = pa.array(dump.provenance.conditions.labels, pa.string())
         return np.asarray(pc.index_in(dump.table["label"], labels).fill_null(-1).to_numpy(), np.int64)
 
-    def candidates(self, dump: Dump) -> list[Sequence[str]]:
-        run = dump.provenance
-        return [[name.casefold() for name in dict.fromkeys(run.folded or run.conditions.labels)]] * len(dump)
+    def ensembled(self, dump: Dump, passes: int) -> Dump:
+        conditions = replace(dump.provenance.conditions, predict="ensemble", samples=passes)
+        run = replace(dump.provenance, conditions=conditions, passes=passes)
+        samples = dump.padded("samples", 0)[:, :passes]
+        changed = _judged(dump.padded("logits", 0), samples, dump.table["label"], run)
+        changed["samples"] = array_column(samples)
+        columns = {name: changed.get(name, dump.table[name]) for name in dump.table.column_names}
+        return Dump(dump.name, pa.table(columns), run)
+
+    def training_row(self, example: Example) -> dict[str, object]:
+        texts = dict(zip(("text", "text2"), example.texts, strict=False))
+        return {"id": example.id, **texts, "label": example.gold and example.gold[0]}
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         warn_if_another_reading_fits(dump, dataset.labels.by_position)
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    examples: Sequence[Example]
-    encoded: Sequence[Encoded]
-
-    @property
-    def sequences(self) -> Sequence[Sequence[Tokens]]:
-        return [[row.tokens] for row in self.encoded]
-
-    def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
-        classes = run.conditions.labels
-        judged_as = dict(zip(classes, run.folded or classes, strict=True))
-        logits, samples = [only for (only,) in outputs.logits], [only for (only,) in outputs.samples]
-        if len(logits[0]) != len(classes):
-            raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {len(logits[0])} classes.")
-        ensemble = np.stack(samples) if run.conditions.predict == "ensemble" else None
-        labels = [judged_as.get(e.gold[0], e.gold[0]) if e.gold else None for e in self.examples]
-        lengths, truncated = [row.text_lengths for row in self.encoded], [row.truncated for row in self.encoded]
-        return {
-            **_judged(np.stack(logits), ensemble, pa.array(labels, pa.string()), run),
-            **model_columns(logits, samples, lengths, truncated, [only for (only,) in outputs.states]),
-        }
+ensembled = Classification().ensembled
 
 
-def ensembled(dump: Dump, passes: int) -> Dump:
-    """The dump that `--predict ensemble` would have given with its first `passes` samples."""
-    conditions = replace(dump.provenance.conditions, predict="ensemble", samples=passes)
-    run, samples = replace(dump.provenance, conditions=conditions, passes=passes), dump.padded("samples", 0)[:, :passes]
-    changed = _judged(dump.padded("logits", 0), samples, dump.table["label"], run) | {
-        "samples": list_column(list(samples))
-    }
-    columns = {name: changed.get(name, dump.table[name]) for name in dump.table.column_names}
-    return Dump(dump.name, pa.table(columns), run)
+def _judged_classes(run: Provenance) -> list[str]:
+    """Return the model's classes, or fewer if the file's labels merge some of them."""
+    return list(dict.fromkeys(run.folded or run.conditions.labels))
 
 
 def _judged(logits: Floats32, ensemble: Floats32 | None, labels: pa.Array, run: Provenance) -> dict[str, pa.Array]:
-    names = pa.array(list(dict.fromkeys(run.folded or run.conditions.labels)), pa.string())
-    predictions = names.take(predicted(logits, ensemble, run.folded))
+    predictions = pa.array(_judged_classes(run), pa.string()).take(predicted(logits, ensemble, run.folded))
     return {"prediction": predictions, "label": labels, "correct": pc.equal(predictions, labels)}

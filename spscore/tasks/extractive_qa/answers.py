@@ -5,6 +5,10 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
@@ -14,20 +18,29 @@ def normalised(answer: str) -> str:
     return " ".join(_ARTICLES.sub(" ", answer.lower().translate(_NO_PUNCTUATION)).split())
 
 
+def normalised_column(answers: Sequence[str]) -> pa.LargeStringArray:
+    """Return `normalised` of each answer. Arrow does those in ASCII, for which its rules are the same as Python's."""
+    column = pa.array(answers, pa.large_string())
+    bare = pc.replace_substring_regex(pc.ascii_lower(column), "[[:punct:]]+", "")
+    words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.replace_substring_regex(bare, _ARTICLES.pattern, " ")))
+    others = pc.invert(pc.string_is_ascii(column))
+    theirs = pa.array([normalised(answers[i]) for i in np.flatnonzero(others).tolist()], column.type)
+    return pc.replace_with_mask(pc.binary_join(words, pa.scalar(" ", column.type)), others, theirs)
+
+
 def exact_match(prediction: str, gold: Sequence[str]) -> bool:
-    return normalised(prediction) in _comparable(gold)
+    return judge(prediction, gold)[0]
 
 
-def f1(prediction: str, gold: Sequence[str]) -> float:
-    """The best overlap in words with any gold answer."""
-    words = Counter(normalised(prediction).split())
-    return max(_overlap(words, Counter(answer.split())) for answer in _comparable(gold))
-
-
-def _comparable(gold: Sequence[str]) -> list[str]:
-    """A gold answer such as "." must not make the empty answer right where there is a real one."""
-    return list(filter(None, map(normalised, gold))) or [""]
+def judge(prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
+    """Return whether the prediction equals any gold answer, and its best F1 in words with any of them."""
+    # A gold answer such as "." must not make the empty answer right where there is a real one.
+    key, keys = normalised(prediction), list(filter(None, map(normalised, gold))) or [""]
+    if key in keys:
+        return True, 1.0
+    words = Counter(key.split())
+    return False, max(_overlap(words, Counter(answer.split())) for answer in keys)
 
 
 def _overlap(a: Counter[str], b: Counter[str]) -> float:
-    return 2 * (a & b).total() / (a.total() + b.total()) if a or b else 1.0
+    return 2 * (a & b).total() / (a.total() + b.total())

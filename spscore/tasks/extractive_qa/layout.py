@@ -5,24 +5,21 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from spscore.data.columns import ID, Columns, Ranks
-from spscore.data.example import Content
+from spscore.data.block import Block
+from spscore.data.cells import MISSING, cell_text, is_blank, required_text
+from spscore.data.columns import CONTEXT, ID, QUESTION, Columns, Ranks, names_in
 from spscore.data.labels.matching import LabelReading
 from spscore.data.labels.synonyms import meaning
+from spscore.data.layout import Content, Contents, read_by_row
 from spscore.data.lists import structured, text_of
 from spscore.data.options import ReadOptions
-from spscore.data.table import RowError, Table, as_text, cell_text, is_blank, required_text
-from spscore.errors import InputError, quoted
+from spscore.data.table import Table
+from spscore.errors import InputError
 
-QUESTION: Ranks = (("question",), ("query", "questiontext"))
-CONTEXT: Ranks = (
-    ("context", "contexts", "ctxs", "passage", "passages"),
-    ("paragraph", "paragraphs", "document", "documents", "docs", "article", "story"),
-)
 ANSWERS: Ranks = (("answers",), ("answer", "goldanswers", "goldanswer", "goldenanswers", "answertext"))
 IMPOSSIBLE: Ranks = (("isimpossible", "unanswerable"),)
 MARKS: Ranks = (("detectedanswers", "answerstart"),)
-HEADER_ROLES = tuple([name for rank in ranks for name in rank] for ranks in (QUESTION, CONTEXT, ANSWERS, ID))
+HEADER_ROLES = tuple(map(names_in, (QUESTION, CONTEXT, ANSWERS, ID)))
 UNANSWERABLE = ("",)
 _POSITION = re.compile(r"([0-9]{1,9})(\.0)?")
 _SCORE = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
@@ -49,11 +46,12 @@ class ExtractiveLayout:
             "id": columns.choose_id(),
         }
 
-    def content(self, cells: Mapping[str, object]) -> Content:
-        question = required_text(cells, self._question)
-        if self._context not in cells:
-            raise RowError(f"the row has no {quoted(self._context)}.")
-        passages = _passages(structured(cells[self._context], self._context), self._context) or ("",)
+    def read(self, block: Block) -> Contents:
+        return read_by_row(block, self._content)
+
+    def _content(self, cells: Mapping[str, object]) -> Content:
+        question = required_text(cells.get(self._question, MISSING), self._question)
+        passages = _passages(structured(cells.get(self._context, MISSING), self._context), self._context) or ("",)
         return Content((question, *passages), tuple(sorted(passages)), self._gold(cells), (), self._starts(cells))
 
     def conclude(self) -> LabelReading:
@@ -78,7 +76,7 @@ class ExtractiveLayout:
         if is_blank(answers):
             return None
         listed = answers if isinstance(answers, list) else [answers]
-        texts = tuple(filter(str.strip, (as_text(text_of(answer, "text"), self._answers) for answer in listed)))
+        texts = tuple(filter(str.strip, (required_text(text_of(answer, "text"), self._answers) for answer in listed)))
         # An answerable question with no answers is one whose answers are withheld.
         return tuple(dict.fromkeys(texts)) or (None if impossible == "0" else UNANSWERABLE)
 
@@ -104,13 +102,13 @@ def _passage(item: object, column: str) -> str:
     item = text_of(item, "text", "content", "contents", "page_content", "passage", "passage_text", "sentences")
     parts = item if isinstance(item, str) else structured(item, column)
     if not isinstance(parts, list):
-        return as_text(parts, column)
+        return required_text(parts, column)
     # HotpotQA's own files pair each title with its sentences.
     if len(parts) == 2 and isinstance(structured(parts[1], column), list):
         return _passage(parts[1], column)
     # Retrievers pair each passage with its score.
     if len(parts) == 2 and _SCORE.fullmatch(cell_text(parts[1]) or ""):
-        return as_text(parts[0], column)
-    sentences = [as_text(part, column) for part in parts]
+        return required_text(parts[0], column)
+    sentences = [required_text(part, column) for part in parts]
     # Its sentences carry the space that precedes them.
     return "".join(s if i == 0 or s[:1].isspace() else f" {s}" for i, s in enumerate(sentences))

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
+from spscore.data.block import BadRow, Record, Records, text_characters
 from spscore.data.columns import plain
-from spscore.data.formats.json_text import columns_of
 from spscore.data.lists import structured
-from spscore.data.table import BadRow, Record, Records, Table
+from spscore.data.table import Table, table_of
 
 NESTS = ("paragraphs", "qas")
 
@@ -15,28 +14,25 @@ NESTS = ("paragraphs", "qas")
 def is_nested(table: Table) -> bool:
     if "paragraphs" not in table.columns:
         return "qas" in table.columns
-    first = next((r.cells for r in table.records(table.columns) if isinstance(r, Record)), {})
+    first = next(table.rows(table.columns), {})
     return not any(plain(name) == "question" for name in first)
 
 
 def flatten_questions(table: Table, limit: int | None) -> Table:
-    def records(_: Sequence[str]) -> Records:
+    def records() -> Records:
         for record in table.records(table.columns):
             if isinstance(record, BadRow):
                 yield record
             elif record.cells.keys() != {"header"}:
                 yield from _questions(record.line, record.cells, NESTS["paragraphs" not in record.cells :])
 
-    columns = columns_of(islice((record for record in records(()) if isinstance(record, Record)), limit))
-    if not columns and isinstance(bad := next(records(()), None), BadRow):
-        raise table.error(bad)
-    return replace(table, columns=columns, records=records)
+    return replace(table_of(table.name, records, table.unit, limit), class_names=table.class_names)
 
 
 def _questions(line: int, cells: Mapping[str, object], nests: Sequence[str]) -> Records:
     if not nests:
         # MRQA's qid is the one that all its sets have, and that its scorer uses.
-        yield Record(line, {**cells, "id": cells["qid"]} if "qid" in cells else cells)
+        yield Record(line, {**cells, "id": cells["qid"]} if "qid" in cells else cells, text_characters(cells))
         return
     items = cells.get(nests[0])
     if not isinstance(items, str):

@@ -2,54 +2,89 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats
+from spscore.arrays import Floats, Floats32, Ints
+from spscore.data.columns import CONTEXT, LABEL, QUESTION, Columns
 from spscore.data.dataset import Dataset
-from spscore.data.example import Example, Layout
+from spscore.data.example import Chunk, Example
+from spscore.data.layout import Layout
+from spscore.data.list_arrays import first_items, lists_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.engine.batching import Tokens
 from spscore.errors import counted
-from spscore.store.dump import Dump, Provenance
+from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa import answers
-from spscore.tasks.extractive_qa.layout import UNANSWERABLE, ExtractiveLayout
+from spscore.store.hashes import text_hash
+from spscore.tasks.extractive_qa.answers import judge, normalised
+from spscore.tasks.extractive_qa.layout import ANSWERS, HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
 from spscore.tasks.extractive_qa.nested_questions import flatten_questions, is_nested
-from spscore.tasks.extractive_qa.passages import Question, encode_questions
-from spscore.tasks.extractive_qa.spans import Answer, SpanSearch
+from spscore.tasks.extractive_qa.search import CANDIDATES, EMPTY, LONGEST_ANSWER, Answers, SpanSearch
+from spscore.tasks.extractive_qa.windows import encode_windows
+from spscore.tasks.model import Model, model_columns, ragged_column
 from spscore.tasks.probabilities import best_probabilities, log_odds, softmax
-from spscore.tasks.protocol import Chunk, Outputs, model_columns
+from spscore.tasks.protocol import Task
 
 log = logging.getLogger(__name__)
 
 SHOWN_ANSWERS = 5
 FEW_CANDIDATES = 5
+OPENING_CHARACTERS = 150
 
 
-class ExtractiveQA:
+class ExtractiveQA(Task):
     name = "question-answering"
+    header_roles = HEADER_ROLES
     losses = ("error", "f1")
-    can_ensemble = False
+    predicts_labels = False
+    training_roles = ("context", "answers")
+
+    def recognises(self, columns: Columns) -> bool:
+        passages, answers, labels = columns.has(CONTEXT), columns.has(ANSWERS), columns.has(LABEL)
+        fits = passages and answers if labels else passages or answers
+        return is_nested(columns.table) or (columns.has(QUESTION) and fits)
 
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
         table = flatten_questions(table, options.limit) if is_nested(table) else table
         return table, ExtractiveLayout(table, options)
 
-    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk:
-        return _Chunk(examples, encode_questions(encoder, [example.texts for example in examples]))
+    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
+        windows = encode_windows(model.encoder, chunk["texts"])
+        outputs = model.score(windows.sequences, windows.question)
+        logits, samples, states = outputs.logits, outputs.samples, outputs.states
+        search = SpanSearch(windows, model.run.conditions.empty_answer)
+        best = search.best(logits)
+        spans, found = best.spans[:, 0], np.isfinite(best.scores).sum(axis=1)
+        cuts, starts = search.cut(spans)
+        # Some tokenizers count the space before a word as part of it.
+        starts += [len(cut) - len(cut.lstrip()) for cut in cuts]
+        predictions, window, is_empty = list(map(str.strip, cuts)), search.windows_of(spans), spans == EMPTY
+        return {
+            "prediction": pa.array(predictions, pa.string()),
+            **_judged(predictions, chunk["gold"]),
+            "passage": pa.array(windows.passage[window], pa.int32(), mask=is_empty),
+            "start": pa.array(starts, pa.int32(), mask=is_empty),
+            "end": pa.array(starts + list(map(len, predictions)), pa.int32(), mask=is_empty),
+            "answer_length": pa.array(np.where(is_empty, 0, spans % LONGEST_ANSWER + 1), pa.int32()),
+            "best_answers": _shown_answers(search, best, found.clip(1, SHOWN_ANSWERS)),
+            **model_columns(
+                _scores_column(best.scores, found),
+                None if samples is None else _scores_column(search.rescore(best, samples), found),
+                windows.text_lengths,
+                windows.truncated,
+                None if states is None else states[window],
+            ),
+        }
 
     def features(self, dump: Dump) -> Floats:
         """The input's length, the answer's length, and the five best probabilities."""
         best = best_probabilities(softmax(dump.padded("logits", -np.inf)))
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
 
-    def cues(self, dump: Dump) -> Floats:
+    def extra_features(self, dump: Dump) -> Floats:
         """The answer's length, and the odds of all the best answers that share a word with it.
 
         Where the rivals only cut the same answer differently, any of them may match a gold one.
@@ -62,11 +97,22 @@ class ExtractiveQA:
         odds = log_odds(probabilities, overlapping)
         return np.column_stack([odds / 2, 1.5 * np.log(np.maximum(dump.array("answer_length"), 1))])
 
-    def classes(self, dump: Dump) -> None:
-        return None
-
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
-        return [list(map(answers.normalised, best)) for best in dump.column("best_answers").to_pylist()]
+        return [list(map(normalised, best)) for best in dump.column("best_answers").to_pylist()]
+
+    def related_hashes(self, example: Example) -> set[int]:
+        """An adversarial copy of a passage has text appended, so it shares the passage's opening."""
+        passages = (text for text in example.texts[1:] if len(text) >= OPENING_CHARACTERS)
+        return {text_hash(["opening", text[:OPENING_CHARACTERS]]) for text in passages}
+
+    def is_unanswerable(self, example: Example) -> bool:
+        return example.gold == UNANSWERABLE
+
+    def training_row(self, example: Example) -> dict[str, object]:
+        question, *passages = example.texts
+        # Each passage is an object, so that one which looks like JSON is not taken for a list.
+        context, answers = [{"text": passage} for passage in passages], list(filter(None, example.gold or ()))
+        return {"id": example.id, "question": question, "context": context, "answers": answers}
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         few = unanswerable = 0
@@ -87,41 +133,29 @@ class ExtractiveQA:
             )
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    examples: Sequence[Example]
-    questions: Sequence[Question]
+def _judged(predictions: Sequence[str], gold: pa.ListArray) -> dict[str, pa.Array]:
+    answers, labels = gold.to_pylist(), first_items(gold)
+    verdicts = [judge(text, own) if own else (None, None) for text, own in zip(predictions, answers, strict=True)]
+    correct, f1 = zip(*verdicts, strict=True)
+    return {
+        "label": labels,
+        "correct": pa.array(correct, pa.bool_()),
+        "f1": pa.array(f1, pa.float64()),
+        "answerable": pc.not_equal(labels, UNANSWERABLE[0]),
+        "gold_answers": pa.array([own and list(filter(None, own)) for own in answers], gold.type),
+    }
 
-    @property
-    def sequences(self) -> Sequence[Sequence[Tokens]]:
-        return [[window.tokens for window in question.windows] for question in self.questions]
 
-    def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
-        found, logits, samples, states = [], [], [], []
-        for number, question in enumerate(self.questions):
-            search = SpanSearch(question, run.conditions.empty_answer)
-            best, scores = search.best(outputs.logits[number])
-            found.append(best[:SHOWN_ANSWERS] or [Answer()])
-            logits.append(scores)
-            if outputs.states:
-                states.append(outputs.states[number][search.window_of(found[-1][0])])
-            if outputs.samples:
-                passes = zip(*outputs.samples[number], strict=True)
-                samples.append(np.stack([search.rescore(found[-1][0], windows) for windows in passes]))
-        chosen = [best[0] for best in found]
-        judged = [(answer.text, example.gold) for answer, example in zip(chosen, self.examples, strict=True)]
-        lengths = [(q.length, sum(len(passage.ids) for passage in q.passages)) for q in self.questions]
-        return {
-            "prediction": pa.array([answer.text for answer in chosen], pa.string()),
-            "label": pa.array([gold and gold[0] for _, gold in judged], pa.string()),
-            "correct": pa.array([gold and answers.exact_match(text, gold) for text, gold in judged], pa.bool_()),
-            "f1": pa.array([gold and answers.f1(text, gold) for text, gold in judged], pa.float64()),
-            "answerable": pa.array([gold and gold != UNANSWERABLE for _, gold in judged], pa.bool_()),
-            "gold_answers": pa.array([gold and list(filter(None, gold)) for _, gold in judged], pa.list_(pa.string())),
-            "passage": pa.array([answer.passage for answer in chosen], pa.int32()),
-            "start": pa.array([answer.start for answer in chosen], pa.int32()),
-            "end": pa.array([answer.end for answer in chosen], pa.int32()),
-            "answer_length": pa.array([answer.tokens for answer in chosen], pa.int32()),
-            "best_answers": pa.array([[answer.text for answer in best] for best in found], pa.list_(pa.string())),
-            **model_columns(logits, samples, lengths, [question.truncated for question in self.questions], states),
-        }
+def _shown_answers(search: SpanSearch, best: Answers, counts: Ints) -> pa.Array:
+    cuts, _ = search.cut(best.spans[np.arange(CANDIDATES) < counts[:, None]])
+    return lists_of(pc.utf8_trim_whitespace(pa.array(cuts, pa.string())), counts)
+
+
+def _scores_column(scores: Floats32, found: Ints) -> pa.Array:
+    """Keep the first `found` scores of each question. `scores` is [questions, CANDIDATES], or has an axis of passes."""
+    passes = scores.shape[1] if scores.ndim == 3 else 1
+    rows, counts = scores.reshape(-1, CANDIDATES), np.repeat(found, passes)
+    # With nothing to choose from, equal scores give the lowest confidence that there is.
+    rows, counts = np.where(counts[:, None] > 0, rows, 0), np.where(counts > 0, counts, CANDIDATES)
+    outer = [np.full(len(found), passes)] if scores.ndim == 3 else []
+    return ragged_column(rows[np.arange(CANDIDATES) < counts[:, None]], *outer, counts)

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from spscore.data.columns import ID, Columns, Ranks, plain
-from spscore.data.example import Content
+from spscore.data.block import Block
+from spscore.data.cells import RowError, cell_text, is_blank, required_text
+from spscore.data.columns import ID, Columns, Ranks, names_in, plain
 from spscore.data.labels.matching import LabelReading
+from spscore.data.layout import Content, Contents, read_by_row
 from spscore.data.lists import listed_cell, structured, text_of
 from spscore.data.options import ReadOptions
-from spscore.data.table import Record, RowError, Table, as_text, cell_text, is_blank
+from spscore.data.table import Table
 from spscore.errors import quoted
 from spscore.tasks.multiple_choice.option_labels import Option, OptionLabels
 
@@ -18,7 +20,7 @@ QUESTION: Ranks = (("question",), ("stem", "questionstem", "query", "prompt", "c
 CONTEXT: Ranks = (("context", "passage", "article", "premise"),)
 CHOICES: Ranks = (("choices", "options"), ("endings", "candidates"))
 LABEL: Ranks = (("answerkey",), ("goldlabel",), ("label", "answer"), ("answeridx", "answerindex", "gold", "target"))
-HEADER_ROLES = tuple([name for rank in ranks for name in rank] for ranks in (QUESTION, CHOICES, LABEL, ID))
+HEADER_ROLES = tuple(map(names_in, (QUESTION, CHOICES, LABEL, ID)))
 
 _OPTION_COLUMN = re.compile(r"(?:choice|option|ending|answer)?([a-j])|(?:choice|option|ending)([0-9]{1,2})")
 
@@ -28,6 +30,16 @@ def option_columns(names: list[str]) -> dict[str, str]:
     matches = {name: _OPTION_COLUMN.fullmatch(plain(name)) for name in names}
     found = {(match[1] or match[2]).upper(): name for name, match in matches.items() if match}
     return dict(sorted(found.items(), key=lambda item: item[0].zfill(2))) if len(found) > 1 else {}
+
+
+def has_choices(columns: Columns) -> bool:
+    """Return whether a file has a question, and options beside it or inside it."""
+    if not (questions := columns.candidates(QUESTION)):
+        return False
+    if columns.has(CHOICES) or option_columns(columns.free):
+        return True
+    first = next(columns.table.rows(questions[:1]), {}).get(questions[0])
+    return isinstance(first, dict) and "choices" in first
 
 
 class MultipleChoiceLayout:
@@ -47,8 +59,11 @@ class MultipleChoiceLayout:
                 islice(self._labelled_rows(table, self._label), options.limit and max(options.limit, 1000))
             )
 
-    def content(self, cells: Mapping[str, object]) -> Content:
-        stem = as_text(text_of(structured(cells.get(self._question), self._question), "stem"), self._question)
+    def read(self, block: Block) -> Contents:
+        return read_by_row(block, self._content)
+
+    def _content(self, cells: Mapping[str, object]) -> Content:
+        stem = required_text(text_of(structured(cells.get(self._question), self._question), "stem"), self._question)
         context = cell_text(cells.get(self._context)) if self._context else None
         options = self._read_options(cells)
         keys = tuple(option.key for option in options if option.key is not None)
@@ -65,16 +80,15 @@ class MultipleChoiceLayout:
         return LabelReading()
 
     def _labelled_rows(self, table: Table, label: str) -> Iterator[tuple[str, list[Option]]]:
-        for record in table.records(list(dict.fromkeys(filter(None, self.roles.values())))):
+        for cells in table.rows(list(dict.fromkeys(filter(None, self.roles.values())))):
             # A faulty row is reported when it is read for its example.
             with suppress(RowError):
-                if isinstance(record, Record):
-                    yield cell_text(record.cells.get(label)) or "", self._read_options(record.cells)
+                yield cell_text(cells.get(label)) or "", self._read_options(cells)
 
     def _read_options(self, cells: Mapping[str, object]) -> list[Option]:
         if self._options:
             filled = ((key, name) for key, name in self._options.items() if not is_blank(cells.get(name)))
-            return [Option(key, as_text(cells[name], name)) for key, name in filled]
+            return [Option(key, required_text(cells[name], name)) for key, name in filled]
         column = self._choices or self._question
         choices = listed_cell(cells.get(column), column)
         if not self._choices:
@@ -84,7 +98,7 @@ class MultipleChoiceLayout:
         if not isinstance(choices, list):
             raise RowError(f"{quoted(column)} holds no list of choices.\nName them with --columns choices=NAME.")
         keys = (cell_text(choice.get("label")) if isinstance(choice, Mapping) else None for choice in choices)
-        return [Option(key, as_text(text_of(c, "text"), column)) for key, c in zip(keys, choices, strict=True)]
+        return [Option(key, required_text(text_of(c, "text"), column)) for key, c in zip(keys, choices, strict=True)]
 
 
 def _as_list(choices: Mapping[str, object], column: str) -> list[object] | None:

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from spscore.data.cells import RowError
+from spscore.data.labels.rules import LabelRules
 from spscore.data.labels.synonyms import UNLABELLED, spelling
 from spscore.data.options import ReadOptions
-from spscore.data.table import RowError
 from spscore.errors import listed, quoted
 
 log = logging.getLogger(__name__)
@@ -33,22 +34,20 @@ READINGS: dict[str, Callable[[int, Option], str]] = {
 
 class OptionLabels:
     def __init__(self, options: ReadOptions, class_names: Sequence[str]) -> None:
-        self._mapped = {spelling(label): target for label, target in options.label_map.items()}
-        self._out_of_scope = {spelling(label) for label in options.out_of_scope}
-        self._class_names = class_names
+        self._rules = LabelRules(options, class_names)
         self._reading, self._by_name = FROM_0, False
         self._doubt: str | None = None
 
     def settle(self, rows: Iterable[tuple[str, Sequence[Option]]]) -> None:
         """Takes the reading that fits the most of the file's labels."""
-        candidates = [(by_name, name) for by_name in (True, False)[not self._class_names :] for name in READINGS]
-        fits, disagrees = Counter[tuple[bool, str]](), set()
+        namings = [True, False] if self._rules.class_names else [False]
+        candidates = [(by_name, name) for by_name in namings for name in READINGS]
+        fits, disagrees = Counter[tuple[bool, str]](), set[object]()
         for label, options in rows:
             found = {c: self._places(self._resolved(label, c[0]), options, c[1]) for c in candidates}
-            fits.update(candidate for candidate in candidates if found[candidate])
-            disagrees |= {
-                (a, b) for a in candidates for b in candidates if found[a] and found[b] and found[a] != found[b]
-            }
+            fitting = [candidate for candidate in candidates if found[candidate]]
+            fits.update(fitting)
+            disagrees.update((a, b) for a in fitting for b in fitting if found[a] != found[b])
         best = max(candidates, key=lambda candidate: fits[candidate])
         self._by_name, self._reading = best
         rivals = [c for c in candidates if c[0] == best[0] and fits[c] == fits[best] and (best, c) in disagrees]
@@ -56,7 +55,7 @@ class OptionLabels:
 
     def gold(self, label: str, options: Sequence[Option], names: Sequence[str]) -> tuple[str, ...] | None:
         label = self._resolved(label, self._by_name)
-        if spelling(label) in self._out_of_scope:
+        if spelling(label) in self._rules.out_of_scope:
             return (label.strip(),)
         if places := self._places(label, options, self._reading):
             return tuple(names[place] for place in places)
@@ -79,10 +78,8 @@ class OptionLabels:
             log.info("%s: its labels are read as %s", file, self._reading)
 
     def _resolved(self, label: str, by_name: bool) -> str:
-        number = spelling(label)
-        if by_name and number.isdecimal() and int(number) < len(self._class_names):
-            label = self._class_names[int(number)]
-        return self._mapped.get(spelling(label), label)
+        name = self._rules.name(label) if by_name else label
+        return self._rules.label_map.get(spelling(name), name)
 
     @staticmethod
     def _places(label: str, options: Sequence[Option], reading: str) -> list[int]:

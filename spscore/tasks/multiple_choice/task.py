@@ -1,39 +1,61 @@
 """Multiple choice: one logit for each pair of the question and an option, and a softmax over a row's options."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from spscore.arrays import Floats
-from spscore.data.dataset import Dataset
-from spscore.data.example import Example, Layout
+from spscore.arrays import Floats, Floats32, Ints
+from spscore.data.columns import Columns
+from spscore.data.example import Chunk
+from spscore.data.layout import Layout
+from spscore.data.list_arrays import first_items, list_lengths, offsets_of, row_sums
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.engine.batching import Tokens
-from spscore.store.dump import Dump, Provenance
-from spscore.store.dump_stream import DumpStream
-from spscore.tasks.encoder import Encoded, Encoder
-from spscore.tasks.multiple_choice.layout import MultipleChoiceLayout
-from spscore.tasks.probabilities import best_probabilities, predicted, softmax
-from spscore.tasks.protocol import Chunk, Outputs, model_columns
+from spscore.engine.sequences import spans
+from spscore.store.dump import Dump
+from spscore.tasks.model import Model, model_columns, ragged_column
+from spscore.tasks.multiple_choice.layout import HEADER_ROLES, MultipleChoiceLayout, has_choices
+from spscore.tasks.probabilities import best_probabilities, softmax
+from spscore.tasks.protocol import Task
 
 
-class MultipleChoice:
+class MultipleChoice(Task):
     name = "multiple-choice"
-    losses = ("error",)
+    header_roles = HEADER_ROLES
     can_ensemble = True
+
+    def recognises(self, columns: Columns) -> bool:
+        return has_choices(columns)
 
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
         return table, MultipleChoiceLayout(table, options)
 
-    def encode(self, encoder: Encoder, examples: Sequence[Example]) -> Chunk:
-        rows = [(e.texts[0], option) for e in examples for option in e.texts[1:]]
-        # The question comes after its context, and must not be what is cut.
-        pairs = iter(encoder.encode(rows, first_keeps_end=True))
-        return _Chunk(examples, [list(islice(pairs, len(example.options))) for example in examples])
+    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
+        counts, gold = list_lengths(chunk["options"]), chunk["gold"]
+        rows, options = np.repeat(np.arange(len(chunk)), counts), pc.list_slice(chunk["texts"], 1).flatten()
+        # The question comes after its context, and must not be the part that is cut.
+        encoded = model.encoder.encode_columns([first_items(chunk["texts"]).take(rows), options], first_keeps_end=True)
+        outputs = model.score(encoded.sequences, rows)
+        logits, samples, states = outputs.logits, outputs.samples, outputs.states
+        ensemble = samples if model.run.conditions.predict == "ensemble" else None
+        chosen = _best_options(logits if ensemble is None else ensemble[..., 0], counts)
+        predictions = chunk["options"].flatten().take(chosen)
+        matches = pc.equal(gold.flatten(), predictions.take(pc.list_parent_indices(gold)))
+        return {
+            "prediction": predictions,
+            "label": first_items(gold),
+            "correct": pa.array(row_sums(np.asarray(matches), list_lengths(gold)) > 0, mask=np.asarray(gold.is_null())),
+            "choice": options.take(chosen),
+            **model_columns(
+                ragged_column(logits.ravel(), counts),
+                None if samples is None else _samples_column(samples[..., 0], counts),
+                encoded.text_lengths[chosen],
+                row_sums(encoded.truncated, counts) > 0,
+                None if states is None else states[chosen],
+            ),
+        }
 
     def features(self, dump: Dump) -> Floats:
         """The question's and the chosen option's lengths, the number of options, and the five best probabilities."""
@@ -41,41 +63,20 @@ class MultipleChoice:
         options = np.isfinite(logits).sum(axis=1)
         return np.column_stack([dump.padded("text_lengths", 0), options, best_probabilities(softmax(logits))])
 
-    def cues(self, dump: Dump) -> Floats:
-        return np.empty((len(dump), 0))
-
-    def classes(self, dump: Dump) -> None:
-        return None
-
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         return [list(map(str, range(len(logits)))) for logits in dump.column("logits")]
 
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
-        """Nothing about a run is particular to this task."""
+
+def _best_options(logits: Floats32, counts: Ints) -> Ints:
+    """Return each row's first option of highest mean probability, as an index into `logits`: [options, passes]."""
+    starts, rows = offsets_of(counts)[:-1], np.repeat(np.arange(len(counts)), counts)
+    weights = np.exp(logits.astype(np.float64) - np.maximum.reduceat(logits, starts)[rows])
+    probabilities = weights / np.add.reduceat(weights, starts)[rows]
+    return np.asarray(np.lexsort((-probabilities.mean(axis=1), rows))[starts])
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    examples: Sequence[Example]
-    encoded: Sequence[Sequence[Encoded]]
-
-    @property
-    def sequences(self) -> Sequence[Sequence[Tokens]]:
-        return [[pair.tokens for pair in pairs] for pairs in self.encoded]
-
-    def decode(self, outputs: Outputs, run: Provenance) -> dict[str, pa.Array]:
-        logits = [np.concatenate(options) for options in outputs.logits]
-        samples = [np.hstack(options) for options in outputs.samples]
-        ensemble = run.conditions.predict == "ensemble"
-        chosen = [int(predicted(row[None], samples[i][None] if ensemble else None)[0]) for i, row in enumerate(logits)]
-        picks = list(zip(self.examples, chosen, strict=True))
-        lengths = [pairs[choice].text_lengths for pairs, choice in zip(self.encoded, chosen, strict=True)]
-        truncated = [any(pair.truncated for pair in pairs) for pairs in self.encoded]
-        states = [options[choice] for options, choice in zip(outputs.states, chosen, strict=False)]
-        return {
-            "prediction": pa.array([e.options[choice] for e, choice in picks], pa.string()),
-            "label": pa.array([e.gold and e.gold[0] for e, _ in picks], pa.string()),
-            "correct": pa.array([e.gold and e.options[choice] in e.gold for e, choice in picks], pa.bool_()),
-            "choice": pa.array([e.texts[1 + choice] for e, choice in picks], pa.string()),
-            **model_columns(logits, samples, lengths, truncated, states),
-        }
+def _samples_column(samples: Floats32, counts: Ints) -> pa.Array:
+    """Return [options, passes] as one list per row, which holds a list of the row's options for each pass."""
+    options, passes = samples.shape
+    starts, lengths = offsets_of(counts)[:-1, None] + options * np.arange(passes), np.repeat(counts, passes)
+    return ragged_column(samples.T.ravel()[spans(starts.ravel(), lengths)], np.full(len(counts), passes), lengths)

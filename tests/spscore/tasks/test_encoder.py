@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models
 
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
@@ -24,16 +25,26 @@ def encoders(bundle):
     }
 
 
-@given(st.lists(texts, min_size=1, max_size=2), st.sampled_from(["left", "right"]), st.sampled_from([20, 21]))
-def test_inputs_are_those_of_transformers_at_any_length(encoders, row, side, limit):
+@given(
+    st.lists(st.tuples(texts), min_size=1) | st.lists(st.tuples(texts, texts), min_size=1),
+    st.sampled_from(["left", "right"]),
+    st.sampled_from([20, 21]),
+)
+def test_inputs_are_those_of_transformers_at_any_length(encoders, rows, side, limit):
     encoder, reference = encoders[side, limit]
-    (encoded,) = encoder.encode([row])
-    expected = reference(*([text] for text in row), truncation=True, max_length=limit)
-    assert encoded.tokens.ids.tolist() == expected["input_ids"][0]
-    assert encoded.tokens.types.tolist() == expected["token_type_ids"][0]
-    assert encoded.truncated == (len(reference(*([text] for text in row))["input_ids"][0]) > limit)
+    encoded, columns = encoder.encode_rows(rows), [list(column) for column in zip(*rows, strict=True)]
+    expected = reference(*columns, truncation=True, max_length=limit)
+    inputs = [encoded.sequences[row] for row in range(len(rows))]
+    assert [tokens.ids.tolist() for tokens in inputs] == expected["input_ids"]
+    assert [tokens.types.tolist() for tokens in inputs] == expected["token_type_ids"]
+    assert encoded.truncated.tolist() == [len(ids) > limit for ids in reference(*columns)["input_ids"]]
 
 
 def test_words_behind_a_long_run_of_spaces_are_not_lost(encoders):
-    (encoded,) = encoders["right", 20][0].encode([[" " * 100_000 + "red cat"]])
-    assert encoded.text_lengths == (2,)
+    assert encoders["right", 20][0].encode_rows([[" " * 100_000 + "red cat"]]).text_lengths.tolist() == [[2]]
+
+
+def test_an_empty_text_gets_one_token_from_a_tokenizer_without_special_tokens():
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "a": 1, "b": 2}, "?"))
+    sequences = Encoder(tokenizer, 8, "right").encode_rows([["b"], [""], ["a"]]).sequences
+    assert (sequences.ids.tolist(), sequences.offsets.tolist()) == ([2, 0, 1], [0, 1, 2, 3])

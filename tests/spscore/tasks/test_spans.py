@@ -1,18 +1,22 @@
 """The span search, against a brute-force search over made-up logits."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+from spscore.engine.engine import Outputs
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa.answers import exact_match, f1, normalised
-from spscore.tasks.extractive_qa.passages import encode_questions
-from spscore.tasks.extractive_qa.spans import SpanSearch
+from spscore.tasks.extractive_qa.answers import judge, normalised, normalised_column
+from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
+from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.extractive_qa.windows import encode_windows
 from tests import tiny
 
 words = st.lists(st.sampled_from([*tiny.WORDS[:8], "The", "Café", "zebra", ",", "\n "]), max_size=70).map(" ".join)
@@ -23,66 +27,103 @@ def encoder(bundle):
     return Encoder.of(open_bundle(bundle))
 
 
-def noise(question, seed):
-    generator = np.random.default_rng(seed)
-    return [generator.normal(size=(len(window.tokens), 2)).astype(np.float32) for window in question.windows]
+def noise(windows, seed, passes=(), levels=None):
+    """With few `levels`, many spans tie."""
+    generator, shape = np.random.default_rng(seed), (len(windows.sequences.ids), *passes, 2)
+    return (generator.integers(-levels, levels + 1, shape) if levels else generator.normal(size=shape)).astype("f4")
 
 
-def brute_force(question, logits, empty_answer):
-    best = {"": min(output[0, 0] + output[0, 1] for output in logits)} if empty_answer else {}
-    for window, output in zip(question.windows, logits, strict=True):
-        passage = question.passages[window.passage]
-        for i, first in enumerate(window.stretch):
-            for j, last in enumerate(window.stretch):
-                key = normalised(passage.text[passage.offsets[first][0] : passage.offsets[last][1]])
-                if 0 <= j - i < 30 and key:
-                    score = output[window.position + i, 0] + output[window.position + j, 1]
-                    best[key] = max(best.get(key, -np.inf), score)
-    return best
+def every_span(windows, number, passages, logits):
+    """Each span of one question as its score, normalised text and place, in the order of the windows."""
+    for window in windows.of_question(number):
+        output = logits[windows.sequences.offsets[window] + windows.position[window] :]
+        characters = windows.characters[windows.first_token[window] :][: windows.length[window]].tolist()
+        for i, (start, _) in enumerate(characters):
+            for j, (_, end) in enumerate(characters[i : i + 30], i):
+                key = normalised(passages[windows.passage[window]][start:end])
+                yield output[i, 0] + output[j, 1], key, (window, start, j - i)
 
 
-@given(st.lists(words, min_size=1, max_size=3), st.integers(0, 99), st.booleans())
-def test_the_best_answers_are_those_of_a_brute_force_search(encoder, passages, seed, empty_answer):
-    (question,) = encode_questions(encoder, [("who sleeps?", *passages)])
-    logits = noise(question, seed)
-    expected = sorted(brute_force(question, logits, empty_answer).items(), key=lambda item: -item[1])[:20]
-    answers, scores = SpanSearch(question, empty_answer).best(logits)
-    assert [(normalised(answer.text), score) for answer, score in zip(answers, scores, strict=False)] == expected
-    assert all(a.text == passages[a.passage][a.start : a.end] for a in answers if a.text)
+def empty_score(windows, number, logits):
+    return min(logits[windows.sequences.offsets[window]].sum() for window in windows.of_question(number))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_dropout_pass_scores_the_given_answer_first_and_then_its_rivals(encoder, seed):
-    (question,) = encode_questions(encoder, [("who?", "the cat sees a dog and the dog sees a bird")])
-    search = SpanSearch(question, empty_answer=False)
-    answer = search.best(noise(question, seed))[0][0]
-    sampled = brute_force(question, noise(question, seed + 100), False)
-    own = sampled.pop(answer.key)
-    scores = search.rescore(answer, noise(question, seed + 100))
-    assert scores[1:].tolist() == sorted(sampled.values(), reverse=True)[:19]
-    window, other = question.windows[0], noise(question, seed + 100)[0]
-    first = window.position + [start for start, _ in question.passages[0].offsets].index(answer.start)
-    same_span = other[first, 0] + other[first + answer.tokens - 1, 1]
-    assert scores[0] == (own if sum(score > own for score in sampled.values()) < 20 else same_span)
+def brute_force(windows, number, passages, logits, empty_answer):
+    best = {}
+    for score, key, place in sorted(every_span(windows, number, passages, logits), key=lambda span: -span[0]):
+        if key:
+            best.setdefault(key, (score, key, place))
+    empty = [(empty_score(windows, number, logits), "", None)] if empty_answer else []
+    return sorted([*best.values(), *empty], key=lambda span: -span[0])[:20]
+
+
+def windows_for(encoder, questions):
+    return encode_windows(encoder, pa.array([("who sleeps?", *passages) for passages in questions]))
+
+
+questions = st.lists(st.lists(words, min_size=1, max_size=3), min_size=1, max_size=3)
+levels = st.sampled_from([None, 1, 5])
+
+
+@given(questions, st.integers(0, 99), levels, st.booleans())
+@example([["the , " * 60 + "red cat"], [""], ["the , " * 60 + "red cat"]], 0, None, False)
+def test_the_best_answers_are_those_of_a_brute_force_search(encoder, questions, seed, levels, empty_answer):
+    windows = windows_for(encoder, questions)
+    logits, search = noise(windows, seed, levels=levels), SpanSearch(windows, empty_answer)
+    best = search.best(logits)
+    for number, passages in enumerate(questions):
+        found = []
+        for column in np.flatnonzero(np.isfinite(best.scores[number])):
+            spans = best.spans[:, column]
+            (cuts, starts), window = search.cut(spans), search.windows_of(spans)[number]
+            place = None if spans[number] == EMPTY else (window, starts[number], spans[number] % 30)
+            found.append((best.scores[number, column], normalised(cuts[number]), place))
+        assert found == brute_force(windows, number, passages, logits, empty_answer)
+
+
+@settings(max_examples=40)
+@given(questions, st.integers(0, 99), levels, st.booleans())
+def test_a_dropout_pass_scores_the_given_answer_first_and_then_its_rivals(encoder, questions, seed, levels, empty):
+    windows = windows_for(encoder, questions)
+    logits, samples = noise(windows, seed), noise(windows, seed + 100, [2], levels)
+    search = SpanSearch(windows, empty)
+    rescored = search.rescore(search.best(logits), samples)
+    for number, passages in enumerate(questions):
+        for _, key, place in brute_force(windows, number, passages, logits, empty)[:1]:
+            for scores, sample in zip(rescored[number], samples.swapaxes(0, 1), strict=True):
+                ranked = {key: score for score, key, _ in brute_force(windows, number, passages, sample, empty)}
+                by_place = {place: score for score, _, place in every_span(windows, number, passages, sample)}
+                own = ranked.pop(key, by_place.get(place, empty_score(windows, number, sample)))
+                assert scores[np.isfinite(scores)].tolist() == [own, *ranked.values()][:20]
 
 
 @given(st.integers(0, 400), st.integers(1, 200))
 def test_windows_fit_the_limit_and_hold_every_possible_answer_whatever_the_question(encoder, length, asked):
-    (question,) = encode_questions(encoder, [("who " * asked, "cat " * length)])
-    assert max(len(window.tokens) for window in question.windows) <= 96
-    assert question.truncated == (asked > 31)
+    windows = encode_windows(encoder, pa.array([("who " * asked, "cat " * length)]))
+    assert windows.sequences.lengths.max() <= 96
+    assert windows.truncated.tolist() == [asked > 31]
     for first in range(length):
         last = min(first + 29, length - 1)
-        assert any(first in window.stretch and last in window.stretch for window in question.windows)
+        assert ((windows.first_token <= first) & (last < windows.first_token + windows.length)).any()
+
+
+def test_a_long_question_keeps_its_beginning_and_its_end(encoder):
+    windows = encode_windows(encoder, pa.array([("red " * 15 + "cat " * 50 + "dog " * 16, "bird")]))
+    assert windows.sequences.ids.tolist() == tiny.tokenizer()("red " * 15 + "dog " * 16, "bird")["input_ids"]
 
 
 def test_windows_are_those_of_transformers_with_the_same_stride(encoder):
     passage = " ".join(tiny.WORDS * 9)
-    (question,) = encode_questions(encoder, [("who sleeps?", passage)])
+    sequences = windows_for(encoder, [[passage]]).sequences
     expected = tiny.tokenizer()(
         "who sleeps?", passage, truncation="only_second", max_length=96, stride=32, return_overflowing_tokens=True
     )
-    assert [window.tokens.ids.tolist() for window in question.windows] == expected["input_ids"]
+    assert [sequences[window].ids.tolist() for window in range(len(sequences))] == expected["input_ids"]
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "An", "THE", "Σ", "é"]) | st.characters(codec="ascii")).map("".join)))
+def test_a_column_of_answers_is_normalised_as_each_is_alone(answers):
+    assert normalised_column(answers).to_pylist() == list(map(normalised, answers))
 
 
 @pytest.mark.parametrize(
@@ -97,7 +138,7 @@ def test_windows_are_those_of_transformers_with_the_same_stride(encoder):
     ],
 )
 def test_exact_match_and_f1_of_worked_examples(prediction, gold, exact, overlap):
-    assert (exact_match(prediction, gold), f1(prediction, gold)) == (exact, pytest.approx(overlap))
+    assert judge(prediction, gold) == (exact, pytest.approx(overlap))
 
 
 @pytest.mark.parametrize("splitter", [pre_tokenizers.ByteLevel(), pre_tokenizers.Metaspace()])
@@ -107,7 +148,12 @@ def test_an_answer_has_no_space_before_it_where_tokens_do(encoder, splitter):
     spacious.tokenizer = Tokenizer(models.BPE())
     spacious.tokenizer.pre_tokenizer = splitter
     spacious.tokenizer.train_from_iterator([passage], trainers.BpeTrainer(show_progress=False))
-    (question,) = encode_questions(spacious, [("cat", passage)])
-    answers, _ = SpanSearch(question, empty_answer=False).best(noise(question, 0))
-    assert all(answer.text == answer.text.strip() == passage[answer.start : answer.end] for answer in answers)
-    assert "cat" in [answer.text for answer in answers]
+    texts = pa.array([("cat", passage)] * 50)
+    logits = noise(encode_windows(spacious, texts), 0)
+    run = SimpleNamespace(conditions=SimpleNamespace(empty_answer=False))
+    model = SimpleNamespace(encoder=spacious, run=run, score=lambda *_: Outputs(logits))
+    chunk = pa.record_batch({"texts": texts, "gold": pa.nulls(50, texts.type)})
+    rows = pa.table(ExtractiveQA().score(chunk, model)).to_pylist()
+    assert all(row["prediction"] == row["best_answers"][0] == passage[row["start"] : row["end"]] for row in rows)
+    assert all(answer == answer.strip() for row in rows for answer in row["best_answers"])
+    assert any(row["prediction"].startswith("cat") for row in rows)

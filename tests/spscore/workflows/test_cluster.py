@@ -52,19 +52,19 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
 
     add, added, stops, killed, seen = Journal.add, [], [], set(), set()
 
-    def watched(journal, run, place, *rest):
+    def watched(journal, run, first_row, *rest):
         if len(added) == 3:
             for worker in workers(cluster):
                 with suppress(psutil.NoSuchProcess):
                     worker.kill()
                 killed.add(worker.pid)
         if len(added) == 50 and not stops:
-            stops.append(place)
+            stops.append(first_row)
             raise KeyboardInterrupt
         if not stops and not seen - killed:
             seen.update(worker.pid for worker in workers(cluster) if killed)
-        added.append(place.number)
-        add(journal, run, place, *rest)
+        added.append(first_row)
+        add(journal, run, first_row, *rest)
 
     monkeypatch.setattr(Journal, "add", watched)
     monkeypatch.setattr(Runner, "score_chunk", None)  # so that only the workers can score
@@ -75,7 +75,7 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
     assert killed
     assert seen - killed
     assert cli(*command).status == 0
-    assert sorted(added) == list(range(60))
+    assert sorted(added) == list(range(0, 300, 5))
     assert Path("cluster/x.parquet").read_bytes() == Path("local.parquet").read_bytes()
     assert [path.name for path in Path("cluster").iterdir()] == ["x.parquet"]
 

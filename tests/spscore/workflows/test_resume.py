@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import spscore
-from spscore.scoring import chunks
-from spscore.scoring import write_output as finishing
+from spscore.scoring import chunks, write_output
 from spscore.scoring.runner import Runner
 from spscore.store import dump_stream
 from spscore.store.journal import Journal, open_journal
@@ -140,14 +139,9 @@ def test_a_changed_model_file_or_setting_is_never_resumed_into(cli, scored, rows
     assert sum(scored) == 300
 
 
-def test_rows_scored_while_a_file_was_changing_are_not_kept_for_the_file_as_it_was(
-    cli, unbroken, rows, data, monkeypatch
-):
+def test_a_file_that_changes_during_the_run_is_scored_as_it_was_read(cli, unbroken, rows, data, monkeypatch):
     job = Runner.job
-    with monkeypatch.context() as patch:
-        patch.setattr(Runner, "job", lambda *arguments: tiny.write_jsonl(data, rows[::-1]) and job(*arguments))
-        assert cli(*COMMAND).refused("changed while it was being scored")
-    tiny.write_jsonl(data, rows)
+    monkeypatch.setattr(Runner, "job", lambda *arguments: tiny.write_jsonl(data, rows[::-1]) and job(*arguments))
     assert cli(*COMMAND).status == 0
     assert Path("out/x.parquet").read_bytes() == unbroken
 
@@ -206,9 +200,9 @@ def test_every_output_stays_locked_until_the_last_is_written(rows, monkeypatch):
 def test_a_chunk_with_a_flipped_bit_is_scored_again(cli, unbroken, scored):
     interrupted(cli, *COMMAND)
     with closing(sqlite3.connect("out/.x.parquet.progress")) as database, database:
-        content = bytearray(database.execute("SELECT scores FROM chunks WHERE number = 2").fetchone()[0])
+        content = bytearray(database.execute("SELECT scores FROM scored WHERE first_row = 40").fetchone()[0])
         content[-200] ^= 1
-        database.execute("UPDATE chunks SET scores = ? WHERE number = 2", [bytes(content)])
+        database.execute("UPDATE scored SET scores = ? WHERE first_row = 40", [bytes(content)])
     scored.clear()
     assert cli(*COMMAND).status == 0
     assert sum(scored) == 200 + CHUNK
@@ -241,5 +235,5 @@ def test_many_blocks_give_what_one_block_gives(monkeypatch, heldout, out, store)
 
     expected = run()
     monkeypatch.setattr(dump_stream, "BLOCK_ROWS", 50)
-    monkeypatch.setattr(finishing, "MEMORY_BYTES", 1)
+    monkeypatch.setattr(write_output, "MEMORY_BYTES", 1)
     assert run() == expected

@@ -1,0 +1,170 @@
+"""The search for each question's best answers, over every window of every passage.
+
+A span's score is its start logit plus its end logit, which is one scale for all windows. The passage tokens of all
+windows are laid end to end, and each is a *place* where a span can start. A span is numbered
+`place * LONGEST_ANSWER + further`, where `further` counts its tokens after the first.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
+
+from spscore.arrays import Bools, Floats32, Ints
+from spscore.data.list_arrays import offsets_of
+from spscore.engine.sequences import spans as ranges
+from spscore.tasks.extractive_qa.answers import normalised_column
+from spscore.tasks.extractive_qa.windows import Windows
+
+LONGEST_ANSWER = 30
+CANDIDATES = 20
+EMPTY = -1
+"""The span number of the empty answer."""
+SPANS_AT_ONCE = 200_000
+
+
+class Answers(NamedTuple):
+    """Answers that differ after normalisation, best first: [..., CANDIDATES]. Unused entries score minus infinity."""
+
+    spans: Ints
+    keys: Ints
+    """A number for each normalised text. That of the empty answer is 0."""
+    scores: Floats32
+
+
+class SpanSearch:
+    def __init__(self, windows: Windows, empty_answer: bool) -> None:
+        self._windows, self._empty_answer = windows, empty_answer
+        self._window = np.repeat(np.arange(len(windows.length)), windows.length)
+        self._token = ranges(windows.first_token, windows.length)
+        self._logit = ranges(windows.sequences.offsets[:-1] + windows.position, windows.length)
+        self._first_window = np.flatnonzero(np.diff(windows.question, prepend=-1))
+        self._places = np.add.reduceat(windows.length, self._first_window)
+        self._first_place = offsets_of(self._places)[:-1]
+        self._keys = pa.array([""], pa.large_string())
+
+    def best(self, logits: Floats32) -> Answers:
+        """Return each question's best answers, each at its best span. `logits` is [tokens, 2]."""
+        return Answers(*(values[0] for values in self._ranked(logits[:, None])))
+
+    def rescore(self, best: Answers, samples: Floats32) -> Floats32:
+        """Return, for each pass, the score of each question's best answer and then those of its best rivals there.
+
+        `samples` is [tokens, passes, 2], and the result is [questions, passes, CANDIDATES].
+        """
+        _, keys, scores = self._ranked(samples)
+        is_own = (keys == best.keys[:, :1]) & np.isfinite(scores)
+        # An answer that is not among a pass's best takes the score of its original span.
+        original, real = self._empty_scores(samples), best.spans[:, 0] != EMPTY
+        place, further = np.divmod(best.spans[real, 0], LONGEST_ANSWER)
+        original[:, real] = (samples[self._logit[place], :, 0] + samples[self._logit[place] + further, :, 1]).T
+        own = np.where(is_own.any(axis=-1), np.where(is_own, scores, -np.inf).max(axis=-1), original)
+        rivals = np.take_along_axis(scores, is_own.argsort(axis=-1, kind="stable")[..., :-1], axis=-1)
+        return np.concatenate([own[..., None], rivals], axis=-1).swapaxes(0, 1)
+
+    def windows_of(self, spans: Ints) -> Ints:
+        """Return the window of one span per question. The empty answer is in the question's first."""
+        windows, real = self._first_window.copy(), spans != EMPTY
+        windows[real] = self._window[spans[real] // LONGEST_ANSWER]
+        return windows
+
+    def cut(self, spans: Ints) -> tuple[list[str], Ints]:
+        """Return each span's characters and where they start in its passage. The empty answer has none."""
+        starts, ends, shift = np.zeros((3, len(spans)), np.int64)
+        real, characters, text = spans != EMPTY, self._windows.characters, self._windows.text
+        place, further = np.divmod(spans[real], LONGEST_ANSWER)
+        starts[real], ends[real] = characters[self._token[place], 0], characters[self._token[place] + further, 1]
+        shift[real] = self._windows.text_start[self._window[place]]
+        return [text[a:b] for a, b in zip((starts + shift).tolist(), (ends + shift).tolist(), strict=True)], starts
+
+    def _ranked(self, logits: Floats32) -> Answers:
+        """Search each pass of `logits`: [tokens, passes, 2]. The result is [passes, questions, CANDIDATES]."""
+        shape = logits.shape[1], len(self._places), CANDIDATES + 1
+        ranked = Answers(np.full(shape, EMPTY), np.zeros(shape, np.int64), np.full(shape, -np.inf, np.float32))
+        # Some of the best spans are the same answer, so a search is repeated more widely until it has enough.
+        pending, count = np.tile(self._places > 0, (shape[0], 1)), 2 * CANDIDATES
+        while pending.any():
+            passes, questions = np.nonzero(pending)
+            count = min(count, int(self._places[questions].max()) * LONGEST_ANSWER)
+            step = max(1, SPANS_AT_ONCE // (count * LONGEST_ANSWER))
+            parts = (slice(start, start + step) for start in range(0, len(passes), step))
+            best = [self._best_spans(logits, passes[part], questions[part], count) for part in parts]
+            spans, scores = map(np.concatenate, zip(*best, strict=True))
+            keys = self._keys_of(spans)
+            is_new = _is_first_in_row(keys) & (keys != 0)
+            rank = is_new.cumsum(axis=1) - 1
+            row, column = np.nonzero(is_new & (rank < CANDIDATES))
+            target, source = (passes[row], questions[row], rank[row, column]), (row, column)
+            ranked.spans[target], ranked.keys[target] = spans[source], keys[source]
+            ranked.scores[target] = scores[source]
+            pending[passes, questions] = (rank[:, -1] < CANDIDATES - 1) & (spans[:, -1] != EMPTY)
+            count *= 4
+        if self._empty_answer:
+            ranked.scores[..., -1] = self._empty_scores(logits)
+        order = np.argsort(-ranked.scores, axis=-1, kind="stable")[..., :CANDIDATES]
+        return Answers._make(np.take_along_axis(values, order, axis=-1) for values in ranked)
+
+    def _best_spans(self, logits: Floats32, passes: Ints, questions: Ints, count: int) -> tuple[Ints, Floats32]:
+        """Return the `count` best spans of each search and their scores, the earliest first among equals."""
+        lengths = self._places[questions]
+        places, search = ranges(self._first_place[questions], lengths), np.repeat(np.arange(len(lengths)), lengths)
+        starts, ends = logits[self._logit[places], passes[search]].T
+        # A gap of minus infinity follows each window, so that no span runs out of one.
+        is_next_window = (np.diff(self._window[places], prepend=-1) | np.diff(search, prepend=-1)) != 0
+        slots = np.arange(len(places)) + LONGEST_ANSWER * (is_next_window.cumsum() - 1)
+        spaced = np.full(slots[-1] + LONGEST_ANSWER, -np.inf, np.float32)
+        spaced[slots] = ends
+        reach = sliding_window_view(spaced, LONGEST_ANSWER)
+        # The best spans all start at the `count` places whose own best spans are best.
+        promise = starts + reduce(np.maximum, reach.T)[slots]
+        order = np.argsort((search << 32) + _falling_order(promise), kind="stable")
+        columns = np.arange(min(count, lengths.max()))
+        is_real = columns < lengths[:, None]
+        chosen = np.where(is_real, order.take(offsets_of(lengths)[:-1, None] + columns, mode="clip"), len(places) - 1)
+        chosen.sort(axis=1)
+        scores = np.where(is_real, starts[chosen], -np.inf)[..., None] + reach[slots[chosen]]
+        return _best_in_rows(scores, places[chosen], count)
+
+    def _keys_of(self, spans: Ints) -> Ints:
+        """Number the spans' normalised texts. A text keeps its number from one call to the next."""
+        keys, real = np.zeros_like(spans), spans != EMPTY
+        place, further = np.divmod(spans[real], LONGEST_ANSWER)
+        # Windows, questions and passes that share a passage also share most of their spans.
+        _, first, inverse = np.unique(self._token[place] * LONGEST_ANSWER + further, True, True)
+        texts = normalised_column(self.cut(spans[real][first])[0])
+        numbered = pa.concat_arrays([self._keys, texts]).dictionary_encode()
+        keys[real] = numbered.indices.to_numpy()[len(self._keys) :][inverse]
+        self._keys = numbered.dictionary
+        return keys
+
+    def _empty_scores(self, logits: Floats32) -> Floats32:
+        """Return the first token's score in the window where it is least: the others may rightly lack the answer."""
+        firsts = logits[self._windows.sequences.offsets[:-1]].sum(axis=-1)
+        return np.asarray(np.minimum.reduceat(firsts, self._first_window).T)
+
+
+def _best_in_rows(scores: Floats32, places: Ints, count: int) -> tuple[Ints, Floats32]:
+    """Return the best spans of each row of `scores`, which is [rows, places, LONGEST_ANSWER], filled out with EMPTY."""
+    scores = scores.reshape(len(scores), -1)
+    scores = np.pad(scores, [(0, 0), (0, max(0, count - scores.shape[1]))], constant_values=-np.inf)
+    order = (_falling_order(scores).astype(np.int64) << 32) + np.arange(scores.shape[1])
+    order.partition(count - 1)
+    columns = np.sort(order[:, :count]) & 0xFFFFFFFF
+    best, (place, further) = np.take_along_axis(scores, columns, axis=1), np.divmod(columns, LONGEST_ANSWER)
+    spans = np.take_along_axis(places, place.clip(max=places.shape[1] - 1), axis=1) * LONGEST_ANSWER + further
+    return np.where(np.isfinite(best), spans, EMPTY), best
+
+
+def _falling_order(scores: Floats32) -> Ints:
+    """Return 32-bit integers that rise exactly as `scores` fall, so that an index can share a sort key with one."""
+    bits = (0 - scores).view(np.int32)
+    return np.asarray(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+def _is_first_in_row(keys: Ints) -> Bools:
+    order = keys.argsort(axis=1, kind="stable")
+    is_first = np.empty(keys.shape, bool)
+    np.put_along_axis(is_first, order, np.diff(np.take_along_axis(keys, order, axis=1), prepend=-1) != 0, axis=1)
+    return is_first

@@ -1,0 +1,93 @@
+"""Cutting passages into overlapping windows, each of which makes one model input with its question."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spscore.arrays import Bools, Ints
+from spscore.data.list_arrays import first_items, list_lengths, offsets_of, row_sums
+from spscore.engine.sequences import Sequences, spans
+from spscore.tasks.encoder import Encoder, TokenRanges
+
+OVERLAP = 128
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The windows of many questions, in order. Each array has one entry per window unless it says otherwise."""
+
+    sequences: Sequences
+    question: Ints
+    passage: Ints
+    """The passage's number among those of its question."""
+    position: Ints
+    """Where the passage's tokens begin in the window's sequence."""
+    length: Ints
+    """How many of the passage's tokens the window holds."""
+    first_token: Ints
+    """The first of those tokens, as an index into `characters`."""
+    characters: Ints
+    """For each token of each distinct passage, its start and end in that passage."""
+    text: str
+    """The distinct passages, end to end."""
+    text_start: Ints
+    """Where the window's passage begins in `text`."""
+    text_lengths: Ints
+    """For each question, the tokens that were kept of it and the tokens of its passages."""
+    truncated: Bools
+    """For each question, whether it was cut."""
+
+    def of_question(self, number: int) -> range:
+        return range(*self.question.searchsorted([number, number + 1]))
+
+
+def encode_windows(encoder: Encoder, texts: pa.ListArray) -> Windows:
+    """Each row of `texts` is a question followed by its passages. A passage that is shared is tokenised once."""
+    template = encoder.templates[2]
+    room = encoder.max_length - template.overhead
+    # A question gets at most a third of the input, so that the windows always move on.
+    questions, truncated = _questions(encoder, first_items(texts), longest=max(1, room // 3))
+
+    counts, distinct = list_lengths(texts) - 1, pc.list_slice(texts, 1).flatten().dictionary_encode()
+    strings, which = distinct.dictionary.to_pylist(), distinct.indices.to_numpy()
+    encodings = encoder.tokenizer.encode_batch(strings, add_special_tokens=False)
+    passages = TokenRanges.of(encodings).take(which)
+    characters = np.fromiter(chain.from_iterable(chain.from_iterable(e.offsets for e in encodings)), np.int64)
+
+    # These have one entry for each passage of each question.
+    asked = np.repeat(np.arange(len(texts)), counts)
+    width = room - questions.lengths[asked]
+    overlap = np.minimum(min(OVERLAP, encoder.max_length // 3), width - 1)
+    windows = -(-np.maximum(1, passages.lengths - overlap) // (width - overlap))
+
+    source = np.repeat(np.arange(len(asked)), windows)
+    skipped = spans(np.zeros_like(windows), windows) * (width - overlap)[source]
+    held = passages.take(source).cut(skipped, np.minimum(width[source], passages.lengths[source] - skipped))
+    question = asked[source]
+    return Windows(
+        sequences=template.join([questions.take(question), held]),
+        question=question,
+        passage=spans(np.zeros_like(counts), counts)[source],
+        position=len(template.specials[0]) + questions.lengths[question] + len(template.specials[1]),
+        length=held.lengths,
+        first_token=held.starts,
+        characters=characters.reshape(-1, 2),
+        text="".join(strings),
+        text_start=offsets_of(pc.utf8_length(distinct.dictionary).to_numpy())[which[source]],
+        text_lengths=np.column_stack([questions.lengths, row_sums(passages.lengths, counts)]),
+        truncated=truncated,
+    )
+
+
+def _questions(encoder: Encoder, texts: pa.StringArray, longest: int) -> tuple[TokenRanges, Bools]:
+    """A long question loses its middle: what is asked often comes last, and what it is asked about first."""
+    strings = pc.utf8_trim_whitespace(texts).to_pylist()
+    whole = TokenRanges.of(encoder.tokenizer.encode_batch_fast(strings, add_special_tokens=False))
+    kept = np.minimum(whole.lengths, longest)
+    head, tail = kept // 2, kept - kept // 2
+    starts = np.column_stack([whole.starts, whole.starts + whole.lengths - tail])
+    ids = whole.ids[spans(starts.ravel(), np.column_stack([head, tail]).ravel())]
+    return TokenRanges(ids, offsets_of(kept)[:-1], kept), kept < whole.lengths

@@ -20,20 +20,20 @@ from spscore.store.dump import Dump
 
 log = logging.getLogger(__name__)
 
-
 FEWEST_GROUPS = 10
 
 
-def require_methods(dump: Dump, methods: Sequence[str], who: str) -> None:
+def require_methods(dump: Dump, methods: Sequence[str], wanted_by: str) -> None:
+    """Refuse a dump that lacks any of `methods`. `wanted_by` ends the sentence, as in "the baseline has"."""
     if missing := [name for name in methods if name not in dump.methods]:
         raise InputError(
-            f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}, which {who}.\n"
-            "Score with that method, or check the others alone with --method."
+            f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}, which {wanted_by}.\n"
+            "Score with that method, or check only the others with --method."
         )
 
 
 def update_baseline(sets: dict[str, Dump], path: Path) -> str:
-    """Each dump replaces the set of its name. The baseline's other sets stay."""
+    """Write each dump to the baseline, replacing the set of the same name. The baseline's other sets are kept."""
     earlier = read_baseline(path) if path.exists() and path.stat().st_size else []
     written = {name: baseline_set(name, dump, row_keys(require_labelled(dump))) for name, dump in sorted(sets.items())}
     for stored in earlier:
@@ -62,6 +62,7 @@ class _Test:
 def compare_with_baseline(
     sets: dict[str, Dump], path: Path, tolerance: float, every_method: bool
 ) -> tuple[tuple[AucCheck, ...], tuple[Unchecked, ...]]:
+    """Test each method of each set. With `every_method`, a dump must have all the methods that its baseline has."""
     stored = read_baseline(path)
     if not stored:
         raise InputError(f"{path}: holds no sets.\n{UPDATE}")
@@ -74,9 +75,9 @@ def compare_with_baseline(
         for method in dump.methods
         if method not in pairings[name].baseline.ranks
     ] + [
-        Unchecked(set=one.name, method=None, reason="no dump was given for this set")
-        for one in stored
-        if not any(one is other or is_superseded(one, other) for other in used)
+        Unchecked(set=entry.name, method=None, reason="no dump was given for this set")
+        for entry in stored
+        if not any(entry is other or is_superseded(entry, other) for other in used)
     ]
     outcomes = paired.regressions([test.comparison.auc for test in tests], tolerance)
     checks = (_outcome(test, *outcome, tolerance, len(tests)) for test, outcome in zip(tests, outcomes, strict=True))

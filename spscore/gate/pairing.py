@@ -15,7 +15,7 @@ from spscore.store.baseline import BaselineSet
 from spscore.store.dump import Dump
 from spscore.store.hashes import text_hash
 
-LEAST_SHARED = 0.5
+MIN_SHARED = 0.5
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Pairing:
     baseline: BaselineSet
     baseline_rows: Ints
     dump_rows: Ints
-    """Places among the dump's labelled rows."""
+    """Indices into the dump's labelled rows."""
 
 
 def row_keys(dump: Dump) -> Ints:
-    """One for each labelled row: a hash of its content (or its id, in a table made elsewhere) and its label.
+    """Return a key for each labelled row: a hash of its content (or its id, in an external table) and its label.
 
     A row whose label was corrected gets a new key, so the two models are never judged by different labels.
     """
@@ -39,9 +39,9 @@ def row_keys(dump: Dump) -> Ints:
         gold = labelled.column("gold_answers" if dump.has("gold_answers") else "label").to_pylist()
         labels = [tuple(sorted(label)) if isinstance(label, list) else (meaning(label or ""),) for label in gold]
     keys, seen = [], Counter[tuple[int, tuple[str, ...]]]()
-    for row in zip(labelled.array("content_hash").tolist(), labels, strict=True):
-        keys.append(text_hash([str(row[0]), str(seen[row]), *row[1]]))
-        seen[row] += 1
+    for content, label in zip(labelled.array("content_hash").tolist(), labels, strict=True):
+        keys.append(text_hash([str(content), str(seen[content, label]), *label]))
+        seen[content, label] += 1
     return np.array(keys, np.int64)
 
 
@@ -63,16 +63,16 @@ def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
 
 
 def pair(name: str, dump: Dump, keys: Ints, sets: Sequence[BaselineSet]) -> Pairing:
-    """With the set of the dump's name if that shares enough rows, or else the newest that does."""
+    """Pair a dump with the set of the same name if they share enough rows, or else with the newest set that does."""
     pairings = sorted((_paired(keys, stored) for stored in sets), key=lambda pairing: pairing.baseline.name != name)
     for pairing in pairings:
-        if len(pairing.dump_rows) >= LEAST_SHARED * max(len(keys), len(pairing.baseline.keys)):
+        if len(pairing.dump_rows) >= MIN_SHARED * max(len(keys), len(pairing.baseline.keys)):
             return pairing
     nearest = max(pairings, key=lambda pairing: len(pairing.dump_rows))
     stored, paired_by = nearest.baseline, dump.provenance.paired_by
     if stored.paired_by == paired_by:
         same = {"content": "texts", "id": f"ids (such as {quoted(dump.array('id')[0])})"}.get(paired_by, "positions")
-        cause = f"Rows pair where their {same} and any labels are the same."
+        cause = f"Rows are paired if their {same} and any labels are the same."
     else:
         cause = f"The baseline pairs rows by {stored.paired_by}, and this file by {paired_by}."
     raise InputError(
@@ -83,7 +83,7 @@ def pair(name: str, dump: Dump, keys: Ints, sets: Sequence[BaselineSet]) -> Pair
 
 
 def is_superseded(stored: BaselineSet, by: BaselineSet) -> bool:
-    """Whether two sets are the same rows under other names, as after an update from a renamed dump."""
+    """Return whether two sets hold the same rows, as they do after an update from a renamed dump."""
     return stored.paired_by == "content" and np.array_equal(stored.keys, by.keys)
 
 

@@ -61,7 +61,7 @@ def _headline(verdict: Verdict) -> str:
     results = Counter(finding.result for finding in _findings(verdict))
     checks = counted(results[OK] + results[FAIL], "check")
     outcome = f"failed {results[FAIL]} of {checks}" if results[FAIL] else f"passed {checks}"
-    return outcome + f"; {results[SKIP]} went unchecked" * bool(results[SKIP])
+    return f"{outcome}; {results[SKIP]} went unchecked" if results[SKIP] else outcome
 
 
 def _findings(verdict: Verdict) -> list[_Finding]:
@@ -96,7 +96,7 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
         details += [
             f"this set is too small to see a rise of {tolerance:g}: "
             f"on {counted(check.rows, 'row')} in {counted(check.groups, 'group')}, "
-            f"one of {check.visible_rise:.2f} would be caught four times in five"
+            f"a rise of {check.visible_rise:.2f} would be caught four times in five"
         ]
     if check.new_rows or check.lost_rows:
         details += [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class AucCheck:
-    """One method on one set, against the baseline, on the rows that they share. AUCs are in points."""
+    """One method on one set, compared with the baseline on the rows that both have. AUCs are in points."""
 
     set: str
     method: str
@@ -18,15 +18,18 @@ class AucCheck:
     auc: float
     se: float
     p_value: float
-    """One-sided, and Holm-corrected."""
+    """The one-sided p-value of the rise in AUC, after Holm's correction."""
     visible_rise: float
+    """The smallest rise that the test would confirm four times in five."""
     too_small: bool
+    """Whether `visible_rise` is above the tolerance."""
     baseline_accuracy: float
     accuracy: float
     baseline_auroc: float | None
     auroc: float | None
     from_accuracy: float
     from_ranking: float
+    """With `from_accuracy`, this adds up to the change in AUC."""
     moved: tuple[str, ...]
     """Which of "accuracy" and "ranking" changed beyond noise."""
 
@@ -36,10 +39,10 @@ class BoundCheck:
     set: str
     method: str | None
     bound: str
-    """ "max_auc", "max_risk" or "min_coverage"."""
+    """One of "max_auc", "max_risk" and "min_coverage"."""
     limit: float
     value: float | None
-    """None for the risk where no labelled row was answered, which fails."""
+    """The measured value. A risk is None if no labelled row was answered, and the check then fails."""
     passed: bool
 
 
@@ -58,7 +61,7 @@ class Verdict:
     bounds: tuple[BoundCheck, ...]
     unchecked: tuple[Unchecked, ...]
     updated: str | None
-    """The baseline, where it was written."""
+    """The baseline's path, if it was written."""
 
     def __bool__(self) -> bool:
         return self.passed

@@ -8,9 +8,9 @@ from spscore.metrics.operating_point import OperatingPoint
 @dataclass(frozen=True, kw_only=True)
 class Calibrated:
     met: bool
-    """False where no threshold meets the target."""
+    """False if no threshold meets the target."""
     model: str | None = None
-    """The bundle, where anything was stored in it."""
+    """The bundle's path, if anything was stored in it."""
     labelled: int
     mistakes: int
     fitted: tuple[str, ...] = ()
@@ -20,9 +20,9 @@ class Calibrated:
     delta: float
     method: str | None
     threshold: float | None
-    """The deployed method's; a row is answered where its confidence is at least this."""
+    """The deployed method's threshold. A row is answered if its confidence is at least this."""
     thresholds: tuple[OperatingPoint, ...]
-    """Every method's, best first."""
+    """The threshold of every method, best first."""
 
     def __bool__(self) -> bool:
         return self.met

@@ -18,7 +18,7 @@ AUC_RULES = ("mean", "trapezoid")
 
 @dataclass(frozen=True)
 class Ranking:
-    """Rows by falling confidence."""
+    """Rows in order of falling confidence. Rows that tie share a level."""
 
     level: Ints
     """Each row's level; 0 is the most confident."""
@@ -32,12 +32,12 @@ class Ranking:
 
     @classmethod
     def by_loss(cls, loss: Floats) -> "Ranking":
-        """The oracle's. Losses take few values, so no rows need sorting."""
+        """Return the oracle's ranking. Losses take few distinct values, so the rows need no sorting."""
         values = np.unique(loss)
         return cls(values.searchsorted(loss), -values)
 
     def curve(self, loss: Floats, counts: Ints | None = None) -> "Curve":
-        """The curve of the rows, each taken `counts` times if that is given."""
+        """Return the risk-coverage curve. In a bootstrap resample, `counts` says how often each row was drawn."""
         sizes = np.bincount(self.level, counts).astype(np.int64, copy=False)
         losses = np.bincount(self.level, loss if counts is None else loss * counts)
         drawn = slice(None) if counts is None else sizes > 0
@@ -71,11 +71,11 @@ class Curve:
         return float(self.covered_loss[-1] / self.rows)
 
     def risks(self) -> Floats:
-        """r_k for k = 1…n."""
+        """Return r_k, the mean loss of the k most confident rows, for k = 1…n."""
         return np.asarray(np.repeat(self.mean_losses, self.sizes).cumsum() / np.arange(1, self.rows + 1))
 
     def auc(self, rule: str = "mean") -> float:
-        """The mean of r_k.
+        """Return the mean of r_k.
 
         Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
         level's sum takes only a difference of harmonic numbers.
@@ -92,7 +92,7 @@ class Curve:
 
     @cached_property
     def augrc(self) -> float:
-        """The area under the loss let through, as a share of all rows (Traub et al. 2024)."""
+        """The area under the generalised risk, which is the answered rows' loss over all rows (Traub et al. 2024)."""
         return float((self.sizes * (self.covered_loss - self.losses / 2)).sum() / self.rows**2)
 
     @property
@@ -113,18 +113,18 @@ class Curve:
         return self.loss_of_first(k) / k
 
     def coverage_at(self, risk: float) -> float:
-        """The most coverage that a threshold can give without passing `risk`."""
+        """Return the highest coverage that a threshold can give at a risk of at most `risk`."""
         within = self.covered[self.covered_loss <= (risk + 1e-12) * self.covered]
         return float(within[-1] / self.rows) if len(within) else 0.0
 
 
 def rows_covering(coverage: float, rows: int) -> int:
-    # 0.07 * 100 is a hair above 7.
+    # In floating point, 0.07 * 100 is slightly above 7.
     return math.ceil(round(coverage * rows, 6))
 
 
 def normalised_auc(auc: float, oracle: float, error: float) -> float:
-    """0 for the oracle's ranking and 1 for none."""
+    """Rescale an AUC so that the oracle's ranking gives 0 and a random ranking gives 1."""
     return (auc - oracle) / (error - oracle) if 0 < error < 1 and error - oracle > 1e-12 else math.nan
 
 

@@ -1,4 +1,4 @@
-"""Numbers in words, the same in every output."""
+"""Formatting numbers, in the same way for every output."""
 
 from spscore.metrics.intervals import Interval
 
@@ -6,7 +6,7 @@ NONE = "–"
 
 
 def figure(value: float | None, interval: Interval | None = None, form: str = ".2f") -> str:
-    """A value, with its interval in brackets where it has one."""
+    """Format a value, followed by its interval in brackets if it has one."""
     if value is None:
         return NONE
     return f"{value:{form}}" + (f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else "")
@@ -20,5 +20,5 @@ def percent(value: float | None, interval: Interval | None = None, digits: int =
 
 
 def share(value: float) -> str:
-    """A share that the user chose, with no more digits than it has."""
+    """Format a share that the user chose as a percentage, without adding digits."""
     return f"{100 * value:g}%"

@@ -1,4 +1,7 @@
-"""Influence functions: how far each row moves a measure, times the number of rows, up to a constant."""
+"""Influence functions, which give standard errors without resampling.
+
+A row's influence is how far it moves a measure, times the number of rows. A constant may be added to every row's.
+"""
 
 import math
 from functools import cached_property
@@ -16,7 +19,7 @@ class Influence:
 
     @cached_property
     def auc(self) -> Floats:
-        """A row of loss l put in at rank k adds a term r_k, and moves each later r_j by (l − r_j)/j."""
+        """Inserting a row of loss l at rank k adds a term r_k, and moves each later r_j by (l − r_j)/j."""
         risks, inverse_ranks = self.curve.risks(), 1 / np.arange(1.0, self.curve.rows + 1)
         risks -= _tail_sums(risks * inverse_ranks)
         influence = self._over_ties(_tail_sums(inverse_ranks))
@@ -46,7 +49,7 @@ class Influence:
         return (self._loss - self._marginal_loss(k)) * self._covered(k) * (self.curve.rows / k)
 
     def coverage_at(self, risk: float) -> Floats:
-        """The risk's influence there, over the slope of the curve."""
+        """Return the influence on the risk at that point of the curve, divided by the curve's slope."""
         k = round(self.curve.coverage_at(risk) * self.curve.rows)
         if k in (0, self.curve.rows):
             return np.zeros(len(self._loss))
@@ -54,7 +57,7 @@ class Influence:
         return (marginal - self._loss) * self._covered(k) / max(marginal - risk, 1 / self.curve.rows)
 
     def _covered(self, k: int) -> Floats:
-        """How much of each row is among the first k: the level at the edge is covered in part."""
+        """Return how much of each row is among the first k. Rows that tie at rank k are covered in part."""
         curve = self.curve
         edge = curve.covered.searchsorted(k)
         share = (self._level < edge).astype(np.float64)
@@ -62,13 +65,13 @@ class Influence:
         return share
 
     def _marginal_loss(self, k: int) -> float:
-        """The mean loss of the rows ranked near k."""
+        """Return the mean loss of the rows ranked near k."""
         reach = math.ceil(self.curve.rows ** (2 / 3))
         low, high = max(0, k - reach), min(self.curve.rows, k + reach)
         return (self.curve.loss_of_first(high) - self.curve.loss_of_first(low)) / (high - low)
 
     def _over_ties(self, by_rank: Floats) -> Floats:
-        """For each row, the mean of `by_rank` over the ranks of its level."""
+        """Return, for each row, the mean of `by_rank` over the ranks of its level."""
         curve = self.curve
         if len(curve.sizes) < curve.rows:
             by_rank = np.add.reduceat(by_rank, curve.covered - curve.sizes)
@@ -77,6 +80,6 @@ class Influence:
 
 
 def _tail_sums(values: Floats) -> Floats:
-    """In place."""
+    """Replace each value, in place, with the sum of itself and all later values."""
     np.cumsum(values[::-1], out=values[::-1])
     return values

@@ -1,4 +1,4 @@
-"""95% intervals that take a group of related rows, not a row, as the unit."""
+"""95% intervals. The unit of sampling is a group of related rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,45 +17,47 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Spread:
+    """A measure's standard error and its 95% interval."""
+
     se: float
     interval: Interval
 
 
 class Groups:
     def __init__(self, keys: Ints) -> None:
-        # Numbered by key, so that resamples do not depend on row order.
+        # Groups are numbered by key, so that resamples do not depend on row order.
         _, self._index, self._sizes = np.unique(keys, return_inverse=True, return_counts=True)
         self.count = len(self._sizes)
 
     def resamples(self) -> Iterator[Ints]:
-        """How often each row is drawn, when the groups are drawn with replacement."""
+        """Draw the groups with replacement, and yield how often each row is in each resample."""
         generator = np.random.default_rng(0)
         for _ in range(RESAMPLES):
             drawn = generator.integers(self.count, size=self.count)
             yield np.bincount(drawn, minlength=self.count)[self._index]
 
     def design_effect(self, outcomes: Bools) -> float:
-        """How many times the variance of a share is what it would be if the rows were independent."""
+        """Return the variance of a share, divided by the variance that it would have if the rows were independent."""
         variance = float(outcomes.var()) / len(outcomes)
         return self.standard_error(outcomes.astype(np.float64)) ** 2 / variance if variance else 1.0
 
     def share_interval(self, outcomes: Bools) -> Interval:
-        """Wilson's, for as many independent rows as these are worth. It has a width even where all agree."""
+        """Return Wilson's interval for the effective number of rows. It has a width even if all outcomes agree."""
         share, weight = float(outcomes.mean()), Z**2 * max(1.0, self.design_effect(outcomes)) / len(outcomes)
-        centre, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
-        return max(0.0, (centre - reach) / (1 + weight)), min(1.0, (centre + reach) / (1 + weight))
+        centre, radius = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+        return max(0.0, (centre - radius) / (1 + weight)), min(1.0, (centre + radius) / (1 + weight))
 
     def standard_error(self, influence: Floats) -> float:
         return math.sqrt(self.covariance([influence])[0, 0])
 
     def covariance(self, influences: Sequence[Floats]) -> Floats:
-        """Of the measures that have these influence functions."""
-        totals = np.array([np.bincount(self._index, own) - own.mean() * self._sizes for own in influences])
+        """Return the covariance matrix of the measures that have these influence functions."""
+        totals = np.array([np.bincount(self._index, rows) - rows.mean() * self._sizes for rows in influences])
         return np.asarray(np.einsum("ig,jg->ij", totals, totals) / len(self._index) ** 2)
 
 
 def bootstrap_spread(replicates: Floats) -> Spread | None:
-    """Percentiles of the resamples in which the measure is defined."""
+    """Return the standard error and percentile interval, from the resamples in which the measure is defined."""
     defined = replicates[~np.isnan(replicates)]
     if len(defined) < 2:
         return None

@@ -1,4 +1,4 @@
-"""Every measure of every method on one set of labelled rows, each with its spread."""
+"""Every measure of every method on one set of labelled rows, with standard errors and intervals."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -96,7 +96,7 @@ class Measures:
     def _influences(self) -> Iterator[tuple[Key, Floats]]:
         loss, options = self._rows.loss, self._options
         oracle = Influence(self._oracle, loss)
-        room = oracle.curve.error - self.values["", "oracle_auc", 0]
+        oracle_gap = oracle.curve.error - self.values["", "oracle_auc", 0]
         yield ("", "accuracy", 0), self._rows.correct.astype(np.float64)
         yield ("", "oracle_auc", 0), oracle.auc
         aucs = {}
@@ -105,7 +105,8 @@ class Measures:
             aucs[name] = influence.auc
             yield (name, "auc", 0), influence.auc
             if not math.isnan(share := self.values[name, "normalised_auc", 0]):
-                yield ((name, "normalised_auc", 0), (influence.auc - oracle.auc - share * (loss - oracle.auc)) / room)
+                excess = influence.auc - oracle.auc - share * (loss - oracle.auc)
+                yield (name, "normalised_auc", 0), excess / oracle_gap
             yield (name, "augrc", 0), influence.augrc
             yield (name, "auroc", 0), influence.auroc
             yield from (((name, "coverage", risk), influence.coverage_at(risk)) for risk in options.at_risk)

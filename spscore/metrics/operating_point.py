@@ -1,4 +1,4 @@
-"""A method's threshold for a target, and what would help where there is none."""
+"""A method's threshold for a target, and advice for when no threshold meets it."""
 
 import logging
 import math
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 NOTABLE_OVERSHOOT = 0.02
 SMALLEST_SHARE = 1e-9
-NOTHING = Cut(math.inf, 0, 0)
+NO_CUT = Cut(math.inf, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -47,27 +47,27 @@ class OperatingPoint:
     met: bool
     guaranteed: bool
     threshold: float | None
-    """Where a risk target was not met, the empirical one, which promises nothing."""
+    """If a target risk was not met, this is the threshold that meets it on these rows alone, with no guarantee."""
     rows: int
     design_effect: float
-    """How many of them counted as one independent row."""
+    """The number of rows that counted as one independent row."""
     coverage: float
     risk: float | None
     risk_bound: float | None = None
-    """What the true risk is under, with probability 1 − delta."""
+    """An upper bound on the true risk, which holds with probability 1 − delta."""
     rows_needed: int | None = None
     reachable_risk: float | None = None
 
 
 def answerable_rows(dump: Dump) -> Bools:
-    """An empty answer to a question is an abstention, whatever its confidence."""
+    """Return which rows can be answered. An empty answer is an abstention, whatever its confidence."""
     if not dump.has("best_answers"):
         return np.ones(len(dump), dtype=bool)
     return np.asarray(dump.array("prediction") != "")
 
 
 def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
-    """`dump` holds rows that the method was not fitted on, all labelled if the target is a risk."""
+    """Choose a threshold on rows that the method was not fitted on. For a target risk, all must be labelled."""
     offered = dump.take(np.flatnonzero(answerable_rows(dump)))
     if not len(offered):
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
@@ -80,7 +80,7 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
         _warn_of_ties(dump.name, method, cut.answered / len(dump), wanted / len(dump))
     else:
         passing = candidates.guaranteed(target.risk, target.delta)
-        cut, met = passing or candidates.empirical(target.risk) or NOTHING, passing is not None
+        cut, met = passing or candidates.empirical(target.risk) or NO_CUT, passing is not None
     judged = int(offered.labelled[confidence >= cut.threshold].sum())
     point = OperatingPoint(
         method=method,
@@ -100,9 +100,9 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
 
 
 def _design_effect(dump: Dump, confidence: Floats, wrong: Bools) -> float:
-    """How many of these rows are worth one independent row. Exactly 1 where no two share a group.
+    """Return how many of these rows are worth one independent row. It is exactly 1 if no two share a group.
 
-    Copies of a row are known to err together, even where none of them is wrong.
+    Copies of a row always count as one, because they would be wrong together even if none is wrong here.
     """
     rows = np.rec.fromarrays([dump.array("content_hash"), confidence.round(5)])
     copies = np.unique(rows, return_counts=True)[1]

@@ -31,35 +31,35 @@ class Change:
 
     @property
     def p_value(self) -> float:
-        """One-sided, against there being no rise."""
-        # Sums of the same losses in another order differ by rounding, with no noise to set that against.
+        """The one-sided p-value, under the null hypothesis that the measure did not rise."""
+        # Summing the same losses in another order gives a tiny rise with a standard error of 0, which must not count.
         return float(special.stdtr(self.groups - 1, -(self.rise - 1e-9) / max(self.se, 1e-12)))
 
     @property
     def moved(self) -> bool:
-        """Two-sided, at 5%."""
+        """Whether a two-sided test at 5% finds a change."""
         return abs(self.rise) > 1e-9 + float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
 
     def visible_rise(self, tests: int) -> float:
-        """The least rise that would be confirmed four times in five, among so many tests."""
+        """Return the smallest rise that would be confirmed four times in five, when `tests` tests are made."""
         return float(special.stdtrit(self.groups - 1, [1 - ALPHA / tests, POWER]).sum() * self.se)
 
 
 @dataclass(frozen=True)
 class Comparison:
     auc: Change
-    """In points."""
+    """The AUC, in points."""
     accuracy: Change
-    """One less the mean loss."""
+    """One minus the mean loss."""
     auroc: Change
     from_accuracy: float
-    """The points of the AUC's change that the same quality of ranking would have shown too."""
+    """The part of the AUC's change, in points, that would remain if the ranking's quality had not changed."""
 
 
 def compare(
     before: tuple[Floats, Floats], after: tuple[Floats, Floats], groups: Groups, rule: str = "mean"
 ) -> Comparison:
-    """Each side is the confidences and the losses of the same rows, in at least two groups."""
+    """Compare two (confidences, losses) pairs for the same rows. The rows must form at least two groups."""
     old, new = (Influence(Ranking.of(confidence), loss) for confidence, loss in (before, after))
 
     def change(first: float, second: float, influence: Floats, unit: int = 1) -> Change:
@@ -69,7 +69,7 @@ def compare(
     aucs = old.curve.auc(rule), new.curve.auc(rule)
     errors = old.curve.error, new.curve.error
     oracles = [Ranking.by_loss(loss).curve(loss).auc(rule) for _, loss in (before, after)]
-    # AUC = oracle + normalised AUC × (error − oracle), and only the normalised AUC is the ranking's.
+    # AUC = oracle + normalised AUC × (error − oracle), and only the normalised AUC depends on the ranking.
     shares = [normalised_auc(*side) for side in zip(aucs, oracles, errors, strict=True)]
     from_ranking = np.nan_to_num((shares[1] - shares[0]) * (sum(errors) - sum(oracles)) / 2)
     return Comparison(
@@ -81,7 +81,7 @@ def compare(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjusted p-values, in the order given."""
+    """Return Holm's adjusted p-values, in the order given."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
@@ -89,6 +89,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def regressions(changes: Sequence[Change], tolerance: float) -> list[tuple[bool, float]]:
-    """For each AUC of one call: whether it regressed, and its adjusted p-value."""
+    """Return, for each AUC that one `check` compares, whether it regressed and its adjusted p-value."""
     adjusted = holm([change.p_value for change in changes])
     return [(change.rise > tolerance and p <= ALPHA, p) for change, p in zip(changes, adjusted, strict=True)]

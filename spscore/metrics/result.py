@@ -15,7 +15,7 @@ from spscore.store.dump import Dump
 
 @dataclass(frozen=True)
 class WorkingPoint:
-    """A risk and a coverage, of which one was given. The interval is the other's."""
+    """A risk and a coverage. The user chose one of them, and the interval belongs to the other."""
 
     risk: float
     coverage: float
@@ -24,7 +24,7 @@ class WorkingPoint:
 
 @dataclass(frozen=True)
 class Difference:
-    """A method's AUC less MaxProb's on the same rows. Below zero is better."""
+    """A method's AUC minus MaxProb's on the same rows. A negative difference is better."""
 
     auc: float
     interval: Interval | None
@@ -41,7 +41,7 @@ class Difference:
 
 @dataclass(frozen=True, kw_only=True)
 class MethodResult:
-    """The measures are None where there are no labels, or where they are undefined."""
+    """One method's measures. A measure is None if there are no labels, or if it is undefined."""
 
     auc: float | None = None
     auc_interval: Interval | None = None
@@ -57,12 +57,12 @@ class MethodResult:
     risk_at_coverage: tuple[WorkingPoint, ...] = ()
     fit: str | None = None
     fitted_on: int = 0
-    """How many of these very rows its calibrator saw."""
+    """The number of the scored rows that the method's calibrator was fitted on."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answered:
-    """The rows that were not abstained on, and the threshold that decided it."""
+    """The rows that were answered, and the threshold that chose them."""
 
     rows: int
     coverage: float
@@ -84,7 +84,11 @@ class Part:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One file's scores and measures."""
+    """One file's scores and measures, as `spscore.score` and `spscore.eval` return them.
+
+    `methods` maps each method's name to its measures, as in `result.methods["maxprob"].auc`. `table` holds the rows.
+    The other attributes are the JSON keys that docs/commands.md lists.
+    """
 
     source: str
     rows: int
@@ -115,11 +119,11 @@ class Result:
         return self._dump().table
 
     def __getstate__(self) -> dict[str, Any]:
-        """A result that is copied, or sent to another process, takes its rows along."""
+        """Include the rows when a result is copied, or sent to another process."""
         return vars(self) | {"_dump": partial(replace, self._dump())}
 
     def to_dict(self) -> dict[str, Any]:
-        """What --json prints."""
+        """Return the object that `--json` prints."""
         public = {f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}
         return dict(json.loads(json.dumps(msgspec.to_builtins(public))))
 

@@ -19,11 +19,11 @@ def result_text(result: Result) -> str:
     if result.labelled:
         lines += [quality_text(result), "", *_auc_table(result), ""]
         lines += [line for rows in part_tables(result) + working_point_tables(result) for line in (*table(rows), "")]
-        lines += ["Lower AUC is better." + " Brackets hold 95% intervals." * (result.accuracy_interval is not None)]
+        lines += ["Lower AUC is better." + (" Brackets hold 95% intervals." if result.accuracy_interval else "")]
     else:
         lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
-    if given := result.answered:
-        lines += [answered_text(given)]
+    if answered := result.answered:
+        lines += [answered_text(answered)]
     lines += [f"signature: {result.signature}", *([f"written to {printable(result.out)}"] if result.out else [])]
     return "\n".join(lines)
 
@@ -31,14 +31,14 @@ def result_text(result: Result) -> str:
 def quality_text(result: Result) -> str:
     accuracy = percent(result.accuracy, result.accuracy_interval, 2)
     quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
-    return f"{quality}, oracle AUC {figure(result.oracle_auc)}" + "; risk is 1 - F1" * (result.loss == "f1")
+    return f"{quality}, oracle AUC {figure(result.oracle_auc)}" + ("; risk is 1 - F1" if result.loss == "f1" else "")
 
 
-def answered_text(given: Answered) -> str:
-    rule = f" where {given.method} is at least {given.threshold:.6g}" if given.method else ""
-    risk = "" if given.risk is None else f", at a risk of {given.risk:.2%}"
-    drift = "; confidences have drifted from the held-out set's" * bool(given.drifted)
-    return f"answered {counted(given.rows, 'row')} ({given.coverage:.1%}){rule}{risk}{drift}"
+def answered_text(answered: Answered) -> str:
+    rule = f" where {answered.method} is at least {answered.threshold:.6g}" if answered.method else ""
+    risk = "" if answered.risk is None else f", at a risk of {answered.risk:.2%}"
+    drift = "; confidences have drifted from the held-out set's" if answered.drifted else ""
+    return f"answered {counted(answered.rows, 'row')} ({answered.coverage:.1%}){rule}{risk}{drift}"
 
 
 def method_title(name: str, method: MethodResult) -> str:

@@ -1,4 +1,4 @@
-"""A dump, measured."""
+"""Measuring a dump, to make a `Result`."""
 
 import math
 from collections.abc import Callable
@@ -27,13 +27,14 @@ def confidence_of(dump: Dump, method: str) -> Floats:
 
 
 def judged_rows(dump: Dump, loss: str) -> Judged:
+    """Return the dump's labelled rows, as the arrays that the measures need."""
     rows = slice(None) if dump.labelled.all() else dump.labelled
     confidences = {method: confidence_of(dump, method)[rows] for method in dump.methods}
     return Judged(dump.correct[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
 
 
 def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | None = None) -> Result:
-    """`whole` reads all the columns, where `dump` has only those to measure."""
+    """Measure a dump. If `dump` has only the columns needed for that, `whole` reads all of them for `Result.table`."""
     run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
     result = Result(
         source=dump.name,
@@ -71,7 +72,7 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
 
 
 def answered(dump: Dump) -> Answered | None:
-    """What the `abstain` column lets through."""
+    """Measure the rows that the `abstain` column leaves answered. Return None if there is no such column."""
     if not dump.has("abstain"):
         return None
     given, applied = ~dump.array("abstain"), dump.provenance.threshold
@@ -85,7 +86,7 @@ def answered(dump: Dump) -> Answered | None:
 
 
 def measure_part(dump: Dump, options: MeasureOptions) -> Part:
-    """Without intervals. `dump` must have a labelled row."""
+    """Measure a dump without intervals. It must have a labelled row."""
     rows = judged_rows(dump, options.loss)
     curves = {name: Ranking.of(confidence).curve(rows.loss) for name, confidence in rows.confidences.items()}
     aucs = {name: POINTS * curve.auc(options.auc_rule) for name, curve in curves.items()}
@@ -97,7 +98,7 @@ def _mean_f1(dump: Dump) -> float | None:
 
 
 def _answerable_part(dump: Dump, answerable: bool, options: MeasureOptions) -> Part | None:
-    """None unless some questions have no answer."""
+    """Measure the answerable or the unanswerable questions. Return None if every question has an answer."""
     if not dump.has("answerable") or dump.table["answerable"].fill_null(True).to_numpy().all():
         return None
     rows = np.flatnonzero(dump.labelled & (dump.table["answerable"].fill_null(False).to_numpy() == answerable))
@@ -105,7 +106,7 @@ def _answerable_part(dump: Dump, answerable: bool, options: MeasureOptions) -> P
 
 
 class _Figures:
-    """Measures in the units that they are reported in."""
+    """Measures in the units that they are reported in: points for areas, and shares for the rest."""
 
     def __init__(self, measures: Measures) -> None:
         self.values, self._spreads = measures.values, measures.spreads()

@@ -23,7 +23,7 @@ STARTS = len(START_COVERAGES) + 1
 
 @dataclass(frozen=True)
 class Cut:
-    """A threshold, and what it answers of the rows that it was chosen on."""
+    """A threshold, with the number of held-out rows that it answers and the mistakes among them."""
 
     threshold: float
     answered: int
@@ -31,33 +31,33 @@ class Cut:
 
 
 def risk_bound(mistakes: float, answered: float, delta: float) -> float:
-    """Clopper and Pearson's upper bound, which holds where the threshold was chosen without seeing the labels."""
+    """Return the Clopper-Pearson upper bound. It holds if the threshold was chosen without looking at the labels."""
     return float(special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
 
 
 class Candidates:
-    """One cut after each level of confidence, from the highest."""
+    """The candidate thresholds: one below each distinct confidence, from the highest down."""
 
     def __init__(self, confidence: Floats, wrong: Bools, design_effect: float = 1.0) -> None:
-        """`design_effect` rows count as one independent row."""
+        """`design_effect` is the number of rows that count as one independent row."""
         self._design_effect = design_effect
         ranking = Ranking.of(confidence)
         curve, levels = ranking.curve(wrong.astype(np.float64)), ranking.thresholds
-        # Halfway to the next level, so that rounding noise moves no tie across the threshold.
+        # A threshold lies halfway to the next level, so that rounding noise cannot move tied rows across it.
         halfway = levels[:-1] / 2 + levels[1:] / 2
         self._thresholds = np.append(np.where(halfway > levels[1:], halfway, levels[:-1]), levels[-1])
         self._answered, self._mistakes = curve.covered, np.rint(curve.covered_loss).astype(np.int64)
         self._rows = curve.rows
 
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
-        """The most coverage whose risk is at most `risk` with probability 1 − `delta`."""
+        """Return the cut with the most coverage whose risk is at most `risk` with probability 1 − `delta`."""
         # The starts and steps depend on the confidences alone. Looking at the labels would void the guarantee.
         fewest = np.ceil(self._design_effect * math.log(delta / STARTS) / math.log1p(-risk))
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
         steps = np.union1d(self._reaching(np.linspace(0, self._rows, STEPS + 1)), starts)
         wrong = self._mistakes[steps] / self._design_effect
         right = self._answered[steps] / self._design_effect - wrong
-        # The binomial's lower tail, in the form that also takes counts which are not whole.
+        # This is the binomial's lower tail, in a form that also accepts fractional counts.
         p_values = np.where(right > 0, special.betainc(right, wrong + 1, 1 - risk), 1)
         level, best = 0.0, None
         for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
@@ -69,16 +69,16 @@ class Candidates:
         return None if best is None else self._cut(best)
 
     def empirical(self, risk: float) -> Cut | None:
-        """The most coverage whose risk on these rows is at most `risk`. It promises nothing of other rows."""
+        """Return the cut with the most coverage whose risk on these rows is at most `risk`. It has no guarantee."""
         within = np.flatnonzero(self._mistakes <= (risk + 1e-12) * self._answered)
         return self._cut(within[-1]) if len(within) else None
 
     def answering(self, rows: int) -> Cut:
-        """The highest threshold that answers at least `rows`, or all that there are."""
+        """Return the highest cut that answers at least `rows` rows, or every row if there are fewer."""
         return self._cut(self._reaching(np.array([rows]))[0])
 
     def growth_needed(self, risk: float, delta: float) -> float | None:
-        """Roughly how many times as many rows a guarantee would take; None where no cut looks good enough."""
+        """Estimate the factor by which the rows must grow for a guarantee. Return None if no cut looks good enough."""
         seen = (self._mistakes + 0.5) / (self._answered + 1)
         # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
         divergence = special.rel_entr(seen, risk) + special.rel_entr(1 - seen, 1 - risk)

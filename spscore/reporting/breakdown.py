@@ -1,4 +1,4 @@
-"""One set, taken apart for the report: curves, bins, slices and mistakes."""
+"""The details that the report shows for one set: its curves, confidence bins, slices and mistakes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +15,10 @@ from spscore.store.dump import CONFIDENCE, Dump
 
 CURVE_POINTS = 400
 BINS, BIN_ROWS = 10, 20
-MOST_SLICES = 25
+MAX_SLICES = 25
 MISTAKES = 15
 INTERVAL_GROUPS = 30
-"""On fewer, a normal interval for an AUC is far too narrow."""
+"""With fewer groups than this, a normal interval for an AUC is far too narrow."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,12 @@ class Breakdown:
         return np.asarray((self._shown_ranks() + 1) / len(self.dump))
 
     def risks(self, method: str | None) -> Floats:
-        """At each of `coverages`; the oracle's for no method."""
+        """Return a method's risk at each of `coverages()`, or the oracle's if `method` is None."""
         confidence = -self._rows.loss if method is None else self._rows.confidences[method]
         return Ranking.of(confidence).curve(self._rows.loss).risks()[self._shown_ranks()]
 
     def bins(self, method: str) -> list[Bin]:
-        """Of about equal size. A tie is never split."""
+        """Split the rows by confidence into bins of about equal size. Tied rows stay in one bin."""
         confidence = self._rows.confidences[method]
         count = max(1, min(BINS, len(confidence) // BIN_ROWS))
         places = np.quantile(confidence, np.arange(1, count) / count).searchsorted(confidence)
@@ -69,14 +69,14 @@ class Breakdown:
         codes, names = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
         sizes = np.bincount(codes)
         slices = []
-        for code in sorted(range(len(names)), key=lambda code: (-sizes[code], names[code]))[:MOST_SLICES]:
+        for code in sorted(range(len(names)), key=lambda code: (-sizes[code], names[code]))[:MAX_SLICES]:
             rows = np.flatnonzero(codes == code)
             aucs = self._aucs(rows) if with_auc else {}
             slices.append(Slice(names[code] or "(blank)", len(rows), *self._accuracy(rows), aucs))
         return Slices(slices, len(names) - len(slices))
 
     def mistakes(self, method: str) -> list[dict[str, Any]]:
-        """The most confident ones, with the columns that help a person to judge them."""
+        """Return the most confident mistakes, with the columns that help a person to judge them."""
         wrong = np.flatnonzero(~self._rows.correct)
         worst = wrong[np.argsort(-self._rows.confidences[method][wrong], kind="stable")[:MISTAKES]]
         columns = [CONFIDENCE + method, "id", "prediction", "choice", "label", *self.dump.provenance.kept]

@@ -1,4 +1,4 @@
-"""The page: one file, with no script and nothing to fetch."""
+"""The report's HTML page. It is one file, with no script and nothing to fetch."""
 
 import base64
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spscore.errors import counted, printable
-from spscore.metrics import formatting as numbers
-from spscore.metrics import result_text as terminal
+from spscore.metrics import formatting, result_text
 from spscore.reporting import verdict
 from spscore.reporting.plots import Plot, Plotter, styled
 from spscore.reporting.sets import ReportedSet, difference_rows, methods_of
@@ -57,8 +56,8 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
         difference_rows=difference_rows(sets),
         compared=[name for name in methods_of(sets) if any(name in one.differences for one in sets)],
         sections=sections,
-        numbers=numbers,
-        terminal=terminal,
+        formatting=formatting,
+        result_text=result_text,
         counted=counted,
     )
     return page, [*filter(None, [differences]), *(plot for section in sections for plot in section.plots)]
@@ -71,4 +70,4 @@ def _embedded(plot: Plot) -> str:
 
 def _cell(value: object) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
-    return printable(" ".join(text[:LONGEST_CELL].split())) + "…" * (len(text) > LONGEST_CELL)
+    return printable(" ".join(text[:LONGEST_CELL].split())) + ("…" if len(text) > LONGEST_CELL else "")

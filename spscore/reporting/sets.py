@@ -4,16 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from spscore.data.columns import plain
+from spscore.errors import InputError, listed, quoted
 from spscore.metrics.intervals import Z
-from spscore.metrics.result import Difference, Result
+from spscore.metrics.measures import MeasureOptions
+from spscore.metrics.result import Difference, Result, dump_of
+from spscore.metrics.summary import summarise
 from spscore.reporting.breakdown import Breakdown, Slices
+from spscore.store.dump import Dump
 
 
 @dataclass(frozen=True)
 class ReportedSet:
     name: str
     setting: str
-    """ "IID", "OOD" or "ADV"; empty where the user tagged no set."""
+    """One of "IID", "OOD" and "ADV". It is empty if the user named no OOD or ADV set."""
     result: Result
     breakdown: Breakdown
     costs: dict[str, str]
@@ -30,9 +35,35 @@ class ReportedSet:
 
     @property
     def leading_method(self) -> str:
-        """The deployed method, or else the first."""
+        """The deployed method, or the first method if none is deployed."""
         deployed = self.result.answered and self.result.answered.method
         return deployed if deployed in self.result.methods else next(iter(self.result.methods))
+
+
+def reported_set(
+    name: str, setting: str, dump: Dump, options: MeasureOptions, by: Sequence[str], costs: dict[str, str]
+) -> ReportedSet:
+    """Measure a dump, and slice it by its predicted label and by each column in `by`."""
+    result = summarise(dump, options)
+    breakdown = Breakdown(dump_of(result))
+    # An extracted answer is no label: nearly every one differs.
+    has_labels = dump.has("prediction") and not dump.has("best_answers")
+    by_prediction = breakdown.slices("prediction", with_auc=False) if has_labels else None
+    by_column = {column: breakdown.slices(column, with_auc=True) for column in by}
+    return ReportedSet(name, setting, result, breakdown, costs, by_prediction, by_column)
+
+
+def slicing_columns(dumps: Sequence[Dump], wanted: Sequence[str]) -> list[list[str]]:
+    """Return, for each dump, the columns in `wanted` that it has. Each must be in at least one dump."""
+    offered = [[*dump.provenance.kept, *filter(dump.has, ("label", "prediction"))] for dump in dumps]
+    everywhere = list(dict.fromkeys(column for columns in offered for column in columns))
+    for name in wanted:
+        if plain(name) not in map(plain, everywhere):
+            raise InputError(
+                f"--by: no dump has the column {quoted(name)}, only: {listed(everywhere)}.\n"
+                "Score with --keep to copy it to the dump."
+            )
+    return [[column for column in columns if plain(column) in map(plain, wanted)] for columns in offered]
 
 
 def methods_of(sets: Sequence[ReportedSet]) -> list[str]:
@@ -40,7 +71,7 @@ def methods_of(sets: Sequence[ReportedSet]) -> list[str]:
 
 
 def difference_rows(sets: Sequence[ReportedSet]) -> list[tuple[str, dict[str, Difference]]]:
-    """Each set's differences from MaxProb, and after a setting of several sets their mean."""
+    """Return each set's differences from MaxProb. A setting of several sets is followed by a row for their mean."""
     rows = []
     for setting in dict.fromkeys(one.setting for one in sets):
         members = [one for one in sets if one.setting == setting and one.differences]
@@ -52,7 +83,7 @@ def difference_rows(sets: Sequence[ReportedSet]) -> list[tuple[str, dict[str, Di
 
 
 def _mean(differences: Sequence[Difference]) -> Difference:
-    """The sets are taken to be independent."""
+    """Average the differences of several sets, assuming that the sets are independent."""
     mean = sum(difference.auc for difference in differences) / len(differences)
     errors = [difference.se for difference in differences if difference.se is not None]
     if len(errors) < len(differences):

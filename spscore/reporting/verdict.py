@@ -1,4 +1,4 @@
-"""The report's opening, in plain sentences."""
+"""The sentences that open the report."""
 
 from collections.abc import Sequence
 
@@ -25,38 +25,42 @@ def headline(sets: Sequence[ReportedSet]) -> str:
 
 
 def _lone_headline(one: ReportedSet) -> str:
-    """Where there is nothing to compare."""
+    """Return the headline of a report that has no methods to compare."""
     method = one.result.methods[one.leading_method]
     points = (f": at {share(p.coverage)} coverage, the risk is {p.risk:.1%}" for p in method.risk_at_coverage)
     return f"{one.leading_method} has an AUC of {figure(method.auc)} on {one.title}{next(points, '')}."
 
 
 def findings(sets: Sequence[ReportedSet]) -> list[str]:
-    """One for each method: where it is better, where it is worse, and what it costs."""
-    sentences = []
-    for name in methods_of(sets):
-        own = [one for one in sets if name in one.result.methods]
-        crossed = any(one.result.methods[name].fit == CROSS_FITTED for one in own)
-        if any(name in one.differences for one in own):
-            moves = [
-                f"{verdict} than MaxProb on "
-                + _joined([f"{one.title} by {abs(one.differences[name].auc):.2f}" for one in found])
-                for verdict in ("better", "worse")
-                if (found := _sets_where(own, name, verdict))
-            ]
-            elsewhere = ["within noise elsewhere"] * bool(_sets_where(own, name, "within noise"))
-            outcome = "is " + ("; ".join(moves + elsewhere) if moves else "within noise of MaxProb")
-        else:
-            outcome = "has an AUC of " + _joined(
-                [f"{figure(one.result.methods[name].auc)} on {one.title}" for one in own]
-            )
-        unmeasured = [one.title for one in sets if name not in one.result.methods]
-        caveats = f" It was not measured on {_joined(unmeasured)}." if unmeasured else ""
-        if flattered := _fitted_on(sets, name):
-            caveats += f" It was fitted on some of the very rows of {_joined(flattered)}, which flatters it there."
-        cost = f" It costs {own[0].costs[name]}." if name in own[0].costs else ""
-        sentences.append(f"{name}{f' ({CROSS_FITTED})' * crossed} {outcome}.{caveats}{cost}")
-    return sentences
+    """Say, for each method, where it is better than MaxProb, where it is worse, and what it costs."""
+    return [_finding(sets, name) for name in methods_of(sets)]
+
+
+def _finding(sets: Sequence[ReportedSet], name: str) -> str:
+    measured = [one for one in sets if name in one.result.methods]
+    cross_fitted = any(one.result.methods[name].fit == CROSS_FITTED for one in measured)
+    title = f"{name} ({CROSS_FITTED})" if cross_fitted else name
+    sentences = [f"{title} {_outcome(measured, name)}."]
+    if unmeasured := [one.title for one in sets if name not in one.result.methods]:
+        sentences.append(f"It was not measured on {_joined(unmeasured)}.")
+    if flattered := _fitted_on(sets, name):
+        sentences.append(f"It was fitted on some of the very rows of {_joined(flattered)}, which flatters it there.")
+    if cost := measured[0].costs.get(name):
+        sentences.append(f"It costs {cost}.")
+    return " ".join(sentences)
+
+
+def _outcome(sets: Sequence[ReportedSet], name: str) -> str:
+    if not any(name in one.differences for one in sets):
+        return "has an AUC of " + _joined([f"{figure(one.result.methods[name].auc)} on {one.title}" for one in sets])
+    clauses = []
+    for verdict in ("better", "worse"):
+        if found := _sets_where(sets, name, verdict):
+            amounts = [f"{one.title} by {abs(one.differences[name].auc):.2f}" for one in found]
+            clauses.append(f"{verdict} than MaxProb on {_joined(amounts)}")
+    if clauses and _sets_where(sets, name, "within noise"):
+        clauses.append("within noise elsewhere")
+    return "is " + ("; ".join(clauses) or "within noise of MaxProb")
 
 
 def _sets_where(sets: Sequence[ReportedSet], method: str, verdict: str) -> list[ReportedSet]:
@@ -64,13 +68,13 @@ def _sets_where(sets: Sequence[ReportedSet], method: str, verdict: str) -> list[
 
 
 def _fitted_on(sets: Sequence[ReportedSet], method: str) -> list[str]:
-    """The sets of which the method's calibrator saw more than a stray duplicate."""
+    """Return the sets that the method's calibrator was fitted on, ignoring a few stray duplicates."""
     measured = (one for one in sets if method in one.result.methods)
     return [one.title for one in measured if one.result.methods[method].fitted_on > STRAY_SHARE * one.result.rows]
 
 
 def _beat(methods: Sequence[str]) -> str:
-    return f"{_joined(methods)} beat" + "s" * (len(methods) == 1)
+    return f"{_joined(methods)} {'beats' if len(methods) == 1 else 'beat'}"
 
 
 def _joined(parts: Sequence[str]) -> str:

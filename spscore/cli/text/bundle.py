@@ -15,7 +15,7 @@ def bundle_text(folder: Path) -> str:
         "answers": _answers(manifest),
         "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
         "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",
-        "states": "" if manifest.gives_states else "no hidden states, so auto has only the logits to go on",
+        "states": "" if manifest.gives_states else "no hidden states, so auto can use only the logits",
         "proof": "\n".join(_proof_lines(manifest)),
         **{precision: _agreement_text(lower) for precision, lower in manifest.precisions.items()},
         **{precision: f"none. {reason}" for precision, reason in manifest.missing_precisions.items()},
@@ -26,12 +26,15 @@ def bundle_text(folder: Path) -> str:
 
 def _agreement_text(lower: LowerPrecision) -> str:
     agreement = lower.agreement
-    return (
-        f"{agreement.same_predictions} of {agreement.rows} predictions are fp32's; "
-        f"{agreement.mean_change:.2%} of a row's probability moves, at most {agreement.largest_change:.1%}"
-        + ", which is poor" * agreement.is_poor
-        + f"\n{lower.fp32_share:.0%} of its products stay in fp32" * (lower.fp32_share > 0)
+    text = (
+        f"{agreement.same_predictions} of {agreement.rows} predictions match fp32's; "
+        f"a row's probabilities move by {agreement.mean_change:.2%} on average, at most {agreement.largest_change:.1%}"
     )
+    if agreement.is_poor:
+        text += ", which is poor"
+    if lower.fp32_share > 0:
+        text += f"\n{lower.fp32_share:.0%} of its matrix products stay in fp32"
+    return text
 
 
 def _answers(manifest: Manifest) -> str:

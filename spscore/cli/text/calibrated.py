@@ -16,7 +16,7 @@ def calibrated_text(done: Calibrated) -> str:
         rows = [_row(point, done) for point in done.thresholds]
         lines += ["", *table([["method", "threshold", f"coverage of {best.rows:,}", "risk", ""], *rows]), ""]
         if best.design_effect >= 1.1:
-            lines += [f"rows that share a text err together, so each {best.design_effect:.2g} counted as one"]
+            lines += [f"rows that share a text err together, so every {best.design_effect:.2g} rows counted as one"]
         lines += _promise(done, best) if done.met else _advice(done, best)
     return "\n".join([*lines, f"stored in {done.model}" if done.model else "nothing was stored"])
 
@@ -49,9 +49,13 @@ def _advice(done: Calibrated, best: OperatingPoint) -> list[str]:
     if best.rows_needed is None:
         lines += ["  more labelled rows, or a better model: even the most confident of these do not show so low a risk"]
     else:
-        lines += [f"  more labelled rows: roughly {best.rows_needed:,} to choose it on, not {best.rows:,}"]
+        lines += [
+            f"  more labelled rows: roughly {best.rows_needed:,} instead of {best.rows:,} to choose the threshold on"
+        ]
     if reachable := [point.reachable_risk for point in done.thresholds if point.reachable_risk]:
         lines += [f"  a higher target: these rows would support --target-risk {min(reachable):g}"]
     if len(done.thresholds) > 1 or best.rows < done.labelled:
-        lines += ["  one method that is not fitted, such as maxprob: it has all the rows and all of --delta"]
+        lines += [
+            "  a single method that needs no fitting, such as maxprob, which gets all the rows and all of --delta"
+        ]
     return [*lines, "  a higher --delta"]

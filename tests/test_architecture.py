@@ -1,38 +1,88 @@
+"""The layout that docs/architecture.md describes, and what the runtime must not load."""
+
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import spscore
 
 ROOT = Path(__file__).parents[1]
-STAGES = ("data", "tasks", "engine", "estimators", "metrics", "render")
-LAYERS = {"cli": 4, "__main__": 4, "__init__": 4, "workflows": 3, **dict.fromkeys(STAGES, 2), "store": 1}
+PACKAGE = ROOT / "spscore"
+# A package may import those on lower lines, and those on its own line if that makes no cycle.
+LINES = [
+    {"cli"},
+    {"workflows"},
+    {"studies"},
+    {"gate", "reporting"},
+    {"calibration"},
+    {"scoring", "models"},
+    {"estimators", "external"},
+    {"tasks", "metrics"},
+    {"data", "engine"},
+    {"store"},
+]
+# `__init__` and `__main__` are above every package. The other top-level modules are below them all.
+DEPTH = {"__init__": -1, "__main__": -1} | {name: depth for depth, line in enumerate(LINES) for name in line}
+VERBS = {"calibrate", "check", "doctor", "eval", "export", "finetune", "report", "score", "study"}
 
 
 def imports():
-    for path in (ROOT / "spscore").rglob("*.py"):
-        part = path.relative_to(ROOT / "spscore").parts[0].removesuffix(".py")
+    """Yield the package of each source file, with each name that it imports, even inside a function."""
+    for path in PACKAGE.rglob("*.py"):
+        package = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((part, alias.name) for alias in node.names)
+                yield from ((package, alias.name, path) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield from ((part, f"{node.module}.{alias.name}") for alias in node.names)
+                assert node.level == 0, f"{path} has a relative import"
+                yield from ((package, f"{node.module}.{alias.name}", path) for alias in node.names)
+
+
+def inner_imports():
+    """Yield each import between two of spscore's packages. `import spscore` reaches the verbs in `workflows`."""
+    for package, name, path in imports():
+        root, target, *_ = [*name.split("."), "workflows"]
+        target = "workflows" if target in spscore.__all__ else target
+        if root == "spscore" and target != package:
+            yield package, target, f"{path.relative_to(ROOT)} imports {name}"
 
 
 def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 
 
-def test_imports_point_from_cli_to_workflows_to_stages_to_store():
-    inner = [(part, name.split(".")[1]) for part, name in imports() if name.startswith("spscore.")]
-    assert len(inner) > 100
-    assert [(a, b) for a, b in inner if LAYERS.get(a, 0) < LAYERS.get(b, 0)] == []
+def test_every_package_has_a_line_and_none_is_named_after_a_verb():
+    packages = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.glob("*/**/*.py")}
+    assert packages == set().union(*LINES)
+    assert not VERBS & {path.stem for path in PACKAGE.iterdir()}
 
 
-def test_only_workflows_reach_the_export_package_and_nothing_imports_torch():
-    roots = {(part, name.split(".")[0]) for part, name in imports()}
-    assert {part for part, root in roots if root == "spscore_export"} == {"workflows"}
+def test_no_package_imports_one_on_a_higher_line():
+    found = list(inner_imports())
+    assert len(found) > 100
+    assert [text for a, b, text in found if DEPTH.get(b, len(LINES)) < DEPTH.get(a, len(LINES))] == []
+
+
+def test_the_packages_have_no_cycle():
+    imported = defaultdict(set)
+    for package, target, _ in inner_imports():
+        imported[package].add(target)
+    # This raises CycleError, which names the cycle.
+    assert set(TopologicalSorter(imported).static_order()) >= set().union(*LINES)
+
+
+def test_workflows_holds_only_the_verbs_and_the_predictor():
+    folder = PACKAGE / "workflows"
+    modules = {path.relative_to(folder).with_suffix("").as_posix() for path in folder.rglob("*.py")}
+    assert modules == {"__init__", "predictor", *VERBS}
+
+
+def test_only_models_imports_the_export_package_and_nothing_imports_torch():
+    roots = {(package, name.split(".")[0]) for package, name, _ in imports()}
+    assert {package for package, root in roots if root == "spscore_export"} == {"models"}
     assert not {root for _, root in roots} & {"torch", "transformers", "optimum", "peft"}
 
 

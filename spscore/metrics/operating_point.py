@@ -13,6 +13,7 @@ from spscore.metrics.intervals import Groups
 from spscore.metrics.summary import confidence_of
 from spscore.metrics.thresholds import Candidates, Cut, risk_bound
 from spscore.store.dump import Dump
+from spscore.tasks.catalog import task_named
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class OperatingPoint:
 
 def answerable_rows(dump: Dump) -> Bools:
     """Return which rows can be answered. An empty answer is an abstention, whatever its confidence."""
-    if not dump.has("best_answers"):
+    if task_named(dump.provenance.task).predicts_labels:
         return np.ones(len(dump), dtype=bool)
     return np.asarray(dump.array("prediction") != "")
 

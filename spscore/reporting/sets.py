@@ -12,6 +12,7 @@ from spscore.metrics.result import Difference, Result, dump_of
 from spscore.metrics.summary import summarise
 from spscore.reporting.breakdown import Breakdown, Slices
 from spscore.store.dump import Dump
+from spscore.tasks.catalog import task_named
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ def reported_set(
     """Measure a dump, and slice it by its predicted label and by each column in `by`."""
     result = summarise(dump, options)
     breakdown = Breakdown(dump_of(result))
-    # An extracted answer is no label: nearly every one differs.
-    has_labels = dump.has("prediction") and not dump.has("best_answers")
+    has_labels = dump.has("prediction") and task_named(dump.provenance.task).predicts_labels
     by_prediction = breakdown.slices("prediction", with_auc=False) if has_labels else None
     by_column = {column: breakdown.slices(column, with_auc=True) for column in by}
     return ReportedSet(name, setting, result, breakdown, costs, by_prediction, by_column)

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from spscore.cli.help import PanelHelp
-from spscore.cli.messages import run_with_messages
+from spscore.cli.messages import exit_status_of, log_to_stderr
 from spscore.cli.options import Quiet
 
 FLAGS_OF_SEVERAL_VALUES = ("--ood", "--adv")
@@ -25,7 +25,9 @@ def add_command(app: typer.Typer, function: Callable[..., int]) -> None:
     def run(**arguments: Any) -> int:
         quiet = arguments.pop("quiet")
         given = {name: value for name, value in arguments.items() if value not in (None, [])}
-        return run_with_messages(lambda: function(**given), quiet)
+        # Failures are caught here, because Typer would give a broken pipe the status 1, and Ctrl-C no message.
+        with log_to_stderr(quiet):
+            return exit_status_of(lambda: function(**given))
 
     parameters = []
     for parameter in inspect.signature(function).parameters.values():

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 from spscore.cli import calibrate, check, doctor, eval, export, finetune, report, score, study
 from spscore.cli.command import add_command
 from spscore.cli.help import PanelHelp
-from spscore.cli.messages import BAD_INPUT, print_message
+from spscore.cli.messages import exit_status_of
 from spscore.version import __version__
 
 COMMANDS = (
@@ -64,12 +64,6 @@ def _spscore(
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, which is by default the process's own, and return its exit status."""
     command = typer.main.get_command(app)
-    try:
-        status: int = command.main(argv, prog_name="spscore", standalone_mode=False, windows_expand_args=False)
-    except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        print_message(
-            f"{error.format_message()}\nSee `{context.command_path if context else 'spscore'} --help`.", "error: "
-        )
-        return BAD_INPUT
-    return status
+    return exit_status_of(
+        lambda: command.main(argv, prog_name="spscore", standalone_mode=False, windows_expand_args=False)
+    )

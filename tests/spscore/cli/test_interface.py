@@ -14,6 +14,7 @@ import typer
 import spscore
 from spscore.cli.main import app
 from spscore.estimators.catalog import ESTIMATORS
+from tests.released.replay import FIXTURES
 from tests.released.spellings import parse
 from tests.released.test_signatures import keywords_of
 
@@ -104,6 +105,23 @@ def test_a_fault_is_one_message_and_shows_its_traceback_on_request(cli, monkeypa
     shown = cli("doctor")
     assert shown.status == 2
     assert "in broken" in shown.err
+
+
+def test_help_that_cannot_be_written_is_one_error(cli, monkeypatch):
+    def full(text):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sys.stdout, "write", full)
+    assert cli("--help").refused("No space left")
+
+
+def test_a_reader_that_has_gone_gives_status_2_and_no_message():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "spscore", "eval", FIXTURES / "answers.parquet"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (2, b"")
 
 
 def test_ctrl_c_exits_with_130(cli, monkeypatch):

@@ -11,9 +11,9 @@ from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
 from spscore.version import __version__
+from spscore_export.architectures.description import BertParts, bert_parts
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
 from spscore_export.empty_answers import gives_empty_answers
-from spscore_export.graphs.bert_parts import BertParts, bert_parts
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs

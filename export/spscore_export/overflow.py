@@ -11,7 +11,7 @@ import torch
 
 from spscore.engine.batching import Tokens, pad
 from spscore.errors import InputError
-from spscore_export.graphs.bert_parts import BertParts
+from spscore_export.architectures.description import BertParts
 from spscore_export.network import Network
 
 HEADROOM = 8

@@ -16,9 +16,9 @@ from spscore.store.hashes import file_hash
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.probabilities import softmax
 from spscore_export import probes
+from spscore_export.architectures.description import BertParts
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.arithmetic import Fp16, Int8
-from spscore_export.graphs.bert_parts import BertParts
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.int8.choice import choose, products_of

@@ -12,8 +12,8 @@ from torch import nn
 
 from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB, IR_VERSION, OPSET, Builder, token_input
+from spscore_export.architectures.description import BertParts, Layer
 from spscore_export.graphs.arithmetic import Fp32, array_of
-from spscore_export.graphs.bert_parts import BertParts, Layer
 from spscore_export.graphs.masks import MaskBuilder
 from spscore_export.graphs.pair import GraphPair
 

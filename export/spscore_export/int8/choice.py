@@ -10,8 +10,8 @@ from torch import nn
 
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.engine.batching import Tokens, pad, plan_batches
+from spscore_export.architectures.description import BertParts
 from spscore_export.graphs.arithmetic import joined
-from spscore_export.graphs.bert_parts import BertParts
 from spscore_export.int8.quantised import Quantised, quantise
 from spscore_export.network import Network
 

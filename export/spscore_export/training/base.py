@@ -12,8 +12,8 @@ from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, listed
 from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder
+from spscore_export.architectures.description import FAMILIES
 from spscore_export.checkpoint import HEADS, Head, is_dropout_rate, refuse_other_sources, set_pad_id
-from spscore_export.graphs.bert_parts import FAMILIES
 from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer
 from spscore_export.weights import loading, untrained_weights
 

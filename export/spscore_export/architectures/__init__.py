@@ -1,0 +1,1 @@
+"""One module per architecture, each of which describes a model's weights for the tuned route."""

@@ -13,7 +13,7 @@ import numpy as np
 
 import spscore
 from benchmarks import work as works
-from benchmarks.field import cache_name
+from benchmarks.processes import cache_name
 from benchmarks.work import Work
 
 CASES = (

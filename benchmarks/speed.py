@@ -17,8 +17,8 @@ import torch
 
 from benchmarks import machine
 from benchmarks import work as works
-from benchmarks.race import race, timed
-from benchmarks.standings import Target
+from benchmarks.results import Target
+from benchmarks.run_benchmark import race, timed
 from spscore.engine.cuda_probe import cuda_failure
 
 

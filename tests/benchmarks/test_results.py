@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.field import Contender
-from benchmarks.standings import Standing, table, targets
+from benchmarks.processes import Contender
+from benchmarks.results import Standing, table, targets
 from benchmarks.work import Work
 
 PLAIN = Work("plain", "", "", 1000, 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.field import Contender
+from benchmarks.processes import Contender
 from benchmarks.work import Work
 from spscore.arrays import Floats
 from spscore.metrics.curve import POINTS, Ranking

@@ -17,7 +17,7 @@ from benchmarks.work import Work
 from spscore.store.hashes import file_hash, record_hash
 
 ROOT = Path(__file__).parents[1]
-MODULES = {"spscore": "own", "PyTorch": "pytorch", "optimum": "optimum_onnx", "OpenVINO": "openvino_ir"}
+MODULES = {"spscore": "spscore_run", "PyTorch": "pytorch", "optimum": "optimum_onnx", "OpenVINO": "openvino_ir"}
 REQUIREMENTS = ROOT / "benchmarks" / "contenders" / "requirements.txt"
 TUNING_PASSES = 2
 ELSEWHERE = ("optimum", "OpenVINO")

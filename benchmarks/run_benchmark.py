@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks import machine
 from benchmarks import work as works
 from benchmarks.contenders.serving import Setup
-from benchmarks.field import ELSEWHERE, Contender, Field, Run, Tuning, cache_name, contenders
-from benchmarks.standings import Standing, Target, table, targets
+from benchmarks.processes import ELSEWHERE, Contender, Field, Run, Tuning, cache_name, contenders
+from benchmarks.results import Standing, Target, table, targets
 from benchmarks.work import Row, Work
 from spscore.engine.devices import available_cores
 from spscore.engine.engine import Engine

@@ -1,14 +1,18 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import TrainingArguments
 
 from spscore.data.options import ReadOptions
 from spscore.engine.batching import pad
+from spscore.errors import InputError
 from spscore.models.training_set import read_training_set
 from spscore.store.training import Recipe
+from spscore_export.training import trainer
 from spscore_export.training.base import open_base
 from spscore_export.training.inputs import training_inputs
 from spscore_export.training.steps import PartsTrainer, split_batch
@@ -68,3 +72,17 @@ def test_every_window_that_holds_the_answer_points_at_it_and_no_other_does(encod
         first, last = row.targets
         holds = "red bird" in base.tokenizer.decode(row.tokens.ids)
         assert base.tokenizer.decode(row.tokens.ids[first : last + 1]) == ("red bird" if holds else "[CLS]")
+
+
+def test_several_gpus_do_not_multiply_the_batch(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(trainer, "_has_bf16", lambda gpu: False)
+    assert TrainingArguments("usual", per_device_train_batch_size=32).train_batch_size == 128
+    assert trainer._arguments(Recipe(batch_size=32), Path("states"), 0).train_batch_size == 32
+
+
+@pytest.mark.parametrize(("count", "words"), [(0, "no GPU"), (2, "2 GPUs")])
+def test_training_refuses_a_gpu_that_is_not_there(monkeypatch, count, words):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    with pytest.raises(InputError, match=words):
+        trainer._gpu_for("cuda:2")

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, TrainerCallback, TrainingArguments, set_seed
 
-from spscore.errors import InputError
+from spscore.engine.sessions import gpu_number
+from spscore.errors import InputError, counted
 from spscore.progress import Advance, progress
 from spscore.store.training import Recipe
 from spscore_export.training.base import Base
@@ -34,9 +35,8 @@ def train(
     base: Base, inputs: Sequence[Input], recipe: Recipe, out: Path, states: Path, device: str, threads: int | None
 ) -> None:
     """Saves the trained model in `out`. Carries on from the last state in `states`, if there is one."""
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: PyTorch finds no GPU.\nInstall its CUDA build, or use --device cpu.")
-    device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+    gpu = _gpu_for(device)
+    device = "cpu" if gpu is None else "cuda"
     saved = max((mark.parent for mark in states.glob(f"checkpoint-*/{WHOLE}")), key=_step, default=None)
     steps = recipe.epochs * math.ceil(len(inputs) / recipe.batch_size)
     done = _step(saved) if saved else 0
@@ -44,7 +44,9 @@ def train(
     # The Trainer's own reload misses weights that a checkpoint stores under older names, as BERT's norms are.
     model = base.load(saved)
     with quietly(), _threads(threads), progress("training", steps - done, "steps") as advance:
-        arguments = _arguments(recipe, states, device)
+        arguments = _arguments(recipe, states, gpu)
+        if gpu is not None:
+            torch.cuda.set_device(gpu)
         resumed = f", from step {done:,}" if saved else ""
         log.info("%s steps on %s in %s%s", f"{steps:,}", device, "bf16" if arguments.bf16 else "fp32", resumed)
         collator = partial(split_batch, base=base, budget=PART_TOKENS[device])
@@ -55,8 +57,32 @@ def train(
         base.tokenizer.save_pretrained(out)
 
 
-def _arguments(recipe: Recipe, states: Path, device: str) -> TrainingArguments:
-    return TrainingArguments(
+def _gpu_for(device: str) -> int | None:
+    if device == "auto":
+        return 0 if torch.cuda.is_available() else None
+    gpu, count = gpu_number(device), torch.cuda.device_count()
+    if gpu is not None and gpu >= count:
+        remedy = "GPUs are numbered from 0." if count else "Install its CUDA build, or use --device cpu."
+        raise InputError(f"--device {device}: PyTorch finds {counted(count, 'GPU') if count else 'no GPU'}.\n{remedy}")
+    return gpu
+
+
+class _OneDevice(TrainingArguments):
+    """The Trainer would spread a step over every GPU, and multiply the batch size by their number."""
+
+    @property
+    def device(self) -> torch.device:
+        """The current GPU, where the Trainer would take the first."""
+        usual = super().device
+        return torch.device("cuda", torch.cuda.current_device()) if usual.type == "cuda" else usual
+
+    @property
+    def n_gpu(self) -> int:
+        return min(1, int(super().n_gpu))
+
+
+def _arguments(recipe: Recipe, states: Path, gpu: int | None) -> TrainingArguments:
+    return _OneDevice(
         output_dir=str(states),
         per_device_train_batch_size=recipe.batch_size,
         num_train_epochs=recipe.epochs,
@@ -65,8 +91,8 @@ def _arguments(recipe: Recipe, states: Path, device: str) -> TrainingArguments:
         weight_decay=WEIGHT_DECAY,
         label_smoothing_factor=recipe.label_smoothing,
         seed=recipe.seed,
-        use_cpu=device == "cpu",
-        bf16=_has_bf16(device),
+        use_cpu=gpu is None,
+        bf16=_has_bf16(gpu),
         save_strategy="no",
         save_total_limit=2,
         logging_strategy="epoch",
@@ -78,10 +104,10 @@ def _arguments(recipe: Recipe, states: Path, device: str) -> TrainingArguments:
     )
 
 
-def _has_bf16(device: str) -> bool:
+def _has_bf16(gpu: int | None) -> bool:
     """In hardware. Emulated bf16 is several times slower than fp32."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    if gpu is not None:
+        return torch.cuda.get_device_capability(gpu) >= (8, 0)
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 

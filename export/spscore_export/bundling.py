@@ -11,14 +11,15 @@ from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
 from spscore.version import __version__
-from spscore_export.architectures.description import BertParts, bert_parts
+from spscore_export.architectures.catalog import describe
+from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
 from spscore_export.empty_answers import gives_empty_answers
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.graphs.wrapped import is_optimum_folder, wrapped_graph
-from spscore_export.precisions import with_lower_precisions
+from spscore_export.precisions import with_further_graphs
 from spscore_export.proof import prove
 from spscore_export.tokenizer import length_limit, save_tokenizer
 
@@ -69,17 +70,17 @@ def build_bundle(
     if checkpoint.head.per_token:
         empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
         manifest = replace(manifest, empty_answer=empty_answer)
-    manifest = with_lower_precisions(Bundle(folder, manifest), checkpoint, parts, places)
+    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, parts, places)
     write_manifest(folder, manifest)
     return manifest
 
 
-def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, BertParts | None]:
+def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, Description | None]:
     if is_optimum_folder(checkpoint.source):
         if dropout:
             log.warning("--dropout has no effect: %s", WRAPPED)
         return wrapped_graph(checkpoint.source, checkpoint.head.outputs), None
-    if parts := bert_parts(checkpoint.network.model):
+    if parts := describe(checkpoint.network.model):
         return tuned_graphs(parts), parts
     log.info("tracing %s", checkpoint.config.model_type)
     return traced_graphs(checkpoint), None

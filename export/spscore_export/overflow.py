@@ -9,16 +9,17 @@ from contextlib import ExitStack
 import numpy as np
 import torch
 
-from spscore.engine.batching import Tokens, pad
+from spscore.engine.batching import pad
+from spscore.engine.sequences import Tokens
 from spscore.errors import InputError
-from spscore_export.architectures.description import BertParts
+from spscore_export.architectures.description import Description
 from spscore_export.network import Network
 
 HEADROOM = 8
 WATCHED_TEXTS = 4
 
 
-def refuse_overflow(network: Network, parts: BertParts, texts: Sequence[Tokens], pad_id: int) -> None:
+def refuse_overflow(network: Network, parts: Description, texts: Sequence[Tokens], pad_id: int) -> None:
     outputs: dict[torch.nn.Module, torch.Tensor] = {}
     with ExitStack() as hooks:
         for module in network.modules():

@@ -1,86 +1,106 @@
-"""A proved bundle's int8 and fp16 graphs, and how well each agrees with fp32."""
+"""A proved bundle's further graphs: fp32 laid out for CUDA, int8 and fp16, and how well each agrees with fp32."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from spscore.arrays import Floats, Floats32
-from spscore.engine.batching import Tokens
 from spscore.engine.engine import Engine
+from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError, first_line
-from spscore.store.bundle import Agreement, Bundle, LowerPrecision, Manifest
+from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manifest
 from spscore.store.hashes import file_hash
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.probabilities import softmax
 from spscore_export import probes
-from spscore_export.architectures.description import BertParts
+from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.arithmetic import Fp16, Int8
+from spscore_export.graphs.cuda import CudaGraph
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.int8.choice import choose, products_of
 from spscore_export.int8.texts import TEXTS
 from spscore_export.overflow import refuse_overflow
+from spscore_export.proof import prove_cuda_graphs
 
 log = logging.getLogger("spscore.export")
 
 NOT_TUNED = "Only the tuned route, for BERT-shaped encoders, makes one."
 
-_Maker = Callable[[Checkpoint, BertParts, Sequence[Tokens]], tuple[GraphPair, float]]
-"""Gives the graphs, and the share of their products that stay in fp32."""
 
-
-def with_lower_precisions(bundle: Bundle, checkpoint: Checkpoint, parts: BertParts | None, places: Places) -> Manifest:
-    """Writes their files into the bundle's folder. One that cannot be made is left out, with the reason."""
-    makers: dict[str, _Maker] = {"int8": _int8, "fp16": _fp16}
+def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Description | None, places: Places) -> Manifest:
+    """Write the graphs into the bundle's folder. A precision that cannot be made is left out, with the reason."""
     if parts is None:
-        return replace(bundle.manifest, missing_precisions=dict.fromkeys(makers, NOT_TUNED))
+        return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), NOT_TUNED))
     log.info("making the int8 and fp16 graphs")
     rows = probes.questions_for_agreement() if checkpoint.head.per_token else probes.for_agreement()
-    observed, compared = (_encoded(bundle, checkpoint, texts) for texts in (TEXTS, rows))
-    expected, made, missing = Engine(bundle).run(compared), {}, {}
-    for precision, make in makers.items():
-        try:
-            lower = _saved(bundle, *make(checkpoint, parts, observed), dict(places))
-            trial = Bundle(bundle.path, replace(bundle.manifest, precisions={precision: lower}))
-            made[precision] = replace(
-                lower, agreement=_agreement(Engine(trial, precision=precision).run(compared), expected)
-            )
-        except Exception as error:  # Whatever torch or ONNX Runtime raises, the proved fp32 graphs are worth keeping.
-            missing[precision] = (
-                str(error) if isinstance(error, InputError) else f"Making it failed: {first_line(error)}"
-            )
-            for path in bundle.path.glob(f"{precision}-*"):
-                path.unlink()
-    return replace(bundle.manifest, precisions=made, missing_precisions=missing)
+    observed, compared = _encoded(bundle, checkpoint, TEXTS), Sequences.of(_encoded(bundle, checkpoint, rows))
+    expected, manifest = compared.split(Engine(bundle).score(compared).logits), bundle.manifest
+    missing: dict[str, str] = {}
+
+    def save(pair: GraphPair, name: str) -> tuple[tuple[Graph, ...], dict[str, str]]:
+        graphs = pair.save(bundle.path, dict(places), f"{name}-")
+        return graphs, {path.name: file_hash(path) for path in sorted(bundle.path.glob(f"{name}-*"))}
+
+    def add_precision(pair: GraphPair, fp32_share: float = 0) -> Manifest:
+        lower = LowerPrecision(*save(pair, pair.precision), Agreement(0, 0, 1, 1), fp32_share)
+        trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
+        logits = compared.split(Engine(trial, precision=pair.precision).score(compared).logits)
+        lower = replace(lower, agreement=_agreement(logits, expected))
+        return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
+
+    with _optional(bundle.path, "int8", missing):
+        manifest = add_precision(*_int8(checkpoint, parts, observed))
+    with _optional(bundle.path, "fp16", missing):
+        # The fp16 graphs have this layout too, so they are made only once it is proved.
+        with _removed_on_failure(bundle.path, "cuda"):
+            graphs, files = save(tuned_graphs(parts, layout=CudaGraph), "cuda")
+            trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
+            prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
+        manifest = trial
+        refuse_overflow(checkpoint.network, parts, observed, checkpoint.pad_id)
+        manifest = add_precision(tuned_graphs(parts, "fp16", Fp16, CudaGraph))
+    return replace(manifest, missing_precisions=missing)
+
+
+@contextmanager
+def _optional(folder: Path, precision: str, reasons: dict[str, str]) -> Iterator[None]:
+    """Whatever torch or ONNX Runtime raises, the proved fp32 graphs are worth keeping."""
+    try:
+        with _removed_on_failure(folder, precision):
+            yield
+    except Exception as error:
+        reasons[precision] = str(error) if isinstance(error, InputError) else f"Making it failed: {first_line(error)}"
+
+
+@contextmanager
+def _removed_on_failure(folder: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        for path in folder.glob(f"{name}-*"):
+            path.unlink()
+        raise
 
 
 def _encoded(bundle: Bundle, checkpoint: Checkpoint, texts: Sequence[Sequence[str]]) -> list[Tokens]:
-    """Without those that hold a token which was added to the tokenizer and not to the model."""
-    inputs = (encoded.tokens for encoded in Encoder.of(bundle).encode(texts))
+    """Leave out the texts with a token that was added to the tokenizer and not to the model."""
+    inputs = map(Encoder.of(bundle).encode_one, texts)
     return [tokens for tokens in inputs if tokens.ids.max() < checkpoint.config.vocab_size]
 
 
-def _int8(checkpoint: Checkpoint, parts: BertParts, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
+def _int8(checkpoint: Checkpoint, parts: Description, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
+    """Return the graphs, and the share of their products that stay in fp32."""
     quantised = choose(checkpoint.network, parts, texts, checkpoint.pad_id)
     sizes = {product.linears[0]: product.size for product in products_of(parts)}
     kept = sum(size for linear, size in sizes.items() if linear not in quantised)
     return tuned_graphs(parts, "int8", partial(Int8, quantised=quantised)), kept / (sum(sizes.values()) or 1)
-
-
-def _fp16(checkpoint: Checkpoint, parts: BertParts, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
-    refuse_overflow(checkpoint.network, parts, texts, checkpoint.pad_id)
-    return tuned_graphs(parts, "fp16", Fp16), 0
-
-
-def _saved(bundle: Bundle, pair: GraphPair, fp32_share: float, places: Places) -> LowerPrecision:
-    """With its agreement still to be measured."""
-    graphs = pair.save(bundle.path, places)
-    files = {path.name: file_hash(path) for path in sorted(bundle.path.glob(f"{pair.precision}-*"))}
-    return LowerPrecision(graphs, files, Agreement(0, 0, 1, 1), fp32_share)
 
 
 def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32]) -> Agreement:

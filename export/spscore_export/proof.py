@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import Tokens, pad
+from spscore.engine.batching import pad
 from spscore.engine.engine import Engine
 from spscore.engine.keys import dropout_keys
-from spscore.engine.sequences import Sequences
+from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Bundle, Proof
 from spscore.tasks.encoder import Encoder
@@ -22,6 +22,8 @@ from spscore_export.graphs.masks import Site, keyed_mask
 
 TOLERANCE = 1e-3
 """For a logit, in units of the largest logit where that is above one."""
+CUDA_PROOF_TOKENS = 80
+"""More than one chunk of a dropout mask."""
 SPREAD_PASSES = 16
 SPREAD_TOLERANCE = 0.05
 SPREAD_STANDARD_ERRORS = 4
@@ -33,7 +35,7 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
         [t for t in tokenizer.all_special_tokens if tokenizer.vocab[t] < checkpoint.config.vocab_size]
     )
     rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(bundle.manifest.max_length)]
-    sequences = [encoded.tokens for encoded in Encoder.of(bundle).encode(rows)]
+    sequences = list(map(Encoder.of(bundle).encode_one, rows))
     expected_inputs = [_reference_inputs(checkpoint, row, bundle.manifest.max_length) for row in rows]
     for row, tokens, expected in zip(rows, sequences, expected_inputs, strict=True):
         inputs = pad([tokens], checkpoint.pad_id)
@@ -41,8 +43,8 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
             raise _failure(checkpoint, f"its tokens for {quoted(row[0])} differ from transformers'")
 
     engine = Engine(bundle)
-    logits = engine.run(sequences)
-    alone = [engine.run([tokens])[0] for tokens in sequences]
+    logits = [engine.score(Sequences.of(sequences)).logits]
+    alone = [engine.score(Sequences.of([tokens])).logits for tokens in sequences]
     proof = Proof(len(rows), _error(checkpoint, logits, alone, "in a batch differ from its logits row by row"))
     if bundle.manifest.route == "wrapped":
         return proof
@@ -56,6 +58,20 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
     return replace(proof, sample_error=sample_error, spread=spread, pytorch_spread=pytorch_spread)
 
 
+def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
+    """On a CPU, the fp32 graphs for CUDA must give the logits and the samples of the graphs that were proved."""
+    rows = [*probes.ORDINARY[:3], *probes.AWKWARD, probes.longer_than(CUDA_PROOF_TOKENS)]
+    encoder = Encoder.of(bundle, min(CUDA_PROOF_TOKENS, bundle.manifest.max_length))
+    sequences = Sequences.of(list(map(encoder.encode_one, rows)))
+    passes = int(bool(bundle.manifest.dropout_rates))
+    ours, proved = (Engine(bundle, cuda_graphs=cuda).score(sequences, passes) for cuda in (True, False))
+    got, expected = ([array for array in (one.logits, one.samples) if array is not None] for one in (ours, proved))
+    try:
+        _error(checkpoint, got, expected, "differ")
+    except InputError:
+        raise InputError("The layout for CUDA, which it needs, gave other logits than the proved graphs.") from None
+
+
 def _reference_inputs(checkpoint: Checkpoint, row: Sequence[str], max_length: int) -> dict[str, Ints]:
     texts: list[Any] = [[text] for text in row]
     return dict(checkpoint.tokenizer(*texts, truncation=True, max_length=max_length, return_tensors="np"))
@@ -66,7 +82,7 @@ def _prove_masks(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tok
 
     This shows exactly that every site is there, at its rate, which a comparison of spreads is too noisy for.
     """
-    samples = [passes[1] for passes in engine.sample(sequences, passes=2, seed=0)]
+    samples = [engine.samples(Sequences.of(sequences), passes=2, seed=0)[:, 1]]
     keys = dropout_keys(Sequences.of(sequences), 0, 2)[:, 1]
     replayed = [_replay(checkpoint, tokens, key, sites) for tokens, key in zip(sequences, keys, strict=True)]
     return _error(checkpoint, samples, replayed, "under dropout differ from PyTorch's under the same masks")
@@ -93,7 +109,9 @@ def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[To
         torch.manual_seed(0)
         batches = (pad([tokens] * SPREAD_PASSES, checkpoint.pad_id) for tokens in sequences)
         theirs = np.array([_spread(checkpoint.network.logits(batch, training=True)) for batch in batches])
-    ours = np.array([_spread(passes) for passes in engine.sample(sequences, SPREAD_PASSES, seed=0)])
+    flat = Sequences.of(sequences)
+    by_input = flat.split(engine.samples(flat, SPREAD_PASSES, seed=0))
+    ours = np.array([_spread(passes.swapaxes(0, -2)) for passes in by_input])
     if not (ours > 0).all():
         raise _failure(checkpoint, "its dropout samples are all the same")
     log_ratios = np.log(ours / theirs)

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Ints
-from spscore.engine.sequences import Sequences
-from spscore.engine.sequences import Tokens as Tokens
+from spscore.engine.sequences import Sequences, Tokens
 
 ROWS_INPUT = "repeated_rows"
 PACKING_INPUTS = {

@@ -5,15 +5,12 @@ import re
 from dataclasses import dataclass
 
 from spscore.engine.cuda_probe import ABSENT, cuda_failure
-from spscore.engine.sessions import available_cores as available_cores
 from spscore.engine.sessions import gpu_number
-from spscore.engine.sessions import open_session as open_session
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
-DEVICES = ("auto", "cpu", "cuda")
 PRECISIONS = ("fp32", "tf32", "fp16", "int8", "fast")
 
 

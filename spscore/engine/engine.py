@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import ROWS_INPUT, plan_batches
 from spscore.engine.graphs import LoadedGraphs
 from spscore.engine.keys import KEY_INPUT, dropout_keys
-from spscore.engine.sequences import Sequences, Tokens, spans
+from spscore.engine.sequences import Sequences, spans
 from spscore.engine.sessions import available_cores
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Bundle, Graph
@@ -105,25 +105,6 @@ class Engine:
         """Run the dropout passes alone, and return what `Outputs.samples` would hold."""
         keys = dropout_keys(sequences, seed, passes).reshape(len(sequences) * passes, -1)
         return self._run(_Work(self._graph(dropout=True), sequences, passes, keys), on_tokens)[0]
-
-    def run(self, sequences: Sequence[Tokens], on_tokens: OnTokens | None = None) -> list[Floats32]:
-        return self.run_plain(sequences, on_tokens, states=False)[0]
-
-    def run_plain(
-        self, sequences: Sequence[Tokens], on_tokens: OnTokens | None, states: bool
-    ) -> tuple[list[Floats32], list[Floats32]]:
-        flat = Sequences.of(sequences)
-        outputs = self.score(flat, states=states, on_tokens=on_tokens)
-        per_token = len(outputs.logits) > len(flat)
-        logits = np.split(outputs.logits, flat.offsets[1:-1]) if per_token else list(outputs.logits)
-        return logits, [] if outputs.states is None else list(outputs.states)
-
-    def sample(
-        self, sequences: Sequence[Tokens], passes: int, seed: int, on_tokens: OnTokens | None = None
-    ) -> list[Floats32]:
-        flat = Sequences.of(sequences)
-        samples = self.samples(flat, passes, seed, on_tokens)
-        return list(samples) if len(samples) == len(flat) else np.split(samples.swapaxes(0, 1), flat.offsets[1:-1], 1)
 
     def _graph(self, dropout: bool) -> Graph:
         return self.bundle.graph(self.precision, dropout, self._cuda_graphs)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spscore.arrays import Ints
+from spscore.arrays import Floats32, Ints
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +48,10 @@ class Sequences:
         lengths = self.lengths[indices]
         tokens = spans(self.offsets[indices], lengths)
         return Sequences(self.ids[tokens], self.types[tokens], np.append(0, lengths.cumsum()))
+
+    def split(self, outputs: Floats32) -> list[Floats32]:
+        """Return each input's part of an array that has an entry per input, or an entry per token."""
+        return list(outputs) if len(outputs) == len(self) else np.split(outputs, self.offsets[1:-1])
 
     def padded(self, pad_id: int) -> dict[str, Ints]:
         """The inputs that a graph may ask for, padded on the right."""

@@ -11,6 +11,13 @@ from spscore.errors import InputError
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 ERRORS_ONLY, FATAL_ONLY = 3, 4
+FLASH_ATTENTION, EFFICIENT_ATTENTION, UNFUSED_ATTENTION = 1, 2, 16
+CUDA_SETTINGS = {
+    # Left to itself, attention takes cuDNN, which plans each new shape, or in fp32 a kernel that waits in every layer.
+    "sdpa_kernel": FLASH_ATTENTION | EFFICIENT_ATTENTION | UNFUSED_ATTENTION,
+    # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
+    "enable_skip_layer_norm_strict_mode": 1,
+}
 
 
 def available_cores() -> int:
@@ -38,13 +45,8 @@ def open_session(
         return ort.InferenceSession(
             model, options, [CPU], enable_fallback=0, disabled_optimizers=["SkipLayerNormFusion"]
         )
-    settings = {
-        "device_id": gpu,
-        # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that a signature claims.
-        "use_tf32": int(tf32),
-        # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
-        "enable_skip_layer_norm_strict_mode": 1,
-    }
+    # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that a signature claims.
+    settings = CUDA_SETTINGS | {"device_id": gpu, "use_tf32": int(tf32)}
     _share_memory(gpu)
     options.add_session_config_entry("session.use_env_allocators", "1")
     session = ort.InferenceSession(model, options, [(CUDA, settings), CPU], enable_fallback=0)

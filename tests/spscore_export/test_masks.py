@@ -23,7 +23,7 @@ def masks(key, shape):
     builder = Builder(graph)
     sites = MaskBuilder(builder)
     for _ in range(2):
-        dropped = sites.drop(x, len(shape) + 1, RATE)
+        dropped = sites.drop(x, shape, RATE)
         dropped.dtype = ir.DataType.FLOAT
         graph.outputs.append(dropped)
     graph.extend(builder.take_nodes())

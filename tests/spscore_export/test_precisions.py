@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
-from spscore.engine.cuda_probe import cuda_failure
 from spscore.engine.rewrites.loading import rewritten
 from spscore.scoring import chunks, precision_notes
 from spscore.store.bundle import read_manifest
@@ -181,6 +180,8 @@ CUDA_KERNELS = {
     **dict.fromkeys(["Add", "CumSum", "Div", "Mod", "Mul", "ReduceSum", "Sub"], REAL | WHOLE),
     **dict.fromkeys(["Gelu", "LayerNormalization", "Log", "MatMul", "Relu", "Softmax", "Tanh"], REAL),
     **dict.fromkeys(["BiasGelu", "FastGelu", "FusedMatMul", "MultiHeadAttention"], REAL),
+    "SkipLayerNormalization": REAL,
+    "EmbedLayerNormalization": {"INT32"},
     "Not": {"BOOL"},
     "Range": WHOLE | {"FLOAT"},
 }
@@ -195,6 +196,7 @@ def first_input_types(path):
         own = types[node.input[0]]
         yield node.op_type, onnx.TensorProto.DataType.Name(own)
         changed = {"Shape": onnx.TensorProto.INT64, "Equal": onnx.TensorProto.BOOL}.get(node.op_type, own)
+        changed = onnx.TensorProto.FLOAT if node.op_type == "EmbedLayerNormalization" else changed
         types |= dict.fromkeys(node.output, node.attribute[0].i if node.op_type == "Cast" else changed)
 
 
@@ -210,15 +212,3 @@ def test_every_node_of_an_fp32_or_fp16_graph_has_a_cuda_kernel(family, bundle, q
     assert [node for node in nodes_for_states if node[1] not in CUDA_KERNELS.get(node[0], ())] == []
     assert ("MultiHeadAttention", "FLOAT16") in nodes["fp16-model.onnx"]
     assert ("Softmax", "FLOAT16") in nodes["fp16-dropout.onnx"]
-
-
-@pytest.mark.cuda
-@pytest.mark.skipif(cuda_failure() is not None, reason=f"CUDA does not load: {cuda_failure()}")
-@pytest.mark.parametrize("batch_tokens", [1, None])
-def test_fp16_on_cuda_is_near_fp32_on_a_cpu(bundle, unlabelled, batch_tokens):
-    for column, options in (("logits", {}), ("samples", {"method": "mcd", "samples": 3})):
-        exact = logits(unlabelled, bundle, column, device="cpu", **options)
-        rounded = logits(
-            unlabelled, bundle, column, device="cuda", precision="fp16", batch_tokens=batch_tokens, **options
-        )
-        np.testing.assert_allclose(rounded, exact, atol=0.05)

@@ -8,9 +8,10 @@ import torch
 
 import spscore
 from spscore.engine import engine
+from spscore.store.bundle import read_manifest
 from spscore.tasks import encoder
 from spscore_export import bundling, proof
-from spscore_export.graphs import masks, tuned
+from spscore_export.graphs import grouped_masks, masks, tuned
 
 
 def without_first_site(parts):
@@ -44,6 +45,13 @@ def assert_not_kept(checkpoint, own_bundle, reason):
 def test_a_graph_of_another_model_is_not_kept(checkpoint, own_bundle, monkeypatch, damage, reason):
     monkeypatch.setattr(bundling, "tuned_graphs", lambda parts: tuned.tuned_graphs(damage(parts)))
     assert_not_kept(checkpoint, own_bundle, reason)
+
+
+def test_a_layout_for_cuda_that_computes_something_else_is_not_kept(checkpoint, own_bundle, monkeypatch):
+    monkeypatch.setattr(grouped_masks, "scattered", lambda kind, number: masks.scattered(kind, number + 1))
+    manifest = read_manifest(spscore.export(checkpoint))
+    assert "layout for CUDA" in manifest.missing_precisions["fp16"]
+    assert (manifest.cuda_graphs, [*own_bundle.glob("cuda-*"), *own_bundle.glob("fp16-*")]) == ((), [])
 
 
 def test_a_graph_that_attends_to_padding_is_not_kept(checkpoint, own_bundle, monkeypatch):

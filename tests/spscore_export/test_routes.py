@@ -8,6 +8,7 @@ import transformers
 
 import spscore
 from spscore.store.bundle import open_bundle
+from spscore.store.hashes import model_hash
 from tests import tiny
 
 ROUTES = {family: "traced" if family in ("deberta-v2", "modernbert", "bart") else "tuned" for family in tiny.CONFIGS}
@@ -105,3 +106,21 @@ def test_the_first_hidden_state_is_pytorchs_first_layer_where_that_is_defined(ex
     )
     states = spscore.score([row], model=bundle, store="hidden").table["hidden"][0].as_py()
     np.testing.assert_allclose(states[0], outputs.hidden_states[1][0].mean(0).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "head", "released"),
+    [
+        ("bert", "SequenceClassification", "34da5c98c5f74f8b"),
+        ("distilbert", "QuestionAnswering", "2c623c9ba635f1bf"),
+        ("roberta", "MultipleChoice", "0977a0639155bbf3"),
+    ],
+)
+def test_exporting_again_writes_the_fp32_files_that_the_first_releases_calibrators_are_bound_to(family, head, released):
+    source, network = tiny.checkpoint(Path("source"), family, head=head), tiny.model(family, head)
+    generator = np.random.default_rng(0)
+    for _, parameter in sorted(network.named_parameters()):
+        parameter.data = torch.from_numpy(generator.integers(-64, 64, parameter.shape) / 128).float()
+    network.save_pretrained(source)
+    files = open_bundle(spscore.export(source)).manifest.files
+    assert model_hash({name: files[name] for name in files if name != "tokenizer.json"}).startswith(released)

@@ -18,7 +18,7 @@ class Fp32:
     def __init__(self, builder: Builder) -> None:
         self._op = builder.op
 
-    def weights(self, array: Floats32) -> Operand:
+    def weights(self, array: Floats32 | ir.Value) -> Operand:
         return array
 
     def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> tuple[ir.Value, Operand]:
@@ -30,7 +30,7 @@ class Fp32:
 class Fp16(Fp32):
     dtype = ir.DataType.FLOAT16
 
-    def weights(self, array: Floats32) -> Operand:
+    def weights(self, array: Floats32 | ir.Value) -> Operand:
         # ONNX Runtime folds the cast when it loads the graph, so the bundle stores no second copy.
         return self._op("Cast", array, to=self.dtype)
 

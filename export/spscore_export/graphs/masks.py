@@ -21,6 +21,10 @@ from spscore.store.bundle import Batching
 
 CHUNK = 64
 BANK_ROWS = 4096
+TOKENS = "tokens"
+
+Axis = int | str
+"""The size of an axis after the first: a number, `TOKENS`, or any other name for one that is not known."""
 
 
 @dataclass(frozen=True)
@@ -49,32 +53,45 @@ class MaskBuilder:
         builder.graph.inputs.append(self._key)
 
     def drop(
-        self, x: ir.Value, rank: int, rate: float, batching: Batching = "any", dtype: ir.DataType = ir.DataType.FLOAT
+        self,
+        x: ir.Value,
+        axes: tuple[Axis, ...],
+        rate: float,
+        batching: Batching = "any",
+        dtype: ir.DataType = ir.DataType.FLOAT,
     ) -> ir.Value:
         if rate == 0:
             return x
-        op = self._builder.op
-        site = Site(len(self.sites), rate, batching)
-        self.sites.append(site)
-        chunks = op("Gather", self._bank(rate, dtype), self._bank_rows(x, rank, site))
+        self.sites.append(site := Site(len(self.sites), rate, batching))
+        return self._builder.op("Mul", x, self._mask(x, axes, site, dtype))
+
+    def _mask(self, x: ir.Value, axes: tuple[Axis, ...], site: Site, dtype: ir.DataType) -> ir.Value:
+        op, rank = self._builder.op, len(axes) + 1
+        chunks = op("Gather", self._bank(site.rate, dtype), self._bank_rows(x, rank, site))
         mask = op("Reshape", chunks, [0] * (rank - 1) + [-1])
-        return op("Mul", x, op("Slice", mask, [0], op("Shape", x, start=-1), [-1]))
+        return op("Slice", mask, [0], op("Shape", x, start=-1), [-1])
 
     def _bank_rows(self, x: ir.Value, rank: int, site: Site) -> ir.Value:
         op = self._builder.op
         shape = op("Shape", x)
         batched = site.batching == "any"
-        place = self._builder.constant(np.array(_scattered("site", site.number)))
+        place = self._builder.constant(np.array(scattered("site", site.number)))
         for depth in range(rank - batched):
             size = op("Gather", shape, rank - 1 - depth)
             if depth == 0:
                 size = op("Div", op("Add", size, CHUNK - 1), CHUNK)
-            steps = op("Mul", op("Range", 0, size, 1), _scattered("axis", depth))
+            steps = op("Mul", op("Range", 0, size, 1), scattered("axis", depth))
             place = op("Add", place, op("Reshape", steps, [-1] + [1] * depth))
         place = op("Mod", place, PRIME)
 
         key = self._key if batched else op("Slice", self._key, [0], [1], [0])
-        row, *rest = (op("Reshape", op("Gather", key, c, axis=1), [-1] + [1] * (rank - 1)) for c in site.key_columns)
+        shape_of_key = [-1] + [1] * (rank - 1)
+        return self._polynomial(
+            [op("Reshape", op("Gather", key, c, axis=1), shape_of_key) for c in site.key_columns], place
+        )
+
+    def _polynomial(self, coefficients: list[ir.Value], place: ir.Value) -> ir.Value:
+        op, (row, *rest) = self._builder.op, coefficients
         for coefficient in rest:
             row = op("Mod", op("Add", op("Mul", row, place), coefficient), PRIME)
         return op("Mod", row, BANK_ROWS)
@@ -89,9 +106,9 @@ class MaskBuilder:
 def keyed_mask(key: Ints, site: Site, shape: tuple[int, ...]) -> Floats32:
     """The mask for one unpadded input, whose batch axis, if it has one, is of size one."""
     chunks = (*shape[:-1], -(-shape[-1] // CHUNK))
-    place = np.full(chunks, _scattered("site", site.number))
+    place = np.full(chunks, scattered("site", site.number))
     for depth, coordinate in enumerate(reversed(np.indices(chunks, sparse=True))):
-        place += coordinate * _scattered("axis", depth)
+        place += coordinate * scattered("axis", depth)
     row = np.zeros_like(place)
     for coefficient in key[site.key_columns]:
         row = (row * (place % PRIME) + coefficient) % PRIME
@@ -118,6 +135,6 @@ def _dropped_rows(rate: float) -> int:
     return rows
 
 
-def _scattered(kind: str, number: int) -> int:
+def scattered(kind: str, number: int) -> int:
     """A fixed arbitrary number below `PRIME`."""
     return int.from_bytes(hashlib.shake_128(f"{kind} {number}".encode()).digest(8), "little") % PRIME

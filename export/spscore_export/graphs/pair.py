@@ -1,7 +1,8 @@
 """What a route makes, and how it is saved."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx_ir as ir
@@ -28,12 +29,11 @@ class GraphPair:
     sites: tuple[Site, ...] = ()
     precision: str = "fp32"
 
-    def save(self, folder: Path, places: Places) -> tuple[Graph, ...]:
+    def save(self, folder: Path, places: Places, prefix: str = "") -> tuple[Graph, ...]:
         """Writes the graphs, and one file of the weights that are not yet in `places`.
 
         Weights outside the graphs can be shared, and are not under protobuf's 2 GB limit.
         """
-        prefix = f"{self.precision}-" * (self.precision != "fp32")
         # Padding moves an fp32 sum by its last bit, which is enough to round an activation the other way.
         padded = self.precision != "int8"
         states = self.route != "wrapped" and bool(layer_outputs(self.plain.graph, self.route == "tuned"))
@@ -48,12 +48,19 @@ class GraphPair:
         _share_weights(list(models.values()), folder / f"{prefix}weights.bin", places)
         for graph, model in models.items():
             ir.save(model, folder / graph.file)
-        return tuple(models)
+        return tuple(
+            replace(graph, inputs=_names(model.graph.inputs), outputs=_names(model.graph.outputs))
+            for graph, model in models.items()
+        )
 
     @property
     def _batching(self) -> Batching:
         needs = {site.batching for site in self.sites}
         return "one_row" if "one_row" in needs else "one_sample" if "one_sample" in needs else "any"
+
+
+def _names(values: Iterable[ir.Value]) -> tuple[str, ...]:
+    return tuple(str(value.name) for value in values)
 
 
 def _share_weights(models: list[ir.Model], path: Path, places: Places) -> None:

@@ -85,7 +85,7 @@ def _key_dropout(model: ir.Model) -> tuple[Site, ...]:
     masks = MaskBuilder(builder)
     for node, x, rate in _dropout_nodes(model):
         assert x.shape is not None
-        dropped = masks.drop(x, x.shape.rank(), rate, _batching(x.shape))
+        dropped = masks.drop(x, tuple(map(str, x.shape[1:])), rate, _batching(x.shape))
         model.graph.insert_before(node, builder.take_nodes())
         if dropped.shape is None:
             dropped.shape, dropped.type = x.shape, x.type

@@ -1,4 +1,4 @@
-"""The tuned route: a graph written directly from a BERT-shaped model's weights.
+"""The tuned route: a graph written directly from a description of a model's weights.
 
 It computes the same function as PyTorch with less work: one GEMM for Q, K and V, fused activations, and
 a last layer that computes only what the head reads.
@@ -12,23 +12,21 @@ from torch import nn
 
 from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB, IR_VERSION, OPSET, Builder, token_input
-from spscore_export.architectures.description import BertParts, Layer
+from spscore_export.architectures.description import Description, Layer
 from spscore_export.graphs.arithmetic import Fp32, array_of
-from spscore_export.graphs.masks import MaskBuilder
+from spscore_export.graphs.masks import TOKENS, Axis, MaskBuilder
 from spscore_export.graphs.pair import GraphPair
 
 MASKED_SCORE = -10000.0
 """Far enough down to vanish in a softmax, and finite in 16 bits."""
 
 
-def tuned_graphs(parts: BertParts, precision: str = "fp32", arithmetic: Callable[[Builder], Fp32] = Fp32) -> GraphPair:
-    plain, dropout = _TunedGraph(parts, arithmetic, dropout=False), _TunedGraph(parts, arithmetic, dropout=True)
-    sites = tuple(dropout.masks.sites) if dropout.masks else ()
-    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision)
+class TunedGraph:
+    """The layout for a CPU. Stored calibrators are bound to the bytes of its files, so it must keep them."""
 
+    mask_builder = MaskBuilder
 
-class _TunedGraph:
-    def __init__(self, parts: BertParts, arithmetic: Callable[[Builder], Fp32], dropout: bool) -> None:
+    def __init__(self, parts: Description, arithmetic: Callable[[Builder], Fp32], dropout: bool) -> None:
         self._parts = parts
         self._width = parts.layers[0].query.out_features
         self._head_width = self._width // parts.heads
@@ -36,7 +34,7 @@ class _TunedGraph:
         self._builder = Builder(graph)
         self._op = self._builder.op
         self._ids, self._attention_mask = self._input("input_ids"), self._input("attention_mask")
-        self.masks = MaskBuilder(self._builder) if dropout else None
+        self.masks = self.mask_builder(self._builder) if dropout else None
         # The embeddings and the head are always in fp32: logits of 16 bits would tie thousands of rows.
         self._arithmetic, inner = Fp32(self._builder), arithmetic(self._builder)
 
@@ -45,18 +43,20 @@ class _TunedGraph:
         x = self._embed()
         x, self._score_bias = self._change_to(inner, x, self._score_bias)
         for layer in parts.layers[:-1]:
-            x = self._after_attention(layer, x, self._attend(layer, x))
+            x = self._layer(layer, x)
         last = parts.layers[-1]
         if parts.head_reads_every_token:
-            (x,) = self._change_to(Fp32(self._builder), self._after_attention(last, x, self._attend(last, x)))
-            logits = self._head(x, rank=3)
+            (x,) = self._change_to(Fp32(self._builder), self._layer(last, x))
+            logits = self._head(x, (TOKENS,))
             for index, name in enumerate(("start_logits", "end_logits")):
                 self._output(name, self._op("Gather", logits, index, axis=2), "tokens")
         else:
-            x, self._score_bias = self._change_to(Fp32(self._builder), x, self._score_bias)
+            # One token per row is not worth rounding to 8 bits, but casting every token from 16 would cost time.
+            self._arithmetic = inner if inner.dtype == ir.DataType.FLOAT16 else Fp32(self._builder)
             first = self._op("Slice", x, [0], [1], [1])
-            first = self._after_attention(last, first, self._attend_from_first(last, x, first))
-            self._output("logits", self._head(self._op("Squeeze", first, [1]), rank=2), "classes")
+            first = self._after_attention(last, first, self._attend_from_first(last, x, first), queries=1)
+            (first,) = self._change_to(Fp32(self._builder), first)
+            self._output("logits", self._head(self._op("Squeeze", first, [1]), ()), "classes")
         graph.extend(self._builder.take_nodes())
         self.model = ir.Model(graph, ir_version=IR_VERSION, producer_name="spscore")
 
@@ -67,32 +67,42 @@ class _TunedGraph:
         return [value if same else self._cast(value, arithmetic.dtype) for value in values]
 
     def _embed(self) -> ir.Value:
+        embeddings, x = self._parts.embeddings, self._look_up()
+        x = self._drop(x, (TOKENS, embeddings.words.embedding_dim), embeddings.dropout)
+        return x if embeddings.projection is None else self._linear(embeddings.projection, x)
+
+    def _look_up(self) -> ir.Value:
+        """norm(words + types + positions)"""
         op, embeddings = self._op, self._parts.embeddings
         x = op("Gather", array_of(embeddings.words.weight), self._ids)
         if embeddings.types is not None:
             table = array_of(embeddings.types.weight)
             x = op("Add", x, op("Gather", table, self._input("token_type_ids")) if len(table) > 1 else table)
-        if embeddings.position_pad is None:
-            positions = op("Range", 0, op("Gather", op("Shape", self._ids), 1), 1)
-        else:
-            real = self._cast(op("Not", op("Equal", self._ids, embeddings.position_pad)), ir.DataType.INT64)
-            positions = op("Add", op("Mul", op("CumSum", real, 1), real), embeddings.position_pad)
-        x = op("Add", x, op("Gather", array_of(embeddings.positions.weight), positions))
-        x = self._drop(self._norm(embeddings.norm, x), 3, embeddings.dropout)
-        return x if embeddings.projection is None else self._linear(embeddings.projection, x)
+        x = op("Add", x, op("Gather", array_of(embeddings.positions.weight), self._positions()))
+        return self._norm(embeddings.norm, x)
+
+    def _positions(self) -> ir.Value:
+        op, pad = self._op, self._parts.embeddings.position_pad
+        if pad is None:
+            return op("Range", 0, op("Gather", op("Shape", self._ids), 1), 1)
+        real = self._cast(op("Not", op("Equal", self._ids, pad)), ir.DataType.INT64)
+        return op("Add", op("Mul", op("CumSum", real, 1), real), pad)
+
+    def _layer(self, layer: Layer, x: ir.Value) -> ir.Value:
+        return self._after_attention(layer, x, self._attend(layer, x), TOKENS)
 
     def _attend(self, layer: Layer, x: ir.Value) -> ir.Value:
         op, (qkv, bias) = self._op, self._arithmetic.product((layer.query, layer.key, layer.value), x)
-        if self._arithmetic.dtype == ir.DataType.FLOAT16 and not (self.masks and layer.attention_dropout):
-            # CUDA's fused kernels take each row's length, and not a mask.
-            lengths = self._cast(op("ReduceSum", self._attention_mask, [1], keepdims=0), ir.DataType.INT32)
-            apart = self._builder.multi("Split", 3, qkv, axis=2, num_outputs=3)
-            return op("MultiHeadAttention", *apart, bias, lengths, domain=CONTRIB, num_heads=self._parts.heads)
         # Written out, attention is as fast on a CPU as MultiHeadAttention, which has no dropout.
         by_head = op("Reshape", op("Add", qkv, bias), [0, 0, 3 * self._parts.heads, self._head_width])
         q, k, v = self._builder.multi("Split", 3, op("Transpose", by_head, perm=[0, 2, 1, 3]), axis=1, num_outputs=3)
+        return self._written_out(layer, q, k, v)
+
+    def _written_out(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        """Attention, from queries, keys and values of [batch, heads, tokens, head width]."""
+        op = self._op
         scores = op("FusedMatMul", q, k, domain=CONTRIB, transB=1, alpha=self._head_width**-0.5)
-        context = op("MatMul", self._attention_weights(layer, scores), v)
+        context = op("MatMul", self._attention_weights(layer, scores, TOKENS), v)
         return op("Reshape", op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, self._width])
 
     def _attend_from_first(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
@@ -105,51 +115,57 @@ class _TunedGraph:
         by_head = (heads, self._head_width, self._width)
 
         def each_head(rows: ir.Value, weights: Floats32) -> ir.Value:
-            product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), weights)
+            product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), self._arithmetic.weights(weights))
             return op("Transpose", product, perm=[1, 0, 2])
 
         query = op("Reshape", self._linear(layer.query, first), [0, heads, self._head_width])
         query = each_head(query, array_of(layer.key.weight).reshape(by_head))
         scores = op("FusedMatMul", query, x, domain=CONTRIB, transB=1, alpha=self._head_width**-0.5)
-        weights = op("Squeeze", self._attention_weights(layer, op("Unsqueeze", scores, [2])), [2])
+        weights = op("Squeeze", self._attention_weights(layer, op("Unsqueeze", scores, [2]), 1), [2])
         values = each_head(op("MatMul", weights, x), array_of(layer.value.weight).reshape(by_head).swapaxes(1, 2))
-        bias = op("Mul", op("ReduceSum", weights, [2]), array_of(layer.value.bias).reshape(by_head[:2]))
+        bias = op(
+            "Mul",
+            op("ReduceSum", weights, [2]),
+            self._arithmetic.weights(array_of(layer.value.bias).reshape(by_head[:2])),
+        )
         return op("Reshape", op("Add", values, bias), [0, 1, self._width])
 
-    def _attention_weights(self, layer: Layer, scores: ir.Value) -> ir.Value:
+    def _attention_weights(self, layer: Layer, scores: ir.Value, queries: Axis) -> ir.Value:
         weights = self._op("Softmax", self._op("Add", scores, self._score_bias), axis=-1)
-        return self._drop(weights, 4, layer.attention_dropout)
+        return self._drop(weights, (self._parts.heads, queries, TOKENS), layer.attention_dropout)
 
-    def _after_attention(self, layer: Layer, x: ir.Value, context: ir.Value) -> ir.Value:
-        x = self._residual(x, context, layer.mix, layer.mix_dropout, layer.mix_norm)
+    def _after_attention(self, layer: Layer, x: ir.Value, context: ir.Value, queries: Axis) -> ir.Value:
+        x = self._residual(x, context, layer.mix, layer.mix_dropout, layer.mix_norm, queries)
         if self._parts.activation == "relu":
             inner = self._op("Relu", self._linear(layer.up, x))
         else:
             fused = "BiasGelu" if self._parts.activation == "gelu" else "FastGelu"
             inner = self._op(fused, *self._arithmetic.product([layer.up], x), domain=CONTRIB)
-        return self._residual(x, inner, layer.down, layer.down_dropout, layer.down_norm)
+        return self._residual(x, inner, layer.down, layer.down_dropout, layer.down_norm, queries)
 
-    def _residual(self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm) -> ir.Value:
+    def _residual(
+        self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm, queries: Axis
+    ) -> ir.Value:
         """norm(skip + dropout(linear(x)))"""
-        return self._norm(norm, self._op("Add", self._drop(self._linear(linear, x), 3, rate), skip))
+        dropped = self._drop(self._linear(linear, x), (queries, self._width), rate)
+        return self._norm(norm, self._op("Add", dropped, skip))
 
     def _norm(self, norm: nn.LayerNorm, x: ir.Value) -> ir.Value:
-        # Whatever the type of `x`, the operator takes its mean and variance in fp32, where they cannot overflow.
-        weight, bias = (self._arithmetic.weights(array_of(own)) for own in (norm.weight, norm.bias))
-        return self._op("LayerNormalization", x, weight, bias, epsilon=norm.eps)
+        return self._op("LayerNormalization", x, array_of(norm.weight), array_of(norm.bias), epsilon=norm.eps)
 
-    def _head(self, x: ir.Value, rank: int) -> ir.Value:
+    def _head(self, x: ir.Value, axes: tuple[Axis, ...]) -> ir.Value:
+        width = self._width
         for step in self._parts.head:
             if isinstance(step, nn.Linear):
-                x = self._linear(step, x)
+                x, width = self._linear(step, x), step.out_features
             elif isinstance(step, nn.Dropout):
-                x = self._drop(x, rank, step.p)
+                x = self._drop(x, (*axes, width), step.p)
             else:
                 x = self._op(step.capitalize(), x)
         return x
 
-    def _drop(self, x: ir.Value, rank: int, rate: float) -> ir.Value:
-        return self.masks.drop(x, rank, rate, dtype=self._arithmetic.dtype) if self.masks else x
+    def _drop(self, x: ir.Value, axes: tuple[Axis, ...], rate: float) -> ir.Value:
+        return self.masks.drop(x, axes, rate, dtype=self._arithmetic.dtype) if self.masks else x
 
     def _linear(self, linear: nn.Linear, x: ir.Value) -> ir.Value:
         return self._op("Add", *self._arithmetic.product([linear], x))
@@ -165,3 +181,14 @@ class _TunedGraph:
     def _output(self, name: str, value: ir.Value, axis: str) -> None:
         value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(["batch", axis])
         self._builder.graph.outputs.append(value)
+
+
+def tuned_graphs(
+    parts: Description,
+    precision: str = "fp32",
+    arithmetic: Callable[[Builder], Fp32] = Fp32,
+    layout: type[TunedGraph] = TunedGraph,
+) -> GraphPair:
+    plain, dropout = layout(parts, arithmetic, dropout=False), layout(parts, arithmetic, dropout=True)
+    sites = tuple(dropout.masks.sites) if dropout.masks else ()
+    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision)

@@ -9,8 +9,9 @@ import torch
 from torch import nn
 
 from spscore.arrays import Floats, Floats32, Ints
-from spscore.engine.batching import Tokens, pad, plan_batches
-from spscore_export.architectures.description import BertParts
+from spscore.engine.batching import pad, plan_batches
+from spscore.engine.sequences import Tokens
+from spscore_export.architectures.description import Description
 from spscore_export.graphs.arithmetic import joined
 from spscore_export.int8.quantised import Quantised, quantise
 from spscore_export.network import Network
@@ -41,14 +42,14 @@ class Observed:
     """Of the gap between the two best logits of the token's text."""
 
 
-def products_of(parts: BertParts) -> Iterator[Product]:
+def products_of(parts: Description) -> Iterator[Product]:
     """A classifier's last layer runs for one token only, and is not worth rounding."""
     for layer in parts.layers if parts.head_reads_every_token else parts.layers[:-1]:
         yield Product((layer.query, layer.key, layer.value))
         yield from (Product((layer.mix,)), Product((layer.up,)), Product((layer.down,), after_activation=True))
 
 
-def choose(network: Network, parts: BertParts, texts: Sequence[Tokens], pad_id: int) -> dict[nn.Linear, Quantised]:
+def choose(network: Network, parts: Description, texts: Sequence[Tokens], pad_id: int) -> dict[nn.Linear, Quantised]:
     """By each product's first layer."""
     products = list(products_of(parts))
     if not products:

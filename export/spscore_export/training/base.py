@@ -12,7 +12,7 @@ from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, listed
 from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder
-from spscore_export.architectures.description import FAMILIES
+from spscore_export.architectures.catalog import ARCHITECTURES
 from spscore_export.checkpoint import HEADS, Head, is_dropout_rate, refuse_other_sources, set_pad_id
 from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer
 from spscore_export.weights import loading, untrained_weights
@@ -37,7 +37,7 @@ class Base:
     def abilities(self) -> set[str]:
         """What its bundle will be able to do, as far as the configuration tells: "dropout", and the precisions."""
         rates = [value for name, value in self.config.to_dict().items() if is_dropout_rate(name, value)]
-        return {"fp32", *["dropout"] * any(rates), *["int8", "fp16"] * (self.config.model_type in FAMILIES)}
+        return {"fp32", *["dropout"] * any(rates), *["int8", "fp16"] * (self.config.model_type in ARCHITECTURES)}
 
     def load(self, saved: Path | None = None) -> PreTrainedModel:
         """The weights that a run saved; or the base's, under a new head unless its own is for the same classes."""

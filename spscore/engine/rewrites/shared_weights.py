@@ -1,8 +1,11 @@
 """One copy of a model's weights on the device, for all its sessions."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
+from numpy.typing import NDArray
 
 SMALLEST_SHARED = 2**16
 """In bytes. Smaller weights are not worth an input of their own."""
@@ -16,31 +19,46 @@ class SharedWeights:
     def take_from(self, graph: ir.Graph) -> dict[str, ort.OrtValue]:
         """Turn the graph's large weights into inputs, and return the values to feed them."""
         feed: dict[str, ort.OrtValue] = {}
-        for value in list(graph.initializers.values()):
-            tensor = value.const_value
+        for stored in list(graph.initializers.values()):
+            tensor = stored.const_value
             if not isinstance(tensor, ir.ExternalTensor) or tensor.nbytes < SMALLEST_SHARED:
                 continue
-            array, steps = tensor.numpy(), []
-            dtype = array.dtype
-            # ONNX Runtime would compute these once at load, but only from a constant.
-            while len(nodes := value.consumers()) == 1 and nodes[0].op_type in ("Cast", "Transpose"):
-                node, value = nodes[0], nodes[0].outputs[0]
-                if node.op_type == "Cast":
-                    dtype = ir.DataType(node.attributes["to"].as_int()).numpy()
-                else:
-                    array = array.transpose(node.attributes.get_ints("perm"))
-                steps.append((node.op_type, array.strides, dtype))
-            if any(all(map(_is_constant, set(node.inputs) - {value})) for node in nodes):
+            whole = tensor.numpy()
+            value, view, dtype = _as_used(stored, whole)
+            # An operator whose inputs are all constant runs once, at load, so its weight must stay a constant.
+            if any(
+                all(_is_constant(other) for other in node.inputs if other is not value) for node in value.consumers()
+            ):
                 continue
-            key = (tensor.location, tensor.offset, array.shape, *steps)
+            start = (tensor.offset or 0) + view.ctypes.data - whole.ctypes.data
+            key = (tensor.location, start, view.shape, view.strides, dtype)
             if key not in self._on_device:
-                converted = np.ascontiguousarray(array, dtype)
-                self._on_device[key] = ort.OrtValue.ortvalue_from_numpy(converted, "cuda", self._gpu)
+                self._on_device[key] = ort.OrtValue.ortvalue_from_numpy(
+                    np.ascontiguousarray(view, dtype), "cuda", self._gpu
+                )
             name = f"shared_weight_{len(feed)}"
-            graph.inputs.append(ir.val(name, ir.DataType.from_numpy(dtype), array.shape))
+            graph.inputs.append(ir.val(name, ir.DataType.from_numpy(dtype), view.shape))
             value.replace_all_uses_with(graph.inputs[-1])
             feed[name] = self._on_device[key]
         return feed
+
+
+def _as_used(value: ir.Value, array: NDArray[Any]) -> tuple[ir.Value, NDArray[Any], np.dtype[Any]]:
+    """Follow a weight through the operators that only lay it out. Return their output, a view of it, and its type."""
+    dtype = array.dtype
+    while len(nodes := value.consumers()) == 1:
+        node, last = nodes[0], nodes[0].inputs[-1]
+        index = None if last is None or last is value else last.const_value
+        if node.op_type == "Cast":
+            dtype = ir.DataType(node.attributes["to"].as_int()).numpy()
+        elif node.op_type == "Transpose":
+            array = array.transpose(node.attributes.get_ints("perm"))
+        elif node.op_type == "Gather" and index is not None and index.shape.rank() == 0:
+            array = np.moveaxis(array, node.attributes.get_int("axis", 0), 0)[int(index.numpy())]
+        else:
+            break
+        value = node.outputs[0]
+    return value, array, dtype
 
 
 def _is_constant(value: ir.Value | None) -> bool:

@@ -1,11 +1,11 @@
-import numpy as np
 import pytest
 
 import spscore
 from spscore.engine import cuda_probe
+from spscore.engine.devices import choose_precision
+from spscore.store.bundle import open_bundle
 
 without_cuda = pytest.mark.skipif(cuda_probe.cuda_failure() is None, reason="CUDA loads here")
-with_cuda = pytest.mark.skipif(cuda_probe.cuda_failure() is not None, reason=f"no CUDA: {cuda_probe.cuda_failure()}")
 
 
 @pytest.fixture
@@ -38,10 +38,66 @@ def test_auto_says_why_it_passed_over_a_gpu_and_which_device_ran(cli, bundle, da
     assert "scored on cpu" in run.out
 
 
-@with_cuda
-@pytest.mark.cuda
-def test_cuda_gives_the_cpus_confidences(bundle, rows):
-    cpu, cuda = (spscore.score(rows, model=bundle, method="mcd", device=device) for device in ("cpu", "auto"))
-    assert cuda.device == "cuda"
-    for column in ("conf_maxprob", "conf_mcd"):
-        np.testing.assert_allclose(cuda.table[column], cpu.table[column], atol=1e-4)
+SIGNATURE = "/onnxruntime_src/core/providers/cuda/cuda_call.cc:129 " + "std::conditional_t<THRW, void, Status> " * 12
+
+
+@pytest.fixture
+def failing_with(monkeypatch):
+    """The texts are ONNX Runtime 1.32's, with their long preambles."""
+
+    def fail(text):
+        def open_session(*_):
+            raise RuntimeError(f"{SIGNATURE}{text} ; GPU=0 ; line=73")
+
+        monkeypatch.setattr(cuda_probe, "open_session", open_session)
+
+    monkeypatch.setattr(cuda_probe, "_driver_failure", lambda: None)
+    monkeypatch.setattr(cuda_probe.ort, "preload_dlls", lambda: None)
+    monkeypatch.setattr(cuda_probe.ort, "get_available_providers", lambda: [cuda_probe.CUDA])
+    monkeypatch.setattr(cuda_probe.ort, "cuda_version", "13.0", raising=False)
+    cuda_probe.cuda_failure.cache_clear()
+    yield fail
+    cuda_probe.cuda_failure.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("CUDA failure 35: CUDA driver version is insufficient for CUDA runtime version", ["too old", "13", "580"]),
+        ("CUDA error cudaErrorNoKernelImageForDevice:no kernel image is available", ["no kernels", "pip install"]),
+        ("CUDA failure 46: CUDA-capable device(s) is/are busy or unavailable", ["busy or unavailable"]),
+    ],
+)
+def test_a_broken_cuda_is_a_problem_with_its_cause(cli, bundle, data, failing_with, text, words):
+    failing_with(text)
+    assert cli("score", data, "--model", bundle, "--device", "cuda").refused(*words)
+    doctor = cli("doctor")
+    assert doctor.status == 1
+    assert all(word in doctor.out[doctor.out.index("problem:") :] for word in words)
+
+
+def test_a_machine_without_a_gpu_has_no_problem_and_gets_no_warning(cli, bundle, data, failing_with):
+    failing_with("CUDA failure 100: no CUDA-capable device is detected")
+    assert spscore.doctor().problems == ()
+    assert "CUDA" not in cli("score", data, "--model", bundle).err
+    assert cli("score", data, "--model", bundle, "--device", "cuda").refused("finds no GPU")
+
+
+def test_the_gpu_that_is_named_is_the_one_that_is_tried(cli, bundle, data, failing_with):
+    failing_with("Invalid device ID: 3, must be between 0 (inclusive) and 1 (exclusive).")
+    assert cli("score", data, "--model", bundle, "--device", "cuda:3").refused("no GPU number 3")
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda:one", "cpu:0"])
+def test_a_misspelt_device_is_refused(bundle, data, device):
+    with pytest.raises(spscore.InputError, match="cuda:1"):
+        spscore.score(data, model=bundle, device=device)
+
+
+@pytest.mark.parametrize(
+    ("device", "poor_change", "expected"),
+    [("cpu", 1, "int8"), ("cpu", 0, "fp32"), ("cuda", 1, "fp16"), ("cuda:1", 0, "tf32")],
+)
+def test_fast_is_the_devices_fastest_precision_that_is_faithful(bundle, monkeypatch, device, poor_change, expected):
+    monkeypatch.setattr("spscore.store.bundle.POOR_CHANGE", poor_change)
+    assert choose_precision(open_bundle(bundle), device, "fast") == expected

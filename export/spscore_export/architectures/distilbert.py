@@ -1,0 +1,34 @@
+"""DistilBERT."""
+
+from typing import Any
+
+from spscore_export.architectures.bert import embeddings_of
+from spscore_export.architectures.description import Description, HeadStep, Layer
+
+
+def describe(model: Any) -> Description:
+    config, base, per_token = model.config, model.base_model, hasattr(model, "qa_outputs")
+    layers = tuple(map(_layer, base.transformer.layer))
+    head: tuple[HeadStep, ...] = (
+        (model.dropout, model.qa_outputs)
+        if per_token
+        else (model.pre_classifier, "relu", model.dropout, model.classifier)
+    )
+    return Description(embeddings_of(base), layers, config.n_heads, config.activation, head, per_token)
+
+
+def _layer(module: Any) -> Layer:
+    attention, feed_forward = module.attention, module.ffn
+    return Layer(
+        query=attention.q_lin,
+        key=attention.k_lin,
+        value=attention.v_lin,
+        attention_dropout=attention.dropout.p,
+        mix=attention.out_lin,
+        mix_dropout=0.0,
+        mix_norm=module.sa_layer_norm,
+        up=feed_forward.lin1,
+        down=feed_forward.lin2,
+        down_dropout=feed_forward.dropout.p,
+        down_norm=module.output_layer_norm,
+    )

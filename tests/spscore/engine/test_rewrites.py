@@ -1,0 +1,128 @@
+"""The rewrites that CUDA gets, run on a CPU. Only the packed attention kernel is replaced, by its definition."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime as ort
+import pytest
+
+import spscore
+from spscore.engine import graphs, sessions
+from spscore.engine.builder import CONTRIB, Builder
+from spscore.engine.engine import Engine
+from spscore.engine.rewrites import shared_weights
+from spscore.engine.sequences import Sequences, Tokens
+from spscore.store.bundle import open_bundle
+from tests import tiny
+
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "v1"
+
+
+def open_on_cpu(opened, model, device, threads, weights, tf32):
+    """Packed attention is attention over one long row, in which a token sees only the tokens of its own input."""
+    model = ir.from_proto(onnx.load_from_string(model))
+    opened.append(model.graph)
+    builder = Builder(model.graph, "definition")
+    op = builder.op
+    for node in [node for node in model.graph if node.op_type == "PackedMultiHeadAttention"]:
+        *qkv, bias, _, boundaries = node.inputs
+        boundaries = op("Cast", boundaries, to=ir.DataType.INT64)
+        positions = op("Unsqueeze", op("Range", 0, op("Gather", boundaries, -1), 1), [1])
+        owner = op("ReduceSum", op("Cast", op("GreaterOrEqual", positions, boundaries), to=ir.DataType.INT32), [1])
+        seen = op("Cast", op("Unsqueeze", op("Equal", owner, op("Transpose", owner)), [0]), to=ir.DataType.INT32)
+        rows, heads = (op("Unsqueeze", one, [0]) for one in qkv), node.attributes["num_heads"].value
+        attended = op("MultiHeadAttention", *rows, bias, seen, domain=CONTRIB, num_heads=heads)
+        node.outputs[0].replace_all_uses_with(op("Squeeze", attended, [0]))
+        model.graph.insert_before(node, builder.take_nodes())
+        model.graph.remove(node, safe=True)
+    return sessions.open_session(ir.to_proto(model).SerializeToString(), weights=weights)
+
+
+@pytest.fixture
+def as_if_cuda(monkeypatch):
+    """Returns the graphs that are opened, and the arrays that are copied to the device."""
+    opened, copied, on_cpu = [], [], ort.OrtValue.ortvalue_from_numpy
+
+    def open_session(model, *settings, **named):
+        return open_on_cpu(opened, model, *settings) if settings[:1] == ("cuda",) else real(model, *settings, **named)
+
+    real = graphs.open_session
+    monkeypatch.setattr(graphs, "open_session", open_session)
+    monkeypatch.setattr(shared_weights, "SMALLEST_SHARED", 2048)
+    monkeypatch.setattr(ort.OrtValue, "ortvalue_from_numpy", lambda array, *_: copied.append(array) or on_cpu(array))
+    return opened, copied
+
+
+def inputs(longest=90):
+    generator = np.random.default_rng(0)
+    lengths = [longest, 1, *generator.integers(2, longest, 12)]
+    return Sequences.of([Tokens(generator.integers(5, 60, n), np.zeros(n, np.int64)) for n in lengths])
+
+
+def assert_same_outputs(bundle, precision, tolerance, passes=3):
+    sequences = inputs(min(90, bundle.manifest.max_length))
+    score = partial(Engine.score, sequences=sequences, passes=passes, states=True)
+    expected, got = score(Engine(bundle)), score(Engine(bundle, "cuda", precision, batch_tokens=400))
+    for name, wanted in vars(expected).items():
+        if wanted is not None:
+            np.testing.assert_allclose(getattr(got, name), wanted, 0, tolerance * np.abs(wanted).max(), err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("family", "head", "settings"),
+    [
+        ("bert", "SequenceClassification", {"num_hidden_layers": 3}),
+        ("bert", "MultipleChoice", {"hidden_size": 26}),
+        ("xlm-roberta", "SequenceClassification", {"attention_probs_dropout_prob": 0}),
+        ("electra", "SequenceClassification", {"hidden_size": 128}),
+        ("distilbert", "QuestionAnswering", {}),
+    ],
+)
+@pytest.mark.usefixtures("as_if_cuda")
+def test_the_graphs_for_cuda_give_the_cpus_logits_samples_and_states(family, head, settings):
+    source = tiny.checkpoint(Path("source"), family, head=head, initializer_range=0.1, **settings)
+    bundle = open_bundle(spscore.export(source))
+    assert_same_outputs(bundle, "fp32", 1e-5)
+    assert_same_outputs(bundle, "fp16", 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("folder", "precision", "tolerance", "passes"), [("bundle", "tf32", 1e-5, 3), ("additions/bundle", "fp16", 1e-2, 0)]
+)
+@pytest.mark.usefixtures("as_if_cuda")
+def test_the_first_releases_graphs_take_the_same_rewrites(folder, precision, tolerance, passes):
+    assert_same_outputs(open_bundle(FIXTURES / folder), precision, tolerance, passes)
+
+
+def test_the_layers_run_on_real_tokens_alone_and_each_row_crosses_once(as_if_cuda, bundle, monkeypatch):
+    fed, run = [], ort.InferenceSession.run
+    monkeypatch.setattr(ort.InferenceSession, "run", lambda *given: fed.append(given[2]) or run(*given))
+    sequences = inputs()
+    Engine(open_bundle(bundle), "cuda", "fp16").score(sequences, passes=5)
+    plain, dropout = fed
+    assert len(plain["real_tokens"]) == len(sequences.ids)
+    assert (len(dropout["input_ids"]), len(dropout["dropout_key"])) == (len(sequences), 5 * len(sequences))
+
+
+def test_the_plain_and_dropout_sessions_hold_one_copy_of_the_weights(as_if_cuda, bundle):
+    (opened, copied), engine = as_if_cuda, Engine(open_bundle(bundle), "cuda", "fp16")
+    engine.load(dropout=False)
+    alone = sum(array.nbytes for array in copied)
+    engine.load(dropout=True, states=True)
+    assert sum(array.nbytes for array in copied) == alone
+    # All that is left of any size is the bank of masks.
+    left = {
+        one.shape.numpy() for graph in opened for one in graph.initializers.values() if one.const_value.nbytes >= 2048
+    }
+    assert left == {(4096, 64)}
+
+
+@pytest.mark.parametrize("folder", [None, FIXTURES / "bundle"])
+@pytest.mark.parametrize(("ids", "types"), [([5, 10_000], [0, 0]), ([5, 6], [0, 2])])
+def test_a_token_beyond_its_table_never_reaches_the_device(as_if_cuda, bundle, monkeypatch, folder, ids, types):
+    monkeypatch.delattr(ort.capi.onnxruntime_inference_collection.Session, "run")
+    with pytest.raises(spscore.InputError, match="added to the tokenizer"):
+        Engine(open_bundle(folder or bundle), "cuda").score(Sequences.of([Tokens(np.array(ids), np.array(types))]))

@@ -29,7 +29,7 @@ def main() -> int:
     parser.add_argument("--cache", type=Path, default=Path("artifacts/benchmark"), help="keeps the models")
     given, faithful = parser.parse_args(), []
     for case in CASES:
-        folder = given.cache / cache_name("cpu") / Path(case.model).name
+        folder = given.cache / cache_name() / Path(case.model).name
         works.prepare_model(case, folder)
         score = partial(spscore.score, given.data / case.file, model=folder / "bundle", limit=case.rows, device="cpu")
         exact, rounded = (score(precision=p, out=folder / f"{p}.parquet") for p in ("fp32", "int8"))

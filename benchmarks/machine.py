@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
-import torch
 
 from spscore.engine.builder import CONTRIB, IR_VERSION, OPSET, Builder
-from spscore.engine.devices import available_cores, open_session
+from spscore.engine.sessions import available_cores, open_session
 
 TOKENS, WIDTH, INNER = 512, 768, 3072
 REPEATS = 20
@@ -25,16 +24,13 @@ def has_vnni() -> bool:
     return any("vnni" in flag for flag in features())
 
 
-def description(device: str) -> str:
+def description() -> str:
     name = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
-    processor = f"{name} ({', '.join(features())}), {available_cores()} cores"
-    return f"{torch.cuda.get_device_name()}, with {processor}" if device == "cuda" else processor
+    return f"{name} ({', '.join(features())}), {available_cores()} cores"
 
 
-def gemm_rates(device: str) -> dict[str, float]:
+def gemm_rates() -> dict[str, float]:
     """Operations a second, by precision, on one feed-forward product."""
-    if device == "cuda":
-        return {"fp32": _cuda_rate(torch.float32), "fp16": _cuda_rate(torch.float16)}
     return {"fp32": _cpu_rate(np.dtype(np.float32)), "int8": _cpu_rate(np.dtype(np.uint8))}
 
 
@@ -60,16 +56,3 @@ def _cpu_rate(dtype: np.dtype[np.generic]) -> float:
             list(streams.map(lambda _: len(session.run(None, inputs)), range(runs)))
             seconds.append(time.perf_counter() - started)
     return 2 * TOKENS * WIDTH * INNER * runs / min(seconds)
-
-
-def _cuda_rate(dtype: torch.dtype) -> float:
-    tokens, runs = 32 * TOKENS, 10 * REPEATS
-    x, weights = (torch.randn(shape, dtype=dtype, device="cuda") for shape in ((tokens, WIDTH), (WIDTH, INNER)))
-    seconds = []
-    for _ in range(3):
-        started = time.perf_counter()
-        for _ in range(runs):
-            x @ weights
-        torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - started)
-    return 2 * tokens * WIDTH * INNER * runs / min(seconds)

@@ -57,24 +57,21 @@ class Run:
     peak: int
 
 
-def contenders(work: Work, device: str) -> list[Contender]:
+def contenders(work: Work) -> list[Contender]:
     """spscore in fp32, which the others are compared with, comes first."""
-    if device == "cuda":
-        precisions = {"spscore": ["fp32", "fp16"], "PyTorch": ["fp32", "fp16"]}
-    else:
-        precisions = {"spscore": ["fp32", "int8"], "PyTorch": ["fp32", "bf16"]}
-    # Neither optimum nor OpenVINO keeps dropout, and both would have to be downloaded.
-    if device == "cpu" and work.file and not work.passes:
+    precisions = {"spscore": ["fp32", "int8"], "PyTorch": ["fp32", "bf16"]}
+    # Neither optimum nor OpenVINO keeps dropout.
+    if not work.passes:
         precisions["optimum"] = ["fp32", "int8"]
         precisions["OpenVINO"] = ["fp32", "int8", *["bf16"] * ("avx512_bf16" in machine.features())]
-    entered = [Contender(tool, precision, work.method) for tool, own in precisions.items() for precision in own]
-    return entered if work.passes else [*entered[:2], replace(entered[1], method="auto"), *entered[2:]]
+    chosen = [Contender(tool, precision, work.method) for tool, own in precisions.items() for precision in own]
+    return chosen if work.passes else [*chosen[:2], replace(chosen[1], method="auto"), *chosen[2:]]
 
 
-def cache_name(device: str) -> str:
+def cache_name() -> str:
     """Graphs and tunings hold for one kind of machine, and for the code that made them."""
     sources = sorted([*ROOT.glob("export/**/*.py"), *ROOT.glob("benchmarks/contenders/*.py"), REQUIREMENTS])
-    return record_hash([machine.description(device), *map(file_hash, sources)])
+    return record_hash([machine.description(), *map(file_hash, sources)])
 
 
 class Process:
@@ -107,8 +104,8 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Field:
-    """The contenders for one model."""
+class Launcher:
+    """Starts and tunes the contenders for one model."""
 
     setup: Setup
     environment: Path
@@ -146,12 +143,7 @@ class Field:
         return Tuning(**known[key])
 
     def _tries(self, contender: Contender, rows: Path) -> Iterator[Tuning]:
-        if not contender.is_peer:
-            sizes = {1: [0]}
-        elif self.setup.device == "cuda":
-            sizes = {2: [4096, 16384], 1: [16384, 65536]}
-        else:
-            sizes = {self.setup.cores: [256, 128, 512, 1024], 1: [512, 2048]}
+        sizes = {self.setup.cores: [256, 128, 512, 1024], 1: [512, 2048]} if contender.is_peer else {1: [0]}
         for streams, own in sizes.items():
             with self.started(contender, streams) as process:
                 process.warm(rows)

@@ -18,7 +18,7 @@ HEADER = ("contender", "rows/s", "range", "of GEMM rate", "RAM, MB", "start-up, 
 
 
 @dataclass(frozen=True)
-class Standing:
+class Outcome:
     contender: Contender
     rates: Sequence[float]
     gemm_share: float | None
@@ -52,13 +52,13 @@ class Target:
         return (self.least is None or self.figure >= self.least) and (self.most is None or self.figure <= self.most)
 
     def __str__(self) -> str:
-        bound = f"at most {self.most:g}" if self.least is None else f"at least {self.least:g}"
-        return f"{self.name}: {self.figure:.3g} (target: {bound}, {'met' if self.met else 'MISSED'})"
+        bound = f"at most {self.most:g}" if self.least is None else f"at least {self.least:,g}"
+        return f"{self.name}: {_rate(self.figure)} (target: {bound}, {'met' if self.met else 'MISSED'})"
 
 
-def table(standings: Sequence[Standing]) -> str:
+def table(results: Sequence[Outcome]) -> str:
     rows = [HEADER, ("---",) * len(HEADER)]
-    for one in standings:
+    for one in results:
         speed = _rate(one.rate), f"{_rate(min(one.rates))} to {_rate(max(one.rates))}"
         costs = f"{one.gemm_share:.0%}" if one.gemm_share else "", f"{one.peak / 1e6:,.0f}", f"{one.start_up:.1f}"
         rows.append(
@@ -78,10 +78,10 @@ def _rate(rate: float) -> str:
     return f"{rate:#.3g}" if rate < 100 else f"{rate:,.0f}"
 
 
-def targets(work: Work, standings: Sequence[Standing], vnni: bool) -> Iterator[Target]:
-    """`standings` begins with spscore in fp32 and in its lower precision."""
-    exact, lower = standings[:2]
-    peers = [one for one in standings if one.contender.is_peer]
+def targets(work: Work, results: Sequence[Outcome], vnni: bool) -> Iterator[Target]:
+    """`results` begins with spscore in fp32 and in its lower precision."""
+    exact, lower = results[:2]
+    peers = [one for one in results if one.contender.is_peer]
     name = lower.contender.precision
     yield _ahead("fp32 over the fastest fp32 peer", exact, [p for p in peers if p.contender.precision == "fp32"], 1)
     if name == "int8":
@@ -100,11 +100,11 @@ def targets(work: Work, standings: Sequence[Standing], vnni: bool) -> Iterator[T
     exact_peers = [p for p in peers if p.contender.precision == "fp32"]
     yield _ahead(f"{name} over the fastest faithful peer", lower, faithful + exact_peers, 1.5 if vnni else 1)
     yield _ahead(f"{name} over the fastest peer", lower, peers, 1)
-    for auto in (one for one in standings if one.contender.method == "auto"):
+    for auto in (one for one in results if one.contender.method == "auto"):
         yield Target("auto's time over MaxProb's", lower.rate / auto.rate, most=1.2)
 
 
-def _same_dropout(own: Standing, peer: Standing) -> Iterator[Target]:
+def _same_dropout(own: Outcome, peer: Outcome) -> Iterator[Target]:
     name, groups = own.contender.precision, Groups(np.arange(len(own.losses)))
     auc = compare((peer.confidences, peer.losses), (own.confidences, own.losses), groups).auc
     yield Target(f"{name}'s AUC from PyTorch's, in standard errors", abs(auc.rise) / max(auc.se, 1e-9), most=2)
@@ -114,6 +114,6 @@ def _same_dropout(own: Standing, peer: Standing) -> Iterator[Target]:
         yield Target(f"{name}'s confidences from PyTorch's, over PyTorch's from its own", ours / theirs, most=1.5)
 
 
-def _ahead(name: str, own: Standing, peers: Sequence[Standing], least: float) -> Target:
+def _ahead(name: str, own: Outcome, peers: Sequence[Outcome], least: float) -> Target:
     fastest = max(peers, key=lambda peer: peer.rate)
     return Target(f"{name} ({fastest.contender.name})", own.rate / fastest.rate, least)

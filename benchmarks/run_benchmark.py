@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks import machine
 from benchmarks import work as works
 from benchmarks.contenders.serving import Setup
-from benchmarks.processes import ELSEWHERE, Contender, Field, Run, Tuning, cache_name, contenders
-from benchmarks.results import Standing, Target, table, targets
+from benchmarks.processes import ELSEWHERE, Contender, Launcher, Run, Tuning, cache_name, contenders
+from benchmarks.results import Outcome, Target, table, targets
 from benchmarks.work import Row, Work
-from spscore.engine.devices import available_cores
 from spscore.engine.engine import Engine
+from spscore.engine.sessions import available_cores
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.answers import exact_match, normalised
@@ -25,43 +25,43 @@ HOPELESS = 5
 """A peer in fewer bits that takes so many times as long as spscore in fp32 on the tuning rows is left at that."""
 
 
-def race(work: Work, data: Path, cache: Path, device: str, rounds: int) -> list[Target]:
+def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Target]:
     """Prints the table and the targets."""
-    folder, entered = cache / cache_name(device) / Path(work.model).name, contenders(work, device)
+    folder, chosen = cache / cache_name() / Path(work.model).name, contenders(work)
     works.prepare_model(work, folder)
-    setup = Setup(str(folder), "fp32", work.method, work.passes, work.answers_questions, device, available_cores(), 1)
-    field, (rows, spare) = Field(setup, cache / "peers"), works.rows_of(work, data, folder / "bundle")
+    setup = Setup(str(folder), "fp32", work.method, work.passes, work.answers_questions, "cpu", available_cores(), 1)
+    launcher, (rows, spare) = Launcher(setup, cache / "peers"), works.rows_of(work, data, folder / "bundle")
     file = works.write_rows(folder / f"{work.name}.jsonl", rows)
     works.write_rows(folder / "warm.jsonl", spare[: 2 * setup.cores])
-    if any(contender.tool in ELSEWHERE for contender in entered):
-        field.convert(works.write_rows(folder / "spare.jsonl", spare))
+    if any(contender.tool in ELSEWHERE for contender in chosen):
+        launcher.convert(works.write_rows(folder / "spare.jsonl", spare))
     if not work.passes:
-        works.calibrate_auto(folder / "bundle", spare, entered[1].precision, device)
+        works.calibrate_auto(folder / "bundle", spare, chosen[1].precision, "cpu")
     tuning_file = works.write_rows(folder / f"{work.name}-{work.tuning_rows}.jsonl", spare[: work.tuning_rows])
-    tunings, notes = _tunings(field, entered, tuning_file)
-    runs, start_ups, gemm = _rounds(field, tunings, file, rounds)
+    tunings, notes = _tunings(launcher, chosen, tuning_file)
+    runs, start_ups, gemm = _rounds(launcher, tunings, file, rounds)
 
-    count, standings = works.operations(setup, file), []
+    count, results = works.operations(setup, file), []
     for one, tuning in tunings.items():
         operations = (1 + work.passes) * count(not one.is_peer and not work.answers_questions)
         seconds = statistics.median(run.seconds for run in runs[one])
         share = operations / seconds / gemm[one.precision] if one.precision in gemm else None
-        standings.append(_standing(one, tuning, runs[one], runs[entered[0]][0], rows, share, start_ups[one]))
-    found = list(targets(work, standings, vnni=device == "cpu" and machine.has_vnni()))
+        results.append(_outcome(one, tuning, runs[one], runs[chosen[0]][0], rows, share, start_ups[one]))
+    found = list(targets(work, results, vnni=machine.has_vnni()))
     if work.passes:
-        found += _dropout_costs(setup, rows, [one.precision for one in entered if not one.is_peer])
+        found += _dropout_costs(setup, rows, [one.precision for one in chosen if not one.is_peer])
     rates = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in gemm.items())
     print(f"\n{work.name}: {work.rows:,} rows. GEMM rate, in billions of operations a second: {rates}\n")
-    print(table(standings), "", *(f"- {line}" for line in (*notes, *found)), sep="\n", flush=True)
+    print(table(results), "", *(f"- {line}" for line in (*notes, *found)), sep="\n", flush=True)
     return found
 
 
-def _tunings(field: Field, entered: Sequence[Contender], rows: Path) -> tuple[dict[Contender, Tuning], list[str]]:
-    """Those of the contenders that are to race, and a note on each that is not."""
-    pace, tunings, notes = field.tuned(entered[0], rows, np.inf).seconds, {}, []
-    for one in entered:
+def _tunings(launcher: Launcher, chosen: Sequence[Contender], rows: Path) -> tuple[dict[Contender, Tuning], list[str]]:
+    """Those of the contenders that are to be timed, and a note on each that is not."""
+    pace, tunings, notes = launcher.tuned(chosen[0], rows, np.inf).seconds, {}, []
+    for one in chosen:
         slowest = np.inf if one.precision == "fp32" else HOPELESS * pace
-        tuning = field.tuned(one, rows, slowest) if one.is_peer else Tuning(1, 0)
+        tuning = launcher.tuned(one, rows, slowest) if one.is_peer else Tuning(1, 0)
         if tuning.seconds > slowest:
             notes.append(f"{one.name} is left out: it took {tuning.seconds / pace:.0f} times as long as spscore fp32")
         else:
@@ -70,24 +70,26 @@ def _tunings(field: Field, entered: Sequence[Contender], rows: Path) -> tuple[di
 
 
 def _rounds(
-    field: Field, tunings: dict[Contender, Tuning], file: Path, rounds: int
+    launcher: Launcher, tunings: dict[Contender, Tuning], file: Path, rounds: int
 ) -> tuple[dict[Contender, list[Run]], dict[Contender, float], dict[str, float]]:
     """Each contender's runs and its start-up time, and the median GEMM rates beside the runs."""
     runs: dict[Contender, list[Run]] = {contender: [] for contender in tunings}
     gemm = []
     with ExitStack() as running:
-        processes = {one: running.enter_context(field.started(one, tuning.streams)) for one, tuning in tunings.items()}
+        processes = {
+            one: running.enter_context(launcher.started(one, tuning.streams)) for one, tuning in tunings.items()
+        }
         for process in processes.values():
             process.warm(file)
         for _ in range(rounds):
-            gemm.append(machine.gemm_rates(field.setup.device))
+            gemm.append(machine.gemm_rates())
             for one, process in processes.items():
                 runs[one].append(process.score(file, tunings[one].batch_tokens))
     medians = {precision: statistics.median(rates[precision] for rates in gemm) for precision in gemm[0]}
     return runs, {one: process.start_up for one, process in processes.items()}, medians
 
 
-def _standing(
+def _outcome(
     contender: Contender,
     tuning: Tuning,
     runs: Sequence[Run],
@@ -95,11 +97,11 @@ def _standing(
     rows: Sequence[Row],
     gemm_share: float | None,
     start_up: float,
-) -> Standing:
+) -> Outcome:
     last = runs[-1]
     golds = (row.get("answers") or [row["label"]] for row in rows)
     same = [normalised(a) == normalised(b) for a, b in zip(last.predictions, exact.predictions, strict=True)]
-    return Standing(
+    return Outcome(
         contender,
         rates=[len(rows) / run.seconds for run in runs],
         gemm_share=gemm_share,
@@ -117,11 +119,11 @@ def _dropout_costs(setup: Setup, rows: Sequence[Row], precisions: Sequence[str])
     """The same batches through both graphs, in turns."""
     bundle = open_bundle(setup.path("bundle"))
     texts = [[text for name, text in row.items() if name != "label"] for row in rows]
-    inputs = [encoded.tokens for encoded in Encoder.of(bundle).encode(texts)]
+    inputs = Encoder.of(bundle).encode_rows(texts).sequences
     for precision in precisions:
-        engine = Engine(bundle, setup.device, precision)
+        engine = Engine(bundle, precision=precision)
         engine.load(dropout=True)
-        ratios = [timed(partial(engine.sample, inputs, 1, 0)) / timed(partial(engine.run, inputs)) for _ in range(5)]
+        ratios = [timed(partial(engine.samples, inputs, 1, 0)) / timed(partial(engine.score, inputs)) for _ in range(5)]
         yield Target(f"a dropout pass over a plain one, in {precision}", statistics.median(ratios), most=1.15)
 
 

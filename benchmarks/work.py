@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import torch
 import transformers
 
 import spscore
@@ -25,8 +24,6 @@ from spscore.tasks.catalog import task_named
 NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
 SENTIMENT_MODEL, IMDB = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "imdb_cad/orig/test.tsv"
 QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
-RANDOM_MODEL = "random-bert-base"
-WORDS = [f"w{number}" for number in range(2000)]
 SPARE_ROWS = 128
 """Other rows than the timed ones, on which the peers are tuned and calibrated."""
 
@@ -37,8 +34,7 @@ Row = dict[str, Any]
 class Work:
     name: str
     model: str
-    file: str | None
-    """None for rows of random words."""
+    file: str
     rows: int
     tuning_rows: int
     passes: int = 0
@@ -62,17 +58,13 @@ PUBLIC = (
     Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
     Work("mcd", NLI_MODEL, SNLI, 128, 64, passes=30),
 )
-GENERATED = (
-    Work("random", RANDOM_MODEL, None, 50_000, 5000),
-    Work("random-mcd", RANDOM_MODEL, None, 2000, 2000, passes=30),
-)
 
 
 def prepare_model(work: Work, folder: Path) -> None:
     """Fills `folder` with the checkpoint and its bundle, unless it has them."""
     if not (folder / "checkpoint").exists():
         with replacing_folder(folder / "checkpoint") as draft:
-            for part in _random_model() if work.model == RANDOM_MODEL else _published(work):
+            for part in _published(work):
                 part.save_pretrained(draft)
     if not (folder / "bundle" / MANIFEST).exists():
         spscore.export(folder / "checkpoint", out=folder / "bundle")
@@ -82,7 +74,7 @@ def calibrate_auto(bundle: Path, rows: list[Row], precision: str, device: str) -
     """In its costliest form, with the probes, which so few rows would not choose. Its AUC then says nothing."""
     stored = read_calibrator(bundle, "auto")
     if stored is None or stored.conditions.precision != precision:
-        with patch.multiple(auto, FEWEST_ROWS=0, _cross_validated=lambda *_: (True, "")):
+        with patch.multiple(auto, MIN_ROWS=0, _cross_validated=lambda *_: (True, "")):
             spscore.calibrate(rows[:SPARE_ROWS], model=bundle, method="auto", precision=precision, device=device)
 
 
@@ -92,26 +84,14 @@ def _published(work: Work) -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(work.model)
 
 
-def _random_model() -> tuple[Any, Any]:
-    torch.manual_seed(0)
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
-    config = transformers.BertConfig(vocab_size=len(tokens), id2label={0: "no", 1: "yes"}, initializer_range=0.04)
-    tokenizer = transformers.BertTokenizer(vocab={token: number for number, token in enumerate(tokens)})
-    return transformers.BertForSequenceClassification(config), tokenizer
-
-
 def rows_of(work: Work, data: Path, bundle: Path) -> tuple[list[Row], list[Row]]:
     """The timed rows and the spare ones: a seeded sample of the labelled rows."""
     count, generator = work.rows + max(SPARE_ROWS, work.tuning_rows), random.Random(0)
-    if work.file is None:
-        texts = (" ".join(generator.choices(WORDS, k=generator.randint(8, 126))) for _ in range(count))
-        rows = [{"text": text, "label": generator.choice(["no", "yes"])} for text in texts]
-    else:
-        manifest = read_manifest(bundle)
-        reader = RowReader(work.model, task_named(manifest.task), manifest.labels, 0)
-        examples = list(reader.read(data / work.file, FileEntry(file=work.file), work.name, "", set()).examples)
-        generator.shuffle(examples)
-        rows = [_row(work, example.texts, example.gold or ()) for example in examples[:count]]
+    manifest = read_manifest(bundle)
+    reader = RowReader(work.model, task_named(manifest.task), manifest.labels, 0)
+    examples = list(reader.read(data / work.file, FileEntry(file=work.file), work.name, "", set()).examples)
+    generator.shuffle(examples)
+    rows = [_row(work, example.texts, example.gold or ()) for example in examples[:count]]
     return rows[: work.rows], rows[work.rows :]
 
 

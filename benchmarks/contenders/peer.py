@@ -6,6 +6,7 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ Model = Callable[[Inputs], Sequence[NDArray[Any]]]
 """Gives the logits of the plain pass and of any dropout passes; or those of a span's start and end."""
 
 WINDOW, OVERLAP, LONGEST_ANSWER, CANDIDATES = 384, 128, 30, 20
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 8192
 
 
 class Texts:
@@ -28,6 +29,8 @@ class Texts:
         self.config = json.loads(setup.path("checkpoint/config.json").read_bytes())
         self._tokenizer = Tokenizer.from_file(str(setup.path("checkpoint/tokenizer.json")))
         self._tokenizer.no_padding()
+        # Only the search for an answer needs the tokens' offsets, which take time.
+        self._encode = self._tokenizer.encode_batch if setup.answers_questions else self._tokenizer.encode_batch_fast
         if setup.answers_questions:
             self._tokenizer.enable_truncation(WINDOW, stride=OVERLAP, strategy="only_second")
         else:
@@ -37,37 +40,43 @@ class Texts:
         """Each row's texts, and its model inputs."""
         records = map(json.loads, lines)
         rows = [[text for name, text in record.items() if name not in ("label", "answers")] for record in records]
-        encodings = self._tokenizer.encode_batch([tuple(row) if len(row) > 1 else row[0] for row in rows])
-        return rows, [[first, *first.overflowing] for first in encodings]
+        return rows, self.encode(rows)
+
+    def encode(self, rows: Sequence[Sequence[str]]) -> list[list[Encoding]]:
+        encodings = self._encode([tuple(row) if len(row) > 1 else row[0] for row in rows])
+        return [[first, *first.overflowing] for first in encodings]
 
     def padded(self, batch: Sequence[Encoding]) -> Inputs:
-        longest = max(map(len, batch))
+        lengths = np.array([len(one) for one in batch])
+        real = np.arange(lengths.max()) < lengths[:, None]
 
         def stacked(name: str, fill: int) -> NDArray[np.int64]:
-            return np.array([getattr(one, name) + [fill] * (longest - len(one)) for one in batch], np.int64)
+            array = np.full(real.shape, fill, np.int64)
+            array[real] = np.fromiter(chain.from_iterable(map(attrgetter(name), batch)), np.int64)
+            return array
 
         inputs = {"input_ids": stacked("ids", self.config["pad_token_id"])}
-        inputs["attention_mask"] = stacked("attention_mask", 0)
+        inputs["attention_mask"] = real.astype(np.int64)
         return inputs | (
             {"token_type_ids": stacked("type_ids", 0)} if self.config.get("type_vocab_size", 0) > 1 else {}
         )
 
 
 def scorer(setup: Setup, model: Model) -> Callable[[Path, int], Scores]:
-    """Two chunks are under way at once, so that the model need not wait for tokenising or decoding."""
-    texts, streams, chunks = Texts(setup), ThreadPoolExecutor(setup.streams), ThreadPoolExecutor(2)
+    """Three chunks are under way at once, so that the model need not wait for tokenising or decoding."""
+    texts, streams, chunks = Texts(setup), ThreadPoolExecutor(setup.streams), ThreadPoolExecutor(3)
 
     def score_chunk(lines: Sequence[bytes], batch_tokens: int) -> list[tuple[str, float]]:
         rows, by_row = texts.read(lines)
         inputs = [window for windows in by_row for window in windows]
-        batches = list(_sorted_batches([len(one) for one in inputs], batch_tokens))
-        padded = [texts.padded([inputs[i] for i in batch]) for batch in batches]
+        batches = list(sorted_batches([len(one) for one in inputs], batch_tokens))
+        padded = (texts.padded([inputs[i] for i in batch]) for batch in batches)
         by_number = {}
         for batch, logits in zip(batches, streams.map(lambda one: np.stack(model(one), -1), padded), strict=True):
             by_number.update(zip(batch, logits, strict=True))
         outputs = (by_number[i] for i in range(len(inputs)))
         if not setup.answers_questions:
-            return [_label(logits, texts.config["id2label"]) for logits in outputs]
+            return _labels(np.stack(list(outputs), 1), texts.config["id2label"])
         return [
             _answer(row[1], [(w, next(outputs)) for w in windows]) for row, windows in zip(rows, by_row, strict=True)
         ]
@@ -83,7 +92,7 @@ def scorer(setup: Setup, model: Model) -> Callable[[Path, int], Scores]:
     return score
 
 
-def _sorted_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
+def sorted_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
     order = sorted(range(len(lengths)), key=lambda i: -lengths[i])
     while order:
         size = max(1, tokens // lengths[order[0]])
@@ -96,11 +105,12 @@ def _softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
     return weights / weights.sum(axis=0)
 
 
-def _label(logits: NDArray[Any], labels: dict[str, str]) -> tuple[str, float]:
-    """Of several passes, the first has no dropout and predicts, and the others give the confidence."""
+def _labels(logits: NDArray[Any], names: dict[str, str]) -> list[tuple[str, float]]:
+    """Takes [classes, rows, passes]. The first pass has no dropout and predicts, and any others give the confidence."""
     probabilities = _softmax(logits)
-    best = probabilities[:, 0].argmax()
-    return labels[str(best)], float(probabilities[best, min(1, logits.shape[1] - 1) :].mean())
+    best = probabilities[..., 0].argmax(axis=0)
+    confidences = probabilities[best, np.arange(len(best)), min(1, logits.shape[-1] - 1) :].mean(axis=1)
+    return list(zip([names[str(number)] for number in best.tolist()], confidences.tolist(), strict=True))
 
 
 def _answer(passage: str, windows: Sequence[tuple[Encoding, NDArray[Any]]]) -> tuple[str, float]:

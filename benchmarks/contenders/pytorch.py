@@ -9,13 +9,17 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification
 
-from benchmarks.contenders.peer import Inputs, scorer
+from benchmarks.contenders.peer import Inputs, Model, scorer
 from benchmarks.contenders.serving import Scores, Setup, serve
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def load(setup: Setup) -> Callable[[Path, int], Scores]:
+    return scorer(setup, load_model(setup))
+
+
+def load_model(setup: Setup) -> Model:
     torch.set_num_threads(setup.cores // setup.streams)
     kind = AutoModelForQuestionAnswering if setup.answers_questions else AutoModelForSequenceClassification
     plain = kind.from_pretrained(setup.path("checkpoint"), dtype=DTYPES[setup.precision]).to(setup.device)
@@ -27,7 +31,8 @@ def load(setup: Setup) -> Callable[[Path, int], Scores]:
         lengths, logits = batch["attention_mask"].sum(1).cpu(), []
         for rows in torch.arange(len(lengths)).repeat_interleave(setup.passes).split(len(lengths)):
             longest = int(lengths[rows].max())
-            logits.append(training(**{name: tensor[rows, :longest] for name, tensor in batch.items()}).logits)
+            on_device = rows.to(setup.device, non_blocking=True)
+            logits.append(training(**{name: tensor[on_device, :longest] for name, tensor in batch.items()}).logits)
         return torch.cat(logits).unflatten(0, (len(lengths), setup.passes))
 
     @torch.inference_mode()
@@ -36,9 +41,9 @@ def load(setup: Setup) -> Callable[[Path, int], Scores]:
         outputs = list(plain(**batch).values())
         if setup.passes:
             outputs += sampled(batch).unbind(1)
-        return [output.float().cpu().numpy() for output in outputs]
+        return list(torch.stack(outputs).float().cpu().numpy())
 
-    return scorer(setup, run)
+    return run
 
 
 if __name__ == "__main__":

@@ -5,32 +5,26 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.contenders.serving import Scores, Setup, serve
-from spscore.calibration.confidence import applied_in_run, from_bundle, with_confidences
+from spscore.calibration.fitting import from_bundle
+from spscore.calibration.in_run import EstimatorRun
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import estimators_named
 from spscore.scoring.options import RunOptions
-from spscore.scoring.runner import Recording, Runner
-from spscore.scoring.scorer import LocalWorkers, Scorer
+from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.journal import open_journal
 
 
 def load(setup: Setup) -> Callable[[Path, int], Scores]:
-    runner = Runner(
-        open_bundle(setup.path("bundle")),
-        RunOptions(device=setup.device, precision=setup.precision, samples=setup.passes or 1),
-    )
-    estimators = estimators_named([setup.method])
-    calibrations = from_bundle(estimators, runner.bundle.path, runner.conditions)
-    in_run = applied_in_run(estimators, calibrations)
-    recording = Recording(runner.passes(estimators), None, runner.states(estimators), tuple(in_run.items()))
-    runner.load(recording)
+    options = RunOptions(device=setup.device, precision=setup.precision, samples=setup.passes or 1)
+    scorer, estimators = Scorer(open_bundle(setup.path("bundle")), options), estimators_named([setup.method])
+    run = EstimatorRun(scorer, estimators, from_bundle(estimators, scorer.bundle.path, scorer.conditions))
+    scorer.load(run.recording)
 
     def score(file: Path, batch_tokens: int) -> Scores:
         with ExitStack() as resources:
-            scorer = Scorer(runner, resources.enter_context(open_journal(None)), LocalWorkers())
-            scores = scorer.score(runner.read(file, ReadOptions(), resources), recording)
-            table = with_confidences(scores, estimators, calibrations, in_run).whole().table
+            journal = resources.enter_context(open_journal(None))
+            table = run.score(scorer.read(file, ReadOptions(), resources), journal).whole().table
         return table["prediction"].to_pylist(), table[f"conf_{setup.method}"].to_pylist()
 
     return score

@@ -5,38 +5,38 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.processes import Contender
-from benchmarks.results import Standing, table, targets
+from benchmarks.results import Outcome, table, targets
 from benchmarks.work import Work
 
 PLAIN = Work("plain", "", "", 1000, 0)
 CONFIDENCES = np.linspace(1, 0.5, 1000)
 
 
-def standing(tool, precision, rate, method="maxprob", **changes):
+def outcome(tool, precision, rate, method="maxprob", **changes):
     losses = (np.arange(1000) % 10 == 9) & (CONFIDENCES < 0.8)
-    one = Standing(Contender(tool, precision, method), [rate], 0.8, 10**8, 1, 1, CONFIDENCES, None, 1.0 * losses, "")
+    one = Outcome(Contender(tool, precision, method), [rate], 0.8, 10**8, 1, 1, CONFIDENCES, None, 1.0 * losses, "")
     return replace(one, **changes)
 
 
-def missed(standings, work=PLAIN, vnni=False):
-    return [target.name for target in targets(work, standings, vnni) if not target.met]
+def missed(results, work=PLAIN, vnni=False):
+    return [target.name for target in targets(work, results, vnni) if not target.met]
 
 
-OURS = [standing("spscore", "fp32", 70), standing("spscore", "int8", 130)]
-PYTORCH = standing("PyTorch", "fp32", 60)
+OURS = [outcome("spscore", "fp32", 70), outcome("spscore", "int8", 130)]
+PYTORCH = outcome("PyTorch", "fp32", 60)
 
 
 def test_an_unfaithful_peer_counts_only_among_all_peers():
-    faithful = standing("optimum", "int8", 100)
+    faithful = outcome("optimum", "int8", 100)
     assert missed([*OURS, PYTORCH, faithful]) == []
     assert missed([*OURS, PYTORCH, faithful], vnni=True) == ["int8 over the fastest faithful peer (optimum int8)"]
-    unfaithful = standing("optimum", "int8", 140, same=0.97)
+    unfaithful = outcome("optimum", "int8", 140, same=0.97)
     assert missed([*OURS, PYTORCH, unfaithful], vnni=True) == ["int8 over the fastest peer (optimum int8)"]
 
 
 def test_a_slow_fp32_an_unfaithful_int8_and_a_costly_auto_are_each_missed():
     slow, unfaithful = replace(OURS[0], rates=[50], gemm_share=0.7), replace(OURS[1], same=0.98)
-    assert missed([slow, unfaithful, standing("spscore", "int8", 100, "auto"), PYTORCH]) == [
+    assert missed([slow, unfaithful, outcome("spscore", "int8", 100, "auto"), PYTORCH]) == [
         "fp32 over the fastest fp32 peer (PyTorch fp32)",
         "fp32's share of the GEMM rate",
         "int8's share of fp32's predictions",
@@ -52,4 +52,4 @@ def test_dropout_confidences_further_from_pytorchs_than_its_own_noise_are_missed
 
 
 def test_large_rates_are_written_out():
-    assert "| 12,346 |" in table([standing("spscore", "fp16", 12345.6)])
+    assert "| 12,346 |" in table([outcome("spscore", "fp16", 12345.6)])

@@ -1,0 +1,210 @@
+"""The hardware tests, then spscore against PyTorch on one GPU: python -m benchmarks.gpu
+
+The models have random weights, so nothing is downloaded. Exits 1 where a test fails or a target is missed.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+
+import spscore
+from benchmarks import generated, machine
+from benchmarks.contenders import peer, pytorch, spscore_run
+from benchmarks.contenders.serving import Scores, Setup
+from benchmarks.generated import Shape
+from benchmarks.processes import ROOT
+from benchmarks.results import Target
+from benchmarks.run_benchmark import timed
+from benchmarks.work import Row, calibrate_auto, write_rows
+from spscore.engine.cuda_probe import cuda_failure
+from spscore.engine.engine import Engine
+from spscore.engine.sequences import Sequences, Tokens
+from spscore.engine.sessions import available_cores
+from spscore.store.bundle import open_bundle
+
+SMALL, BASE = Shape("six layers", 6), Shape("BERT-base", 12)
+READER, TRACED = Shape("QA", 6, "QuestionAnswering"), Shape("DeBERTa", 4, family="deberta-v2")
+PEER_SETTINGS = [(streams, tokens) for streams in (1, 2) for tokens in (16384, 65536)]
+SHARE_IN_FP32 = 0.2
+"""fp32 is several times slower, so it scores only the start of the file."""
+SINGLE_EXAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    shape: Shape
+    make_rows: Callable[[int, random.Random], list[Row]]
+    rows: int
+    passes: int = 0
+    least_ratio: float | None = None
+    least_rate: float | None = None
+
+
+WORK = (
+    Work("short pairs", SMALL, generated.short_pairs, 100_000, least_ratio=1.5),
+    Work("128 tokens", BASE, generated.texts_of_128_tokens, 40_000, least_ratio=1.5, least_rate=10_000),
+    Work("QA", READER, generated.questions, 3000, least_ratio=1.5),
+    Work("MCD-30, short pairs", SMALL, generated.short_pairs, 5000, passes=30, least_ratio=2),
+    Work("MCD-30, 128 tokens", BASE, generated.texts_of_128_tokens, 600, passes=30, least_ratio=2),
+    Work("traced, short pairs", TRACED, generated.short_pairs, 30_000),
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
+    parser.add_argument("--no-tests", action="store_true", help="run the benchmark alone")
+    given, started = parser.parse_args(argv), time.perf_counter()
+    if failure := cuda_failure():
+        parser.error(f"CUDA cannot be used: {failure}")
+    # Without a CUDA build of torch there is no peer, and spscore is timed alone.
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "a GPU that torch cannot use"
+    print(f"{gpu}; {machine.description()}; ONNX Runtime {onnxruntime.__version__}, torch {torch.__version__}")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        passed = _export_and_test(folder, tests=not given.no_tests)
+        targets = []
+        for work in WORK:
+            work = replace(work, rows=max(50, round(work.rows * given.scale)))
+            targets += _benchmark(work, folder / work.shape.name, given.rounds)
+        _single_examples(folder / SMALL.name)
+    print("", *(f"- {target}" for target in targets), f"\n{time.perf_counter() - started:.0f} s in all", sep="\n")
+    return int(not (passed and all(target.met for target in targets)))
+
+
+def _export_and_test(folder: Path, tests: bool) -> bool:
+    """Both mostly take the CPU, so they run side by side, and end before anything is timed."""
+    shapes, threads = {work.shape for work in WORK}, max(1, available_cores() // 5)
+    spawn, workers = multiprocessing.get_context("spawn"), min(len(shapes), available_cores())
+    with ProcessPoolExecutor(workers, spawn, torch.set_num_threads, (threads,)) as pool:
+        exports = [pool.submit(generated.export_model, shape, folder / shape.name) for shape in shapes]
+        command = [sys.executable, "-m", "pytest", "-q", "tests/hardware", f"-n={2 * threads}", "--dist=loadgroup"]
+        status = subprocess.call(command, cwd=ROOT, env=os.environ | {"OMP_NUM_THREADS": "1"}) if tests else 0
+        for export in exports:
+            export.result()
+    return status == 0
+
+
+def _benchmark(work: Work, folder: Path, rounds: int) -> list[Target]:
+    generator, method = random.Random(0), "mcd" if work.passes else "maxprob"
+    rows, spare = work.make_rows(work.rows, generator), work.make_rows(max(128, work.rows // 4), generator)
+    whole, other = write_rows(folder / "whole.jsonl", rows), write_rows(folder / "other.jsonl", spare)
+    start = write_rows(folder / "start.jsonl", rows[: round(SHARE_IN_FP32 * len(rows))])
+    setup = Setup(str(folder), "fp16", method, work.passes, work.shape.answers_questions, "cuda", available_cores(), 1)
+    precisions = ["fp32", "tf32", *open_bundle(folder / "bundle").manifest.precisions.keys() & {"fp16"}]
+    runs: dict[str, Callable[[], Scores]] = {}
+    for precision in precisions:
+        score = spscore_run.load(replace(setup, precision=precision))
+        runs[f"spscore {precision}"] = partial(score, start if precision == "fp32" else whole, 0)
+    fastest = f"spscore {precisions[-1]}"
+    if not work.passes and not work.shape.answers_questions:
+        calibrate_auto(folder / "bundle", spare, precisions[-1], "cuda")
+        runs[f"{fastest}, auto"] = partial(
+            spscore_run.load(replace(setup, precision=precisions[-1], method="auto")), whole, 0
+        )
+    alone = {}
+    if torch.cuda.is_available():
+        model = pytorch.load_model(setup)
+        streams, tokens = _tuned(setup, model, other)
+        runs["PyTorch fp32"] = partial(pytorch.load(replace(setup, precision="fp32", streams=streams)), start, tokens)
+        runs["PyTorch fp16"] = partial(peer.scorer(replace(setup, streams=streams), model), whole, tokens)
+        alone = dict(zip((fastest, "PyTorch fp16"), _models_alone(setup, precisions[-1], model, other), strict=True))
+
+    scores = {name: run() for name, run in runs.items()}
+    seconds = np.array([[timed(run) for run in runs.values()] for _ in range(rounds)])
+    rates = {name: len(scores[name][0]) / seconds[:, number] for number, name in enumerate(runs)}
+    exact = scores.get("PyTorch fp32", scores["spscore fp32"])
+    print(f"\n{work.name}: {work.rows:,} rows\n")
+    print("| contender | rows/s (range) | model alone | same as fp32 | log-odds from fp32 |\n" + "| --- " * 5 + "|")
+    for name, own in rates.items():
+        same, error = _agreement(scores[name], exact)
+        cells = (
+            f"{np.median(own):,.0f} ({own.min():,.0f} to {own.max():,.0f})",
+            f"{alone[name]:,.0f}" if name in alone else "",
+        )
+        print(
+            f"| {name} |",
+            " | ".join([*cells, f"{same:.2%}", "" if "auto" in name else f"{error:.1e}"]),
+            "|",
+            flush=True,
+        )
+    torch.cuda.empty_cache()
+    return list(_targets(work, {name: float(np.median(own)) for name, own in rates.items()}, scores))
+
+
+def _tuned(setup: Setup, model: peer.Model, rows: Path) -> tuple[int, int]:
+    """Return the peer's fastest streams and batch size. Each is tried twice, since a new shape may need a plan."""
+    runs = {one: partial(peer.scorer(replace(setup, streams=one[0]), model), rows, one[1]) for one in PEER_SETTINGS}
+    return min(runs, key=lambda one: min(timed(runs[one]) for _ in range(2)))
+
+
+def _models_alone(setup: Setup, precision: str, model: peer.Model, rows: Path) -> tuple[float, float]:
+    """Return spscore's and the peer's best rows per second from tokens to logits, which shows the GPU's share."""
+    texts = peer.Texts(setup)
+    by_row = texts.read(rows.read_bytes().splitlines())[1]
+    inputs = [window for windows in by_row for window in windows]
+    sequences = Sequences.of([Tokens(np.array(one.ids), np.array(one.type_ids)) for one in inputs])
+    ours = partial(Engine(open_bundle(setup.path("bundle")), "cuda", precision).score, sequences, setup.passes)
+    theirs = []
+    for streams, tokens in PEER_SETTINGS:
+        batches = [texts.padded([inputs[i] for i in batch]) for batch in peer.sorted_batches(sequences.lengths, tokens)]
+        with ThreadPoolExecutor(streams) as pool:
+            theirs += [timed(lambda: list(pool.map(model, batches))) for _ in range(2)]  # noqa: B023
+    return len(by_row) / min(timed(ours) for _ in range(len(theirs))), len(by_row) / min(theirs)
+
+
+def _agreement(got: Scores, exact: Scores) -> tuple[float, float]:
+    """Return the share of equal predictions, and their mean change in log-odds: of two classes, the logits' gap."""
+    count = min(len(got[0]), len(exact[0]))
+    same = np.array(got[0][:count]) == np.array(exact[0][:count])
+    ours, theirs = (np.clip(one[1][:count], 1e-12, 1 - 1e-12)[same] for one in (got, exact))
+    return float(same.mean()), float(np.abs(np.log(ours / (1 - ours) * (1 - theirs) / theirs)).mean())
+
+
+def _targets(work: Work, rates: dict[str, float], scores: dict[str, Scores]) -> Iterator[Target]:
+    if work.least_rate:
+        yield Target(f"{work.name}: fp16's rows per second", rates["spscore fp16"], work.least_rate)
+    if work.least_ratio and "PyTorch fp16" in rates:
+        yield Target(
+            f"{work.name}: fp16 over PyTorch's", rates["spscore fp16"] / rates["PyTorch fp16"], work.least_ratio
+        )
+    if work.least_ratio and "PyTorch fp16" in rates and not work.passes:
+        ours, theirs = (
+            _agreement(scores[f"{tool} fp16"], scores["PyTorch fp32"])[1] for tool in ("spscore", "PyTorch")
+        )
+        yield Target(f"{work.name}: fp16's error over PyTorch's", ours / theirs, most=1.25)
+
+
+def _single_examples(folder: Path) -> None:
+    rows, bundle = generated.short_pairs(SINGLE_EXAMPLES, random.Random(1)), folder / "bundle"
+    spscore.calibrate(rows, model=bundle, target_coverage=0.5, precision="fp16", device="cuda")
+    contenders: dict[str, Callable[[Row], object]] = {"Predictor": spscore.Predictor(bundle, device="cuda").predict}
+    if torch.cuda.is_available():
+        setup = Setup(str(folder), "fp16", "maxprob", 0, False, "cuda", 1, 1)
+        model, texts = pytorch.load_model(setup), peer.Texts(setup)
+        contenders["PyTorch"] = lambda row: model(texts.padded(texts.encode([[row["premise"], row["hypothesis"]]])[0]))
+    print()
+    for name, predict in contenders.items():
+        seconds = [timed(partial(predict, row)) for row in rows * 2][len(rows) :]
+        print(f"{name}, one short pair at a time in fp16: {1000 * statistics.median(seconds):.2f} ms")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

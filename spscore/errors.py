@@ -10,19 +10,19 @@ class InputError(Exception):
 
 
 def quoted(value: object, limit: int = 60) -> str:
-    """A user's value for a message: shortened, with control characters escaped."""
+    """Quote a user's value for a message. It is shortened, and control characters are escaped."""
     text = str(value)
-    shown = json.dumps(text[:limit] + "…" * (len(text) > limit), ensure_ascii=False)
+    shown = json.dumps(text[:limit] + "…" if len(text) > limit else text, ensure_ascii=False)
     return printable(shown)
 
 
 def printable(text: str) -> str:
-    """`text` with everything that a terminal would act on escaped."""
+    """Escape every character that a terminal would act on."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def storable(text: str) -> str:
-    """`text` without the lone surrogates that stand for a file name's undecodable bytes."""
+    """Escape the lone surrogates that stand for a file name's undecodable bytes."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -33,11 +33,11 @@ def listed(names: Iterable[object], limit: int = 12) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, cut to what fits in one of ours."""
+    """Return the start of a library's error, short enough to quote in a message."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:400]
 
 

@@ -8,7 +8,7 @@ from spscore.errors import InputError
 
 @contextmanager
 def extra(name: str, activity: str) -> Iterator[None]:
-    """Goes around an import of what the extra `name` installs."""
+    """Wrap an import from the extra `name`, so that a missing package gives an error that says how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -39,23 +39,21 @@ def open_heldout(data: object, options: ReadOptions, resources: ExitStack) -> li
 
 
 def read_heldout(
-    scorer: Scorer, opened: Sequence[Table | Dump], options: ReadOptions, labelled: bool = True
+    scorer: Scorer, opened: Sequence[Table | Dump], options: ReadOptions, methods: Sequence[Estimator], labelled: bool
 ) -> list[Dataset | Dump]:
-    """Check every part, without running the model."""
+    """Check every part, without running the model. With `labelled`, each part must have labels."""
     parts = [part if isinstance(part, Dump) else scorer.check(part, options) for part in opened]
-    for part in parts if labelled else ():
-        if isinstance(part, Dump):
+    text_readers = listed(estimator.name for estimator in methods if estimator.reads_texts)
+    for part in parts:
+        if isinstance(part, Dump) and text_readers:
+            raise InputError(
+                f"{part.name}: {text_readers} reads the texts, which a dump does not hold.\nName the file."
+            )
+        if isinstance(part, Dump) and labelled:
             require_labelled(part)
-        elif not part.labelled_groups:
+        elif isinstance(part, Dataset) and labelled and not part.labelled_groups:
             raise InputError(f"{part.name}: has no labels, and held-out rows need them.")
     return parts
-
-
-def require_texts(parts: Sequence[Dataset | Dump], estimators: Sequence[Estimator]) -> None:
-    readers = listed(estimator.name for estimator in estimators if estimator.reads_texts)
-    for part in parts:
-        if readers and isinstance(part, Dump):
-            raise InputError(f"{part.name}: {readers} reads the texts, which a dump does not hold.\nName the file.")
 
 
 def score_heldout(

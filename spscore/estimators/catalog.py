@@ -1,49 +1,54 @@
 """The built-in methods, by name."""
 
 from collections.abc import Iterable, Mapping
+from pkgutil import resolve_name
 
 from spscore.errors import require_choice
-from spscore.estimators.auto import Auto
-from spscore.estimators.bald import Bald
-from spscore.estimators.calib_c import CalibC
-from spscore.estimators.calib_mcd import CalibMcd
-from spscore.estimators.calib_r import CalibR
-from spscore.estimators.calib_t import CalibT
-from spscore.estimators.ensemble import Ensemble
-from spscore.estimators.entropy import Entropy
-from spscore.estimators.mahalanobis import Mahalanobis
-from spscore.estimators.margin import Margin
-from spscore.estimators.maxprob import MaxProb
-from spscore.estimators.mcd import McdLite, MonteCarloDropout
-from spscore.estimators.mcd_variance import McdVariance
-from spscore.estimators.pnorm import PNorm
 from spscore.estimators.protocol import Estimator
+from spscore.metrics.measures import REFERENCE
 from spscore.store.dump import Dump
 
-_ALL: tuple[Estimator, ...] = (
-    MaxProb(),
-    MonteCarloDropout(),
-    McdLite(),
-    CalibC(),
-    CalibR(),
-    CalibT(),
-    CalibMcd(),
-    Auto(),
-    Entropy(),
-    Margin(),
-    PNorm(),
-    McdVariance(),
-    Bald(),
-    Mahalanobis(),
-    Ensemble(),
+_CLASSES = (
+    "maxprob:MaxProb",
+    "mcd:MonteCarloDropout",
+    "mcd:McdLite",
+    "calib_c:CalibC",
+    "calib_r:CalibR",
+    "calib_t:CalibT",
+    "calib_mcd:CalibMcd",
+    "auto:Auto",
+    "entropy:Entropy",
+    "margin:Margin",
+    "pnorm:PNorm",
+    "mcd_variance:McdVariance",
+    "bald:Bald",
+    "mahalanobis:Mahalanobis",
+    "ensemble:Ensemble",
 )
-ESTIMATORS = {estimator.name: estimator for estimator in _ALL}
+_ALL = (resolve_name(f"spscore.estimators.{path}")() for path in _CLASSES)
+ESTIMATORS: dict[str, Estimator] = {estimator.name: estimator for estimator in _ALL}
 
-RESERVED_NAMES = frozenset(
-    {"maxprob", "mcd", "mcd_lite", "calib_c", "calib_r", "calib_t", "calib_mcd", "auto", "entropy", "margin"}
-    | {"pnorm", "mcd_variance", "bald", "mahalanobis", "ensemble"}
-    | {"label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"}
-)
+TITLES = {
+    "maxprob": "MaxProb",
+    "label_smoothing": "Label smoothing",
+    "mcd": "MCD",
+    "mcd_ensemble": "MCD, ensemble",
+    "mcd_lite": "MCD lite",
+    "mcd_lite_ensemble": "MCD lite, ensemble",
+    "calib_c": "Calib C",
+    "calib_r": "Calib R",
+    "calib_t": "Calib T",
+    "calib_mcd": "Calib MCD",
+    "auto": "Auto",
+    "entropy": "Entropy",
+    "margin": "Margin",
+    "pnorm": "p-norm",
+    "mcd_variance": "MCD variance",
+    "bald": "BALD",
+    "mahalanobis": "Mahalanobis",
+}
+"""How a study's tables show the first release's methods. Later ones, and the user's own, are shown by name."""
+RESERVED_NAMES = frozenset([*TITLES, "ensemble"])
 """The names that the first release used. Never add to them: a user's method may already have any other name."""
 
 
@@ -55,7 +60,7 @@ def method_name(typed: str) -> str:
 def estimators_named(names: Iterable[str], custom: Mapping[str, Estimator] = {}) -> list[Estimator]:
     """Look up each name, first in `custom`. MaxProb comes first: it is free, and the others are compared with it."""
     known = ESTIMATORS | dict(custom)
-    chosen = dict.fromkeys([MaxProb.name, *(name if name in custom else method_name(name) for name in names)])
+    chosen = dict.fromkeys([REFERENCE, *(name if name in custom else method_name(name) for name in names)])
     for name in chosen:
         require_choice("--method", name, known)
     return [known[name] for name in chosen]

@@ -37,12 +37,12 @@ class TrainingSet:
 
     @property
     def out_of_scope(self) -> tuple[str, ...]:
-        """The held-out labels that are no class."""
+        """The held-out labels that are not among the classes."""
         labels = {label for example in self.heldout for label in example.gold or ()}
         return tuple(sorted(labels - set(self.classes))) if self.classes else ()
 
     def heldout_rows(self) -> list[dict[str, object]]:
-        """In a form that needs no flags to read."""
+        """Return the held-out rows in a form that can be read without any flags."""
         return list(map(self._row, self.heldout))
 
     def _row(self, example: Example) -> dict[str, object]:
@@ -69,15 +69,15 @@ def read_training_set(
     if unlabelled := dataset.rows - len(labelled):
         log.info("%s: %s left out", dataset.name, counted(unlabelled, "unlabelled row"))
     labelled = subsample(labelled, *sample)
-    classes, held = dataset.labels.classes, heldout_groups(labelled, heldout_share, seed)
-    if heldout_share and not held:
+    classes, held_groups = dataset.labels.classes, heldout_groups(labelled, heldout_share, seed)
+    if heldout_share and not held_groups:
         log.warning("%s: nothing is held out: too many rows share a first text or a passage.", dataset.name)
-    train = [example for example in labelled if example.group_hash not in held]
+    train = [example for example in labelled if example.group_hash not in held_groups]
     if task == CLASSIFICATION:
         known = set(classes)
         train = [example for example in train if known.issuperset(example.gold or ())]
         _check_classes(dataset.name, classes, train)
-    return TrainingSet(dataset.name, task, classes, train, [e for e in labelled if e.group_hash in held])
+    return TrainingSet(dataset.name, task, classes, train, [e for e in labelled if e.group_hash in held_groups])
 
 
 def _open(data: object, options: ReadOptions, resources: ExitStack) -> tuple[str, Dataset]:

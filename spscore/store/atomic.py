@@ -1,4 +1,4 @@
-"""Writes that either finish or leave what was there."""
+"""Writes that either finish or leave the earlier file or folder as it was."""
 
 import glob
 import os
@@ -14,7 +14,7 @@ from spscore.errors import InputError
 
 @contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which is renamed to `path` if the block ends without an error."""
+    """Yield a temporary path, which is renamed to `path` if the block ends without an error."""
     draft = _beside(path, "partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """Yields an empty temporary folder, which takes `path`'s place if the block ends without an error."""
+    """Yield an empty temporary folder, which takes `path`'s place if the block ends without an error."""
     path = path.resolve()
     draft, earlier = _beside(path, "partial"), _beside(path, "earlier")
     # A kill between the two renames below leaves the earlier folder under another name.
@@ -58,14 +58,14 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder(output: Path | None) -> Iterator[Path]:
-    """On the disk that `output` is on, and named so that `remove_drafts` finds it after a kill."""
+    """Yield a temporary folder on `output`'s disk, named so that `remove_drafts` finds it after a kill."""
     prefix, parent = (hidden_beside(output, "").name, output.parent) if output else (None, None)
     with tempfile.TemporaryDirectory(".partial", prefix, parent) as folder:
         yield Path(folder)
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that killed runs left. Requires that no other process is writing `path`."""
+    """Remove the temporary files that killed runs left. No other process may be writing `path`."""
     for draft in _left_beside(path, "partial"):
         remove(draft)
 
@@ -85,7 +85,7 @@ def _flush(path: Path) -> None:
 
 
 def hidden_beside(path: Path, suffix: str) -> Path:
-    """The name is cut, so that with the suffix it is not too long for a file's."""
+    """Return a hidden sibling of `path`. Its name is shortened, so that the suffix cannot make it too long."""
     return path.with_name(f".{path.name[:100]}.{suffix}")
 
 

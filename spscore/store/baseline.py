@@ -25,9 +25,9 @@ class BaselineSet:
     loss: str
     auc_rule: str
     aucs: Mapping[str, float]
-    """For the reader of a diff; the gate computes its own on the rows that it can pair."""
+    """These are for people who read a diff. The gate computes the AUCs again on the rows that it can pair."""
     keys: Ints
-    """One for each labelled row, rising."""
+    """One key per labelled row, in ascending order."""
     losses: Floats
     ranks: Mapping[str, Ints]
     """For each method, each row's level of confidence; 0 is the most confident."""

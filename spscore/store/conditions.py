@@ -18,21 +18,21 @@ class Conditions:
     empty_answer: bool = False
 
     def for_method(self, uses_samples: bool) -> "Conditions":
-        """Without the sampling settings, where they cannot affect the method."""
+        """Return these conditions without the sampling settings, if those cannot affect the method."""
         return self if uses_samples or self.predict == "ensemble" else replace(self, samples=None, seed=None)
 
     def holds_for(self, bundle: Bundle) -> bool:
-        """Whether any run of `bundle` could be under these conditions."""
+        """Return whether any run of `bundle` could be under these conditions."""
         manifest = bundle.manifest
-        own = (self.model_hash, self.labels, self.empty_answer)
+        model = (self.model_hash, self.labels, self.empty_answer)
         return (
-            own == (bundle.hash_for(self.precision), manifest.labels, manifest.empty_answer)
+            model == (bundle.hash_for(self.precision), manifest.labels, manifest.empty_answer)
             and self.max_length <= manifest.max_length
         )
 
     def differences(self, now: "Conditions") -> str:
-        """How these conditions differ from `now`, in words; empty where they do not."""
-        # Each precision has its own hash, which then says nothing about the model.
+        """Describe how these conditions differ from `now`. The text is empty if they are the same."""
+        # Each precision has its own hash, so across precisions a different hash does not mean a different model.
         theirs = asdict(now if now.precision == self.precision else replace(now, model_hash=self.model_hash))
         return "; ".join(
             f"{name.replace('_', ' ')} {_shown(value)}, not {_shown(theirs[name])}"

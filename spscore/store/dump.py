@@ -1,4 +1,4 @@
-"""The dump: one Parquet file, one row an example, in input order."""
+"""The dump: one Parquet file, with one row per example, in input order."""
 
 import re
 from collections.abc import Sequence
@@ -47,20 +47,20 @@ class Provenance:
     source: str
     model: str
     flags: tuple[str, ...] = ()
-    """Those of `spscore score` that it would take to read and score the source in the same way."""
+    """The flags that `spscore score` would need to read and score the source in the same way."""
     device: str
     conditions: Conditions
     passes: int
-    """The dropout passes that were run, which `mcd_lite` alone keeps below `conditions.samples`."""
+    """The number of dropout passes that were run. It is below `conditions.samples` if no method needed them all."""
     data_hash: str = "0"
     folded: tuple[str, ...] = ()
-    """The class that each of the model's was judged as, where the file had fewer."""
+    """If the file has fewer classes than the model, the merged class that each of the model's is judged as."""
     kept: tuple[str, ...] = ()
     """The columns that came from the input."""
     skipped: tuple[int, ...] = ()
-    """The lines of the bad rows that were passed over."""
+    """The lines of the bad rows that were skipped."""
     paired_by: str = "content"
-    """What `content_hash` is of. A table made elsewhere has no texts, only an "id" or a "position"."""
+    """What `content_hash` is computed from. An external table has no "content", only an "id" or a "position"."""
     threshold: AppliedThreshold | None = None
     auc_rule: str = "mean"
     loss: str = "error"
@@ -134,7 +134,7 @@ class Dump:
         return np.asarray(self.column(name).to_numpy())
 
     def padded(self, name: str, fill: float) -> NDArray[Any]:
-        """A column of lists, or of lists of lists, as one array with short lists filled out."""
+        """Return a column of lists, or of lists of lists, as one array. Short lists are padded with `fill`."""
         return _padded(self.column(name).combine_chunks(), fill)
 
     @property
@@ -145,7 +145,7 @@ class Dump:
 
     @property
     def correct(self) -> Bools:
-        """False where unlabelled."""
+        """Whether each prediction is right. It is False for an unlabelled row."""
         return np.asarray(self.column("correct").fill_null(False).to_numpy())
 
     def group_count(self, labelled_only: bool = False) -> int:
@@ -153,7 +153,7 @@ class Dump:
         return len(np.unique(groups[self.labelled] if labelled_only else groups))
 
     def losses(self, loss: str) -> Floats:
-        """Each row's loss, from 0 to 1; 1 where unlabelled."""
+        """Return each row's loss, from 0 to 1. It is 1 for an unlabelled row."""
         if loss == "error":
             return (~self.correct).astype(np.float64)
         if not self.has("f1"):
@@ -162,7 +162,7 @@ class Dump:
 
     @property
     def ensemble(self) -> Floats32 | None:
-        """The dropout samples, where they and not the dropout-free pass made the predictions."""
+        """The dropout samples if they made the predictions, or None if the dropout-free pass did."""
         return self.padded("samples", -np.inf) if self.provenance.conditions.predict == "ensemble" else None
 
     @property
@@ -191,13 +191,13 @@ class Dump:
 
 
 def kept_name(column: str) -> str:
-    """An input column's name in the dump, which must not be one of the dump's own."""
+    """Return an input column's name in the dump, with a prefix if it would clash with the dump's own columns."""
     bare = re.sub("^(input_)*", "", column)
     return f"input_{column}" if bare in COLUMNS or bare.startswith((CONFIDENCE, FIT)) else column
 
 
 def list_column(rows: Sequence[NDArray[Any]]) -> pa.Array:
-    """Arrays of one rank, and of any shapes, as a column of nested lists."""
+    """Convert arrays of the same rank, and of any shapes, to a column of nested lists."""
     column = pa.array(np.concatenate([row.ravel() for row in rows]))
     shapes = np.array([row.shape for row in rows])
     for axis in reversed(range(shapes.shape[1])):

@@ -53,13 +53,13 @@ def is_dump(path: Path) -> bool:
 
 
 def read_dump(path: Path) -> Dump:
-    """Requires `is_dump(path)`."""
+    """Read a whole dump. The caller has checked `is_dump(path)`."""
     return DumpFile.of(path).read()
 
 
 class DumpFile:
     def __init__(self, name: str, file: IO[bytes] | pa.BufferReader) -> None:
-        """Takes over `file`."""
+        """`file` is closed when this object is collected."""
         self.name, self._file = name, file
         weakref.finalize(self, file.close)
         with self._reading():
@@ -71,7 +71,7 @@ class DumpFile:
 
     @classmethod
     def of(cls, path: Path) -> "DumpFile":
-        """Holds the file's compressed bytes, and so gives the same rows whatever becomes of the path."""
+        """Read the compressed bytes into memory, so that the rows stay the same if the file is later changed."""
         return cls(str(path), pa.BufferReader(path.read_bytes()))
 
     def read(self, columns: Sequence[str] | None = None) -> Dump:
@@ -84,7 +84,7 @@ class DumpFile:
             shutil.copyfileobj(self._file, copy)
 
     def verify(self) -> None:
-        """Every page's checksum, a block at a time."""
+        """Check every page's checksum, one block at a time."""
         with self._reading():
             for _ in self.stream().tables():
                 pass
@@ -95,7 +95,7 @@ class DumpFile:
         return DumpStream(self.name, rows, self.provenance, lambda: map(self._parquet.read_row_group, groups))
 
     def to_measure(self, methods: Sequence[str] | None = None) -> Dump:
-        """Only what a summary reads. Without labels that is a few bits a row, and the methods' names."""
+        """Read only what a summary needs. Without labels, that is a few bits per row and the methods' names."""
         confidences = [CONFIDENCE + method for method in methods or self.methods]
         dump = self.read([name for name in _COUNTED if name in self.columns] or confidences[:1])
         table = dump.table.drop_columns([name for name in confidences if dump.has(name)])

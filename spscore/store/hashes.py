@@ -8,7 +8,7 @@ import msgspec
 
 
 def text_hash(texts: Iterable[str]) -> int:
-    """A signed 64-bit hash of a sequence of texts."""
+    """Return a signed 64-bit hash of a sequence of texts."""
     digest = hashlib.blake2b(digest_size=8)
     for text in texts:
         encoded = text.encode()
@@ -32,11 +32,11 @@ def add_to_data_hash(data_hash: str, row_hashes: Iterable[int]) -> str:
 
 
 def source_hash(source: str) -> str:
-    """Of a checkpoint's files where `source` is a folder. Empty for a hub id."""
+    """Return the hash of a checkpoint's files if `source` is a folder, or an empty text for a hub id."""
     files = [path for path in Path(source).glob("*") if path.is_file() and path.suffix != ".md"]
     return model_hash({path.name: file_hash(path) for path in files}) if files else ""
 
 
 def record_hash(record: object) -> str:
-    """A short name for anything that can be written as JSON."""
+    """Return a short hash of anything that can be written as JSON."""
     return hashlib.sha256(msgspec.json.encode(record)).hexdigest()[:16]

@@ -18,7 +18,7 @@ class _Versioned:
 
 
 def decode_record(content: bytes, kind: type[Record], newest: int, where: object, remedy: str) -> Record:
-    """Parses `content` as a `kind`, ignoring keys that `kind` does not have."""
+    """Parse `content` as a `kind`, ignoring keys that `kind` does not have."""
     try:
         text = content.decode()
         version = msgspec.json.decode(text, type=_Versioned).format_version

@@ -1,4 +1,4 @@
-"""A folder of rows already scored, found again by key. It is a cache: no release need read another's."""
+"""A folder of rows already scored, looked up by key. It is a cache, so its format may change between releases."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -15,23 +15,23 @@ KEY = "row_key"
 
 
 class RowCache:
-    def __init__(self, folder: Path, wider: Path | None = None) -> None:
-        """The folder `wider` holds such rows with their hidden states, and serves too."""
+    def __init__(self, folder: Path, with_states: Path | None = None) -> None:
+        """The folder `with_states` holds the same kind of rows with their hidden states, and is read too."""
         self._folder = folder
-        paths = [path for place in (folder, wider) if place for path in sorted(place.glob("*.parquet"))]
-        self._places = {key: path for path in paths for key in _read(path, [KEY])[KEY].to_pylist()}
+        paths = [path for place in (folder, with_states) if place for path in sorted(place.glob("*.parquet"))]
+        self._paths = {key: path for path in paths for key in _read(path, [KEY])[KEY].to_pylist()}
 
     def held(self) -> Collection[int]:
-        return self._places.keys()
+        return self._paths.keys()
 
     def add(self, keys: Sequence[int], rows: pa.Table) -> None:
         path = self._folder / f"{record_hash(keys)}.parquet"
         with replacing_file(path) as draft, draft.open("wb") as file:
             pq.write_table(rows.append_column(KEY, pa.array(keys, pa.int64())), file, write_page_checksum=True)
-        self._places |= dict.fromkeys(keys, path)
+        self._paths |= dict.fromkeys(keys, path)
 
     def take(self, keys: Sequence[int]) -> pa.Table:
-        paths = dict.fromkeys(self._places[key] for key in keys)
+        paths = dict.fromkeys(self._paths[key] for key in keys)
         parts = [_read(path) if path.parent == self._folder else _read(path).drop_columns("hidden") for path in paths]
         rows = pa.concat_tables(parts, promote_options="permissive")
         return rows.take(pc.index_in(pa.array(keys, pa.int64()), rows[KEY].combine_chunks())).drop_columns(KEY)

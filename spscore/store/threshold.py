@@ -13,7 +13,7 @@ CALIBRATE_AGAIN = "Set it again: spscore calibrate HELDOUT --target-risk R"
 
 @dataclass(frozen=True)
 class ConfidenceProfile:
-    """The held-out confidences in brief, to notice when later ones have drifted from them."""
+    """A summary of the held-out confidences, used to notice when later ones have drifted."""
 
     quantiles: tuple[float, ...]
     groups: int

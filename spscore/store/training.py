@@ -14,7 +14,7 @@ HELDOUT_SHARE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The paper's batch size, and the middle of its learning rates."""
+    """The training settings. The defaults are the paper's batch size and the middle of its learning rates."""
 
     label_smoothing: float = 0.0
     epochs: int = 3
@@ -40,16 +40,16 @@ class Training:
     format_version: int = FORMAT_VERSION
     base: str
     base_hash: str
-    """Of a base that is a folder. Empty for a hub id."""
+    """The hash of the base's files if it is a folder. It is empty for a hub id."""
     task: str
     classes: tuple[str, ...]
     recipe: Recipe
     rows: int
     heldout_rows: int
     data_hash: str
-    """Of the rows that are trained on."""
+    """The hash of the rows that are trained on."""
     out_of_scope: tuple[str, ...] = ()
-    """The held-out labels that are no class."""
+    """The held-out labels that are not among the classes."""
     empty_answer: bool = False
     """Whether some of its questions had no answer."""
     finished: bool = False

@@ -16,7 +16,7 @@ from spscore.metrics.paired import ALPHA, holm
 
 @dataclass(frozen=True)
 class Ranked:
-    """What one method, with one seed's model, made of a set's rows."""
+    """One method's confidences on a set, with the losses of one seed's model."""
 
     confidence: Floats
     loss: Floats
@@ -29,7 +29,7 @@ class RankedSet:
     setting: str
     groups: Ints
     ranked: Sequence[Sequence[Ranked]]
-    """By method, MaxProb first, and then by seed."""
+    """Indexed by method, with MaxProb first, and then by seed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class _Measured:
-    """Each array is by method, then seed; `replicates` then by resample."""
+    """Each array is indexed by method and then by seed. `replicates` has a further axis of resamples."""
 
     accuracy: Floats
     auc: Floats
@@ -67,7 +67,7 @@ class _Measured:
 
 
 def study_figures(model: str, scope: str, costs: dict[str, str], sets: Sequence[RankedSet]) -> list[Figure]:
-    """`costs` names the methods, in order. The means come first, and Holm's correction is over them."""
+    """Return each setting's mean figures, then each set's. The keys of `costs` are the methods, in order."""
     measured = [_measure(one) for one in sets]
 
     def figures(setting: str, name: str | None, members: Sequence[int]) -> list[Figure]:
@@ -96,7 +96,7 @@ def study_figures(model: str, scope: str, costs: dict[str, str], sets: Sequence[
         ]
 
     members = {one.setting: [i for i, other in enumerate(sets) if other.setting == one.setting] for one in sets}
-    means = [figure for setting, own in members.items() for figure in figures(setting, None, own)]
+    means = [figure for setting, numbers in members.items() for figure in figures(setting, None, numbers)]
     by_set = [figure for i, one in enumerate(sets) for figure in figures(one.setting, one.name, [i])]
     return [*_with_holm(means), *_with_holm(by_set)]
 
@@ -117,7 +117,7 @@ def _measure(one: RankedSet) -> _Measured:
 
 
 def _mean(sets: Sequence[_Measured]) -> _Measured:
-    """Each set counts alike, and is resampled on its own."""
+    """Each set has the same weight, and is resampled separately."""
     return _Measured(*(np.mean(arrays, axis=0) for arrays in zip(*(vars(one).values() for one in sets), strict=True)))
 
 
@@ -130,10 +130,10 @@ def _against_maxprob(figure: Figure, measured: _Measured, method: int) -> Figure
     from_seeds = float(by_seed.var(ddof=1)) / seeds if seeds > 1 else 0.0
     variance = float(replicates.var(ddof=1)) + from_seeds
     # Satterthwaite's degrees of freedom: a variance over a few seeds is itself poorly known.
-    freedom = min(1e6, (seeds - 1) * (variance / from_seeds) ** 2) if from_seeds > 1e-18 else 1e6
-    reach = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(variance)
-    low, high = (difference - reach, difference + reach) if seeds > 1 else _percentiles(replicates)
-    p_value = 2 * float(special.stdtr(freedom, -abs(difference) / max(math.sqrt(variance), 1e-9)))
+    degrees = min(1e6, (seeds - 1) * (variance / from_seeds) ** 2) if from_seeds > 1e-18 else 1e6
+    half_width = float(special.stdtrit(degrees, 1 - ALPHA / 2)) * math.sqrt(variance)
+    low, high = (difference - half_width, difference + half_width) if seeds > 1 else _percentiles(replicates)
+    p_value = 2 * float(special.stdtr(degrees, -abs(difference) / max(math.sqrt(variance), 1e-9)))
     beyond_noise = low > 1e-9 or high < -1e-9
     return replace(
         figure, difference=difference, difference_interval=(low, high), p_value=p_value, beyond_noise=beyond_noise

@@ -1,4 +1,4 @@
-"""A study's file turned into the work that it asks for. Every mistake is found here, before any model runs."""
+"""Turning a study's file into the work that it asks for. Every mistake is found here, before any model runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
 from spscore.studies.rows import RowReader, StudyRows, reading_of
-from spscore.studies.study_file import FileEntry, ModelEntry, Place, StudyEntries, read_study_file
+from spscore.studies.study_file import FileEntry, KeyLocator, ModelEntry, StudyEntries, read_study_file
 from spscore.tasks.catalog import task_named
 
 
@@ -53,6 +53,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Subject:
+    """One model of a study, with a trial per seed."""
+
     name: str
     trials: Sequence[Trial]
     sets: Sequence[StudyRows]
@@ -80,7 +82,7 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
     estimators = Methods((*named.names, *further.names), {**named.custom, **further.custom}).for_a_run()
     if entries.ensemble and not any(estimator.averages_passes for estimator in estimators):
         raise place.error("ensemble", "ensemble lets the dropout passes predict, so it needs mcd or mcd_lite.")
-    sampling = _sampling(estimators, entries.samples)
+    sampling = _dropout_methods(estimators, entries.samples)
     if sampling and all(entry.dropout_rows == 0 for entry in entries.sets):
         raise place.error("sets[0].dropout_rows", f"no set has dropout rows, which {sampling[0]} needs.")
     cache = ModelCache(work, running.device, running.threads)
@@ -90,33 +92,33 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
     planner.check_that_files_exist()
     subjects = [planner.subject(number, entry) for number, entry in enumerate(entries.models)]
     with place.at("calib_t_base"):
-        base = planner.located(entries.calib_t_base or DEFAULT_BASE)
+        base = planner.resolve_model(entries.calib_t_base or DEFAULT_BASE)
         check_second_models(estimators, base)
     return Plan(subjects, estimators, entries.ensemble, entries.loss, Trainer(base, cache), running, cache)
 
 
-def _sampling(estimators: Sequence[Estimator], samples: int) -> list[str]:
-    """The methods that need dropout passes."""
+def _dropout_methods(estimators: Sequence[Estimator], samples: int) -> list[str]:
+    """Return the names of the methods that need dropout passes."""
     return [estimator.name for estimator in estimators if estimator.passes(samples)]
 
 
 @dataclass(frozen=True)
 class _Planner:
     entries: StudyEntries
-    place: Place
+    place: KeyLocator
     data: Path
     estimators: Sequence[Estimator]
     cache: ModelCache
 
-    def located(self, model: str) -> str:
-        """A folder is found from the study's own; anything else is a hub id."""
+    def resolve_model(self, model: str) -> str:
+        """Resolve a model's folder relative to the study's file. Anything that is not a folder is a hub id."""
         folder = self.place.path.parent / Path(model).expanduser()
         if not folder.is_dir() and model.startswith((".", "/", "~")):
             raise InputError(f"{folder}: no such folder.")
         return str(folder) if folder.is_dir() else model
 
     def check_that_files_exist(self) -> None:
-        """All at once, since each may take a download to mend."""
+        """Name all the missing files at once, since each may have to be downloaded."""
         named = {f"sets[{n}].file": entry for n, entry in enumerate(self.entries.sets)}
         others = {f"models[{n}].train": entry.train for n, entry in enumerate(self.entries.models)}
         files = {
@@ -128,7 +130,7 @@ class _Planner:
             raise self.place.error(
                 next(iter(missing)),
                 f"no such file: {listed(dict.fromkeys(missing.values()), 30)}.\n"
-                f"Files are found from {self.data}. Name another folder with --data.",
+                f"Files are looked for in {self.data}. Name another folder with --data.",
             )
 
     def subject(self, number: int, entry: ModelEntry) -> Subject:
@@ -142,7 +144,7 @@ class _Planner:
             raise self.place.error("ensemble", f"ensemble is for classifiers, and {entry.title} is a {task} model.")
         trials = [self._trial(number, entry, model, reader) for model in models]
         named = [trial.heldout for trial in trials if trial.heldout and self.entries.heldout]
-        seen = {key for rows in named for example in rows.examples for key in reader.kin(example)}
+        seen = {key for rows in named for example in rows.examples for key in reader.related_hashes(example)}
         for model in models:
             if isinstance(model, Trained):
                 seen |= {example.content_hash for example in (*model.data.train, *model.data.heldout)}
@@ -153,19 +155,14 @@ class _Planner:
         return Subject(entry.title, trials, sets)
 
     def _published(self, entry: ModelEntry) -> Published:
-        return Published(self.located(entry.model or ""), entry.labels, entry.dropout)
+        return Published(self.resolve_model(entry.model or ""), entry.labels, entry.dropout)
 
     def _trained(self, entry: ModelEntry) -> list[Published | Trained]:
-        file, base = _as_entry(entry.train), self.located(entry.base or "")
+        file, base = _as_entry(entry.train), self.resolve_model(entry.base or "")
         models: list[Published | Trained] = []
         for seed in entry.seeds:
-            recipe = Recipe(
-                epochs=entry.epochs,
-                learning_rate=entry.learning_rate,
-                batch_size=entry.batch_size,
-                seed=seed,
-                max_length=entry.max_length,
-            )
+            settings = {name: getattr(entry, name) for name in ("epochs", "learning_rate", "batch_size", "max_length")}
+            recipe = Recipe(seed=seed, **settings)
             data = read_training_set(
                 self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
             )
@@ -173,7 +170,7 @@ class _Planner:
             abilities = check_base(base, data.task, data.classes, recipe)
             if self.entries.precision in ("int8", "fp16") and self.entries.precision not in abilities:
                 raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
-            sampling = _sampling(self.estimators, self.entries.samples)
+            sampling = _dropout_methods(self.estimators, self.entries.samples)
             if sampling and not ("dropout" in abilities if entry.dropout is None else entry.dropout):
                 raise InputError(f"{base}: has no dropout, which {sampling[0]} needs.\nGive it some: dropout = 0.1")
             models.append(Trained(training, data, entry.dropout))
@@ -187,7 +184,7 @@ class _Planner:
     def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:
         name, smoothed = entry.title, None
         if isinstance(model, Trained):
-            name += f"-seed{model.training.recipe.seed}" * (len(entry.seeds) > 1)
+            name += f"-seed{model.training.recipe.seed}" if len(entry.seeds) > 1 else ""
             if entry.label_smoothing:
                 with self.place.at(f"models[{number}].label_smoothing"):
                     recipe = replace(model.training.recipe, label_smoothing=entry.label_smoothing)
@@ -199,20 +196,19 @@ class _Planner:
 
     def _heldout(self, model: Published | Trained, reader: RowReader) -> StudyRows | None:
         fitted = [estimator.name for estimator in self.estimators if estimator.needs_heldout]
-        own = model.data if isinstance(model, Trained) else None
+        data = model.data if isinstance(model, Trained) else None
         if self.entries.heldout:
             entry = _as_entry(self.entries.heldout)
-            trained_on = {example.content_hash for example in (own.train if own else ())}
+            trained_on = {example.content_hash for example in (data.train if data else ())}
             rows = reader.read(self._path(entry), entry, "heldout", "", trained_on)
             if rows.dataset.labels.folded:
                 raise InputError(f"{rows.dataset.name}: its labels are two-way, and the model's are three-way.")
             return rows
         if not fitted:
             return None
-        if own and own.heldout:
-            return reader.read(
-                own.heldout_rows(), FileEntry(file="", out_of_scope=own.out_of_scope), "heldout", "", set()
-            )
+        if data and data.heldout:
+            entry = FileEntry(file="", out_of_scope=data.out_of_scope)
+            return reader.read(data.heldout_rows(), entry, "heldout", "", set())
         raise InputError(
             f"{listed(fitted)} must be fitted on held-out rows, and {reader.model} has none.\n"
             'Name an IID file at the top: heldout = "dev.jsonl"'

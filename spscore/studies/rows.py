@@ -30,14 +30,14 @@ class StudyRows:
     dataset: Dataset
     examples: Sequence[Example]
     dropout_examples: Sequence[Example]
-    """Those of `examples` that get dropout passes."""
+    """The subset of `examples` that gets dropout passes."""
 
     def chosen(self, dropout: bool) -> Sequence[Example]:
         return self.dropout_examples if dropout else self.examples
 
 
 def sets_in(scope: str, sets: Sequence[StudyRows]) -> list[StudyRows]:
-    """A set may have no dropout rows, and then has no place in their table."""
+    """Return the sets that have rows in the scope. A set without dropout rows is not in the dropout table."""
     return [rows for rows in sets if rows.chosen(dropout=scope == "dropout")]
 
 
@@ -50,23 +50,25 @@ class RowReader:
     labels: tuple[str, ...]
     seed: int
 
-    def kin(self, example: Example) -> set[int]:
-        """Hashes that a row shares with its copies, its group, and copies whose passage has had text appended."""
+    def related_hashes(self, example: Example) -> set[int]:
+        """Return the hashes that a row shares with its copies, its group, and copies with a longer passage."""
         passages = example.texts[1:] if self.task.name == QUESTION_ANSWERING else ()
         openings = {text_hash(["opening", text[:OPENING]]) for text in passages if len(text) >= OPENING}
         return {example.content_hash, text_hash(["group", str(example.group_hash)]), *openings}
 
     def read(self, data: object, entry: FileEntry, name: str, setting: str, seen: Set[int]) -> StudyRows:
-        """Rows whose `kin` are among `seen` are left out."""
+        """Read a file's labelled rows, leaving out each row that has a related hash in `seen`."""
         options = reading_of(entry)
         with ExitStack() as resources:
             table = open_any_table(data, options, resources)
             dataset = check_for_model(table, options, self.task, self.labels, self.model)
             labelled = [example for example in dataset.examples() if example.gold]
-        unseen = [example for example in labelled if seen.isdisjoint(self.kin(example))]
+        unseen = [example for example in labelled if seen.isdisjoint(self.related_hashes(example))]
         if left_out := len(labelled) - len(unseen):
             log.warning(
-                "%s: %s left out, as copies or kin of training or held-out rows.", name, counted(left_out, "row")
+                "%s: %s left out, since they repeat or are related to training or held-out rows.",
+                name,
+                counted(left_out, "row"),
             )
         examples = subsample(unseen, entry.rows, self.seed)
         dropout_examples = subsample(examples, entry.dropout_rows, self.seed)

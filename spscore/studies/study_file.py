@@ -93,20 +93,20 @@ class StudyEntries(_Section, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Place:
-    """A way to point at the lines of a TOML file, which tomllib does not keep."""
+class KeyLocator:
+    """Finds the line of a key in a TOML file, since tomllib keeps no line numbers."""
 
     path: Path
     lines: tuple[str, ...]
 
     def error(self, key: str, problem: str) -> InputError:
-        """`key` is a path such as "sets[2].file"."""
+        """Return an error at the line of `key`, which is a path such as "sets[2].file"."""
         line = self._line_of(key)
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {problem}")
 
     @contextmanager
     def at(self, key: str) -> Iterator[None]:
-        """Says which entry an error comes from, and calls its flags by their keys."""
+        """Add the entry's line to any error, and replace the flags in its message with the study file's keys."""
         try:
             yield
         except InputError as error:
@@ -134,14 +134,15 @@ def _as_key(flag: re.Match[str]) -> str:
     return key + (flag[2] or "")
 
 
-def read_study_file(path: Path) -> tuple[StudyEntries, Place]:
+def read_study_file(path: Path) -> tuple[StudyEntries, KeyLocator]:
     try:
-        place = Place(path, tuple(path.read_text("utf-8-sig").split("\n")))
+        place = KeyLocator(path, tuple(path.read_text("utf-8-sig").split("\n")))
         entries = msgspec.convert(tomllib.loads("\n".join(place.lines)), StudyEntries)
     except UnicodeError as error:
         raise InputError(f"{path}: is not UTF-8 text, which TOML must be.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "\nPut a path with backslashes in single quotes." * bool(re.search(r"hex value|Unescaped", str(error)))
+        has_backslashes = re.search(r"hex value|Unescaped", str(error))
+        hint = "\nPut a path with backslashes in single quotes." if has_backslashes else ""
         raise InputError(f"{path}: is not valid TOML: {error}.{hint}") from error
     except msgspec.ValidationError as error:
         raise _explained(str(error), place) from error
@@ -152,7 +153,7 @@ def read_study_file(path: Path) -> tuple[StudyEntries, Place]:
     return entries, place
 
 
-def _explained(message: str, place: Place) -> InputError:
+def _explained(message: str, place: KeyLocator) -> InputError:
     problem, _, where = message.partition(" - at `$.")
     where = where.removesuffix("`")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
@@ -174,7 +175,7 @@ def _explained(message: str, place: Place) -> InputError:
     return place.error(where, f"{key}: {plain[0].lower()}{plain[1:]}.{example}")
 
 
-def _check_sets(entries: StudyEntries, place: Place) -> None:
+def _check_sets(entries: StudyEntries, place: KeyLocator) -> None:
     _check_names("sets", [entry.title for entry in entries.sets], place)
     for number, entry in enumerate(entries.sets):
         with place.at(f"sets[{number}].setting"):
@@ -183,14 +184,14 @@ def _check_sets(entries: StudyEntries, place: Place) -> None:
     _check_sizes("heldout", entries.heldout, place)
 
 
-def _check_sizes(key: str, entry: str | FileEntry | None, place: Place) -> None:
+def _check_sizes(key: str, entry: str | FileEntry | None, place: KeyLocator) -> None:
     for name in ("rows", "dropout_rows") if isinstance(entry, FileEntry) else ():
         with place.at(f"{key}.{name}"):
             if not (name == "dropout_rows" and isinstance(entry, SetEntry) and entry.dropout_rows == 0):
                 require_at_least(name, getattr(entry, name), 2)
 
 
-def _check_models(entries: StudyEntries, place: Place) -> None:
+def _check_models(entries: StudyEntries, place: KeyLocator) -> None:
     for number, entry in enumerate(entries.models):
         key = f"models[{number}]"
         if bool(entry.model) == bool(entry.base) or bool(entry.base) != bool(entry.train):
@@ -208,8 +209,8 @@ def _check_models(entries: StudyEntries, place: Place) -> None:
     _check_names("models", [entry.title for entry in entries.models], place)
 
 
-def _check_names(section: str, names: list[str], place: Place) -> None:
-    """Each becomes a file's name."""
+def _check_names(section: str, names: list[str], place: KeyLocator) -> None:
+    """Each name becomes the name of a file or a folder."""
     if not names:
         raise place.error(section, f"there are no [[{section}]].")
     for number, name in enumerate(names):

@@ -7,28 +7,10 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 
 from spscore.escapes import for_latex, for_markdown, for_spreadsheet
-from spscore.metrics import formatting as numbers
+from spscore.estimators.catalog import TITLES
+from spscore.metrics import formatting
 from spscore.studies.figures import Figure
 
-TITLES = {
-    "maxprob": "MaxProb",
-    "label_smoothing": "Label smoothing",
-    "mcd": "MCD",
-    "mcd_ensemble": "MCD, ensemble",
-    "mcd_lite": "MCD lite",
-    "mcd_lite_ensemble": "MCD lite, ensemble",
-    "calib_c": "Calib C",
-    "calib_r": "Calib R",
-    "calib_t": "Calib T",
-    "calib_mcd": "Calib MCD",
-    "auto": "Auto",
-    "entropy": "Entropy",
-    "margin": "Margin",
-    "pnorm": "p-norm",
-    "mcd_variance": "MCD variance",
-    "bald": "BALD",
-    "mahalanobis": "Mahalanobis",
-}
 SCOPES = {"all": "", "dropout": ", on the rows with dropout passes"}
 LEGEND = (
     "AUC in points; lower is better. Brackets hold 95% intervals over the rows, and ± the standard deviation over "
@@ -60,7 +42,7 @@ def study_text(figures: Sequence[Figure]) -> str:
 
 
 def study_markdown(figures: Sequence[Figure]) -> str:
-    # Names were checked to hold no brackets, and an interval's are no link.
+    # Names were checked to hold no brackets, and an interval's brackets do not make a link.
     def line(row: Sequence[str]) -> str:
         cells = (for_markdown(cell).replace("&#91;", "[").replace("&#93;", "]") for cell in row)
         return "| " + " | ".join(cells) + " |\n"
@@ -116,7 +98,7 @@ def _grids(figures: Sequence[Figure], by_set: bool) -> Iterator[_Grid]:
         for figure in block:
             if (figure.set is not None) == by_set:
                 lines.setdefault(figure.method, []).append(figure)
-        title = model + SCOPES[scope] + ": by set, as the change from MaxProb's AUC" * by_set
+        title = model + SCOPES[scope] + (": by set, as the change from MaxProb's AUC" if by_set else "")
         yield _grid(title, list(lines.values()), block, _change if by_set else _auc, with_cost=not by_set)
 
 
@@ -128,11 +110,12 @@ def _grid(
     with_cost: bool,
 ) -> _Grid:
     def row(name: str, cells: Iterator[str], cost: str = "") -> list[str]:
-        return [name, *cells, *[cost] * with_cost]
+        return [name, *cells, cost] if with_cost else [name, *cells]
 
     def heading(figure: Figure) -> str:
         sets = {other.set for other in block if other.setting == figure.setting and other.set}
-        return f"{figure.set} ({figure.setting})" if figure.set else figure.setting + " mean" * (len(sets) > 1)
+        mean = f"{figure.setting} mean" if len(sets) > 1 else figure.setting
+        return f"{figure.set} ({figure.setting})" if figure.set else mean
 
     def name(line: Sequence[Figure]) -> str:
         return TITLES.get(line[0].method, line[0].method)
@@ -145,7 +128,7 @@ def _grid(
         row("Method", map(heading, first), "Cost"),
         [row(name(line), map(cell, line), line[0].cost) for line in lines],
         [
-            *(row(label, (numbers.percent(f.accuracy) for f in line)) for label, line in accuracies.items()),
+            *(row(label, (formatting.percent(f.accuracy) for f in line)) for label, line in accuracies.items()),
             row("Rows", (f"{figure.rows:,}" for figure in first)),
         ],
     )
@@ -153,16 +136,16 @@ def _grid(
 
 def _auc(figure: Figure) -> str:
     if figure.seed_sd is None:
-        return numbers.figure(figure.auc, figure.auc_interval) + _mark(figure)
+        return formatting.figure(figure.auc, figure.auc_interval) + _mark(figure)
     return f"{figure.auc:.2f} ± {figure.seed_sd:.2f}{_mark(figure)}"
 
 
 def _change(figure: Figure) -> str:
     if figure.difference is None:
         return _auc(figure)
-    return numbers.figure(figure.difference, figure.difference_interval, "+.2f").replace("-", "−") + _mark(figure)
+    return formatting.figure(figure.difference, figure.difference_interval, "+.2f").replace("-", "−") + _mark(figure)
 
 
 def _mark(figure: Figure) -> str:
     arrow = "↓" if (figure.difference or 0) < 0 else "↑"
-    return f" {arrow * (1 + figure.survives_holm)}" * figure.beyond_noise
+    return f" {arrow * 2 if figure.survives_holm else arrow}" if figure.beyond_noise else ""

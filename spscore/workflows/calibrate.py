@@ -9,7 +9,7 @@ from typing import Unpack
 from spscore.arguments import Names, PathLike, Rows
 from spscore.calibration.confidence import add_confidences
 from spscore.calibration.fitting import from_heldout
-from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, require_texts, score_heldout
+from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, score_heldout
 from spscore.calibration.in_run import recording_for
 from spscore.calibration.second_model import DEFAULT_BASE, logits_of, open_trainer, second_models, with_logits
 from spscore.calibration.thresholds import choose_threshold, split_in_half, store_in_bundle, threshold_for_table
@@ -108,13 +108,12 @@ def calibrate(
         scorer, needed = Scorer(open_bundle(model), running), estimators if target else fitted
         # What the bundle cannot give is refused now, before the files are read.
         recording_for(needed, scorer)
-        parts = read_heldout(scorer, opened, reading, labelled=bool(fitted) or target.risk is not None)
+        parts = read_heldout(scorer, opened, reading, needed, labelled=bool(fitted) or target.risk is not None)
         if any(part.provenance.folded if isinstance(part, Dump) else part.labels.folded for part in parts):
             raise InputError(
                 "the held-out labels are two-way, and new rows will be predicted three-way.\n"
                 "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."
             )
-        require_texts(parts, needed)
 
         output = scorer.bundle.path / f"{'+'.join(asked)} calibration"
         (journal,) = resources.enter_context(journals([output]))

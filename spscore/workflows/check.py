@@ -102,7 +102,7 @@ def _check_usage(baseline: PathLike | None, update: bool, tolerance: float, limi
 
 
 def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
-    """The gate judges the confidences that the model gave, and computes none of its own."""
+    """Keep only the methods to check. The gate judges a dump's confidences, and computes none itself."""
     asked = asked_methods(dump.methods, methods)
     require_methods(dump, asked, "--method names")
     return dump.only_methods(asked)

@@ -9,13 +9,7 @@ from typing import Unpack
 from spscore.arguments import Names, PathLike, Rows, each, is_several, names, numbers
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle, from_heldout, require_folds
-from spscore.calibration.heldout import (
-    open_heldout,
-    read_heldout,
-    require_texts,
-    require_use_for_heldout,
-    score_heldout,
-)
+from spscore.calibration.heldout import open_heldout, read_heldout, require_use_for_heldout, score_heldout
 from spscore.calibration.in_run import EstimatorRun, recording_for
 from spscore.calibration.second_model import DEFAULT_BASE, open_trainer
 from spscore.errors import InputError, require_choice
@@ -131,8 +125,7 @@ def score(
             calibrators = from_bundle(fitted, bundle.path, scorer.conditions)
         else:
             whole = replace(reading, limit=None, keep=())
-            parts = read_heldout(scorer, open_heldout(heldout, whole, resources), whole)
-            require_texts(parts, fitted)
+            parts = read_heldout(scorer, open_heldout(heldout, whole, resources), whole, fitted, labelled=True)
             trainer = open_trainer(fitted, calib_t_base, running, paths[0], resources)
             calibrators = from_heldout(fitted, score_heldout(scorer, parts, fitted, opened[0]), trainer)
         for dataset in datasets:

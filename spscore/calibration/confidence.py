@@ -90,11 +90,11 @@ def _from_all_rows(
 def _with_calibrator(run: Provenance, dump: DumpStream, estimator: Estimator, calibrator: Calibrator) -> Provenance:
     """Check that the calibrator holds for the dump, and record it in `run`."""
     name = estimator.name
-    if calibrator.merged_classes and not run.folded:
+    if calibrator.has_merged_classes and not run.merged_classes:
         raise InputError(
             f"{dump.name}: is judged three-way, and the held-out rows' labels are two-way.\nFit on three-way labels."
         )
-    if run.folded and not calibrator.merged_classes:
+    if run.merged_classes and not calibrator.has_merged_classes:
         log.warning("%s: is judged two-way, and %s learnt from three-way labels.", dump.name, name)
     if differences := calibrator.conditions.differences(estimator.conditions(run.conditions)):
         raise InputError(f"{dump.name}: the held-out rows for {name} were scored with {differences}.")

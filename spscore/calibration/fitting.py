@@ -118,4 +118,4 @@ def _fit(estimator: FittedEstimator, dump: Dump, rows: Ints) -> bytes:
 def _calibrator(estimator: Estimator, heldout: Dump, model: bytes | Bundle, precision: str = "fp32") -> Calibrator:
     run, rows = heldout.provenance, np.unique(heldout.array("content_hash")[heldout.labelled])
     conditions = estimator.conditions(run.conditions)
-    return Calibrator(estimator.name, conditions, model, rows, precision, "heldout", bool(run.folded))
+    return Calibrator(estimator.name, conditions, model, rows, precision, "heldout", bool(run.merged_classes))

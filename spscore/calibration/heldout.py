@@ -81,7 +81,7 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
         dump.column("content_hash")
         if differences := dump.provenance.conditions.differences(first.provenance.conditions):
             raise InputError(f"{dump.name}: does not go with {first.name}: it was scored with {differences}.")
-        if dump.provenance.folded != first.provenance.folded:
+        if dump.provenance.merged_classes != first.provenance.merged_classes:
             raise InputError(f"{dump.name}: does not go with {first.name}: only one has two-way labels.")
     shared = [name for name in first.table.column_names if all(dump.has(name) for dump in dumps)]
     table = pa.concat_tables([dump.table.select(shared) for dump in dumps], promote_options="permissive")

@@ -51,7 +51,8 @@ def _positions(hashes: Ints, other: Dump) -> Ints | None:
 
 def _require_same_classes(dump: Dump, other: Dump) -> None:
     ours, theirs = (
-        {name.casefold() for name in one.provenance.folded or one.provenance.conditions.labels} for one in (dump, other)
+        {name.casefold() for name in one.provenance.merged_classes or one.provenance.conditions.labels}
+        for one in (dump, other)
     )
     if ours != theirs:
         raise InputError(

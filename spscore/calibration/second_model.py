@@ -15,7 +15,7 @@ from spscore.estimators.protocol import Estimator, TextClassifier
 from spscore.estimators.signals import Signals
 from spscore.models.cache import ModelCache
 from spscore.models.training import check_base, plan_training
-from spscore.models.training_set import CLASSIFICATION, TrainingSet
+from spscore.models.training_set import TrainingSet
 from spscore.scoring.options import RunOptions
 from spscore.scoring.recording import Classifier, SecondModel
 from spscore.scoring.resuming import training_folder
@@ -23,6 +23,7 @@ from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrators
 from spscore.store.dump import Dump
 from spscore.store.training import Recipe
+from spscore.tasks.classification.task import Classification
 
 DEFAULT_BASE = "google-bert/bert-base-uncased"
 
@@ -38,7 +39,7 @@ class Trainer:
         assert wanted is not None
         rows = zip(wanted.inputs(signals), wanted.targets(signals), heldout.array("content_hash").tolist(), strict=True)
         examples = [Example("", 0, texts, (wanted.classes[target],), (), key, key, ()) for texts, target, key in rows]
-        data = TrainingSet(f"{heldout.name}, for {estimator.name}", CLASSIFICATION, wanted.classes, examples, ())
+        data = TrainingSet(f"{heldout.name}, for {estimator.name}", Classification(), wanted.classes, examples, ())
         bundle = self.models.trained(plan_training(self.base, data, Recipe()), data)
         precision = heldout.provenance.conditions.precision
         try:
@@ -64,7 +65,7 @@ def check_second_models(estimators: Iterable[Estimator], base: str) -> bool:
     """Check, before any model runs, that the second models can be trained from `base`. Return whether there are any."""
     wanted = [estimator.second_model for estimator in estimators if estimator.second_model]
     for model in wanted:
-        check_base(base, CLASSIFICATION, model.classes, Recipe())
+        check_base(base, Classification.name, model.classes, Recipe())
     return bool(wanted)
 
 

@@ -113,12 +113,16 @@ class _Probing:
 
 
 def _features(signals: Signals) -> Floats:
-    return np.column_stack([signals.prediction_log_odds, signals.task.cues(signals.dump)])
+    return np.column_stack([signals.prediction_log_odds, signals.task.extra_features(signals.dump)])
 
 
 def _predicted_class(signals: Signals) -> Ints:
     """Return the prediction among the model's classes, even if the file's labels merge some of them."""
-    return predicted(signals.logits, signals.dump.ensemble) if signals.dump.provenance.folded else signals.predicted
+    return (
+        predicted(signals.logits, signals.dump.ensemble)
+        if signals.dump.provenance.merged_classes
+        else signals.predicted
+    )
 
 
 def _probing(heldout: Signals, fold: Ints) -> _Probing:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.store.dump import TEXTS, Dump
 from spscore.tasks.catalog import task_named
-from spscore.tasks.probabilities import class_probabilities, log_odds, one_hot, predicted
+from spscore.tasks.probabilities import log_odds, one_hot
 from spscore.tasks.protocol import Task
 
 
@@ -22,7 +22,6 @@ class Signals:
     def __init__(self, dump: Dump, model_dumps: Sequence[Dump] = ()) -> None:
         """`model_dumps` has one dump per model that scored these rows, in the same order. This model is among them."""
         self.dump, self.model_dumps = dump, model_dumps
-        self._folded = dump.provenance.folded
 
     @property
     def task(self) -> Task:
@@ -44,12 +43,12 @@ class Signals:
     @cached_property
     def probabilities(self) -> Floats:
         """The dropout-free probabilities of the classes that the rows are judged by: [rows, classes]."""
-        return class_probabilities(self.logits, self._folded)
+        return self.task.probabilities(self.dump)
 
     @cached_property
     def predicted(self) -> Ints:
         """The prediction's column in `probabilities`."""
-        likeliest, run = predicted(self.logits, self.dump.ensemble, self._folded), self.dump.provenance
+        likeliest, run = self.task.predicted(self.dump), self.dump.provenance
         if not (run.made_elsewhere and self.dump.has("prediction")):
             return likeliest
         # A table's own prediction need not be its likeliest class.
@@ -72,7 +71,7 @@ class Signals:
         """Return the probabilities in each of the first dropout passes: [rows, passes, classes]."""
         if not self.dump.has("samples"):
             raise MissingSignal("samples")
-        return class_probabilities(self.dump.padded("samples", -np.inf)[:, :passes], self._folded)
+        return self.task.sampled_probabilities(self.dump, passes)
 
     def sampled_probability(self, passes: int) -> Floats:
         """Return the prediction's probability in each of the first dropout passes: [rows, passes]."""

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from spscore.errors import InputError, counted, listed
 from spscore.extras import extra
-from spscore.models.training_set import CLASSIFICATION, TrainingSet
+from spscore.models.training_set import TrainingSet
 from spscore.store.atomic import write_bytes
 from spscore.store.hashes import source_hash
 from spscore.store.training import HELDOUT, Recipe, Training, read_training, write_training
-from spscore.tasks.extractive_qa.layout import UNANSWERABLE
 
 log = logging.getLogger(__name__)
 
@@ -20,19 +19,19 @@ PROGRESS = "progress"
 
 
 def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
-    if recipe.label_smoothing and data.task != CLASSIFICATION:
-        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.")
+    if recipe.label_smoothing and not data.task.has_classes:
+        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task.name} file.")
     return Training(
         base=base,
         base_hash=source_hash(base),
-        task=data.task,
+        task=data.task.name,
         classes=data.classes,
         recipe=recipe,
         rows=len(data.train),
         heldout_rows=len(data.heldout),
         data_hash=data.data_hash,
         out_of_scope=data.out_of_scope,
-        empty_answer=any(example.gold == UNANSWERABLE for example in data.train),
+        empty_answer=any(map(data.task.is_unanswerable, data.train)),
     )
 
 

@@ -5,26 +5,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from spscore.data.dataset import Dataset, check_dataset
+from spscore.data.dataset import check_dataset
 from spscore.data.example import Example
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import heldout_groups, subsample
 from spscore.errors import InputError, counted, listed
 from spscore.store.hashes import add_to_data_hash, text_hash
-from spscore.tasks.catalog import task_named
-from spscore.tasks.classification.task import Classification
-from spscore.tasks.extractive_qa.task import ExtractiveQA
-from spscore.tasks.guess import likely_task, open_any_table
+from spscore.tasks.guess import open_any_table, task_to_train
+from spscore.tasks.protocol import Task
 
 log = logging.getLogger(__name__)
-
-CLASSIFICATION, QUESTION_ANSWERING = Classification.name, ExtractiveQA.name
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     name: str
-    task: str
+    task: Task
     classes: tuple[str, ...]
     train: Sequence[Example]
     heldout: Sequence[Example]
@@ -43,16 +39,7 @@ class TrainingSet:
 
     def heldout_rows(self) -> list[dict[str, object]]:
         """Return the held-out rows in a form that can be read without any flags."""
-        return list(map(self._row, self.heldout))
-
-    def _row(self, example: Example) -> dict[str, object]:
-        gold = example.gold or ()
-        if self.task == CLASSIFICATION:
-            return {"id": example.id, **dict(zip(("text", "text2"), example.texts, strict=False)), "label": gold[0]}
-        question, *passages = example.texts
-        # As objects, so that a passage which looks like JSON is not taken for a list.
-        context = [{"text": passage} for passage in passages]
-        return {"id": example.id, "question": question, "context": context, "answers": list(filter(None, gold))}
+        return list(map(self.task.training_row, self.heldout))
 
 
 def read_training_set(
@@ -62,7 +49,9 @@ def read_training_set(
     if not 0 <= heldout_share < 1:
         raise InputError(f"--heldout-share is a share from 0 to below 1 (0.1 is 10%), not {heldout_share}.")
     with ExitStack() as resources:
-        task, dataset = _open(data, options, resources)
+        table = open_any_table(data, options, resources)
+        task = task_to_train(table, options)
+        dataset = check_dataset(*task.layout(table, options, ()), options)
         labelled = [example for example in dataset.examples() if example.gold]
     if not labelled:
         raise InputError(f"{dataset.name}: has no labelled rows to train on.\nName the column with --columns.")
@@ -73,24 +62,11 @@ def read_training_set(
     if heldout_share and not held_groups:
         log.warning("%s: nothing is held out: too many rows share a first text or a passage.", dataset.name)
     train = [example for example in labelled if example.group_hash not in held_groups]
-    if task == CLASSIFICATION:
+    if task.has_classes:
         known = set(classes)
         train = [example for example in train if known.issuperset(example.gold or ())]
         _check_classes(dataset.name, classes, train)
     return TrainingSet(dataset.name, task, classes, train, [e for e in labelled if e.group_hash in held_groups])
-
-
-def _open(data: object, options: ReadOptions, resources: ExitStack) -> tuple[str, Dataset]:
-    table = open_any_table(data, options, resources)
-    if options.columns.keys() & {"text", "text2"}:
-        task = CLASSIFICATION
-    elif options.columns.keys() & {"context", "answers"}:
-        task = QUESTION_ANSWERING
-    else:
-        task = likely_task(table) or CLASSIFICATION
-    if task not in (CLASSIFICATION, QUESTION_ANSWERING):
-        raise InputError(f"{table.name}: looks like a {task} file. finetune trains classifiers and extractive QA.")
-    return task, check_dataset(*task_named(task).layout(table, options, ()), options)
 
 
 def _check_classes(name: str, classes: tuple[str, ...], train: Sequence[Example]) -> None:

@@ -4,11 +4,11 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from numbers import Integral
+from dataclasses import asdict, dataclass
 from typing import Any, ParamSpec, TypedDict, TypeVar, get_args
 
 import msgspec
+import numpy as np
 
 from spscore.arguments import Names, Pairs, names, pairs
 from spscore.data.options import ReadOptions
@@ -94,7 +94,7 @@ def with_shared_options(verb: Callable[Arguments, Returned]) -> Callable[Argumen
 
 def split_options(options: Mapping[str, Any], keep: Names | None = None) -> tuple[ReadOptions, RunOptions]:
     """Check the shared keywords' values, and fill in the defaults of those that were not given."""
-    given = {name: _builtin(value) for name, value in options.items() if value is not None} | {
+    given = {name: _plain(value) for name, value in options.items() if value is not None} | {
         "columns": pairs("--columns", options.get("columns"), "text=Body,label=Tag"),
         "label_map": pairs("--label-map", options.get("label_map"), "0=entailment,1=neutral"),
         "out_of_scope": names(options.get("out_of_scope")),
@@ -112,16 +112,16 @@ def table_options(options: Mapping[str, Any]) -> ReadOptions:
     return split_options(options)[0]
 
 
-def _builtin(value: Any) -> Any:
-    """msgspec does not take a NumPy integer for an `int`."""
-    return int(value) if isinstance(value, Integral) else value
+def _plain(value: object) -> object:
+    """Convert a NumPy scalar to the Python value that msgspec expects."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
     """Return the flags that a user would type for the options that affect a dump and are not at their defaults."""
     flags = []
-    defaults = vars(ReadOptions()) | vars(RunOptions())
-    for name, value in (vars(reading) | vars(running)).items():
+    defaults = asdict(ReadOptions()) | asdict(RunOptions())
+    for name, value in (asdict(reading) | asdict(running)).items():
         if value == defaults[name] or name in ("device", "threads", "batch_tokens"):
             continue
         flag = "--" + name.replace("_", "-")

@@ -32,7 +32,7 @@ class Calibrator:
     """The precision that a second model runs in."""
     origin: str = "bundle"
     """Where this run got it from: "bundle" or "heldout"."""
-    merged_classes: bool = False
+    has_merged_classes: bool = False
     """Whether it learnt what is correct from two-way labels. Such a calibrator is never stored."""
 
     @property

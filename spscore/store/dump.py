@@ -54,7 +54,7 @@ class Provenance:
     """The number of dropout passes that were run. It is below `conditions.samples` if no method needed them all."""
     data_hash: str = "0"
     folded: tuple[str, ...] = ()
-    """If the file has fewer classes than the model, the merged class that each of the model's is judged as."""
+    """The stored key of `merged_classes`."""
     kept: tuple[str, ...] = ()
     """The columns that came from the input."""
     skipped: tuple[int, ...] = ()
@@ -79,6 +79,11 @@ class Provenance:
         return self.paired_by != "content"
 
     made_elsewhere = is_external
+
+    @property
+    def merged_classes(self) -> tuple[str, ...]:
+        """If the file has fewer classes than the model, the class that each of the model's is judged as."""
+        return self.folded
 
     def without_fit(self, method: str) -> "Provenance":
         """Return this record without what it says of how the method's column was made."""

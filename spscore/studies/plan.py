@@ -10,7 +10,7 @@ from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator
 from spscore.models.cache import ModelCache
 from spscore.models.training import check_base, plan_training
-from spscore.models.training_set import CLASSIFICATION, TrainingSet, read_training_set
+from spscore.models.training_set import TrainingSet, read_training_set
 from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
@@ -140,7 +140,7 @@ class _Planner:
         reader = RowReader(entry.title, task_named(task), labels, self.entries.seed)
         with self.place.at("loss"):
             require_choice(f"for {entry.title}, loss", self.entries.loss, reader.task.losses)
-        if self.entries.ensemble and task != CLASSIFICATION:
+        if self.entries.ensemble and not reader.task.has_classes:
             raise self.place.error("ensemble", f"ensemble is for classifiers, and {entry.title} is a {task} model.")
         trials = [self._trial(number, entry, model, reader) for model in models]
         named = [trial.heldout for trial in trials if trial.heldout and self.entries.heldout]
@@ -167,7 +167,7 @@ class _Planner:
                 self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
             )
             training = plan_training(base, data, recipe)
-            abilities = check_base(base, data.task, data.classes, recipe)
+            abilities = check_base(base, data.task.name, data.classes, recipe)
             if self.entries.precision in ("int8", "fp16") and self.entries.precision not in abilities:
                 raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
             sampling = _dropout_methods(self.estimators, self.entries.samples)
@@ -178,7 +178,7 @@ class _Planner:
 
     def _task_and_labels(self, model: Published | Trained) -> tuple[str, tuple[str, ...]]:
         if isinstance(model, Trained):
-            return model.data.task, model.data.classes
+            return model.data.task.name, model.data.classes
         return self.cache.task_and_labels(model.source, model.labels, model.dropout)
 
     def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:

@@ -10,7 +10,6 @@ from spscore.data.example import Example
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import subsample
 from spscore.errors import InputError, counted
-from spscore.models.training_set import QUESTION_ANSWERING
 from spscore.scoring.options import TableOptions, table_options
 from spscore.scoring.runner import check_for_model
 from spscore.store.hashes import text_hash
@@ -19,8 +18,6 @@ from spscore.tasks.guess import open_any_table
 from spscore.tasks.protocol import Task
 
 log = logging.getLogger(__name__)
-
-OPENING = 150
 
 
 @dataclass(frozen=True)
@@ -51,10 +48,9 @@ class RowReader:
     seed: int
 
     def related_hashes(self, example: Example) -> set[int]:
-        """Return the hashes that a row shares with its copies, its group, and copies with a longer passage."""
-        passages = example.texts[1:] if self.task.name == QUESTION_ANSWERING else ()
-        openings = {text_hash(["opening", text[:OPENING]]) for text in passages if len(text) >= OPENING}
-        return {example.content_hash, text_hash(["group", str(example.group_hash)]), *openings}
+        """Return the hashes that a row shares with its copies, its group, and its near copies."""
+        group = text_hash(["group", str(example.group_hash)])
+        return {example.content_hash, group, *self.task.related_hashes(example)}
 
     def read(self, data: object, entry: FileEntry, name: str, setting: str, seen: Set[int]) -> StudyRows:
         """Read a file's labelled rows, leaving out each row that has a related hash in `seen`."""

@@ -25,7 +25,6 @@ from spscore.store.hashes import record_hash
 from spscore.store.row_cache import RowCache
 from spscore.studies.plan import Plan, Trial
 from spscore.studies.rows import StudyRows, sets_in
-from spscore.tasks.classification.task import ensembled
 
 SECOND_MODEL_ROWS = 1024
 """A second model's logits are saved after this many rows, so that a stopped study loses little."""
@@ -80,7 +79,8 @@ def _lines(
         cost, passes = short_cost(estimator, samples), estimator.passes(samples)
         yield Line(estimator.name, estimator.name, cost, dumps)
         if plan.ensemble and estimator.averages_passes:
-            ensembles = [_estimated(ensembled(dump.only_methods([]), passes), [estimator], {}) for dump in dumps]
+            predicted = (scorer.task.ensembled(dump.only_methods([]), passes) for dump in dumps)
+            ensembles = [_estimated(dump, [estimator], {}) for dump in predicted]
             yield Line(f"{estimator.name}_ensemble", estimator.name, cost, ensembles)
 
 

@@ -1,19 +1,18 @@
 """`check`: the CI gate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, each, names
-from spscore.calibration.dumps import Dumps, open_dump, require_labelled, set_names
+from spscore.calibration.dumps import Dumps, open_dump, set_names
 from spscore.errors import InputError
 from spscore.estimators.methods import asked_methods
 from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
+from spscore.gate.bounds import Bounds
 from spscore.gate.rendering import junit_xml, markdown_text
-from spscore.gate.verdict import AucCheck, BoundCheck, Unchecked, Verdict
-from spscore.metrics.measures import MeasureOptions
+from spscore.gate.verdict import AucCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
-from spscore.metrics.summary import answered, measure_part
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
@@ -66,8 +65,11 @@ def check(
     Example:
         >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
     """
-    limits = {"max_auc": max_auc, "max_risk": max_risk, "min_coverage": min_coverage}
-    _check_usage(baseline, update, tolerance, limits)
+    limits = Bounds(max_auc, max_risk, min_coverage)
+    if baseline is None and (update or not limits):
+        raise InputError("name a baseline with --baseline FILE, or give --max-auc, --max-risk or --min-coverage.")
+    if tolerance is not None and not 0 <= tolerance <= 100:
+        raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
     sources, reading = each(dump, Result), table_options(options)
     refuse_overwriting([junit, markdown], [*sources, baseline])
     refuse_overwriting([baseline if update else None], sources)
@@ -77,7 +79,7 @@ def check(
     for path, _ in reports:
         check_writable(path)
 
-    bounds = tuple(bound for name, opened in sets.items() for bound in _bounds(name, opened, limits))
+    bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened))
     comparisons: tuple[AucCheck, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     if baseline is not None and not update:
@@ -92,35 +94,8 @@ def check(
     return verdict
 
 
-def _check_usage(baseline: PathLike | None, update: bool, tolerance: float, limits: dict[str, float | None]) -> None:
-    if baseline is None and (update or all(limit is None for limit in limits.values())):
-        raise InputError("name a baseline with --baseline FILE, or give --max-auc, --max-risk or --min-coverage.")
-    for name, limit in {"tolerance": tolerance, **limits}.items():
-        most, unit = (100, "points") if name in ("tolerance", "max_auc") else (1, "a share")
-        if limit is not None and not 0 <= limit <= most:
-            raise InputError(f"--{name.replace('_', '-')} is {unit} from 0 to {most}, not {limit}.")
-
-
 def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
     """Keep only the methods to check. The gate judges a dump's confidences, and computes none itself."""
     asked = asked_methods(dump.methods, methods)
     require_methods(dump, asked, "--method names")
     return dump.only_methods(asked)
-
-
-def _bounds(name: str, dump: Dump, limits: dict[str, float | None]) -> Iterator[BoundCheck]:
-    run = dump.provenance
-    if (limit := limits["max_auc"]) is not None:
-        for method, auc in measure_part(require_labelled(dump), MeasureOptions(run.auc_rule, run.loss)).auc.items():
-            yield BoundCheck(set=name, method=method, bound="max_auc", limit=limit, value=auc, passed=auc <= limit)
-    for bound in ("max_risk", "min_coverage"):
-        if (limit := limits[bound]) is None:
-            continue
-        if (given := answered(require_labelled(dump) if bound == "max_risk" else dump)) is None:
-            raise InputError(
-                f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n"
-                "Store a threshold with `spscore calibrate HELDOUT --target-risk R`, then score again."
-            )
-        value = given.risk if bound == "max_risk" else given.coverage
-        passed = value is not None and (value <= limit if bound == "max_risk" else value >= limit)
-        yield BoundCheck(set=name, method=given.method, bound=bound, limit=limit, value=value, passed=passed)

@@ -10,6 +10,8 @@ import torch
 
 import spscore
 from spscore.calibration import second_model
+from spscore.engine.engine import Engine
+from spscore.store.bundle import open_bundle
 from spscore.store.training import Recipe
 from tests import tiny
 
@@ -79,6 +81,44 @@ def test_heldout_rows_fit_calib_t_for_every_task(request, encoder, rows, kind):
     np.testing.assert_allclose(result.table["conf_calib_t"], logits.softmax(-1)[:, 1], 1e-5)
     assert result.methods["calib_t"].fit == "heldout"
     assert not (model / "calibrators").exists()
+
+
+@pytest.fixture
+def precisions(monkeypatch):
+    """The precision of each engine that is opened on a second model."""
+    seen, load = [], Engine.load
+
+    def watched(engine, *arguments, **keywords):
+        if engine.bundle.manifest.labels == ("wrong", "right"):
+            seen.append(engine.precision)
+        load(engine, *arguments, **keywords)
+
+    monkeypatch.setattr(Engine, "load", watched)
+    return seen
+
+
+def test_calib_t_follows_the_runs_precision_unless_its_record_has_none(own_bundle, encoder, rows, precisions):
+    spscore.calibrate(rows[:60], method="calib_t", calib_t_base=encoder, precision="int8")
+    rounded = spscore.score(rows[60:70], method="calib_t", precision="int8")
+    assert precisions == ["int8"]
+
+    # The first release's record has the hash of the fp32 files, and no precision for the second model.
+    (folder,) = (own_bundle / "calibrators").glob("calib_t-*")
+    path, digest = folder.with_name("calib_t.json"), open_bundle(folder).model_hash
+    record = json.loads(path.read_text())
+    assert record.pop("model_precision") == record["conditions"]["precision"] == "int8"
+    path.write_text(json.dumps(record | {"sha256": digest}))
+    model = folder.rename(folder.with_name(f"calib_t-{digest[:12]}"))
+    logits = spscore.score(rows[60:70], method="calib_t", precision="int8").table["calibrator_logits"].to_pylist()
+    expected = spscore.score(rows[60:70], model=model, columns="label=").table["logits"].to_pylist()
+    np.testing.assert_allclose(logits, expected, atol=1e-6)
+    assert logits != rounded.table["calibrator_logits"].to_pylist()
+
+
+def test_calib_t_runs_in_fp32_if_its_bundle_lacks_the_runs_precision(own_bundle, rows, precisions):
+    base = tiny.checkpoint(Path("base"), "deberta-v2", head="")
+    spscore.score(rows[:10], method="calib_t", heldout=rows[12:60], calib_t_base=base, precision="int8")
+    assert precisions == ["fp32"]
 
 
 def test_where_calib_t_cannot_be_had_the_error_says_how_to_get_it(cli, own_bundle, data):

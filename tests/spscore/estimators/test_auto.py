@@ -89,6 +89,16 @@ def test_a_probe_is_the_shrunken_discriminant_of_the_rows_outside_its_fold():
     np.testing.assert_allclose(expit(support), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("share_right", [0.8, 1])
+def test_the_regression_minimises_the_log_loss_with_a_light_penalty_on_maxprob(share_right):
+    generator = np.random.default_rng(0)
+    columns, correct = generator.normal(size=(300, 4)), generator.random(300) < share_right
+    intercept, slopes = auto._regression(columns, correct)
+    design, weights = np.column_stack([np.ones(300), columns]), np.append(intercept, slopes)
+    gradient = design.T @ (expit(design @ weights) - correct) + np.array([0.01, 0.01, 10, 10, 10]) * weights
+    np.testing.assert_allclose(gradient, 0, atol=1e-6)
+
+
 def test_the_stored_graph_computes_what_was_fitted(monkeypatch):
     made, seen, regression, probing = simulated(500), {}, auto._regression, auto._probing
     monkeypatch.setattr(auto, "_regression", lambda *given: seen.update(fit=regression(*given)) or seen["fit"])
@@ -108,8 +118,8 @@ def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypat
     assert auc(confidences, made) < auc(maxprob, made)
 
 
-def test_an_answers_cues_are_the_odds_of_answers_that_overlap_it_and_its_length():
+def test_an_answers_extra_features_are_the_odds_of_answers_that_overlap_it_and_its_length():
     answers = [["the red barn", "A barn", "blue house"], [""]]
     made = dump(log([[0.5, 0.3, 0.1, 0.1], [0.25] * 4]), best_answers=answers, answer_length=[3, 0])
     expected = [[np.log(0.8 / 0.2) / 2, 1.5 * np.log(3)], [np.log(1 / 3) / 2, 0]]
-    np.testing.assert_allclose(ExtractiveQA().cues(made), expected, atol=1e-6)
+    np.testing.assert_allclose(ExtractiveQA().extra_features(made), expected, atol=1e-6)

@@ -53,10 +53,8 @@ def no_report(monkeypatch):
 @pytest.fixture
 def scored(monkeypatch):
     """The sizes of the dropout-free runs."""
-    sizes, run = [], Engine.run_plain
-    monkeypatch.setattr(
-        Engine, "run_plain", lambda *given, **named: sizes.append(len(given[1])) or run(*given, **named)
-    )
+    sizes, run = [], Engine.score
+    monkeypatch.setattr(Engine, "score", lambda *given, **named: sizes.append(len(given[1])) or run(*given, **named))
     return sizes
 
 
@@ -256,7 +254,7 @@ def test_hidden_states_cost_no_dropout_pass_again_and_serve_a_study_without_them
 ):
     spscore.study(write(STUDY.replace('"mcd", "mcd_lite", "calib_c"', '"mcd"')))
     with monkeypatch.context() as patched:
-        patched.delattr(Engine, "sample")
+        patched.delattr(Engine, "samples")
         spscore.study(study_file, method="auto")
     scored.clear()
     spscore.study(study_file, method="calib_c")

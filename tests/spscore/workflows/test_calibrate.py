@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import spscore
+from spscore.engine.devices import resolve
+from spscore.store.bundle import open_bundle
 from tests import tiny
 
 
@@ -89,6 +91,30 @@ def test_exporting_again_keeps_calibrators_and_refuses_them_for_another_model(ch
     assert (own_bundle / "notes.txt").read_text() == "mine"
     with pytest.raises(spscore.InputError, match="fitted with model hash"):
         spscore.score(rows, method="calib_c")
+
+
+def test_exporting_again_names_only_the_calibrators_whose_graphs_changed(checkpoint, own_bundle, rows, caplog):
+    spscore.calibrate(rows, method="calib_c", target_coverage=0.5)
+    spscore.calibrate(rows, method="calib_r", precision="fp16")
+    # As if an earlier release had written other fp16 graphs.
+    path = own_bundle / "calibrators" / "calib_r.json"
+    record = json.loads(path.read_text())
+    record["conditions"]["model_hash"] = "0" * 64
+    path.write_text(json.dumps(record))
+    spscore.export(checkpoint)
+    assert "will be refused: the calib_r calibrator." in caplog.text
+    assert spscore.score(rows).answered.method == "calib_c"
+
+
+def test_a_calibrator_and_a_threshold_record_what_fast_resolved_to(own_bundle, rows):
+    resolved = resolve(open_bundle(own_bundle), "cpu", "fast").precision
+    spscore.calibrate(rows, method="calib_c", target_coverage=0.5, precision="fast", device="cpu")
+    for record in ("threshold.json", "calibrators/calib_c.json"):
+        assert json.loads((own_bundle / record).read_text())["conditions"]["precision"] == resolved == "int8"
+    results = [spscore.score(rows, precision=name, device="cpu") for name in ("fast", "int8", None)]
+    assert results[0].answered == results[1].answered == results[2].answered is not None
+    with pytest.raises(spscore.InputError, match="precision int8, not fp32"):
+        spscore.score(rows, precision="fp32")
 
 
 @pytest.mark.usefixtures("own_bundle")

@@ -57,8 +57,8 @@ def test_the_seed_changes_the_samples_and_nothing_else(bundle, rows):
 
 def test_one_run_serves_every_method_with_the_numbers_that_each_gets_alone(bundle, rows, monkeypatch):
     alone = spscore.score(rows, model=bundle, method="mcd_lite")
-    calls, sample = [], Engine.sample
-    monkeypatch.setattr(Engine, "sample", lambda *arguments: calls.append(arguments[2]) or sample(*arguments))
+    calls, sample = [], Engine.samples
+    monkeypatch.setattr(Engine, "samples", lambda *arguments: calls.append(arguments[2]) or sample(*arguments))
     together = spscore.score(rows, model=bundle, method=ALL)
     assert calls == [30]
     assert list(together.methods) == ALL
@@ -123,16 +123,16 @@ def test_files_of_one_name_get_dumps_of_their_own(bundle, data):
     assert [result.out for result in results] == ["dumps/a-dev.parquet", "dumps/b-dev.parquet", "dumps/test.parquet"]
 
 
-@pytest.mark.parametrize("stage", ["run_plain", "sample"])
+@pytest.mark.parametrize("stage", ["logits", "samples"])
 def test_a_logit_that_is_not_finite_is_an_error_with_its_line(bundle, data, monkeypatch, stage):
-    original = getattr(Engine, stage)
+    original = Engine.score
 
-    def damaged(*arguments):
-        outputs = original(*arguments)
-        (outputs[0] if stage == "run_plain" else outputs)[4][..., 0] = np.inf
+    def damaged(*arguments, **keywords):
+        outputs = original(*arguments, **keywords)
+        getattr(outputs, stage)[4][..., 0] = np.inf
         return outputs
 
-    monkeypatch.setattr(Engine, stage, damaged)
+    monkeypatch.setattr(Engine, "score", damaged)
     with pytest.raises(spscore.InputError, match=r"test.jsonl, line 5: .* not finite"):
         spscore.score(data, model=bundle, method="mcd_lite", skip_bad_rows=True)
     assert not Path("artifacts/test.parquet").exists()

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from spscore.arrays import Ints
-from spscore.data.cells import MISSING, RowError, cell_text, required_text
+from spscore.arrays import Bools, Ints
+from spscore.data.cells import MISSING, RowError, cell_text, is_blank, required_text
+from spscore.data.list_arrays import is_blank_text
 from spscore.errors import InputError
 
-BLOCK_ROWS = 8192
+FIRST_BLOCK_ROWS, BLOCK_ROWS = 32, 8192
 BLOCK_CHARACTERS = 4_000_000
 NOT_UNICODE = "a text is not valid Unicode: it holds half a surrogate pair, or stray bytes."
 
@@ -38,6 +40,7 @@ class Record:
 class BadRow:
     line: int
     problem: str
+    characters: int = 0
 
 
 Records = Iterator[Record | BadRow]
@@ -74,6 +77,25 @@ class Block:
         for row in range(len(self)):
             yield {name: cells[row] for name, cells in columns.items() if cells[row] is not MISSING}
 
+    def records(self) -> Records:
+        for row, (line, cells) in enumerate(zip(self.lines.tolist(), self.rows(), strict=True)):
+            problem = self.problems.get(row)
+            yield BadRow(line, problem) if problem else Record(line, cells, text_characters(cells))
+
+    def is_empty(self) -> Bools:
+        """Return, for each row, whether it was parsed and all its cells are blank."""
+        empty = np.ones(len(self), bool)
+        empty[list(self.problems)] = False
+        for cells in self.columns.values():
+            if not isinstance(cells, list):
+                empty &= is_blank_text(cells)
+            else:
+                empty[empty] = [is_blank(cells[row]) for row in np.flatnonzero(empty).tolist()]
+        return empty
+
+    def without(self, rows: Bools) -> "Block":
+        return self.take(np.flatnonzero(~rows)) if rows.any() else self
+
     def texts(self, name: str, required: bool = True) -> pa.StringArray:
         """Return a column as text. A row without a text is bad if one is `required`, and null otherwise."""
         if isinstance(cells := self.columns.get(name), pa.Array):
@@ -109,37 +131,42 @@ class Block:
 
 
 def text_characters(cells: Mapping[str, object]) -> int:
-    return sum(len(cell) for cell in cells.values() if isinstance(cell, str))
+    return sum([len(cell) for cell in cells.values() if isinstance(cell, str)])
 
 
-def blocks_of(records: Iterable[Record | BadRow], names: Sequence[str] | None = None) -> Iterator[Block]:
-    """Gather rows into blocks that have the columns `names`, or by default every column of their rows."""
-    waiting: list[Record | BadRow] = []
-    characters = 0
+def grouped(items: Iterable[Item], characters: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Gather rows into lists of a block's size. The first is short, because many readings stop after one row."""
+    waiting: list[Item] = []
+    size, most_rows = 0, FIRST_BLOCK_ROWS
     try:
-        for record in records:
-            waiting.append(record)
-            characters += record.characters if isinstance(record, Record) else 0
-            if len(waiting) == BLOCK_ROWS or characters >= BLOCK_CHARACTERS:
-                yield _block(waiting, names)
-                waiting, characters = [], 0
+        for item in items:
+            waiting.append(item)
+            size += characters(item)
+            if len(waiting) == most_rows or size >= BLOCK_CHARACTERS:
+                yield waiting
+                waiting, size, most_rows = [], 0, BLOCK_ROWS
     except InputError:
         # The rows above the fault come first, because --limit may end the reading before it.
         if waiting:
-            yield _block(waiting, names)
+            yield waiting
         raise
     if waiting:
-        yield _block(waiting, names)
+        yield waiting
 
 
-def _block(records: Sequence[Record | BadRow], names: Sequence[str] | None) -> Block:
-    rows = [record.cells if isinstance(record, Record) else {} for record in records]
+def blocks_of(records: Iterable[Record | BadRow], names: Sequence[str] | None = None) -> Iterator[Block]:
+    for group in grouped(records, attrgetter("characters")):
+        yield Block(
+            np.array([record.line for record in group], np.int64),
+            columns_of([record.cells if isinstance(record, Record) else {} for record in group], names),
+            {row: record.problem for row, record in enumerate(group) if isinstance(record, BadRow)},
+        )
+
+
+def columns_of(rows: Sequence[Mapping[str, object]], names: Sequence[str] | None = None) -> dict[str, Column]:
+    """Return the columns `names`, or by default every column that any row has."""
     wanted = dict.fromkeys(chain.from_iterable(rows)) if names is None else names
-    return Block(
-        np.array([record.line for record in records], np.int64),
-        {name: column_of([cells.get(name, MISSING) for cells in rows]) for name in wanted},
-        {row: record.problem for row, record in enumerate(records) if isinstance(record, BadRow)},
-    )
+    return {name: column_of([cells.get(name, MISSING) for cells in rows]) for name in wanted}
 
 
 def column_of(cells: list[Any]) -> Column:

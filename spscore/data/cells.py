@@ -22,12 +22,12 @@ class FailedFormula(str):
 
 def cell_text(value: object) -> str | None:
     """Return any cell as text, or None if it is missing, null or NaN."""
-    if isinstance(value, (np.ndarray, np.generic)):
+    if type(value) in (str, int):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str):
         return value
-    if type(value) is int:
-        return str(value)
     if value is None or value is MISSING or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(value, bytes):
@@ -39,6 +39,8 @@ def cell_text(value: object) -> str | None:
 
 def required_text(value: object, column: str) -> str:
     """Return a cell that must hold one text. Raise `RowError` if it holds anything else."""
+    if type(value) is str:
+        return value
     if value is MISSING:
         raise RowError(f"the row has no {quoted(column)}.")
     if isinstance(value, list | tuple | dict | np.ndarray):

@@ -40,7 +40,11 @@ def listed_cell(cell: object, column: str) -> object:
 
 def text_of(item: object, *keys: str) -> object:
     """What a dict holds under the first of `keys` that it has; anything else as it is."""
-    return next((item[key] for key in keys if key in item), item) if isinstance(item, Mapping) else item
+    if isinstance(item, Mapping):
+        for key in keys:
+            if key in item:
+                return item[key]
+    return item
 
 
 def _parsed(text: str) -> object:

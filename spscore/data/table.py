@@ -25,9 +25,7 @@ class Table:
 
     def records(self, columns: Sequence[str]) -> Records:
         """Read the given columns row by row, bad rows included."""
-        for block in self.blocks(columns):
-            for row, (line, cells) in enumerate(zip(block.lines.tolist(), block.rows(), strict=True)):
-                yield BadRow(line, block.problems[row]) if row in block.problems else Record(line, cells)
+        return (record for block in self.blocks(columns) for record in block.records())
 
     def rows(self, columns: Sequence[str]) -> Iterator[Mapping[str, object]]:
         """Read the given columns of each row that could be parsed."""
@@ -54,14 +52,14 @@ def table_of(name: str, read: Callable[[], Iterable[Record | BadRow]], unit: str
     return Table(name, columns, lambda names: blocks_of(read(), names), unit).require_columns()
 
 
-def spooled_table(name: str, records: Records) -> Table:
+def spooled_table(name: str, parsed: Iterable[Block]) -> Table:
     """Parse a whole text file into a temporary Arrow file, and return a table that reads from there.
 
     Texts are stored as Arrow strings. Other JSON values go through `marshal`, which keeps each one exactly.
     """
     spool, problems = Spool(), []
     fields: dict[str, str] = {}
-    for block in blocks_of(records):
+    for block in filter(len, parsed):
         stored = {"lines": pa.array(block.lines)}
         for column, cells in block.columns.items():
             # Fields are numbered, because a JSON key need not be valid Unicode.

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TextIO
 
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
@@ -22,12 +23,16 @@ def open_text(source: Source, encoding: str) -> TextIO:
 def lines(source: Source, encoding: str) -> Iterator[str]:
     """Yield each line with its line end, which may be LF, CRLF or CR."""
     with open_text(source, encoding) as file:
-        number = 1
-        while line := read_checked(file, source, encoding, number, ROW_CHARACTERS + 1, whole=False):
-            if len(line) > ROW_CHARACTERS:
-                raise InputError(f"{source.name}, line {number}: {ROW_TOO_LONG}")
-            yield line
-            number += 1
+        number = 0
+        try:
+            for number, line in enumerate(iter(partial(file.readline, ROW_CHARACTERS + 1), ""), 1):
+                if number == 1 or not line.isascii():
+                    _check_decoded(line, source, encoding, number)
+                if len(line) > ROW_CHARACTERS:
+                    raise InputError(f"{source.name}, line {number}: {ROW_TOO_LONG}")
+                yield line
+        except UnicodeError as error:
+            raise _wrong_encoding(source, encoding, number + 1) from error
 
 
 def read_checked(file: TextIO, source: Source, encoding: str, line: int, size: int, whole: bool) -> str:
@@ -36,12 +41,16 @@ def read_checked(file: TextIO, source: Source, encoding: str, line: int, size: i
         text = file.read(size) if whole else file.readline(size)
     except UnicodeError as error:
         raise _wrong_encoding(source, encoding, line) from error
+    _check_decoded(text, source, encoding, line)
+    return text
+
+
+def _check_decoded(text: str, source: Source, encoding: str, line: int) -> None:
     if not text.isascii() and (undecoded := _UNDECODED.search(text)):
         raise _wrong_encoding(source, encoding, line + text.count("\n", 0, undecoded.start()))
     # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside every letter.
     if line == 1 and "\0" in text[:4]:
         raise _wrong_encoding(source, encoding, line)
-    return text
 
 
 def _wrong_encoding(source: Source, encoding: str, line: int) -> InputError:

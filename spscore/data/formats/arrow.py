@@ -13,9 +13,7 @@ import pyarrow.parquet as pq
 
 from spscore.arrays import Ints
 from spscore.data.block import BLOCK_CHARACTERS, BLOCK_ROWS, Block, Column
-from spscore.data.cells import is_blank
 from spscore.data.limits import check_unpacked_size
-from spscore.data.list_arrays import is_blank_text
 from spscore.data.source import Source
 from spscore.data.table import Table
 from spscore.errors import InputError, first_line, listed
@@ -86,14 +84,12 @@ def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mappin
 
     @cache
     def empty_rows() -> Ints:
-        return np.concatenate([_blank_lines(block) for block in every_row(schema.names)])
+        return np.concatenate([block.lines[block.is_empty()] for block in every_row(schema.names)])
 
     def blocks(columns: Sequence[str]) -> Iterator[Block]:
         for block in every_row(columns):
             # The other columns are read only if a row might be empty.
-            if len(_blank_lines(block)):
-                block = block.take(np.flatnonzero(~np.isin(block.lines, empty_rows())))
-            yield block
+            yield block.without(np.isin(block.lines, empty_rows())) if block.is_empty().any() else block
 
     if features is None:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
@@ -114,14 +110,6 @@ def _column(cells: pa.Array) -> Column:
         return list(cells.to_pylist())
     cells.validate(full=True)
     return cells.cast(pa.string())
-
-
-def _blank_lines(block: Block) -> Ints:
-    blank = np.ones(len(block), bool)
-    for cells in block.columns.values():
-        if blank.any():
-            blank &= list(map(is_blank, cells)) if isinstance(cells, list) else is_blank_text(cells)
-    return block.lines[blank]
 
 
 def _ipc_reader(source: Source, file: Any) -> Any:

@@ -2,11 +2,11 @@
 
 import csv
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from spscore.data.block import BadRow, Records, blocks_of
+from spscore.data.block import BadRow, Block, blocks_of
 from spscore.data.formats.dialect import NO_DELIMITER, Dialect
 from spscore.data.formats.grid import (
     HEADER_SEARCH_ROWS,
@@ -51,13 +51,13 @@ def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | N
     )
     remedy = f"\nA text that holds a {kind} must be in double quotes." if reading.quoted and kind else ""
 
-    def records() -> Records:
-        return grid_records(reading.rows(), reading.header, remedy)
+    def blocks(names: Sequence[str] | None = None) -> Iterator[Block]:
+        return blocks_of(grid_records(reading.rows(), reading.header, remedy), names)
 
     if options.limit:
         # Only the top of the file is needed, so it is read again and not stored.
-        return Table(source.name, reading.header.names, lambda names: blocks_of(records(), names))
-    return replace(spooled_table(source.name, records()), columns=reading.header.names)
+        return Table(source.name, reading.header.names, blocks)
+    return replace(spooled_table(source.name, blocks()), columns=reading.header.names)
 
 
 def _find_header(source: Source, encoding: str, score: HeaderScore | None) -> Dialect:

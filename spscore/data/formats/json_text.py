@@ -3,14 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from spscore.data import limits
-from spscore.data.block import BadRow, Record, Records
-from spscore.data.cells import is_blank
+from spscore.data.block import BadRow, Block, Record, Records, columns_of, grouped
+from spscore.data.cells import RowError, is_blank
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
 from spscore.data.table import Table, spooled_table, table_of
@@ -45,10 +47,14 @@ def json_table(source: Source, options: ReadOptions) -> Table:
         except _DocumentError as error:
             if not error.has_object_lines:
                 raise InputError(f"{source.name}, line {error.line}: {error}") from error
-    if enough:
-        # Only the top of the file is needed, so it is read again and not stored.
-        return table_of(source.name, lambda: _line_records(source, options.encoding), "line", enough)
-    return spooled_table(source.name, _line_records(source, options.encoding)).require_columns()
+    if not enough:
+        return spooled_table(source.name, _line_blocks(source, options.encoding)).require_columns()
+
+    # Only the top of the file is needed, so it is read again and not stored.
+    def top() -> Records:
+        return (record for block in _line_blocks(source, options.encoding) for record in block.records())
+
+    return table_of(source.name, top, "line", enough)
 
 
 class _DocumentError(Exception):
@@ -78,30 +84,34 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def _line_records(source: Source, encoding: str) -> Records:
-    for number, line in enumerate(lines(source, encoding), 1):
+def _line_blocks(source: Source, encoding: str) -> Iterator[Block]:
+    first = 1
+    for texts in grouped(lines(source, encoding), len):
+        block = Block(np.arange(first, first + len(texts)), {})
+        block = replace(block, columns=columns_of([row or {} for row in block.convert(_line_row, texts)]))
+        yield block.without(block.is_empty())
+        first += len(texts)
+
+
+def _line_row(line: str) -> dict[str, object]:
+    try:
+        value = _STRICT_DECODER.decode(line)
+    except (ValueError, RecursionError):
+        # Files joined end to end keep their byte-order marks.
+        text = line.strip().removeprefix("\ufeff")
         try:
-            value = _STRICT_DECODER.decode(line)
-        except (ValueError, RecursionError):
-            # Files joined end to end keep their byte-order marks.
-            text = line.strip().removeprefix("\ufeff")
-            try:
-                value = _DECODER.decode(text) if text else {}
-            except (ValueError, RecursionError) as error:
-                yield BadRow(number, _problem(error))
-                continue
-        may_be_deep = len(line) > 2 * limits.NESTING and line.count("[") + line.count("{") > limits.NESTING
-        if record := _record(number, value, len(line), may_be_deep):
-            yield record
+            value = _DECODER.decode(text) if text else {}
+        except (ValueError, RecursionError) as error:
+            raise RowError(_problem(error)) from error
+    return _row(value, len(line) > 2 * limits.NESTING and line.count("[") + line.count("{") > limits.NESTING)
 
 
-def _record(line: int, value: object, characters: int, may_be_deep: bool = True) -> Record | BadRow | None:
-    """Return None for an empty row."""
+def _row(value: object, may_be_deep: bool) -> dict[str, object]:
     if not isinstance(value, dict):
-        return BadRow(line, "the row is not a JSON object.")
+        raise RowError("the row is not a JSON object.")
     if may_be_deep and _is_too_deep(value):
-        return BadRow(line, _TOO_DEEP)
-    return None if all(map(is_blank, value.values())) else Record(line, value, characters)
+        raise RowError(_TOO_DEEP)
+    return value
 
 
 def _is_too_deep(value: object) -> bool:
@@ -138,7 +148,14 @@ def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadR
     unit = "line"
     if not is_array and len(values) == 1 and (rows := _wrapped_rows(values[0][1])) is not None:
         values, unit = list(enumerate(rows, 1)), "record"
-    return list(filter(None, (_record(line, value, len(text) // len(values)) for line, value in values))), unit
+    records: list[Record | BadRow] = []
+    for line, value in values:
+        try:
+            if not all(map(is_blank, (row := _row(value, may_be_deep=True)).values())):
+                records.append(Record(line, row, len(text) // len(values)))
+        except RowError as error:
+            records.append(BadRow(line, str(error)))
+    return records, unit
 
 
 def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:

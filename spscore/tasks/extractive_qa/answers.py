@@ -38,9 +38,10 @@ def judge(prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
     key, keys = normalised(prediction), list(filter(None, map(normalised, gold))) or [""]
     if key in keys:
         return True, 1.0
-    words = Counter(key.split())
-    return False, max(_overlap(words, Counter(answer.split())) for answer in keys)
+    return False, max(_f1(key.split(), answer.split()) for answer in keys)
 
 
-def _overlap(a: Counter[str], b: Counter[str]) -> float:
-    return 2 * (a & b).total() / (a.total() + b.total())
+def _f1(words: list[str], gold: list[str]) -> float:
+    if set(words).isdisjoint(gold):
+        return 0.0
+    return 2 * (Counter(words) & Counter(gold)).total() / (len(words) + len(gold))

@@ -84,7 +84,7 @@ class ExtractiveLayout:
 def _marked_starts(marked: object) -> Iterator[int]:
     """SQuAD's `answer_start`, as an object of lists, a list of objects or a column; and MRQA's `char_spans`."""
     if isinstance(marked, Mapping):
-        yield from _marked_starts(text_of({**marked, "": None}, "answer_start", "char_spans", ""))
+        yield from _marked_starts(marked.get("answer_start", marked.get("char_spans")))
     elif isinstance(marked, list | tuple | np.ndarray):
         for item in marked:
             yield from _marked_starts(item[0] if isinstance(item, list) and item else item)

@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
+import transformers
 
 import spscore
 from benchmarks import generated, machine
@@ -72,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
     parser.add_argument("--no-tests", action="store_true", help="run the benchmark alone")
     given, started = parser.parse_args(argv), time.perf_counter()
+    transformers.logging.disable_progress_bar()
     if failure := cuda_failure():
         parser.error(f"CUDA cannot be used: {failure}")
     # Without a CUDA build of torch there is no peer, and spscore is timed alone.
@@ -189,7 +191,7 @@ def _targets(work: Work, rates: dict[str, float], scores: dict[str, Scores]) -> 
         ours, theirs = (
             _agreement(scores[f"{tool} fp16"], scores["PyTorch fp32"])[1] for tool in ("spscore", "PyTorch")
         )
-        yield Target(f"{work.name}: fp16's error over PyTorch's", ours / theirs, most=1.25)
+        yield Target(f"{work.name}: fp16's error over PyTorch's", ours / max(theirs, 1e-12), most=1.25)
 
 
 def _single_examples(folder: Path) -> None:

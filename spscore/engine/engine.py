@@ -21,6 +21,8 @@ from spscore.store.bundle import Bundle, Graph
 log = logging.getLogger(__name__)
 
 CPU_BATCH_TOKENS, CUDA_BATCH_TOKENS = 512, 16384
+CUDA_DROPOUT_BATCH_TOKENS = 65536
+"""A dropout batch launches more kernels than a plain one, and its repeated rows leave little padding."""
 CUDA_STREAMS = 2
 """While one batch runs on the GPU, another is padded and launched."""
 UNPADDED_PASSES = 10
@@ -79,9 +81,10 @@ class Engine:
         # One example makes too few batches for that, so each of its batches takes all the cores.
         self.streams = 1 if single_examples else cores if on_cpu else CUDA_STREAMS
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
+        self._dropout_budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_DROPOUT_BATCH_TOKENS)
         self._too_many_tokens = math.inf
         self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
-        self._graphs = LoadedGraphs(bundle, device, precision == "tf32", cores if single_examples and on_cpu else 1)
+        self._graphs = LoadedGraphs(bundle, device, precision == "tf32", self.streams, cores // self.streams)
 
     def load(self, dropout: bool, states: bool = False) -> None:
         """Open the sessions now, and not at the first batch."""
@@ -113,7 +116,8 @@ class Engine:
         """Return the logits, [inputs or tokens, passes, outputs], and the hidden states."""
         self._graphs.get(work.graph, work.states)
         lengths = np.repeat(work.sequences.lengths, work.passes)
-        budget = self.budget if work.graph.batching in ("any", "one_sample") else 1
+        budget = self._dropout_budget if work.graph.batching == "any" and work.graph.dropout else self.budget
+        budget = budget if work.graph.batching in ("any", "one_sample") else 1
         batches = list(plan_batches(lengths, self._kinds(work, lengths), budget))
         futures = [self._pool.submit(self._run_batch, work, batch) for batch in batches] if self._pool else []
         results = []

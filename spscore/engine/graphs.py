@@ -2,7 +2,10 @@
 
 import threading
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
+
+import onnxruntime as ort
 
 from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import ROWS_INPUT, packing_inputs
@@ -12,6 +15,7 @@ from spscore.errors import InputError, first_line
 from spscore.store.bundle import Bundle, Graph
 
 if TYPE_CHECKING:
+    from spscore.engine.rewrites.loading import Rewritten
     from spscore.engine.rewrites.shared_weights import SharedWeights
 
 RunBatch = Callable[[dict[str, Ints]], list[Floats32]]
@@ -19,8 +23,9 @@ RunBatch = Callable[[dict[str, Ints]], list[Floats32]]
 
 
 class LoadedGraphs:
-    def __init__(self, bundle: Bundle, device: str, tf32: bool, threads: int) -> None:
-        self._bundle, self._device, self._tf32, self._threads = bundle, device, tf32, threads
+    def __init__(self, bundle: Bundle, device: str, tf32: bool, streams: int, threads: int) -> None:
+        """`streams` batches may run at once on a GPU. A batch on a CPU takes `threads`."""
+        self._bundle, self._device, self._tf32, self._streams, self._threads = bundle, device, tf32, streams, threads
         self._loaded: dict[tuple[Graph, bool], RunBatch] = {}
         self._shared: SharedWeights | None = None
         self._lock = threading.Lock()
@@ -38,7 +43,7 @@ class LoadedGraphs:
     def _load(self, graph: Graph, states: bool) -> RunBatch:
         folder, gpu = self._bundle.path, gpu_number(self._device)
         if gpu is None and not states:
-            return _runner(open_session(folder / graph.file, threads=self._threads), {}, {})
+            return _on_cpu(open_session(folder / graph.file, threads=self._threads))
         # These import onnx_ir, which a plain run on a CPU need not wait for.
         from spscore.engine.rewrites.loading import rewritten
         from spscore.engine.rewrites.shared_weights import SharedWeights
@@ -46,21 +51,41 @@ class LoadedGraphs:
         if gpu is not None:
             self._shared = self._shared or SharedWeights(gpu)
         made = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared)
-        session = open_session(made.model, self._device, self._threads, folder, self._tf32)
-        return _runner(session, made.weights, made.table_sizes)
+        if gpu is None:
+            return _on_cpu(open_session(made.model, threads=self._threads, weights=folder))
+        return _on_gpu(
+            [open_session(made.model, self._device, 1, folder, self._tf32) for _ in range(self._streams)], made
+        )
 
 
-def _runner(session: Any, weights: dict[str, Any], table_sizes: dict[str, int]) -> RunBatch:
-    names = {value.name for value in session.get_inputs()} - weights.keys()
+def _on_cpu(session: ort.InferenceSession) -> RunBatch:
+    names = [value.name for value in session.get_inputs()]
+
+    def run(inputs: dict[str, Ints]) -> list[Floats32]:
+        rows = inputs.get(ROWS_INPUT, slice(None))
+        return list(
+            session.run(None, {name: inputs[name] if name == KEY_INPUT else inputs[name][rows] for name in names})
+        )
+
+    return run
+
+
+def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten") -> RunBatch:
+    names = {value.name for value in sessions[0].get_inputs()} - graph.weights.keys()
+    idle = SimpleQueue[ort.InferenceSession]()
+    for session in sessions:
+        idle.put(session)
 
     def run(inputs: dict[str, Any]) -> list[Floats32]:
         # A CPU refuses a token that is beyond its table. CUDA would read zeros, or other memory, without a word.
-        if any(inputs[name].max() >= size for name, size in table_sizes.items()):
+        if any(inputs[name].max() >= size for name, size in graph.table_sizes.items()):
             raise IndexError("a token is out of range of the model's embeddings.")
-        if ROWS_INPUT in inputs and ROWS_INPUT not in names:
-            inputs = {name: inputs[name] if name == KEY_INPUT else inputs[name][inputs[ROWS_INPUT]] for name in names}
         if names - inputs.keys():
             inputs = inputs | packing_inputs(inputs["attention_mask"])
-        return list(session.run(None, weights | {name: inputs[name] for name in names}))
+        session = idle.get()
+        try:
+            return list(session.run(None, graph.weights | {name: inputs[name] for name in names}))
+        finally:
+            idle.put(session)
 
     return run

@@ -15,6 +15,8 @@ FLASH_ATTENTION, EFFICIENT_ATTENTION, UNFUSED_ATTENTION = 1, 2, 16
 CUDA_SETTINGS = {
     # Left to itself, attention takes cuDNN, which plans each new shape, or in fp32 a kernel that waits in every layer.
     "sdpa_kernel": FLASH_ATTENTION | EFFICIENT_ATTENTION | UNFUSED_ATTENTION,
+    # The session then has one stream, and waits for it once per batch. It must run one batch at a time.
+    "use_ep_level_unified_stream": 1,
     # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
     "enable_skip_layer_norm_strict_mode": 1,
 }

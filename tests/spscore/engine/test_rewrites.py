@@ -123,6 +123,6 @@ def test_the_plain_and_dropout_sessions_hold_one_copy_of_the_weights(as_if_cuda,
 @pytest.mark.parametrize("folder", [None, FIXTURES / "bundle"])
 @pytest.mark.parametrize(("ids", "types"), [([5, 10_000], [0, 0]), ([5, 6], [0, 2])])
 def test_a_token_beyond_its_table_never_reaches_the_device(as_if_cuda, bundle, monkeypatch, folder, ids, types):
-    monkeypatch.delattr(ort.capi.onnxruntime_inference_collection.Session, "run")
+    monkeypatch.setattr(ort.InferenceSession, "run", None)
     with pytest.raises(spscore.InputError, match="added to the tokenizer"):
         Engine(open_bundle(folder or bundle), "cuda").score(Sequences.of([Tokens(np.array(ids), np.array(types))]))

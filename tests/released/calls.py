@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import spscore
 from tests.released.replay import run
@@ -141,6 +142,14 @@ def attributes_of_a_report_a_study_and_a_diagnosis():
     ]
 
 
+def metadata_of_a_dump():
+    reading = {"columns": "text=premise,text2=hypothesis", "keep": "premise", "label_map": "neutral=entailment"}
+    more = {"out_of_scope": "other", "skip_bad_rows": True, "limit": 3, "samples": 2, "seed": 1, "device": "cpu"}
+    spscore.score("rows.jsonl", model="bundle", method="mcd,calib_c", out="out.parquet", **reading, **more)
+    metadata = json.loads(pq.read_metadata("out.parquet").metadata[b"spscore"])
+    return {key: value for key, value in metadata.items() if key != "spscore_version"}
+
+
 def errors():
     def raised(call, *positional, **keywords):
         try:
@@ -173,6 +182,7 @@ CASES = {
         predictors_of_other_tasks,
         attributes_of_the_parts_of_a_qa_result,
         attributes_of_a_report_a_study_and_a_diagnosis,
+        metadata_of_a_dump,
         errors,
     )
 }

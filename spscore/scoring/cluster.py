@@ -9,6 +9,7 @@ import logging
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -35,26 +36,29 @@ from spscore.version import __version__
 log = logging.getLogger(__name__)
 
 WORKER_CORES = 4
-CHUNKS_A_FILE = 16
-_DATA_THREADS = ("StreamingExecutor", "iter_threaded")
-"""How Ray Data names its scheduler and its reader of blocks, which it may leave running when a run stops."""
-_THREAD_SECONDS = 30
-"""They end within a moment, unless a node has stopped answering."""
+CHUNKS_PER_FILE = 16
+THREAD_SECONDS = 30
+"""How long to wait for Ray Data's threads. They end within a moment, unless a node has stopped answering."""
 _Shipped = dict[str, Any]
 """A bundle's files by name, each as a reference into the object store."""
 
 
 @contextmanager
 def connected(address: str, running: RunOptions) -> Iterator["Cluster"]:
-    """A program that is connected already keeps its connection."""
+    """Connect to the cluster at `address`. A program that is already connected keeps its connection."""
+    if running.device.startswith("cuda:"):
+        raise InputError(f"--device {running.device}: Ray gives each worker its GPU.\nWith --ray, use --device cuda.")
     if address.startswith("ray://"):
         raise InputError(
             f"--ray {address}: Ray Data does not run through Ray Client.\nRun this on a node, with --ray auto."
         )
+    threads: set[threading.Thread] = set()
     with ExitStack() as resources:
         if not ray.is_initialized():
-            # Ray's core prints an error for any restartable worker that is handed objects, though these stay alive.
+            # Ray's core prints an error for any restartable worker that is handed objects, even though they stay alive.
             os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+            # Collecting usage figures would start a thread that never ends.
+            os.environ.setdefault("RAY_DATA_USAGE_DISABLED", "1")
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
             except (ConnectionError, ValueError, RuntimeError) as error:
@@ -63,55 +67,65 @@ def connected(address: str, running: RunOptions) -> Iterator["Cluster"]:
                     "Start one with `ray start --head`, and run this on one of its nodes."
                 ) from error
             resources.callback(ray.shutdown)
-            resources.callback(_settle)
+            resources.callback(_wait_for_ray_data, threads)
         data_log = logging.getLogger("ray.data")
         resources.callback(data_log.setLevel, data_log.level)
         data_log.setLevel(logging.ERROR)
-        yield _cluster(running)
+        yield Cluster(*_plan_workers(running), threads)
 
 
-def _settle() -> None:
+def _wait_for_ray_data(threads: set[threading.Thread]) -> None:
     """A thread or a finaliser that calls Ray during or after its shutdown can end the process, with no exception."""
-    for thread in threading.enumerate():
-        if thread.name.startswith(_DATA_THREADS):
-            thread.join(_THREAD_SECONDS)
+    deadline = time.monotonic() + THREAD_SECONDS
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
     # Ray Data leaves its handles in reference cycles, which any thread might otherwise collect at the wrong moment.
     gc.collect()
 
 
-def _cluster(running: RunOptions) -> "Cluster":
+def _plan_workers(running: RunOptions) -> tuple[RunOptions, int | None]:
+    """Return each worker's options, and how many fit in the cluster. None means that it has yet to scale up."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cores, gpus = ([int(node.get(kind, 0)) for node in nodes] for kind in ("CPU", "GPU"))
-    if running.device == "cuda" and not any(gpus):
-        raise InputError("--device cuda: the cluster has no GPU.")
-    if running.wanted_device != "cpu" and any(gpus):
-        device, threads = "cuda", running.threads or 1
-        workers = sum(min(own_gpus, own_cores // threads) for own_cores, own_gpus in zip(cores, gpus, strict=True))
+    if running.device == "cuda" or (running.device == "auto" and running.precision != "int8" and any(gpus)):
+        device, threads, kind, present = "cuda", running.threads or 1, "GPU", any(gpus)
+        workers = sum(min(node_gpus, node_cores // threads) for node_cores, node_gpus in zip(cores, gpus, strict=True))
     else:
-        device, threads = "cpu", running.threads or min(filter(None, [*cores, WORKER_CORES]))
+        # The nodes that a cluster would add may have only one core.
+        usual = min(filter(None, [*cores, WORKER_CORES])) if any(cores) else 1
+        device, threads, kind, present = "cpu", running.threads or usual, "CPU", any(cores)
         workers = sum(count // threads for count in cores)
-    if not workers:
+    if not present:
+        log.warning(
+            "the cluster has no %s yet, so the run waits for it to scale up.\nIf it does not autoscale, add a node.",
+            kind,
+        )
+    elif not workers:
         raise InputError(f"no node of the cluster has the {threads} cores that a worker takes.\nLower --threads.")
-    return Cluster(replace(running, device=device, threads=threads), workers)
+    return replace(running, device=device, threads=threads), workers or None
 
 
 @dataclass(frozen=True)
 class Cluster:
     running: RunOptions
-    """Each worker's, with the device settled."""
-    workers: int
+    """Each worker's options, with the device settled."""
+    workers: int | None
+    """The most workers to start, or None for as many as the cluster will make room for."""
+    threads: set[threading.Thread]
+    """The background threads that began while chunks were scored. Ray Data may leave its own running."""
 
     def score(self, runner: Runner, job: Job, chunks: Chunks, advance: Advance, output: Path | None) -> Scored:
         with scratch_folder(output) as folder:
             files, count = _spooled(chunks, folder.absolute())
             if not files:
                 return
-            workers = min(self.workers, count)
-            log.info("%s: scoring on %d of the cluster's workers", job.name, workers)
+            workers, earlier = min(self.workers or count, count), set(threading.enumerate())
+            log.info(
+                "%s: scoring on %s%d of the cluster's workers", job.name, "" if self.workers else "up to ", workers
+            )
             try:
-                for batch in self._dataset(runner, job, files, workers).iter_batches(
-                    batch_size=None, batch_format="pyarrow", prefetch_batches=0
-                ):
+                dataset = self._dataset(runner, job, files, workers)
+                for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                     for row in batch.to_pylist():
                         if row["error"]:
                             raise InputError(row["error"])
@@ -120,16 +134,18 @@ class Cluster:
                         advance(len(scores))
             except ExecutionTimeoutError as error:
                 raise InputError(
-                    "the cluster finishes no chunk.\nSee whether `ray status` shows free cores."
+                    "the cluster finishes no chunk.\nSee whether `ray status` shows free cores and GPUs."
                 ) from error
             except ray.exceptions.RayError as error:
                 cause = str(error).strip().splitlines()[-1][:400]
-                remedy = f"\nEvery node needs spscore {__version__}." * ("No module named" in str(error))
+                remedy = f"\nEvery node needs spscore {__version__}." if "No module named" in str(error) else ""
                 raise InputError(f"the cluster failed: {cause}{remedy}") from error
+            finally:
+                self.threads.update(thread for thread in set(threading.enumerate()) - earlier if thread.daemon)
 
     def _dataset(self, runner: Runner, job: Job, files: list[Path], workers: int) -> Any:
         context = ray.data.DataContext.get_current().copy()
-        # One chunk a block, so that each is scheduled, and is in the journal, by itself.
+        # With one chunk per block, each is scheduled and saved by itself.
         context.target_max_block_size = context.target_min_block_size = 1
         context.enable_progress_bars = context.print_on_execution_start = False
         shipped = _shipped(runner.bundle), [_shipped(model.bundle) for model in job.recording.second_models]
@@ -146,20 +162,22 @@ class Cluster:
                     job,
                     *shipped,
                 ),
-                batch_size=None,
+                batch_size=1,
                 batch_format="pyarrow",
-                compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=1, initial_size=workers if self.workers else 1, max_size=workers
+                ),
                 num_cpus=self.running.threads,
                 num_gpus=int(self.running.device == "cuda"),
             )
 
 
 def _spooled(chunks: Chunks, folder: Path) -> tuple[list[Path], int]:
-    """On disk, the chunks can be read again for a retry, and do not fill the object store."""
+    """Write the chunks to files, where they can be read again for a retry and do not fill the object store."""
     files: list[Path] = []
     count = 0
     for count, (first_row, chunk) in enumerate(chunks, 1):
-        if count % CHUNKS_A_FILE == 1:
+        if count % CHUNKS_PER_FILE == 1:
             files.append(folder / str(len(files)))
         row = pa.Table.from_pylist([{"first_row": first_row, "examples": packed(pa.table(chunk))}])
         content = packed(row)
@@ -202,7 +220,7 @@ def _received(shipped: _Shipped, folder: Path) -> Bundle:
 
 
 class _Worker:
-    """An error in the input goes back as data, since no retry would mend it and Ray would bury its message."""
+    """An input error is returned as data, because no retry would mend it and Ray would bury its message."""
 
     def __init__(
         self, version: str, running: RunOptions, job: Job, model: _Shipped, second_models: list[_Shipped]
@@ -211,7 +229,7 @@ class _Worker:
         try:
             if version != __version__:
                 raise InputError(f"a worker has spscore {__version__}, and this machine {version}.")
-            # The files go as soon as they are loaded, so that a killed worker leaves none.
+            # The files are deleted as soon as they are loaded, so that a killed worker leaves none.
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 self._job = job
                 if step := job.recording.step:

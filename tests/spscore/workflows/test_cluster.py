@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -23,17 +23,25 @@ ray = pytest.importorskip("ray")
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("cluster")]
 
 
-@pytest.fixture(scope="module")
-def cluster():
+NODE = {"node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
+
+
+@contextmanager
+def running_cluster(head_cores):
     from ray.cluster_utils import Cluster
 
-    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
-    started = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    started = Cluster(initialize_head=True, head_node_args=NODE | {"num_cpus": head_cores, "include_dashboard": False})
     try:
-        started.add_node(**node)
         yield started
     finally:
         started.shutdown()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with running_cluster(1) as started:
+        started.add_node(num_cpus=1, **NODE)
+        yield started
 
 
 def workers(cluster):
@@ -136,26 +144,23 @@ def test_no_handle_is_left_for_the_collector_to_release_while_ray_shuts_down(clu
     assert released == [0]
 
 
-def test_rays_notice_of_a_dead_worker_stays_out_of_the_json(cli, cluster, own_bundle, data, monkeypatch):
-    local = cli("score", data, "--json")
-    add, printed = Journal.add, threading.Event()
-    print_notice = ray._private.worker.print_to_stdstream
+def test_rays_notice_of_a_dead_worker_stays_out_of_the_json(cli, cluster, own_bundle, data, monkeypatch, capsys):
+    local, add, printed = cli("score", data, "--json"), Journal.add, []
 
-    def watched(notice, **keywords):
-        print_notice(notice, **keywords)
-        if notice["lines"] == ["A worker died."]:
-            printed.set()
-
-    def with_a_notice(*arguments):
-        ray._private.utils.push_error_to_driver(ray._private.worker.global_worker, "worker_died", "A worker died.")
-        assert printed.wait(60)
+    def with_a_dead_worker(*arguments):
+        with pytest.raises(ray.exceptions.WorkerCrashedError):
+            ray.get(ray.remote(num_cpus=0, max_retries=0)(lambda: os._exit(1)).remote())
+        for _ in range(600):
+            printed.append(capsys.readouterr())
+            if any("worker died" in text for text in printed[-1]):
+                break
+            time.sleep(0.1)
         add(*arguments)
 
-    monkeypatch.setattr(ray._private.worker, "print_to_stdstream", watched)
-    monkeypatch.setattr(Journal, "add", with_a_notice)
+    monkeypatch.setattr(Journal, "add", with_a_dead_worker)
     run = cli("score", data, "--json", "--ray", cluster.address)
-    assert json.loads(run.out) == json.loads(local.out)
-    assert "A worker died." in run.err
+    assert json.loads("".join(part.out for part in printed) + run.out) == json.loads(local.out)
+    assert "worker died" in printed[-1].err
 
 
 def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encoder, rows, capfd):
@@ -166,9 +171,31 @@ def test_calib_t_reaches_the_workers_with_the_bundle(cluster, own_bundle, encode
 
 
 def test_what_a_cluster_cannot_do_is_a_plain_error(cli, cluster, own_bundle, data):
-    assert cli("score", data, "--ray", cluster.address, "--device", "cuda").refused("no GPU")
+    assert cli("score", data, "--ray", cluster.address, "--device", "cuda:1").refused("--device cuda.")
     assert cli("score", data, "--ray", cluster.address, "--threads", 2).refused("2 cores", "--threads")
     assert cli("score", data, "--ray", "ray://127.0.0.1:10001").refused("--ray auto")
+
+
+def test_a_gpu_that_never_comes_is_waited_for_and_then_an_error(cli, cluster, own_bundle, data, monkeypatch):
+    monkeypatch.setattr(ray.data.DataContext.get_current(), "execution_no_progress_timeout_s", 3)
+    run = cli("score", data, "--ray", cluster.address, "--device", "cuda")
+    assert "no GPU yet" in run.err
+    assert run.refused("finishes no chunk", "ray status")
+
+
+def test_a_cluster_without_cores_scores_once_it_gains_a_node(cli, own_bundle, data, monkeypatch):
+    assert cli("score", data, "--out", "local.parquet").status == 0
+    with running_cluster(0) as empty:
+        map_batches = ray.data.Dataset.map_batches
+
+        def then_scale_up(*arguments, **keywords):
+            empty.add_node(num_cpus=1, **NODE)
+            return map_batches(*arguments, **keywords)
+
+        monkeypatch.setattr(ray.data.Dataset, "map_batches", then_scale_up)
+        run = cli("score", data, "--ray", empty.address, "--out", "cluster.parquet")
+    assert (run.status, "no CPU yet" in run.err) == (0, True), run.err
+    assert Path("cluster.parquet").read_bytes() == Path("local.parquet").read_bytes()
 
 
 def test_a_row_that_fails_on_a_worker_is_named_as_it_is_locally(cli, cluster):

@@ -11,6 +11,7 @@ from contextlib import closing
 from typing import Any
 
 import openpyxl
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
@@ -68,8 +69,11 @@ def _header(rows: list[Row], score: HeaderScore | None) -> Header:
 def _read_sheets(source: Source, wanted: str | None) -> dict[str, list[Row]]:
     with source.open() as file:
         content = file.read()
+    reader = ExcelReader(io.BytesIO(content), read_only=True)
+    reader.read()
+    parts = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
     with (
-        closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True)) as typed,
+        closing(reader.wb) as typed,
         closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as computed,
     ):
         if wanted is None:
@@ -78,10 +82,10 @@ def _read_sheets(source: Source, wanted: str | None) -> dict[str, list[Row]]:
             titles = [title for title in typed.sheetnames if title.casefold() == wanted.casefold()]
             if not titles:
                 raise InputError(f"{source.name}: has no sheet {quoted(wanted)}, only {listed(typed.sheetnames)}.")
-        return {title: _read_rows(typed[title], computed[title]) for title in titles}
+        return {title: _read_rows(typed[title], computed[title], reader.archive.read(parts[title])) for title in titles}
 
 
-def _read_rows(typed: Any, computed: Any) -> list[Row]:
+def _read_rows(typed: Any, computed: Any, xml: bytes) -> list[Row]:
     rows: dict[int, list[str]] = {}
     formulas: dict[int, list[int]] = {}
     for line, cells in _cells(typed):
@@ -94,15 +98,14 @@ def _read_rows(typed: Any, computed: Any) -> list[Row]:
             if cells[column].value is not None or cells[column].data_type == "str":
                 text = _text(cells[column])
                 rows[line][column] = FailedFormula(text) if cells[column].data_type == "e" else text
-    _fill_merged_cells(typed, rows)
+    _fill_merged_cells(xml, rows)
     return [(line, cells) for line, cells in rows.items() if not is_empty(cells)]
 
 
-def _fill_merged_cells(sheet: Any, rows: dict[int, list[str]]) -> None:
+def _fill_merged_cells(xml: bytes, rows: dict[int, list[str]]) -> None:
     """A cell merged over several rows, such as a premise, belongs to each of them."""
     # openpyxl gives merged ranges only in the mode that builds every cell of the sheet.
-    with sheet._get_source() as file:
-        ranges = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', file.read())
+    ranges = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', xml)
     lines = list(rows)
     for column, top, right, bottom in (range_boundaries(text.decode()) for text in ranges):
         if column == right and len(rows.get(top, ())) >= column:

@@ -92,11 +92,6 @@ class Encoded:
     truncated: Bools
 
 
-@dataclass(frozen=True)
-class _Row:
-    tokens: Tokens
-
-
 class Encoder:
     def __init__(self, tokenizer: Tokenizer, max_length: int, truncation_side: str) -> None:
         self.tokenizer, self.max_length = tokenizer, max_length
@@ -113,9 +108,6 @@ class Encoder:
                 f"--max-length must be from {shortest} to the bundle's limit of {limit}, not {encoder.max_length}."
             )
         return encoder
-
-    def encode(self, rows: Sequence[Sequence[str]]) -> list["_Row"]:
-        return [_Row(self.encode_one(row)) for row in rows]
 
     def encode_one(self, texts: Sequence[str]) -> Tokens:
         """Make one input of one text or two."""

@@ -14,6 +14,7 @@ from spscore.data.example import Chunk, Example
 from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
+from spscore.store.bundle import Manifest
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.model import Model
@@ -98,6 +99,10 @@ class Task(ABC):
     def training_row(self, example: Example) -> dict[str, object]:
         """Return a labelled example as a row that needs no flags to read. Needs `training_roles`."""
         raise NotImplementedError
+
+    def export_notes(self, manifest: Manifest) -> dict[str, str]:
+        """Return further lines for the summary of an export, by their headings."""
+        return {}
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:  # noqa: B027
         """Warn of what a finished run shows about the fit between the file and the model."""

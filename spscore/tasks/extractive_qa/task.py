@@ -16,6 +16,7 @@ from spscore.data.list_arrays import first_items, lists_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import counted
+from spscore.store.bundle import Manifest
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import text_hash
@@ -113,6 +114,11 @@ class ExtractiveQA(Task):
         # Each passage is an object, so that one which looks like JSON is not taken for a list.
         context, answers = [{"text": passage} for passage in passages], list(filter(None, example.gold or ()))
         return {"id": example.id, "question": question, "context": context, "answers": answers}
+
+    def export_notes(self, manifest: Manifest) -> dict[str, str]:
+        if manifest.empty_answer:
+            return {"answers": "may be empty, as in SQuAD 2.0 (--no-empty-answer forbids that)"}
+        return {"answers": "never empty, as in SQuAD 1.1 (--empty-answer allows it)"}
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         few = unanswerable = 0

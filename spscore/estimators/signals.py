@@ -49,7 +49,7 @@ class Signals:
     def predicted(self) -> Ints:
         """The prediction's column in `probabilities`."""
         likeliest, run = self.task.predicted(self.dump), self.dump.provenance
-        if not (run.made_elsewhere and self.dump.has("prediction")):
+        if not (run.is_external and self.dump.has("prediction")):
             return likeliest
         # A table's own prediction need not be its likeliest class.
         named = pc.index_in(self.dump.table["prediction"], pa.array(run.conditions.labels)).fill_null(-1).to_numpy()

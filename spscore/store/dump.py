@@ -78,8 +78,6 @@ class Provenance:
         """Whether the scores were made elsewhere, and not by spscore."""
         return self.paired_by != "content"
 
-    made_elsewhere = is_external
-
     @property
     def merged_classes(self) -> tuple[str, ...]:
         """If the file has fewer classes than the model, the class that each of the model's is judged as."""

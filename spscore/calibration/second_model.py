@@ -39,7 +39,7 @@ class Trainer:
         assert wanted is not None
         rows = zip(wanted.inputs(signals), wanted.targets(signals), heldout.array("content_hash").tolist(), strict=True)
         examples = [Example("", 0, texts, (wanted.classes[target],), (), key, key, ()) for texts, target, key in rows]
-        data = TrainingSet(f"{heldout.name}, for {estimator.name}", Classification(), wanted.classes, examples, ())
+        data = TrainingSet(f"{heldout.name}, for {estimator.name}", Classification.name, wanted.classes, examples, ())
         bundle = self.models.trained(plan_training(self.base, data, Recipe()), data)
         precision = heldout.provenance.conditions.precision
         try:

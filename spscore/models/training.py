@@ -12,6 +12,7 @@ from spscore.models.training_set import TrainingSet
 from spscore.store.atomic import write_bytes
 from spscore.store.hashes import source_hash
 from spscore.store.training import HELDOUT, Recipe, Training, read_training, write_training
+from spscore.tasks.catalog import task_named
 
 log = logging.getLogger(__name__)
 
@@ -19,19 +20,20 @@ PROGRESS = "progress"
 
 
 def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
-    if recipe.label_smoothing and not data.task.has_classes:
-        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task.name} file.")
+    task = task_named(data.task)
+    if recipe.label_smoothing and not task.has_classes:
+        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.")
     return Training(
         base=base,
         base_hash=source_hash(base),
-        task=data.task.name,
+        task=data.task,
         classes=data.classes,
         recipe=recipe,
         rows=len(data.train),
         heldout_rows=len(data.heldout),
         data_hash=data.data_hash,
         out_of_scope=data.out_of_scope,
-        empty_answer=any(map(data.task.is_unanswerable, data.train)),
+        empty_answer=any(map(task.is_unanswerable, data.train)),
     )
 
 

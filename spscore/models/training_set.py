@@ -11,8 +11,8 @@ from spscore.data.options import ReadOptions
 from spscore.data.sampling import heldout_groups, subsample
 from spscore.errors import InputError, counted, listed
 from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.tasks.catalog import task_named
 from spscore.tasks.guess import open_any_table, task_to_train
-from spscore.tasks.protocol import Task
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class TrainingSet:
     name: str
-    task: Task
+    task: str
     classes: tuple[str, ...]
     train: Sequence[Example]
     heldout: Sequence[Example]
@@ -39,7 +39,7 @@ class TrainingSet:
 
     def heldout_rows(self) -> list[dict[str, object]]:
         """Return the held-out rows in a form that can be read without any flags."""
-        return list(map(self.task.training_row, self.heldout))
+        return list(map(task_named(self.task).training_row, self.heldout))
 
 
 def read_training_set(
@@ -66,7 +66,7 @@ def read_training_set(
         known = set(classes)
         train = [example for example in train if known.issuperset(example.gold or ())]
         _check_classes(dataset.name, classes, train)
-    return TrainingSet(dataset.name, task, classes, train, [e for e in labelled if e.group_hash in held_groups])
+    return TrainingSet(dataset.name, task.name, classes, train, [e for e in labelled if e.group_hash in held_groups])
 
 
 def _check_classes(name: str, classes: tuple[str, ...], train: Sequence[Example]) -> None:

@@ -167,7 +167,7 @@ class _Planner:
                 self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
             )
             training = plan_training(base, data, recipe)
-            abilities = check_base(base, data.task.name, data.classes, recipe)
+            abilities = check_base(base, data.task, data.classes, recipe)
             if self.entries.precision in ("int8", "fp16") and self.entries.precision not in abilities:
                 raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
             sampling = _dropout_methods(self.estimators, self.entries.samples)
@@ -178,7 +178,7 @@ class _Planner:
 
     def _task_and_labels(self, model: Published | Trained) -> tuple[str, tuple[str, ...]]:
         if isinstance(model, Trained):
-            return model.data.task.name, model.data.classes
+            return model.data.task, model.data.classes
         return self.cache.task_and_labels(model.source, model.labels, model.dropout)
 
     def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:

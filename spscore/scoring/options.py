@@ -70,10 +70,6 @@ class RunOptions:
         if not 0 <= self.seed < 2**63:
             raise InputError(f"--seed must be from 0 to 2**63 - 1, not {self.seed}.")
 
-    @property
-    def wanted_device(self) -> str:
-        return "cpu" if (self.precision, self.device) == ("int8", "auto") else self.device
-
 
 def with_shared_options(verb: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Spell out a verb's `**options: Unpack[…]` in its signature, which `help` shows and each call is checked by."""

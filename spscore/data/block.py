@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
@@ -94,7 +94,12 @@ class Block:
         return empty
 
     def without(self, rows: Bools) -> "Block":
-        return self.take(np.flatnonzero(~rows)) if rows.any() else self
+        """Leave out the marked rows, and any column that only they had."""
+        if not rows.any():
+            return self
+        rest = self.take(np.flatnonzero(~rows))
+        lacking = {name for name in rest.columns if all(cell is MISSING for cell in rest.cells(name))}
+        return replace(rest, columns={name: cells for name, cells in rest.columns.items() if name not in lacking})
 
     def texts(self, name: str, required: bool = True) -> pa.StringArray:
         """Return a column as text. A row without a text is bad if one is `required`, and null otherwise."""

@@ -3,6 +3,7 @@
 import tempfile
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -31,6 +32,9 @@ class Spool:
             self._extents.append((self._file.tell(), self._file.write(content)))
             self._file.flush()
         except OSError as error:
+            # Closing tries the failed write again.
+            with suppress(OSError):
+                self._file.close()
             raise InputError(
                 f"the temporary folder cannot be written: {error.strerror or error}.\n"
                 "Set TMPDIR to a folder with room for two copies of the input."

@@ -19,7 +19,7 @@ Advance = Callable[[float], None]
 
 @contextmanager
 def progress(name: str, rows: int, unit: str = "rows") -> Iterator[Advance]:
-    """Yields a function to call with each further number of rows done."""
+    """Yield a function to call with the number of rows that have been done since its last call."""
     console = Console(stderr=True)
     # --quiet is the only thing that sets the package's own level this high.
     shown = (console.is_terminal or console.is_jupyter) and logging.getLogger("spscore").level < logging.WARNING

@@ -1,1 +1,1 @@
-"""Files to examples: containers, layouts, labels."""
+"""Reading files into examples: formats, columns and labels."""

@@ -56,14 +56,14 @@ def names_in(ranks: Ranks) -> list[str]:
 
 
 def plain(name: str) -> str:
-    """ "Gold Label" and "gold_label" as "goldlabel"."""
+    """Return a name in lower case with only its letters and digits: "Gold Label" becomes "goldlabel"."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def header_score(layouts: Iterable[Iterable[Iterable[str]]], given: Mapping[str, str]) -> HeaderScore | None:
-    """Counts the roles that a row has a name for, in the layout where that is most.
+    """Return a function that counts how many roles a row has a column name for, in the layout that fits it best.
 
-    None where the columns were given by number, and so there is no header.
+    Return None if the columns were given by number, which means that the file has no header.
     """
     if any(given.values()) and all(name.isdigit() and len(name) < 3 for name in given.values() if name):
         return None
@@ -78,7 +78,7 @@ def header_score(layouts: Iterable[Iterable[Iterable[str]]], given: Mapping[str,
 
 
 class Columns:
-    """Gives each role its column: the one that --columns names, else the best by its usual names."""
+    """Chooses a column for each role: the one that --columns names, or else the one with the best usual name."""
 
     def __init__(self, table: Table, given: Mapping[str, str], roles: Sequence[str]) -> None:
         self.table = table
@@ -96,7 +96,7 @@ class Columns:
         return found[0] if found else None
 
     def choose_gold(self, role: str, ranks: Ranks, inputs: Iterable[str | None], ignore: bool) -> str | None:
-        """Like `choose`, and points out the columns that may hold the gold values under an unusual name."""
+        """Like `choose`, but if there is no such column, warn of those that may hold it under an unusual name."""
         if ignore:
             return None
         column = self.choose(role, ranks)
@@ -111,7 +111,7 @@ class Columns:
         return column
 
     def choose_id(self) -> str | None:
-        """Of equally good ids the first is taken, since an id changes no number."""
+        """Take the first of equally good id columns, because an id changes no number."""
         return self.given.get("id", next(iter(self.candidates(ID)), None))
 
     def require(self, role: str, ranks: Ranks) -> str:

@@ -18,7 +18,7 @@ _STRUCTURE = re.compile(r"""\s*(\[\s*)?\{\s*["'][\w ]+["']\s*:|\s*\[\s*\[\s*["']
 
 
 def structured(cell: object, column: str) -> object:
-    """`cell` as a list or a dict where it is one, or is one written out as JSON or by Python. Else as it is."""
+    """Parse a list or a dict that was written out as JSON or by Python. Return any other cell as it is."""
     if isinstance(cell, np.ndarray | tuple):
         return list(cell)
     if not isinstance(cell, str) or not (_STRINGS.fullmatch(cell.strip()) or _STRUCTURE.match(cell)):
@@ -39,7 +39,7 @@ def listed_cell(cell: object, column: str) -> object:
 
 
 def text_of(item: object, *keys: str) -> object:
-    """What a dict holds under the first of `keys` that it has; anything else as it is."""
+    """Return a dict's value for the first of `keys` that it has. Return anything else as it is."""
     if isinstance(item, Mapping):
         for key in keys:
             if key in item:

@@ -8,7 +8,7 @@ from spscore.store.hashes import text_hash
 
 
 def heldout_groups(examples: Sequence[Example], share: float, seed: int) -> set[int]:
-    """Whole groups that together hold about `share` of the examples, and never half as many again."""
+    """Choose whole groups that together hold about `share` of the examples, and at most 1.5 times that."""
     sizes = Counter(example.group_hash for example in examples)
     chosen: set[int] = set()
     wanted = room = max(1, round(share * len(examples))) if share else 0
@@ -22,7 +22,7 @@ def heldout_groups(examples: Sequence[Example], share: float, seed: int) -> set[
 
 
 def subsample(examples: Sequence[Example], size: int | None, seed: int) -> list[Example]:
-    """In their own order. A larger sample holds every row of a smaller one."""
+    """Choose `size` examples and keep their order. A larger sample holds every row of a smaller one."""
     draws = [_draw(example.row_hash, seed) for example in examples]
     return [examples[i] for i in sorted(sorted(range(len(draws)), key=draws.__getitem__)[:size])]
 

@@ -1,4 +1,4 @@
-"""A path to bytes that can be read more than once: plain, gzipped, zipped, or piped in."""
+"""Opening a path as bytes that can be read more than once, whether it is plain, gzipped, zipped or a pipe."""
 
 import gzip
 import logging
@@ -30,10 +30,10 @@ _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedErro
 class Source:
     name: str
     size: int
-    """As stored, before any unpacking."""
+    """The size in bytes as stored, before any unpacking."""
     open: Callable[[], IO[bytes]]
     member: str | None = None
-    """The file within a zip."""
+    """The file's name inside a zip."""
 
     @classmethod
     def of_file(cls, name: str, path: Path) -> "Source":
@@ -45,10 +45,10 @@ class Source:
 
 
 def open_source(path: str, resources: ExitStack) -> Source:
-    """`resources` holds what must last as long as the source is read."""
+    """Open `path`. Whatever must stay open while the source is read is added to `resources`."""
     name = STDIN_NAME if path == STDIN else path
     try:
-        stored = Path(path) if path != STDIN and Path(path).is_file() else _spool(path, resources)
+        stored = Path(path) if path != STDIN and Path(path).is_file() else _copy_pipe(path, resources)
         source = Source.of_file(name, stored)
         source.head()
     except FileNotFoundError as error:
@@ -63,7 +63,7 @@ def open_source(path: str, resources: ExitStack) -> Source:
 
 
 def stem(path: str) -> str:
-    """A file's name without its format's suffixes: snli_1.0_test for snli_1.0_test.jsonl.gz."""
+    """Return a file's name without its format's suffixes: snli_1.0_test for snli_1.0_test.jsonl.gz."""
     name = PurePath("stdin" if path == STDIN else Path(path).absolute().name)
     while name.suffix.lower() in DATA_SUFFIXES | PACKED_SUFFIXES:
         name = PurePath(name.stem)
@@ -78,8 +78,8 @@ def unpacking(name: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot be unpacked: {first_line(error)}.") from error
 
 
-def _spool(path: str, resources: ExitStack) -> Path:
-    """A pipe can be read only once, and every file is checked whole before it is scored."""
+def _copy_pipe(path: str, resources: ExitStack) -> Path:
+    """Copy a pipe to a temporary file, because the top of a file is read more than once."""
     if path == STDIN and sys.stdin.isatty():
         raise InputError("standard input is a terminal.\nPipe a file in, or name one.")
     pipe = sys.stdin.buffer if path == STDIN else resources.enter_context(Path(path).open("rb"))  # noqa: SIM115
@@ -118,7 +118,7 @@ def _unzipped(source: Source, archive: zipfile.ZipFile) -> Source:
 
 
 def _read_through(source: Source) -> Source:
-    """Unpacking alone is far faster than parsing, so damage and excess are found here, quickly."""
+    """Unpack the whole source once to find damage or an excessive size, which is far faster than parsing it."""
     with source.open() as file:
         while file.read(MIB):
             check_unpacked_size(source.name, file.tell(), source.size)

@@ -1,4 +1,4 @@
-"""Judging a table's predictions by its labels, where no model says what the classes are."""
+"""Comparing a table's predictions with its labels, when there is no model to say what the classes are."""
 
 from spscore.data.cells import cell_text
 from spscore.data.labels.rules import LabelRules

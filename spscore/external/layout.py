@@ -54,8 +54,8 @@ class ScoresLayout:
         first = next(table.rows(table.columns), {})
         numeric = [name for name in columns.free if not (cell_text(first.get(name)) or "").isalpha()]
         self._confidences = {m[1]: name for name in numeric if (m := _METHOD.fullmatch(name))}
-        if own := columns.choose("confidence", CONFIDENCE):
-            self._confidences = {"confidence": own} | self._confidences
+        if main := columns.choose("confidence", CONFIDENCE):
+            self._confidences = {"confidence": main} | self._confidences
         self._has_probabilities = bool(self._listed or self._by_class)
         if not self._confidences and not self._has_probabilities:
             raise InputError(
@@ -86,8 +86,8 @@ class ScoresLayout:
             if not prediction:
                 raise InputError(f"{table.name}: has a label, but no prediction, probabilities or correct column.")
             self._compared = ComparedLabels(table, prediction, label, options)
-        if own and prediction and "confidence" not in columns.given and plain(own) in CONFIDENCE[-1]:
-            self._refuse_one_class_probability(own, prediction)
+        if main and prediction and "confidence" not in columns.given and plain(main) in CONFIDENCE[-1]:
+            self._refuse_one_class_probability(main, prediction)
 
     def scored(self, cells: Mapping[str, object]) -> Scored:
         confidences = tuple(self._number(cells.get(name), name) for name in self._confidences.values())
@@ -119,7 +119,7 @@ class ScoresLayout:
             self._matcher.conclude(self._table.name)
 
     def _refuse_one_class_probability(self, column: str, prediction: str) -> None:
-        """scikit-learn's `prob` is that of class 1, and low where the model is sure of class 0."""
+        """Refuse a probability of class 1, such as scikit-learn gives: it is low where the model is sure of class 0."""
         values: dict[str | None, list[float]] = {}
         for cells in self._table.rows([column, prediction]):
             with suppress(RowError):
@@ -175,7 +175,7 @@ class ScoresLayout:
 
 
 def _class_columns(names: tuple[str, ...]) -> dict[str, str]:
-    """Columns such as prob_cat and prob_dog, by their class."""
+    """Return columns such as prob_cat and prob_dog, by the name of their class."""
     found = {m[1] or m[2]: name for name in names if (m := _CLASS.fullmatch(name)) and plain(name) != "pvalue"}
     return found if len(found) > 1 else {}
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def read_score_table(table: Table, options: ReadOptions) -> Dump:
-    """Columns that have no role are kept, for the report."""
+    """Read a table of scores as a dump. Columns that have no role are kept, for the report."""
     layout = ScoresLayout(table, options)
     chosen = {role: column for role, column in layout.roles.items() if column is not None}
     log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in chosen.items()))

@@ -1,4 +1,4 @@
-"""Scoring chunks on a Ray cluster. Ray Data schedules them, and runs again those whose worker died.
+"""Scoring chunks on a Ray cluster. Ray Data schedules them, and retries those whose worker died.
 
 The machines share no disk. The driver reads the file and keeps the journal; chunks and the bundle travel
 through Ray's object store.

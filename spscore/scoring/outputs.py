@@ -17,7 +17,7 @@ WRITERS = {".parquet": write_dump, ".csv": write_csv, ".jsonl": write_json_lines
 
 
 def output_paths(sources: Sequence[object], out: PathLike | None) -> list[Path | None]:
-    """One for each source. Rows that were passed in memory are written only where `out` says so."""
+    """Return an output path for each source. Rows that were passed in memory are written only if `out` is given."""
     if out is None and not is_path(sources[0]):
         return [None]
     is_folder = out is None or Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep))
@@ -36,18 +36,18 @@ def output_paths(sources: Sequence[object], out: PathLike | None) -> list[Path |
 
 
 def distinct_names(paths: Sequence[str]) -> list[str]:
-    """Each file's stem; where stems repeat, with its folder's name, or else its suffix."""
+    """Name each file by its stem. Where stems repeat, add the folder's name, or failing that the suffix."""
     names = [stem(path) for path in paths]
     for longer in ([f"{Path(p).absolute().parent.name}-{stem(p)}" for p in paths], [Path(p).name for p in paths]):
-        folded = [name.casefold() for name in names]
-        names = [b if folded.count(a.casefold()) > 1 else a for a, b in zip(names, longer, strict=True)]
+        lowered = [name.casefold() for name in names]
+        names = [b if lowered.count(a.casefold()) > 1 else a for a, b in zip(names, longer, strict=True)]
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"some of the files have the same name: {listed(paths)}.\nName each once, or rename them.")
     return names
 
 
 def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[object]) -> None:
-    """Also where an output is an input's link, the file behind standard input, or another output."""
+    """Refuse an output that is an input, a link to one, the file behind standard input, or another output."""
     paths = [path for path in inputs if is_path(path)]
     read = [Path(path).stat() for path in paths if Path(path).exists()] + ([os.fstat(0)] if STDIN in paths else [])
     written = [Path(path) for path in outputs if path is not None]
@@ -58,7 +58,7 @@ def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[obje
 
 
 def check_writable(path: Path) -> None:
-    """Better found out before the model runs than after."""
+    """Find out before the model runs whether `path` can be written."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder, where a file is to be written.")
     try:

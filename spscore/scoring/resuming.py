@@ -27,7 +27,7 @@ def refuse_busy(outputs: Sequence[Path | None]) -> None:
 
 @contextmanager
 def journals(outputs: Sequence[Path | None]) -> Iterator[list[Journal]]:
-    """Each output's journal. All stay locked, and keep their chunks, until the last output is written."""
+    """Open each output's journal. All stay locked, and keep their chunks, until the last output is written."""
     paths = [journal_path(output) for output in outputs if output]
     for output in filter(None, outputs):
         check_writable(output)

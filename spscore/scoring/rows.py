@@ -17,7 +17,7 @@ from spscore.store.dump_stream import DumpStream
 
 
 def write_csv(path: Path, dump: DumpStream) -> None:
-    # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it trips.
+    # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it fails.
     texts = (column for table in dump.tables() for column in table.columns if pa.types.is_string(column.type))
     encoding = "utf-8" if all(pc.all(pc.string_is_ascii(text), min_count=0).as_py() for text in texts) else "utf-8-sig"
     with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
@@ -35,14 +35,14 @@ def write_json_lines(path: Path, dump: DumpStream) -> None:
 
 
 def _with_fits(dump: Dump) -> Dump:
-    """These formats have no metadata to say where a calibrator came from."""
+    """Add a column that says where each calibrator came from, because these formats have no metadata."""
     for method, fit in dump.provenance.fits.items():
         dump = dump.with_column(FIT + method, np.full(len(dump), fit))
     return dump
 
 
 def _columns(dump: Dump) -> list[str]:
-    """The arrays, and the hashes, come after what a person reads."""
+    """Order the columns so that the arrays and the hashes come after those that a person reads."""
     last = [name for name in ("logits", "text_lengths", "truncated", "content_hash", "group_hash") if dump.has(name)]
     return [name for name in dump.table.column_names if name not in (*last, "samples", "calibrator_logits")] + last
 

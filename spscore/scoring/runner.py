@@ -119,7 +119,7 @@ class Runner:
             self._provenance(dataset.name, recording.passes),
             flags=as_flags(dataset.options, self.options),
             data_hash=dataset.data_hash,
-            folded=dataset.labels.folded,
+            folded=dataset.labels.merged_classes,
             kept=tuple(map(kept_name, dataset.kept)),
             skipped=dataset.skipped,
         )

@@ -119,7 +119,7 @@ class Scorer:
         return dump
 
     def _cached(self, job: Job, examples: Sequence[Example], folder: Path) -> pa.Table:
-        settings = [job.run.conditions.for_method(job.run.passes > 0), job.run.passes, job.run.folded]
+        settings = [job.run.conditions.for_method(job.run.passes > 0), job.run.passes, job.run.merged_classes]
         plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states"])
         cache = RowCache(with_states) if job.recording.states else RowCache(plain, with_states)
         keys, held = list(map(_row_key, examples)), cache.held()

@@ -1,4 +1,4 @@
-"""From a run's raw scores to its output file and its summary, a block at a time."""
+"""Writing a run's output file a block at a time, and summarising it."""
 
 import tempfile
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def finish(dump: DumpStream, path: Path | None, measuring: MeasureOptions, minim
 
 
 def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
-    """The result's own copy, with every column, which stays as it is whatever becomes of the output."""
+    """Write a temporary copy with every column for the result to read, whatever later happens to the output."""
     file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=str(path.parent) if path else None)  # noqa: SIM115
     try:
         write_parquet(file, dump)

@@ -31,11 +31,11 @@ COMMIT;
 class Journal:
     def __init__(self, database: sqlite3.Connection, output: Path | None) -> None:
         self._database, self.output = database, output
-        self._own: set[str] = set()
+        self._begun: set[str] = set()
 
     def begin(self, run: str) -> int:
-        """Returns how many of its rows are already scored."""
-        self._own.add(run)
+        """Begin or resume a run, and return how many of its rows are already scored."""
+        self._begun.add(run)
         return int(self._query("SELECT total(rows) FROM scored WHERE run = ?", run)[0][0])
 
     def holds(self, run: str, first_row: int, rows: int) -> bool:
@@ -53,11 +53,11 @@ class Journal:
         return (unpacked(self._query(query, run, first_row)[0][0]) for first_row in first_rows)
 
     def forget(self) -> None:
-        """The runs that were begun here, and any that took less work. A trial must not undo a long run."""
+        """Delete the runs that were begun here, and any that took less work. A short trial must not undo a long run."""
         work = dict(self._query("SELECT run, total(work) FROM scored GROUP BY run"))
-        own = sum(work.get(run, 0) for run in self._own)
-        for run in (run for run in work if work[run] <= own):
-            if run not in self._own:
+        work_here = sum(work.get(run, 0) for run in self._begun)
+        for run in (run for run in work if work[run] <= work_here):
+            if run not in self._begun:
                 log.info("%s: a shorter, unfinished run with another model, file or setting is dropped", self.output)
             self._query("DELETE FROM scored WHERE run = ?", run)
 
@@ -76,7 +76,7 @@ def journal_path(output: Path) -> Path:
 
 @contextmanager
 def open_journal(output: Path | None) -> Iterator[Journal]:
-    """Without an output, a temporary one. A journal that is left empty is removed."""
+    """Open the journal of `output`, or a temporary one if that is None. A journal that is left empty is removed."""
     path = journal_path(output).absolute() if output else None
     with _explaining(output), closing(sqlite3.connect(path or "", timeout=0, isolation_level=None)) as database:
         database.executescript(_SETUP if output else f"PRAGMA cache_size = -{TEMPORARY_KIB}; {_SETUP}")
@@ -92,7 +92,7 @@ def open_journal(output: Path | None) -> Iterator[Journal]:
 
 def _remove(path: Path, database: sqlite3.Connection) -> None:
     try:
-        # While it is still locked, so that no other run can have begun to use it.
+        # The file is removed while it is still locked, so that no other run can have begun to use it.
         path.unlink()
     except PermissionError:
         # Windows removes no open file, whoever has it open.

@@ -201,7 +201,7 @@ class _Planner:
             entry = _as_entry(self.entries.heldout)
             trained_on = {example.content_hash for example in (data.train if data else ())}
             rows = reader.read(self._path(entry), entry, "heldout", "", trained_on)
-            if rows.dataset.labels.folded:
+            if rows.dataset.labels.merged_classes:
                 raise InputError(f"{rows.dataset.name}: its labels are two-way, and the model's are three-way.")
             return rows
         if not fitted:

@@ -1,1 +1,1 @@
-"""What differs by task: encode, decode, judge."""
+"""One folder per task: how its files are laid out, how it runs the model, and how its predictions are judged."""

@@ -64,22 +64,19 @@ class Task(ABC):
 
     def probabilities(self, dump: Dump) -> Floats:
         """Return the dropout-free probabilities of the prediction and its rivals: [rows, candidates]."""
-        return class_probabilities(dump.padded("logits", -np.inf), dump.provenance.folded)
+        return class_probabilities(dump.padded("logits", -np.inf), dump.provenance.merged_classes)
 
     def sampled_probabilities(self, dump: Dump, passes: int) -> Floats:
         """Return the same for each of the first dropout passes: [rows, passes, candidates]."""
-        return class_probabilities(dump.padded("samples", -np.inf)[:, :passes], dump.provenance.folded)
+        return class_probabilities(dump.padded("samples", -np.inf)[:, :passes], dump.provenance.merged_classes)
 
     def predicted(self, dump: Dump) -> Ints:
         """Return the prediction's column in `probabilities`."""
-        return predicted(dump.padded("logits", -np.inf), dump.ensemble, dump.provenance.folded)
+        return predicted(dump.padded("logits", -np.inf), dump.ensemble, dump.provenance.merged_classes)
 
     def extra_features(self, dump: Dump) -> Floats:
         """Return what `auto` is given besides MaxProb and the probes. Each column should vary by about 1."""
         return np.empty((len(dump), 0))
-
-    def cues(self, dump: Dump) -> Floats:
-        return self.extra_features(dump)
 
     def classes(self, dump: Dump) -> Ints | None:
         """Return each row's true class among the model's, or -1 if it is none of them. None without classes."""

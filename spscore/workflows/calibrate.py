@@ -109,7 +109,7 @@ def calibrate(
         # What the bundle cannot give is refused now, before the files are read.
         recording_for(needed, scorer)
         parts = read_heldout(scorer, opened, reading, needed, labelled=bool(fitted) or target.risk is not None)
-        if any(part.provenance.merged_classes if isinstance(part, Dump) else part.labels.folded for part in parts):
+        if any((part.provenance if isinstance(part, Dump) else part.labels).merged_classes for part in parts):
             raise InputError(
                 "the held-out labels are two-way, and new rows will be predicted three-way.\n"
                 "Use three-way labels, or give these to `spscore score --heldout` with a two-way file."

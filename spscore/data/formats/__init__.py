@@ -1,1 +1,1 @@
-"""One module a file format. Each gives a `Table`."""
+"""One module per file format. Each returns a `Table`."""

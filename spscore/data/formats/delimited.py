@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin, whatever the file is called."""
+"""CSV, TSV and other delimited text, whatever the file is called."""
 
 import csv
 import logging
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 QUOTING_SAMPLE_ROWS = 10_000
-"""With --limit, the least that is read to tell how the file quotes."""
+"""With --limit, at least this many rows are read to tell how the file quotes its cells."""
 
 
 def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | None) -> Table:
@@ -74,7 +74,7 @@ def _find_header(source: Source, encoding: str, score: HeaderScore | None) -> Di
         raise InputError(f"{source.name}: is empty.")
     best = max(readings, key=lambda r: (r.header.score, -r.header.line, len(r.header.names)))
     widest = max(readings, key=lambda reading: len(reading.header.names))
-    # A lone word far down, inside a quoted cell of a file that plainly has columns, is no header.
+    # If a file clearly has columns, a single word inside one of its quoted cells is not the header.
     if not best.header.score or (
         len(best.header.names) == 1 and any('"' in top[n] for n in top if n < best.header.line)
     ):
@@ -83,9 +83,9 @@ def _find_header(source: Source, encoding: str, score: HeaderScore | None) -> Di
 
 
 def _top_rows(top: dict[int, str], delimiter: str) -> Iterator[Row]:
-    """Line by line, so that an unclosed quote in a title cannot swallow the header.
+    """Parse each line separately, so that an unclosed quote in a title cannot swallow the header.
 
-    A quoted cell that does close, as a heading with a line break in it, joins its lines.
+    A quoted cell that does close, such as a heading with a line break in it, still joins its lines.
     """
     numbers = list(top)
     while numbers:
@@ -99,7 +99,7 @@ def _top_rows(top: dict[int, str], delimiter: str) -> Iterator[Row]:
 
 
 def _headerless(source: Source, encoding: str, delimiter: str) -> Dialect:
-    """A delimiter counts only if it gives the first rows one width; tabs are tried with bare quotes."""
+    """A delimiter counts only if it gives the first rows the same width. Tabs are tried with quotes as text."""
     reading = Dialect(source, encoding, delimiter, Header.numbered(1), quoted=delimiter != "\t")
     rows = [row[1] for row in islice(reading.rows(), HEADER_SEARCH_ROWS) if not isinstance(row, BadRow)]
     widths = [len(cells) for cells in rows if not is_empty(cells)]

@@ -1,4 +1,4 @@
-"""Chooses the container by what a file holds, not by what it is called."""
+"""Choosing a file's reader by what the file holds, and not by its name."""
 
 import os
 from contextlib import ExitStack
@@ -24,7 +24,7 @@ _UNREAD = {
 
 
 def open_table(data: object, options: ReadOptions, score: HeaderScore | None, resources: ExitStack) -> Table:
-    """`score` tells a header from the rows around it; None means that the file has no header."""
+    """Open a path or rows in memory. `score` rates a row as a header, and is None if the file has no header."""
     if not isinstance(data, str | os.PathLike):
         return memory_table(data)
     path = os.fspath(data)

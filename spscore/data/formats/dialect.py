@@ -14,7 +14,7 @@ from spscore.data.source import Source
 from spscore.data.text import lines
 
 NO_DELIMITER = "\udfff"
-"""For a file of one column, where a comma is part of the text. Decoded text never holds this character."""
+"""The delimiter of a one-column file, where a comma is part of the text. Decoded text never holds this character."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Dialect:
     header: Header
     quoted: bool = True
     padded: bool = False
-    """Whether the header has spaces after its delimiters, so that the rows' are no part of their cells."""
+    """Whether the header has a space after each delimiter. If so, such spaces in the rows are dropped too."""
 
     def rows(self) -> Iterator[Row | BadRow]:
         source = islice(lines(self.source, self.encoding), self.header.line, None)

@@ -14,7 +14,7 @@ HEADER_SEARCH_ROWS = 50
 MOST_WIDE_TITLES = 5
 
 HeaderScore = Callable[[Sequence[str]], int]
-"""How many of the columns that are looked for a row names."""
+"""Counts how many of the wanted column names a row holds."""
 
 Row = tuple[int, Sequence[str]]
 
@@ -22,11 +22,11 @@ Row = tuple[int, Sequence[str]]
 @dataclass(frozen=True)
 class Header:
     line: int
-    """Its last line; 0 where the file has no header."""
+    """The header's last line, or 0 if the file has no header."""
     names: tuple[str, ...]
     score: int = 0
     titles: int = 0
-    """The rows above it that are not empty."""
+    """The number of non-empty rows above the header."""
 
     @classmethod
     def numbered(cls, width: int) -> "Header":
@@ -54,7 +54,7 @@ def is_empty(cells: Sequence[str]) -> bool:
 
 
 def best_header(rows: Iterable[Row], score: HeaderScore) -> Header | None:
-    """The first of the rows that name the most columns, among those that have only titles above them."""
+    """Return the first row that names the most columns, among those that have only titles above them."""
     above: list[Header] = []
     best = None
     for line, cells in rows:
@@ -68,7 +68,11 @@ def best_header(rows: Iterable[Row], score: HeaderScore) -> Header | None:
 
 
 def _are_titles(above: Sequence[Header], header: Header) -> bool:
-    """Rows as wide as a would-be header are more likely the real header and its data, one of which says "comment"."""
+    """Return whether the rows above a possible header are only titles.
+
+    If they are as wide as it is, they are more likely the real header and its data, and the possible header is a
+    row that happens to say "comment".
+    """
     wide = [row for row in above if row.filled >= header.filled]
     if any(row.score for row in wide):
         return False
@@ -97,7 +101,7 @@ def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "")
 
 
 def _repeats(header: Header, cells: Sequence[str]) -> bool:
-    """Files joined end to end repeat their header."""
+    """Return whether a row repeats the header, as happens where files were joined end to end."""
     if not header.line or header.filled < 2 or cells[0].strip("\ufeff ") != header.names[0]:
         return False
     return tuple(cell.strip() for cell in cells[1:]) == header.names[1:]

@@ -31,7 +31,7 @@ _PEEK = 4096
 def is_json(source: Source, encoding: str) -> bool:
     with open_text(source, encoding) as file:
         start = "".join(read_checked(file, source, encoding, n, _PEEK, whole=False) for n in range(1, 21))
-    # A title above a header may start with a bracket too, and a damaged first line with anything.
+    # A title above a CSV header may also start with a bracket, and a damaged first line may start with anything.
     opens = re.match(r"""\s*(\{\s*["'}]|\[\s*[\[\]{"])""", start)
     named = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", (source.member or source.name).lower())
     return bool(opens or (named and re.search(r"^\s*(\{|\[\s*(\{|$))", start, re.MULTILINE)))
@@ -64,7 +64,7 @@ class _DocumentError(Exception):
 
 
 def _is_json_lines(source: Source, encoding: str) -> bool:
-    """Whether the first line is a whole object, and more follows."""
+    """Return whether the first line is a whole object and more lines follow it."""
     with open_text(source, encoding) as file:
         size = limits.ROW_CHARACTERS
         filled = (
@@ -159,7 +159,7 @@ def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadR
 
 
 def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:
-    """An array's items, or values that follow each other, with the line that each starts on."""
+    """Yield an array's items, or values that follow each other, each with the line that it starts on."""
     line, counted = 1, 0
 
     def skip(position: int) -> int:
@@ -183,7 +183,7 @@ def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:
 
 
 def _wrapped_rows(document: Any) -> list[Any] | None:
-    """The rows of an object that is a whole table, in the shapes that pandas and web APIs write."""
+    """Return the rows of an object that holds a whole table, in the shapes that pandas and web APIs write."""
     if not isinstance(document, dict) or not document:
         return None
     parts = list(document.values())

@@ -16,7 +16,7 @@ NAME = "data"
 
 
 def memory_table(data: Any) -> Table:
-    # pandas first: Arrow would refuse a column that mixes 1, "-" and True.
+    # A DataFrame is not converted to Arrow, which would refuse a column that mixes 1, "-" and True.
     if hasattr(data, "itertuples"):
         rows = data.astype(object).where(data.notna(), None).itertuples(index=False, name=None)
         table = _rows_table(dict(zip(data.columns, row, strict=True)) for row in rows)

@@ -26,7 +26,7 @@ class _Tally:
 
 
 def choose_quoting(quoted: Dialect, most_rows: int | None) -> Dialect:
-    """Tab files come with CSV quoting and with bare quotes. Either, read as the other, loses text or rows."""
+    """Choose between CSV quoting and quotes as text. Tab files use both, and the wrong choice loses text or rows."""
     rows = islice(lines(quoted.source, quoted.encoding), quoted.header.line, None)
     if not any('"' in line for line in islice(rows, most_rows)):
         return quoted
@@ -38,7 +38,7 @@ def choose_quoting(quoted: Dialect, most_rows: int | None) -> Dialect:
     if always_quoted:
         choice = quoted
     elif quoted.delimiter == NO_DELIMITER and not as_quoted.faults and as_quoted.rows != as_bare.rows:
-        # In one column any line is a valid row, so that being valid says nothing for bare quotes.
+        # In one column every line is a valid row, so valid rows are no evidence that quotes are text.
         choice = quoted
     elif as_quoted.faults != as_bare.faults:
         # A faulty row in a file that plainly doubles its quotes is a bad row, not a sign of bare quotes.

@@ -92,7 +92,7 @@ def _read_rows(typed: Any, computed: Any, xml: bytes) -> list[Row]:
         rows[line] = [_text(cell) for cell in cells]
         if columns := [i for i, cell in enumerate(cells) if cell.data_type == "f"]:
             formulas[line] = columns
-    # A formula stands for its result. One that has none is a text beginning with "=", saved by a program.
+    # A formula is read as its stored result. One without a result is a text that begins with "=".
     for line, cells in _cells(computed) if formulas else ():
         for column in formulas.get(line, ()):
             if cells[column].value is not None or cells[column].data_type == "str":
@@ -103,7 +103,7 @@ def _read_rows(typed: Any, computed: Any, xml: bytes) -> list[Row]:
 
 
 def _fill_merged_cells(xml: bytes, rows: dict[int, list[str]]) -> None:
-    """A cell merged over several rows, such as a premise, belongs to each of them."""
+    """Copy a cell that is merged over several rows, such as a premise, into each of them."""
     # openpyxl gives merged ranges only in the mode that builds every cell of the sheet.
     ranges = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', xml)
     lines = list(rows)

@@ -35,7 +35,7 @@ class ClassFinder:
         if key in UNLABELLED:
             return None
         if not self._rules.out_of_scope & {given, key}:
-            # A class keeps its number's place, so that other files with those numbers are read alike.
+            # Classes are ordered by their numbers, so that other files with the same numbers are read alike.
             place = (int(given) if _is_number(given) else float("inf"), key)
             self._places[key] = min(place, self._places.get(key, place))
         return key
@@ -53,7 +53,7 @@ class ClassFinder:
 
 
 def _key(label: str) -> str:
-    """The grade B- is not B."""
+    """Return the label's spelling, but keep a final minus, because the grade B- is not B."""
     return spelling(label) + "-" * bool(re.search(r"\w[-−]\s*$", label))
 
 

@@ -18,14 +18,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class LabelReading:
-    """What reading a whole file showed of its labels."""
+    """What was learnt about a file's labels by reading all of it."""
 
-    folded: tuple[str, ...] = ()
-    """The class that each of the model's is judged as, where the file has fewer. Else empty."""
+    merged_classes: tuple[str, ...] = ()
+    """If the file has fewer classes than the model, the class that each of the model's is judged as."""
     by_position: Mapping[str, str] = field(default_factory=dict)
     """The classes that were matched only by their number, with that number."""
     classes: tuple[str, ...] = ()
-    """The classes that a file to train on was found to have."""
+    """The classes that were found in a file to train on."""
     class_of_key: Mapping[str, str] = field(default_factory=dict)
     """Such a file's labels are read as keys, because a class's name is known only at the end."""
 
@@ -40,7 +40,7 @@ class LabelMatcher:
         self._mapped = {key: self._target(name) for key, name in self._rules.label_map.items()}
 
     def match(self, label: str) -> str | None:
-        """The class's name; the label itself where it is out of scope; None where it means unlabelled."""
+        """Return the class's name, the label itself if it is out of scope, or None if it means unlabelled."""
         if label not in self._matched:
             self._matched[label] = self._match(label)
         return self._matched[label]
@@ -49,7 +49,7 @@ class LabelMatcher:
         return self._by_name(label) is not None
 
     def conclude(self, file: str) -> LabelReading:
-        """Says how the labels seen so far were read, where that was not simply by name."""
+        """Log how the labels were read, unless it was simply by name."""
         spellings = {spelling(label): name for label, name in self._matched.items()}
         if spellings.keys() - {"", "-"} == {"-1", "1"} and spellings["-1"] is None and len(self._classes) == 2:
             log.warning(
@@ -62,14 +62,14 @@ class LabelMatcher:
             log.info("%s: its labels are numbers, read in the model's order: %s", file, listed(pairs))
         elif self._rules.class_names:
             log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._rules.class_names))
-        folded: tuple[str, ...] = ()
-        if NON_ENTAILMENT in self._matched.values() and self._folds:
+        merged_classes: tuple[str, ...] = ()
+        if NON_ENTAILMENT in self._matched.values() and self._is_three_way:
             log.info("%s: neutral and contradiction are judged together, as %s", file, NON_ENTAILMENT)
-            folded = tuple(name if meaning(name) == "entailment" else NON_ENTAILMENT for name in self._classes)
-        return LabelReading(folded, dict(self._by_position))
+            merged_classes = tuple(name if meaning(name) == "entailment" else NON_ENTAILMENT for name in self._classes)
+        return LabelReading(merged_classes, dict(self._by_position))
 
     @property
-    def _folds(self) -> bool:
+    def _is_three_way(self) -> bool:
         return self._meanings == {"entailment", "neutral", "contradiction"}
 
     def _match(self, label: str) -> str | None:
@@ -98,7 +98,7 @@ class LabelMatcher:
             matches = [name for name in self._classes if form(name) == form(label)]
             if len(matches) == 1:
                 return matches[0]
-        if meaning(label) == "non entailment" and self._folds:
+        if meaning(label) == "non entailment" and self._is_three_way:
             return NON_ENTAILMENT
         if meaning(label, self._nli) in ("neutral", "contradiction") and self._meanings == {
             "entailment",

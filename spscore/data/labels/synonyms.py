@@ -1,4 +1,4 @@
-"""What the field calls its labels."""
+"""The usual spellings and synonyms of labels."""
 
 import re
 import unicodedata
@@ -34,7 +34,7 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?([eE][+-]?0+)?")
 
 @lru_cache(maxsize=1024)
 def spelling(label: str) -> str:
-    """A label without its case, spacing and number format: "Card-Arrival" as "card arrival", "1.0" as "1"."""
+    """Normalise case, spacing and number format: "Card-Arrival" becomes "card arrival", and "1.0" becomes "1"."""
     label = label.strip().replace("−", "-")
     if number := _WHOLE_NUMBER.fullmatch(label):
         return str(int(number[1]))
@@ -45,6 +45,7 @@ def spelling(label: str) -> str:
 
 
 def meaning(label: str, nli: bool = False) -> str:
+    """Return the spelling that a label shares with its synonyms."""
     name = _MEANING.get(spelled := spelling(label), spelled)
     return _DIALOGUE_NLI.get(name, name) if nli else name
 

@@ -21,7 +21,7 @@ STANDARD_ERRORS = 2
 
 def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str]) -> None:
     """`by_position` gives each class that was matched by number, with that number."""
-    if not by_position or dump.provenance.folded:
+    if not by_position or dump.provenance.merged_classes:
         return
     from scipy.optimize import linear_sum_assignment
 

@@ -57,7 +57,7 @@ class ClassificationLayout:
 
 
 def _names_column(columns: Columns, matcher: LabelMatcher) -> str | None:
-    """A column that spells out a numbered label, in the model's own names, and so spares a guess at the numbers."""
+    """Return a column that spells out a numbered label in the model's names, so that the numbers need no guess."""
     for names, numbers in zip(columns.candidates(LABEL[-1:]), columns.candidates(LABEL[:-1]), strict=False):
         first = next(columns.table.rows([names, numbers]), {})
         if spelling(cell_text(first.get(numbers)) or "").isdecimal() and matcher.knows(

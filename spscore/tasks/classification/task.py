@@ -49,8 +49,8 @@ class Classification(Task):
         if width != len(classes):
             raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {width} classes.")
         labels = first_items(chunk["gold"])
-        if run.folded:
-            labels = pc.coalesce(pa.array(run.folded).take(pc.index_in(labels, pa.array(classes))), labels)
+        if run.merged_classes:
+            labels = pc.coalesce(pa.array(run.merged_classes).take(pc.index_in(labels, pa.array(classes))), labels)
         sampled = None if samples is None else array_column(samples)
         return {
             **_judged(logits, samples if run.conditions.predict == "ensemble" else None, labels, run),
@@ -58,7 +58,7 @@ class Classification(Task):
         }
 
     def features(self, dump: Dump) -> Floats:
-        """Each text's length, each label's probability, the predicted label, and of many labels the five best."""
+        """Return each text's length, the probabilities, the prediction, and with over three labels the best five."""
         logits = dump.padded("logits", -np.inf)
         probabilities = softmax(logits)
         label = predicted(logits, dump.ensemble)
@@ -66,7 +66,7 @@ class Classification(Task):
         return np.column_stack([dump.padded("text_lengths", 0), probabilities, label, *best])
 
     def extra_features(self, dump: Dump) -> Floats:
-        """Which label was predicted."""
+        """Return the predicted label, one-hot encoded."""
         logits = dump.padded("logits", -np.inf)
         return one_hot(predicted(logits, dump.ensemble), logits.shape[1]).astype(np.float64)
 
@@ -74,7 +74,7 @@ class Classification(Task):
         return [[name.casefold() for name in _judged_classes(dump.provenance)]] * len(dump)
 
     def classes(self, dump: Dump) -> Ints | None:
-        if dump.provenance.folded or not dump.has("label"):
+        if dump.provenance.merged_classes or not dump.has("label"):
             return None
         labels = pa.array(dump.provenance.conditions.labels, pa.string())
         return np.asarray(pc.index_in(dump.table["label"], labels).fill_null(-1).to_numpy(), np.int64)
@@ -96,14 +96,11 @@ class Classification(Task):
         warn_if_another_reading_fits(dump, dataset.labels.by_position)
 
 
-ensembled = Classification().ensembled
-
-
 def _judged_classes(run: Provenance) -> list[str]:
     """Return the model's classes, or fewer if the file's labels merge some of them."""
-    return list(dict.fromkeys(run.folded or run.conditions.labels))
+    return list(dict.fromkeys(run.merged_classes or run.conditions.labels))
 
 
 def _judged(logits: Floats32, ensemble: Floats32 | None, labels: pa.Array, run: Provenance) -> dict[str, pa.Array]:
-    predictions = pa.array(_judged_classes(run), pa.string()).take(predicted(logits, ensemble, run.folded))
+    predictions = pa.array(_judged_classes(run), pa.string()).take(predicted(logits, ensemble, run.merged_classes))
     return {"prediction": predictions, "label": labels, "correct": pc.equal(predictions, labels)}

@@ -14,7 +14,7 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
 def normalised(answer: str) -> str:
-    """In lower case, without punctuation, articles or extra space."""
+    """Return an answer in lower case, without punctuation, articles or extra spaces."""
     return " ".join(_ARTICLES.sub(" ", answer.lower().translate(_NO_PUNCTUATION)).split())
 
 

@@ -82,7 +82,7 @@ class ExtractiveLayout:
 
 
 def _marked_starts(marked: object) -> Iterator[int]:
-    """SQuAD's `answer_start`, as an object of lists, a list of objects or a column; and MRQA's `char_spans`."""
+    """Yield SQuAD's `answer_start` (an object of lists, a list of objects or a column) or MRQA's `char_spans`."""
     if isinstance(marked, Mapping):
         yield from _marked_starts(marked.get("answer_start", marked.get("char_spans")))
     elif isinstance(marked, list | tuple | np.ndarray):
@@ -110,5 +110,5 @@ def _passage(item: object, column: str) -> str:
     if len(parts) == 2 and _SCORE.fullmatch(cell_text(parts[1]) or ""):
         return required_text(parts[0], column)
     sentences = [required_text(part, column) for part in parts]
-    # Its sentences carry the space that precedes them.
+    # HotpotQA's sentences begin with the space that separates them.
     return "".join(s if i == 0 or s[:1].isspace() else f" {s}" for i, s in enumerate(sentences))

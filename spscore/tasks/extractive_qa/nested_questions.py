@@ -1,4 +1,4 @@
-"""SQuAD's articles and MRQA's lines, which hold many questions each, as one record a question."""
+"""Flattening SQuAD's articles and MRQA's lines, which each hold many questions, into one row per question."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

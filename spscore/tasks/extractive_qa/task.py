@@ -81,12 +81,12 @@ class ExtractiveQA(Task):
         }
 
     def features(self, dump: Dump) -> Floats:
-        """The input's length, the answer's length, and the five best probabilities."""
+        """Return the input's length, the answer's length, and the five best probabilities."""
         best = best_probabilities(softmax(dump.padded("logits", -np.inf)))
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
 
     def extra_features(self, dump: Dump) -> Floats:
-        """The answer's length, and the odds of all the best answers that share a word with it.
+        """Return the answer's length, and the odds of all the best answers that share a word with it.
 
         Where the rivals only cut the same answer differently, any of them may match a gold one.
         """
@@ -141,14 +141,14 @@ class ExtractiveQA(Task):
 
 def _judged(predictions: Sequence[str], gold: pa.ListArray) -> dict[str, pa.Array]:
     answers, labels = gold.to_pylist(), first_items(gold)
-    verdicts = [judge(text, own) if own else (None, None) for text, own in zip(predictions, answers, strict=True)]
+    verdicts = [judge(text, row) if row else (None, None) for text, row in zip(predictions, answers, strict=True)]
     correct, f1 = zip(*verdicts, strict=True)
     return {
         "label": labels,
         "correct": pa.array(correct, pa.bool_()),
         "f1": pa.array(f1, pa.float64()),
         "answerable": pc.not_equal(labels, UNANSWERABLE[0]),
-        "gold_answers": pa.array([own and list(filter(None, own)) for own in answers], gold.type),
+        "gold_answers": pa.array([row and list(filter(None, row)) for row in answers], gold.type),
     }
 
 

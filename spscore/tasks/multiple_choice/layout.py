@@ -1,4 +1,4 @@
-"""A question and its options: CommonsenseQA's nested rows, a list in one column, or a column an option."""
+"""A question and its options: CommonsenseQA's nested rows, a list in one column, or one column per option."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ _OPTION_COLUMN = re.compile(r"(?:choice|option|ending|answer)?([a-j])|(?:choice|
 
 
 def option_columns(names: list[str]) -> dict[str, str]:
-    """Columns such as A, B, C or choice1, choice2, by the key that each gives its option."""
+    """Return columns such as A, B, C or choice1, choice2, by the key that each gives its option."""
     matches = {name: _OPTION_COLUMN.fullmatch(plain(name)) for name in names}
     found = {(match[1] or match[2]).upper(): name for name, match in matches.items() if match}
     return dict(sorted(found.items(), key=lambda item: item[0].zfill(2))) if len(found) > 1 else {}
@@ -102,7 +102,7 @@ class MultipleChoiceLayout:
 
 
 def _as_list(choices: Mapping[str, object], column: str) -> list[object] | None:
-    """From {"A": text, …}, or from Hugging Face's {"label": […], "text": […]}."""
+    """Return a list of choices from {"A": text, …}, or from Hugging Face's {"label": […], "text": […]}."""
     if "text" not in choices:
         return [{"label": key, "text": text} for key, text in choices.items() if text is not None]
     keys, texts = structured(choices.get("label"), column), structured(choices["text"], column)

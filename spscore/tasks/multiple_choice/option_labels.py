@@ -29,7 +29,7 @@ READINGS: dict[str, Callable[[int, Option], str]] = {
     TEXTS: lambda place, option: option.text,
     FROM_1: lambda place, option: str(place + 1),
 }
-"""What each reading calls an option. Of readings that fit as many rows, the first is taken."""
+"""How each reading names an option. If several readings fit equally many rows, the first is taken."""
 
 
 class OptionLabels:
@@ -39,7 +39,7 @@ class OptionLabels:
         self._doubt: str | None = None
 
     def settle(self, rows: Iterable[tuple[str, Sequence[Option]]]) -> None:
-        """Takes the reading that fits the most of the file's labels."""
+        """Choose the reading that fits the most of the file's labels."""
         namings = [True, False] if self._rules.class_names else [False]
         candidates = [(by_name, name) for by_name in namings for name in READINGS]
         fits, disagrees = Counter[tuple[bool, str]](), set[object]()

@@ -58,7 +58,7 @@ class MultipleChoice(Task):
         }
 
     def features(self, dump: Dump) -> Floats:
-        """The question's and the chosen option's lengths, the number of options, and the five best probabilities."""
+        """Return the question's and the chosen option's lengths, the option count and the five best probabilities."""
         logits = dump.padded("logits", -np.inf)
         options = np.isfinite(logits).sum(axis=1)
         return np.column_stack([dump.padded("text_lengths", 0), options, best_probabilities(softmax(logits))])

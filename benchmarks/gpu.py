@@ -135,10 +135,10 @@ def _benchmark(work: Work, folder: Path, rounds: int) -> list[Target]:
     exact = scores.get("PyTorch fp32", scores["spscore fp32"])
     print(f"\n{work.name}: {work.rows:,} rows\n")
     print("| contender | rows/s (range) | model alone | same as fp32 | log-odds from fp32 |\n" + "| --- " * 5 + "|")
-    for name, own in rates.items():
+    for name, rounds_rates in rates.items():
         same, error = _agreement(scores[name], exact)
         cells = (
-            f"{np.median(own):,.0f} ({own.min():,.0f} to {own.max():,.0f})",
+            f"{np.median(rounds_rates):,.0f} ({rounds_rates.min():,.0f} to {rounds_rates.max():,.0f})",
             f"{alone[name]:,.0f}" if name in alone else "",
         )
         print(
@@ -148,7 +148,7 @@ def _benchmark(work: Work, folder: Path, rounds: int) -> list[Target]:
             flush=True,
         )
     torch.cuda.empty_cache()
-    return list(_targets(work, {name: float(np.median(own)) for name, own in rates.items()}, scores))
+    return list(_targets(work, {name: float(np.median(rounds_rates)) for name, rounds_rates in rates.items()}, scores))
 
 
 def _tuned(setup: Setup, model: peer.Model, rows: Path) -> tuple[int, int]:

@@ -30,12 +30,12 @@ def description() -> str:
 
 
 def gemm_rates() -> dict[str, float]:
-    """Operations a second, by precision, on one feed-forward product."""
+    """Return the operations per second of each precision, on one feed-forward product."""
     return {"fp32": _cpu_rate(np.dtype(np.float32)), "int8": _cpu_rate(np.dtype(np.uint8))}
 
 
 def _cpu_rate(dtype: np.dtype[np.generic]) -> float:
-    """ONNX Runtime's, with a stream on every core: the best of three tries."""
+    """Time ONNX Runtime with a stream on every core, and return the best of three tries."""
     x = ir.val("x", ir.DataType.from_numpy(dtype), [TOKENS, WIDTH])
     graph = ir.Graph([x], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name="gemm")
     builder, generator = Builder(graph), np.random.default_rng(0)

@@ -64,7 +64,7 @@ def contenders(work: Work) -> list[Contender]:
     if not work.passes:
         precisions["optimum"] = ["fp32", "int8"]
         precisions["OpenVINO"] = ["fp32", "int8", *["bf16"] * ("avx512_bf16" in machine.features())]
-    chosen = [Contender(tool, precision, work.method) for tool, own in precisions.items() for precision in own]
+    chosen = [Contender(tool, precision, work.method) for tool in precisions for precision in precisions[tool]]
     return chosen if work.passes else [*chosen[:2], replace(chosen[1], method="auto"), *chosen[2:]]
 
 
@@ -95,7 +95,7 @@ class Process:
         return Run(**json.loads(self._reply()))
 
     def warm(self, beside: Path) -> None:
-        """A batch for each row, so that every stream runs."""
+        """Score some rows in a batch each, so that every stream runs."""
         self.score(beside.with_name("warm.jsonl"), 1)
 
     def _reply(self) -> str:
@@ -128,7 +128,7 @@ class Launcher:
                     sys.exit(f"the peers' graphs could not be made; see {log.name}")
 
     def tuned(self, contender: Contender, rows: Path, slowest: float) -> Tuning:
-        """The fastest way to run it, kept for later runs. A first try of over `slowest` seconds is the last."""
+        """Find and store the contender's fastest settings. Stop if the first try takes over `slowest` seconds."""
         record = rows.with_suffix(".tuning.json")
         known = json.loads(record.read_bytes()) if record.exists() else {}
         key, brief = contender.name, replace(self.setup, passes=min(self.setup.passes, TUNING_PASSES))
@@ -144,10 +144,10 @@ class Launcher:
 
     def _tries(self, contender: Contender, rows: Path) -> Iterator[Tuning]:
         sizes = {self.setup.cores: [256, 128, 512, 1024], 1: [512, 2048]} if contender.is_peer else {1: [0]}
-        for streams, own in sizes.items():
+        for streams, batch_sizes in sizes.items():
             with self.started(contender, streams) as process:
                 process.warm(rows)
-                yield from (Tuning(streams, tokens, process.score(rows, tokens).seconds) for tokens in own)
+                yield from (Tuning(streams, tokens, process.score(rows, tokens).seconds) for tokens in batch_sizes)
 
     def _peers_python(self) -> str:
         python, marker = self.environment / "bin" / "python", self.environment / "installed"

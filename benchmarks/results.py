@@ -27,7 +27,7 @@ class Outcome:
     same: float
     confidences: Floats
     earlier_confidences: Floats | None
-    """Those of another round."""
+    """The confidences of another round."""
     losses: Floats
     batches: str
 
@@ -104,16 +104,20 @@ def targets(work: Work, results: Sequence[Outcome], vnni: bool) -> Iterator[Targ
         yield Target("auto's time over MaxProb's", lower.rate / auto.rate, most=1.2)
 
 
-def _same_dropout(own: Outcome, peer: Outcome) -> Iterator[Target]:
-    name, groups = own.contender.precision, Groups(np.arange(len(own.losses)))
-    auc = compare((peer.confidences, peer.losses), (own.confidences, own.losses), groups).auc
+def _same_dropout(ours: Outcome, peer: Outcome) -> Iterator[Target]:
+    name, groups = ours.contender.precision, Groups(np.arange(len(ours.losses)))
+    auc = compare((peer.confidences, peer.losses), (ours.confidences, ours.losses), groups).auc
     yield Target(f"{name}'s AUC from PyTorch's, in standard errors", abs(auc.rise) / max(auc.se, 1e-9), most=2)
     if peer.earlier_confidences is not None:
         # An AUC of so few rows tells little. PyTorch's masks differ in each round, which gives each row's noise.
-        ours, theirs = (np.abs(one - peer.confidences).mean() for one in (own.confidences, peer.earlier_confidences))
-        yield Target(f"{name}'s confidences from PyTorch's, over PyTorch's from its own", ours / theirs, most=1.5)
+        our_noise, their_noise = (
+            np.abs(one - peer.confidences).mean() for one in (ours.confidences, peer.earlier_confidences)
+        )
+        yield Target(
+            f"{name}'s confidences from PyTorch's, over PyTorch's from its own", our_noise / their_noise, most=1.5
+        )
 
 
-def _ahead(name: str, own: Outcome, peers: Sequence[Outcome], least: float) -> Target:
+def _ahead(name: str, ours: Outcome, peers: Sequence[Outcome], least: float) -> Target:
     fastest = max(peers, key=lambda peer: peer.rate)
-    return Target(f"{name} ({fastest.contender.name})", own.rate / fastest.rate, least)
+    return Target(f"{name} ({fastest.contender.name})", ours.rate / fastest.rate, least)

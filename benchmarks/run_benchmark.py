@@ -21,8 +21,8 @@ from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.answers import exact_match, normalised
 
-HOPELESS = 5
-"""A peer in fewer bits that takes so many times as long as spscore in fp32 on the tuning rows is left at that."""
+TOO_SLOW = 5
+"""A lower-precision peer is left out if it takes this many times as long as spscore in fp32 on the tuning rows."""
 
 
 def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Target]:
@@ -57,10 +57,10 @@ def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Targ
 
 
 def _tunings(launcher: Launcher, chosen: Sequence[Contender], rows: Path) -> tuple[dict[Contender, Tuning], list[str]]:
-    """Those of the contenders that are to be timed, and a note on each that is not."""
+    """Return the settings of the contenders that will be timed, and a note on each one that is left out."""
     pace, tunings, notes = launcher.tuned(chosen[0], rows, np.inf).seconds, {}, []
     for one in chosen:
-        slowest = np.inf if one.precision == "fp32" else HOPELESS * pace
+        slowest = np.inf if one.precision == "fp32" else TOO_SLOW * pace
         tuning = launcher.tuned(one, rows, slowest) if one.is_peer else Tuning(1, 0)
         if tuning.seconds > slowest:
             notes.append(f"{one.name} is left out: it took {tuning.seconds / pace:.0f} times as long as spscore fp32")
@@ -72,7 +72,7 @@ def _tunings(launcher: Launcher, chosen: Sequence[Contender], rows: Path) -> tup
 def _rounds(
     launcher: Launcher, tunings: dict[Contender, Tuning], file: Path, rounds: int
 ) -> tuple[dict[Contender, list[Run]], dict[Contender, float], dict[str, float]]:
-    """Each contender's runs and its start-up time, and the median GEMM rates beside the runs."""
+    """Return each contender's runs and start-up time, and the median GEMM rates that were measured between runs."""
     runs: dict[Contender, list[Run]] = {contender: [] for contender in tunings}
     gemm = []
     with ExitStack() as running:
@@ -116,7 +116,7 @@ def _outcome(
 
 
 def _dropout_costs(setup: Setup, rows: Sequence[Row], precisions: Sequence[str]) -> Iterator[Target]:
-    """The same batches through both graphs, in turns."""
+    """Time the same batches through the plain graph and the dropout graph, in turns."""
     bundle = open_bundle(setup.path("bundle"))
     texts = [[text for name, text in row.items() if name != "label"] for row in rows]
     inputs = Encoder.of(bundle).encode_rows(texts).sequences

@@ -55,7 +55,7 @@ def export_tiny_model(folder: Path) -> None:
 
 
 def score(folder: Path, rows: int) -> tuple[float, float]:
-    """The seconds and the peak megabytes of the whole command, on labelled rows that are three to a premise."""
+    """Return the whole command's seconds and peak megabytes, on labelled rows with three rows per premise."""
     with (folder / "rows.jsonl").open("w") as file:
         for n in range(rows):
             row = {"premise": sentence(n // 3), "hypothesis": sentence(n * 7919), "label": LABELS[n % 3]}

@@ -38,7 +38,7 @@ class Work:
     rows: int
     tuning_rows: int
     passes: int = 0
-    """With dropout."""
+    """The number of dropout passes."""
     least_same: float = 0.995
     most_auc_change: float = 0.1
     """What a contender must keep of fp32's predictions and AUC to be faithful."""
@@ -71,7 +71,7 @@ def prepare_model(work: Work, folder: Path) -> None:
 
 
 def calibrate_auto(bundle: Path, rows: list[Row], precision: str, device: str) -> None:
-    """In its costliest form, with the probes, which so few rows would not choose. Its AUC then says nothing."""
+    """Force `auto` to use its probes, which cost the most time. Its AUC then means nothing."""
     stored = read_calibrator(bundle, "auto")
     if stored is None or stored.conditions.precision != precision:
         with patch.multiple(auto, MIN_ROWS=0, _cross_validated=lambda *_: (True, "")):
@@ -85,7 +85,7 @@ def _published(work: Work) -> tuple[Any, Any]:
 
 
 def rows_of(work: Work, data: Path, bundle: Path) -> tuple[list[Row], list[Row]]:
-    """The timed rows and the spare ones: a seeded sample of the labelled rows."""
+    """Return the timed rows and the spare ones, from a seeded sample of the labelled rows."""
     count, generator = work.rows + max(SPARE_ROWS, work.tuning_rows), random.Random(0)
     manifest = read_manifest(bundle)
     reader = RowReader(work.model, task_named(manifest.task), manifest.labels, 0)

@@ -20,7 +20,7 @@ class Setup:
     precision: str
     method: str
     passes: int
-    """With dropout."""
+    """The number of dropout passes."""
     answers_questions: bool
     device: str
     cores: int

@@ -22,7 +22,7 @@ class Adapter:
     weights: dict[str, torch.Tensor]
 
     def model_config(self) -> PreTrainedConfig:
-        """The adapter's own config.json where it has one, else the base's with the adapter's classes."""
+        """Return the adapter's config.json if it has one, or else the base's with the adapter's classes."""
         source = self.source if _has_file(self.source, "config.json") else self.base
         config: PreTrainedConfig = AutoConfig.from_pretrained(source, trust_remote_code=False)
         for name, weight in self.weights.items():

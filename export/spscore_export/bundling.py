@@ -1,4 +1,4 @@
-"""Checkpoint to proved bundle."""
+"""Turning a checkpoint into a proved bundle."""
 
 import logging
 from collections.abc import Sequence

@@ -55,8 +55,8 @@ class Checkpoint:
 
     @cached_property
     def network(self) -> Network:
-        """The weights, loaded on first use: a wrapped graph has none."""
-        # A cross-encoder with one logit a pair scores options as it is.
+        """The model, which is loaded on first use because a wrapped graph has no PyTorch weights."""
+        # A cross-encoder with one logit per pair can score options unchanged.
         scores_pairs = self.task == MULTIPLE_CHOICE and _is_pair_scorer(self.config, self.adapter)
         loaded_for = CLASSIFICATION if scores_pairs else self.task
         model = load_model(self.source, self.config, loaded_for, self.adapter)
@@ -76,7 +76,7 @@ class Checkpoint:
 
     @property
     def pooled_id(self) -> int | None:
-        """BART and its kin classify from the end-of-sequence tokens, by reshaping them into a rectangle."""
+        """BART and similar models classify from the end-of-sequence tokens, by reshaping them into a rectangle."""
         pools = self.config.is_encoder_decoder and not self.head.per_token
         return int(self.config.eos_token_id) if pools else None
 
@@ -165,12 +165,12 @@ def set_pad_id(config: Any, tokenizer: PreTrainedTokenizerFast) -> None:
 
 
 def _labels(source: str, config: Any, given: Sequence[str] | None) -> tuple[str, ...]:
-    own = [str(config.id2label.get(i, f"LABEL_{i}")) for i in range(config.num_labels)]
-    names = given or own
-    before, after = list(map(meaning, own)), list(map(meaning, names))
+    stored = [str(config.id2label.get(i, f"LABEL_{i}")) for i in range(config.num_labels)]
+    names = given or stored
+    before, after = list(map(meaning, stored)), list(map(meaning, names))
     if before != after and sorted(before) == sorted(after):
         log.warning(
-            "--labels reorders the model's own (%s). It takes the order of the outputs, not a file's.", listed(own)
+            "--labels reorders the model's own (%s). It takes the order of the outputs, not a file's.", listed(stored)
         )
     if len(names) != config.num_labels:
         raise InputError(

@@ -24,7 +24,7 @@ def refuse_overflow(network: Network, parts: Description, texts: Sequence[Tokens
     with ExitStack() as hooks:
         for module in network.modules():
             if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm):
-                hooks.enter_context(module.register_forward_hook(lambda own, _, y: outputs.update({own: y})))
+                hooks.enter_context(module.register_forward_hook(lambda layer, _, y: outputs.update({layer: y})))
         network.logits(pad(texts[:WATCHED_TEXTS], pad_id))
     values = [*(parameter.detach() for parameter in network.parameters()), *outputs.values()]
     for layer in parts.layers:

@@ -111,7 +111,7 @@ def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32]) -> Agreeme
 
 
 def _probabilities(outputs: Sequence[Floats32]) -> list[Floats]:
-    """Over the classes; over the tokens, for a span's start and for its end; or over some inputs' lone logits."""
+    """Take a softmax over classes, over the tokens for a span's start and end, or over a question's options."""
     if outputs[0].shape == (1,):
         starts = range(0, len(outputs), probes.OPTIONS)
         return [softmax(np.concatenate(outputs[start : start + probes.OPTIONS])) for start in starts]

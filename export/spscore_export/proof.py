@@ -21,9 +21,9 @@ from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site, keyed_mask
 
 TOLERANCE = 1e-3
-"""For a logit, in units of the largest logit where that is above one."""
+"""The error allowed in a logit. It is multiplied by the largest logit where that is above one."""
 CUDA_PROOF_TOKENS = 80
-"""More than one chunk of a dropout mask."""
+"""The longest input of the proof for CUDA, which takes more than one chunk of a dropout mask."""
 SPREAD_PASSES = 16
 SPREAD_TOLERANCE = 0.05
 SPREAD_STANDARD_ERRORS = 4
@@ -104,7 +104,7 @@ def _replay(checkpoint: Checkpoint, tokens: Tokens, key: Ints, sites: Sequence[S
 
 
 def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens]) -> tuple[float, float]:
-    """The logits' standard deviation over passes, against that of PyTorch's own random masks."""
+    """Compare the logits' standard deviation over passes with that under PyTorch's own random masks."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         batches = (pad([tokens] * SPREAD_PASSES, checkpoint.pad_id) for tokens in sequences)

@@ -38,7 +38,7 @@ def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizer
 
 
 def plain_tokenizer(tokenizer: PreTrainedTokenizerFast) -> Tokenizer:
-    """Without the padding and truncation that a checkpoint may have baked in."""
+    """Return a copy without the padding and truncation that a checkpoint may have baked in."""
     plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     plain.no_padding()
     plain.no_truncation()

@@ -28,7 +28,9 @@ def _text(found: "Diagnosis") -> str:
         "cores": found.cores,
         "export": "available" if found.can_export else "needs the [export] extra",
         "device": found.device,
-        "no CUDA": found.cuda_failure,
+        "no CUDA": None if any("CUDA" in problem for problem in found.problems) else found.cuda_failure,
     }
-    problems = [f"problem: {problem}" for problem in found.problems] or ["no problems found"]
+    problems = ["problem: " + problem.replace("\n", "\n         ") for problem in found.problems] or [
+        "no problems found"
+    ]
     return "\n".join([*(f"{name:<16} {value}" for name, value in facts.items() if value), *problems])

@@ -107,7 +107,13 @@ class RunningOptions(DeviceOptions, total=False):
     predict: Annotated[Literal["plain", "ensemble"], option("plain|ensemble", PREDICTIONS, "plain", RUNNING)]
     max_length: Annotated[int, option("N", "Maximum tokens per input.", "the bundle's limit", RUNNING)]
     batch_tokens: Annotated[
-        int, option("N", "Maximum tokens per batch, including padding.", "512 on a CPU, 16384 on CUDA", RUNNING)
+        int,
+        option(
+            "N",
+            "Maximum tokens per batch, including padding.",
+            "512 on a CPU; on CUDA 16384, or 65536 with dropout",
+            RUNNING,
+        ),
     ]
 
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 OPSET = 20
-"""The newest that ONNX Runtime's CUDA kernels cover without gaps."""
+"""The newest opset that ONNX Runtime's CUDA kernels cover without gaps."""
 IR_VERSION = 9
 CONTRIB = "com.microsoft"
 
@@ -49,7 +49,7 @@ class Builder:
         return value
 
     def take_nodes(self) -> list[ir.Node]:
-        """The nodes made since the last call, in order, for the caller to place in the graph."""
+        """Return the nodes made since the last call, in order, for the caller to place in the graph."""
         nodes, self._nodes = self._nodes, []
         return nodes
 

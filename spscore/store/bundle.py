@@ -58,7 +58,7 @@ class Agreement:
     same_predictions: int
     mean_change: float
     largest_change: float
-    """Of the probabilities: half the sum of their changes, which is the share of a row's probability that moved."""
+    """A change is the share of a row's probability that moved: half the sum of the absolute changes."""
 
     @property
     def is_poor(self) -> bool:
@@ -67,14 +67,14 @@ class Agreement:
 
 @dataclass(frozen=True)
 class LowerPrecision:
-    """Kept apart from the manifest's own graphs and files, which are all that the first release knows of."""
+    """An int8 or fp16 form of the model. Its files are listed apart, so that fp32's model hash leaves them out."""
 
     graphs: tuple[Graph, ...]
     files: dict[str, str]
     """The SHA-256 of each file that it needs beyond the manifest's own."""
     agreement: Agreement
     fp32_share: float = 0
-    """Of the multiplications that it might have rounded."""
+    """The share that stays in fp32 of the multiplications that could have been rounded."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,7 @@ class Manifest:
 
     @property
     def gives_states(self) -> bool:
-        """Every tuned graph does, whether or not its export said so."""
+        """Whether hidden states can be recorded. Every tuned graph gives them, even if its manifest does not say so."""
         return self.route == "tuned" or any(graph.hidden_states for graph in self.graphs)
 
     def files_for(self, precision: str | None) -> dict[str, str]:
@@ -133,7 +133,7 @@ class Bundle:
         return self.hash_for("fp32")
 
     def hash_for(self, precision: str) -> str:
-        """Of the files that a run reads, so that a new int8 graph leaves fp32 calibrators as they are."""
+        """Hash one precision's files only, so that a new int8 graph leaves fp32 calibrators valid."""
         return model_hash(self.manifest.files_for(precision))
 
     def graph(self, precision: str, dropout: bool = False, for_cuda: bool = False) -> Graph:
@@ -158,7 +158,7 @@ def bundle_folder(named: str | os.PathLike[str] | None) -> Path:
 
 
 def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
-    """With every file checked."""
+    """Open a bundle, and check every file against its hash."""
     path = bundle_folder(folder)
     manifest = read_manifest(path)
     files = manifest.files_for(None)

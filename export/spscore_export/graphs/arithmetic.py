@@ -22,7 +22,7 @@ class Fp32:
         return array
 
     def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> tuple[ir.Value, Operand]:
-        """`x` times the layers' weights side by side, and the bias that is still to be added."""
+        """Return `x` times the layers' weights side by side, and the bias that is still to be added."""
         weight, bias = joined(linears)
         return self._op("MatMul", x, self.weights(weight)), self.weights(bias)
 
@@ -60,7 +60,7 @@ class Int8(Fp32):
 
 
 def joined(linears: Sequence[nn.Linear]) -> tuple[Floats32, Floats32]:
-    """The weights as [inputs, outputs], and the biases."""
+    """Return the layers' weights side by side as [inputs, outputs], and their biases."""
     weight = np.hstack([array_of(linear.weight).T for linear in linears])
     return weight, np.concatenate([array_of(linear.bias) for linear in linears])
 

@@ -65,5 +65,5 @@ class CudaGraph(TunedGraph):
             x = self._drop(self._linear(linear, x), (queries, self._width), rate)
         else:
             x, bias = self._arithmetic.product([linear], x)
-        gain, shift = (self._arithmetic.weights(array_of(own)) for own in (norm.weight, norm.bias))
+        gain, shift = (self._arithmetic.weights(array_of(parameter)) for parameter in (norm.weight, norm.bias))
         return self._op("SkipLayerNormalization", x, skip, gain, shift, bias, domain=CONTRIB, epsilon=norm.eps)

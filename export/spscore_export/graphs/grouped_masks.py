@@ -42,5 +42,5 @@ class GroupedMaskBuilder(MaskBuilder):
             size = op("Div", op("Add", size, CHUNK - 1), CHUNK) if depth == 0 else size
             step = scattered("axis", depth)
             place = op("Add", place, op("Reshape", op("Range", 0, op("Mul", size, step), step), [-1] + [1] * depth))
-        own = [op("Reshape", column, [-1] + [1] * len(axes)) for column in self._coefficients[:COEFFICIENTS]]
-        return self._polynomial(own, op("Mod", place, PRIME))
+        coefficients = [op("Reshape", column, [-1] + [1] * len(axes)) for column in self._coefficients[:COEFFICIENTS]]
+        return self._polynomial(coefficients, op("Mod", place, PRIME))

@@ -104,7 +104,7 @@ class MaskBuilder:
 
 
 def keyed_mask(key: Ints, site: Site, shape: tuple[int, ...]) -> Floats32:
-    """The mask for one unpadded input, whose batch axis, if it has one, is of size one."""
+    """Return the mask for one unpadded input. Its batch axis, if it has one, is of size one."""
     chunks = (*shape[:-1], -(-shape[-1] // CHUNK))
     place = np.full(chunks, scattered("site", site.number))
     for depth, coordinate in enumerate(reversed(np.indices(chunks, sparse=True))):

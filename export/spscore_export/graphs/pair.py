@@ -1,4 +1,4 @@
-"""What a route makes, and how it is saved."""
+"""The pair of graphs that a route makes, with and without dropout, and how it is saved."""
 
 import hashlib
 from collections.abc import Iterable

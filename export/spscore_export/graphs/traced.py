@@ -53,7 +53,7 @@ def _trace(checkpoint: Checkpoint) -> ir.Model:
 
 def _tracing_inputs(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
     config = NormalizedTextConfig(checkpoint.config)
-    # Whatever the task, a graph takes one sequence a row, as a classifier does.
+    # Whatever the task, a graph takes one sequence per row, as a classifier does.
     generator = DummyTextInputGenerator(CLASSIFICATION, config, batch_size=3, sequence_length=11)
     inputs = {name: generator.generate(name) for name in checkpoint.network.input_names}
     if checkpoint.pooled_id is not None:

@@ -61,7 +61,7 @@ class TunedGraph:
         self.model = ir.Model(graph, ir_version=IR_VERSION, producer_name="spscore")
 
     def _change_to(self, arithmetic: Fp32, *values: ir.Value) -> list[ir.Value]:
-        """Makes it the arithmetic of the nodes that follow, and gives `values` in its type."""
+        """Use `arithmetic` for the nodes that follow, and return `values` in its type."""
         same = arithmetic.dtype == self._arithmetic.dtype
         self._arithmetic = arithmetic
         return [value if same else self._cast(value, arithmetic.dtype) for value in values]

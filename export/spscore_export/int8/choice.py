@@ -17,7 +17,7 @@ from spscore_export.int8.quantised import Quantised, quantise
 from spscore_export.network import Network
 
 TOLERATED_ERROR = 0.1
-"""In the gap between the two best logits, as a root mean square over rows."""
+"""The error allowed in the gap between the two best logits, as a root mean square over rows."""
 MOST_FP32_SHARE = 0.25
 BATCH_TOKENS = 512
 
@@ -39,7 +39,7 @@ class Observed:
     inputs: Floats32
     outputs: Floats32
     gradients: Floats32
-    """Of the gap between the two best logits of the token's text."""
+    """The gradients of the gap between the two best logits of the token's text."""
 
 
 def products_of(parts: Description) -> Iterator[Product]:
@@ -50,7 +50,7 @@ def products_of(parts: Description) -> Iterator[Product]:
 
 
 def choose(network: Network, parts: Description, texts: Sequence[Tokens], pad_id: int) -> dict[nn.Linear, Quantised]:
-    """By each product's first layer."""
+    """Return the quantised form of each product that is to be rounded, keyed by its first layer."""
     products = list(products_of(parts))
     if not products:
         return {}
@@ -71,7 +71,7 @@ def choose(network: Network, parts: Description, texts: Sequence[Tokens], pad_id
 
 
 def _kept_in_fp32(variances: Floats, sizes: Ints) -> set[int]:
-    """Those with the most error for their cost, until what remains is tolerable or too much time is spent."""
+    """Keep the products with the most error for their size, until the rest are tolerable or the share is used up."""
     kept: list[int] = []
     for number in np.argsort(-variances / sizes, kind="stable").tolist():
         if variances.sum() - variances[kept].sum() <= TOLERATED_ERROR**2:
@@ -84,13 +84,13 @@ def _kept_in_fp32(variances: Floats, sizes: Ints) -> set[int]:
 def _observe(
     network: Network, products: Sequence[Product], texts: Sequence[Tokens], pad_id: int
 ) -> tuple[Iterator[Observed], Ints]:
-    """Also the number of each token's text."""
+    """Run the texts, and return what each product saw, and the number of each token's text."""
     linears = [linear for product in products for linear in product.linears]
     calls: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
     batches, owners, lengths = [], [], np.array([len(tokens) for tokens in texts])
     with ExitStack() as hooks, torch.enable_grad():
         for linear in linears:
-            hooks.enter_context(linear.register_forward_hook(lambda own, x, y: calls.update({own: (x[0], y)})))
+            hooks.enter_context(linear.register_forward_hook(lambda layer, x, y: calls.update({layer: (x[0], y)})))
         for members in plan_batches(lengths, np.zeros_like(lengths), BATCH_TOKENS):
             feed = {name: torch.from_numpy(a) for name, a in pad([texts[i] for i in members], pad_id).items()}
             real = feed["attention_mask"] > 0
@@ -114,6 +114,6 @@ def _observe(
 
 
 def _gap(logits: torch.Tensor) -> torch.Tensor:
-    """Summed over the batch. A model with one logit has only that."""
+    """Return the gap between the two best logits, summed over the batch. With one logit, return its sum."""
     best = logits.topk(min(2, logits.shape[-1])).values
     return best[:, 0].sum() - best[:, 1:].sum()

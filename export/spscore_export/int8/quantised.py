@@ -28,7 +28,7 @@ class Quantised:
     bias: Floats32
 
     def __call__(self, x: Floats32) -> Floats32:
-        """What the graph computes."""
+        """Compute in NumPy what the graph computes."""
         rows = x if self.centre is None else (x - self.centre) * self.gain
         reach = (rows if self.centre is None else np.abs(rows)).max(axis=-1, keepdims=True)
         step = np.maximum(reach / np.float32(255 - self.zero), np.float32(self.least_step))
@@ -36,7 +36,7 @@ class Quantised:
 
 
 def quantise(weight: Floats32, bias: Floats32, inputs: Floats32, after_activation: bool) -> Quantised:
-    """`inputs` are some that the layer is given, as [tokens, channels]."""
+    """Quantise a layer for inputs like `inputs`, which are [tokens, channels]."""
     mean = inputs.mean(axis=0)
     if after_activation:
         centre, gain, zero, least_step = None, np.ones_like(mean), ACTIVATION_ZERO, ACTIVATION_FLOOR / ACTIVATION_ZERO

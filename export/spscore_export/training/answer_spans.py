@@ -13,26 +13,26 @@ NO_ANSWER = (0, 0)
 """The first token stands for a window without the answer."""
 
 
-def window_targets(example: Example, windows: Windows, own: range) -> list[tuple[int, int]] | None:
-    """Return the positions of the answer's first and last tokens in each of the example's `own` windows.
+def window_targets(example: Example, windows: Windows, question_windows: range) -> list[tuple[int, int]] | None:
+    """Return the positions of the answer's first and last tokens in each of the example's `question_windows` windows.
 
     Return None if no window holds the answer.
     """
     if example.gold == UNANSWERABLE:
-        return [NO_ANSWER] * len(own)
+        return [NO_ANSWER] * len(question_windows)
     for _, passage, start, end in sorted(_occurrences(example)):
-        holding = [window for window in own if windows.passage[window] == passage]
+        holding = [window for window in question_windows if windows.passage[window] == passage]
         first, last = windows.first_token[holding[0]], (windows.first_token + windows.length)[holding[-1]]
         begins, ends = windows.characters[first:last].T
         tokens = (first + np.flatnonzero((begins < end) & (ends > start))).tolist()
-        targets = [_within(windows, window, tokens) if window in holding else NO_ANSWER for window in own]
+        targets = [_within(windows, window, tokens) if window in holding else NO_ANSWER for window in question_windows]
         if set(targets) != {NO_ANSWER}:
             return targets
     return None
 
 
 def _occurrences(example: Example) -> Iterator[tuple[tuple[bool, bool, int], int, int, int]]:
-    """Each with its rank: where the file marks it, then as whole words, then the first answer, then the first place."""
+    """Rank the places of the gold answers: first those that the file marks, then whole words, then the earliest."""
     for rank, answer in enumerate(example.gold or ()):
         pattern = re.compile(r"\s+".join(map(re.escape, answer.split())), re.IGNORECASE)
         for number, text in enumerate(example.texts[1:]):

@@ -26,7 +26,7 @@ class Base:
     config: Any
     tokenizer: PreTrainedTokenizerFast
     encoder: Encoder
-    """The one that scoring uses, so that a model is trained on the inputs that it will be given."""
+    """The encoder that scoring uses, so that a model is trained on the inputs that it will be given."""
     keeps_head: bool
 
     @property
@@ -40,7 +40,7 @@ class Base:
         return {"fp32", *["dropout"] * any(rates), *["int8", "fp16"] * (self.config.model_type in ARCHITECTURES)}
 
     def load(self, saved: Path | None = None) -> PreTrainedModel:
-        """The weights that a run saved; or the base's, under a new head unless its own is for the same classes."""
+        """Load the weights in `saved`, or else the base's. A head for other classes is replaced by a new one."""
         source = str(saved or self.source)
         with loading(source):
             model, report = TasksManager.get_model_class_for_task(self.task).from_pretrained(

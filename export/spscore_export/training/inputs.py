@@ -22,11 +22,11 @@ CHUNK_ROWS = 1024
 class Input:
     tokens: Tokens
     targets: tuple[int, ...]
-    """A class; or the positions of an answer's first and last tokens."""
+    """The class, or the positions of an answer's first and last tokens."""
 
 
 def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
-    # In an order of their own, so that a file trains the same model however its rows are sorted.
+    # The rows are put in a fixed order, so that a file trains the same model however its rows are sorted.
     examples = sorted(examples, key=lambda example: (example.content_hash, example.gold))
     if base.head.per_token:
         return _question_inputs(base, name, examples)
@@ -46,12 +46,12 @@ def _question_inputs(base: Base, name: str, examples: Sequence[Example]) -> list
     for chunk in _chunks(examples):
         windows = encode_windows(base.encoder, pa.array([example.texts for example in chunk]))
         for number, example in enumerate(chunk):
-            own = windows.of_question(number)
-            targets = window_targets(example, windows, own)
+            question_windows = windows.of_question(number)
+            targets = window_targets(example, windows, question_windows)
             if targets is None:
                 lost.append(example.line)
             else:
-                inputs += map(Input, (windows.sequences[window] for window in own), targets)
+                inputs += map(Input, (windows.sequences[window] for window in question_windows), targets)
     if all(row.targets == NO_ANSWER for row in inputs):
         raise InputError(f"{name}: no question's answer is found in its passage, so there is nothing to extract.")
     if lost:

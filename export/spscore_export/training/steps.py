@@ -40,6 +40,6 @@ class PartsTrainer(Trainer):
         else:
             logits = [output["logits"].float()]
         smoothing = self.args.label_smoothing_factor
-        losses = [cross_entropy(own, targets[:, i], label_smoothing=smoothing) for i, own in enumerate(logits)]
+        losses = [cross_entropy(one, targets[:, i], label_smoothing=smoothing) for i, one in enumerate(logits)]
         loss: torch.Tensor = torch.stack(losses).mean() * inputs["share"]
         return loss

@@ -24,7 +24,7 @@ from spscore_export.weights import quietly
 log = logging.getLogger("spscore.finetune")
 
 WARMUP_SHARE, WEIGHT_DECAY = 0.1, 0.01
-"""BERT's own (Devlin et al. 2019); the paper gives neither."""
+"""These are BERT's values (Devlin et al. 2019). The paper gives neither."""
 PART_TOKENS = {"cpu": 384, "cuda": 8192}
 SAVE_SECONDS = 300
 WHOLE = "whole"
@@ -72,7 +72,7 @@ class _OneDevice(TrainingArguments):
 
     @property
     def device(self) -> torch.device:
-        """The current GPU, where the Trainer would take the first."""
+        """Return the current GPU, where the Trainer would take the first."""
         usual = super().device
         return torch.device("cuda", torch.cuda.current_device()) if usual.type == "cuda" else usual
 
@@ -105,7 +105,7 @@ def _arguments(recipe: Recipe, states: Path, gpu: int | None) -> TrainingArgumen
 
 
 def _has_bf16(gpu: int | None) -> bool:
-    """In hardware. Emulated bf16 is several times slower than fp32."""
+    """Return whether the hardware has bf16. Emulated bf16 is several times slower than fp32."""
     if gpu is not None:
         return torch.cuda.get_device_capability(gpu) >= (8, 0)
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))

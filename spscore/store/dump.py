@@ -199,16 +199,6 @@ def kept_name(column: str) -> str:
     return f"input_{column}" if bare in COLUMNS or bare.startswith((CONFIDENCE, FIT)) else column
 
 
-def list_column(rows: Sequence[NDArray[Any]]) -> pa.Array:
-    """Convert arrays of the same rank, and of any shapes, to a column of nested lists."""
-    column = pa.array(np.concatenate([row.ravel() for row in rows]))
-    shapes = np.array([row.shape for row in rows])
-    for axis in reversed(range(shapes.shape[1])):
-        lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
-        column = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), column)
-    return column
-
-
 def _padded(column: pa.Array, fill: float) -> NDArray[Any]:
     if pa.types.is_primitive(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from spscore.errors import listed
 from spscore.store.bundle import LowerPrecision, Manifest, read_manifest
+from spscore.tasks.catalog import task_named
 
 
 def bundle_text(folder: Path) -> str:
@@ -12,7 +13,7 @@ def bundle_text(folder: Path) -> str:
     facts = {
         "task": manifest.task,
         "labels": listed(manifest.labels),
-        "answers": _answers(manifest),
+        **task_named(manifest.task).export_notes(manifest),
         "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
         "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",
         "states": "" if manifest.gives_states else "no hidden states, so auto can use only the logits",
@@ -35,14 +36,6 @@ def _agreement_text(lower: LowerPrecision) -> str:
     if lower.fp32_share > 0:
         text += f"\n{lower.fp32_share:.0%} of its matrix products stay in fp32"
     return text
-
-
-def _answers(manifest: Manifest) -> str:
-    if manifest.task != "question-answering":
-        return ""
-    if manifest.empty_answer:
-        return "may be empty, as in SQuAD 2.0 (--no-empty-answer forbids that)"
-    return "never empty, as in SQuAD 1.1 (--empty-answer allows it)"
 
 
 def _proof_lines(manifest: Manifest) -> list[str]:

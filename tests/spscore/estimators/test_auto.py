@@ -10,8 +10,8 @@ from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.probes import SHRINKAGE, fit_probes
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import Ranking
-from spscore.store.dump import list_column
 from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.model import array_column
 from tests.spscore.estimators.made import confidence, dump, fitted, log
 
 
@@ -30,7 +30,7 @@ def simulated(rows, classes=3, telling=1.0, seed=0, task="text-classification"):
         labels=names,
         label=[names[number] for number in truth],
         correct=correct,
-        hidden=list_column(list(states.astype(np.float32))),
+        hidden=array_column(states.astype(np.float32)),
         content_hash=generator.permutation(rows),
         group_hash=np.arange(rows),
     )

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 import spscore
 from spscore.store.atomic import replacing_file, replacing_folder
-from spscore.store.dump import Dump, kept_name, list_column
+from spscore.store.dump import Dump, kept_name
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=6), st.integers(1, 3))
 def test_ragged_samples_come_back_padded(widths, passes):
     rows = [np.arange(passes * width, dtype=np.float32).reshape(passes, width) for width in widths]
-    padded = Dump("", pa.table({"samples": list_column(rows)}), None).padded("samples", -1)
+    padded = Dump("", pa.table({"samples": [row.tolist() for row in rows]}), None).padded("samples", -1)
     expected = [np.pad(row, [(0, 0), (0, max(widths) - row.shape[1])], constant_values=-1) for row in rows]
     assert np.array_equal(padded, expected)
 

@@ -8,6 +8,8 @@ from spscore.extras import extra
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, TOKENIZER, Bundle, carry_over
 from spscore.store.calibrators import calibrated_methods, read_calibrator
+from spscore.store.journal import holds_a_running_journal
+from spscore.store.lock import locked
 from spscore.store.threshold import read_threshold
 from spscore.store.training import read_training
 
@@ -27,6 +29,7 @@ def export_bundle(
         raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
     require_at_least("--max-length", max_length, 8)
     _refuse_other_folders(folder)
+    _refuse_during_calibration(folder)
     if training := read_training(Path(source)):
         if not training.finished:
             raise InputError(f"{source}: its training has not finished.\nRun the same `finetune` to resume.")
@@ -35,8 +38,11 @@ def export_bundle(
     with extra("export", "exporting"):
         from spscore_export.bundling import build_bundle
 
-    with replacing_folder(folder) as draft:
+    with locked(folder), replacing_folder(folder) as draft:
         manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer)
+        # Other runs may have begun to use the folder in the meantime.
+        _refuse_other_folders(folder)
+        _refuse_during_calibration(folder)
         if folder.exists():
             carry_over(folder, draft)
     bundle = Bundle(folder, manifest)
@@ -57,6 +63,11 @@ def _refuse_other_folders(folder: Path) -> None:
     # A damaged bundle may have lost any one of its files, and must still be replaceable.
     if sum((folder / name).is_file() for name in (MANIFEST, TOKENIZER, "model.onnx", "weights.bin")) < 3:
         raise InputError(f"{folder}: exists and is not a bundle.\nName a new or empty folder with --out.")
+
+
+def _refuse_during_calibration(folder: Path) -> None:
+    if holds_a_running_journal(folder):
+        raise InputError(f"{folder}: another run, such as `calibrate`, is writing in it.\nWait for that run to finish.")
 
 
 def _is_stale(bundle: Bundle, method: str | None) -> bool:

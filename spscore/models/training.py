@@ -9,8 +9,9 @@ from pathlib import Path
 from spscore.errors import InputError, counted, listed
 from spscore.extras import extra
 from spscore.models.training_set import TrainingSet
-from spscore.store.atomic import write_bytes
+from spscore.store.atomic import flush_folder, write_bytes
 from spscore.store.hashes import source_hash
+from spscore.store.lock import locked
 from spscore.store.training import HELDOUT, Recipe, Training, read_training, write_training
 from spscore.tasks.catalog import task_named
 
@@ -45,6 +46,11 @@ def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -
 
 
 def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:
+    with locked(folder):
+        _train_into(folder, training, data, device, threads)
+
+
+def _train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:
     if _is_finished(folder, training):
         log.info("%s: is already trained on these rows with these settings", folder)
         _write_records(folder, replace(training, finished=True), data)
@@ -59,6 +65,7 @@ def train_into(folder: Path, training: Training, data: TrainingSet, device: str,
     log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
     _write_records(folder, training, data)
     train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
+    flush_folder(folder)
     write_training(folder, replace(training, finished=True))
     shutil.rmtree(folder / PROGRESS)
 
@@ -77,8 +84,11 @@ def _is_finished(folder: Path, training: Training) -> bool:
     """Return whether this training has finished. Raise an error if the folder holds anything else."""
     earlier = read_training(folder)
     if earlier is None:
-        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise InputError(f"{folder}: exists and is not from `spscore finetune`.\nName a new or empty folder.")
+        # This run's lock may be inside the folder, and so may the draft of a killed run's first record.
+        if folder.is_file() or any(not path.name.endswith((".lock", ".partial")) for path in folder.glob("*")):
+            raise InputError(
+                f"{folder}: exists and is not from `spscore finetune`.\nName a new or empty folder with --out."
+            )
         return False
     before, now = _settings(earlier), _settings(training)
     if changed := [name for name in now if before[name] != now[name]]:

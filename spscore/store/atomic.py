@@ -1,15 +1,29 @@
 """Writes that either finish or leave the earlier file or folder as it was."""
 
 import glob
+import hashlib
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spscore.errors import InputError
+
+KEPT_CHARACTERS, KEPT_BYTES = 100, 237
+"""A name up to this long leaves room for a hidden sibling's suffix, in a file name and in SQLite's paths."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a full disk or a missing permission as an error about `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
 
 
 @contextmanager
@@ -17,12 +31,12 @@ def replacing_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which is renamed to `path` if the block ends without an error."""
     draft = _beside(path, "partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        _flush(draft)
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            _flush_file(draft)
+            draft.replace(path)
+            _flush_entries(path.parent)
     finally:
         if draft.exists():
             draft.unlink()
@@ -35,23 +49,30 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty temporary folder, which takes `path`'s place if the block ends without an error."""
-    path = path.resolve()
-    draft, earlier = _beside(path, "partial"), _beside(path, "earlier")
-    # A kill between the two renames below leaves the earlier folder under another name.
-    if not path.exists() and (displaced := _left_beside(path, "earlier")):
-        displaced[0].rename(path)
-    draft.mkdir(parents=True)
+    """Yield an empty temporary folder, which takes `path`'s place if the block ends without an error.
+
+    No other process may be writing `path`.
+    """
+    target = path.resolve()
+    draft, earlier = _beside(target, "partial"), _beside(target, "earlier")
     try:
-        yield draft
-        for file in draft.iterdir():
-            _flush(file)
-        if path.exists():
-            path.rename(earlier)
-        draft.rename(path)
+        with writing(path):
+            # A kill after the first rename below leaves the earlier folder under another name.
+            for displaced in _left_beside(target, "earlier"):
+                if target.exists():
+                    shutil.rmtree(displaced, ignore_errors=True)
+                else:
+                    displaced.rename(target)
+            draft.mkdir(parents=True)
+            yield draft
+            flush_folder(draft)
+            if target.exists():
+                target.rename(earlier)
+            draft.rename(target)
+            _flush_entries(target.parent)
     finally:
-        if earlier.exists() and not path.exists():
-            earlier.rename(path)
+        if earlier.exists() and not target.exists():
+            earlier.rename(target)
         shutil.rmtree(draft, ignore_errors=True)
         shutil.rmtree(earlier, ignore_errors=True)
 
@@ -77,16 +98,41 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
-def _flush(path: Path) -> None:
-    """Without this, a power cut can leave the new name on a file whose content never reached the disk."""
-    if path.is_file() and os.access(path, os.W_OK):
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
+def flush_folder(folder: Path) -> None:
+    """Without this, a power cut can leave a new name on content that never reached the disk."""
+    for parent, _, files in os.walk(folder):
+        for name in files:
+            _flush_file(Path(parent, name))
+        _flush_entries(Path(parent))
+
+
+def _flush_file(path: Path) -> None:
+    if path.is_file() and not path.is_symlink():
+        # Windows syncs only a file that is open for writing.
+        with suppress(PermissionError):
+            _sync(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+
+
+def _flush_entries(folder: Path) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        _sync(folder, os.O_RDONLY)
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def hidden_beside(path: Path, suffix: str) -> Path:
-    """Return a hidden sibling of `path`. Its name is shortened, so that the suffix cannot make it too long."""
-    return path.with_name(f".{path.name[:100]}.{suffix}")
+    """Return a hidden sibling of `path`. A long name is cut, and a hash of the whole keeps it distinct."""
+    name, encoded = path.name, os.fsencode(path.name)
+    if len(name) > KEPT_CHARACTERS or len(encoded) > KEPT_BYTES:
+        name = f"{name[:40]}-{hashlib.sha256(encoded).hexdigest()[:16]}"
+    return path.with_name(f".{name}.{suffix}")
 
 
 def _beside(path: Path, suffix: str) -> Path:

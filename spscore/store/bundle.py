@@ -2,12 +2,15 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from spscore.errors import InputError
 from spscore.store.hashes import file_hash, model_hash
+from spscore.store.lock import locked
 from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 1
@@ -183,6 +186,18 @@ def read_manifest(folder: Path) -> Manifest:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     write_record(folder / MANIFEST, manifest)
+
+
+@contextmanager
+def updating(bundle: Bundle) -> Iterator[None]:
+    """Lock a bundle in order to store what was fitted for it, unless an export has replaced it since it was opened."""
+    with locked(bundle.path):
+        if read_manifest(bundle.path) != bundle.manifest:
+            raise InputError(
+                f"{bundle.path}: was exported again during this run, so nothing was stored.\n"
+                "Run the same command again."
+            )
+        yield
 
 
 def carry_over(earlier: Path, draft: Path) -> None:

@@ -74,6 +74,18 @@ def journal_path(output: Path) -> Path:
     return hidden_beside(output, "progress")
 
 
+def holds_a_running_journal(folder: Path) -> bool:
+    """Return whether a run is now writing any output in `folder`."""
+    for path in folder.glob(".*.progress"):
+        try:
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", timeout=0, uri=True)) as database:
+                database.execute("PRAGMA schema_version")
+        except sqlite3.Error as error:
+            if error.sqlite_errorname == "SQLITE_BUSY":
+                return True
+    return False
+
+
 @contextmanager
 def open_journal(output: Path | None) -> Iterator[Journal]:
     """Open the journal of `output`, or a temporary one if that is None. A journal that is left empty is removed."""

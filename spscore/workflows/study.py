@@ -9,6 +9,7 @@ from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.scoring.options import split_options
 from spscore.scoring.outputs import check_writable
 from spscore.store.atomic import write_bytes
+from spscore.store.lock import locked
 from spscore.studies.figures import Figure
 from spscore.studies.grid import DumpsBySetting, run_study
 from spscore.studies.plan import plan_study
@@ -66,10 +67,11 @@ def study(
     if dry_run:
         return Study((), str(folder), (), ())
     check_writable(folder / "table.md")
-    figures, dumps = run_study(plan, folder)
-    reports = tuple(map(_report, dumps, dumps.values()))
-    for name, render in TABLES.items():
-        write_bytes(folder / name, render(figures).encode())
+    with locked(folder / "work"):
+        figures, dumps = run_study(plan, folder)
+        reports = tuple(map(_report, dumps, dumps.values()))
+        for name, render in TABLES.items():
+            write_bytes(folder / name, render(figures).encode())
     return Study(tuple(figures), str(folder), tuple(str(folder / name) for name in TABLES), reports)
 
 

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -15,6 +16,10 @@ _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})\s*+,?+\s*+)*+\]")
 _NUMPY = re.compile(rf"({_STRING})|array\(|,\s*+dtype=\w+\)|\)|(\}})(?=\s+\{{)")
 _STRUCTURE = re.compile(r"""\s*(\[\s*)?\{\s*["'][\w ]+["']\s*:|\s*\[\s*\[\s*["']""")
+_BRACKETED = re.compile(r"\[(.*)\]", re.DOTALL)
+_QUOTED_ITEM = re.compile(r"""(?:^|,)\s*+["']""")
+_NUMBER = re.compile(r"[+-]?(?:[0-9.]+(?:e[+-]?[0-9]+)?%?|nan|inf)|true|false", re.IGNORECASE)
+_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 def structured(cell: object, column: str) -> object:
@@ -25,17 +30,26 @@ def structured(cell: object, column: str) -> object:
         return cell
     try:
         return _parsed(cell.strip())
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+    except _UNREADABLE as error:
         raise RowError(f"{quoted(column)} holds a list or an object that cannot be read. Write it as JSON.") from error
 
 
 def listed_cell(cell: object, column: str) -> object:
-    """Like `structured`, for a column that must hold a list, so that "[2, 3]" cannot be a text."""
+    """Like `structured`, for a column that must hold a list, so that "[2, 3]" and "[New York, Paris]" are not texts."""
     cell = structured(cell, column)
-    if isinstance(cell, str) and cell.strip().startswith("[") and not re.search("['\"]", cell):
-        # JSON, Python and NumPy differ only in what stands between numbers.
-        return cell.strip().strip("[]").replace(",", " ").split()
-    return cell
+    if not isinstance(cell, str) or not (bracketed := _BRACKETED.fullmatch(cell.strip())):
+        return cell
+    inside = bracketed[1].strip("[]").strip()
+    if _QUOTED_ITEM.search(inside):
+        with suppress(*_UNREADABLE):
+            return _parsed(cell.strip())
+        return cell
+    if "," not in inside:
+        # NumPy puts only spaces between numbers.
+        return inside.split() if all(map(_NUMBER.fullmatch, inside.split())) else [inside]
+    # Where a space follows the commas between items, the one in 1,000 is not among them.
+    items = re.split(r"(?<![0-9]),|,(?![0-9]{3}\b)" if ", " in inside else ",", inside.removesuffix(","))
+    return [item.strip() for item in items]
 
 
 def text_of(item: object, *keys: str) -> object:

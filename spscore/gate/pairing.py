@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spscore.arrays import Ints
-from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, quoted, storable
+from spscore.gate.label_key import label_key
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import BaselineSet
@@ -37,7 +37,7 @@ def row_keys(dump: Dump) -> Ints:
     labels: list[tuple[str, ...]] = [()] * len(labelled)
     if dump.has("label"):
         gold = labelled.column("gold_answers" if dump.has("gold_answers") else "label").to_pylist()
-        labels = [tuple(sorted(label)) if isinstance(label, list) else (meaning(label or ""),) for label in gold]
+        labels = [tuple(sorted(label)) if isinstance(label, list) else (label_key(label or ""),) for label in gold]
     keys, seen = [], Counter[tuple[int, tuple[str, ...]]]()
     for content, label in zip(labelled.array("content_hash").tolist(), labels, strict=True):
         keys.append(text_hash([str(content), str(seen[content, label]), *label]))

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
+from decimal import Decimal
 from functools import lru_cache
 
 NON_ENTAILMENT = "non-entailment"
 UNLABELLED = ("", "-", "-1")
 
 _SYNONYMS = {
-    "entailment": ("entails", "entail", "entailed", "e"),
-    "neutral": ("neu", "n"),
-    "contradiction": ("contradicts", "contradict", "contradictory", "c"),
+    "entailment": ("entails", "entail", "entailed"),
+    "neutral": ("neu",),
+    "contradiction": ("contradicts", "contradict", "contradictory"),
     "non entailment": ("not entailment", "nonentailment", "no entailment", "not entailed", "non entailed"),
     "positive": ("pos",),
     "negative": ("neg",),
@@ -27,28 +29,56 @@ _SYNONYMS = {
     "0": ("false", "no"),
 }
 _MEANING = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
-# Dialogue NLI's names, which mean this only to an NLI model.
-_DIALOGUE_NLI = {"positive": "entailment", "negative": "contradiction"}
-_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?([eE][+-]?0+)?")
+# Elsewhere N may be "negative" and C an option's letter. "Positive" and "negative" are Dialogue NLI's names.
+_NLI_LETTERS = {"e": "entailment", "n": "neutral", "c": "contradiction"}
+_ONLY_IN_NLI = {**_NLI_LETTERS, "positive": "entailment", "negative": "contradiction"}
+_MISSING = {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "<null>", "\\n"}
+
+_DASHES = str.maketrans(dict.fromkeys("−‐‑–—", "-"))
+_POWER = re.compile(r"(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?")
+# Programs sign their exponents. Without the sign, "1e3" is as likely to be a code.
+_NUMBER = re.compile(r"[+-]?[0-9]{1,18}([.,][0-9]{0,24})?(e[+-][0-9]{1,2}|e0+)?")
 
 
 @lru_cache(maxsize=1024)
 def spelling(label: str) -> str:
-    """Normalise case, spacing and number format: "Card-Arrival" becomes "card arrival", and "1.0" becomes "1"."""
-    label = label.strip().replace("−", "-")
-    if number := _WHOLE_NUMBER.fullmatch(label):
-        return str(int(number[1]))
-    if label in ("–", "—"):
-        return "-"
-    words = re.sub(r"(?<=\w)-|[\s_]", " ", unicodedata.normalize("NFKC", label).casefold()).split()
-    return {"true": "1", "false": "0"}.get(joined := " ".join(words), joined)
+    """Normalise case, spacing and the format of whole numbers.
+
+    "Card-Arrival" becomes "card arrival", "1.0" becomes "1" and "1,000" becomes "1000". The grade "B-" keeps its minus.
+    """
+    text = unicodedata.normalize("NFKC", _POWER.sub("^", label)).casefold().translate(_DASHES).strip()
+    digits = text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
+    if _NUMBER.fullmatch(digits) and (number := Decimal(digits.replace(",", "."))) == int(number):
+        return str(int(number))
+    words = " ".join(re.sub(r"(?<=\w)-(?=\w)|_", " ", text).split())
+    return {"true": "1", "false": "0"}.get(words, words)
 
 
 def meaning(label: str, nli: bool = False) -> str:
-    """Return the spelling that a label shares with its synonyms."""
+    """Return the spelling that a label shares with its synonyms. `nli` adds those that only hold among NLI's labels."""
     name = _MEANING.get(spelled := spelling(label), spelled)
-    return _DIALOGUE_NLI.get(name, name) if nli else name
+    return _ONLY_IN_NLI.get(name, name) if nli else name
 
 
-def is_nli(labels: tuple[str, ...]) -> bool:
-    return "entailment" in {meaning(label) for label in labels if len(label) > 1}
+def meanings(classes: Sequence[str]) -> list[str]:
+    """Return the meaning of each of a set of classes, in the light of the others."""
+    nli = has_nli_synonyms(classes)
+    return [meaning(name, nli) for name in classes]
+
+
+def is_nli(labels: Collection[str]) -> bool:
+    return "entailment" in map(meaning, labels)
+
+
+def has_nli_synonyms(classes: Collection[str]) -> bool:
+    """Return whether the classes are NLI's, by name or as the letters E, N and C."""
+    return is_nli(classes) or set(map(spelling, classes)) == _NLI_LETTERS.keys()
+
+
+def is_missing_marker(label: str) -> bool:
+    """Return whether R, pandas, Python, SQL or a spreadsheet writes this for a missing value.
+
+    It means unlabelled unless there is such a class. "none" is a common class, so only Python's "None" counts.
+    """
+    return label.strip() == "None" or label.strip().casefold() in _MISSING

@@ -77,7 +77,7 @@ def with_abstentions(dump: DumpStream, stored: StoredThreshold) -> DumpStream:
     drifted = has_drifted(stored.profile, confidence_of(sample, stored.method), sample.group_count())
     if drifted:
         warn_of_drift(dump.name, stored, 1 - float(sample.array("abstain").mean()))
-    applied = AppliedThreshold(stored.method, stored.threshold, drifted)
+    applied = AppliedThreshold(stored.method, stored.threshold, bool(drifted), drift_tested=drifted is not None)
     return dump.map(abstaining, replace(dump.provenance, threshold=applied))
 
 

@@ -35,7 +35,7 @@ class Bounds:
         for bound, limit in (("max_risk", self.max_risk), ("min_coverage", self.min_coverage)):
             if limit is None:
                 continue
-            if (given := answered(require_labelled(dump) if bound == "max_risk" else dump)) is None:
+            if (given := answered(require_labelled(dump) if bound == "max_risk" else dump, run.loss)) is None:
                 raise InputError(
                     f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n"
                     "Store a threshold with `spscore calibrate HELDOUT --target-risk R`, then score again."

@@ -11,6 +11,8 @@ QUANTILES = 200
 FALSE_ALARM_RATE = 0.001
 MIN_DISTANCE = 0.05
 """On millions of rows any difference is significant, so a difference must also be large enough to matter."""
+FEWEST_GROUPS = 20
+"""With fewer on either side, the test would miss even a shift of half the rows."""
 
 
 def profile_of(confidence: Floats, groups: int) -> ConfidenceProfile:
@@ -18,12 +20,17 @@ def profile_of(confidence: Floats, groups: int) -> ConfidenceProfile:
     return ConfidenceProfile(tuple(quantiles.tolist()), groups)
 
 
-def has_drifted(profile: ConfidenceProfile, confidence: Floats, groups: int) -> bool:
-    """Run the two-sample Kolmogorov-Smirnov test, counting each group as one observation."""
+def has_drifted(profile: ConfidenceProfile, confidence: Floats, groups: int) -> bool | None:
+    """Run the two-sample Kolmogorov-Smirnov test, counting each group as one observation.
+
+    Return None if no drift is found and there are too few groups for that to mean anything.
+    """
     before, now = np.array(profile.quantiles), np.sort(confidence)
     distance = max(
         np.abs(before.searchsorted(before, side) / len(before) - now.searchsorted(before, side) / len(now)).max()
         for side in ("left", "right")
     )
     noise = math.sqrt(math.log(2 / FALSE_ALARM_RATE) / 2 * (1 / profile.groups + 1 / groups))
-    return bool(distance > max(noise, MIN_DISTANCE))
+    if distance > max(noise, MIN_DISTANCE):
+        return True
+    return False if min(groups, profile.groups) >= FEWEST_GROUPS else None

@@ -11,6 +11,9 @@ from spscore.arrays import Bools, Floats, Ints
 BOOTSTRAP_ROWS = 20_000
 RESAMPLES = 1000
 Z = 1.959963984540054
+FEWEST_GROUPS = 10
+FEWEST_OUTCOMES = 5
+"""With fewer groups, or with mistakes in fewer groups, the rows say too little about the spread of a measure."""
 
 Interval = tuple[float, float]
 
@@ -21,6 +24,14 @@ class Spread:
 
     se: float
     interval: Interval
+
+    def reaching(self, value: float) -> "Spread":
+        """Return this spread, widened if its interval does not hold `value`."""
+        low, high = self.interval
+        if math.isnan(value) or low <= value <= high:
+            return self
+        low, high = min(low, value), max(high, value)
+        return Spread(max(self.se, (high - low) / (2 * Z)), (low, high))
 
 
 class Groups:
@@ -43,9 +54,22 @@ class Groups:
 
     def share_interval(self, outcomes: Bools) -> Interval:
         """Return Wilson's interval for the effective number of rows. It has a width even if all outcomes agree."""
-        share, weight = float(outcomes.mean()), Z**2 * max(1.0, self.design_effect(outcomes)) / len(outcomes)
+        effect = max(1.0, self.design_effect(outcomes))
+        if self.count < FEWEST_GROUPS or outcomes.all() or not outcomes.any():
+            effect = max(effect, len(outcomes) / effective_count(self._sizes))
+        share, weight = float(outcomes.mean()), Z**2 * effect / len(outcomes)
         centre, radius = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
         return max(0.0, (centre - radius) / (1 + weight)), min(1.0, (centre + radius) / (1 + weight))
+
+    def are_few(self, outcomes: Bools) -> bool:
+        """Return whether there are too few groups, or too few that hold an outcome, to estimate a spread from."""
+        holders = np.zeros(self.count, bool)
+        holders[self._index[outcomes]] = True
+        return self.count < FEWEST_GROUPS or np.count_nonzero(holders) < FEWEST_OUTCOMES
+
+    def unseen_share(self, rows: Bools | slice) -> float:
+        """Return Wilson's upper bound on the share of groups of a kind that `rows` happen not to include."""
+        return Z**2 / (effective_count(np.bincount(self._index[rows])) + Z**2)
 
     def standard_error(self, influence: Floats) -> float:
         return math.sqrt(self.covariance([influence])[0, 0])
@@ -54,6 +78,11 @@ class Groups:
         """Return the covariance matrix of the measures that have these influence functions."""
         totals = np.array([np.bincount(self._index, rows) - rows.mean() * self._sizes for rows in influences])
         return np.asarray(np.einsum("ig,jg->ij", totals, totals) / len(self._index) ** 2)
+
+
+def effective_count(sizes: Ints) -> float:
+    """Return the number of equal groups that would weigh as evenly as groups of these sizes (Kish 1965)."""
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def bootstrap_spread(replicates: Floats) -> Spread | None:

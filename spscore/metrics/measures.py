@@ -52,7 +52,7 @@ class Measures:
         self._oracle = Ranking.by_loss(rows.loss)
         self._rankings = {name: Ranking.of(confidence) for name, confidence in rows.confidences.items()}
         self.groups = Groups(rows.groups)
-        self.values = self._values(None)
+        self.values = self._values(rows.correct, rows.loss)
 
     @property
     def interval_method(self) -> str:
@@ -64,21 +64,56 @@ class Measures:
         return self.bootstrapped() if self.interval_method == "bootstrap" else self.analytic()
 
     def bootstrapped(self) -> dict[Key, Spread | None]:
-        replicates = np.array([list(self._values(counts).values()) for counts in self.groups.resamples()])
-        return {key: bootstrap_spread(column) for key, column in zip(self.values, replicates.T, strict=True)}
+        correct, loss = self._rows.correct, self._rows.loss
+        replicates = np.array(
+            [list(self._values(correct, loss, counts).values()) for counts in self.groups.resamples()]
+        )
+        return self._widened(dict(zip(self.values, map(bootstrap_spread, replicates.T), strict=True)))
 
     def analytic(self) -> dict[Key, Spread | None]:
         bounds = {"difference": (-1.0, 1.0), "normalised_auc": (0.0, math.inf)}
-        return {
+        spreads = {
             key: normal_spread(self.values[key], self.groups.standard_error(influence), bounds.get(key[1], (0.0, 1.0)))
             for key, influence in self._influences()
         }
+        return self._widened(spreads)
 
-    def _values(self, counts: Ints | None) -> dict[Key, float]:
-        loss, options = self._rows.loss, self._options
+    def _widened(self, spreads: dict[Key, Spread | None]) -> dict[Key, Spread | None]:
+        """Widen the intervals that rest on few mistakes, few right rows or few groups.
+
+        Resampling cannot draw a kind of row that it has not seen, so fifteen right rows would prove a model perfect.
+        """
+        widened = dict(spreads)
+        for key, value in self._plausible_values(spreads):
+            if spread := widened.get(key):
+                widened[key] = spread.reaching(value)
+        return widened
+
+    def _plausible_values(self, spreads: dict[Key, Spread | None]) -> Iterator[tuple[Key, float]]:
+        """Yield what each measure would be if as many groups as could have gone unseen were all wrong, or all right."""
+        correct, loss, groups = self._rows.correct, self._rows.loss, self.groups
+        # A ranking with no fault in it gives the same AUROC in every resample.
+        flawless = {key[0] for key, one in spreads.items() if key[1] == "auroc" and one and one.se < 1e-9}
+        for extreme, outcomes in ((1, ~correct), (0, correct)):
+            if (are_few := groups.are_few(outcomes)) or flawless:
+                share = groups.unseen_share(slice(None))
+                values = self._values(correct + share * (1 - extreme - correct), loss + share * (extreme - loss))
+                for key, value in values.items():
+                    if are_few or (key[0] in flawless and key[1] in ("auroc", "normalised_auc")):
+                        yield key, 0 if key[1] == "difference" else value
+            for name, ranking in self._rankings.items():
+                curve = ranking.curve(loss)
+                for coverage in self._options.at_coverage:
+                    covered = ranking.level <= curve.covered.searchsorted(curve.rows_at(coverage))
+                    if groups.are_few(outcomes & covered):
+                        risk = self.values[name, "risk", coverage]
+                        yield (name, "risk", coverage), risk + groups.unseen_share(covered) * (extreme - risk)
+
+    def _values(self, correct: Bools | Floats, loss: Floats, counts: Ints | None = None) -> dict[Key, float]:
+        options = self._options
         oracle = self._oracle.curve(loss, counts).auc(options.auc_rule)
         values: dict[Key, float] = {
-            ("", "accuracy", 0): float(np.average(self._rows.correct, weights=counts)),
+            ("", "accuracy", 0): float(np.average(correct, weights=counts)),
             ("", "oracle_auc", 0): oracle,
         }
         for name, ranking in self._rankings.items():

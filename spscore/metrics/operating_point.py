@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spscore.arrays import Bools, Floats
+from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import InputError, require_share
 from spscore.metrics.curve import rows_covering
-from spscore.metrics.intervals import Groups
+from spscore.metrics.intervals import Groups, effective_count
 from spscore.metrics.summary import confidence_of
-from spscore.metrics.thresholds import Candidates, Cut, risk_bound
+from spscore.metrics.thresholds import Candidates, Cut, risk_bound, unseen_groups_bound
 from spscore.store.dump import Dump
 from spscore.tasks.catalog import task_named
 
@@ -50,6 +50,7 @@ class OperatingPoint:
     threshold: float | None
     """If a target risk was not met, this is the threshold that meets it on these rows alone, with no guarantee."""
     rows: int
+    groups: int
     design_effect: float
     """The number of rows that counted as one independent row."""
     coverage: float
@@ -74,7 +75,7 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
     confidence, wrong = confidence_of(offered, method), offered.labelled & ~offered.correct
     effect = _design_effect(offered, confidence, wrong)
-    candidates = Candidates(confidence, wrong, effect)
+    candidates = Candidates(confidence, wrong, effect, offered.array("group_hash"))
     if target.risk is None:
         wanted = rows_covering(target.coverage or 1, len(dump))
         cut, met = candidates.answering(wanted), wanted <= len(offered)
@@ -82,22 +83,28 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
     else:
         passing = candidates.guaranteed(target.risk, target.delta)
         cut, met = passing or candidates.empirical(target.risk) or NO_CUT, passing is not None
-    judged = int(offered.labelled[confidence >= cut.threshold].sum())
+    judged_groups = offered.array("group_hash")[offered.labelled & (confidence >= cut.threshold)]
+    judged = len(judged_groups)
     point = OperatingPoint(
         method=method,
         met=met,
         guaranteed=met and target.risk is not None,
         threshold=cut.threshold if cut.answered else None,
         rows=len(dump),
+        groups=dump.group_count(),
         design_effect=effect,
         coverage=cut.answered / len(dump),
         risk=cut.mistakes / judged if judged else None,
     )
     if target.risk is None:
-        return replace(
-            point, risk_bound=risk_bound(cut.mistakes / effect, judged / effect, target.delta) if judged else None
-        )
+        return replace(point, risk_bound=_bound(cut.mistakes, judged_groups, effect, target.delta)) if judged else point
     return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)
+
+
+def _bound(mistakes: int, groups: Ints, effect: float, delta: float) -> float:
+    """Return an upper bound on the risk. `groups` has the group of each labelled row that is answered."""
+    rows, count = len(groups), effective_count(np.unique(groups, return_counts=True)[1])
+    return max(risk_bound(mistakes / effect, rows / effect, delta), unseen_groups_bound(mistakes / rows, count, delta))
 
 
 def _design_effect(dump: Dump, confidence: Floats, wrong: Bools) -> float:

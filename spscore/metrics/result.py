@@ -70,6 +70,7 @@ class Answered:
     method: str | None = None
     threshold: float | None = None
     drifted: bool | None = None
+    """None if the threshold is not spscore's, or if there were too few rows to tell."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ def answered_text(answered: Answered) -> str:
     rule = f" where {answered.method} is at least {answered.threshold:.6g}" if answered.method else ""
     risk = "" if answered.risk is None else f", at a risk of {answered.risk:.2%}"
     drift = "; confidences have drifted from the held-out set's" if answered.drifted else ""
+    if answered.method and answered.drifted is None:
+        drift = "; there are too few rows to test for drift"
     return f"answered {counted(answered.rows, 'row')} ({answered.coverage:.1%}){rule}{risk}{drift}"
 
 

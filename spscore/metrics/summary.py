@@ -46,7 +46,7 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
         truncated=pc.sum(dump.table["truncated"]).as_py() if dump.has("truncated") else None,
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
-        answered=answered(dump),
+        answered=answered(dump, options.loss),
         device=run.device,
         loss=run.loss,
         signature=run.signature,
@@ -71,7 +71,7 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
     )
 
 
-def answered(dump: Dump) -> Answered | None:
+def answered(dump: Dump, loss: str) -> Answered | None:
     """Measure the rows that the `abstain` column leaves answered. Return None if there is no such column."""
     if not dump.has("abstain"):
         return None
@@ -80,8 +80,10 @@ def answered(dump: Dump) -> Answered | None:
     return Answered(
         rows=int(given.sum()),
         coverage=float(given.mean()),
-        risk=float((~dump.correct[judged]).mean()) if judged.any() else None,
-        **(vars(applied) if applied else {}),
+        risk=float(dump.losses(loss)[judged].mean()) if judged.any() else None,
+        method=applied.method if applied else None,
+        threshold=applied.threshold if applied else None,
+        drifted=applied.drifted if applied and applied.drift_tested else None,
     )
 
 

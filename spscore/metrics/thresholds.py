@@ -5,6 +5,9 @@ hypothesis that its risk is above the target, and an exact binomial p-value. Can
 order, from low coverage to high, and a run of tests ends at its first failure. One run would end at once on a
 few confident mistakes, so there are several, each from its own start and with its own share of delta. A run
 that reaches the next start hands its share on, which keeps the chance of any false pass under delta.
+
+Rows of one group may be wrong together. The counts are divided by the design effect that the rows show. That misses
+bad groups of which none was drawn, so a p-value is never less than the chance of having missed them all.
 """
 
 import math
@@ -35,11 +38,18 @@ def risk_bound(mistakes: float, answered: float, delta: float) -> float:
     return float(special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
 
 
+def unseen_groups_bound(risk: float, groups: float, delta: float) -> float:
+    """Return the highest risk that wholly wrong groups could hide by all being missed, with probability `delta`."""
+    return float(1 - (1 - risk) * delta ** (1 / groups))
+
+
 class Candidates:
     """The candidate thresholds: one below each distinct confidence, from the highest down."""
 
-    def __init__(self, confidence: Floats, wrong: Bools, design_effect: float = 1.0) -> None:
-        """`design_effect` is the number of rows that count as one independent row."""
+    def __init__(
+        self, confidence: Floats, wrong: Bools, design_effect: float = 1.0, groups: Ints | None = None
+    ) -> None:
+        """`design_effect` is the number of rows that count as one independent row. `groups` has each row's group."""
         self._design_effect = design_effect
         ranking = Ranking.of(confidence)
         curve, levels = ranking.curve(wrong.astype(np.float64)), ranking.thresholds
@@ -48,17 +58,21 @@ class Candidates:
         self._thresholds = np.append(np.where(halfway > levels[1:], halfway, levels[:-1]), levels[-1])
         self._answered, self._mistakes = curve.covered, np.rint(curve.covered_loss).astype(np.int64)
         self._rows = curve.rows
+        self._groups = self._answered if groups is None else _effective_groups(groups, ranking)[self._answered - 1]
 
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
         """Return the cut with the most coverage whose risk is at most `risk` with probability 1 − `delta`."""
         # The starts and steps depend on the confidences alone. Looking at the labels would void the guarantee.
-        fewest = np.ceil(self._design_effect * math.log(delta / STARTS) / math.log1p(-risk))
+        independent = math.log(delta / STARTS) / math.log1p(-risk)
+        fewest = np.ceil(self._design_effect * independent)
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
+        starts = np.maximum(starts, np.maximum.accumulate(self._groups)[:-1].searchsorted(independent))
         steps = np.union1d(self._reaching(np.linspace(0, self._rows, STEPS + 1)), starts)
         wrong = self._mistakes[steps] / self._design_effect
         right = self._answered[steps] / self._design_effect - wrong
         # This is the binomial's lower tail, in a form that also accepts fractional counts.
         p_values = np.where(right > 0, special.betainc(right, wrong + 1, 1 - risk), 1)
+        p_values = np.maximum(p_values, np.exp(-self._evidence_of_groups(risk)[steps]))
         level, best = 0.0, None
         for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
             level += delta / STARTS * int(np.count_nonzero(starts == step))
@@ -82,11 +96,27 @@ class Candidates:
         seen = (self._mistakes + 0.5) / (self._answered + 1)
         # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
         divergence = special.rel_entr(seen, risk) + special.rel_entr(1 - seen, 1 - risk)
-        evidence = (self._answered / self._design_effect * divergence)[seen < risk]
+        evidence = np.minimum(self._answered / self._design_effect * divergence, self._evidence_of_groups(risk))
+        evidence = evidence[(seen < risk) & (evidence > 0)]
         return math.log(STARTS / delta) / float(evidence.max()) if len(evidence) else None
+
+    def _evidence_of_groups(self, risk: float) -> Floats:
+        """Return minus the log of the chance that enough wholly wrong groups to reach `risk` were all missed."""
+        seen = np.minimum(self._mistakes / self._answered, risk)
+        return np.asarray(self._groups * (np.log1p(-seen) - math.log1p(-risk)))
 
     def _reaching(self, rows: Floats | Ints) -> Ints:
         return np.asarray(np.minimum(self._answered.searchsorted(rows), len(self._answered) - 1))
 
     def _cut(self, level: int) -> Cut:
         return Cut(float(self._thresholds[level]), int(self._answered[level]), int(self._mistakes[level]))
+
+
+def _effective_groups(groups: Ints, ranking: Ranking) -> Floats:
+    """Return, for each k, the effective number of groups among the k most confident rows."""
+    ranked, positions = groups[ranking.level.argsort()], np.arange(len(groups))
+    order = ranked.argsort(kind="stable")
+    earlier_in_group = np.empty_like(positions)
+    earlier_in_group[order] = positions - ranked[order].searchsorted(ranked[order])
+    # A group that grows from n rows to n + 1 adds 2n + 1 to the sum of the squared sizes.
+    return np.asarray(np.square(positions + 1.0) / (2 * earlier_in_group + 1).cumsum())

@@ -35,6 +35,8 @@ class AppliedThreshold:
     method: str
     threshold: float
     drifted: bool
+    drift_tested: bool = True
+    """False if there were too few rows to tell."""
 
 
 @dataclass(frozen=True, kw_only=True)

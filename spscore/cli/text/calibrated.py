@@ -52,6 +52,10 @@ def _advice(done: Calibrated, best: OperatingPoint) -> list[str]:
         lines += [
             f"  more labelled rows: roughly {best.rows_needed:,} instead of {best.rows:,} to choose the threshold on"
         ]
+    if best.groups < best.rows:
+        lines += [
+            f"  new rows must be in new groups: these make {counted(best.groups, 'group')}, and the test counts groups"
+        ]
     if reachable := [point.reachable_risk for point in done.thresholds if point.reachable_risk]:
         lines += [f"  a higher target: these rows would support --target-risk {min(reachable):g}"]
     if len(done.thresholds) > 1 or best.rows < done.labelled:

@@ -104,3 +104,44 @@ def test_rows_that_err_together_pass_the_target_at_most_67_times_in_1000():
     violations = sum(passes() for _ in range(1000))
     print(f"{violations} violations")
     assert violations <= 67
+
+
+@pytest.mark.parametrize(("groups", "alone"), [(5, 0), (60, 0), (100, 0.02)])
+def test_few_groups_that_go_wrong_as_a_whole_pass_the_target_at_most_20_times_in_300(groups, alone):
+    """Rows are also wrong `alone`, and the true risk is 5.5% at every coverage."""
+    generator, group = np.random.default_rng(0), np.arange(20 * groups) // 20
+    template = dump_of(spscore.eval(pd.DataFrame({"confidence": 1, "correct": True, "group": group})))
+    passes = bounds_broken = 0
+    for _ in range(300):
+        wrong = (generator.random(groups) < (0.055 - alone) / (1 - alone))[group] | (
+            generator.random(len(group)) < alone
+        )
+        dump = template.with_column("correct", ~wrong).with_column("conf_confidence", generator.random(len(group)))
+        passes += operating_point(dump, "confidence", Target(0.05, None, 0.05)).met
+        bounds_broken += operating_point(dump, "confidence", Target(None, 0.8, 0.05)).risk_bound < 0.05
+    print(f"{passes} false guarantees, {bounds_broken} false bounds")
+    assert max(passes, bounds_broken) <= 20
+
+
+def test_two_groups_give_no_guarantee_and_the_advice_is_more_groups(cli):
+    rows = pd.DataFrame({"group": np.arange(400) % 2, "confidence": np.linspace(0.5, 1, 400), "correct": 1})
+    rows.to_csv("two.csv", index=False)
+    run = cli("calibrate", "two.csv", "--target-risk", 0.02)
+    assert (run.status, "these make 2 groups" in run.out) == (1, True)
+    needed = spscore.calibrate(rows, target_risk=0.02).thresholds[0].rows_needed
+    more = pd.DataFrame({"group": np.arange(needed) % (needed // 200), "confidence": np.arange(needed), "correct": 1})
+    assert spscore.calibrate(more, target_risk=0.02).met
+
+
+def test_one_large_group_does_not_count_as_many():
+    group = np.maximum(np.arange(2000), 1700)
+    rows = pd.DataFrame({"group": group, "confidence": np.random.default_rng(0).random(2000), "correct": 1})
+    assert not spscore.calibrate(rows, target_risk=0.05).met
+
+
+def test_too_few_rows_leave_drift_unknown_unless_it_is_plain():
+    before = np.linspace(0.5, 1, 1000)
+    assert has_drifted(profile_of(before, 1000), before[::100], 10) is None
+    assert has_drifted(profile_of(before[::100], 10), before, 1000) is None
+    assert has_drifted(profile_of(before, 1000), before[::100] - 1, 10) is True
+    assert has_drifted(profile_of(before, 1000), before[::10], 100) is False

@@ -1,67 +1,177 @@
 """PEFT adapters, which are merged into their base model."""
 
+import logging
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
-from transformers.utils.hub import cached_file
+from transformers import PreTrainedConfig, PreTrainedModel
 
-from spscore.errors import InputError
+from spscore.errors import InputError, listed
+from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
+from spscore_export.sources import ADAPTER_CONFIG, CHECK_THE_ID, CONFIG, checkpoints_in, has_file, load_config
+
+log = logging.getLogger("spscore.export")
 
 TASKS = {"SEQ_CLS": "text-classification", "QUESTION_ANS": "question-answering"}
-HEAD_WEIGHTS = ("classifier.weight", "out_proj.weight", "score.weight")
 PREFIX = "base_model.model."
+HEAD = re.compile(r"(classifier|(classifier|classification_head)\.out_proj|score|logits_proj)\.weight")
+EMBEDDINGS = re.compile(r".*\b(word_embeddings?|tok_embeddings|embed_tokens|embed_in|shared|wte)\.weight")
+MERGE_IT = "Merge it where it was trained, and export that folder: model.merge_and_unload().save_pretrained(DIR)"
 
 
 @dataclass(frozen=True)
 class Adapter:
     source: str
-    base: str
-    task: str | None
-    weights: dict[str, torch.Tensor]
+    settings: Any
+    """Its `PeftConfig`."""
+    saved_shapes: dict[str, torch.Size]
+    """The shape of each weight, under the name that it was saved with."""
+
+    @property
+    def shapes(self) -> dict[str, torch.Size]:
+        """The same, under the names that the weights have in a model without adapters."""
+        return {_plain(name): shape for name, shape in self.saved_shapes.items()}
+
+    @property
+    def base(self) -> str:
+        return str(self.settings.base_model_name_or_path)
+
+    @property
+    def revision(self) -> str | None:
+        """The revision of the base that it was trained on."""
+        return self.settings.revision or None
+
+    @property
+    def task(self) -> str | None:
+        return TASKS.get(self.settings.task_type or "")
+
+    @property
+    def trained_class(self) -> str:
+        """The class that it was put on. PEFT records that only for an adapter without a task type."""
+        return str((self.settings.auto_mapping or {}).get("base_model_class", ""))
+
+    @property
+    def classes(self) -> int | None:
+        """The number of outputs of its own head."""
+        return self._rows(HEAD)
 
     def model_config(self) -> PreTrainedConfig:
-        """Return the adapter's config.json if it has one, or else the base's with the adapter's classes."""
-        source = self.source if _has_file(self.source, "config.json") else self.base
-        config: PreTrainedConfig = AutoConfig.from_pretrained(source, trust_remote_code=False)
-        for name, weight in self.weights.items():
-            is_head = name.endswith(HEAD_WEIGHTS) and not name.endswith("pre_classifier.weight")
-            if is_head and len(weight) != config.num_labels:
-                config.num_labels = len(weight)
+        """Return the adapter's config.json if it has one, or else the base's, with the adapter's sizes."""
+        base = load_config(self.base, self.revision)
+        config = load_config(self.source) if has_file(self.source, CONFIG) else base
+        config.num_labels = self.classes or config.num_labels
+        config.vocab_size = self._rows(EMBEDDINGS) or self._with_trainable_tokens(base.vocab_size)
         return config
 
-    def tokenizer_source(self) -> str:
-        return self.source if _has_file(self.source, "tokenizer_config.json") else self.base
+    def tokenizer_source(self, config: PreTrainedConfig) -> str:
+        if any(has_file(self.source, name) for name in ("tokenizer_config.json", "tokenizer.json")):
+            return self.source
+        if config.vocab_size != load_config(self.base, self.revision).vocab_size:
+            raise InputError(
+                f"{self.source}: changes its base's vocabulary, but has no tokenizer.\n"
+                f"Save the one that it was trained with: tokenizer.save_pretrained({self.source!r})"
+            )
+        return self.base
 
-    def holds(self, parameter: str) -> bool:
-        return PREFIX + parameter in self.weights
-
-    def merge_into(self, model: PreTrainedModel) -> PreTrainedModel:
+    def load_into(self, model: PreTrainedModel, merge: bool) -> None:
+        """Change `model` in place. Refuse an adapter that has a weight too many or too few."""
         from peft import PeftModel
 
-        adapted: Any = PeftModel.from_pretrained(model, self.source)
-        merged: PreTrainedModel = adapted.merge_and_unload()
-        return merged
+        parts = {name.partition(".")[0] for name in self.shapes}
+        on_encoder = model.base_model is not model and parts <= dict(model.base_model.named_children()).keys()
+        unfit = f"{self.source}: does not fit its base, {self.base}"
+        with loading(self.source, "adapter", _naming_the_base(self.source)):
+            try:
+                adapted: Any = PeftModel.from_pretrained(model.base_model if on_encoder else model, self.source)
+            except KeyError as error:
+                lacking = str(error.args[0]).removeprefix(PREFIX)
+                raise InputError(f"{unfit}: it has no weights for {lacking}.\n{MERGE_IT}") from error
+            except RuntimeError as error:
+                if not (names := re.findall(r"size mismatch for (\S+):", str(error))):
+                    raise
+                remedy = _naming_the_base(self.source)
+                raise InputError(f"{unfit}: these have another size there: {_listed(names)}.\n{remedy}") from error
+            # Only this call says what became of each weight.
+            report = adapted.load_adapter(self.source, "default", torch_device="cpu")
+        if unused := [name for name in report.unexpected_keys if not self._is_second_copy(name)]:
+            raise InputError(f"{unfit}: these weights were not loaded: {_listed(unused)}.\n{MERGE_IT}")
+        if report.missing_keys:
+            raise InputError(f"{unfit}: it has no weights for {_listed(report.missing_keys)}.\n{MERGE_IT}")
+        if not merge:
+            return
+        with loading(self.source, "merged model", SCORE_IT_ELSEWHERE):
+            adapted.merge_and_unload()
+        if on_encoder:
+            log.warning(
+                "%s: adapts only the encoder, so the head is the one in %s.\n"
+                "If the head was trained too, merge the adapter into your model, save the whole, and export that.",
+                *(self.source, self.base),
+            )
+
+    def _is_second_copy(self, name: str) -> bool:
+        """With `bias="all"`, PEFT saves a head's bias under its own name and again under its wrapper's."""
+        return ".modules_to_save." in name and PREFIX + _plain(name) in self.saved_shapes
+
+    def _rows(self, pattern: re.Pattern[str]) -> int | None:
+        return next((shape[0] for name, shape in self.shapes.items() if pattern.fullmatch(name)), None)
+
+    def _with_trainable_tokens(self, size: int) -> int:
+        """Trainable tokens are saved as whole rows, so those just past the base's last row extend its table."""
+        named = getattr(self.settings, "trainable_token_indices", None) or getattr(self.settings, "token_indices", [])
+        tokens = {token for group in (named.values() if isinstance(named, dict) else [named]) for token in group}
+        while size in tokens:
+            size += 1
+        return size
 
 
 def find_adapter(source: str) -> Adapter | None:
-    if not _has_file(source, "adapter_config.json"):
+    if not has_file(source, ADAPTER_CONFIG):
         return None
     from peft import PeftConfig, load_peft_weights
 
-    config = PeftConfig.from_pretrained(source)
-    if config.is_prompt_learning:
-        raise InputError(f"{source}: is a prompt-learning adapter, which cannot be merged into its base.")
-    if not config.base_model_name_or_path:
-        raise InputError(f"{source}: its adapter_config.json names no base_model_name_or_path.")
-    task = TASKS.get(config.task_type or "")
-    return Adapter(source, config.base_model_name_or_path, task, load_peft_weights(source, device="cpu"))
+    with loading(source, ADAPTER_CONFIG):
+        settings = PeftConfig.from_pretrained(source)
+    if settings.is_prompt_learning:
+        raise InputError(
+            f"{source}: is a prompt-learning adapter, which cannot be merged into its base.\n{SCORE_IT_ELSEWHERE}"
+        )
+    _require_base(source, settings.base_model_name_or_path, settings.revision)
+    if not any(has_file(source, f"adapter_model.{kind}") for kind in ("safetensors", "bin")):
+        raise InputError(
+            f"{source}: has no adapter_model.safetensors.\nSave the adapter again: model.save_pretrained({source!r})"
+        )
+    with loading(source, "weights"):
+        shapes = {name: weight.shape for name, weight in load_peft_weights(source, device="cpu").items()}
+    if others := [path.name for path in checkpoints_in(Path(source)) if not path.name.startswith("checkpoint-")]:
+        log.warning("%s: only its own adapter is exported, not those in its subfolders: %s", source, listed(others))
+    return Adapter(source, settings, shapes)
 
 
-def _has_file(source: str, name: str) -> bool:
-    # Offline, a file that was never cached is a connection error, and means only that there is none.
-    found = cached_file(
-        source, name, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
+def _require_base(source: str, base: str | None, revision: str | None) -> None:
+    if not base:
+        raise InputError(f"{source}: is an adapter that names no base model.\n{_naming_the_base(source)}")
+    if not has_file(base, CONFIG, revision):
+        may_be_an_id = not Path(base).exists() and not base.startswith((".", "/", "~"))
+        on_the_hub = f"\nIf it is on the hub: {CHECK_THE_ID}" if may_be_an_id else ""
+        raise InputError(
+            f"{source}: is an adapter, and its base model is missing: there is no model at {base}.\n"
+            f"{_naming_the_base(source)}{on_the_hub}"
+        )
+
+
+def _naming_the_base(source: str) -> str:
+    return (
+        f'Set "base_model_name_or_path" in {Path(source) / ADAPTER_CONFIG} to the full path or the hub id of the '
+        "model that it was trained on."
     )
-    return found is not None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\.(base_layer|token_adapter|modules_to_save|default)(?=\.|$)", "", name.removeprefix(PREFIX))
+
+
+def _listed(names: list[str]) -> str:
+    return listed(sorted(map(_plain, names)), 4)

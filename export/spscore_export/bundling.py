@@ -44,7 +44,9 @@ def build_bundle(
     checkpoint = open_checkpoint(source, task, labels, dropout)
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
     if empty_answer and not checkpoint.head.per_token:
-        raise InputError(f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.")
+        raise InputError(
+            f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.\nLeave it out."
+        )
     pair, parts = _graphs(checkpoint, dropout)
     places: Places = {}
     graphs = pair.save(folder, places)

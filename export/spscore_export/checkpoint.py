@@ -1,23 +1,24 @@
 """A hub id or folder, read into what the export needs to know."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import transformers
 from optimum.exporters.tasks import TasksManager
-from transformers import AutoConfig, PreTrainedConfig, PreTrainedTokenizerFast
+from transformers import PreTrainedConfig, PreTrainedTokenizerFast
 
-from spscore.data.labels.synonyms import meaning
-from spscore.errors import InputError, counted, listed, quoted
-from spscore.store.bundle import MANIFEST
+from spscore.errors import InputError, listed, quoted
 from spscore_export.adapter import Adapter, find_adapter
+from spscore_export.labels import are_placeholders, class_names
 from spscore_export.network import Network
-from spscore_export.tokenizer import load_tokenizer
-from spscore_export.weights import load_model, loading
+from spscore_export.saved_class import check_class, is_own_class
+from spscore_export.sources import CONFIG, has_file, load_config, require_checkpoint
+from spscore_export.tokenizer import load_tokenizer, unused_pad_id
+from spscore_export.weights import load_model
 
 log = logging.getLogger("spscore.export")
 
@@ -56,10 +57,20 @@ class Checkpoint:
     @cached_property
     def network(self) -> Network:
         """The model, which is loaded on first use because a wrapped graph has no PyTorch weights."""
+        network = self._load(self.config, merge=True)
+        saved, loaded = _saved_class(self.config, self.adapter), type(network.model).__name__
+        check_class(self.source, saved, loaded, self.config, self.adapter is not None)
+        return network
+
+    def as_saved(self) -> Network:
+        """Load the model afresh, with none of the export's changes to its configuration, and its adapter unmerged."""
+        return self._load(_saved_config(self.source, self.adapter), merge=False)
+
+    def _load(self, config: PreTrainedConfig, merge: bool) -> Network:
         # A cross-encoder with one logit per pair can score options unchanged.
-        scores_pairs = self.task == MULTIPLE_CHOICE and _is_pair_scorer(self.config, self.adapter)
+        scores_pairs = self.task == MULTIPLE_CHOICE and _is_pair_scorer(config, self.adapter)
         loaded_for = CLASSIFICATION if scores_pairs else self.task
-        model = load_model(self.source, self.config, loaded_for, self.adapter)
+        model = load_model(self.source, config, loaded_for, self.adapter, merge)
         return Network(model, self.uses_types, self.head.outputs, option_axis=loaded_for == MULTIPLE_CHOICE)
 
     @property
@@ -82,59 +93,103 @@ class Checkpoint:
 
 
 def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None, dropout: float | None) -> Checkpoint:
-    refuse_other_sources(source)
-    with loading(source):
-        adapter = find_adapter(source)
-        config = adapter.model_config() if adapter else AutoConfig.from_pretrained(source, trust_remote_code=False)
-        tokenizer = load_tokenizer(adapter.tokenizer_source() if adapter else source, config)
-    task = _task(source, config, task or (adapter.task if adapter else None))
+    require_checkpoint(source)
+    adapter = find_adapter(source)
+    config = _saved_config(source, adapter)
+    tokenizer = load_tokenizer(adapter.tokenizer_source(config) if adapter else source, config)
+    _refuse_taggers(source, config, adapter)
+    task = _task(source, _saved_class(config, adapter), task or (adapter.task if adapter else None))
+    names: tuple[str, ...] = ()
     if task == CLASSIFICATION:
         _refuse_other_heads(source, config)
+        names = class_names(source, config, labels)
+        if adapter and not labels:
+            _check_adapter_labels(adapter, names)
     elif labels:
-        raise InputError(f"--labels is for classifiers, and {source} is a {task} model.")
-    _set_for_scoring(config, tokenizer, dropout)
-    return Checkpoint(
-        source, config, task, _labels(source, config, labels) if task == CLASSIFICATION else (), tokenizer, adapter
-    )
+        raise InputError(f"--labels is for classifiers, and {source} is a {task} model.\nLeave it out.")
+    _set_for_scoring(source, config, tokenizer, dropout)
+    return Checkpoint(source, config, task, names, tokenizer, adapter)
 
 
-def refuse_other_sources(source: str) -> None:
-    if not Path(source).is_dir() and (Path(source).exists() or source.startswith((".", "/", "~"))):
-        raise InputError(f"{source}: no such folder.\nName a checkpoint's folder, or a model on the hub.")
-    if (Path(source) / MANIFEST).is_file() and not (Path(source) / "config.json").exists():
-        raise InputError(f"{source}: is a bundle already.\nScore with it: spscore score FILE --model DIR")
+def _saved_config(source: str, adapter: Adapter | None) -> PreTrainedConfig:
+    return adapter.model_config() if adapter else load_config(source)
 
 
-def _task(source: str, config: PreTrainedConfig, requested: str | None) -> str:
+def _saved_class(config: PreTrainedConfig, adapter: Adapter | None) -> str:
+    """Return the name of the class that the model was saved from, or an empty text if that was not recorded."""
+    trained = adapter.trained_class if adapter else ""
+    # An adapter that was put on the encoder alone leaves the head to its base.
+    if "For" in trained or is_own_class(trained):
+        return trained
+    return next(iter(config.architectures or ()), "")
+
+
+def _task(source: str, saved_class: str, requested: str | None) -> str:
     if requested is not None:
         task = TasksManager.map_from_synonym(ALIASES.get(requested, requested))
         if task not in HEADS:
             raise InputError(f"--task takes one of {listed(HEADS)}, not {quoted(requested)}.")
         return str(task)
-    name = next(iter(config.architectures or ()), "")
     try:
         # Given an id, optimum answers with the hub's tags, and given a folder it raises.
-        task = TasksManager.infer_task_from_model(getattr(transformers, name))
+        task = TasksManager.infer_task_from_model(getattr(transformers, saved_class))
     except (AttributeError, ValueError) as error:
+        problem = f"its class, {saved_class}," if saved_class else "its config.json"
         raise InputError(
-            f"{source}: its config.json does not tell the task.\nName it with --task: {listed(HEADS)}."
+            f"{source}: {problem} does not tell the task.\nName it with --task: {listed(HEADS)}."
         ) from error
     task = TasksManager.map_from_synonym(task)
     if task not in HEADS:
         raise InputError(
-            f"{source}: is a {name} ({task}), with no trained head for {listed(HEADS)}.\n"
-            "Fine-tune it first. If its config.json is wrong, name the task with --task."
+            f"{source}: is a {saved_class} ({task}), with no trained head for {listed(HEADS)}.\n"
+            f"Fine-tune it first: spscore finetune {shlex.quote(source)} TRAIN --out DIR\n"
+            "If its config.json is wrong, name the task with --task."
         )
     return str(task)
 
 
+def _refuse_taggers(source: str, config: PreTrainedConfig, adapter: Adapter | None) -> None:
+    """A tagger's head has the names and shapes of a classifier's, so it would load as one."""
+    is_tagger = _saved_class(config, adapter).endswith("ForTokenClassification")
+    if adapter and adapter.settings.task_type:
+        is_tagger = adapter.settings.task_type == "TOKEN_CLS"
+    if is_tagger:
+        raise InputError(
+            f"{source}: labels each token, and has no trained head for {listed(HEADS)}.\n"
+            "To measure it without a bundle, save each row's `confidence` and whether it is `correct` as JSON lines, "
+            "and run: spscore eval FILE"
+        )
+
+
 def _refuse_other_heads(source: str, config: PreTrainedConfig) -> None:
     if config.problem_type == "multi_label_classification":
-        raise InputError(f"{source}: is a multi-label classifier. spscore judges one prediction a row.")
+        raise InputError(
+            f"{source}: is a multi-label classifier, and spscore judges one prediction per row.\n"
+            'If each row has exactly one label, set "problem_type" to "single_label_classification" in config.json.'
+        )
     if config.problem_type == "regression" or config.num_labels == 1:
+        scores_options = "If it scores a question with an option, export it with --task multiple-choice."
         raise InputError(
             f"{source}: is a regressor: it gives a score, not a probability for each class.\n"
-            "If it scores a question with an option, export it with --task multiple-choice."
+            + (scores_options if config.num_labels == 1 else "Export a model that was trained as a classifier.")
+        )
+
+
+def _check_adapter_labels(adapter: Adapter, names: Sequence[str]) -> None:
+    if not adapter.classes:
+        return
+    if not has_file(adapter.source, CONFIG):
+        if not are_placeholders(names):
+            log.warning(
+                "%s: has a head of its own but no names for its classes, so they take its base's: %s.\n"
+                "If it was trained on other classes, name them with --labels.",
+                *(adapter.source, listed(names)),
+            )
+    elif (stated := load_config(adapter.source).num_labels) != adapter.classes:
+        log.warning(
+            "%s: its head has %d outputs, and its config.json %d classes, whose names are not used.\n"
+            "Name the outputs with --labels.",
+            *(adapter.source, adapter.classes, stated),
         )
 
 
@@ -147,7 +202,7 @@ def is_dropout_rate(name: str, value: object) -> bool:
     return type(value) in (int, float) and ("dropout" in name or name.endswith("pdrop"))
 
 
-def _set_for_scoring(config: Any, tokenizer: PreTrainedTokenizerFast, dropout: float | None) -> None:
+def _set_for_scoring(source: str, config: Any, tokenizer: PreTrainedTokenizerFast, dropout: float | None) -> None:
     for name, value in config.to_dict().items():
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         # LayerDrop skips whole layers at random. It is no part of Monte Carlo dropout.
@@ -156,27 +211,11 @@ def _set_for_scoring(config: Any, tokenizer: PreTrainedTokenizerFast, dropout: f
         if dropout is not None and is_dropout_rate(name, value):
             setattr(config, name, dropout)
     config.use_cache = False
-    set_pad_id(config, tokenizer)
-
-
-def set_pad_id(config: Any, tokenizer: PreTrainedTokenizerFast) -> None:
     if getattr(config, "pad_token_id", None) is None:
-        config.pad_token_id = next(i for i in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if i is not None)
-
-
-def _labels(source: str, config: Any, given: Sequence[str] | None) -> tuple[str, ...]:
-    stored = [str(config.id2label.get(i, f"LABEL_{i}")) for i in range(config.num_labels)]
-    names = given or stored
-    before, after = list(map(meaning, stored)), list(map(meaning, names))
-    if before != after and sorted(before) == sorted(after):
-        log.warning(
-            "--labels reorders the model's own (%s). It takes the order of the outputs, not a file's.", listed(stored)
-        )
-    if len(names) != config.num_labels:
-        raise InputError(
-            f"--labels gives {counted(len(names), 'name')}, but {source} has {config.num_labels} classes.\n"
-            "Name each class once, in the order of the model's outputs."
-        )
-    if len(set(names)) < len(names):
-        raise InputError(f"{source}: the labels repeat ({listed(names)}).\nGive distinct names with --labels.")
-    return tuple(names)
+        config.pad_token_id = unused_pad_id(tokenizer, config.vocab_size)
+        if tokenizer.pad_token_id not in (None, config.pad_token_id) and tokenizer.pad_token_id < config.vocab_size:
+            log.warning(
+                "%s: its configuration has no pad_token_id, so the %s that ends each input is not taken for padding.\n"
+                'If it was in training, save a config.json in that folder with "pad_token_id": %d',
+                *(source, tokenizer.pad_token, tokenizer.pad_token_id),
+            )

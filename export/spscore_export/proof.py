@@ -19,6 +19,7 @@ from spscore.tasks.encoder import Encoder
 from spscore_export import probes
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site, keyed_mask
+from spscore_export.loading import SCORE_IT_ELSEWHERE, cause_of, quietly
 
 TOLERANCE = 1e-3
 """The error allowed in a logit. It is multiplied by the largest logit where that is above one."""
@@ -47,9 +48,10 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
     alone = [engine.score(Sequences.of([tokens])).logits for tokens in sequences]
     proof = Proof(len(rows), _error(checkpoint, logits, alone, "in a batch differ from its logits row by row"))
     if bundle.manifest.route == "wrapped":
+        _check_width(checkpoint, alone[0].shape[-1])
         return proof
 
-    expected_logits = [checkpoint.network.logits(inputs)[0] for inputs in expected_inputs]
+    expected_logits = _saved_logits(checkpoint, expected_inputs)
     proof = replace(proof, logit_error=_error(checkpoint, logits, expected_logits, "differ from PyTorch's"))
     if not sites:
         return proof
@@ -75,6 +77,27 @@ def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
 def _reference_inputs(checkpoint: Checkpoint, row: Sequence[str], max_length: int) -> dict[str, Ints]:
     texts: list[Any] = [[text] for text in row]
     return dict(checkpoint.tokenizer(*texts, truncation=True, max_length=max_length, return_tensors="np"))
+
+
+def _saved_logits(checkpoint: Checkpoint, rows: Sequence[dict[str, Ints]]) -> list[Floats32]:
+    network = checkpoint.as_saved()
+    try:
+        with quietly():
+            return [network.logits(inputs)[0] for inputs in rows]
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{checkpoint.source}: PyTorch cannot run it as it was saved ({cause_of(error)}).\n"
+            "Check that its config.json and its tokenizer are those that it was trained with."
+        ) from error
+
+
+def _check_width(checkpoint: Checkpoint, outputs: int) -> None:
+    """A wrapped graph has no PyTorch head to hold its labels against."""
+    if checkpoint.labels and outputs != len(checkpoint.labels):
+        raise InputError(
+            f"{checkpoint.source}: its graph has {outputs} outputs, and its config.json {len(checkpoint.labels)} "
+            f"classes.\nCorrect id2label in config.json, so that it names {outputs} classes, counting from 0."
+        )
 
 
 def _prove_masks(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens], sites: Sequence[Site]) -> float:
@@ -136,4 +159,6 @@ def _error(checkpoint: Checkpoint, got: Sequence[Floats32], expected: Sequence[F
 
 
 def _failure(checkpoint: Checkpoint, reason: str) -> InputError:
-    return InputError(f"{checkpoint.source}: the export failed its proof and was not kept: {reason}.")
+    return InputError(
+        f"{checkpoint.source}: the export failed its proof and was not kept: {reason}.\n{SCORE_IT_ELSEWHERE}"
+    )

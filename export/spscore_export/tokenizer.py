@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerFast
 
 from spscore.errors import InputError, listed
+from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
 
 log = logging.getLogger("spscore.export")
 
@@ -16,18 +17,25 @@ RESERVES_POSITIONS = ("camembert", "data2vec-text", "longformer", "mpnet", "robe
 
 
 def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizerFast:
-    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    save_it = f"Save the one that it was trained with: tokenizer.save_pretrained({source!r})"
+    with loading(source, "tokenizer", save_it):
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     if not isinstance(tokenizer, PreTrainedTokenizerFast):
-        raise InputError(f"{source}: its {type(tokenizer).__name__} has no form that `tokenizers` can run.")
+        raise InputError(
+            f"{source}: its {type(tokenizer).__name__} has no form that `tokenizers` can run.\n{SCORE_IT_ELSEWHERE}"
+        )
     # Without any tokenizer file, transformers builds one that knows only the special tokens.
     if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
-        raise InputError(
-            f"{source}: has no tokenizer.\nSave the one that it was trained with: tokenizer.save_pretrained(DIR)"
-        )
+        raise InputError(f"{source}: has no tokenizer.\n{save_it}")
     if tokenizer.vocab_size > config.vocab_size:
         raise InputError(
             f"{source}: its tokenizer has {tokenizer.vocab_size:,} tokens and its model only "
-            f"{config.vocab_size:,}, so they do not belong together."
+            f"{config.vocab_size:,}, so they do not belong together.\n{save_it}"
+        )
+    if tokenizer.init_kwargs.get("auto_map"):
+        log.warning(
+            "%s: its tokenizer has its own code, which spscore never runs. %s is used in its place.",
+            *(source, type(tokenizer).__name__),
         )
     if len(tokenizer) > config.vocab_size:
         added = listed(token for token, number in tokenizer.get_added_vocab().items() if number >= config.vocab_size)
@@ -35,6 +43,14 @@ def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizer
             "%s: a text that holds one of these will fail, since the model has no embedding for it: %s", source, added
         )
     return tokenizer
+
+
+def unused_pad_id(tokenizer: PreTrainedTokenizerFast, vocabulary: int) -> int:
+    """Choose a padding id that ends no input, since a decoder classifies from the last token that is not padding."""
+    ending = tokenizer("a")["input_ids"][-1:]
+    special = (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.bos_token_id, *tokenizer.all_special_ids)
+    candidates = (*special, vocabulary - 1, vocabulary - 2)
+    return int(next(i for i in candidates if i is not None and i < vocabulary and i not in ending))
 
 
 def plain_tokenizer(tokenizer: PreTrainedTokenizerFast) -> Tokenizer:
@@ -57,5 +73,7 @@ def length_limit(config: Any, tokenizer: PreTrainedTokenizerFast, requested: int
         # A tokenizer that was never told its limit says 1e30.
         return int(min(n for n in (positions, tokenizer.model_max_length, usual) if n > 0))
     if 0 < positions < requested:
-        raise InputError(f"--max-length {requested} is more than the model's {positions} positions.")
+        raise InputError(
+            f"--max-length {requested} is more than the model's {positions} positions.\nGive at most {positions}."
+        )
     return requested

@@ -1,69 +1,183 @@
-"""Loading a model's weights, and refusing one whose head did not load."""
+"""Loading a model's weights, so that each one that it needs was saved, and each one that was saved is accounted for."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import copy
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from optimum.exporters.tasks import TasksManager
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.utils import logging as transformers_logging
+from transformers.modeling_utils import load_state_dict
 
-from spscore.errors import InputError, first_line, listed
-from spscore_export.adapter import Adapter
+from spscore.errors import InputError, listed
+from spscore_export.adapter import HEAD, Adapter
+from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
+from spscore_export.saved_class import is_own_class
+from spscore_export.sources import ADAPTER_CONFIG, has_file, load_config
 
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keeps transformers' reports and progress bars off the screen."""
-    verbosity = transformers_logging.get_verbosity()
-    transformers_logging.set_verbosity_error()
-    hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        transformers_logging.set_tqdm_hook(hook)
-
-
-@contextmanager
-def loading(source: str) -> Iterator[None]:
-    """Turns transformers' errors into ours."""
-    try:
-        with quietly():
-            yield
-    except InputError:
-        raise
-    except Exception as error:  # The hub, safetensors, tokenizers and torch each raise their own kinds.
-        where = "" if Path(source).is_dir() else "is no folder here, and as a hub id "
-        raise InputError(f"{source}: {where}cannot be loaded: {first_line(error)}") from error
-
-
-def untrained_weights(report: Mapping[str, Any]) -> set[str]:
-    """`report` is what `from_pretrained` says of a load."""
-    return {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+LEFTOVERS = re.compile(
+    r"""
+    # The heads of pretraining, and that of question answering beside another task's.
+    ^(cls\.(predictions|seq_relationship)|lm_head|lm_loss|lm_predictions|mask_predictions|predictions|sop_classifier
+      |vocab_(transform|layer_norm|projector)|(discriminator|generator)_predictions|generator_lm_head|qa_outputs)\.
+    # The encoder's own pooler, under a head that reads the tokens.
+    | ^\w+\.pooler\.dense\.
+    # The class weights of a loss.
+    | ^(loss|criterion|class_weight)\w*(\.(pos_)?weight)?$
+    # Buffers that earlier releases of transformers saved.
+    | \b(position_ids|token_type_ids|inv_freq|masked_bias|(attn|attention)\.bias|version|_float_tensor
+      |final_logits_bias)$
+    # DeBERTa's absolute positions, where its configuration turns them off.
+    | ^deberta\.embeddings\.(position_embeddings\._?weight|word_embeddings\._weight)$
+    """,
+    re.VERBOSE,
+)
+"""Saved weights that the logits never depended on."""
 
 
-def load_model(source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None) -> PreTrainedModel:
-    with loading(source):
-        model, report = TasksManager.get_model_class_for_task(task).from_pretrained(
-            adapter.base if adapter else source,
+def load_weights(
+    source: str, config: PreTrainedConfig, task: str, **options: Any
+) -> tuple[PreTrainedModel, Mapping[str, Any]]:
+    """Return the model in fp32, and what `from_pretrained` says of the load."""
+    if getattr(config, "quantization_config", None):
+        raise InputError(
+            f"{source}: its weights are quantised.\nName the checkpoint as it was before that: "
+            "a bundle gets its own int8 graph."
+        )
+    files = [config.transformers_weights] if hasattr(config, "transformers_weights") else WEIGHT_FILES
+    if not any(has_file(source, name, options.get("revision")) for name in files):
+        raise InputError(
+            f"{source}: has no PyTorch weights (model.safetensors or pytorch_model.bin).\n"
+            "Name a folder that `model.save_pretrained` wrote, or a hub model that has them."
+        )
+    auto_class = TasksManager.get_model_class_for_task(task)
+    if type(config) not in auto_class._model_mapping:
+        raise InputError(f"{source}: transformers has no {task} head for {config.model_type}.\n{SCORE_IT_ELSEWHERE}")
+    with loading(source, "weights"):
+        model, report = auto_class.from_pretrained(
+            source,
             config=config,
             dtype=torch.float32,
-            # Fused attention hides its dropout from the tracer and from the proof.
-            attn_implementation="eager",
             trust_remote_code=False,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            **options,
         )
-        untrained = untrained_weights(report)
-        if adapter:
-            untrained = {name for name in untrained if not adapter.holds(name)}
-        if untrained:
+    return model, report
+
+
+def untrained_weights(report: Mapping[str, Any]) -> set[str]:
+    return {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+
+
+def load_model(
+    source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None, merge: bool = True
+) -> PreTrainedModel:
+    # Fused attention hides its dropout from the tracer and from the proof.
+    if adapter is None:
+        model, report = load_weights(source, config, task, attn_implementation="eager")
+        _refuse_other_sizes(source, report["mismatched_keys"])
+        _refuse_untrained(source, task, untrained_weights(report), report["unexpected_keys"])
+        _refuse_unused(source, model, report["unexpected_keys"])
+        return model
+
+    saved_base, base_config = load_config(adapter.base, adapter.revision), copy.deepcopy(config)
+    base_config.vocab_size = saved_base.vocab_size
+    model, report = load_weights(
+        adapter.base, base_config, task, attn_implementation="eager", revision=adapter.revision
+    )
+    if config.vocab_size != base_config.vocab_size:
+        model.resize_token_embeddings(config.vocab_size, mean_resizing=False)
+    if untrained := untrained_weights(report) - adapter.shapes.keys():
+        raise InputError(
+            f"{source}: its {task} head did not load: neither the adapter nor its base has trained weights for "
+            f"{listed(sorted(untrained), 4)}, so predictions would be random.\n"
+            "Train it with those modules in `modules_to_save`. If you still have the trained model, save it whole, "
+            "and export that: model.merge_and_unload().save_pretrained(DIR)"
+        )
+    # A base's head for another task was dropped for the training too.
+    body = "" if any(map(is_own_class, saved_base.architectures or ())) else f"{model.base_model_prefix}."
+    _refuse_unused(adapter.base, model, (name for name in report["unexpected_keys"] if name.startswith(body)))
+    beside = _differing(model, _weights_beside(adapter))
+    adapter.load_into(model, merge)
+    if merge and _differing(model, beside):
+        raise InputError(
+            f"{source}: holds an adapter, and also whole weights that are neither its base's nor the merged model's.\n"
+            f"To export the whole weights, move {ADAPTER_CONFIG} out of the folder. "
+            "To export the adapter on the base that it names, move model*.safetensors or pytorch_model*.bin out."
+        )
+    return model
+
+
+def _refuse_other_sizes(source: str, mismatched: Iterable[tuple[str, torch.Size, torch.Size]]) -> None:
+    for name, saved, expected in sorted(mismatched):
+        if HEAD.fullmatch(name) and saved[1:] == expected[1:]:
+            advice = f"Correct id2label in config.json, so that it names {saved[0]} classes, counting from 0."
+            if saved[0] == 1 or expected[0] == 1:
+                advice = "A head with one output scores options: it takes --task multiple-choice, and no other does."
             raise InputError(
-                f"{source}: its {task} head did not load: there are no trained weights for "
-                f"{listed(sorted(untrained), 4)}, so predictions would be random.\n"
-                "Export a checkpoint that was fine-tuned for this task."
+                f"{source}: its head did not load: the saved one has {saved[0]} outputs, and its task and config.json "
+                f"call for {expected[0]}.\n{advice}"
             )
-        return adapter.merge_into(model) if adapter else model
+    if names := sorted(name for name, *_ in mismatched):
+        raise InputError(
+            f"{source}: these weights have another size than its config.json calls for: {listed(names, 4)}.\n"
+            "Restore the config.json that was saved with them."
+        )
+
+
+def _refuse_untrained(source: str, task: str, untrained: set[str], unexpected: Iterable[str]) -> None:
+    if not untrained:
+        return
+    problem = (
+        f"{source}: its {task} head did not load: there are no trained weights for {listed(sorted(untrained), 4)}, "
+        "so predictions would be random."
+    )
+    if unused := _unused(unexpected):
+        raise InputError(
+            f"{problem} It has others, which would go unused: {listed(unused, 4)}.\n"
+            f"If it was trained for another task, name that with --task. {SCORE_IT_ELSEWHERE}"
+        )
+    raise InputError(f"{problem}\nExport a checkpoint that was fine-tuned for this task.")
+
+
+def _refuse_unused(source: str, model: PreTrainedModel, unexpected: Iterable[str]) -> None:
+    if unused := _unused(unexpected):
+        name = type(model).__name__
+        raise InputError(
+            f"{source}: has weights that {name} would leave unused, so the bundle would not be this model: "
+            f"{listed(unused, 6)}.\nIf they play no part in the logits, export a copy without them: load it with "
+            f"transformers.{name}, and save it and its tokenizer to another folder.\n{SCORE_IT_ELSEWHERE}"
+        )
+
+
+def _unused(unexpected: Iterable[str]) -> list[str]:
+    return sorted(name for name in unexpected if not LEFTOVERS.search(name))
+
+
+def _weights_beside(adapter: Adapter) -> dict[str, torch.Tensor]:
+    """Return the whole weights in an adapter's folder. transformers would take them as its base, and PEFT would not."""
+    folder = Path(adapter.source)
+    if folder.resolve() == Path(adapter.base).resolve():
+        return {}
+    files = [*folder.glob("model*.safetensors"), *folder.glob("pytorch_model*.bin")]
+    with loading(adapter.source, "weights"):
+        return {name: weight for file in files for name, weight in load_state_dict(str(file)).items()}
+
+
+def _differing(model: PreTrainedModel, weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Return those of `weights` that differ from the model's by more than rounding to half precision would."""
+    own = model.state_dict()
+
+    def is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+        return ours.shape == theirs.shape and bool(torch.dist(ours, theirs) <= 5e-3 * theirs.norm())
+
+    return {name: w for name, w in weights.items() if name in own and not is_close(own[name].float(), w.float())}

@@ -5,11 +5,12 @@ from pathlib import Path
 from spscore.errors import InputError
 from spscore.extras import extra
 from spscore.models.export import export_bundle
-from spscore.models.training import train_into
+from spscore.models.training import train_into, training_device
 from spscore.models.training_set import TrainingSet
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training
+from spscore.version import __version__
 
 
 class ModelCache:
@@ -17,10 +18,9 @@ class ModelCache:
         self._folder, self._device, self._threads = folder, device, threads
 
     def trained(self, training: Training, data: TrainingSet, dropout: float | None = None) -> Bundle:
-        base = training.base_hash or training.base
-        name = record_hash(
-            [base, training.task, training.classes, training.recipe, training.data_hash, training.heldout_rows]
-        )
+        base, rows = training.base_hash or training.base, [training.data_hash, training.heldout_rows]
+        device = training_device(self._device)
+        name = record_hash([__version__, device, base, training.task, training.classes, training.recipe, rows])
         checkpoint = self._folder / "checkpoints" / name
         bundle = self._folder / "bundles" / (name if dropout is None else f"{name}-{dropout}")
         if not _is_bundle(bundle):
@@ -49,9 +49,12 @@ class ModelCache:
 
     def _folder_for(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Path:
         if not _is_bundle(Path(source)):
-            return self._folder / "bundles" / record_hash([source_hash(source) or source, labels, dropout])
+            return self._folder / "bundles" / record_hash([__version__, source_hash(source) or source, labels, dropout])
         if labels or dropout is not None:
-            raise InputError(f"{source}: is a bundle, whose labels and dropout were set when it was exported.")
+            raise InputError(
+                f"{source}: is a bundle, whose labels and dropout were set when it was exported.\n"
+                "Leave those keys out, or name its checkpoint."
+            )
         return Path(source)
 
 

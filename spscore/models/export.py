@@ -1,6 +1,7 @@
 """Exporting a checkpoint into a bundle's folder, which may hold an earlier bundle."""
 
 import logging
+import shlex
 from pathlib import Path
 
 from spscore.errors import InputError, listed, require_at_least
@@ -52,8 +53,9 @@ def export_bundle(
     if stale:
         log.warning(
             "these were kept, but belong to the earlier model and will be refused: %s.\n"
-            "Fit them again with `spscore calibrate`.",
+            "Fit them again: run `spscore calibrate` as before, with --model %s",
             listed(stale),
+            shlex.quote(str(folder)),
         )
 
 

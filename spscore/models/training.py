@@ -23,7 +23,7 @@ PROGRESS = "progress"
 def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
     task = task_named(data.task)
     if recipe.label_smoothing and not task.has_classes:
-        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.")
+        raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.\nLeave it out.")
     return Training(
         base=base,
         base_hash=source_hash(base),
@@ -43,6 +43,13 @@ def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -
     with extra("export", "fine-tuning"):
         from spscore_export.training.base import open_base
     return open_base(base, task, classes, recipe).abilities
+
+
+def training_device(device: str) -> str:
+    """Return the kind of device that training would run on: "cpu" or "cuda"."""
+    with extra("export", "fine-tuning"):
+        from spscore_export.training.trainer import gpu_for
+    return "cpu" if gpu_for(device) is None else "cuda"
 
 
 def train_into(folder: Path, training: Training, data: TrainingSet, device: str, threads: int | None) -> None:

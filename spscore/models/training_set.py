@@ -54,7 +54,9 @@ def read_training_set(
         dataset = check_dataset(*task.layout(table, options, ()), options)
         labelled = [example for example in dataset.examples() if example.gold]
     if not labelled:
-        raise InputError(f"{dataset.name}: has no labelled rows to train on.\nName the column with --columns.")
+        raise InputError(
+            f"{dataset.name}: has no labelled rows to train on.\nName the column with --columns label=NAME."
+        )
     if unlabelled := dataset.rows - len(labelled):
         log.info("%s: %s left out", dataset.name, counted(unlabelled, "unlabelled row"))
     labelled = subsample(labelled, *sample)

@@ -21,7 +21,7 @@ from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.scoring.runner import TEXTS_TYPE, Job, Runner, check_for_model
 from spscore.scoring.workers import Chunks, LocalWorkers, Scored, Workers
 from spscore.store.bundle import Bundle
-from spscore.store.dump import TEXTS, Dump
+from spscore.store.dump import TEXTS, Dump, Provenance
 from spscore.store.dump_stream import DumpStream, gathered
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.journal import Journal
@@ -119,7 +119,8 @@ class Scorer:
         return dump
 
     def _cached(self, job: Job, examples: Sequence[Example], folder: Path) -> pa.Table:
-        settings = [job.run.conditions.for_method(job.run.passes > 0), job.run.passes, job.run.merged_classes]
+        conditions = job.run.conditions.for_method(job.run.passes > 0)
+        settings = [*cache_origin(job.run), conditions, job.run.passes, job.run.merged_classes]
         plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states"])
         cache = RowCache(with_states) if job.recording.states else RowCache(plain, with_states)
         keys, held = list(map(_row_key, examples)), cache.held()
@@ -154,6 +155,11 @@ def open_scorer(bundle: Bundle, options: RunOptions, ray: str | None, resources:
         from spscore.scoring.cluster import connected
     cluster = resources.enter_context(connected(ray, options))
     return Scorer(bundle, options, workers=cluster, device=cluster.running.device)
+
+
+def cache_origin(run: Provenance) -> tuple[str, str]:
+    """Return the release and the kind of device, across which cached rows are not reused."""
+    return run.spscore_version, run.device.partition(":")[0]
 
 
 def _numbered(chunks: Iterable[Chunk]) -> Chunks:

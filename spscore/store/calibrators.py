@@ -1,6 +1,7 @@
 """Fitted estimators in a bundle: an ONNX file or a bundle each, and a record of what it was fitted on."""
 
 import hashlib
+import shlex
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -69,7 +70,8 @@ def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     rows = calibrator.fitted_rows.astype("<i8").tobytes()
     record = _Record(FORMAT_VERSION, calibrator.conditions, digest, rows, calibrator.model_precision)
     write_record(folder / f"{method}.json", record)
-    for earlier in set(folder.glob(f"{method}-{'[0-9a-f]' * 12}*")) - {path}:
+    # The second pattern finds the drafts of killed runs.
+    for earlier in {*folder.glob(f"{method}-{'[0-9a-f]' * 12}*"), *folder.glob(f".{method}[-.]*.partial")} - {path}:
         remove(earlier)
 
 
@@ -77,7 +79,7 @@ def read_calibrator(bundle: Path, method: str) -> Calibrator | None:
     path = bundle / FOLDER / f"{method}.json"
     if not path.exists():
         return None
-    remedy = f"Fit it again: spscore calibrate HELDOUT --method {method}"
+    remedy = f"Fit it again: spscore calibrate HELDOUT --method {method} --model {shlex.quote(str(bundle))}"
     record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
     graph = _graph_path(path.parent, method, record.sha256)
     with suppress(InputError, FileNotFoundError, ValueError):

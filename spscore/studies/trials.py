@@ -17,7 +17,7 @@ from spscore.estimators.protocol import Estimator, TextClassifier
 from spscore.metrics.measures import REFERENCE
 from spscore.progress import progress
 from spscore.scoring.recording import Recording, SecondModel
-from spscore.scoring.scorer import Scorer
+from spscore.scoring.scorer import Scorer, cache_origin
 from spscore.store.calibrators import Calibrator, Calibrators
 from spscore.store.dump import TEXTS, Dump
 from spscore.store.dump_stream import DumpStream
@@ -95,7 +95,8 @@ def _estimated(dump: Dump, estimators: Sequence[Estimator], calibrators: Calibra
 def _cached_logits(
     scorer: Scorer, dump: Dump, declared: TextClassifier, model: SecondModel, folder: Path
 ) -> pa.ChunkedArray:
-    cache = RowCache(folder / record_hash([model.bundle.hash_for(model.precision), model.precision]))
+    settings = [*cache_origin(dump.provenance), model.bundle.hash_for(model.precision), model.precision]
+    cache = RowCache(folder / record_hash(settings))
     keys = dump.array("content_hash")
     missing = np.flatnonzero(~np.isin(keys, list(cache.held())))
     with progress(f"{dump.name}, second model", len(missing)) as advance:

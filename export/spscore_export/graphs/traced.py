@@ -9,13 +9,17 @@ from collections.abc import Iterator
 import onnx_ir as ir
 import torch
 from optimum.utils import DummyTextInputGenerator, NormalizedTextConfig
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from spscore.engine.builder import OPSET, Builder
-from spscore.errors import InputError, first_line
+from spscore.errors import InputError
 from spscore.store.bundle import Batching
 from spscore_export.checkpoint import CLASSIFICATION, Checkpoint
 from spscore_export.graphs.masks import MaskBuilder, Site
 from spscore_export.graphs.pair import GraphPair
+from spscore_export.loading import SCORE_IT_ELSEWHERE, cause_of
+
+BRANCHES = "their code branches on the values in an input, and a graph must take the same steps for every input"
 
 
 def traced_graphs(checkpoint: Checkpoint) -> GraphPair:
@@ -41,9 +45,11 @@ def _trace(checkpoint: Checkpoint) -> ir.Model:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
+        cause = error.__cause__ or error
+        reason = BRANCHES if isinstance(cause, GuardOnDataDependentSymNode) else cause_of(cause)
         raise InputError(
-            f"{checkpoint.source}: PyTorch cannot trace {checkpoint.config.model_type} models: "
-            f"{first_line(error.__cause__ or error)}"
+            f"{checkpoint.source}: PyTorch cannot trace {checkpoint.config.model_type} models: {reason}.\n"
+            f"{SCORE_IT_ELSEWHERE}"
         ) from error
     assert program is not None
     for value in ir.convenience.create_value_mapping(program.model.graph).values():

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
-from optimum.exporters.tasks import TasksManager
-from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
-from spscore.data.labels.synonyms import meaning
+from spscore.data.labels.synonyms import meanings
 from spscore.errors import InputError, listed
 from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder
 from spscore_export.architectures.catalog import ARCHITECTURES
-from spscore_export.checkpoint import HEADS, Head, is_dropout_rate, refuse_other_sources, set_pad_id
-from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer
-from spscore_export.weights import loading, untrained_weights
+from spscore_export.checkpoint import HEADS, Head, is_dropout_rate
+from spscore_export.sources import CONFIG, has_file, load_config, require_checkpoint
+from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer, unused_pad_id
+from spscore_export.weights import load_weights, untrained_weights
 
 
 @dataclass(frozen=True)
@@ -42,32 +42,33 @@ class Base:
     def load(self, saved: Path | None = None) -> PreTrainedModel:
         """Load the weights in `saved`, or else the base's. A head for other classes is replaced by a new one."""
         source = str(saved or self.source)
-        with loading(source):
-            model, report = TasksManager.get_model_class_for_task(self.task).from_pretrained(
-                source,
-                config=self.config,
-                dtype=torch.float32,
-                trust_remote_code=False,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-            )
+        model, report = load_weights(source, self.config, self.task)
         body, untrained = f"{model.base_model_prefix}.", untrained_weights(report)
         if lacking := sorted(name for name in untrained if name.startswith(body) and ".pooler." not in name):
-            raise InputError(f"{source}: has no weights for {listed(lacking, 3)}, so training would start from noise.")
+            raise InputError(
+                f"{source}: has no weights for {listed(lacking, 3)}, so training would start from noise.\n"
+                "Name a pretrained encoder that was saved with `model.save_pretrained`."
+            )
         if not saved and not untrained and not self.keeps_head:
             for name, module in model.named_modules():
                 if isinstance(module, torch.nn.Linear) and not name.startswith(body):
                     module.reset_parameters()
-        return cast(PreTrainedModel, model)
+        return model
 
 
 def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> Base:
-    refuse_other_sources(source)
-    with loading(source):
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-        tokenizer = load_tokenizer(source, config)
-    set_pad_id(config, tokenizer)
-    keeps_head = not classes or list(map(meaning, config.id2label.values())) == list(map(meaning, classes))
+    require_checkpoint(source)
+    if not has_file(source, CONFIG):
+        raise InputError(
+            f"{source}: is an adapter, and training needs a whole model.\n"
+            "Merge it, and name that folder: model.merge_and_unload().save_pretrained(DIR)"
+        )
+    config = load_config(source)
+    tokenizer = load_tokenizer(source, config)
+    if getattr(config, "pad_token_id", None) is None:
+        config.pad_token_id = unused_pad_id(tokenizer, config.vocab_size)
+    known = [str(name) for _, name in sorted((config.id2label or {}).items())]
+    keeps_head = not classes or meanings(known) == meanings(classes)
     names = classes or ("LABEL_0", "LABEL_1")
     config.id2label, config.label2id = dict(enumerate(names)), {name: i for i, name in enumerate(names)}
     config.problem_type = None

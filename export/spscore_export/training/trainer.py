@@ -16,10 +16,10 @@ from spscore.engine.sessions import gpu_number
 from spscore.errors import InputError, counted
 from spscore.progress import Advance, progress
 from spscore.store.training import Recipe
+from spscore_export.loading import quietly
 from spscore_export.training.base import Base
 from spscore_export.training.inputs import Input
 from spscore_export.training.steps import PartsTrainer, split_batch
-from spscore_export.weights import quietly
 
 log = logging.getLogger("spscore.finetune")
 
@@ -35,7 +35,7 @@ def train(
     base: Base, inputs: Sequence[Input], recipe: Recipe, out: Path, states: Path, device: str, threads: int | None
 ) -> None:
     """Saves the trained model in `out`. Carries on from the last state in `states`, if there is one."""
-    gpu = _gpu_for(device)
+    gpu = gpu_for(device)
     device = "cpu" if gpu is None else "cuda"
     saved = max((mark.parent for mark in states.glob(f"checkpoint-*/{WHOLE}")), key=_step, default=None)
     steps = recipe.epochs * math.ceil(len(inputs) / recipe.batch_size)
@@ -57,7 +57,8 @@ def train(
         base.tokenizer.save_pretrained(out)
 
 
-def _gpu_for(device: str) -> int | None:
+def gpu_for(device: str) -> int | None:
+    """Return the number of the GPU that training takes, or None for the CPU."""
     if device == "auto":
         return 0 if torch.cuda.is_available() else None
     gpu, count = gpu_number(device), torch.cuda.device_count()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spscore.errors import listed
+from spscore.errors import listed, printable
 from spscore.store.bundle import LowerPrecision, Manifest, read_manifest
 from spscore.tasks.catalog import task_named
 
@@ -22,7 +22,7 @@ def bundle_text(folder: Path) -> str:
         **{precision: f"none. {reason}" for precision, reason in manifest.missing_precisions.items()},
     }
     lines = (f"  {name:<8} " + text.replace("\n", "\n" + " " * 11) for name, text in facts.items() if text)
-    return "\n".join([f"exported {manifest.source} to {folder}", *lines])
+    return "\n".join([printable(f"exported {manifest.source} to {folder}"), *lines])
 
 
 def _agreement_text(lower: LowerPrecision) -> str:

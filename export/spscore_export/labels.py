@@ -1,0 +1,85 @@
+"""The names of a classifier's outputs, from --labels or from a configuration that may contradict itself."""
+
+import logging
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from spscore.data.labels.synonyms import meanings
+from spscore.errors import InputError, counted, listed
+
+log = logging.getLogger("spscore.export")
+
+
+def class_names(source: str, config: Any, given: Sequence[str] | None) -> tuple[str, ...]:
+    """Return a name for each output, in order."""
+    ids = sorted(config.id2label)
+    stored, by_label2id = [str(config.id2label[number]) for number in ids], _label2id_order(config)
+    if not given:
+        _check_ids(source, ids, stored)
+        _check_label2id(source, stored, by_label2id)
+    elif len(given) != len(stored):
+        raise InputError(
+            f"--labels gives {counted(len(given), 'name')}, but {source} has {len(stored)} classes.\n"
+            "Name each class once, in the order of the model's outputs."
+        )
+    elif _is_reordering(given, stored) and list(given) != by_label2id:
+        log.warning(
+            "--labels reorders the model's own (%s). It takes the order of the outputs, not a file's.", listed(stored)
+        )
+    names = given or stored
+    if len(set(names)) < len(names):
+        raise InputError(f"{source}: the labels repeat ({listed(names)}).\nGive distinct names with --labels.")
+    return tuple(names)
+
+
+def are_placeholders(names: Sequence[str]) -> bool:
+    return all(name.removeprefix("LABEL_") == str(number) for number, name in enumerate(names))
+
+
+def _check_ids(source: str, ids: list[int], names: list[str]) -> None:
+    if ids == list(range(1, len(ids) + 1)):
+        log.warning(
+            "%s: its id2label counts from 1, and a model's outputs count from 0. They are taken to be, in order: %s.\n"
+            "If that is wrong, name them with --labels.",
+            *(source, listed(names)),
+        )
+    elif ids != list(range(len(ids))):
+        raise InputError(
+            f"{source}: its id2label has the ids {listed(ids)}, but a model's outputs count from 0 without gaps.\n"
+            f"If the outputs are in the order of those ids, {_naming(names)}"
+        )
+
+
+def _check_label2id(source: str, names: list[str], others: list[str]) -> None:
+    """Training scripts read label2id, and pipelines read id2label, so either may be the one that was kept true."""
+    if are_placeholders(others) or list(meanings(others)) == list(meanings(names)):
+        return
+    remedy = _naming(others) if len(others) == len(names) else "name each output with --labels."
+    log.warning(
+        "%s: its id2label (%s) and its label2id (%s) disagree, and id2label is used.\nIf label2id is right, %s",
+        *(source, listed(names), listed(others), remedy),
+    )
+
+
+def _label2id_order(config: Any) -> list[str]:
+    """Return label2id's names in the order of their ids. Of several names for one id, id2label's is preferred."""
+    names: dict[int, str] = {}
+    for name, value in (config.label2id or {}).items():
+        if re.fullmatch("-?[0-9]+", str(value)) and (
+            int(value) not in names or name == config.id2label.get(int(value))
+        ):
+            names[int(value)] = str(name)
+    return [names[number] for number in sorted(names)]
+
+
+def _is_reordering(names: Sequence[str], stored: Sequence[str]) -> bool:
+    after, before = meanings(names), meanings(stored)
+    return after != before and sorted(after) == sorted(before)
+
+
+def _naming(names: Sequence[str]) -> str:
+    if any("," in name or not name.isprintable() for name in names):
+        return "write them in that order in config.json's id2label, counting from 0."
+    return f"export with --labels={shlex.quote(','.join(names))}"

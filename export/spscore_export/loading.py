@@ -1,0 +1,48 @@
+"""Calling transformers and PEFT so that what they print and raise reaches the user in our own words."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from transformers.utils import logging as transformers_logging
+
+from spscore.errors import InputError, first_line
+
+SCORE_IT_ELSEWHERE = (
+    "To measure it without a bundle, run it in PyTorch, save each row's `label` and `probabilities` as JSON lines, "
+    "and run: spscore eval FILE"
+)
+"""The way forward for any model that cannot be exported."""
+COPY_IT_AGAIN = "Save or download it again. In a git clone, run `git lfs pull`."
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keeps transformers' reports and progress bars off the screen."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        transformers_logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def loading(source: str, part: str, remedy: str = COPY_IT_AGAIN) -> Iterator[None]:
+    """Turn a library's error into one that names the `part` of the checkpoint, such as "tokenizer"."""
+    try:
+        with quietly(), warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # The hub, safetensors, tokenizers and torch each raise their own kinds.
+        raise InputError(f"{source}: its {part} cannot be loaded ({cause_of(error)}).\n{remedy}") from error
+
+
+def cause_of(error: BaseException) -> str:
+    """Return the first sentence of a library's error. The advice that follows it is for that library's callers."""
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    return first_line(error).partition(". ")[0].rstrip(".")

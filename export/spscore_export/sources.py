@@ -1,0 +1,83 @@
+"""Finding a checkpoint, in a folder or on the hub, and reading its configuration."""
+
+import re
+import shlex
+from pathlib import Path
+
+import transformers
+from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
+from transformers.utils.hub import cached_file
+
+from spscore.errors import InputError, listed, quoted
+from spscore.store.bundle import MANIFEST
+from spscore_export.loading import SCORE_IT_ELSEWHERE, loading, quietly
+
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+CHECK_THE_ID = "Check the spelling and the connection. For a private or gated model, run `hf auth login`."
+
+
+def has_file(source: str, name: str, revision: str | None = None) -> bool:
+    try:
+        with quietly():
+            return cached_file(source, name, revision=revision) is not None
+    except (OSError, ValueError):
+        return False
+
+
+def require_checkpoint(source: str) -> None:
+    """Refuse a source that is neither a model nor an adapter, and say what it is."""
+    folder = Path(source)
+    if not folder.is_dir() and (folder.exists() or source.startswith((".", "/", "~"))):
+        problem = "is a file" if folder.exists() else "no such folder"
+        raise InputError(f"{source}: {problem}.\nName a checkpoint's folder, or a model on the hub.")
+    if has_file(source, CONFIG) or has_file(source, ADAPTER_CONFIG):
+        return
+    if not folder.is_dir():
+        raise InputError(
+            f"{source}: is no folder here, and as a hub id it cannot be loaded: no {CONFIG} was found.\n{CHECK_THE_ID}"
+        )
+    if (folder / MANIFEST).is_file():
+        raise InputError(
+            f"{source}: is a bundle already.\nScore with it: spscore score FILE --model {shlex.quote(source)}"
+        )
+    if inside := checkpoints_in(folder):
+        raise InputError(
+            f"{source}: is not a checkpoint itself, but holds {listed(path.name for path in inside)}.\n"
+            f"Name one of them in its place, such as {shlex.quote(str(inside[-1]))}"
+        )
+    raise InputError(
+        f"{source}: has no {CONFIG}, so it is not a checkpoint.\n"
+        f"Save the model there: model.save_pretrained({source!r})"
+    )
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Return the subfolders that hold a model or an adapter. A Trainer's latest step comes last."""
+    found = {path.parent for name in (CONFIG, ADAPTER_CONFIG) for path in folder.glob(f"*/{name}")}
+    return sorted(found, key=lambda path: ([*map(int, re.findall("[0-9]+", path.name))], path.name))
+
+
+def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
+    with loading(source, CONFIG, "Correct that file, or save the model again."):
+        saved, _ = PreTrainedConfig.get_config_dict(source, revision=revision)
+        _refuse_unknown_type(source, saved.get("model_type"), "auto_map" in saved)
+        if not all(re.fullmatch("-?[0-9]+", number.strip()) for number in saved.get("id2label") or {}):
+            raise InputError(
+                f"{source}: the id2label in its {CONFIG} does not go from numbers to names.\n"
+                'Correct it there, as in "id2label": {"0": "negative", "1": "positive"}'
+            )
+        config: PreTrainedConfig = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    return config
+
+
+def _refuse_unknown_type(source: str, model_type: str | None, has_own_code: bool) -> None:
+    if model_type in CONFIG_MAPPING:
+        return
+    if has_own_code:
+        raise InputError(f"{source}: is defined by its own code, which spscore never runs.\n{SCORE_IT_ELSEWHERE}")
+    if model_type is None:
+        raise InputError(f'{source}: its {CONFIG} names no architecture.\nAdd it there, as in "model_type": "bert"')
+    raise InputError(
+        f"{source}: is a {quoted(model_type)} model, which transformers {transformers.__version__} does not have.\n"
+        f"Upgrade transformers if the architecture is newer. {SCORE_IT_ELSEWHERE}"
+    )

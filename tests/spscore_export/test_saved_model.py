@@ -1,0 +1,355 @@
+"""A bundle is the model that was saved, or the export says why not. Each hint is followed as it is printed."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import peft
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+import spscore
+from spscore.store.bundle import read_manifest
+from spscore_export import bundling
+from spscore_export import checkpoint as checkpoints
+from spscore_export.checkpoint import open_checkpoint
+from tests import tiny
+
+ROWS = tiny.pairs(6)
+
+
+@pytest.fixture(autouse=True)
+def _only_fp32(monkeypatch):
+    """The other precisions take most of a tiny export's time."""
+    monkeypatch.setattr(bundling, "with_further_graphs", lambda bundle, *_: bundle.manifest)
+
+
+@pytest.fixture
+def source(checkpoint):
+    """It has no dropout, whose proof is slow and is tested elsewhere."""
+    folder = Path(shutil.copytree(checkpoint, "source")).absolute()
+    edit(folder / "config.json", hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+    return folder
+
+
+def edit(path, **changes):
+    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
+
+
+def rewrite_weights(path, change):
+    save_file(change(load_file(path)), path, {"format": "pt"})
+
+
+def add_weights(folder, *names):
+    rewrite_weights(f"{folder}/model.safetensors", lambda saved: saved | {name: torch.ones(3) for name in names})
+
+
+def assert_exports_as(folder, expected, rows=ROWS):
+    logits = spscore.score(rows, model=spscore.export(folder)).table["logits"].to_pylist()
+    np.testing.assert_allclose(logits, expected, atol=1e-4)
+
+
+def warnings_in(caplog):
+    return [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+
+
+def loaded(folder, **settings):
+    return transformers.AutoModelForSequenceClassification.from_pretrained(folder, **settings)
+
+
+def adapted(network, settings):
+    network = peft.get_peft_model(network, settings)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.2 * torch.randn_like(parameter) * parameter.requires_grad
+    return network
+
+
+def lora(**settings):
+    return peft.LoraConfig(**{"task_type": "SEQ_CLS"} | settings)
+
+
+@pytest.fixture
+def adapter(source):
+    network = adapted(loaded(source), lora())
+    network.save_pretrained("adapter")
+    return network
+
+
+@pytest.mark.parametrize("name", ["extra.weight", "pre_classifier.weight", "crf.transitions", "bert.embeddings.tags"])
+def test_a_weight_that_would_go_unused_is_named_until_a_copy_leaves_it_out(cli, source, name):
+    add_weights(source, name)
+    run = cli("export", source)
+    assert run.refused("unused", name)
+    getattr(transformers, re.search(r"transformers\.(\w+)", run.err)[1]).from_pretrained(source).save_pretrained("copy")
+    tiny.tokenizer().save_pretrained("copy")
+    assert_exports_as("copy", tiny.pytorch_logits(source, ROWS))
+
+
+def test_layers_that_the_configuration_leaves_out_are_named(cli, source):
+    edit(source / "config.json", num_hidden_layers=1)
+    assert cli("export", source).refused("unused", "bert.encoder.layer.1.")
+
+
+@pytest.mark.parametrize(
+    ("family", "head", "names"),
+    [
+        (
+            "bert",
+            "QuestionAnswering",
+            ["bert.pooler.dense.weight", "cls.seq_relationship.bias", "cls.predictions.bias"],
+        ),
+        ("roberta", "SequenceClassification", ["roberta.pooler.dense.bias", "lm_head.bias", "loss_fct.weight"]),
+        ("distilbert", "SequenceClassification", ["vocab_projector.bias", "distilbert.embeddings.position_ids"]),
+    ],
+)
+def test_the_leftovers_of_pretraining_are_passed_over(caplog, family, head, names):
+    add_weights(tiny.checkpoint("source", family, head=head), *names)
+    assert read_manifest(spscore.export("source")).proof.logit_error < 1e-4
+    assert warnings_in(caplog) == []
+
+
+def test_a_class_of_the_users_own_is_pointed_out(cli, source):
+    edit(source / "config.json", architectures=["MeanPooled"])
+    assert cli("export", source).refused("MeanPooled", "--task")
+    run = cli("export", source, "--task", "text-classification")
+    assert run.status == 0
+    assert re.search("warning: .*MeanPooled.*BertForSequenceClassification", run.err)
+
+
+def test_a_model_with_its_own_code_is_refused_until_auto_map_is_deleted(cli, source):
+    saved = (source / "config.json").read_text()
+    edit(source / "config.json", auto_map={"AutoModelForSequenceClassification": "mine.MeanPooled"})
+    assert cli("export", source).refused("mine.MeanPooled", "delete auto_map")
+    edit(source / "config.json", model_type="mine")
+    assert cli("export", source).refused("its own code", "spscore eval")
+    (source / "config.json").write_text(saved)
+    assert cli("export", source).status == 0
+
+
+def test_a_tagger_whose_head_would_load_as_a_classifiers_is_refused(cli, source):
+    edit(source / "config.json", architectures=["BertForTokenClassification"])
+    assert cli("export", source, "--task", "text-classification").refused("labels each token", "`confidence`")
+    tiny.write_jsonl(Path("tags.jsonl"), [{"confidence": i / 9, "correct": i > 1} for i in range(8)])
+    assert spscore.eval("tags.jsonl").accuracy == 0.75
+
+
+def test_the_proof_sees_a_change_that_the_export_made_to_the_configuration(cli, source, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_set_for_scoring", lambda _, config, *__: setattr(config, "hidden_act", "relu"))
+    assert cli("export", source).refused("failed its proof", "differ from PyTorch's")
+
+
+def test_a_decoder_with_no_padding_id_still_classifies_from_the_end_token(caplog):
+    config = transformers.GPT2Config(
+        vocab_size=len(tiny.VOCABULARY), n_embd=32, n_layer=1, n_head=2, initializer_range=0.25
+    )
+    transformers.GPT2ForSequenceClassification(config).save_pretrained("source")
+    tokenizer = tiny.tokenizer("gpt2", eos_token="[SEP]")
+    tokenizer.pad_token = tokenizer.eos_token
+    tokenizer.save_pretrained("source")
+    opened = open_checkpoint("source", None, (), None)
+    inputs = dict(tokenizer(["a cat"], ["a dog"], return_tensors="np"))
+    expected = tiny.pytorch_logits("source", [{"premise": "a cat", "hypothesis": "a dog"}])
+    np.testing.assert_allclose(opened.network.logits(inputs), expected, atol=1e-5)
+    assert '"pad_token_id": 2' in warnings_in(caplog)[-1]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        lora(use_dora=True),
+        lora(modules_to_save=["pooler"], bias="all"),
+        lora(target_modules=["word_embeddings", "query"]),
+        lora(trainable_token_indices=[5, 6, 7]),
+        lora(task_type=None),
+        peft.IA3Config(task_type="SEQ_CLS"),
+    ],
+    ids=["dora", "modules_to_save", "embeddings", "trainable_tokens", "no_task_type", "ia3"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_kind_of_adapter_gives_pytorchs_logits(source, settings):
+    network = adapted(loaded(source), settings)
+    network.save_pretrained("adapter")
+    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, network))
+
+
+def test_an_adapter_on_the_encoder_alone_is_applied_there_under_the_bases_head(source, caplog):
+    network = loaded(source)
+    network.bert = adapted(network.bert, peft.LoraConfig())
+    network.bert.save_pretrained("adapter")
+    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, network))
+    assert "adapts only the encoder" in warnings_in(caplog)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "saves_table"),
+    [
+        (lora(), True),
+        (lora(modules_to_save=["word_embeddings"]), False),
+        (lora(target_modules=["word_embeddings"]), True),
+        (lora(trainable_token_indices=[len(tiny.VOCABULARY)]), False),
+    ],
+    ids=["table", "modules_to_save", "targeted", "trainable_tokens"],
+)
+def test_an_adapter_that_adds_a_token_gives_pytorchs_logits_once_it_has_its_tokenizer(
+    cli, caplog, source, settings, saves_table
+):
+    network, tokenizer = loaded(source), tiny.tokenizer()
+    tokenizer.add_tokens(["<order>"])
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    network = adapted(network, settings)
+    network.save_pretrained("adapter", save_embedding_layers=saves_table)
+    assert cli("export", "adapter").refused("tokenizer.save_pretrained('adapter')")
+    tokenizer.save_pretrained("adapter")
+    rows = [*ROWS, {"premise": "a <order> cat", "hypothesis": "<order>"}]
+    assert_exports_as("adapter", tiny.pytorch_logits("adapter", rows, network), rows)
+    assert "no embedding" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda saved: {k.replace(".bert.", ".wrapper.bert."): v for k, v in saved.items()},
+            "not loaded: wrapper.bert",
+        ),
+        (lambda saved: saved | {"base_model.model.extra.weight": torch.ones(2)}, "not loaded: extra.weight"),
+        (lambda saved: {k: v for k, v in saved.items() if "layer.1" not in k}, "no weights for bert.encoder.layer.1"),
+        (lambda saved: {k: v for k, v in saved.items() if "classifier" not in k}, "no weights for classifier"),
+        (lambda saved: {k: v[:4].clone() if "lora_B" in k else v for k, v in saved.items()}, "another size"),
+    ],
+)
+def test_adapter_weights_that_do_not_all_load_are_named(cli, adapter, change, words):
+    rewrite_weights("adapter/adapter_model.safetensors", change)
+    assert cli("export", "adapter").refused(words)
+
+
+def test_a_missing_base_is_named_where_the_error_says(cli, source, adapter):
+    moved = source.rename("moved").absolute()
+    run = cli("export", "adapter")
+    assert run.refused("its base model is missing", str(source))
+    key, file = re.search(r'Set "(\w+)" in (\S+) to the full path', run.err).groups()
+    edit(file, **{key: str(moved)})
+    assert_exports_as("adapter", tiny.pytorch_logits(moved, ROWS, adapter))
+
+
+def test_whole_weights_beside_an_adapter_must_be_its_bases_or_the_merged_models(cli, source, adapter):
+    expected = tiny.pytorch_logits(source, ROWS, adapter)
+    adapter.merge_and_unload().save_pretrained("adapter")
+    assert_exports_as("adapter", expected)
+    tiny.checkpoint("adapter", seed=1)
+    assert cli("export", "adapter").refused("also whole weights", "move adapter_config.json")
+    Path("adapter/adapter_config.json").unlink()
+    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, tiny.model(seed=1)))
+
+
+def test_an_adapter_that_was_saved_into_its_bases_folder_is_applied_once(source, adapter):
+    expected = tiny.pytorch_logits(source, ROWS, adapter)
+    adapter.save_pretrained(source)
+    assert_exports_as(source, expected)
+
+
+def test_an_adapter_with_a_new_head_says_that_its_labels_are_the_bases(adapter, caplog):
+    assert open_checkpoint("adapter", None, (), None).labels == tiny.NLI
+    assert "take its base's" in warnings_in(caplog)[0]
+
+
+def test_a_trainers_folder_points_to_its_last_checkpoint(cli, source):
+    for step in (500, 1000):
+        shutil.copytree(source, f"my run/checkpoint-{step}")
+    run = cli("export", "my run")
+    assert run.refused("checkpoint-500, checkpoint-1000")
+    assert shlex.split(run.err.partition("such as")[2]) == ["my run/checkpoint-1000"]
+    assert cli("export", "my run/checkpoint-1000").status == 0
+
+
+def test_a_named_adapters_subfolder_is_pointed_to(cli, source):
+    peft.get_peft_model(loaded(source), lora(), adapter_name="topics").save_pretrained("adapters")
+    assert cli("export", "adapters").refused("such as adapters/topics")
+    assert cli("export", "adapters/topics").status == 0
+
+
+@pytest.mark.parametrize(
+    ("id2label", "label2id", "labels", "warning", "hinted"),
+    [
+        ({1: "low", 2: "mid", 3: "high"}, {"low": 1, "mid": 2, "high": 3}, "low mid high", "counts from 1", None),
+        ({2: "z", 0: "x", 1: "y"}, {"x": "0", "y": "1", "Z": "2"}, "x y z", None, None),
+        ({0: "x", 1: "y", 2: "z"}, {"LABEL_0": 0, "LABEL_1": 1}, "x y z", None, None),
+        ({0: "x", 1: "y", 2: "z"}, {"ex": 0, "x": 0, "y": 1, "z": 2}, "x y z", None, None),
+        ({0: "x", 1: "y", 2: "z"}, {"yes": 0, "no": 1}, "x y z", "disagree", None),
+        ({0: "x", 1: "y", 2: "z"}, {"x": 2, "y": 1, "z": 0}, "x y z", "disagree", ("z", "y", "x")),
+        (
+            {0: "LABEL_0", 1: "LABEL_1", 2: "LABEL_2"},
+            {"-1": 0, "it's ok": 1, "$2": 2},
+            "LABEL_0 LABEL_1 LABEL_2",
+            "disagree",
+            ("-1", "it's ok", "$2"),
+        ),
+    ],
+)
+def test_id2label_and_label2id_are_held_against_each_other(
+    cli, caplog, source, id2label, label2id, labels, warning, hinted
+):
+    edit(source / "config.json", id2label=id2label, label2id=label2id)
+    assert open_checkpoint(str(source), None, (), None).labels == tuple(labels.split())
+    assert [warning in text for text in warnings_in(caplog)] == ([True] if warning else [])
+    if hinted:
+        run = cli("export", source, *shlex.split(warnings_in(caplog)[0].partition("export with")[2]))
+        assert "warning" not in run.err
+        assert read_manifest(Path("artifacts/model")).labels == hinted
+
+
+def test_ids_with_gaps_are_refused_with_the_flag_that_names_the_outputs(cli, source):
+    edit(source / "config.json", id2label={-1: "bad", 0: "fair", 4: "very good"}, label2id=None)
+    run = cli("export", source)
+    assert run.refused("-1, 0, 4")
+    assert cli("export", source, *shlex.split(run.err.partition("export with")[2])).status == 0
+    assert read_manifest(Path("artifacts/model")).labels == ("bad", "fair", "very good")
+
+
+def test_too_few_names_for_the_head_are_refused_until_each_output_has_one(cli, source):
+    edit(source / "config.json", id2label={1: "x", 2: "y"}, label2id=None)
+    assert cli("export", source).refused("names 3 classes, counting from 0")
+    edit(source / "config.json", id2label={0: "w", 1: "x", 2: "y"})
+    assert read_manifest(spscore.export(source)).labels == ("w", "x", "y")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"id2label": {"x": 0, "y": 1, "z": 2}}, "from numbers to names"),
+        ({"model_type": None}, "names no architecture"),
+        ({"model_type": "future"}, "Upgrade transformers"),
+        ({"hidden_size": "wide"}, "hidden_size"),
+        ({"intermediate_size": 8}, "another size"),
+        ({"quantization_config": {"quant_method": "bitsandbytes", "load_in_8bit": True}}, "quantised"),
+    ],
+)
+def test_a_bad_configuration_is_explained_with_a_way_forward(cli, source, changes, words):
+    edit(source / "config.json", **changes)
+    run = cli("export", source)
+    assert run.refused(words)
+    assert len(run.err.partition("error: ")[2].splitlines()) == 2
+
+
+def test_a_model_that_cannot_be_traced_can_be_measured_as_the_error_says(cli):
+    config = transformers.LongformerConfig(**tiny.CONFIGS["bert"], vocab_size=len(tiny.VOCABULARY), attention_window=8)
+    transformers.LongformerForSequenceClassification(config).save_pretrained("source")
+    tiny.tokenizer("longformer").save_pretrained("source")
+    assert cli("export", "source").refused("branches on the values", "`label` and `probabilities`", "spscore eval FILE")
+    probabilities = tiny.pytorch_logits("source", ROWS).softmax(-1)
+    rows = [{"label": 1, "probabilities": row} for row in probabilities.tolist()]
+    accuracy = (probabilities.argmax(-1) == 1).double().mean().item()
+    assert spscore.eval(tiny.write_jsonl(Path("scores.jsonl"), rows)).accuracy == pytest.approx(accuracy)
+
+
+def test_escape_codes_in_names_do_not_reach_the_summary(cli, source):
+    run = cli("export", source.rename("a\x1b[2J"), "--out", "b\x1b[2J", "--labels", "x\x1b[2J,y,z")
+    assert run.status == 0
+    assert "\x1b" not in run.out

@@ -216,6 +216,6 @@ def _set_for_scoring(source: str, config: Any, tokenizer: PreTrainedTokenizerFas
         if tokenizer.pad_token_id not in (None, config.pad_token_id) and tokenizer.pad_token_id < config.vocab_size:
             log.warning(
                 "%s: its configuration has no pad_token_id, so the %s that ends each input is not taken for padding.\n"
-                'If it was in training, save a config.json in that folder with "pad_token_id": %d',
+                'If it was in training, set "pad_token_id": %d in its config.json. For an adapter, copy its base\'s.',
                 *(source, tokenizer.pad_token, tokenizer.pad_token_id),
             )

@@ -3,7 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
+from pickle import UnpicklingError
 
+from safetensors import SafetensorError
 from transformers.utils import logging as transformers_logging
 
 from spscore.errors import InputError, first_line
@@ -13,7 +16,7 @@ SCORE_IT_ELSEWHERE = (
     "and run: spscore eval FILE"
 )
 """The way forward for any model that cannot be exported."""
-COPY_IT_AGAIN = "Save or download it again. In a git clone, run `git lfs pull`."
+COPY_IT_AGAIN = "Download it again, or save it again with `save_pretrained`. In a git clone, run `git lfs pull`."
 
 
 @contextmanager
@@ -42,7 +45,13 @@ def loading(source: str, part: str, remedy: str = COPY_IT_AGAIN) -> Iterator[Non
 
 
 def cause_of(error: BaseException) -> str:
-    """Return the first sentence of a library's error. The advice that follows it is for that library's callers."""
+    """Say what went wrong. Of a library's own text only the first sentence is kept, since its advice is not ours."""
     if isinstance(error, KeyError):
         return f"{error} is missing"
+    if isinstance(error, SafetensorError):
+        return "the file is damaged or incomplete"
+    if isinstance(error, UnpicklingError):
+        return "the file is damaged, or holds a pickled model, which spscore never runs"
+    if isinstance(error, JSONDecodeError):
+        return f"a file is not valid JSON at line {error.lineno}"
     return first_line(error).partition(". ")[0].rstrip(".")

@@ -84,7 +84,7 @@ def load_model(
     # Fused attention hides its dropout from the tracer and from the proof.
     if adapter is None:
         model, report = load_weights(source, config, task, attn_implementation="eager")
-        _refuse_other_sizes(source, report["mismatched_keys"])
+        _refuse_other_sizes(source, task, report["mismatched_keys"])
         _refuse_untrained(source, task, untrained_weights(report), report["unexpected_keys"])
         _refuse_unused(source, model, report["unexpected_keys"])
         return model
@@ -117,12 +117,14 @@ def load_model(
     return model
 
 
-def _refuse_other_sizes(source: str, mismatched: Iterable[tuple[str, torch.Size, torch.Size]]) -> None:
+def _refuse_other_sizes(source: str, task: str, mismatched: Iterable[tuple[str, torch.Size, torch.Size]]) -> None:
     for name, saved, expected in sorted(mismatched):
         if HEAD.fullmatch(name) and saved[1:] == expected[1:]:
             advice = f"Correct id2label in config.json, so that it names {saved[0]} classes, counting from 0."
-            if saved[0] == 1 or expected[0] == 1:
-                advice = "A head with one output scores options: it takes --task multiple-choice, and no other does."
+            if saved[0] == 1:
+                advice = "If it scores a question with an option, export it with --task multiple-choice."
+            elif task == "multiple-choice":
+                advice = "It is a classifier: export it with --task text-classification."
             raise InputError(
                 f"{source}: its head did not load: the saved one has {saved[0]} outputs, and its task and config.json "
                 f"call for {expected[0]}.\n{advice}"

@@ -338,6 +338,25 @@ def test_a_bad_configuration_is_explained_with_a_way_forward(cli, source, change
     assert len(run.err.partition("error: ")[2].splitlines()) == 2
 
 
+def test_the_task_that_a_refusal_names_is_the_heads(cli, source):
+    run = cli("export", source, "--task", "multiple-choice")
+    assert run.refused("3 outputs")
+    assert cli("export", source, *re.search(r"--task [\w-]+", run.err)[0].split()).status == 0
+
+
+def test_a_multi_label_head_is_exported_once_its_problem_type_is_set_as_the_error_says(cli, source):
+    edit(source / "config.json", problem_type="multi_label_classification")
+    key, value = re.search(r'set "(\w+)" to "(\w+)"', cli("export", source).err).groups()
+    edit(source / "config.json", **{key: value})
+    assert_exports_as(source, tiny.pytorch_logits(source, ROWS))
+
+
+def test_a_bundle_is_scored_as_its_refusal_says(cli, bundle):
+    shutil.copytree(bundle, "my model")
+    hint = cli("export", "my model").err.partition("Score with it: spscore")[2]
+    assert cli(*shlex.split(hint.replace("FILE", str(tiny.write_jsonl(Path("rows.jsonl"), ROWS))))).status == 0
+
+
 def test_a_model_that_cannot_be_traced_can_be_measured_as_the_error_says(cli):
     config = transformers.LongformerConfig(**tiny.CONFIGS["bert"], vocab_size=len(tiny.VOCABULARY), attention_window=8)
     transformers.LongformerForSequenceClassification(config).save_pretrained("source")

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from spscore.engine.builder import Builder, token_input
 from spscore.errors import InputError, listed
 from spscore_export.graphs.pair import GraphPair
-from spscore_export.loading import COPY_IT_AGAIN, cause_of
+from spscore_export.loading import cause_of
 
 GRAPH = "model.onnx"
 INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
@@ -25,7 +25,9 @@ def wrapped_graph(source: str, output_names: tuple[str, ...]) -> GraphPair:
     try:
         model = ir.external_data.load_to_model(ir.load(path))
     except (DecodeError, OSError, ValueError) as error:
-        raise InputError(f"{path}: is not a whole ONNX graph ({cause_of(error)}).\n{COPY_IT_AGAIN}") from error
+        raise InputError(
+            f"{path}: is not a whole ONNX graph ({cause_of(error)}).\nExport the original checkpoint instead."
+        ) from error
     inputs = {value.name for value in model.graph.inputs if not value.is_initializer()}
     outputs = {value.name: value for value in model.graph.outputs}
     if not inputs <= INPUTS or not outputs.keys() >= set(output_names):

@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 import spscore
+from spscore.data.options import ReadOptions
 from spscore.engine.engine import Engine
+from spscore.models import cache
+from spscore.models.training import plan_training
+from spscore.models.training_set import read_training_set
+from spscore.scoring import runner
+from spscore.store.dump import Provenance
+from spscore.store.training import Recipe
 from spscore.workflows import study as workflow
 from tests import tiny
 
@@ -96,6 +103,38 @@ def test_the_table_holds_what_score_gives_for_each_set(cli, study_file):
     assert [float(row["auc"]) for row in rows] == pytest.approx([f["auc"] for f in figures.values()], rel=1e-5)
     assert "ADV mean" in Path("out/models/tiny_nli/all/report.html").read_text(encoding="utf-8")
     assert spscore.eval("out/models/tiny_nli/all/test.parquet").methods["mcd"].auc == figures["mcd", "IID"]["auc"]
+
+
+@pytest.mark.parametrize(("name", "value"), [("spscore_version", "9.0"), ("device", "cuda:1")])
+def test_rows_are_not_reused_across_releases_or_kinds_of_device(
+    study_file, no_report, scored, monkeypatch, name, value
+):
+    write('[[models]]\nmodel = "model"\n[[sets]]\nfile = "a.jsonl"\nsetting = "IID"')
+    spscore.study(study_file)
+    scored.clear()
+    monkeypatch.setattr(runner, "Provenance", lambda **fields: Provenance(**fields | {name: value}))
+    spscore.study(study_file)
+    assert sum(scored) == 60
+
+
+def test_a_model_is_made_again_by_another_release_and_trained_again_on_another_kind_of_device(
+    encoder, bundle, monkeypatch
+):
+    monkeypatch.setattr(cache, "train_into", lambda *_: None)
+    monkeypatch.setattr(cache, "export_bundle", lambda _, folder, **__: shutil.copytree(bundle, folder))
+    data = read_training_set(tiny.animal_rows(20), ReadOptions(), 0, 0)
+    models, training = cache.ModelCache(Path("work"), "cpu", None), plan_training(str(encoder), data, Recipe())
+
+    def folders():
+        return {models.exported(str(encoder), (), None).path, models.trained(training, data).path}
+
+    first = folders()
+    assert folders() == first
+    monkeypatch.setattr(cache, "training_device", lambda _: "cuda")
+    second = folders()
+    assert len(second - first) == 1
+    monkeypatch.setattr(cache, "__version__", "9.0")
+    assert folders().isdisjoint(first | second)
 
 
 def test_only_what_is_missing_or_stale_is_scored_again(study_file, no_report, scored, rows):

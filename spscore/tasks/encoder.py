@@ -6,22 +6,25 @@ one text with every piece of the other, which takes quadratic memory on long pai
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Tokenizer
 
 from spscore.arrays import Bools, Ints
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import Sequences, Tokens, spans
 from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle
+from spscore.tasks.long_texts import PIECE_CHARACTERS, tokenize_long
 
 CHARACTERS_PER_TOKEN = 16
 """More than any ordinary text has. It is only a first guess at how much of a long text is worth tokenising."""
+BATCH_CHARACTERS = 1_000_000
+"""The most text in one call to the tokenizer, whose own record of a token takes over 100 bytes."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,6 @@ class TokenRanges:
     ids: Ints
     starts: Ints
     lengths: Ints
-
-    @classmethod
-    def of(cls, encodings: Sequence[Encoding]) -> "TokenRanges":
-        lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
-        ids = np.fromiter(chain.from_iterable(map(attrgetter("ids"), encodings)), np.int64, lengths.sum())
-        return cls(ids, offsets_of(lengths)[:-1], lengths)
 
     def take(self, indices: Ints) -> "TokenRanges":
         return TokenRanges(self.ids, self.starts[indices], self.lengths[indices])
@@ -121,24 +118,45 @@ class Encoder:
         """Make one input of each row of one or two columns. A row over the length limit loses from its longer text."""
         template = self.templates[len(columns)]
         keep_start = (self._keep_start and not first_keeps_end, self._keep_start)
-        texts = list(map(self._tokenize, columns, keep_start))
+        texts = list(map(self._tokenize_column, columns, keep_start))
         lengths = np.column_stack([text.lengths for text in texts])
         kept = _longest_first(lengths, self.max_length - template.overhead)
         cut = [text.cut(0 if keep_start[i] else text.lengths - kept[:, i], kept[:, i]) for i, text in enumerate(texts)]
         return Encoded(template.join(cut), kept, (kept != lengths).any(axis=1))
 
-    def _tokenize(self, column: pa.StringArray, keep_start: bool) -> TokenRanges:
+    def tokenize(self, texts: Sequence[str], with_places: bool = False) -> tuple[TokenRanges, Ints]:
+        """Return all the texts' tokens and, `with_places`, each token's first character and end: [tokens, 2]."""
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+        is_long = sizes > PIECE_CHARACTERS
+        # A long text is a batch of its own.
+        is_first = (np.diff(sizes.cumsum() // BATCH_CHARACTERS) > 0) | is_long[1:] | is_long[:-1]
+        bounds = pairwise([0, *(np.flatnonzero(is_first) + 1).tolist(), len(texts)])
+        parts = [self._tokenize_batch(texts[start:stop], with_places) for start, stop in bounds]
+        ids, lengths, places = map(np.concatenate, zip(*parts, strict=True))
+        return TokenRanges(ids, offsets_of(lengths)[:-1], lengths), places
+
+    def _tokenize_batch(self, texts: Sequence[str], with_places: bool) -> tuple[Ints, Ints, Ints]:
+        if len(texts) == 1 and len(texts[0]) > PIECE_CHARACTERS:
+            tokens = tokenize_long(self.tokenizer, texts[0])
+            return tokens[:, 0], np.array([len(tokens)]), tokens[: None if with_places else 0, 1:]
+        encode = self.tokenizer.encode_batch if with_places else self.tokenizer.encode_batch_fast
+        encodings = encode(texts, add_special_tokens=False)
+        lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
+        ids = np.fromiter(chain.from_iterable(map(attrgetter("ids"), encodings)), np.int32, lengths.sum())
+        places = chain.from_iterable(map(attrgetter("offsets"), encodings if with_places else ()))
+        return ids, lengths, np.fromiter(chain.from_iterable(places), np.int32).reshape(-1, 2)
+
+    def _tokenize_column(self, column: pa.StringArray, keep_start: bool) -> TokenRanges:
         """Each distinct text is tokenised once, and a very long one only somewhat further than can be used."""
         distinct, enough = column.dictionary_encode(), 2 * self.max_length
         texts, clip = distinct.dictionary.to_pylist(), enough * CHARACTERS_PER_TOKEN
         whole = {i: texts[i] for i in np.flatnonzero(pc.utf8_length(distinct.dictionary).to_numpy() > clip)}
         for i, text in whole.items():
             texts[i] = text[:clip] if keep_start else text[-clip:]
-        encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        for i, text in whole.items():
-            if len(encodings[i]) < enough:
-                encodings[i] = self.tokenizer.encode(text, add_special_tokens=False)
-        return TokenRanges.of(encodings).take(distinct.indices.to_numpy())
+        tokens, _ = self.tokenize(texts)
+        if sparse := {i: text for i, text in whole.items() if tokens.lengths[i] < enough}:
+            tokens, _ = self.tokenize([sparse.get(i, text) for i, text in enumerate(texts)])
+        return tokens.take(distinct.indices.to_numpy())
 
 
 def _longest_first(lengths: Ints, room: int) -> Ints:

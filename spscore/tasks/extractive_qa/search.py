@@ -67,8 +67,12 @@ class SpanSearch:
     def windows_of(self, spans: Ints) -> Ints:
         """Return the window of one span per question. The empty answer is in the question's first."""
         windows, real = self._first_window.copy(), spans != EMPTY
-        windows[real] = self._window[spans[real] // LONGEST_ANSWER]
+        windows[real] = self.windows_holding(spans[real])
         return windows
+
+    def windows_holding(self, spans: Ints) -> Ints:
+        """Return the window of each span. None may be the empty answer."""
+        return np.asarray(self._window[spans // LONGEST_ANSWER])
 
     def cut(self, spans: Ints) -> tuple[list[str], Ints]:
         """Return each span's characters and where they start in its passage. The empty answer has none."""
@@ -88,8 +92,8 @@ class SpanSearch:
         while pending.any():
             passes, questions = np.nonzero(pending)
             count = min(count, int(self._places[questions].max()) * LONGEST_ANSWER)
-            step = max(1, SPANS_AT_ONCE // (count * LONGEST_ANSWER))
-            parts = (slice(start, start + step) for start in range(0, len(passes), step))
+            sizes = np.maximum(self._places[questions], count * LONGEST_ANSWER)
+            parts = np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(sizes.cumsum() // SPANS_AT_ONCE)) + 1)
             best = [self._best_spans(logits, passes[part], questions[part], count) for part in parts]
             spans, scores = map(np.concatenate, zip(*best, strict=True))
             keys = self._keys_of(spans)

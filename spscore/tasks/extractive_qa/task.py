@@ -22,6 +22,7 @@ from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import text_hash
 from spscore.tasks.extractive_qa.answers import judge, normalised
 from spscore.tasks.extractive_qa.layout import ANSWERS, HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
+from spscore.tasks.extractive_qa.long_passages import run_windows
 from spscore.tasks.extractive_qa.nested_questions import flatten_questions, is_nested
 from spscore.tasks.extractive_qa.search import CANDIDATES, EMPTY, LONGEST_ANSWER, Answers, SpanSearch
 from spscore.tasks.extractive_qa.windows import encode_windows
@@ -53,8 +54,7 @@ class ExtractiveQA(Task):
         return table, ExtractiveLayout(table, options)
 
     def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
-        windows = encode_windows(model.encoder, chunk["texts"])
-        outputs = model.score(windows.sequences, windows.question)
+        windows, outputs = run_windows(encode_windows(model.encoder, chunk["texts"]), model)
         logits, samples, states = outputs.logits, outputs.samples, outputs.states
         search = SpanSearch(windows, model.run.conditions.empty_answer)
         best = search.best(logits)

@@ -1,7 +1,7 @@
 """Cutting passages into overlapping windows, each of which makes one model input with its question."""
 
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from spscore.arrays import Bools, Ints
 from spscore.data.list_arrays import first_items, list_lengths, offsets_of, row_sums
 from spscore.engine.sequences import Sequences, spans
-from spscore.tasks.encoder import Encoder, TokenRanges
+from spscore.tasks.encoder import Encoder, Template, TokenRanges
 
 OVERLAP = 128
 
@@ -19,16 +19,14 @@ OVERLAP = 128
 class Windows:
     """The windows of many questions, in order. Each array has one entry per window unless it says otherwise."""
 
-    sequences: Sequences
+    template: Template
+    asked: TokenRanges
+    """The question's tokens."""
+    held: TokenRanges
+    """The passage's tokens that the window holds."""
     question: Ints
     passage: Ints
     """The passage's number among those of its question."""
-    position: Ints
-    """Where the passage's tokens begin in the window's sequence."""
-    length: Ints
-    """How many of the passage's tokens the window holds."""
-    first_token: Ints
-    """The first of those tokens, as an index into `characters`."""
     characters: Ints
     """For each token of each distinct passage, its start and end in that passage."""
     text: str
@@ -39,6 +37,35 @@ class Windows:
     """For each question, the tokens that were kept of it and the tokens of its passages."""
     truncated: Bools
     """For each question, whether it was cut."""
+
+    @cached_property
+    def sequences(self) -> Sequences:
+        return self.template.join([self.asked, self.held])
+
+    @property
+    def position(self) -> Ints:
+        """Where the passage's tokens begin in the window's sequence."""
+        return len(self.template.specials[0]) + self.asked.lengths + len(self.template.specials[1])
+
+    @property
+    def length(self) -> Ints:
+        """How many of the passage's tokens the window holds."""
+        return self.held.lengths
+
+    @property
+    def first_token(self) -> Ints:
+        """The first of those tokens, as an index into `characters`."""
+        return self.held.starts
+
+    def take(self, windows: Ints) -> "Windows":
+        return replace(
+            self,
+            asked=self.asked.take(windows),
+            held=self.held.take(windows),
+            question=self.question[windows],
+            passage=self.passage[windows],
+            text_start=self.text_start[windows],
+        )
 
     def of_question(self, number: int) -> range:
         return range(*self.question.searchsorted([number, number + 1]))
@@ -53,9 +80,8 @@ def encode_windows(encoder: Encoder, texts: pa.ListArray) -> Windows:
 
     counts, distinct = list_lengths(texts) - 1, pc.list_slice(texts, 1).flatten().dictionary_encode()
     strings, which = distinct.dictionary.to_pylist(), distinct.indices.to_numpy()
-    encodings = encoder.tokenizer.encode_batch(strings, add_special_tokens=False)
-    passages = TokenRanges.of(encodings).take(which)
-    characters = np.fromiter(chain.from_iterable(chain.from_iterable(e.offsets for e in encodings)), np.int64)
+    tokens, characters = encoder.tokenize(strings, with_places=True)
+    passages = tokens.take(which)
 
     # These have one entry for each passage of each question.
     asked = np.repeat(np.arange(len(texts)), counts)
@@ -68,13 +94,12 @@ def encode_windows(encoder: Encoder, texts: pa.ListArray) -> Windows:
     held = passages.take(source).cut(skipped, np.minimum(width[source], passages.lengths[source] - skipped))
     question = asked[source]
     return Windows(
-        sequences=template.join([questions.take(question), held]),
+        template=template,
+        asked=questions.take(question),
+        held=held,
         question=question,
         passage=spans(np.zeros_like(counts), counts)[source],
-        position=len(template.specials[0]) + questions.lengths[question] + len(template.specials[1]),
-        length=held.lengths,
-        first_token=held.starts,
-        characters=characters.reshape(-1, 2),
+        characters=characters,
         text="".join(strings),
         text_start=offsets_of(pc.utf8_length(distinct.dictionary).to_numpy())[which[source]],
         text_lengths=np.column_stack([questions.lengths, row_sums(passages.lengths, counts)]),
@@ -85,7 +110,7 @@ def encode_windows(encoder: Encoder, texts: pa.ListArray) -> Windows:
 def _questions(encoder: Encoder, texts: pa.StringArray, longest: int) -> tuple[TokenRanges, Bools]:
     """A long question loses its middle: what is asked often comes last, and what it is asked about first."""
     strings = pc.utf8_trim_whitespace(texts).to_pylist()
-    whole = TokenRanges.of(encoder.tokenizer.encode_batch_fast(strings, add_special_tokens=False))
+    whole, _ = encoder.tokenize(strings)
     kept = np.minimum(whole.lengths, longest)
     head, tail = kept // 2, kept - kept // 2
     starts = np.column_stack([whole.starts, whole.starts + whole.lengths - tail])

@@ -92,6 +92,7 @@ class Scorer:
             for first_row, scores in scored:
                 journal.add(run, first_row, scores, self._runner.operations(recording))
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
+        stream = replace(stream, provenance=self.task.concluded(stream))
         self._runner.comment_on(stream, dataset)
         return stream
 
@@ -113,6 +114,7 @@ class Scorer:
             table = table.append_column(TEXTS, pa.array([example.texts for example in examples], TEXTS_TYPE))
         data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
         dump = Dump(name, table, replace(job.run, data_hash=data_hash))
+        dump = replace(dump, provenance=self.task.concluded(DumpStream.of(dump)))
         if name not in self._commented_on:
             self._commented_on.add(name)
             self._runner.comment_on(DumpStream.of(dump), dataset)

@@ -66,6 +66,8 @@ class Provenance:
     threshold: AppliedThreshold | None = None
     auc_rule: str = "mean"
     loss: str = "error"
+    answer_rule: str = "squad"
+    """It is "mlqa" if some answer was judged otherwise than by SQuAD's own script."""
     fits: dict[str, str] = field(default_factory=dict)
     """Where each fitted method's calibrator came from: "heldout", "bundle" or "cross-fitted"."""
     fitted_on: dict[str, int] = field(default_factory=dict)
@@ -109,6 +111,7 @@ class Provenance:
             "data": self.data_hash,
             "auc": self.auc_rule,
             "loss": self.loss,
+            **({"answers": self.answer_rule} if self.answer_rule != "squad" else {}),
             **({"empty_answer": "allowed"} if conditions.empty_answer else {}),
             **{name: "-".join(filter(None, [fit, self.calibrators.get(name)])) for name, fit in self.fits.items()},
             "version": self.spscore_version,

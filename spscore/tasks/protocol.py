@@ -15,7 +15,7 @@ from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.store.bundle import Manifest
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.model import Model
 from spscore.tasks.probabilities import class_probabilities, predicted
@@ -100,6 +100,10 @@ class Task(ABC):
     def export_notes(self, manifest: Manifest) -> dict[str, str]:
         """Return further lines for the summary of an export, by their headings."""
         return {}
+
+    def concluded(self, dump: DumpStream) -> Provenance:
+        """Return the record of a finished run, with whatever can be known only from all its rows."""
+        return dump.provenance
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:  # noqa: B027
         """Warn of what a finished run shows about the fit between the file and the model."""

@@ -1,9 +1,14 @@
-"""When two answers are the same: SQuAD's normalisation, exact match and F1 (Rajpurkar et al. 2016)."""
+"""When two answers are the same.
+
+Predictions are judged by MLQA's extension (Lewis et al. 2020) of SQuAD's rule (Rajpurkar et al. 2016). The two agree on
+ASCII text. The span search and the estimators use SQuAD's, because stored thresholds and calibrators depend on them.
+"""
 
 import re
 import string
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +16,14 @@ import pyarrow.compute as pc
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+_WIDTH_FORMS = re.compile("[\uff00-\uffef]+")
+_UNSPACED = re.compile(
+    "(["
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
+    "\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"  # Japanese kana, and marks such as 々
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters
+    "])"
+)
 
 
 def normalised(answer: str) -> str:
@@ -33,12 +46,39 @@ def exact_match(prediction: str, gold: Sequence[str]) -> bool:
 
 
 def judge(prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
-    """Return whether the prediction equals any gold answer, and its best F1 in words with any of them."""
+    """Return whether the prediction equals any gold answer, and its best F1 with any of them."""
+    texts = "".join([prediction, *gold])
+    if texts.isascii():
+        return judge_as_squad(prediction, gold)
+    # The A of 维生素A is no article, and MLQA removes none from Chinese.
+    return _verdict(prediction, gold, _by_characters if _UNSPACED.search(_bare(texts)) else _by_words)
+
+
+def judge_as_squad(prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
+    return _verdict(prediction, gold, normalised)
+
+
+def _verdict(prediction: str, gold: Sequence[str], normalise: Callable[[str], str]) -> tuple[bool, float]:
     # A gold answer such as "." must not make the empty answer right where there is a real one.
-    key, keys = normalised(prediction), list(filter(None, map(normalised, gold))) or [""]
+    key, keys = normalise(prediction), list(filter(None, map(normalise, gold))) or [""]
     if key in keys:
         return True, 1.0
     return False, max(_f1(key.split(), answer.split()) for answer in keys)
+
+
+def _by_words(answer: str) -> str:
+    return normalised(_bare(answer))
+
+
+def _by_characters(answer: str) -> str:
+    """Make a word of each character of a script that is written without spaces. Other words stay whole."""
+    return " ".join(_UNSPACED.sub(r" \1 ", _bare(answer).lower().translate(_NO_PUNCTUATION)).split())
+
+
+def _bare(answer: str) -> str:
+    """Compose accents, give full-width forms their usual width, and drop Unicode's punctuation and invisible marks."""
+    text = unicodedata.normalize("NFC", _WIDTH_FORMS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), answer))
+    return "".join(c for c in text if not unicodedata.category(c).startswith(("P", "Cf")))
 
 
 def _f1(words: list[str], gold: list[str]) -> float:

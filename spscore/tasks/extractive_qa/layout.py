@@ -1,5 +1,6 @@
 """A question, its passages and its gold answers: Hugging Face's rows, HotpotQA, and retrieval output."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 
@@ -9,12 +10,14 @@ from spscore.data.block import Block
 from spscore.data.cells import MISSING, cell_text, is_blank, required_text
 from spscore.data.columns import CONTEXT, ID, QUESTION, Columns, Ranks, names_in
 from spscore.data.labels.matching import LabelReading
-from spscore.data.labels.synonyms import meaning
+from spscore.data.labels.synonyms import is_missing_marker, meaning
 from spscore.data.layout import Content, Contents, read_by_row
-from spscore.data.lists import structured, text_of
+from spscore.data.lists import listed_cell, structured, text_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError
+from spscore.errors import InputError, listed
+
+log = logging.getLogger(__name__)
 
 ANSWERS: Ranks = (("answers",), ("answer", "goldanswers", "goldanswer", "goldenanswers", "answertext"))
 IMPOSSIBLE: Ranks = (("isimpossible", "unanswerable"),)
@@ -30,6 +33,7 @@ class ExtractiveLayout:
         if options.label_map or options.out_of_scope:
             raise InputError("--label-map and --out-of-scope are for labels, and this model answers questions.")
         columns = Columns(table, options.columns, ("question", "context", "answers", "id"))
+        self._file, self._markers = table.name, set[str]()
         self._question = columns.require("question", QUESTION)
         if not columns.choose("context", CONTEXT):
             raise columns.missing("passage, which an extractive model cuts its answer from,", "context=NAME")
@@ -52,9 +56,14 @@ class ExtractiveLayout:
     def _content(self, cells: Mapping[str, object]) -> Content:
         question = required_text(cells.get(self._question, MISSING), self._question)
         passages = _passages(structured(cells.get(self._context, MISSING), self._context), self._context) or ("",)
-        return Content((question, *passages), tuple(sorted(passages)), self._gold(cells), (), self._starts(cells))
+        return Content(
+            (question, *passages), tuple(sorted(passages)), self._gold(cells, passages), (), self._starts(cells)
+        )
 
     def conclude(self) -> LabelReading:
+        if self._markers:
+            message = "%s: rows whose answer is %s count as unlabelled.\nIf they are unanswerable, write [] instead."
+            log.warning(message, self._file, listed(sorted(self._markers)))
         return LabelReading()
 
     def _starts(self, cells: Mapping[str, object]) -> tuple[int, ...]:
@@ -66,7 +75,7 @@ class ExtractiveLayout:
         marked = (item for item in (answers if isinstance(answers, list) else [answers]) if isinstance(item, Mapping))
         return tuple(_marked_starts(list(marked)))
 
-    def _gold(self, cells: Mapping[str, object]) -> tuple[str, ...] | None:
+    def _gold(self, cells: Mapping[str, object], passages: tuple[str, ...]) -> tuple[str, ...] | None:
         if self._answers is None:
             return None
         impossible = meaning(cell_text(cells.get(self._impossible or "")) or "") if self._impossible else ""
@@ -75,10 +84,26 @@ class ExtractiveLayout:
         answers = structured(text_of(structured(cells.get(self._answers), self._answers), "text"), self._answers)
         if is_blank(answers):
             return None
-        listed = answers if isinstance(answers, list) else [answers]
-        texts = tuple(filter(str.strip, (required_text(text_of(answer, "text"), self._answers) for answer in listed)))
+        # A true answer such as "NaN" or "[sic]" is in the passage.
+        if isinstance(answers, str) and is_missing_marker(answers) and not _occurs(answers, passages):
+            self._markers.add(answers.strip())
+            return None
+        if (
+            isinstance(answers, str)
+            and "[" in answers
+            and "," in answers
+            and not _occurs(answers.strip("[] "), passages)
+        ):
+            answers = listed_cell(answers, self._answers)
+        items = answers if isinstance(answers, list) else [answers]
+        texts = tuple(filter(str.strip, (required_text(text_of(answer, "text"), self._answers) for answer in items)))
         # An answerable question with no answers is one whose answers are withheld.
         return tuple(dict.fromkeys(texts)) or (None if impossible == "0" else UNANSWERABLE)
+
+
+def _occurs(answer: str, passages: tuple[str, ...]) -> bool:
+    pattern = re.compile(rf"(?<!\w){re.escape(answer.strip())}(?!\w)", re.IGNORECASE)
+    return any(map(pattern.search, passages))
 
 
 def _marked_starts(marked: object) -> Iterator[int]:

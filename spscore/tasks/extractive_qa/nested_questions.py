@@ -14,8 +14,7 @@ NESTS = ("paragraphs", "qas")
 def is_nested(table: Table) -> bool:
     if "paragraphs" not in table.columns:
         return "qas" in table.columns
-    first = next(table.rows(table.columns), {})
-    return not any(plain(name) == "question" for name in first)
+    return not any(plain(name) == "question" for name in table.columns)
 
 
 def flatten_questions(table: Table, limit: int | None) -> Table:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +18,10 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import counted
 from spscore.store.bundle import Manifest
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import text_hash
+from spscore.tasks.extractive_qa.answer_rule import by_squad, comment_on_rule
 from spscore.tasks.extractive_qa.answers import judge, normalised
 from spscore.tasks.extractive_qa.layout import ANSWERS, HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
 from spscore.tasks.extractive_qa.long_passages import run_windows
@@ -120,7 +122,11 @@ class ExtractiveQA(Task):
             return {"answers": "may be empty, as in SQuAD 2.0 (--no-empty-answer forbids that)"}
         return {"answers": "never empty, as in SQuAD 1.1 (--empty-answer allows it)"}
 
+    def concluded(self, dump: DumpStream) -> Provenance:
+        return replace(dump.provenance, answer_rule="mlqa" if by_squad(dump).differing else "squad")
+
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
+        comment_on_rule(dump)
         few = unanswerable = 0
         for table in dump.tables():
             few += int((pc.list_value_length(table["logits"]).to_numpy() < FEW_CANDIDATES).sum())

@@ -140,3 +140,26 @@ def test_a_file_of_the_wrong_task_is_an_error_that_names_both(cli, request, file
 def test_a_passage_of_one_word_is_pointed_out(qa_bundle, caplog):
     scored([{"question": "who?", "context": "cat"}], qa_bundle)
     assert "only a word or two for 1 question" in caplog.text
+
+
+def test_the_output_names_the_rule_where_it_differs_from_squads(qa_bundle, caplog):
+    row = {"question": "who sings", "context": "the red bird sings"}
+    straight = spscore.score([row | {"answers": ['"bird"']}] * 2, model=qa_bundle)
+    assert (straight.accuracy, "answers:" in straight.signature, "MLQA" in caplog.text) == (1, False, False)
+    curly = spscore.score([row | {"answers": [a]} for a in ('"bird"', "“bird”")], model=qa_bundle, out="curly.parquet")
+    assert (curly.accuracy, curly.f1) == (1, 1)
+    assert "|answers:mlqa|" in spscore.eval("curly.parquet").signature
+    assert "differs on 1 row, and gives an exact match of 50.00% and an F1 of 50.00%" in caplog.text
+
+
+def test_answers_that_differ_only_in_unicode_punctuation_stay_rivals(qa_bundle):
+    (row,) = scored([{"question": "who sings", "context": "“bird”"}], qa_bundle)
+    assert {"bird", "“bird”"} <= set(row["best_answers"])
+
+
+def test_a_missing_answer_is_unlabelled_and_a_bare_list_is_split_unless_the_passage_has_it(qa_bundle, caplog):
+    cases = [("NA", "a banana"), ("NA", "in NA"), ("[1990, bird]", "a bird"), ("[red, bird]", "a red, bird")]
+    rows = [{"question": "who", "context": context, "answers": answers} for answers, context in cases]
+    gold = [row["gold_answers"] for row in scored(rows, qa_bundle)]
+    assert gold == [None, ["NA"], ["1990", "bird"], ["[red, bird]"]]
+    assert "whose answer is NA count as unlabelled" in caplog.text

@@ -4,10 +4,11 @@ A class here is a group of options. Its keys are the keywords of the Python API,
 Each default lives in the Python API, and `show_default` only tells the user what it is.
 """
 
-import re
 from typing import Annotated, Any, Literal, TypedDict
 
 from typer import Argument, BadParameter, Option
+
+from spscore.engine.device_names import is_device_name
 
 READING, RUNNING, MEASURING, OUTPUT = "Reading the input", "Running the model", "Measuring", "Printing"
 
@@ -34,7 +35,7 @@ class Shares(list[float]):
 
 
 def parse_device(text: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", text):
+    if not is_device_name(text):
         raise BadParameter(f"it takes auto, cpu, cuda, or a numbered GPU such as cuda:1, not {text!r}.")
     return text
 

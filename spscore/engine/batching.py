@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Ints
+from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import Sequences, Tokens
 
 ROWS_INPUT = "repeated_rows"
@@ -43,6 +44,6 @@ def packing_inputs(mask: Ints) -> dict[str, NDArray[np.int32]]:
         # Padding takes a copy of its row's last token, which is finite and is masked wherever it is read.
         mask.cumsum().reshape(mask.shape) - 1,
         np.append(real, np.flatnonzero(mask == 0)).reshape(mask.shape),
-        np.append(0, mask.sum(axis=1).cumsum()),
+        offsets_of(mask.sum(axis=1)),
     )
     return {name: array.astype(np.int32) for name, array in zip(PACKING_INPUTS, arrays, strict=True)}

@@ -53,6 +53,15 @@ class Builder:
         nodes, self._nodes = self._nodes, []
         return nodes
 
+    def replace(self, node: ir.Node, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
+        """Put the collected nodes before `node`, and use `new` in place of `old`, whose nodes are left unused."""
+        self.graph.insert_before(node, self.take_nodes())
+        for old_value, new_value in zip(old, new, strict=True):
+            # The graph's outputs are known by their names, so they keep their nodes.
+            if not old_value.is_graph_output():
+                new_value.type, new_value.shape = old_value.type or new_value.type, old_value.shape
+                old_value.replace_all_uses_with(new_value)
+
     def _name(self, stem: str) -> str:
         self._count += 1
         return f"{self._prefix}_{stem}_{self._count}"

@@ -3,6 +3,7 @@
 import ctypes
 import io
 import os
+import platform
 import re
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from functools import cache
 import numpy as np
 import onnxruntime as ort
 
+from spscore.engine.failures import FREE_THE_GPU, is_out_of_memory
 from spscore.engine.sessions import CUDA, open_session
 from spscore.errors import first_line
 
@@ -20,11 +22,10 @@ NO_DRIVER = "no NVIDIA driver was found."
 NO_GPU = "the NVIDIA driver finds no GPU. If there is one, check CUDA_VISIBLE_DEVICES, and a container's access to it."
 ABSENT = (NO_DRIVER, NO_GPU)
 """The failures of a machine that has no GPU, where nothing is broken."""
-CUDA_12 = 'pip install "onnxruntime-gpu[cuda,cudnn]==1.26.*"'
-DRIVER_CURES = {
-    "12": "CUDA 12 needs driver 525 or later. Update the driver.",
-    "13": f"CUDA 13 needs driver 580 or later. Update it, or with driver 525 or later use CUDA 12: {CUDA_12}",
-}
+INSTALL_CUDA_12 = 'pip install "onnxruntime-gpu[cuda,cudnn]==1.26.*"'
+DRIVER_NEEDED = {"12": 525, "13": 580}
+X86_64 = ("x86_64", "AMD64")
+"""The machines for which ONNX Runtime was built with CUDA 12, as Linux and Windows name them."""
 NO_DEVICE_STATUS = 100
 
 # MatMul runs in cuBLAS. Tanh is ONNX Runtime's own kernel, which its wheel may lack for this GPU.
@@ -64,23 +65,38 @@ def _driver_failure() -> str | None:
 
 def _explained(error: Exception, printed: str, gpu: int) -> str:
     """ONNX Runtime puts the cause after a long C++ signature, or only prints it."""
-    said, version = f"{error}\n{printed}", str(getattr(ort, "cuda_version", ""))
+    error_text, version = f"{error}\n{printed}", str(getattr(ort, "cuda_version", ""))
     wheel = f"ONNX Runtime {ort.__version__}, built for CUDA {version}"
-    if "driver version is insufficient" in said:
-        return f"the NVIDIA driver is too old for {wheel}.\n{DRIVER_CURES.get(version[:2], 'Update the driver.')}"
-    if "no CUDA-capable device" in said:
+    if "driver version is insufficient" in error_text:
+        return f"the NVIDIA driver is too old for {wheel}.\n{_driver_cure(version[:2])}"
+    if "no CUDA-capable device" in error_text:
         return NO_GPU
-    if re.search("Invalid device ID|invalid device ordinal", said):
+    if re.search("Invalid device ID|invalid device ordinal", error_text):
         return f"there is no GPU number {gpu}. GPUs are numbered from 0, among those in CUDA_VISIBLE_DEVICES."
-    if "no kernel image" in said:
+    if "no kernel image" in error_text:
         return (
             f"{wheel}, has no kernels for this GPU.\n"
-            f"For a recent GPU, run `pip install --upgrade onnxruntime-gpu`. For an old one, try CUDA 12: {CUDA_12}"
+            f"For a recent GPU, run `pip install --upgrade onnxruntime-gpu`. {_cuda_12_cure('For an old one')}"
         )
-    if missing := re.search(r"Failed to load[^\n\x1b]*", said):
+    if is_out_of_memory(error):
+        return f"the GPU has no free memory.\n{FREE_THE_GPU}."
+    if missing := re.search(r"Failed to load[^\n\x1b]*", error_text):
         return f'{missing[0]}.\nInstall the CUDA libraries: in a checkout of spscore, run pip install ".[cuda]"'
-    cause = re.search(r"(CUDA|CUBLAS|CUDNN) (failure|error)[^;\n]*", said)
+    cause = re.search(r"(CUDA|CUBLAS|CUDNN) (failure|error)[^;\n]*", error_text)
     return f"{cause[0].strip()} ({wheel})." if cause else first_line(error)
+
+
+def _driver_cure(cuda: str) -> str:
+    if cuda not in DRIVER_NEEDED:
+        return "Update the driver."
+    update = f"CUDA {cuda} needs driver {DRIVER_NEEDED[cuda]} or later. Update the driver."
+    return update if cuda == "12" else f"{update} {_cuda_12_cure('Or, with driver 525 or later')}"
+
+
+def _cuda_12_cure(condition: str) -> str:
+    if platform.machine() not in X86_64:
+        return "ONNX Runtime's build for the older CUDA 12 exists only on x86-64."
+    return f"{condition}, use the build for CUDA 12, which exists only on x86-64: {INSTALL_CUDA_12}"
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """Settling which device a run takes, and in which precision."""
 
 import logging
-import re
-from dataclasses import dataclass
 
 from spscore.engine.cuda_probe import ABSENT, cuda_failure
+from spscore.engine.device_names import is_device_name
 from spscore.engine.sessions import gpu_number
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Bundle
@@ -14,17 +13,9 @@ log = logging.getLogger(__name__)
 PRECISIONS = ("fp32", "tf32", "fp16", "int8", "fast")
 
 
-@dataclass(frozen=True)
-class Placement:
-    device: str
-    """ "cpu", "cuda" or "cuda:N"."""
-    precision: str
-    """Never "fast"."""
-
-
 def require_device(device: str, precision: str = "fp32") -> None:
     """Check what was asked for, without looking at this machine."""
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", str(device)):
+    if not is_device_name(str(device)):
         raise InputError(f"--device takes one of auto, cpu, cuda, or a GPU such as cuda:1, not {quoted(device)}.")
     if precision == "int8" and device.startswith("cuda"):
         raise InputError("--precision int8 is for a CPU.\nOn CUDA, use fp16.")
@@ -45,15 +36,14 @@ def choose_device(requested: str, precision: str = "fp32") -> str:
 
 
 def choose_precision(bundle: Bundle, device: str, requested: str) -> str:
-    """Turn "fast" into the device's fastest precision that was faithful to fp32 at export."""
+    """Return the precision that really runs on `device`.
+
+    "fast" is the device's fastest precision that was faithful to fp32 at export. A CPU has no tf32, and runs fp32.
+    """
+    if (requested, device) == ("tf32", "cpu"):
+        return "fp32"
     if requested != "fast":
         return requested
     fastest, otherwise = ("int8", "fp32") if device == "cpu" else ("fp16", "tf32")
     lower = bundle.manifest.precisions.get(fastest)
     return fastest if lower and not lower.agreement.is_poor else otherwise
-
-
-def resolve(bundle: Bundle, device: str, precision: str) -> Placement:
-    """Settle "auto" and "fast" for this machine."""
-    device = choose_device(device, precision)
-    return Placement(device, choose_precision(bundle, device, precision))

@@ -2,7 +2,7 @@
 
 import logging
 import math
-import re
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ import numpy as np
 
 from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import ROWS_INPUT, plan_batches
+from spscore.engine.failures import is_out_of_memory, run_failure
 from spscore.engine.graphs import LoadedGraphs
 from spscore.engine.keys import KEY_INPUT, dropout_keys
-from spscore.engine.sequences import Sequences, spans
+from spscore.engine.sequences import Sequences, real_places, spans
 from spscore.engine.sessions import available_cores
-from spscore.errors import InputError, first_line
 from spscore.store.bundle import Bundle, Graph
 
 log = logging.getLogger(__name__)
@@ -26,13 +26,6 @@ CUDA_DROPOUT_BATCH_TOKENS = 65536
 CUDA_STREAMS = 2
 """While one batch runs on the GPU, another is padded and launched."""
 UNPADDED_PASSES = 10
-
-_OUT_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
-_UNKNOWN_TOKEN = re.compile("out of (data bounds|range)")
-_REMEDIES = {
-    _OUT_OF_MEMORY: "\nMemory ran out on a single input. Lower --batch-tokens or --max-length.",
-    _UNKNOWN_TOKEN: "\nA text holds a token that was added to the tokenizer but not to the model.",
-}
 
 OnTokens = Callable[[int], None]
 
@@ -83,6 +76,7 @@ class Engine:
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
         self._dropout_budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_DROPOUT_BATCH_TOKENS)
         self._too_many_tokens = math.inf
+        self._limit_lock = threading.Lock()
         self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
         self._graphs = LoadedGraphs(bundle, device, precision == "tf32", self.streams, cores // self.streams)
 
@@ -147,20 +141,23 @@ class Engine:
         try:
             outputs = self._graphs.get(work.graph, work.states)(inputs)
         except Exception as error:  # ONNX Runtime's errors share no base class.
-            if _OUT_OF_MEMORY.search(str(error)) and len(items) > 1:
-                if size < self._too_many_tokens:
-                    self._too_many_tokens = 0.75 * size
-                    log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{size:,}")
+            if is_out_of_memory(error) and len(items) > 1:
+                self._limit_batches(size)
                 return self._run_batch(work, items)
-            remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign.search(str(error))), "")
-            problem = f"{self.bundle.path / work.graph.file}: failed on {self.device}: {first_line(error)}"
-            raise InputError(problem + remedy) from error
+            raise run_failure(error, self.bundle, work.graph, self.device, int(lengths.max())) from error
         states = outputs.pop() if work.states else np.empty(0, np.float32)
         logits = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
         if logits.ndim == 2:
             return [(items, logits, states)]
         places = spans(work.sequences.offsets[rows], lengths) * work.passes + np.repeat(numbers, lengths)
-        return [(places, logits[np.arange(logits.shape[1]) < lengths[:, None]], states)]
+        return [(places, logits[real_places(lengths)], states)]
+
+    def _limit_batches(self, failed_tokens: int) -> None:
+        """Keep later batches well below a size that ran out of memory. Only the first such batch gives a warning."""
+        with self._limit_lock:
+            if self._too_many_tokens == math.inf:
+                log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{failed_tokens:,}")
+            self._too_many_tokens = min(self._too_many_tokens, 0.75 * failed_tokens)
 
     def _kinds(self, work: _Work, lengths: Ints) -> Ints:
         """Return a number for each item. Only items with equal numbers may share a batch."""

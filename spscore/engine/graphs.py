@@ -5,13 +5,14 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import onnxruntime as ort
 
 from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import ROWS_INPUT, packing_inputs
+from spscore.engine.batching import PACKING_INPUTS, ROWS_INPUT, packing_inputs
+from spscore.engine.failures import load_failure
 from spscore.engine.keys import KEY_INPUT
 from spscore.engine.sessions import gpu_number, open_session
-from spscore.errors import InputError, first_line
 from spscore.store.bundle import Bundle, Graph
 
 if TYPE_CHECKING:
@@ -36,8 +37,7 @@ class LoadedGraphs:
                 try:
                     self._loaded[graph, states] = self._load(graph, states)
                 except Exception as error:  # ONNX Runtime's errors share no base class.
-                    problem = f"does not load on {self._device}: {first_line(error)}"
-                    raise InputError(f"{self._bundle.path / graph.file}: {problem}") from error
+                    raise load_failure(error, self._bundle, graph, self._device) from error
             return self._loaded[graph, states]
 
     def _load(self, graph: Graph, states: bool) -> RunBatch:
@@ -50,12 +50,11 @@ class LoadedGraphs:
 
         if gpu is not None:
             self._shared = self._shared or SharedWeights(gpu)
-        made = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared)
+        loaded = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared)
         if gpu is None:
-            return _on_cpu(open_session(made.model, threads=self._threads, weights=folder))
-        return _on_gpu(
-            [open_session(made.model, self._device, 1, folder, self._tf32) for _ in range(self._streams)], made
-        )
+            return _on_cpu(open_session(loaded.model, threads=self._threads, weights=folder))
+        sessions = [open_session(loaded.model, self._device, 1, folder, self._tf32) for _ in range(self._streams)]
+        return _on_gpu(sessions, loaded)
 
 
 def _on_cpu(session: ort.InferenceSession) -> RunBatch:
@@ -80,8 +79,11 @@ def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten") -> RunBatc
         # A CPU refuses a token that is beyond its table. CUDA would read zeros, or other memory, without a word.
         if any(inputs[name].max() >= size for name, size in graph.table_sizes.items()):
             raise IndexError("a token is out of range of the model's embeddings.")
-        if names - inputs.keys():
+        if names >= PACKING_INPUTS.keys():
             inputs = inputs | packing_inputs(inputs["attention_mask"])
+        for name, token in graph.sought_tokens.items():
+            is_token = (inputs["input_ids"] == token)[inputs.get(ROWS_INPUT, slice(None))]
+            inputs = inputs | {name: np.stack(is_token.nonzero())}
         session = idle.get()
         try:
             return list(session.run(None, graph.weights | {name: inputs[name] for name in names}))

@@ -24,8 +24,9 @@ def dropout_keys(sequences: Sequences, seed: int, passes: int) -> Ints:
     """
     prefix = f"{seed}:".encode()
     ids, types = (array.astype("<i8").tobytes() for array in (sequences.ids, sequences.types))
-    own = [prefix + ids[a:b] + types[a:b] for a, b in pairwise((8 * sequences.offsets).tolist())]
-    return np.concatenate(np.broadcast_arrays(_coefficients(own, passes), _coefficients([prefix], passes)), axis=-1)
+    messages = [prefix + ids[start:end] + types[start:end] for start, end in pairwise((8 * sequences.offsets).tolist())]
+    input_keys, shared_keys = _coefficients(messages, passes), _coefficients([prefix], passes)
+    return np.concatenate(np.broadcast_arrays(input_keys, shared_keys), axis=-1)
 
 
 def _coefficients(messages: list[bytes], passes: int) -> Ints:

@@ -6,7 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from spscore.arrays import Floats32, Ints
+from spscore.arrays import Bools, Floats32, Ints
+from spscore.data.list_arrays import offsets_of
+
+TOKEN_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +34,7 @@ class Sequences:
     @classmethod
     def of(cls, inputs: Sequence[Tokens]) -> "Sequences":
         ids, types = np.concatenate([one.ids for one in inputs]), np.concatenate([one.types for one in inputs])
-        return cls(ids, types, np.cumsum([0, *map(len, inputs)]))
+        return cls(ids, types, offsets_of(np.array([len(one) for one in inputs])))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -47,7 +50,7 @@ class Sequences:
     def take(self, indices: Ints) -> "Sequences":
         lengths = self.lengths[indices]
         tokens = spans(self.offsets[indices], lengths)
-        return Sequences(self.ids[tokens], self.types[tokens], np.append(0, lengths.cumsum()))
+        return Sequences(self.ids[tokens], self.types[tokens], offsets_of(lengths))
 
     def split(self, outputs: Floats32) -> list[Floats32]:
         """Return each input's part of an array that has an entry per input, or an entry per token."""
@@ -55,12 +58,17 @@ class Sequences:
 
     def padded(self, pad_id: int) -> dict[str, Ints]:
         """The inputs that a graph may ask for, padded on the right."""
-        real = np.arange(self.lengths.max()) < self.lengths[:, None]
+        real = real_places(self.lengths)
         ids, types = np.full(real.shape, pad_id, np.int64), np.zeros(real.shape, np.int64)
         ids[real], types[real] = self.ids, self.types
-        return {"input_ids": ids, "token_type_ids": types, "attention_mask": real.astype(np.int64)}
+        return dict(zip(TOKEN_INPUTS, (ids, types, real.astype(np.int64)), strict=True))
+
+
+def real_places(lengths: Ints) -> Bools:
+    """Return [inputs, tokens], which is true where a batch that is padded on the right holds a real token."""
+    return np.asarray(np.arange(lengths.max()) < lengths[:, None])
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The indices of many ranges, one range after another."""
-    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - lengths.cumsum() + lengths, lengths))
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - offsets_of(lengths)[:-1], lengths))

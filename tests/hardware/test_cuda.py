@@ -14,6 +14,7 @@ from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 from tests import tiny
+from tests.token_inputs import assert_near, random_sequences
 
 pytestmark = [
     pytest.mark.cuda,
@@ -37,6 +38,8 @@ MODELS = {
     "reader": ("distilbert", "QuestionAnswering", {"dim": 192, "n_heads": 3, "initializer_range": 0.08}),
     "choice": ("bert", "MultipleChoice", WIDE),
     "traced": ("deberta-v2", "SequenceClassification", WIDE | {"pooler_hidden_size": 192, "num_hidden_layers": 1}),
+    "modernbert": ("modernbert", "SequenceClassification", WIDE | {"num_hidden_layers": 2, "mlp_dropout": 0.1}),
+    "bart": ("bart", "SequenceClassification", {"d_model": 192, "init_std": 0.08}),
 }
 # The largest error, as a share of the largest value. fp32's limit is below what TF32's rounding would meet.
 TOLERANCES = {"fp32": 5e-5, "tf32": 1e-2, "fp16": 2e-2}
@@ -52,13 +55,7 @@ def exported(request, tmp_path_factory):
 def inputs(bundle, count=60):
     generator, longest = np.random.default_rng(0), bundle.manifest.max_length
     lengths = [longest, 1, *generator.integers(2, longest, count // 3), *generator.integers(2, 20, count)]
-    return Sequences.of([Tokens(generator.integers(5, 60, n), np.zeros(n, np.int64)) for n in lengths])
-
-
-def assert_near(got, expected, tolerance):
-    for name, wanted in vars(expected).items():
-        if wanted is not None:
-            np.testing.assert_allclose(getattr(got, name), wanted, 0, tolerance * np.abs(wanted).max(), err_msg=name)
+    return random_sequences(bundle, lengths, generator)
 
 
 def column(result, name):

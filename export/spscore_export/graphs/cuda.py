@@ -20,23 +20,24 @@ class CudaGraph(TunedGraph):
     mask_builder = GroupedMaskBuilder
 
     def _look_up(self) -> ir.Value:
-        embeddings, norm, whole = self._parts.embeddings, self._parts.embeddings.norm, ir.DataType.INT32
+        embeddings, norm = self._parts.embeddings, self._parts.embeddings.norm
         types = type_table = positions = None
-        ids = self._cast(self._ids, whole)
+        ids = self._int32(self._ids)
         if embeddings.types is not None:
             type_table = array_of(embeddings.types.weight)
-            types = (
-                self._cast(self._input("token_type_ids"), whole) if len(type_table) > 1 else self._op("Sub", ids, ids)
-            )
+            types = self._int32(self._input("token_type_ids")) if len(type_table) > 1 else self._op("Sub", ids, ids)
         if embeddings.position_pad is not None:
-            positions = self._cast(self._positions(), whole)
+            positions = self._int32(self._positions())
         tables = array_of(embeddings.words.weight), array_of(embeddings.positions.weight), type_table
         inputs = (ids, types, *tables, array_of(norm.weight), array_of(norm.bias), None, positions)
         return self._builder.multi("EmbedLayerNormalization", 2, *inputs, domain=CONTRIB, epsilon=norm.eps)[0]
 
+    def _int32(self, value: ir.Value) -> ir.Value:
+        return self._cast(value, ir.DataType.INT32)
+
     @cached_property
     def _lengths(self) -> ir.Value:
-        return self._cast(self._op("ReduceSum", self._attention_mask, [1], keepdims=0), ir.DataType.INT32)
+        return self._int32(self._op("ReduceSum", self._attention_mask, [1], keepdims=0))
 
     def _attend(self, layer: Layer, x: ir.Value) -> ir.Value:
         op, heads, (q, k, v) = self._op, self._parts.heads, self._project(layer, x)
@@ -47,8 +48,9 @@ class CudaGraph(TunedGraph):
         return self._written_out(layer, *(op("Transpose", one, perm=[0, 2, 1, 3]) for one in by_head))
 
     def _project(self, layer: Layer, x: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
-        """Three products, where one for all would have to be split by a pass over memory.
+        """Return the queries, keys and values, each from a matrix product of its own.
 
+        A single product would give all three, but splitting its output would cost one more pass over memory.
         The key's bias is left out. It adds the same number to each of a query's scores, which the softmax ignores.
         """
         op, weights = self._op, self._arithmetic.weights

@@ -8,10 +8,13 @@ import onnxruntime as ort
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from spscore.engine.keys import KEY_INPUT
+from spscore.engine.rewrites.casts import fix_cast_types
 from spscore.engine.rewrites.packing import pack_tokens
 from spscore.engine.rewrites.repeats import repeat_rows
 from spscore.engine.rewrites.shared_weights import SharedWeights
+from spscore.engine.rewrites.splits import split_without_sequences
 from spscore.engine.rewrites.states import add_states
+from spscore.engine.rewrites.token_places import feed_token_places
 
 _TABLE_INPUT = {"Gather": {1: 0}, "EmbedLayerNormalization": {0: 2, 1: 4}}
 """For each operator that looks tokens up, the position of the table that goes with each position of indices."""
@@ -25,16 +28,21 @@ class Rewritten:
     weights: dict[str, ort.OrtValue]
     table_sizes: dict[str, int]
     """For each input that is looked up in an embedding table, the table's rows."""
+    sought_tokens: dict[str, int]
+    """For each input that lists the rows and columns at which a token stands, that token."""
 
 
 def rewritten(path: Path, tuned: bool, states: bool, shared: SharedWeights | None) -> Rewritten:
     """`shared` holds the weights on a GPU, and is None for a CPU."""
-    model, weights = ir.load(path), {}
+    model, weights, sought_tokens = ir.load(path), {}, {}
     graph = model.graph
     table_sizes = {str(value.name): size for value in graph.inputs if (size := _table_size(value))}
     if states:
         add_states(graph, tuned)
     if shared:
+        fix_cast_types(graph)
+        split_without_sequences(graph)
+        sought_tokens = feed_token_places(graph)
         if any(value.name == KEY_INPUT for value in graph.inputs):
             repeat_rows(graph)
         elif tuned and any(node.op_type == "MultiHeadAttention" for node in graph):
@@ -42,7 +50,7 @@ def rewritten(path: Path, tuned: bool, states: bool, shared: SharedWeights | Non
         RemoveUnusedNodesPass()(model)
         weights = shared.take_from(graph)
     RemoveUnusedNodesPass()(model)
-    return Rewritten(ir.to_proto(model).SerializeToString(), weights, table_sizes)
+    return Rewritten(ir.to_proto(model).SerializeToString(), weights, table_sizes, sought_tokens)
 
 
 def _table_size(indices: ir.Value) -> int | None:

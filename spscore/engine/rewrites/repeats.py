@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from spscore.engine.batching import ROWS_INPUT
 from spscore.engine.builder import Builder, token_input
-from spscore.engine.keys import KEY_INPUT
+from spscore.engine.sequences import TOKEN_INPUTS
 
 
 def repeat_rows(graph: ir.Graph) -> None:
@@ -12,7 +12,7 @@ def repeat_rows(graph: ir.Graph) -> None:
     builder, inputs = Builder(graph, "repeats"), list(enumerate(graph.inputs))
     rows = builder.input(ROWS_INPUT, ir.DataType.INT64, ["batch"])
     for index, value in inputs:
-        if value.name != KEY_INPUT:
+        if value.name in TOKEN_INPUTS:
             graph.inputs[index] = distinct = token_input(str(value.name), "distinct")
             repeated = builder.op("Gather", distinct, rows)
             repeated.type, repeated.shape = value.type, value.shape

@@ -23,14 +23,14 @@ class SharedWeights:
             tensor = stored.const_value
             if not isinstance(tensor, ir.ExternalTensor) or tensor.nbytes < SMALLEST_SHARED:
                 continue
-            whole = tensor.numpy()
-            value, view, dtype = _as_used(stored, whole)
+            stored_array = tensor.numpy()
+            value, view, dtype = _as_used(stored, stored_array)
             # An operator whose inputs are all constant runs once, at load, so its weight must stay a constant.
             if any(
                 all(_is_constant(other) for other in node.inputs if other is not value) for node in value.consumers()
             ):
                 continue
-            start = (tensor.offset or 0) + view.ctypes.data - whole.ctypes.data
+            start = (tensor.offset or 0) + view.ctypes.data - stored_array.ctypes.data
             key = (tensor.location, start, view.shape, view.strides, dtype)
             if key not in self._on_device:
                 self._on_device[key] = ort.OrtValue.ortvalue_from_numpy(

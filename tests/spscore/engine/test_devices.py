@@ -66,6 +66,7 @@ def failing_with(monkeypatch):
         ("CUDA failure 35: CUDA driver version is insufficient for CUDA runtime version", ["too old", "13", "580"]),
         ("CUDA error cudaErrorNoKernelImageForDevice:no kernel image is available", ["no kernels", "pip install"]),
         ("CUDA failure 46: CUDA-capable device(s) is/are busy or unavailable", ["busy or unavailable"]),
+        ("CUDA failure 2: out of memory", ["no free memory", "nvidia-smi"]),
     ],
 )
 def test_a_broken_cuda_is_a_problem_with_its_cause(cli, bundle, data, failing_with, text, words):
@@ -74,6 +75,15 @@ def test_a_broken_cuda_is_a_problem_with_its_cause(cli, bundle, data, failing_wi
     doctor = cli("doctor")
     assert doctor.status == 1
     assert all(word in doctor.out[doctor.out.index("problem:") :] for word in words)
+
+
+@pytest.mark.parametrize("text", ["CUDA driver version is insufficient", "no kernel image is available"])
+@pytest.mark.parametrize(("machine", "is_offered"), [("x86_64", True), ("AMD64", True), ("aarch64", False)])
+def test_cuda_12_is_offered_only_where_it_can_be_installed(failing_with, monkeypatch, text, machine, is_offered):
+    failing_with(text)
+    monkeypatch.setattr(cuda_probe.platform, "machine", lambda: machine)
+    assert "only on x86-64" in cuda_probe.cuda_failure()
+    assert ("==1.26" in cuda_probe.cuda_failure()) == is_offered
 
 
 def test_a_machine_without_a_gpu_has_no_problem_and_gets_no_warning(cli, bundle, data, failing_with):
@@ -88,7 +98,7 @@ def test_the_gpu_that_is_named_is_the_one_that_is_tried(cli, bundle, data, faili
     assert cli("score", data, "--model", bundle, "--device", "cuda:3").refused("no GPU number 3")
 
 
-@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda:one", "cpu:0"])
+@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda:one", "cpu:0", "cuda:12345"])
 def test_a_misspelt_device_is_refused(bundle, data, device):
     with pytest.raises(spscore.InputError, match="cuda:1"):
         spscore.score(data, model=bundle, device=device)
@@ -101,3 +111,10 @@ def test_a_misspelt_device_is_refused(bundle, data, device):
 def test_fast_is_the_devices_fastest_precision_that_is_faithful(bundle, monkeypatch, device, poor_change, expected):
     monkeypatch.setattr("spscore.store.bundle.POOR_CHANGE", poor_change)
     assert choose_precision(open_bundle(bundle), device, "fast") == expected
+
+
+def test_tf32_on_a_cpu_is_recorded_as_the_fp32_that_ran(own_bundle, rows):
+    assert "precision:fp32" in spscore.score(rows, precision="tf32", device="cpu").signature
+    spscore.calibrate(rows, target_coverage=0.5, precision="tf32", device="cpu")
+    assert spscore.score(rows, precision="fp32", device="cpu").answered is not None
+    assert choose_precision(open_bundle(own_bundle), "cuda:1", "tf32") == "tf32"

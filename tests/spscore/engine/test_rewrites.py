@@ -8,15 +8,18 @@ import onnx
 import onnx_ir as ir
 import onnxruntime as ort
 import pytest
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import spscore
 from spscore.engine import graphs, sessions
 from spscore.engine.builder import CONTRIB, Builder
 from spscore.engine.engine import Engine
 from spscore.engine.rewrites import shared_weights
+from spscore.engine.rewrites.splits import split_without_sequences
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 from tests import tiny
+from tests.token_inputs import assert_near, random_sequences
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "v1"
 
@@ -56,19 +59,14 @@ def as_if_cuda(monkeypatch):
     return opened, copied
 
 
-def inputs(longest=90):
-    generator = np.random.default_rng(0)
-    lengths = [longest, 1, *generator.integers(2, longest, 12)]
-    return Sequences.of([Tokens(generator.integers(5, 60, n), np.zeros(n, np.int64)) for n in lengths])
+def inputs(bundle):
+    generator, longest = np.random.default_rng(0), min(90, bundle.manifest.max_length)
+    return random_sequences(bundle, [longest, 1, *generator.integers(2, longest, 12)], generator)
 
 
 def assert_same_outputs(bundle, precision, tolerance, passes=3):
-    sequences = inputs(min(90, bundle.manifest.max_length))
-    score = partial(Engine.score, sequences=sequences, passes=passes, states=True)
-    expected, got = score(Engine(bundle)), score(Engine(bundle, "cuda", precision, batch_tokens=400))
-    for name, wanted in vars(expected).items():
-        if wanted is not None:
-            np.testing.assert_allclose(getattr(got, name), wanted, 0, tolerance * np.abs(wanted).max(), err_msg=name)
+    score = partial(Engine.score, sequences=inputs(bundle), passes=passes, states=True)
+    assert_near(score(Engine(bundle, "cuda", precision, batch_tokens=400)), score(Engine(bundle)), tolerance)
 
 
 @pytest.mark.parametrize(
@@ -97,10 +95,47 @@ def test_the_first_releases_graphs_take_the_same_rewrites(folder, precision, tol
     assert_same_outputs(open_bundle(FIXTURES / folder), precision, tolerance, passes)
 
 
+@pytest.mark.parametrize(("family", "settings"), [("modernbert", {"mlp_dropout": 0.1}), ("bart", {})])
+def test_a_traced_graph_loses_the_operators_that_make_the_host_wait(as_if_cuda, family, settings):
+    bundle = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, num_hidden_layers=1, **settings)))
+    assert_same_outputs(bundle, "fp32", 1e-5)
+    waiting = {"CastLike", "NonZero", "SequenceAt", "SplitToSequence"}
+    assert waiting & {node.op_type for node in ir.load(bundle.path / "model.onnx").graph} > {"CastLike"}
+    assert waiting & {node.op_type for graph in as_if_cuda[0] for node in graph} == set()
+
+
+@pytest.mark.parametrize(
+    ("width", "split", "position", "columns", "is_rewritten"),
+    [
+        (7, "value_int = 3", 1, [3, 4, 5], True),
+        (7, "value_int = 3", -1, [6], True),
+        (7, "value_ints = [2, 5]", 0, [0, 1], True),
+        ("tokens", "value_ints = [2, 5]", 1, [2, 3, 4, 5, 6], True),
+        ("tokens", "value_int = 3", -1, [6], False),
+    ],
+)
+def test_a_split_of_fixed_sizes_needs_no_sequence_and_gives_the_same_part(
+    width, split, position, columns, is_rewritten
+):
+    model = ir.from_onnx_text(f"""<ir_version: 9, opset_import: ["": 20]>
+        split (float[1, {width}] x) => (float[1, kept] y) {{
+            sizes = Constant<{split}>()
+            position = Constant<value_int = {position}>()
+            parts = SplitToSequence<axis = -1>(x, sizes)
+            part = SequenceAt(parts, position)
+            y = Identity(part)
+        }}""")
+    split_without_sequences(model.graph)
+    RemoveUnusedNodesPass()(model)
+    assert any(node.op_type == "SplitToSequence" for node in model.graph) != is_rewritten
+    session = sessions.open_session(ir.to_proto(model).SerializeToString())
+    assert session.run(None, {"x": np.arange(7, dtype=np.float32)[None]})[0].tolist() == [columns]
+
+
 def test_the_layers_run_on_real_tokens_alone_and_each_row_crosses_once(as_if_cuda, bundle, monkeypatch):
     fed, run = [], ort.InferenceSession.run
     monkeypatch.setattr(ort.InferenceSession, "run", lambda *given: fed.append(given[2]) or run(*given))
-    sequences = inputs()
+    sequences = inputs(open_bundle(bundle))
     Engine(open_bundle(bundle), "cuda", "fp16").score(sequences, passes=5)
     plain, dropout = fed
     assert len(plain["real_tokens"]) == len(sequences.ids)

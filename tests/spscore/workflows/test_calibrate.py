@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import spscore
-from spscore.engine.devices import resolve
+from spscore.engine.devices import choose_precision
 from spscore.store.bundle import open_bundle
 from tests import tiny
 
@@ -107,7 +107,7 @@ def test_exporting_again_names_only_the_calibrators_whose_graphs_changed(checkpo
 
 
 def test_a_calibrator_and_a_threshold_record_what_fast_resolved_to(own_bundle, rows):
-    resolved = resolve(open_bundle(own_bundle), "cpu", "fast").precision
+    resolved = choose_precision(open_bundle(own_bundle), "cpu", "fast")
     spscore.calibrate(rows, method="calib_c", target_coverage=0.5, precision="fast", device="cpu")
     for record in ("threshold.json", "calibrators/calib_c.json"):
         assert json.loads((own_bundle / record).read_text())["conditions"]["precision"] == resolved == "int8"

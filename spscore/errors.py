@@ -1,12 +1,18 @@
 """The one error that users are meant to see, and the wording that its messages share."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from itertools import islice
+
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(Exception):
     """Bad input or usage. The message says where, what, and what to do next."""
+
+    def __str__(self) -> str:
+        return for_terminal(super().__str__())
 
 
 def quoted(value: object, limit: int = 60) -> str:
@@ -19,6 +25,11 @@ def quoted(value: object, limit: int = 60) -> str:
 def printable(text: str) -> str:
     """Escape every character that a terminal would act on."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def for_terminal(text: str) -> str:
+    """Escape the control characters that a file's name or a cell may have brought into a whole message."""
+    return _CONTROLS.sub(lambda match: printable(match[0]), text)
 
 
 def storable(text: str) -> str:
@@ -37,8 +48,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Return the start of a library's error, short enough to quote in a message."""
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:400]
+    """Return the first statement of a library's error on one line. A long one loses its middle, and keeps its cause."""
+    statement = re.split(r"(?<![:\s])[ \t]*\n", str(error).strip(), maxsplit=1)[0] or type(error).__name__
+    text = printable(" ".join(statement.split()))
+    return text if len(text) <= 400 else f"{text[:150]} … {text[-250:]}"
 
 
 def require_choice(flag: str, value: object, choices: Collection[str]) -> None:

@@ -10,6 +10,8 @@ from pathlib import PurePath
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from spscore.errors import printable
+
 log = logging.getLogger(__name__)
 
 LOG_SECONDS = 30
@@ -28,7 +30,7 @@ def progress(name: str, rows: int, unit: str = "rows") -> Iterator[Advance]:
     done = 0.0
 
     with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=4) as bar:
-        task = bar.add_task(PurePath(name).name[-30:], total=rows, status="starting")
+        task = bar.add_task(printable(PurePath(name).name)[-30:], total=rows, status="starting")
 
         def advance(more: float) -> None:
             nonlocal done, logged

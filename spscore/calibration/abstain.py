@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from spscore.arrays import Bools
+from spscore.calibration.hints import set_threshold_again
 from spscore.errors import InputError
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.drift import has_drifted
@@ -20,20 +21,18 @@ from spscore.store.calibrators import read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, AppliedThreshold, Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.store.threshold import CALIBRATE_AGAIN, StoredThreshold
+from spscore.store.threshold import StoredThreshold
 
 log = logging.getLogger(__name__)
 
 DRIFT_ROWS = 100_000
 
 
-def with_settings_of(stored: StoredThreshold, bundle: Bundle, options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Fill the options that were not given from the run that the threshold was chosen on."""
-    if not stored.conditions.holds_for(bundle):
+def with_settings_of(conditions: Conditions, bundle: Bundle, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Fill the options that were not given from an earlier run of the same bundle, such as a threshold's."""
+    if not conditions.holds_for(bundle):
         return options
-    names = ("precision", "max_length", "predict", "samples", "seed")
-    settings = {name: getattr(stored.conditions, name) for name in names}
-    return settings | {name: value for name, value in options.items() if value is not None}
+    return conditions.settings | {name: value for name, value in options.items() if value is not None}
 
 
 def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | None:
@@ -57,7 +56,9 @@ def applies(
     if refitted and stored.calibrator_sha256:
         problem = f"--heldout replaces the {stored.method} calibrator that the threshold was set for"
     if problem and by_default:
-        raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}\nOr score without it, by naming a --method.")
+        again = set_threshold_again(scorer.bundle.path, stored, scorer.conditions)
+        remedy = "Leave out --heldout." if refitted and stored.calibrator_sha256 else again
+        raise InputError(f"{problem}.\n{remedy}\nOr score without the threshold, by naming a --method.")
     if problem:
         log.warning("%s, so there is no abstain column.", problem)
     return problem is None

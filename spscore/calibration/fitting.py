@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from spscore.arguments import PathLike
 from spscore.arrays import Floats, Ints
 from spscore.calibration.estimate import estimate, require_signals
+from spscore.calibration.hints import calibrate_command
 from spscore.calibration.second_model import Trainer
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.folds import assign_folds
@@ -17,7 +19,7 @@ from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
-from spscore.store.dump import Dump
+from spscore.store.dump import ELSEWHERE, Dump
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +47,12 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
     """Read the calibrators that the bundle has. Refuse any that was fitted under other conditions than `now`."""
     calibrators = {}
     for estimator in (estimator for estimator in estimators if estimator.needs_heldout and not estimator.is_custom):
-        name, command = estimator.name, f"spscore calibrate HELDOUT --method {estimator.name}"
+        name, command = estimator.name, calibrate_command(bundle, now, estimator.name)
         if calibrator := read_calibrator(bundle, name):
             if differences := calibrator.conditions.differences(estimator.conditions(now)):
                 raise InputError(
                     f"{bundle}: its {name} calibrator was fitted with {differences}.\n"
-                    f"Score with those settings, or fit it again: {command}"
+                    f"Fit it again for this run's settings: {command}"
                 )
             calibrators[name] = calibrator
         elif estimator.second_model:
@@ -65,7 +67,8 @@ def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
     """Return each row's confidence from a calibrator that saw no row of its group."""
     require_signals(dump, estimator)
     dump.column("correct")
-    require_folds(dump.name, dump.group_count(labelled_only=True), [estimator.name])
+    run = dump.provenance
+    require_folds(dump.name, dump.group_count(labelled_only=True), [estimator], run.model, run.conditions)
     labelled, fold = dump.labelled, assign_folds(dump)
     confidence, forms = np.empty(len(dump)), Counter[str]()
     folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
@@ -85,15 +88,20 @@ def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
     return confidence
 
 
-def require_folds(name: str, labelled_groups: int, uncalibrated: Iterable[str]) -> None:
+def require_folds(
+    name: str, labelled_groups: int, uncalibrated: Sequence[Estimator], model: PathLike, conditions: Conditions
+) -> None:
     """Raise an error if any method must be cross-fitted on a file with fewer than two labelled groups."""
-    methods = ",".join(uncalibrated)
-    if methods and labelled_groups < 2:
-        lack = "its labelled rows all share one text, so it has no folds" if labelled_groups else "has no labels"
-        raise InputError(
-            f"{name}: {lack} to cross-fit {methods} on, and there is no calibrator.\n"
-            f"Fit one on other labelled rows: spscore calibrate HELDOUT --method {methods}"
-        )
+    if not uncalibrated or labelled_groups >= 2:
+        return
+    methods = ",".join(estimator.name for estimator in uncalibrated)
+    lack = "its labelled rows all share one text, so it has no folds" if labelled_groups else "has no labels"
+    can_be_stored = model != ELSEWHERE and not any(estimator.is_custom for estimator in uncalibrated)
+    remedy = calibrate_command(model, conditions, methods) if can_be_stored else "add --heldout HELDOUT"
+    raise InputError(
+        f"{name}: {lack} to cross-fit {methods} on, and there is no calibrator.\n"
+        f"Fit one on other labelled rows: {remedy}"
+    )
 
 
 def _labelled_rows(estimator: Estimator, heldout: Dump) -> Ints:

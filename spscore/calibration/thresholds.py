@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from spscore.calibration.dumps import require_labelled
+from spscore.calibration.hints import set_threshold_again
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds
@@ -18,7 +19,7 @@ from spscore.metrics.operating_point import OperatingPoint, Target, operating_po
 from spscore.metrics.summary import confidence_of
 from spscore.store.calibrators import Calibrators, write_calibrator
 from spscore.store.dump import Dump
-from spscore.store.threshold import CALIBRATE_AGAIN, THRESHOLD, StoredThreshold, read_threshold, write_threshold
+from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold, write_threshold
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,7 @@ def store_in_bundle(bundle: Path, outcome: Calibrated, calibrators: Calibrators,
         (old := read_threshold(bundle)) and (new := calibrators.get(old.method)) and new.sha256 != old.calibrator_sha256
     ):
         warning = "the threshold was set for the earlier %s calibrator, and will be refused.\n%s"
-        log.warning(warning, old.method, CALIBRATE_AGAIN)
+        log.warning(warning, old.method, set_threshold_again(bundle, old, new.conditions))
     return replace(outcome, model=str(bundle), fitted=tuple(calibrators))
 
 

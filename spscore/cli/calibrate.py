@@ -11,7 +11,9 @@ Files = Annotated[list[str], Argument(metavar="HELDOUT...", help="Labelled files
 
 class Options(ReadingOptions, RunningOptions, total=False):
     model: Model
-    method: Annotated[list[str], method_option("The methods to fit", "maxprob")]
+    method: Annotated[
+        list[str], method_option("The methods to fit or choose from", "maxprob", custom=False, one_model=True)
+    ]
     target_risk: Annotated[float, option("R", "Store the threshold that answers the most rows at a risk of at most R.")]
     delta: Annotated[float, option("D", "The probability that the guarantee on the risk may fail.", "0.05")]
     target_coverage: Annotated[float, option("C", "Store the threshold that answers this share of the rows.")]

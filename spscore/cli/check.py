@@ -3,15 +3,24 @@ from typing import Annotated, Unpack
 from typer import Option
 
 import spscore
-from spscore.cli.options import Dumps, Json, TableOptions, method_option, option
+from spscore.cli.options import Dumps, Json, TableOptions, option, split_at_commas
 from spscore.cli.printing import print_outcome
 
 
 class Options(TableOptions, total=False):
     baseline: Annotated[str, option("FILE", "The baseline to compare the dumps with.")]
     update: Annotated[bool, Option("--update", help="Write the baseline from the dumps.")]
-    method: Annotated[list[str], method_option("The methods to check", "those in the baseline")]
+    method: Annotated[
+        list[str],
+        option(
+            "A,B",
+            "The methods to check, among those that the dumps have.",
+            "those in the baseline",
+            callback=split_at_commas,
+        ),
+    ]
     tolerance: Annotated[float, option("POINTS", "The largest rise in AUC that always passes.", "0.25")]
+    strict: Annotated[bool, Option("--strict", help="Also fail a check that is inconclusive.")]
     max_auc: Annotated[float, option("POINTS", "Fail if an AUC is above this.")]
     max_risk: Annotated[float, option("R", "Fail if the risk among the answered rows is above this.")]
     min_coverage: Annotated[float, option("C", "Fail if the share of answered rows is below this.")]

@@ -25,7 +25,7 @@ def add_command(app: typer.Typer, function: Callable[..., int]) -> None:
     def run(**arguments: Any) -> int:
         quiet = arguments.pop("quiet")
         given = {name: value for name, value in arguments.items() if value not in (None, [])}
-        # Failures are caught here, because Typer would give a broken pipe the status 1, and Ctrl-C no message.
+        # Failures are caught here, because Typer would give Ctrl-C no message.
         with log_to_stderr(quiet):
             return exit_status_of(lambda: function(**given))
 

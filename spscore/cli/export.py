@@ -3,6 +3,7 @@ from typing import Annotated, TypedDict, Unpack
 from typer import Argument, Option
 
 import spscore
+from spscore.cli.messages import show
 from spscore.cli.options import MaxLength, option
 
 MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
@@ -30,5 +31,5 @@ def export(model: Annotated[str, Argument(metavar="MODEL", help=MODELS)], **opti
     """
     from spscore.cli.text.bundle import bundle_text
 
-    print(bundle_text(spscore.export(model=model, **options)))
+    show(bundle_text(spscore.export(model=model, **options)))
     return 0

@@ -3,6 +3,7 @@ from typing import Annotated, Unpack
 from typer import Argument
 
 import spscore
+from spscore.cli.messages import show
 from spscore.cli.options import DeviceOptions, MaxLength, ReadingOptions, option
 
 
@@ -31,5 +32,5 @@ def finetune(
     """
     from spscore.cli.text.training import training_text
 
-    print(training_text(spscore.finetune(base=base, train=train, out=out, **options)))
+    show(training_text(spscore.finetune(base=base, train=train, out=out, **options)))
     return 0

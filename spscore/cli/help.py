@@ -27,7 +27,8 @@ class PanelHelp:
             f"Examples:\n{ctx.command.epilog}",
         ]
         text = "\n\n".join(sections)
-        formatter.write(text if "utf" in (sys.stdout.encoding or "utf").lower() else text.translate(ASCII_BORDERS))
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        formatter.write(text if "utf" in encoding.lower() else text.translate(ASCII_BORDERS))
 
 
 def _panel(title: str, rows: list[tuple[str, str]], width: int) -> str:

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 from spscore.cli import calibrate, check, doctor, eval, export, finetune, report, score, study
 from spscore.cli.command import add_command
 from spscore.cli.help import PanelHelp
-from spscore.cli.messages import exit_status_of
+from spscore.cli.messages import exit_status_of, show
 from spscore.version import __version__
 
 COMMANDS = (
@@ -48,7 +48,7 @@ for function in COMMANDS:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"spscore {__version__}")
+        show(f"spscore {__version__}")
         raise typer.Exit
 
 

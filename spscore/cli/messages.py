@@ -6,11 +6,12 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from typer import TyperException
 
-from spscore.errors import InputError, first_line
+from spscore.errors import InputError, first_line, for_terminal
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -20,18 +21,13 @@ def exit_status_of(work: Callable[[], int]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = work()
-        sys.stdout.flush()
-        return status
+        return work()
     except KeyboardInterrupt:
         _print("interrupted.", "error: ")
         return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python's own last flush would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         if os.environ.get("SPSCORE_TRACEBACK", "0") not in ("", "0"):
-            traceback.print_exc()
+            _print(traceback.format_exc().rstrip(), "")
         _print(_explanation(error), "error: ")
     # After a fault, Python would exit with 1, which a CI job reads as a failed check.
     return BAD_INPUT
@@ -64,9 +60,33 @@ def _explanation(error: Exception) -> str:
     )
 
 
+def show(text: str) -> None:
+    """Print a command's result to standard output."""
+    _write(text, sys.stdout)
+
+
 def _print(text: str, prefix: str) -> None:
     # `sys.stderr` is looked up each time, because the progress bar replaces it while it is shown.
-    print(prefix + text.replace("\n", "\n" + " " * len(prefix)), file=sys.stderr)
+    with suppress(OSError):
+        _write(prefix + text.replace("\n", "\n" + " " * len(prefix)), sys.stderr)
+
+
+def _write(text: str, stream: TextIO | None) -> None:
+    """If nobody reads the stream any more, as after `| head`, the command goes on and keeps its exit status."""
+    if stream is None:
+        return
+    try:
+        print(for_terminal(text), file=stream, flush=True)
+    except OSError as error:
+        _discard(stream)
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def _discard(stream: TextIO) -> None:
+    """Without this, Python's own last flush would fail again, and change the exit status."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class _Handler(logging.Handler):

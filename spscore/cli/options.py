@@ -40,17 +40,18 @@ def parse_device(text: str) -> str:
     return text
 
 
-def complete_method(incomplete: str) -> list[str]:
-    """Complete the last name of a comma-separated list of methods."""
-    from spscore.estimators.catalog import ESTIMATORS
+def method_option(purpose: str, default: str | None = None, custom: bool = True, one_model: bool = False) -> Any:
+    """`custom` says whether the command takes a user's class, and `one_model` whether it sees only one model's rows."""
 
-    earlier = incomplete[: incomplete.rfind(",") + 1]
-    return [earlier + name for name in ESTIMATORS]
+    def complete(incomplete: str) -> list[str]:
+        from spscore.estimators.catalog import ESTIMATORS
 
+        earlier = incomplete[: incomplete.rfind(",") + 1]
+        return [earlier + name for name, one in ESTIMATORS.items() if not (one_model and one.needs_other_dumps)]
 
-def method_option(purpose: str, default: str | None = None) -> Any:
-    examples = "such as maxprob, auto, mcd, calib_c, entropy, or your own file.py:Class. docs/methods.md lists them all"
-    return option("A,B", f"{purpose}, {examples}.", default, callback=split_at_commas, autocompletion=complete_method)
+    examples = "maxprob, auto, mcd, calib_c" + (", entropy, or your own file.py:Class" if custom else " or entropy")
+    text = f"{purpose}, such as {examples}. docs/methods.md describes them."
+    return option("A,B", text, default, callback=split_at_commas, autocompletion=complete)
 
 
 Dumps = Annotated[list[str], Argument(metavar="DUMP...", help="Dumps from `spscore score`, or tables of scores.")]

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
+from spscore.cli.messages import show
+
 if TYPE_CHECKING:
     from spscore.metrics.result import Result
 
@@ -16,10 +18,10 @@ def print_results(results: "Result | Iterable[Result]", as_json: bool) -> None:
 
     listed = results if isinstance(results, Iterable) else [results]
     texts = [json.dumps(result.to_dict()) if as_json else result_text(result) for result in listed]
-    print(*texts, sep="\n" if as_json else "\n\n")
+    show(("\n" if as_json else "\n\n").join(texts))
 
 
 def print_outcome(outcome: Outcome, as_text: Callable[[Outcome], str], as_json: bool) -> None:
     import msgspec
 
-    print(json.dumps(msgspec.to_builtins(outcome)) if as_json else as_text(outcome))
+    show(json.dumps(msgspec.to_builtins(outcome)) if as_json else as_text(outcome))

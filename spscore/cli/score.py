@@ -24,7 +24,9 @@ STORE = "samples also records every dropout pass, and hidden the hidden states. 
 
 class Options(ReadingOptions, RunningOptions, MeasuringOptions, total=False):
     model: Model
-    method: Annotated[list[str], method_option("The methods to apply", "the deployed one; maxprob is always added")]
+    method: Annotated[
+        list[str], method_option("The methods to apply", "the deployed one; maxprob is always added", one_model=True)
+    ]
     out: Annotated[str, option("PATH", "A .parquet, .csv or .jsonl file, or a folder.", "artifacts/<stem>.parquet")]
     heldout: Annotated[list[str], option("FILE", "Labelled rows, or their dump, to fit the methods on.")]
     keep: Annotated[list[str], option("A,B", "Input columns to copy to the output.", callback=split_at_commas)]

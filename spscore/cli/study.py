@@ -15,7 +15,7 @@ File = Annotated[str, Argument(metavar="STUDY.toml", help="The models, sets and 
 class Options(DeviceOptions, total=False):
     out: Annotated[str, option("DIR", "The folder for the tables, reports and saved work.", "artifacts/studies/<stem>")]
     data: Annotated[str, option("DIR", "The folder that holds the study's data files.", "the one that the study names")]
-    method: Annotated[list[str], method_option("Methods to add to the study's own")]
+    method: Annotated[list[str], method_option("Methods to add to the study's own", one_model=True)]
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study and all its files, and run no model.")]
 
 

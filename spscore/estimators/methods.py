@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spscore.arguments import names
-from spscore.errors import InputError, listed, quoted
+from spscore.errors import InputError, listed, quoted, require_choice
 from spscore.estimators.catalog import ESTIMATORS, RESERVED_NAMES, estimators_named, method_name
 from spscore.estimators.custom import custom_estimator, failure
 from spscore.estimators.protocol import Estimator
@@ -31,11 +31,12 @@ class Methods:
 
     def for_a_run(self) -> list[Estimator]:
         """Return the estimators, MaxProb first. Refuse those that one model's outputs are not enough for."""
-        estimators = estimators_named(self.names, self.custom)
-        for estimator in estimators:
-            if estimator.needs_other_dumps:
-                raise InputError(f"{estimator.name} needs several models.\n{GIVE_DUMPS.format(estimator.name)}")
-        return estimators
+        offered = [name for name, estimator in ESTIMATORS.items() if not estimator.needs_other_dumps]
+        for name in (method_name(name) for name in self.names if name not in self.custom):
+            if name in ESTIMATORS and name not in offered:
+                raise InputError(f"{name} needs several models.\n{GIVE_DUMPS.format(name)}")
+            require_choice("--method", name, [*offered, *self.custom])
+        return estimators_named(self.names, self.custom)
 
 
 def methods_given(method: MethodArgument, folder: Path = Path()) -> Methods:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,17 +10,18 @@ import numpy as np
 
 from spscore.calibration.dumps import require_labelled
 from spscore.errors import InputError, counted, listed, quoted
-from spscore.gate.pairing import Pairing, baseline_set, is_superseded, pair, row_keys
+from spscore.gate.outcomes import fitted_on, outcome_of, passes
+from spscore.gate.pairing import Pairing, baseline_set, is_superseded, pair, row_keys, unknown_set
 from spscore.gate.verdict import AucCheck, Unchecked
 from spscore.metrics import paired
-from spscore.metrics.intervals import Groups
+from spscore.metrics.intervals import FEWEST_GROUPS, Groups
+from spscore.metrics.result import is_flattered
 from spscore.metrics.summary import judged_rows
-from spscore.store.baseline import UPDATE, read_baseline, write_baseline
+from spscore.store.baseline import BaselineSet, read_baseline, update_hint, write_baseline
 from spscore.store.dump import Dump
+from spscore.store.lock import locked
 
 log = logging.getLogger(__name__)
-
-FEWEST_GROUPS = 10
 
 
 def require_methods(dump: Dump, methods: Sequence[str], wanted_by: str) -> None:
@@ -34,8 +35,21 @@ def require_methods(dump: Dump, methods: Sequence[str], wanted_by: str) -> None:
 
 def update_baseline(sets: dict[str, Dump], path: Path) -> str:
     """Write each dump to the baseline, replacing the set of the same name. The baseline's other sets are kept."""
-    earlier = read_baseline(path) if path.exists() and path.stat().st_size else []
     written = {name: baseline_set(name, dump, row_keys(require_labelled(dump))) for name, dump in sorted(sets.items())}
+    for dump in sets.values():
+        if flattered := [method for method in dump.methods if is_flattered(fitted_on(dump, method), len(dump))]:
+            log.warning(
+                "%s: %s was fitted on these rows, so its baseline is too good.\nCalibrate on other rows.",
+                *(dump.name, listed(flattered)),
+            )
+    with locked(path):
+        earlier = read_baseline(path) if path.exists() and path.stat().st_size else []
+        write_baseline(path, [*written.values(), *_kept(earlier, written, path)])
+    return str(path)
+
+
+def _kept(earlier: Sequence[BaselineSet], written: Mapping[str, BaselineSet], path: Path) -> list[BaselineSet]:
+    """Return the earlier sets that are not replaced, and warn of what goes with those that are."""
     for stored in earlier:
         if new := written.get(stored.name):
             lost = [counted(rows, "row")] if (rows := len(np.setdiff1d(stored.keys, new.keys))) else []
@@ -46,27 +60,26 @@ def update_baseline(sets: dict[str, Dump], path: Path) -> str:
                 )
     if others := [stored for stored in earlier if stored.name not in written]:
         log.info("%s: its other sets were kept: %s", path, listed(stored.name for stored in others))
-    write_baseline(path, [*written.values(), *others])
-    return str(path)
+    return others
 
 
 @dataclass(frozen=True)
 class _Test:
     name: str
     method: str
-    labelled: int
+    dump: Dump
     pairing: Pairing
     comparison: paired.Comparison
 
 
 def compare_with_baseline(
-    sets: dict[str, Dump], path: Path, tolerance: float, every_method: bool
+    sets: dict[str, Dump], path: Path, tolerance: float, every_method: bool, strict: bool
 ) -> tuple[tuple[AucCheck, ...], tuple[Unchecked, ...]]:
     """Test each method of each set. With `every_method`, a dump must have all the methods that its baseline has."""
     stored = read_baseline(path)
     if not stored:
-        raise InputError(f"{path}: holds no sets.\n{UPDATE}")
-    pairings = {name: pair(name, dump, row_keys(require_labelled(dump)), stored) for name, dump in sets.items()}
+        raise InputError(f"{path}: holds no sets.\n{update_hint(path)}")
+    pairings = {name: pair(name, require_labelled(dump), stored, sets) for name, dump in sets.items()}
     tests = [test for name, dump in sets.items() for test in _tests(name, dump, pairings[name], every_method)]
     used = [pairing.baseline for pairing in pairings.values()]
     unchecked = [
@@ -80,8 +93,20 @@ def compare_with_baseline(
         if not any(entry is other or is_superseded(entry, other) for other in used)
     ]
     outcomes = paired.regressions([test.comparison.auc for test in tests], tolerance)
-    checks = (_outcome(test, *outcome, tolerance, len(tests)) for test, outcome in zip(tests, outcomes, strict=True))
-    return tuple(checks), tuple(unchecked)
+    checks = tuple(
+        _check(test, *outcome, tolerance, len(tests), strict) for test, outcome in zip(tests, outcomes, strict=True)
+    )
+    for name, dump in sets.items():
+        if all(check.passed for check in checks if check.set == name):
+            _require_no_rise_over_rivals(name, dump, pairings[name], tolerance)
+    return checks, tuple(unchecked)
+
+
+def _require_no_rise_over_rivals(name: str, dump: Dump, pairing: Pairing, tolerance: float) -> None:
+    """A table whose set is in doubt may pass only if it would pass as any of the sets that it could be."""
+    for rival in pairing.rivals:
+        if any(comparison.auc.rise > tolerance for _, comparison in _comparisons(dump, rival)):
+            raise unknown_set(name, dump, [pairing, *pairing.rivals])
 
 
 def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Iterator[_Test]:
@@ -89,9 +114,16 @@ def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Itera
     if every_method:
         require_methods(dump, list(stored.ranks), "the baseline has")
     elif new := [method for method in dump.methods if method not in stored.ranks]:
-        raise InputError(f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)}.\n{UPDATE}")
+        problem = f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)}."
+        raise InputError(f"{problem}\nTo add it, run this with --update and without --method.")
     if stored.paired_by == "position":
         log.warning("%s: has no id column, so rows are paired by their position.", dump.name)
+    for method, comparison in _comparisons(dump, pairing):
+        yield _Test(name, method, dump, pairing, comparison)
+
+
+def _comparisons(dump: Dump, pairing: Pairing) -> Iterator[tuple[str, paired.Comparison]]:
+    stored = pairing.baseline
     rows = judged_rows(dump, stored.loss)
     groups = Groups(rows.groups[pairing.dump_rows])
     shared = len(pairing.dump_rows)
@@ -104,19 +136,23 @@ def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Itera
     for method in (method for method in dump.methods if method in stored.ranks):
         before = -stored.ranks[method][pairing.baseline_rows].astype(float), stored.losses[pairing.baseline_rows]
         after = rows.confidences[method][pairing.dump_rows], rows.loss[pairing.dump_rows]
-        yield _Test(name, method, len(rows.loss), pairing, paired.compare(before, after, groups, stored.auc_rule))
+        yield method, paired.compare(before, after, groups, stored.auc_rule)
 
 
-def _outcome(test: _Test, regressed: bool, p_value: float, tolerance: float, tests: int) -> AucCheck:
+def _check(test: _Test, regressed: bool, p_value: float, tolerance: float, tests: int, strict: bool) -> AucCheck:
     comparison, shared = test.comparison, len(test.pairing.dump_rows)
     auc, accuracy, auroc = comparison.auc, comparison.accuracy, comparison.auroc
+    outcome = outcome_of(test.dump, test.method, regressed, unconfirmed=auc.rise > tolerance + 1e-9)
     return AucCheck(
         set=test.name,
+        baseline_set=test.pairing.baseline.name,
         method=test.method,
-        passed=not regressed,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        fitted_on=fitted_on(test.dump, test.method),
         rows=shared,
         groups=auc.groups,
-        new_rows=test.labelled - shared,
+        new_rows=int(test.dump.labelled.sum()) - shared,
         lost_rows=len(test.pairing.baseline.keys) - shared,
         baseline_auc=auc.before,
         auc=auc.after,

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from spscore.calibration.dumps import require_labelled
+from spscore.calibration.hints import calibrate_command
 from spscore.errors import InputError
+from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.verdict import BoundCheck
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.summary import answered, measure_part
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, Provenance
 
 
 @dataclass(frozen=True)
@@ -26,20 +28,40 @@ class Bounds:
     def __bool__(self) -> bool:
         return any(limit is not None for limit in vars(self).values())
 
-    def check(self, name: str, dump: Dump) -> Iterator[BoundCheck]:
+    def check(self, name: str, dump: Dump, strict: bool) -> Iterator[BoundCheck]:
         """Check the set called `name` against each bound that was given."""
+        for method, bound, limit, value in self._measured(dump):
+            is_within = value is not None and (value >= limit if bound == "min_coverage" else value <= limit)
+            outcome = outcome_of(dump, method, failed=not is_within)
+            yield BoundCheck(
+                set=name,
+                method=method,
+                bound=bound,
+                limit=limit,
+                value=value,
+                passed=passes(outcome, strict),
+                outcome=outcome,
+                fitted_on=fitted_on(dump, method),
+            )
+
+    def _measured(self, dump: Dump) -> Iterator[tuple[str | None, str, float, float | None]]:
+        """Yield each check's method, bound, limit and measured value."""
         run = dump.provenance
-        if (limit := self.max_auc) is not None:
+        if self.max_auc is not None:
             for method, auc in measure_part(require_labelled(dump), MeasureOptions(run.auc_rule, run.loss)).auc.items():
-                yield BoundCheck(set=name, method=method, bound="max_auc", limit=limit, value=auc, passed=auc <= limit)
+                yield method, "max_auc", self.max_auc, auc
         for bound, limit in (("max_risk", self.max_risk), ("min_coverage", self.min_coverage)):
             if limit is None:
                 continue
             if (given := answered(require_labelled(dump) if bound == "max_risk" else dump, run.loss)) is None:
                 raise InputError(
-                    f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n"
-                    "Store a threshold with `spscore calibrate HELDOUT --target-risk R`, then score again."
+                    f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n{_remedy(run)}"
                 )
-            value = given.risk if bound == "max_risk" else given.coverage
-            passed = value is not None and (value <= limit if bound == "max_risk" else value >= limit)
-            yield BoundCheck(set=name, method=given.method, bound=bound, limit=limit, value=value, passed=passed)
+            yield given.method, bound, limit, given.risk if bound == "max_risk" else given.coverage
+
+
+def _remedy(run: Provenance) -> str:
+    if run.is_external:
+        return "Add a column named abstain, which is true for the rows that are not answered."
+    command = calibrate_command(run.model, run.conditions, target="--target-risk R")
+    return f"Store a threshold: {command}\nThen score the file again, without --method."

@@ -1,19 +1,23 @@
 """Matching a dump's rows with a baseline's."""
 
+import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spscore.arrays import Ints
-from spscore.errors import InputError, quoted, storable
+from spscore.errors import InputError, listed, quoted, storable
 from spscore.gate.label_key import label_key
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.summary import judged_rows
+from spscore.scoring.outputs import longer_names_of
 from spscore.store.baseline import BaselineSet
 from spscore.store.dump import Dump
 from spscore.store.hashes import text_hash
+
+log = logging.getLogger(__name__)
 
 MIN_SHARED = 0.5
 
@@ -24,6 +28,8 @@ class Pairing:
     baseline_rows: Ints
     dump_rows: Ints
     """Indices into the dump's labelled rows."""
+    rivals: Sequence["Pairing"] = ()
+    """The older sets that a table of a new name could just as well be."""
 
 
 def row_keys(dump: Dump) -> Ints:
@@ -62,21 +68,48 @@ def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
     )
 
 
-def pair(name: str, dump: Dump, keys: Ints, sets: Sequence[BaselineSet]) -> Pairing:
-    """Pair a dump with the set of the same name if they share enough rows, or else with the newest set that does."""
-    pairings = sorted((_paired(keys, stored) for stored in sets), key=lambda pairing: pairing.baseline.name != name)
-    for pairing in pairings:
-        if len(pairing.dump_rows) >= MIN_SHARED * max(len(keys), len(pairing.baseline.keys)):
-            return pairing
-    nearest = max(pairings, key=lambda pairing: len(pairing.dump_rows))
+def pair(name: str, dump: Dump, sets: Sequence[BaselineSet], given: Collection[str]) -> Pairing:
+    """Pair a dump with the set of its name, or else with the set that has its rows. `given` names all the dumps."""
+    keys, longer_names = row_keys(dump), [longer for longer in longer_names_of(dump.name) if longer not in given]
+    pairings = [_paired(keys, stored) for stored in sets]
+    named = [pairing for wanted in (name, *longer_names) for pairing in pairings if pairing.baseline.name == wanted]
+    # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
+    candidates = named[:1] if named and dump.provenance.is_external else [*named, *pairings]
+    fitting = [one for one in candidates if len(one.dump_rows) >= MIN_SHARED * max(len(keys), len(one.baseline.keys))]
+    if not fitting:
+        raise _too_few_shared(dump, len(keys), max(candidates, key=lambda pairing: len(pairing.dump_rows)))
+    if named and fitting[0] is named[0]:
+        return fitting[0]
+    free = [pairing for pairing in fitting if pairing.baseline.name not in given]
+    if dump.provenance.is_external and not free:
+        raise unknown_set(name, dump, fitting)
+    chosen, *others = free or fitting
+    if dump.provenance.is_external or len(free) != 1:
+        log.warning(
+            "%s: the baseline has no set %s, so it is compared with %s.\nIf it is a new set, add it with --update.",
+            *(dump.name, quoted(name), quoted(chosen.baseline.name)),
+        )
+    return replace(chosen, rivals=others if dump.provenance.is_external else ())
+
+
+def unknown_set(name: str, dump: Dump, candidates: Sequence[Pairing]) -> InputError:
+    names = listed(quoted(pairing.baseline.name) for pairing in candidates)
+    return InputError(
+        f"{dump.name}: the baseline has no set {quoted(name)}, and its {dump.provenance.paired_by}s do not show "
+        f"whether it is {'one of ' if len(candidates) > 1 else ''}{names}.\n"
+        "Give the file the name of its set. If it is a new set, add it with --update."
+    )
+
+
+def _too_few_shared(dump: Dump, rows: int, nearest: Pairing) -> InputError:
     stored, paired_by = nearest.baseline, dump.provenance.paired_by
     if stored.paired_by == paired_by:
         same = {"content": "texts", "id": f"ids (such as {quoted(dump.array('id')[0])})"}.get(paired_by, "positions")
         cause = f"Rows are paired if their {same} and any labels are the same."
     else:
         cause = f"The baseline pairs rows by {stored.paired_by}, and this file by {paired_by}."
-    raise InputError(
-        f"{dump.name}: cannot be compared: {len(nearest.dump_rows):,} of its {len(keys):,} labelled rows are among the "
+    return InputError(
+        f"{dump.name}: cannot be compared: {len(nearest.dump_rows):,} of its {rows:,} labelled rows are among the "
         f"{len(stored.keys):,} of the baseline's {quoted(stored.name)}, and half of each must be.\n"
         f"{cause} If the set has changed for good, use --update."
     )

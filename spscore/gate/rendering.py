@@ -1,15 +1,18 @@
 """The gate's verdict as text, Markdown and JUnit XML."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from spscore.errors import counted, printable
+from spscore.errors import counted, printable, quoted
 from spscore.escapes import for_markdown
+from spscore.gate.outcomes import FAILED, INCONCLUSIVE
 from spscore.gate.verdict import AucCheck, BoundCheck, Verdict
 from spscore.metrics.formatting import figure, share
 
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
+"""With `INCONCLUSIVE`, the results that a finding can show."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,15 @@ def markdown_text(verdict: Verdict) -> str:
 def junit_xml(verdict: Verdict) -> str:
     findings = _findings(verdict)
     results = Counter(finding.result for finding in findings)
-    counts = {"tests": str(len(findings)), "failures": str(results[FAIL]), "skipped": str(results[SKIP]), "errors": "0"}
+    skipped = results[SKIP] + results[INCONCLUSIVE]
+    counts = {"tests": str(len(findings)), "failures": str(results[FAIL]), "skipped": str(skipped), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="spscore check")
     for finding in findings:
         case = ElementTree.SubElement(suite, "testcase", classname=finding.set, name=finding.name)
         if finding.result != OK:
-            ElementTree.SubElement(case, "failure" if finding.result == FAIL else "skipped", message=finding.summary)
+            message = f"{INCONCLUSIVE}: {finding.summary}" if finding.result == INCONCLUSIVE else finding.summary
+            ElementTree.SubElement(case, "failure" if finding.result == FAIL else "skipped", message=message)
         ElementTree.SubElement(case, "system-out").text = "\n".join((finding.summary, *finding.details))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
@@ -59,8 +64,11 @@ def _headline(verdict: Verdict) -> str:
     if verdict.updated:
         return f"wrote the baseline {printable(verdict.updated)}"
     results = Counter(finding.result for finding in _findings(verdict))
-    checks = counted(results[OK] + results[FAIL], "check")
+    checks = counted(results.total() - results[SKIP], "check")
     outcome = f"failed {results[FAIL]} of {checks}" if results[FAIL] else f"passed {checks}"
+    if results[INCONCLUSIVE]:
+        doubt = f"{results[INCONCLUSIVE]} of {checks} {INCONCLUSIVE}, which --strict would fail"
+        outcome = f"{outcome}; {doubt}" if results[FAIL] else doubt
     return f"{outcome}; {results[SKIP]} went unchecked" if results[SKIP] else outcome
 
 
@@ -75,14 +83,16 @@ def _findings(verdict: Verdict) -> list[_Finding]:
 def _compared(check: AucCheck, tolerance: float) -> _Finding:
     rise = check.auc - check.baseline_auc
     significance = "p < 0.001" if check.p_value < 0.001 else f"p = {check.p_value:.2g}"
-    if not check.passed:
+    if check.outcome == FAILED:
         judgement = f"a regression ({significance})"
-    elif rise > tolerance:
-        judgement = f"above the tolerance of {tolerance:g}, but within noise ({significance})"
+    elif rise > tolerance + 1e-9:
+        judgement = f"above the tolerance of {tolerance:g}, but the set is too small to confirm it ({significance})"
     else:
         judgement = f"within the tolerance of {tolerance:g}" if rise > 1e-9 else "no worse"
     summary = f"AUC {check.baseline_auc:.2f} → {check.auc:.2f} ({rise:+.2f} ± {check.se:.2f}), {judgement}"
-    details = []
+    details = (
+        [f"compared with the baseline's set {quoted(check.baseline_set)}"] if check.baseline_set != check.set else []
+    )
     if abs(check.from_accuracy) + abs(check.from_ranking) > 1e-9:
         accuracy = _direction("accuracy" in check.moved, check.accuracy - check.baseline_accuracy)
         ranking = _direction("ranking" in check.moved, (check.auroc or 0) - (check.baseline_auroc or 0))
@@ -92,7 +102,7 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
             f"worth {check.from_accuracy:+.2f} of the AUC",
             f"ranking {ranking}: AUROC {aurocs}, worth {check.from_ranking:+.2f} of the AUC",
         ]
-    if check.too_small and check.passed:
+    if check.too_small and check.outcome != FAILED:
         details += [
             f"this set is too small to see a rise of {tolerance:g}: "
             f"on {counted(check.rows, 'row')} in {counted(check.groups, 'group')}, "
@@ -103,9 +113,17 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
             f"{counted(check.rows, 'row')} paired; "
             f"left over: {check.new_rows:,} here, {check.lost_rows:,} in the baseline"
         ]
-    return _Finding(
-        printable(check.set), printable(check.method), OK if check.passed else FAIL, summary, tuple(details)
-    )
+    return _finding(check, check.method, summary, details)
+
+
+def _finding(check: AucCheck | BoundCheck, name: str, summary: str, details: Sequence[str] = ()) -> _Finding:
+    if check.fitted_on:
+        summary += f"; its calibrator was fitted on {check.fitted_on:,} of these rows, which flatters it"
+    if check.passed:
+        result = INCONCLUSIVE if check.outcome == INCONCLUSIVE else OK
+    else:
+        result, summary = FAIL, f"{INCONCLUSIVE}: {summary}" if check.outcome == INCONCLUSIVE else summary
+    return _Finding(printable(check.set), printable(name), result, summary, tuple(details))
 
 
 def _direction(moved: bool, change: float) -> str:
@@ -113,13 +131,14 @@ def _direction(moved: bool, change: float) -> str:
 
 
 def _bounded(check: BoundCheck) -> _Finding:
+    held = check.outcome != FAILED
     if check.value is None:
         summary = "no labelled row was answered, so there is no risk to judge"
     elif check.bound == "max_auc":
-        summary = f"AUC {check.value:.2f} is {'within' if check.passed else 'above'} {check.limit:g}"
+        summary = f"AUC {check.value:.2f} is {'within' if held else 'above'} {check.limit:g}"
     elif check.bound == "max_risk":
-        summary = f"risk {check.value:.2%} is {'within' if check.passed else 'above'} {share(check.limit)}"
+        summary = f"risk {check.value:.2%} is {'within' if held else 'above'} {share(check.limit)}"
     else:
-        summary = f"coverage {check.value:.2%} is {'at least' if check.passed else 'below'} {share(check.limit)}"
+        summary = f"coverage {check.value:.2%} is {'at least' if held else 'below'} {share(check.limit)}"
     name = " ".join(filter(None, [check.method, "--" + check.bound.replace("_", "-")]))
-    return _Finding(printable(check.set), printable(name), OK if check.passed else FAIL, summary)
+    return _finding(check, name, summary)

@@ -8,8 +8,14 @@ class AucCheck:
     """One method on one set, compared with the baseline on the rows that both have. AUCs are in points."""
 
     set: str
+    baseline_set: str
+    """The name of the baseline's set that it was compared with."""
     method: str
     passed: bool
+    outcome: str
+    """One of "passed", "inconclusive" and "failed". An inconclusive check passes, except under --strict."""
+    fitted_on: int
+    """The number of the dump's rows that the method's calibrator was fitted on."""
     rows: int
     groups: int
     new_rows: int
@@ -44,6 +50,8 @@ class BoundCheck:
     value: float | None
     """The measured value. A risk is None if no labelled row was answered, and the check then fails."""
     passed: bool
+    outcome: str
+    fitted_on: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +64,8 @@ class Unchecked:
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
     passed: bool
+    outcome: str
+    """The worst of the checks' outcomes."""
     tolerance: float
     comparisons: tuple[AucCheck, ...]
     bounds: tuple[BoundCheck, ...]

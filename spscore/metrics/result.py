@@ -129,5 +129,10 @@ class Result:
         return dict(json.loads(json.dumps(msgspec.to_builtins(public))))
 
 
+def is_flattered(fitted_on: int, rows: int) -> bool:
+    """Return whether a calibrator was fitted on more of a set's rows than a few stray duplicates."""
+    return fitted_on > 0.01 * rows
+
+
 def dump_of(result: Result) -> Dump:
     return result._dump()

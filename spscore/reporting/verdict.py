@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from spscore.metrics.formatting import figure, share
+from spscore.metrics.result import is_flattered
 from spscore.reporting.sets import ReportedSet, methods_of
 from spscore.store.dump import CROSS_FITTED
-
-STRAY_SHARE = 0.01
 
 
 def headline(sets: Sequence[ReportedSet]) -> str:
@@ -70,7 +69,7 @@ def _sets_where(sets: Sequence[ReportedSet], method: str, verdict: str) -> list[
 def _fitted_on(sets: Sequence[ReportedSet], method: str) -> list[str]:
     """Return the sets that the method's calibrator was fitted on, ignoring a few stray duplicates."""
     measured = (one for one in sets if method in one.result.methods)
-    return [one.title for one in measured if one.result.methods[method].fitted_on > STRAY_SHARE * one.result.rows]
+    return [one.title for one in measured if is_flattered(one.result.methods[method].fitted_on, one.result.rows)]
 
 
 def _beat(methods: Sequence[str]) -> str:

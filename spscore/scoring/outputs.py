@@ -38,12 +38,16 @@ def output_paths(sources: Sequence[object], out: PathLike | None) -> list[Path |
 def distinct_names(paths: Sequence[str]) -> list[str]:
     """Name each file by its stem. Where stems repeat, add the folder's name, or failing that the suffix."""
     names = [stem(path) for path in paths]
-    for longer in ([f"{Path(p).absolute().parent.name}-{stem(p)}" for p in paths], [Path(p).name for p in paths]):
+    for longer in zip(*map(longer_names_of, paths), strict=True):
         lowered = [name.casefold() for name in names]
         names = [b if lowered.count(a.casefold()) > 1 else a for a, b in zip(names, longer, strict=True)]
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"some of the files have the same name: {listed(paths)}.\nName each once, or rename them.")
     return names
+
+
+def longer_names_of(path: str) -> tuple[str, str]:
+    return f"{Path(path).absolute().parent.name}-{stem(path)}", Path(path).name
 
 
 def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[object]) -> None:

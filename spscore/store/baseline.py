@@ -1,5 +1,6 @@
 """The baseline: what a paired test needs of earlier dumps, and none of their text."""
 
+import shlex
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ from spscore.errors import InputError
 from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 1
-UPDATE = "Write it with: spscore check DUMP --baseline FILE --update"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,9 +70,13 @@ def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
     write_record(path, _Record(FORMAT_VERSION, tuple(stored)))
 
 
+def update_hint(path: Path) -> str:
+    return f"Write it with: spscore check DUMP {shlex.quote(f'--baseline={path}')} --update"
+
+
 def read_baseline(path: Path) -> list[BaselineSet]:
     if not path.is_file():
-        raise InputError(f"{path}: no such baseline.\n{UPDATE}")
+        raise InputError(f"{path}: no such baseline.\n{update_hint(path)}")
     remedy = "A baseline is the JSON file that --update writes. Restore it from version control, or name another."
     record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
     try:

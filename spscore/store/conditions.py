@@ -21,6 +21,20 @@ class Conditions:
         """Return these conditions without the sampling settings, if those cannot affect the method."""
         return self if uses_samples or self.predict == "ensemble" else replace(self, samples=None, seed=None)
 
+    @property
+    def flags(self) -> list[str]:
+        """The flags that give these settings, leaving out those that are at a default that never changes."""
+        usual = {"precision": "fp32", "predict": "plain", "samples": 30, "seed": 0}
+        return [
+            f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items() if value != usual.get(name)
+        ]
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """The conditions that a user chooses, by their keywords."""
+        names = ("precision", "max_length", "predict", "samples", "seed")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
     def holds_for(self, bundle: Bundle) -> bool:
         """Return whether any run of `bundle` could be under these conditions."""
         manifest = bundle.manifest

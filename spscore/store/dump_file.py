@@ -4,6 +4,7 @@ import shutil
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -76,7 +77,8 @@ class DumpFile:
 
     def read(self, columns: Sequence[str] | None = None) -> Dump:
         with self._reading():
-            return Dump(self.name, self._parquet.read(columns), self.provenance)
+            # One of Arrow's threads may be the last to let go of a Python buffer, which aborts an exiting process.
+            return Dump(self.name, self._parquet.read(columns, use_threads=False), self.provenance)
 
     def copy_to(self, path: Path) -> None:
         with replacing_file(path) as draft, draft.open("wb") as copy:
@@ -90,9 +92,9 @@ class DumpFile:
                 pass
 
     def stream(self) -> DumpStream:
-        groups = range(self._parquet.num_row_groups)
+        groups, read = range(self._parquet.num_row_groups), partial(self._parquet.read_row_group, use_threads=False)
         rows = self._parquet.metadata.num_rows
-        return DumpStream(self.name, rows, self.provenance, lambda: map(self._parquet.read_row_group, groups))
+        return DumpStream(self.name, rows, self.provenance, lambda: map(read, groups))
 
     def to_measure(self, methods: Sequence[str] | None = None) -> Dump:
         """Read only what a summary needs. Without labels, that is a few bits per row and the methods' names."""

@@ -40,7 +40,7 @@ class RowCache:
 def _read(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
     try:
         with path.open("rb") as file:
-            return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise InputError(
             f"{path}: is damaged: {first_line(error)}\nDelete it, and its rows are scored again."

@@ -8,7 +8,6 @@ from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 1
 THRESHOLD = "threshold.json"
-CALIBRATE_AGAIN = "Set it again: spscore calibrate HELDOUT --target-risk R"
 
 
 @dataclass(frozen=True)
@@ -44,4 +43,5 @@ def read_threshold(bundle: Path) -> StoredThreshold | None:
     path = bundle / THRESHOLD
     if not path.exists():
         return None
-    return decode_record(path.read_bytes(), StoredThreshold, FORMAT_VERSION, path, CALIBRATE_AGAIN)
+    remedy = "Run the `spscore calibrate` command that set it again, or delete it to score without a threshold."
+    return decode_record(path.read_bytes(), StoredThreshold, FORMAT_VERSION, path, remedy)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, Rows
+from spscore.calibration.abstain import with_settings_of
 from spscore.calibration.confidence import add_confidences
 from spscore.calibration.fitting import from_heldout
 from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, score_heldout
@@ -25,7 +26,7 @@ from spscore.metrics.operating_point import Target
 from spscore.scoring.options import Options, split_options, with_shared_options
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer
-from spscore.store.bundle import open_bundle
+from spscore.store.bundle import open_bundle, updating
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.guess import likely_task
@@ -48,7 +49,8 @@ def calibrate(
     """Fit methods and a threshold on held-out rows, and store them in the bundle.
 
     With a target, the method that meets it best is deployed with its threshold. If none meets it, nothing is stored.
-    For a table of scores made elsewhere, the threshold is only returned.
+    The settings that a dump was scored with, such as its precision, are the defaults. For a table of scores made
+    elsewhere, the threshold is only returned.
 
     Args:
         heldout: Labelled files, their dumps, or rows in memory. A coverage target alone needs no labels.
@@ -105,7 +107,11 @@ def calibrate(
             raise InputError(f"there is nothing to fit.\nGive --target-risk R, or a fitted --method: {choices}.")
         if not target and (idle := [name for name in asked if not ESTIMATORS[name].needs_heldout]):
             log.info("%s: nothing to fit", listed(idle))
-        scorer, needed = Scorer(open_bundle(model), running), estimators if target else fitted
+        bundle = open_bundle(model)
+        # A dump stands for a run that the user has chosen, so its settings are the defaults.
+        if dumps := [part for part in opened if isinstance(part, Dump)]:
+            _, running = split_options(with_settings_of(dumps[0].provenance.conditions, bundle, options))
+        scorer, needed = Scorer(bundle, running), estimators if target else fitted
         # What the bundle cannot give is refused now, before the files are read.
         recording_for(needed, scorer)
         parts = read_heldout(scorer, opened, reading, needed, labelled=bool(fitted) or target.risk is not None)
@@ -128,7 +134,8 @@ def calibrate(
             choosing = add_confidences(DumpStream.of(choosing), estimators, calibrators).whole()
         outcome = choose_threshold(dump, choosing, asked, target)
         outcome = replace(outcome, fitted_rows=int(fitting.labelled.sum()) if fitted else 0)
-        return store_in_bundle(scorer.bundle.path, outcome, calibrators, choosing)
+        with updating(bundle):
+            return store_in_bundle(bundle.path, outcome, calibrators, choosing)
 
 
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:

@@ -10,6 +10,7 @@ from spscore.errors import InputError
 from spscore.estimators.methods import asked_methods
 from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
 from spscore.gate.bounds import Bounds
+from spscore.gate.outcomes import passes, worst
 from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import AucCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
@@ -27,6 +28,7 @@ def check(
     update: bool = False,
     method: Names | None = None,
     tolerance: float = 0.25,
+    strict: bool = False,
     max_auc: float | None = None,
     max_risk: float | None = None,
     min_coverage: float | None = None,
@@ -45,6 +47,8 @@ def check(
         update: Write the baseline instead of comparing with it, unless a bound fails.
         method: The methods to check. The default is all that the baseline has.
         tolerance: The rise in AUC, in points, that is allowed.
+        strict: Also fail a check that is inconclusive: the AUC rose past the tolerance on a set that is too small to
+            confirm it, or the method's calibrator was fitted on the rows.
         max_auc: The highest AUC, in points, that any checked method may have.
         max_risk: The highest risk that the rows answered under the `abstain` column may have.
         min_coverage: The lowest share of the rows that the `abstain` column may leave answered.
@@ -79,15 +83,22 @@ def check(
     for path, _ in reports:
         check_writable(path)
 
-    bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened))
+    bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened, strict))
     comparisons: tuple[AucCheck, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     if baseline is not None and not update:
-        comparisons, unchecked = compare_with_baseline(sets, Path(baseline), tolerance, every_method=not names(method))
-    passed = all(c.passed for c in comparisons) and all(bound.passed for bound in bounds)
+        comparisons, unchecked = compare_with_baseline(sets, Path(baseline), tolerance, not names(method), strict)
+    outcome = worst([*(one.outcome for one in comparisons), *(bound.outcome for bound in bounds)])
+    passed = passes(outcome, strict)
     updated = update_baseline(sets, Path(baseline)) if baseline is not None and update and passed else None
     verdict = Verdict(
-        passed=passed, tolerance=tolerance, comparisons=comparisons, bounds=bounds, unchecked=unchecked, updated=updated
+        passed=passed,
+        outcome=outcome,
+        tolerance=tolerance,
+        comparisons=comparisons,
+        bounds=bounds,
+        unchecked=unchecked,
+        updated=updated,
     )
     for path, render in reports:
         write_bytes(path, render(verdict).encode())

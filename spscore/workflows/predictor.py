@@ -1,23 +1,28 @@
 """`Predictor`: a bundle loaded once, which answers or abstains on single examples."""
 
+import math
+import numbers
+import shlex
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import ItemsView, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spscore.arguments import Pairs, PathLike
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle
+from spscore.calibration.hints import set_threshold_again
 from spscore.calibration.in_run import EstimatorRun
-from spscore.errors import InputError
+from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
 from spscore.metrics.drift import has_drifted
 from spscore.scoring.options import split_options
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.dump import CONFIDENCE
-from spscore.store.threshold import CALIBRATE_AGAIN, read_threshold
+from spscore.store.threshold import read_threshold
 
 DRIFT_ROWS = 1000
 
@@ -47,7 +52,7 @@ class Predictor:
 
     Attributes:
         method: The name of the deployed method.
-        threshold: An example is answered if its confidence is at least this.
+        threshold: An example is answered if its confidence is at least this. It may be set, for this object alone.
 
     Example:
         >>> predictor = spscore.Predictor("nli")
@@ -65,18 +70,38 @@ class Predictor:
         bundle = open_bundle(model)
         stored = read_threshold(bundle.path)
         if stored is None:
-            raise InputError(f"{bundle.path}: has no threshold.\nSet one: spscore calibrate HELDOUT --target-risk R")
+            command = f"spscore calibrate HELDOUT {shlex.quote(f'--model={bundle.path}')} --target-risk R"
+            raise InputError(f"{bundle.path}: has no threshold.\nSet one: {command}")
         options = {"columns": columns, "device": device, "threads": threads}
-        self._reading, running = split_options(abstain.with_settings_of(stored, bundle, options))
-        self.method, self.threshold, self._stored = stored.method, stored.threshold, stored
+        self._reading, running = split_options(abstain.with_settings_of(stored.conditions, bundle, options))
+        self._stored = stored
         scorer = Scorer(bundle, running, single_examples=True)
         if problem := abstain.mismatch(stored, bundle, scorer.conditions):
-            raise InputError(f"{problem}.\n{CALIBRATE_AGAIN}")
+            raise InputError(f"{problem}.\n{set_threshold_again(bundle.path, stored, scorer.conditions)}")
         estimators = estimators_named([stored.method])[-1:]
         self._run = EstimatorRun(scorer, estimators, from_bundle(estimators, bundle.path, scorer.conditions))
         scorer.load(self._run.recording)
         self._recent: list[tuple[float, bool, int]] = []
         self._lock = threading.Lock()
+
+    @property
+    def method(self) -> str:
+        return self._stored.method
+
+    @method.setter
+    def method(self, name: str) -> None:
+        if name != self.method:
+            raise InputError(f"the threshold is for {self.method}.\nTo deploy another method, calibrate with it.")
+
+    @property
+    def threshold(self) -> float:
+        return self._stored.threshold
+
+    @threshold.setter
+    def threshold(self, threshold: float) -> None:
+        if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
+            raise InputError(f"a threshold is a number, not {quoted(threshold)}.")
+        self._stored = replace(self._stored, threshold=float(threshold))
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
         """Score one example, and decide whether to answer it.
@@ -90,12 +115,24 @@ class Predictor:
         Example:
             >>> predictor.predict("The plot is thin, but the acting is superb.").abstain
         """
-        row = {self._reading.columns.get("text", "text"): example} if isinstance(example, str) else dict(example)
-        dump = self._run.score_one(row, self._reading)
+        dump = self._run.score_one(self._row(example), self._reading)
         prediction, confidence = (dump.table[name][0].as_py() for name in ("prediction", CONFIDENCE + self.method))
         decision = Decision(prediction, confidence, bool(abstain.abstentions(dump, self._stored)[0]))
         self._watch_for_drift(decision, dump.table["group_hash"][0].as_py())
         return decision
+
+    def _row(self, example: object) -> Mapping[str, object]:
+        if isinstance(example, str):
+            return {self._reading.columns.get("text", "text"): example}
+        # A DataFrame's row is not a Mapping. Two texts of two letters each must not pass for a list of pairs.
+        is_pairs = isinstance(example, list | tuple) and all(isinstance(item, tuple | list) for item in example)
+        if is_pairs or hasattr(example, "keys") or isinstance(example, Iterator | ItemsView):
+            with suppress(TypeError, ValueError):
+                return {str(name): cell for name, cell in dict(example).items()}  # type: ignore[call-overload]
+        raise InputError(
+            f"cannot read an example from a {type(example).__name__}.\n"
+            'Pass one text, or one row such as {"text": …, "text2": …}.'
+        )
 
     def _watch_for_drift(self, decision: Decision, group: int) -> None:
         with self._lock:

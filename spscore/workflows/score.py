@@ -103,7 +103,9 @@ def score(
     bundle = open_bundle(model)
     threshold, asked = read_threshold(bundle.path), methods_given(method)
     deployed = None if asked.names else threshold
-    reading, running = split_options(abstain.with_settings_of(deployed, bundle, options) if deployed else options, keep)
+    reading, running = split_options(
+        abstain.with_settings_of(deployed.conditions, bundle, options) if deployed else options, keep
+    )
     estimators = estimators_named([deployed.method]) if deployed else asked.for_a_run()
     fitted, stored = [estimator for estimator in estimators if estimator.needs_heldout], _stored(store, paths)
     if heldout is not None:
@@ -129,7 +131,8 @@ def score(
             trainer = open_trainer(fitted, calib_t_base, running, paths[0], resources)
             calibrators = from_heldout(fitted, score_heldout(scorer, parts, fitted, opened[0]), trainer)
         for dataset in datasets:
-            require_folds(dataset.name, dataset.labelled_groups, (e.name for e in fitted if e.name not in calibrators))
+            uncalibrated = [estimator for estimator in fitted if estimator.name not in calibrators]
+            require_folds(dataset.name, dataset.labelled_groups, uncalibrated, bundle.path, scorer.conditions)
 
         run, results = EstimatorRun(scorer, estimators, calibrators, stored), []
         for dataset, journal, path in zip(datasets, opened, paths, strict=True):

@@ -27,7 +27,9 @@ Batches = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 def parquet_table(source: Source) -> Table:
     def batches(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with source.open() as file:
-            yield from pq.ParquetFile(file, pre_buffer=False).iter_batches(block_rows, columns=list(columns))
+            yield from pq.ParquetFile(file, pre_buffer=False).iter_batches(
+                block_rows, columns=list(columns), use_threads=False
+            )
 
     with _reading(source.name), source.open() as file:
         parquet = pq.ParquetFile(file, pre_buffer=False)
@@ -113,7 +115,8 @@ def _column(cells: pa.Array) -> Column:
 
 
 def _ipc_reader(source: Source, file: Any) -> Any:
-    return pa.ipc.open_file(file) if source.head(6) == b"ARROW1" else pa.ipc.open_stream(file)
+    open_reader = pa.ipc.open_file if source.head(6) == b"ARROW1" else pa.ipc.open_stream
+    return open_reader(file, options=pa.ipc.IpcReadOptions(use_threads=False))
 
 
 @contextmanager

@@ -28,7 +28,10 @@ def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str
     classes = dump.provenance.conditions.labels
     labels = [name for name in classes if name in by_position]
     confusion = np.zeros((len(labels), len(classes)))
-    counts = (table.group_by(["label", "prediction"]).aggregate([([], "count_all")]) for table in dump.tables())
+    counts = (
+        table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")])
+        for table in dump.tables()
+    )
     for cell in (cell for table in counts for cell in table.to_pylist()):
         if cell["label"] in by_position:
             confusion[labels.index(cell["label"]), classes.index(cell["prediction"])] += cell["count_all"]

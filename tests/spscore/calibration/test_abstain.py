@@ -139,3 +139,17 @@ def test_an_empty_answer_is_an_abstention_so_the_risk_is_that_of_the_answers_giv
     assert spscore.score(rows, model=bundle, batch_tokens=1).table["abstain"].to_pylist() == [False, True] * 60
     assert [spscore.Predictor(bundle).predict(row).answer for row in rows[:2]] == ["Bird", None]
     assert not spscore.calibrate(rows, model=bundle, target_coverage=0.6).met
+
+
+def test_a_predictor_obeys_a_threshold_that_is_set_and_refuses_what_is_no_example(own_bundle, heldout, rows):
+    spscore.calibrate(heldout, target_coverage=0.5)
+    predictor = spscore.Predictor()
+    for threshold, abstains in ((2, True), (0, False)):
+        predictor.threshold = threshold
+        assert [predictor.predict(row).abstain for row in rows[:10]] == [abstains] * 10
+    for name, value in (("threshold", "high"), ("threshold", float("nan")), ("method", "mcd")):
+        with pytest.raises(spscore.InputError):
+            setattr(predictor, name, value)
+    for example in (None, 3, ["ab", "cd"], rows[:2], b"text"):
+        with pytest.raises(spscore.InputError, match="Pass one text"):
+            predictor.predict(example)

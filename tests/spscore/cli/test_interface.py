@@ -1,9 +1,11 @@
 """The command line itself: its flags, help, completion and messages. No model is run."""
 
 import inspect
+import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ import typer
 
 import spscore
 from spscore.cli.main import app
+from spscore.errors import first_line
 from spscore.estimators.catalog import ESTIMATORS
 from tests.released.replay import FIXTURES
 from tests.released.spellings import parse
@@ -115,13 +118,53 @@ def test_help_that_cannot_be_written_is_one_error(cli, monkeypatch):
     assert cli("--help").refused("No space left")
 
 
-def test_a_reader_that_has_gone_gives_status_2_and_no_message():
+@pytest.mark.parametrize("closed", ["stdout", "stderr"])
+@pytest.mark.parametrize(("limit", "status"), [(100, 0), (0, 1), (101, 2)])
+def test_a_reader_that_has_gone_changes_neither_the_run_nor_its_status(closed, limit, status):
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "spscore", "eval", FIXTURES / "answers.parquet"]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    table = FIXTURES / "tables" / "confidences.csv"
+    command = [sys.executable, "-m", "spscore", "check", table, f"--max-auc={limit}", "--junit=gate.xml"]
+    done = subprocess.run(
+        command, check=False, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, closed: writer}
+    )
     os.close(writer)
-    assert (done.returncode, done.stderr) == (2, b"")
+    assert (done.returncode, Path("gate.xml").exists()) == (status, status < 2)
+    assert b"Broken" not in (done.stderr or b"")
+
+
+def test_without_standard_error_no_note_gets_into_the_json(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert json.loads(cli("eval", FIXTURES / "tables" / "confidences.csv", "--json").out)["rows"] == 40
+
+
+@pytest.mark.parametrize("command", ["eval", "check --max-auc 100", "report", "calibrate --target-coverage 0.5"])
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_file_names_escape_codes_never_reach_the_terminal(cli, command, exists):
+    name = "\x1b[2J\x9b\r\u202e.csv"
+    if exists:
+        shutil.copy(FIXTURES / "tables" / "confidences.csv", name)
+    run = cli(*command.split(), name)
+    assert "x1b" in run.out + run.err
+    assert not set(run.out + run.err) & set("\x1b\x9b\r\u202e")
+
+
+@pytest.mark.parametrize("command", ["calibrate", "check"])
+def test_help_offers_no_class_of_your_own_where_it_is_refused(cli, command):
+    assert ("file.py" in cli(command, "--help").out, "file.py" in cli("eval", "--help").out) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted"),
+    [
+        ("Error(s) in loading:\n\tsize mismatch\nSee the docs.", "Error(s) in loading: size mismatch"),
+        ("It failed. \n\nTry again.", "It failed."),
+        ("", "ValueError"),
+    ],
+)
+def test_a_librarys_error_is_quoted_as_far_as_its_cause(text, quoted):
+    assert first_line(ValueError(text)) == quoted
+    assert first_line(ValueError("/a/long/path" * 100 + " out of memory")).endswith("out of memory")
 
 
 def test_ctrl_c_exits_with_130(cli, monkeypatch):

@@ -121,7 +121,7 @@ def test_a_calibrator_and_a_threshold_record_what_fast_resolved_to(own_bundle, r
 def test_a_held_out_dump_from_other_settings_is_refused(cli, data, heldout):
     dump, other = spscore.score(data).out, spscore.score(heldout, max_length=20).out
     assert cli("eval", dump, "--method", "calib_c", "--heldout", other).refused("max length 20, not 96")
-    assert cli("calibrate", other, "--method", "calib_c").refused("max length 20, not 96")
+    assert cli("calibrate", other, "--method", "calib_c", "--max-length", 96).refused("max length 20, not 96")
 
 
 @pytest.mark.usefixtures("own_bundle")

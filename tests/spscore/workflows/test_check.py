@@ -1,4 +1,8 @@
 import json
+import random
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,6 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import spscore
+from spscore.gate import baselines
 from tests import tiny
 from tests.simulation import auc, two_models
 
@@ -127,6 +132,7 @@ def test_a_dump_of_a_new_name_is_compared_with_the_newest_set_of_its_rows(scores
     spscore.check(saved(scrambled(scores), "v1.csv"), baseline="base.json", update=True)
     spscore.check(saved(scores, "v2.csv"), baseline="base.json", update=True)
     assert not spscore.check(saved(scrambled(scores), "v3.csv"), baseline="base.json")
+    assert spscore.check(saved(scores, "v3.csv"), baseline="base.json").comparisons[0].baseline_set == "v2"
 
 
 def test_corrected_labels_in_a_table_are_left_over_and_not_a_regression(scores):
@@ -172,7 +178,7 @@ def test_bounds_need_no_baseline_and_judge_the_abstain_column(cli, flag, passing
 
 
 def test_a_risk_bound_without_a_threshold_says_how_to_get_one(gate, scores):
-    assert gate(scores, "--max-risk", 0.1).refused("no abstain column", "spscore calibrate")
+    assert gate(scores, "--max-risk", 0.1).refused("no abstain column", "Add a column named abstain")
 
 
 def test_junit_and_markdown_hold_each_check_and_names_stay_text(scores):
@@ -186,3 +192,75 @@ def test_junit_and_markdown_hold_each_check_and_names_stay_text(scores):
     html = MarkdownIt().enable("table").render(Path("out/check.md").read_text(encoding="utf-8"))
     cells = ElementTree.fromstring(f"<page>{html.replace('<br>', ' ')}</page>").findall(".//td")
     assert [(cell.text, len(cell)) for cell in cells[1::4]] == [(name, 0)] * 2
+
+
+def test_a_renamed_table_is_never_paired_with_another_set_in_silence(cli, scores):
+    easy, hard = saved(scores, "easy.csv"), saved(scrambled(scores), "hard.csv")
+    assert cli("check", easy, hard, "--baseline", "base.json", "--update").status == 0
+    renamed = saved(scrambled(scores), "easy_v2.csv")
+    run = cli("check", renamed, hard, "--baseline", "base.json")
+    assert (run.status, 'compared with the baseline\'s set "easy"' in run.out) == (1, True)
+    assert cli("check", hard, "--baseline", "base.json", "--update").status == 0
+    assert cli("check", renamed, "--baseline", "base.json").refused('"easy"', '"hard"', "the name of its set")
+    assert cli("check", renamed, easy, hard, "--baseline", "base.json").refused("easy_v2", "--update")
+
+
+def test_a_table_whose_own_set_has_other_rows_does_not_fall_back_on_another(cli, scores):
+    sets = saved(scores[:1000], "easy.csv"), saved(scrambled(scores), "hard.csv")
+    assert cli("check", *sets, "--baseline", "base.json", "--update").status == 0
+    assert cli("check", saved(scores, "easy.csv"), "--baseline", "base.json").refused("cannot be compared", '"easy"')
+
+
+def test_a_set_that_was_named_by_its_folder_is_found_when_it_is_checked_alone(scores):
+    for folder in "ab":
+        Path(folder).mkdir()
+    paths = [saved(scrambled(scores), "a/test.csv"), saved(scores, "b/test.csv")]
+    spscore.check(paths, baseline="base.json", update=True)
+    assert spscore.check(paths[1], baseline="base.json").comparisons[0].baseline_set == "b-test"
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], 0), (["--strict"], 1)])
+def test_a_rise_that_a_small_set_cannot_confirm_is_inconclusive_in_every_output(cli, scores, flags, status):
+    few = scores[:100]
+    cli("check", saved(few), "--baseline", "base.json", "--update")
+    worse = few.assign(confidence=few.confidence.mask(few.index == few.correct.idxmin(), 1))
+    command = ["check", saved(worse), "--baseline", "base.json", "--junit", "j.xml", "--markdown", "m.md", *flags]
+    run, verdict = cli(*command), json.loads(cli(*command, "--json").out)
+    assert (run.status, verdict["passed"], verdict["comparisons"][0]["passed"]) == (status, not status, not status)
+    assert verdict["outcome"] == verdict["comparisons"][0]["outcome"] == "inconclusive"
+    assert all("inconclusive" in text for text in (run.out, Path("j.xml").read_text(), Path("m.md").read_text()))
+    assert ElementTree.parse("j.xml").getroot().get("failures") == str(status)
+    same = cli("check", saved(few), "--baseline", "base.json", *flags)
+    assert (same.status, "inconclusive" in same.out) == (0, False)
+
+
+def test_a_calibrator_that_saw_the_rows_makes_its_checks_inconclusive(cli, own_bundle, data):
+    spscore.calibrate(data, method="pnorm")
+    dump = spscore.score(data, method="pnorm").out
+    assert "fitted on these rows" in cli("check", dump, "--baseline", "base.json", "--update").err
+    verdict = spscore.check(dump, baseline="base.json", max_auc=100)
+    for checks in (verdict.comparisons, verdict.bounds):
+        assert [(one.outcome, one.fitted_on) for one in checks] == [("passed", 0), ("inconclusive", 300)]
+    run = cli("check", dump, "--max-auc", 100, "--strict")
+    assert (run.status, "fitted on 300 of these rows" in run.out) == (1, True)
+
+
+def test_updates_at_the_same_time_lose_no_set(scores, monkeypatch):
+    write = baselines.write_baseline
+    monkeypatch.setattr(baselines, "write_baseline", lambda *arguments: (time.sleep(0.2), write(*arguments)))
+    files = [saved(scores[:50], f"{name}.csv") for name in "abc"]
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(lambda file: spscore.check(file, baseline="base.json", update=True), files))
+    assert sorted(one["name"] for one in json.loads(Path("base.json").read_text())["sets"]) == ["a", "b", "c"]
+
+
+def test_under_the_f1_loss_a_risk_bound_gives_partial_credit(qa_bundle):
+    model = shutil.copytree(qa_bundle, "reader")
+    generator = random.Random(0)
+    asked = [
+        {"question": "who", "context": tiny.haystack(generator, n, True), "answer": "red bird"} for n in range(9, 19)
+    ]
+    spscore.calibrate(asked, model=model, target_coverage=1)
+    exact, partial = (spscore.score(asked, model=model, loss=loss) for loss in ("error", "f1"))
+    assert (exact.answered.risk, partial.answered.risk) == (1, pytest.approx(1 / 3))
+    assert [spscore.check(result, max_risk=0.5).passed for result in (exact, partial)] == [False, True]

@@ -1,0 +1,28 @@
+"""The commands that messages advise. Each has the flags without which it would do something else."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from spscore.arguments import PathLike
+from spscore.errors import InputError
+from spscore.store.bundle import bundle_folder, read_manifest
+from spscore.store.conditions import Conditions
+from spscore.store.threshold import StoredThreshold
+
+
+def calibrate_command(model: PathLike, conditions: Conditions, method: str | None = None, target: str = "") -> str:
+    """Return the command that calibrates `model` for runs under `conditions`."""
+    flags = [] if Path(model) == bundle_folder(None) else [f"--model={model}"]
+    flags += conditions.flags
+    with suppress(InputError, ValueError):
+        flags.remove(f"--max-length={read_manifest(Path(model)).max_length}")
+    parts = ["spscore calibrate HELDOUT", method and f"--method {method}", target, shlex.join(flags)]
+    return " ".join(filter(None, parts))
+
+
+def set_threshold_again(model: PathLike, stored: StoredThreshold, conditions: Conditions) -> str:
+    """Advise the stored threshold's method and target, for runs under `conditions`."""
+    risk, coverage = stored.target_risk, stored.target_coverage
+    target = f"--target-risk {risk:g} --delta {stored.delta:g}" if risk else f"--target-coverage {coverage:g}"
+    return f"Set it again: {calibrate_command(model, conditions, stored.method, target)}"

@@ -1,0 +1,27 @@
+"""Whether a check passed, failed or shows nothing either way."""
+
+from collections.abc import Iterable
+
+from spscore.metrics.result import is_flattered
+from spscore.store.dump import Dump
+
+PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
+
+
+def outcome_of(dump: Dump, method: str | None, failed: bool, unconfirmed: bool = False) -> str:
+    """A pass shows nothing if the AUC rose and that is `unconfirmed`, or if the method's calibrator saw the rows."""
+    if failed:
+        return FAILED
+    return INCONCLUSIVE if unconfirmed or is_flattered(fitted_on(dump, method), len(dump)) else PASSED
+
+
+def fitted_on(dump: Dump, method: str | None) -> int:
+    return dump.provenance.fitted_on.get(method or "", 0)
+
+
+def passes(outcome: str, strict: bool) -> bool:
+    return outcome == PASSED or (outcome == INCONCLUSIVE and not strict)
+
+
+def worst(outcomes: Iterable[str]) -> str:
+    return max(outcomes, key=(PASSED, INCONCLUSIVE, FAILED).index, default=PASSED)

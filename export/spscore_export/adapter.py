@@ -1,5 +1,6 @@
 """PEFT adapters, which are merged into their base model."""
 
+import json
 import logging
 import re
 from dataclasses import dataclass
@@ -8,10 +9,20 @@ from typing import Any
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.utils.hub import cached_file
 
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, listed, quoted
 from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
-from spscore_export.sources import ADAPTER_CONFIG, CHECK_THE_ID, CONFIG, checkpoints_in, has_file, load_config
+from spscore_export.sources import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    CHECK_THE_ID,
+    CONFIG,
+    CORRECT_THE_FILE,
+    checkpoints_in,
+    has_file,
+    load_config,
+)
 
 log = logging.getLogger("spscore.export")
 
@@ -19,7 +30,8 @@ TASKS = {"SEQ_CLS": "text-classification", "QUESTION_ANS": "question-answering"}
 PREFIX = "base_model.model."
 HEAD = re.compile(r"(classifier|(classifier|classification_head)\.out_proj|score|logits_proj)\.weight")
 EMBEDDINGS = re.compile(r".*\b(word_embeddings?|tok_embeddings|embed_tokens|embed_in|shared|wte)\.weight")
-MERGE_IT = "Merge it where it was trained, and export that folder: model.merge_and_unload().save_pretrained(DIR)"
+SAVE_MERGED = "model.merge_and_unload().save_pretrained(DIR); tokenizer.save_pretrained(DIR)"
+MERGE_IT = f"Merge it where it was trained, and export that new folder: {SAVE_MERGED}"
 
 
 @dataclass(frozen=True)
@@ -129,17 +141,22 @@ class Adapter:
 
 def find_adapter(source: str) -> Adapter | None:
     if not has_file(source, ADAPTER_CONFIG):
+        if unused := [name for name in ADAPTER_WEIGHTS if (Path(source) / name).is_file()]:
+            log.warning(
+                "%s: its %s is not applied, since there is no %s.\n"
+                "If the adapter is not merged into the other weights already, put that file back.",
+                *(source, unused[0], ADAPTER_CONFIG),
+            )
         return None
-    from peft import PeftConfig, load_peft_weights
+    from peft import load_peft_weights
 
-    with loading(source, ADAPTER_CONFIG):
-        settings = PeftConfig.from_pretrained(source)
+    settings = _load_settings(source)
     if settings.is_prompt_learning:
         raise InputError(
             f"{source}: is a prompt-learning adapter, which cannot be merged into its base.\n{SCORE_IT_ELSEWHERE}"
         )
     _require_base(source, settings.base_model_name_or_path, settings.revision)
-    if not any(has_file(source, f"adapter_model.{kind}") for kind in ("safetensors", "bin")):
+    if not any(has_file(source, name) for name in ADAPTER_WEIGHTS):
         raise InputError(
             f"{source}: has no adapter_model.safetensors.\nSave the adapter again: model.save_pretrained({source!r})"
         )
@@ -148,6 +165,26 @@ def find_adapter(source: str) -> Adapter | None:
     if others := [path.name for path in checkpoints_in(Path(source)) if not path.name.startswith("checkpoint-")]:
         log.warning("%s: only its own adapter is exported, not those in its subfolders: %s", source, listed(others))
     return Adapter(source, settings, shapes)
+
+
+def _load_settings(source: str) -> Any:
+    """PEFT passes over a setting that it does not know, although the adapter may have been trained with it."""
+    from peft import PEFT_TYPE_TO_CONFIG_MAPPING, PeftConfig, __version__
+
+    upgrade = "Upgrade peft to the release that saved it, or a later one."
+    with loading(source, ADAPTER_CONFIG, CORRECT_THE_FILE):
+        saved = json.loads(Path(str(cached_file(source, ADAPTER_CONFIG))).read_text(encoding="utf-8"))
+        if (kind := saved["peft_type"]) not in PEFT_TYPE_TO_CONFIG_MAPPING:
+            raise InputError(
+                f"{source}: is a {quoted(kind)} adapter, which peft {__version__} does not have.\n{upgrade}"
+            )
+        settings = PeftConfig.from_pretrained(source)
+    if ignored := [name for name, value in saved.items() if value and not hasattr(settings, name)]:
+        log.warning(
+            "%s: peft %s does not know these settings, so the adapter is exported and proved without them: %s.\n%s",
+            *(source, __version__, listed(ignored), upgrade),
+        )
+    return settings
 
 
 def _require_base(source: str, base: str | None, revision: str | None) -> None:

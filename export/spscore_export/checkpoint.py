@@ -1,7 +1,6 @@
 """A hub id or folder, read into what the export needs to know."""
 
 import logging
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +12,12 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerFast
 
 from spscore.errors import InputError, listed, quoted
 from spscore_export.adapter import Adapter, find_adapter
-from spscore_export.labels import are_placeholders, class_names
+from spscore_export.labels import are_placeholders, check_label_count, class_names
 from spscore_export.network import Network
-from spscore_export.saved_class import check_class, is_own_class
-from spscore_export.sources import CONFIG, has_file, load_config, require_checkpoint
+from spscore_export.saved_class import check_class, is_custom_class
+from spscore_export.sources import CONFIG, has_file, load_config, require_checkpoint, saved_settings
 from spscore_export.tokenizer import load_tokenizer, unused_pad_id
-from spscore_export.weights import load_model
+from spscore_export.weights import fine_tune_first, load_model
 
 log = logging.getLogger("spscore.export")
 
@@ -32,16 +31,14 @@ class Head:
 
     outputs: tuple[str, ...]
     usual_length: int
-
-    @property
-    def per_token(self) -> bool:
-        return len(self.outputs) > 1
+    per_token: bool
+    """Whether it gives logits for each token, rather than for the input as a whole."""
 
 
 HEADS = {
-    CLASSIFICATION: Head(("logits",), 512),
-    QUESTION_ANSWERING: Head(("start_logits", "end_logits"), 384),
-    MULTIPLE_CHOICE: Head(("logits",), 512),
+    CLASSIFICATION: Head(("logits",), usual_length=512, per_token=False),
+    QUESTION_ANSWERING: Head(("start_logits", "end_logits"), usual_length=384, per_token=True),
+    MULTIPLE_CHOICE: Head(("logits",), usual_length=512, per_token=False),
 }
 
 
@@ -98,13 +95,15 @@ def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None,
     config = _saved_config(source, adapter)
     tokenizer = load_tokenizer(adapter.tokenizer_source(config) if adapter else source, config)
     _refuse_taggers(source, config, adapter)
-    task = _task(source, _saved_class(config, adapter), task or (adapter.task if adapter else None))
+    task = _task(source, config, adapter, task or (adapter.task if adapter else None))
     names: tuple[str, ...] = ()
     if task == CLASSIFICATION:
         _refuse_other_heads(source, config)
         names = class_names(source, config, labels)
         if adapter and not labels:
             _check_adapter_labels(adapter, names)
+        elif not labels:
+            check_label_count(source, saved_settings(source))
     elif labels:
         raise InputError(f"--labels is for classifiers, and {source} is a {task} model.\nLeave it out.")
     _set_for_scoring(source, config, tokenizer, dropout)
@@ -119,17 +118,18 @@ def _saved_class(config: PreTrainedConfig, adapter: Adapter | None) -> str:
     """Return the name of the class that the model was saved from, or an empty text if that was not recorded."""
     trained = adapter.trained_class if adapter else ""
     # An adapter that was put on the encoder alone leaves the head to its base.
-    if "For" in trained or is_own_class(trained):
+    if "For" in trained or is_custom_class(trained):
         return trained
     return next(iter(config.architectures or ()), "")
 
 
-def _task(source: str, saved_class: str, requested: str | None) -> str:
+def _task(source: str, config: PreTrainedConfig, adapter: Adapter | None, requested: str | None) -> str:
     if requested is not None:
         task = TasksManager.map_from_synonym(ALIASES.get(requested, requested))
         if task not in HEADS:
             raise InputError(f"--task takes one of {listed(HEADS)}, not {quoted(requested)}.")
         return str(task)
+    saved_class = _saved_class(config, adapter)
     try:
         # Given an id, optimum answers with the hub's tags, and given a folder it raises.
         task = TasksManager.infer_task_from_model(getattr(transformers, saved_class))
@@ -142,7 +142,7 @@ def _task(source: str, saved_class: str, requested: str | None) -> str:
     if task not in HEADS:
         raise InputError(
             f"{source}: is a {saved_class} ({task}), with no trained head for {listed(HEADS)}.\n"
-            f"Fine-tune it first: spscore finetune {shlex.quote(source)} TRAIN --out DIR\n"
+            f"{fine_tune_first(adapter.base if adapter else source)}\n"
             "If its config.json is wrong, name the task with --task."
         )
     return str(task)

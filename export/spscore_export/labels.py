@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spscore.data.labels.synonyms import meanings
@@ -24,7 +24,7 @@ def class_names(source: str, config: Any, given: Sequence[str] | None) -> tuple[
             f"--labels gives {counted(len(given), 'name')}, but {source} has {len(stored)} classes.\n"
             "Name each class once, in the order of the model's outputs."
         )
-    elif _is_reordering(given, stored) and list(given) != by_label2id:
+    elif _is_reordering(given, stored) and meanings(given) != meanings(by_label2id):
         log.warning(
             "--labels reorders the model's own (%s). It takes the order of the outputs, not a file's.", listed(stored)
         )
@@ -32,6 +32,23 @@ def class_names(source: str, config: Any, given: Sequence[str] | None) -> tuple[
     if len(set(names)) < len(names):
         raise InputError(f"{source}: the labels repeat ({listed(names)}).\nGive distinct names with --labels.")
     return tuple(names)
+
+
+def check_label_count(source: str, settings: Mapping[str, Any]) -> None:
+    """transformers drops the names in id2label, without a word, if num_labels gives another number of classes."""
+    names, count = list((settings.get("id2label") or {}).values()), settings.get("num_labels")
+    if count not in (None, len(names)) and not are_placeholders(list(map(str, names))):
+        log.warning(
+            "%s: its num_labels is %s, and its id2label has %s, which are not used: %s.\n"
+            "Name the outputs with --labels.",
+            *(source, count, counted(len(names), "name"), listed(names)),
+        )
+
+
+def correct_id2label(outputs: int) -> str:
+    return (
+        f"Correct id2label in config.json, so that it names {outputs} classes, counting from 0. Delete any num_labels."
+    )
 
 
 def are_placeholders(names: Sequence[str]) -> bool:
@@ -54,7 +71,7 @@ def _check_ids(source: str, ids: list[int], names: list[str]) -> None:
 
 def _check_label2id(source: str, names: list[str], others: list[str]) -> None:
     """Training scripts read label2id, and pipelines read id2label, so either may be the one that was kept true."""
-    if are_placeholders(others) or list(meanings(others)) == list(meanings(names)):
+    if are_placeholders(others) or meanings(others) == meanings(names):
         return
     remedy = _naming(others) if len(others) == len(names) else "name each output with --labels."
     log.warning(
@@ -65,13 +82,20 @@ def _check_label2id(source: str, names: list[str], others: list[str]) -> None:
 
 def _label2id_order(config: Any) -> list[str]:
     """Return label2id's names in the order of their ids. Of several names for one id, id2label's is preferred."""
+    saved = config.label2id or {}
+    pairs = list(saved.items()) if isinstance(saved, dict) else [(name, number) for number, name in enumerate(saved)]
+    # Some scripts save id2label under both keys.
+    if not any(_is_number(number) for _, number in pairs):
+        pairs = [(name, number) for number, name in pairs]
     names: dict[int, str] = {}
-    for name, value in (config.label2id or {}).items():
-        if re.fullmatch("-?[0-9]+", str(value)) and (
-            int(value) not in names or name == config.id2label.get(int(value))
-        ):
-            names[int(value)] = str(name)
+    for name, number in pairs:
+        if _is_number(number) and (int(number) not in names or name == config.id2label.get(int(number))):
+            names[int(number)] = str(name)
     return [names[number] for number in sorted(names)]
+
+
+def _is_number(value: object) -> bool:
+    return re.fullmatch("-?[0-9]+", str(value)) is not None
 
 
 def _is_reordering(names: Sequence[str], stored: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
-"""Calling transformers and PEFT so that what they print and raise reaches the user in our own words."""
+"""Calling transformers and PEFT so that what they print and raise reaches the user in spscore's words."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ SCORE_IT_ELSEWHERE = (
 )
 """The way forward for any model that cannot be exported."""
 COPY_IT_AGAIN = "Download it again, or save it again with `save_pretrained`. In a git clone, run `git lfs pull`."
+_LIBRARY_ADVICE = re.compile(r"(?<=[.!]) (Please|Make sure|Try|Consider|You (can|need|may|should)|If you|See)\b.*")
 
 
 @contextmanager
@@ -45,13 +47,15 @@ def loading(source: str, part: str, remedy: str = COPY_IT_AGAIN) -> Iterator[Non
 
 
 def cause_of(error: BaseException) -> str:
-    """Say what went wrong. Of a library's own text only the first sentence is kept, since its advice is not ours."""
+    """Say what went wrong in one line. The advice in a library's text is for its own callers, and is left out."""
+    for link in (error, error.__context__):
+        if isinstance(link, JSONDecodeError):
+            problem = "it starts with a byte order mark" if link.doc.startswith("\ufeff") else link.msg
+            return f"not valid JSON at line {link.lineno}: {problem}"
     if isinstance(error, KeyError):
-        return f"{error} is missing"
-    if isinstance(error, SafetensorError):
+        return f"{error} is missing or unknown"
+    if isinstance(error, SafetensorError | EOFError):
         return "the file is damaged or incomplete"
     if isinstance(error, UnpicklingError):
         return "the file is damaged, or holds a pickled model, which spscore never runs"
-    if isinstance(error, JSONDecodeError):
-        return f"a file is not valid JSON at line {error.lineno}"
-    return first_line(error).partition(". ")[0].rstrip(".")
+    return _LIBRARY_ADVICE.sub("", first_line(error)).rstrip(".,")

@@ -25,7 +25,7 @@ from spscore_export.graphs.cuda import CudaGraph
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.int8.choice import choose, products_of
-from spscore_export.int8.texts import TEXTS
+from spscore_export.int8.texts import QUANTISING_TEXTS
 from spscore_export.overflow import refuse_overflow
 from spscore_export.proof import prove_cuda_graphs
 
@@ -40,7 +40,8 @@ def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Descripti
         return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), NOT_TUNED))
     log.info("making the int8 and fp16 graphs")
     rows = probes.questions_for_agreement() if checkpoint.head.per_token else probes.for_agreement()
-    observed, compared = _encoded(bundle, checkpoint, TEXTS), Sequences.of(_encoded(bundle, checkpoint, rows))
+    observed = _encoded(bundle, checkpoint, QUANTISING_TEXTS)
+    compared = Sequences.of(_encoded(bundle, checkpoint, rows))
     expected, manifest = compared.split(Engine(bundle).score(compared).logits), bundle.manifest
     missing: dict[str, str] = {}
 

@@ -19,6 +19,7 @@ from spscore.tasks.encoder import Encoder
 from spscore_export import probes
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site, keyed_mask
+from spscore_export.labels import correct_id2label
 from spscore_export.loading import SCORE_IT_ELSEWHERE, cause_of, quietly
 
 TOLERANCE = 1e-3
@@ -66,8 +67,8 @@ def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
     encoder = Encoder.of(bundle, min(CUDA_PROOF_TOKENS, bundle.manifest.max_length))
     sequences = Sequences.of(list(map(encoder.encode_one, rows)))
     passes = int(bool(bundle.manifest.dropout_rates))
-    ours, proved = (Engine(bundle, cuda_graphs=cuda).score(sequences, passes) for cuda in (True, False))
-    got, expected = ([array for array in (one.logits, one.samples) if array is not None] for one in (ours, proved))
+    outputs = (Engine(bundle, cuda_graphs=cuda).score(sequences, passes) for cuda in (True, False))
+    got, expected = ([array for array in (output.logits, output.samples) if array is not None] for output in outputs)
     try:
         _error(checkpoint, got, expected, "differ")
     except InputError:
@@ -96,7 +97,7 @@ def _check_width(checkpoint: Checkpoint, outputs: int) -> None:
     if checkpoint.labels and outputs != len(checkpoint.labels):
         raise InputError(
             f"{checkpoint.source}: its graph has {outputs} outputs, and its config.json {len(checkpoint.labels)} "
-            f"classes.\nCorrect id2label in config.json, so that it names {outputs} classes, counting from 0."
+            f"classes.\n{correct_id2label(outputs)}"
         )
 
 
@@ -131,17 +132,18 @@ def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[To
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         batches = (pad([tokens] * SPREAD_PASSES, checkpoint.pad_id) for tokens in sequences)
-        theirs = np.array([_spread(checkpoint.network.logits(batch, training=True)) for batch in batches])
+        pytorch_spreads = np.array([_spread(checkpoint.network.logits(batch, training=True)) for batch in batches])
     flat = Sequences.of(sequences)
     by_input = flat.split(engine.samples(flat, SPREAD_PASSES, seed=0))
-    ours = np.array([_spread(passes.swapaxes(0, -2)) for passes in by_input])
-    if not (ours > 0).all():
+    spreads = np.array([_spread(passes.swapaxes(0, -2)) for passes in by_input])
+    if not (spreads > 0).all():
         raise _failure(checkpoint, "its dropout samples are all the same")
-    log_ratios = np.log(ours / theirs)
+    log_ratios = np.log(spreads / pytorch_spreads)
     noise = SPREAD_STANDARD_ERRORS * log_ratios.std(ddof=1) / np.sqrt(len(log_ratios))
     if abs(log_ratios.mean()) > SPREAD_TOLERANCE + noise:
-        raise _failure(checkpoint, f"its samples spread by {ours.mean():.3g} and PyTorch's by {theirs.mean():.3g}")
-    return float(ours.mean()), float(theirs.mean())
+        reason = f"its samples spread by {spreads.mean():.3g} and PyTorch's by {pytorch_spreads.mean():.3g}"
+        raise _failure(checkpoint, reason)
+    return float(spreads.mean()), float(pytorch_spreads.mean())
 
 
 def _spread(passes: Floats32) -> float:
@@ -149,16 +151,15 @@ def _spread(passes: Floats32) -> float:
 
 
 def _error(checkpoint: Checkpoint, got: Sequence[Floats32], expected: Sequence[Floats32], claim: str) -> float:
-    ours, theirs = (np.concatenate([row.ravel() for row in rows]) for rows in (got, expected))
-    if not np.isfinite(theirs).all():
-        raise _failure(checkpoint, "the model gives logits that are not finite")
-    error = float(np.abs(ours - theirs).max())
-    if not error <= TOLERANCE * max(1, np.abs(theirs).max()):
+    values, reference = (np.concatenate([row.ravel() for row in rows]) for rows in (got, expected))
+    if not np.isfinite(reference).all():
+        remedy = "Its training may have diverged. Export an earlier checkpoint, or train with a lower learning rate."
+        raise _failure(checkpoint, "the model gives logits that are not finite", remedy)
+    error = float(np.abs(values - reference).max())
+    if not error <= TOLERANCE * max(1, np.abs(reference).max()):
         raise _failure(checkpoint, f"its logits {claim} by {error:.3g}")
     return error
 
 
-def _failure(checkpoint: Checkpoint, reason: str) -> InputError:
-    return InputError(
-        f"{checkpoint.source}: the export failed its proof and was not kept: {reason}.\n{SCORE_IT_ELSEWHERE}"
-    )
+def _failure(checkpoint: Checkpoint, reason: str, remedy: str = SCORE_IT_ELSEWHERE) -> InputError:
+    return InputError(f"{checkpoint.source}: the export failed its proof and was not kept: {reason}.\n{remedy}")

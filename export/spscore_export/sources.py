@@ -3,6 +3,7 @@
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 import transformers
 from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
@@ -13,6 +14,8 @@ from spscore.store.bundle import MANIFEST
 from spscore_export.loading import SCORE_IT_ELSEWHERE, loading, quietly
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+CORRECT_THE_FILE = "Correct that file, or save the model again."
 CHECK_THE_ID = "Check the spelling and the connection. For a private or gated model, run `hf auth login`."
 
 
@@ -40,6 +43,11 @@ def require_checkpoint(source: str) -> None:
         raise InputError(
             f"{source}: is a bundle already.\nScore with it: spscore score FILE --model {shlex.quote(source)}"
         )
+    if any((folder / name).is_file() for name in ADAPTER_WEIGHTS):
+        raise InputError(
+            f"{source}: has an adapter's weights, but no {ADAPTER_CONFIG}.\n"
+            f"Save the adapter again: model.save_pretrained({source!r})"
+        )
     if inside := checkpoints_in(folder):
         raise InputError(
             f"{source}: is not a checkpoint itself, but holds {listed(path.name for path in inside)}.\n"
@@ -57,9 +65,15 @@ def checkpoints_in(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: ([*map(int, re.findall("[0-9]+", path.name))], path.name))
 
 
+def saved_settings(source: str, revision: str | None = None) -> dict[str, Any]:
+    """Return config.json as it was saved, before transformers has filled in or dropped anything."""
+    with loading(source, CONFIG, CORRECT_THE_FILE):
+        return dict(PreTrainedConfig.get_config_dict(source, revision=revision)[0])
+
+
 def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
-    with loading(source, CONFIG, "Correct that file, or save the model again."):
-        saved, _ = PreTrainedConfig.get_config_dict(source, revision=revision)
+    saved = saved_settings(source, revision)
+    with loading(source, CONFIG, CORRECT_THE_FILE):
         _refuse_unknown_type(source, saved.get("model_type"), "auto_map" in saved)
         if not all(re.fullmatch("-?[0-9]+", number.strip()) for number in saved.get("id2label") or {}):
             raise InputError(
@@ -67,13 +81,17 @@ def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
                 'Correct it there, as in "id2label": {"0": "negative", "1": "positive"}'
             )
         config: PreTrainedConfig = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    if not hasattr(config, "vocab_size"):
+        raise InputError(
+            f"{source}: is a {config.model_type} model, which takes other input than text.\n{SCORE_IT_ELSEWHERE}"
+        )
     return config
 
 
-def _refuse_unknown_type(source: str, model_type: str | None, has_own_code: bool) -> None:
+def _refuse_unknown_type(source: str, model_type: str | None, has_custom_code: bool) -> None:
     if model_type in CONFIG_MAPPING:
         return
-    if has_own_code:
+    if has_custom_code:
         raise InputError(f"{source}: is defined by its own code, which spscore never runs.\n{SCORE_IT_ELSEWHERE}")
     if model_type is None:
         raise InputError(f'{source}: its {CONFIG} names no architecture.\nAdd it there, as in "model_type": "bert"')

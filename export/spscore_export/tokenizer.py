@@ -18,8 +18,15 @@ RESERVES_POSITIONS = ("camembert", "data2vec-text", "longformer", "mpnet", "robe
 
 def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizerFast:
     save_it = f"Save the one that it was trained with: tokenizer.save_pretrained({source!r})"
-    with loading(source, "tokenizer", save_it):
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    try:
+        with loading(source, "tokenizer", save_it):
+            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except InputError as error:
+        # For some architectures, transformers blames a missing package where there is no file at all.
+        files = [file for pattern in ("tokenizer*", "vocab*", "*.model") for file in Path(source).glob(pattern)]
+        if Path(source).is_dir() and not files:
+            raise InputError(f"{source}: has no tokenizer.\n{save_it}") from error
+        raise
     if not isinstance(tokenizer, PreTrainedTokenizerFast):
         raise InputError(
             f"{source}: its {type(tokenizer).__name__} has no form that `tokenizers` can run.\n{SCORE_IT_ELSEWHERE}"

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.modeling_utils import load_state_dict
 
 from spscore.errors import InputError, listed
-from spscore_export.adapter import HEAD, Adapter
+from spscore_export.adapter import HEAD, SAVE_MERGED, Adapter
+from spscore_export.labels import correct_id2label
 from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
-from spscore_export.saved_class import is_own_class
-from spscore_export.sources import ADAPTER_CONFIG, has_file, load_config
+from spscore_export.saved_class import is_custom_class
+from spscore_export.sources import ADAPTER_CONFIG, CONFIG, CORRECT_THE_FILE, has_file, load_config
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -41,6 +43,14 @@ LEFTOVERS = re.compile(
     re.VERBOSE,
 )
 """Saved weights that the logits never depended on."""
+SAVE_THE_INNER_MODEL = (
+    "If they were saved from a wrapper, such as DataParallel or Lightning, call `save_pretrained` on the transformers "
+    f"model inside it. For PEFT: {SAVE_MERGED}"
+)
+
+
+def fine_tune_first(source: str) -> str:
+    return f"Fine-tune it first, and export DIR: spscore finetune {shlex.quote(source)} TRAIN --out DIR"
 
 
 def load_weights(
@@ -61,6 +71,9 @@ def load_weights(
     auto_class = TasksManager.get_model_class_for_task(task)
     if type(config) not in auto_class._model_mapping:
         raise InputError(f"{source}: transformers has no {task} head for {config.model_type}.\n{SCORE_IT_ELSEWHERE}")
+    # A setting that no model can be built with would otherwise be reported as a fault in the weights.
+    with loading(source, CONFIG, CORRECT_THE_FILE), torch.device("meta"):
+        auto_class.from_config(copy.deepcopy(config), trust_remote_code=False)
     with loading(source, "weights"):
         model, report = auto_class.from_pretrained(
             source,
@@ -78,6 +91,11 @@ def untrained_weights(report: Mapping[str, Any]) -> set[str]:
     return {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
 
 
+def body_weights(model: PreTrainedModel, names: Iterable[str]) -> list[str]:
+    """Return those of `names` that pretraining provides, which are all but the head's and the pooler's."""
+    return sorted(name for name in names if name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name)
+
+
 def load_model(
     source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None, merge: bool = True
 ) -> PreTrainedModel:
@@ -85,7 +103,7 @@ def load_model(
     if adapter is None:
         model, report = load_weights(source, config, task, attn_implementation="eager")
         _refuse_other_sizes(source, task, report["mismatched_keys"])
-        _refuse_untrained(source, task, untrained_weights(report), report["unexpected_keys"])
+        _refuse_untrained(source, task, model, untrained_weights(report), report["unexpected_keys"])
         _refuse_unused(source, model, report["unexpected_keys"])
         return model
 
@@ -100,18 +118,18 @@ def load_model(
         raise InputError(
             f"{source}: its {task} head did not load: neither the adapter nor its base has trained weights for "
             f"{listed(sorted(untrained), 4)}, so predictions would be random.\n"
-            "Train it with those modules in `modules_to_save`. If you still have the trained model, save it whole, "
-            "and export that: model.merge_and_unload().save_pretrained(DIR)"
+            "Train it with those modules in `modules_to_save`. If you still have the trained model, save it to a new "
+            f"folder, and export that: {SAVE_MERGED}"
         )
     # A base's head for another task was dropped for the training too.
-    body = "" if any(map(is_own_class, saved_base.architectures or ())) else f"{model.base_model_prefix}."
+    body = "" if any(map(is_custom_class, saved_base.architectures or ())) else f"{model.base_model_prefix}."
     _refuse_unused(adapter.base, model, (name for name in report["unexpected_keys"] if name.startswith(body)))
     beside = _differing(model, _weights_beside(adapter))
     adapter.load_into(model, merge)
     if merge and _differing(model, beside):
         raise InputError(
-            f"{source}: holds an adapter, and also whole weights that are neither its base's nor the merged model's.\n"
-            f"To export the whole weights, move {ADAPTER_CONFIG} out of the folder. "
+            f"{source}: holds an adapter, and also a full model that is neither its base nor the two merged.\n"
+            f"To export the full model, move {ADAPTER_CONFIG} out of the folder. "
             "To export the adapter on the base that it names, move model*.safetensors or pytorch_model*.bin out."
         )
     return model
@@ -120,7 +138,7 @@ def load_model(
 def _refuse_other_sizes(source: str, task: str, mismatched: Iterable[tuple[str, torch.Size, torch.Size]]) -> None:
     for name, saved, expected in sorted(mismatched):
         if HEAD.fullmatch(name) and saved[1:] == expected[1:]:
-            advice = f"Correct id2label in config.json, so that it names {saved[0]} classes, counting from 0."
+            advice = correct_id2label(saved[0])
             if saved[0] == 1:
                 advice = "If it scores a question with an option, export it with --task multiple-choice."
             elif task == "multiple-choice":
@@ -136,19 +154,26 @@ def _refuse_other_sizes(source: str, task: str, mismatched: Iterable[tuple[str, 
         )
 
 
-def _refuse_untrained(source: str, task: str, untrained: set[str], unexpected: Iterable[str]) -> None:
+def _refuse_untrained(
+    source: str, task: str, model: PreTrainedModel, untrained: set[str], unexpected: Iterable[str]
+) -> None:
     if not untrained:
         return
+    lacks_body = bool(body_weights(model, untrained))
     problem = (
-        f"{source}: its {task} head did not load: there are no trained weights for {listed(sorted(untrained), 4)}, "
-        "so predictions would be random."
+        f"{source}: its {'model' if lacks_body else f'{task} head'} did not load: there are no trained weights for "
+        f"{listed(sorted(untrained), 4)}, so predictions would be random."
     )
-    if unused := _unused(unexpected):
-        raise InputError(
-            f"{problem} It has others, which would go unused: {listed(unused, 4)}.\n"
-            f"If it was trained for another task, name that with --task. {SCORE_IT_ELSEWHERE}"
-        )
-    raise InputError(f"{problem}\nExport a checkpoint that was fine-tuned for this task.")
+    unused = _unused(unexpected)
+    if unused:
+        problem += f" It has others, which would go unused: {listed(unused, 4)}."
+    if lacks_body:
+        advice = f"{SAVE_THE_INNER_MODEL}\n{SCORE_IT_ELSEWHERE}"
+    elif unused:
+        advice = f"If it was trained for another task, name that with --task. {SCORE_IT_ELSEWHERE}"
+    else:
+        advice = fine_tune_first(source) if task != "multiple-choice" else "Export a model that was trained for it."
+    raise InputError(f"{problem}\n{advice}")
 
 
 def _refuse_unused(source: str, model: PreTrainedModel, unexpected: Iterable[str]) -> None:
@@ -166,7 +191,7 @@ def _unused(unexpected: Iterable[str]) -> list[str]:
 
 
 def _weights_beside(adapter: Adapter) -> dict[str, torch.Tensor]:
-    """Return the whole weights in an adapter's folder. transformers would take them as its base, and PEFT would not."""
+    """Return a full model's weights in an adapter's folder. transformers takes them as its base, and PEFT does not."""
     folder = Path(adapter.source)
     if folder.resolve() == Path(adapter.base).resolve():
         return {}
@@ -177,9 +202,13 @@ def _weights_beside(adapter: Adapter) -> dict[str, torch.Tensor]:
 
 def _differing(model: PreTrainedModel, weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """Return those of `weights` that differ from the model's by more than rounding to half precision would."""
-    own = model.state_dict()
+    loaded = model.state_dict()
 
-    def is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
-        return ours.shape == theirs.shape and bool(torch.dist(ours, theirs) <= 5e-3 * theirs.norm())
+    def is_close(weight: torch.Tensor, saved: torch.Tensor) -> bool:
+        return weight.shape == saved.shape and bool(torch.dist(weight, saved) <= 5e-3 * saved.norm())
 
-    return {name: w for name, w in weights.items() if name in own and not is_close(own[name].float(), w.float())}
+    return {
+        name: saved
+        for name, saved in weights.items()
+        if name in loaded and not is_close(loaded[name].float(), saved.float())
+    }

@@ -9,10 +9,10 @@ from pathlib import Path
 from spscore.errors import InputError, counted, listed
 from spscore.extras import extra
 from spscore.models.training_set import TrainingSet
-from spscore.store.atomic import flush_folder, write_bytes
+from spscore.store.atomic import flush_folder, remove, write_bytes
 from spscore.store.hashes import source_hash
 from spscore.store.lock import locked
-from spscore.store.training import HELDOUT, Recipe, Training, read_training, write_training
+from spscore.store.training import HELDOUT, RECORD, Recipe, Training, read_training, write_training
 from spscore.tasks.catalog import task_named
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,13 @@ def _train_into(folder: Path, training: Training, data: TrainingSet, device: str
     inputs = training_inputs(base, data.name, data.train)
     log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
     _write_records(folder, training, data)
-    train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
+    try:
+        train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
+    except InputError:
+        # The way forward may be another base or rate, which the record of a run with nothing saved must not block.
+        if not any(folder.glob(f"{PROGRESS}/*")):
+            _remove_records(folder)
+        raise
     flush_folder(folder)
     write_training(folder, replace(training, finished=True))
     shutil.rmtree(folder / PROGRESS)
@@ -85,6 +91,15 @@ def _write_records(folder: Path, training: Training, data: TrainingSet) -> None:
         write_bytes(folder / HELDOUT, "".join(lines).encode())
     else:
         (folder / HELDOUT).unlink(missing_ok=True)
+
+
+def _remove_records(folder: Path) -> None:
+    """Leave the folder empty, unless the run has begun to write its model."""
+    records = {folder / name for name in (RECORD, HELDOUT, PROGRESS)}
+    written = {path for path in folder.iterdir() if path.suffix != ".lock"}
+    if written <= records:
+        for path in written:
+            remove(path)
 
 
 def _is_finished(folder: Path, training: Training) -> bool:

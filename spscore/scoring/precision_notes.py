@@ -40,7 +40,8 @@ def faster_precision(engine: Engine, seconds_spent: float, seconds_left: float) 
     long = LONG_SECONDS if engine.device == "cpu" else LONG_CUDA_SECONDS
     # A run's first moments are slow, and say little about the rest.
     is_long = seconds_left >= long and seconds_spent >= long / 10
-    return faster if engine.precision == "fp32" != faster and is_long and log.isEnabledFor(logging.INFO) else None
+    could_be_faster = engine.precision == "fp32" and faster != "fp32"
+    return faster if could_be_faster and is_long and log.isEnabledFor(logging.INFO) else None
 
 
 def suggest_precision(engine: Engine, faster: str, inputs: Sequences, seconds_left: float) -> None:

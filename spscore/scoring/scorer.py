@@ -72,14 +72,17 @@ class Scorer:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
         job = self._runner.job(dataset, recording)
         recorded = recording.states, recording.texts, recording.step and recording.step.key
-        # Where the file and the bundle lie changes no score.
+        # The paths of the file and the bundle are left out of the key, so that a run resumes after either is moved.
         run = record_hash(
             [replace(job.run, source="", model=""), recorded, dataset.fingerprint, self._runner.engine.budget]
         )
-        held, first_rows = journal.begin(run), []
-        if held:
+        rows_done, first_rows = journal.begin(run), []
+        if rows_done:
             log.info(
-                "%s: resuming, with %s of %s already scored", dataset.name, f"{held:,}", counted(dataset.rows, "row")
+                "%s: resuming, with %s of %s already scored",
+                dataset.name,
+                f"{rows_done:,}",
+                counted(dataset.rows, "row"),
             )
 
         def missing() -> Chunks:
@@ -88,7 +91,7 @@ class Scorer:
                 if not journal.holds(run, first_row, len(chunk)):
                     yield first_row, chunk
 
-        with closing(self._run(job, missing(), dataset.rows - held, journal.output)) as scored:
+        with closing(self._run(job, missing(), dataset.rows - rows_done, journal.output)) as scored:
             for first_row, scores in scored:
                 journal.add(run, first_row, scores, self._runner.operations(recording))
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))

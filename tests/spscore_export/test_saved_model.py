@@ -239,12 +239,12 @@ def test_a_missing_base_is_named_where_the_error_says(cli, source, adapter):
     assert_exports_as("adapter", tiny.pytorch_logits(moved, ROWS, adapter))
 
 
-def test_whole_weights_beside_an_adapter_must_be_its_bases_or_the_merged_models(cli, source, adapter):
+def test_a_full_model_beside_an_adapter_must_be_its_base_or_the_two_merged(cli, source, adapter):
     expected = tiny.pytorch_logits(source, ROWS, adapter)
     adapter.merge_and_unload().save_pretrained("adapter")
     assert_exports_as("adapter", expected)
     tiny.checkpoint("adapter", seed=1)
-    assert cli("export", "adapter").refused("also whole weights", "move adapter_config.json")
+    assert cli("export", "adapter").refused("also a full model", "move adapter_config.json")
     Path("adapter/adapter_config.json").unlink()
     assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, tiny.model(seed=1)))
 
@@ -282,6 +282,9 @@ def test_a_named_adapters_subfolder_is_pointed_to(cli, source):
         ({2: "z", 0: "x", 1: "y"}, {"x": "0", "y": "1", "Z": "2"}, "x y z", None, None),
         ({0: "x", 1: "y", 2: "z"}, {"LABEL_0": 0, "LABEL_1": 1}, "x y z", None, None),
         ({0: "x", 1: "y", 2: "z"}, {"ex": 0, "x": 0, "y": 1, "z": 2}, "x y z", None, None),
+        ({0: "x", 1: "y", 2: "z"}, ["x", "y", "z"], "x y z", None, None),
+        ({0: "x", 1: "y", 2: "z"}, {0: "x", 1: "y", 2: "z"}, "x y z", None, None),
+        ({0: "x", 1: "y", 2: "z"}, {0: "y", 1: "x", 2: "z"}, "x y z", "disagree", ("y", "x", "z")),
         ({0: "x", 1: "y", 2: "z"}, {"yes": 0, "no": 1}, "x y z", "disagree", None),
         ({0: "x", 1: "y", 2: "z"}, {"x": 2, "y": 1, "z": 0}, "x y z", "disagree", ("z", "y", "x")),
         (
@@ -326,7 +329,9 @@ def test_too_few_names_for_the_head_are_refused_until_each_output_has_one(cli, s
         ({"id2label": {"x": 0, "y": 1, "z": 2}}, "from numbers to names"),
         ({"model_type": None}, "names no architecture"),
         ({"model_type": "future"}, "Upgrade transformers"),
-        ({"hidden_size": "wide"}, "hidden_size"),
+        ({"hidden_size": "wide"}, "expected int"),
+        ({"num_attention_heads": 5}, "config.json cannot be loaded (The hidden size (32) is not a multiple"),
+        ({"hidden_act": "wavy"}, "config.json cannot be loaded ('wavy' is missing or unknown)"),
         ({"intermediate_size": 8}, "another size"),
         ({"quantization_config": {"quant_method": "bitsandbytes", "load_in_8bit": True}}, "quantised"),
     ],
@@ -336,6 +341,96 @@ def test_a_bad_configuration_is_explained_with_a_way_forward(cli, source, change
     run = cli("export", source)
     assert run.refused(words)
     assert len(run.err.partition("error: ")[2].splitlines()) == 2
+
+
+def test_a_num_labels_that_contradicts_the_head_or_the_names_is_pointed_out(cli, source):
+    saved = (source / "config.json").read_text()
+    edit(source / "config.json", num_labels=2)
+    assert cli("export", source).refused("3 outputs", "Delete any num_labels")
+    edit(source / "config.json", num_labels=3, id2label={0: "x", 1: "y"}, label2id=None)
+    assert "its id2label has 2 names, which are not used: x, y" in cli("export", source).err
+    (source / "config.json").write_text(saved)
+    assert "warning" not in cli("export", source).err
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "words"),
+    [
+        ("config.json", b'{\n"a": 1,\n}', "not valid JSON at line 3"),
+        ("config.json", b"\xef\xbb\xbf{}", "byte order mark"),
+        ("config.json", b'{"model_type": "vit"}', "other input than text"),
+        ("tokenizer_config.json", b"{", "not valid JSON at line 1"),
+        ("model.safetensors", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+    ],
+)
+def test_a_file_that_cannot_be_loaded_is_refused_with_the_cause(cli, source, file, content, words):
+    (source / file).write_bytes(content)
+    assert cli("export", source).refused(words)
+
+
+def test_a_missing_tokenizer_is_not_blamed_on_a_missing_package(cli):
+    tiny.model("modernbert").save_pretrained("source")
+    assert cli("export", "source").refused("has no tokenizer", "tokenizer.save_pretrained('source')")
+
+
+def test_weights_that_are_not_finite_are_blamed_on_the_training(cli, source):
+    rewrite_weights(source / "model.safetensors", lambda saved: saved | {"classifier.bias": torch.ones(3) * torch.nan})
+    assert cli("export", source).refused("not finite", "earlier checkpoint")
+
+
+def run_python_in(message, **names):
+    """Run the Python that ends a line of the message."""
+    exec(re.search(r"model\.merge_and_unload.*", message)[0], names | {"tokenizer": tiny.tokenizer(), "DIR": "merged"})
+
+
+@pytest.mark.parametrize("fault", ["saved_with_its_wrapper", "a_weight_too_many"])
+def test_an_adapted_model_is_exported_once_it_is_merged_as_the_error_says(cli, source, adapter, fault):
+    expected = tiny.pytorch_logits(source, ROWS, adapter)
+    if fault == "saved_with_its_wrapper":
+        rewrite_weights(source / "model.safetensors", lambda _: adapter.state_dict())
+    else:
+        rewrite_weights("adapter/adapter_model.safetensors", lambda saved: saved | {"extra.weight": torch.ones(2)})
+    run = cli("export", source if fault == "saved_with_its_wrapper" else "adapter")
+    assert run.refused()
+    run_python_in(run.err, model=adapter)
+    assert_exports_as("merged", expected)
+
+
+@pytest.mark.parametrize("beside_its_base", [False, True])
+def test_an_adapter_is_fine_tuned_once_it_is_merged_as_the_error_says(cli, source, adapter, beside_its_base):
+    folder = source if beside_its_base else "adapter"
+    adapter.save_pretrained(folder)
+    train = tiny.write_jsonl(Path("train.jsonl"), tiny.animal_rows(20))
+    run = cli("finetune", folder, train, "--out", "trained")
+    assert run.refused("is an adapter")
+    run_python_in(run.err, model=adapter)
+    assert cli("finetune", "merged", train, "--out", "trained", "--epochs", 1).status == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--task", "text-classification"]])
+def test_an_encoder_is_exported_once_it_is_fine_tuned_as_the_error_says(cli, flags):
+    tiny.checkpoint("my encoder", head="", hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+    hint = re.search("spscore (finetune .*)", cli("export", "my encoder", *flags).err)[1]
+    train = tiny.write_jsonl(Path("train.jsonl"), tiny.animal_rows(20))
+    assert cli(*shlex.split(hint.replace("TRAIN", str(train)))).status == 0
+    assert read_manifest(spscore.export("DIR")).labels == ("cat", "dog")
+
+
+def test_what_the_installed_peft_does_not_know_is_named(cli, adapter):
+    assert "does not know" not in cli("export", "adapter").err
+    edit("adapter/adapter_config.json", use_newer_scaling=True, newer_and_unset=None)
+    assert "proved without them: use_newer_scaling." in cli("export", "adapter").err
+    edit("adapter/adapter_config.json", peft_type="NEWER")
+    assert cli("export", "adapter").refused('"NEWER" adapter', "Upgrade peft")
+
+
+def test_an_adapters_weights_without_its_settings_are_pointed_out(cli, source, adapter):
+    Path("adapter/adapter_config.json").unlink()
+    shutil.copy("adapter/adapter_model.safetensors", source)
+    assert "adapter_model.safetensors is not applied" in cli("export", source).err
+    assert cli("export", "adapter").refused("no adapter_config.json", "model.save_pretrained('adapter')")
+    adapter.save_pretrained("adapter")
+    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, adapter))
 
 
 def test_the_task_that_a_refusal_names_is_the_heads(cli, source):

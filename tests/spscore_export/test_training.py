@@ -85,4 +85,4 @@ def test_several_gpus_do_not_multiply_the_batch(monkeypatch):
 def test_training_refuses_a_gpu_that_is_not_there(monkeypatch, count, words):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
     with pytest.raises(InputError, match=words):
-        trainer._gpu_for("cuda:2")
+        trainer.gpu_for("cuda:2")

@@ -18,6 +18,6 @@ ARCHITECTURES: dict[str, Callable[[PreTrainedModel], Description | None]] = {
 
 def describe(model: PreTrainedModel) -> Description | None:
     """Return None for a model that a tuned graph cannot express, which is then traced."""
-    own = ARCHITECTURES.get(model.config.model_type)
-    description = own(model) if own else None
+    describe_model = ARCHITECTURES.get(model.config.model_type)
+    description = describe_model(model) if describe_model else None
     return description if description and description.activation in ACTIVATIONS else None

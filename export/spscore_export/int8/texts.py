@@ -46,4 +46,4 @@ _PASSAGES = (
     ),
 )
 
-TEXTS: tuple[tuple[str, ...], ...] = (*_PAIRS, *((text,) for text in _SINGLES), *_PASSAGES)
+QUANTISING_TEXTS: tuple[tuple[str, ...], ...] = (*_PAIRS, *((text,) for text in _SINGLES), *_PASSAGES)

@@ -11,11 +11,12 @@ from spscore.data.labels.synonyms import meanings
 from spscore.errors import InputError, listed
 from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder
+from spscore_export.adapter import SAVE_MERGED
 from spscore_export.architectures.catalog import ARCHITECTURES
 from spscore_export.checkpoint import HEADS, Head, is_dropout_rate
-from spscore_export.sources import CONFIG, has_file, load_config, require_checkpoint
+from spscore_export.sources import ADAPTER_CONFIG, has_file, load_config, require_checkpoint
 from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer, unused_pad_id
-from spscore_export.weights import load_weights, untrained_weights
+from spscore_export.weights import SAVE_THE_INNER_MODEL, body_weights, load_weights, untrained_weights
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ class Base:
         source = str(saved or self.source)
         model, report = load_weights(source, self.config, self.task)
         body, untrained = f"{model.base_model_prefix}.", untrained_weights(report)
-        if lacking := sorted(name for name in untrained if name.startswith(body) and ".pooler." not in name):
+        if lacking := body_weights(model, untrained):
             raise InputError(
                 f"{source}: has no weights for {listed(lacking, 3)}, so training would start from noise.\n"
-                "Name a pretrained encoder that was saved with `model.save_pretrained`."
+                f"Name a pretrained encoder. {SAVE_THE_INNER_MODEL}"
             )
         if not saved and not untrained and not self.keeps_head:
             for name, module in model.named_modules():
@@ -58,10 +59,10 @@ class Base:
 
 def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> Base:
     require_checkpoint(source)
-    if not has_file(source, CONFIG):
+    if has_file(source, ADAPTER_CONFIG):
         raise InputError(
-            f"{source}: is an adapter, and training needs a whole model.\n"
-            "Merge it, and name that folder: model.merge_and_unload().save_pretrained(DIR)"
+            f"{source}: is an adapter, and training needs a full model.\n"
+            f"Merge it into a new folder, and name that: {SAVE_MERGED}"
         )
     config = load_config(source)
     tokenizer = load_tokenizer(source, config)

@@ -53,7 +53,10 @@ def _question_inputs(base: Base, name: str, examples: Sequence[Example]) -> list
             else:
                 inputs += map(Input, (windows.sequences[window] for window in question_windows), targets)
     if all(row.targets == NO_ANSWER for row in inputs):
-        raise InputError(f"{name}: no question's answer is found in its passage, so there is nothing to extract.")
+        raise InputError(
+            f"{name}: no question's answer is found in its passage, so there is nothing to extract.\n"
+            "Give each answer in the passage's words. If another column has those, name it with --columns answers=NAME."
+        )
     if lost:
         log.warning(
             "%s: %s left out, since the answer is not in the passage or fits in no window. The first is at line %d.",

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import PrinterCallback, TrainerCallback, TrainingArguments, set_seed
 
 from spscore.engine.sessions import gpu_number
-from spscore.errors import InputError, counted
+from spscore.errors import InputError, counted, first_line
 from spscore.progress import Advance, progress
 from spscore.store.training import Recipe
 from spscore_export.loading import quietly
@@ -27,7 +29,7 @@ WARMUP_SHARE, WEIGHT_DECAY = 0.1, 0.01
 """These are BERT's values (Devlin et al. 2019). The paper gives neither."""
 PART_TOKENS = {"cpu": 384, "cuda": 8192}
 SAVE_SECONDS = 300
-WHOLE = "whole"
+COMPLETE_MARK = "whole"
 """The Trainer writes a saved state file by file. This empty file is added once it has written them all."""
 
 
@@ -37,7 +39,7 @@ def train(
     """Saves the trained model in `out`. Carries on from the last state in `states`, if there is one."""
     gpu = gpu_for(device)
     device = "cpu" if gpu is None else "cuda"
-    saved = max((mark.parent for mark in states.glob(f"checkpoint-*/{WHOLE}")), key=_step, default=None)
+    saved = max((mark.parent for mark in states.glob(f"checkpoint-*/{COMPLETE_MARK}")), key=_step, default=None)
     steps = recipe.epochs * math.ceil(len(inputs) / recipe.batch_size)
     done = _step(saved) if saved else 0
     set_seed(recipe.seed)
@@ -52,9 +54,24 @@ def train(
         collator = partial(split_batch, base=base, budget=PART_TOKENS[device])
         trainer = PartsTrainer(model, arguments, collator, inputs, callbacks=[_Keeper(advance, states)])
         trainer.remove_callback(PrinterCallback)
-        trainer.train(resume_from_checkpoint=str(saved) if saved else None)
-        model.save_pretrained(out)
-        base.tokenizer.save_pretrained(out)
+        with _explaining(out):
+            trainer.train(resume_from_checkpoint=str(saved) if saved else None)
+            model.save_pretrained(out)
+            base.tokenizer.save_pretrained(out)
+
+
+@contextmanager
+def _explaining(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "the GPU ran out of memory in training.\nRun the same command on a larger GPU, or with --device cpu."
+        ) from error
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"{out}: cannot be written: {first_line(error)}\nOnce it can be, run the same command to resume."
+        ) from error
 
 
 def gpu_for(device: str) -> int | None:
@@ -135,12 +152,14 @@ class _Keeper(TrainerCallback):
         control.should_save = time.monotonic() - self._saved_at >= SAVE_SECONDS
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        (self._states / f"checkpoint-{state.global_step}" / WHOLE).touch()
+        (self._states / f"checkpoint-{state.global_step}" / COMPLETE_MARK).touch()
         self._saved_at = time.monotonic()
 
     def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         loss = given["logs"].get("loss")
         if loss is not None and not math.isfinite(loss):
+            # No run can resume from these, and they would keep the folder from a run with a lower rate.
+            shutil.rmtree(self._states, ignore_errors=True)
             raise InputError("training diverged: the loss is not finite.\nUse a lower --learning-rate.")
         if loss is not None:
             log.info("epoch %d of %d: mean loss %.4f", round(state.epoch), args.num_train_epochs, loss)

@@ -1,5 +1,7 @@
 import json
 import random
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -77,6 +79,7 @@ def test_a_base_whose_weights_do_not_load_is_refused_and_a_head_for_other_classe
     save_file({f"module.{name}": tensor for name, tensor in weights(encoder).items()}, "parallel/model.safetensors")
     with pytest.raises(spscore.InputError, match="start from noise"):
         spscore.finetune("parallel", tiny.animal_rows(20), out="m")
+    assert spscore.finetune(encoder, tiny.animal_rows(20), out="m", **QUICK) == Path("m")
     for labels, kept in ((("cat", "dog"), True), (("dog", "cat"), False)):
         base = tiny.checkpoint(Path(labels[0]), labels=labels)
         trained = spscore.finetune(base, tiny.animal_rows(20), out=f"from-{base}")
@@ -132,6 +135,52 @@ def test_a_finished_run_is_neither_repeated_nor_overwritten(cli, encoder):
     assert cli("finetune", encoder, "other.jsonl", "--out", "m").refused("the rows to train on")
     assert cli("finetune", encoder, "train.jsonl", "--out", encoder).refused("not from `spscore finetune`")
     assert Path("m/model.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_run_that_diverged_makes_way_for_one_with_a_lower_rate(encoder, monkeypatch):
+    compute_loss = trainer.PartsTrainer.compute_loss
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "SAVE_SECONDS", 0)
+        patch.setattr(trainer.PartsTrainer, "compute_loss", lambda *a, **k: compute_loss(*a, **k) * torch.nan)
+        with pytest.raises(spscore.InputError, match="lower --learning-rate"):
+            spscore.finetune(encoder, tiny.animal_rows(80), out="m", epochs=1, learning_rate=0.5)
+    assert (
+        weights(spscore.finetune(encoder, tiny.animal_rows(80), out="m", **QUICK))["classifier.bias"].isfinite().all()
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(OSError(28, "No space left on device"), "No space left"), (torch.OutOfMemoryError(), "--device cpu")],
+)
+def test_a_run_that_lacked_disk_or_memory_keeps_its_progress(encoder, monkeypatch, caplog, error, words):
+    def fail(self, args, state, control, **_):
+        if state.global_step == 1:
+            raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "SAVE_SECONDS", 0)
+        patch.setattr(trainer._Keeper, "on_step_begin", fail)
+        with pytest.raises(spscore.InputError, match=words):
+            spscore.finetune(encoder, tiny.animal_rows(80), out="m", **QUICK)
+    spscore.finetune(encoder, tiny.animal_rows(80), out="m", device="cpu", **QUICK)
+    assert "from step 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "column", "classes"),
+    [
+        ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], "", ["1", "negative"]),
+        ([{"text": f"t{n}", "label": n / 7, "kind": "ab"[n % 2]} for n in range(20)], "kind", ["a", "b"]),
+        ([{"text": f"t{n}", "label": None, "kind": "ab"[n % 2]} for n in range(20)], "kind", ["a", "b"]),
+        ([{"question": "who", "context": "the cat", "answers": ["feline"], "span": "cat"}], "span", []),
+    ],
+)
+def test_the_flag_that_a_refusal_ends_with_lets_the_rows_be_trained_on(cli, encoder, rows, column, classes):
+    command = ["finetune", encoder, tiny.write_jsonl(Path("train.jsonl"), rows), "--out", "m", "--epochs", 1]
+    hint = re.search(r"--(label-map|columns).*?(?=\.?\n)", cli(*command).err)[0]
+    assert cli(*command, *shlex.split(hint.replace("NAME", column))).status == 0
+    assert sorted(json.loads(Path("m/finetune.json").read_text())["classes"]) == classes
 
 
 QUESTIONS = [{"question": f"who {n}", "context": f"the cat {n}", "answers": ["cat"]} for n in range(9)]

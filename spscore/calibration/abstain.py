@@ -37,12 +37,22 @@ def with_settings_of(conditions: Conditions, bundle: Bundle, options: Mapping[st
 
 def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | None:
     """Return why the threshold does not hold for a run, or None if it holds."""
+    if stored.conditions.precision != now.precision and not stored.conditions.holds_for(bundle):
+        return f"{bundle.path}: its threshold was set for the {stored.conditions.precision} graph of an earlier export"
     if differences := stored.conditions.differences(now.for_method(stored.conditions.samples is not None)):
         return f"{bundle.path}: its threshold was set with {differences}"
     calibrator = read_calibrator(bundle.path, stored.method)
     if stored.calibrator_sha256 != (calibrator and calibrator.sha256):
         return f"{bundle.path}: its threshold was set for another {stored.method} calibrator than the one it now holds"
     return None
+
+
+def hint_for_mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str:
+    """After a new export a run falls back on fp32, so the hint names the precision that was deployed."""
+    deployed = stored.conditions.precision
+    if not stored.conditions.holds_for(bundle) and deployed in {"tf32", *bundle.manifest.precisions}:
+        now = replace(now, precision=deployed) if now.precision == "fp32" else now
+    return set_threshold_again(bundle.path, stored, now)
 
 
 def applies(
@@ -56,7 +66,7 @@ def applies(
     if refitted and stored.calibrator_sha256:
         problem = f"--heldout replaces the {stored.method} calibrator that the threshold was set for"
     if problem and by_default:
-        again = set_threshold_again(scorer.bundle.path, stored, scorer.conditions)
+        again = hint_for_mismatch(stored, scorer.bundle, scorer.conditions)
         remedy = "Leave out --heldout." if refitted and stored.calibrator_sha256 else again
         raise InputError(f"{problem}.\n{remedy}\nOr score without the threshold, by naming a --method.")
     if problem:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from spscore.cli.help import PanelHelp
 from spscore.cli.messages import exit_status_of, log_to_stderr
@@ -48,21 +48,39 @@ def _keyword(name: str, hint: Any, default: Any) -> inspect.Parameter:
 
 class Command(PanelHelp, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Read `--ood A B` as `--ood A --ood B`, and refuse `--out --json`, which Typer reads as a file name."""
-        options = [param for param in self.params if isinstance(param, TyperOption) and not param.is_flag]
-        takes_a_value = {flag for option in options for flag in option.opts}
+        return super().parse_args(ctx, args if ctx.resilient_parsing else self._rewritten(ctx, args))
+
+    def _rewritten(self, ctx: Any, args: list[str]) -> list[str]:
+        """Spell `--ood A B` as `--ood A --ood B`, and refuse two slips that Typer would read as file names.
+
+        They are a missing value, as in `--out --json`, and a value too many, as in `FILE --heldout A B`.
+        """
+        with_value = [param for param in self.params if isinstance(param, TyperOption) and not param.is_flag]
+        takes_a_value = {flag for option in with_value for flag in option.opts}
+        takes_a_list = any(isinstance(param, TyperArgument) and param.nargs < 0 for param in self.params)
         end = args.index("--") if "--" in args else len(args)
-        rewritten: list[str] = []
+        options: list[str] = []
+        arguments: list[str] = []
         flag = previous = ""
+        list_has_ended = False
         for word in args[:end]:
             if _is_flag(word):
-                if previous in takes_a_value and not ctx.resilient_parsing:
+                if previous in takes_a_value:
                     ctx.fail(f"{previous} needs a value, but {word} follows it.")
-                flag = word
-            elif flag in FLAGS_OF_SEVERAL_VALUES and previous != flag:
-                rewritten.append(flag)
-            rewritten.append(previous := word)
-        return super().parse_args(ctx, rewritten + args[end:])
+                options.append(flag := word)
+                list_has_ended = takes_a_list and bool(arguments)
+            elif previous in takes_a_value:
+                options.append(word)
+            elif flag in FLAGS_OF_SEVERAL_VALUES:
+                options += [flag, word]
+            elif list_has_ended:
+                ctx.fail(f"{word} is not expected after {flag}. Name the files together, and give a flag one value.")
+            else:
+                arguments.append(word)
+            previous = word
+        if previous in takes_a_value:
+            ctx.fail(f"{previous} needs a value.")
+        return [*options, "--", *arguments, *args[end + 1 :]]
 
 
 def _is_flag(word: str) -> bool:

@@ -30,7 +30,10 @@ class Options(ReadingOptions, RunningOptions, MeasuringOptions, total=False):
     out: Annotated[str, option("PATH", "A .parquet, .csv or .jsonl file, or a folder.", "artifacts/<stem>.parquet")]
     heldout: Annotated[list[str], option("FILE", "Labelled rows, or their dump, to fit the methods on.")]
     keep: Annotated[list[str], option("A,B", "Input columns to copy to the output.", callback=split_at_commas)]
-    store: Annotated[list[str], option("WHAT", STORE, callback=split_at_commas)]
+    store: Annotated[
+        list[str],
+        option("WHAT", STORE, callback=split_at_commas, autocompletion=lambda: ["samples", "hidden", "minimal"]),
+    ]
     calib_t_base: CalibTBase
     ray: Annotated[str, option("ADDRESS", "Score on the Ray cluster at this address. auto finds this node's cluster.")]
 

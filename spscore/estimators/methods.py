@@ -12,7 +12,7 @@ from spscore.estimators.catalog import ESTIMATORS, RESERVED_NAMES, estimators_na
 from spscore.estimators.custom import custom_estimator, failure
 from spscore.estimators.protocol import Estimator
 
-MethodArgument = object
+MethodArgument = str | type | Sequence[object] | object
 """Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""
 GIVE_DUMPS = "Give each model's dump of the same rows: spscore eval A.parquet B.parquet --method {}"
 

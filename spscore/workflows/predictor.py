@@ -13,7 +13,6 @@ import numpy as np
 from spscore.arguments import Pairs, PathLike
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle
-from spscore.calibration.hints import set_threshold_again
 from spscore.calibration.in_run import EstimatorRun
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
@@ -77,7 +76,7 @@ class Predictor:
         self._stored = stored
         scorer = Scorer(bundle, running, single_examples=True)
         if problem := abstain.mismatch(stored, bundle, scorer.conditions):
-            raise InputError(f"{problem}.\n{set_threshold_again(bundle.path, stored, scorer.conditions)}")
+            raise InputError(f"{problem}.\n{abstain.hint_for_mismatch(stored, bundle, scorer.conditions)}")
         estimators = estimators_named([stored.method])[-1:]
         self._run = EstimatorRun(scorer, estimators, from_bundle(estimators, bundle.path, scorer.conditions))
         scorer.load(self._run.recording)

@@ -3,12 +3,13 @@
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import spscore
-from spscore.store.threshold import read_threshold
+from spscore.store.threshold import read_threshold, write_threshold
 from tests import tiny
 
 
@@ -40,6 +41,16 @@ def test_a_threshold_under_other_settings_is_set_again_for_those_with_its_method
     stored = read_threshold(model)
     assert (stored.method, stored.target_coverage) == ("mcd_lite", 0.7)
     assert "answered" in cli("score", data, "--model", model, *flags).out
+
+
+def test_a_threshold_for_an_earlier_graph_is_set_again_in_its_own_precision(cli, follow, model, data, heldout):
+    spscore.calibrate(heldout, model=model, precision="int8", target_coverage=0.7)
+    stored = read_threshold(model)
+    write_threshold(model, replace(stored, conditions=replace(stored.conditions, model_hash="0" * 64)))
+    refusal = cli("score", data, "--model", model)
+    assert refusal.refused("the int8 graph of an earlier export")
+    follow(refusal.err)
+    assert "precision:int8" in spscore.score(data, model=model).signature
 
 
 def test_a_missing_or_mismatched_calibrator_is_fitted_for_the_run_that_wanted_it(cli, follow, model):

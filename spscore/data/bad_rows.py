@@ -30,8 +30,7 @@ class BadRows:
         warn_of_rows(self._table, self.lines, "skipped as bad")
 
 
-def warn_of_rows(table: Table, lines: list[int], what: str) -> None:
+def warn_of_rows(table: Table, lines: list[int], what: str, level: int = logging.WARNING) -> None:
     if lines:
-        log.warning(
-            "%s: %s %s: %s %s", table.name, counted(len(lines), "row"), what, table.unit, listed(lines, LISTED_LINES)
-        )
+        rows = counted(len(lines), "row")
+        log.log(level, "%s: %s %s: %s %s", table.name, rows, what, table.unit, listed(lines, LISTED_LINES))

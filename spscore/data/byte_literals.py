@@ -6,7 +6,6 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from spscore.data.block import Block, column_of
 from spscore.data.cells import is_blank
@@ -20,7 +19,7 @@ _LITERAL = re.compile(r"""b'(?:[^'\\]|\\.)*+'|b"(?:[^"\\]|\\.)*+["]""")
 
 def unwrap_byte_literals(table: Table, columns: Sequence[str], limit: int | None) -> Table:
     """Return `table` with the b'…' removed from each of `columns` in which every cell has it."""
-    wrapped = [name for name in columns if _is_wrapped(table, name, limit)]
+    wrapped = _wrapped_columns(table, columns, limit)
     if not wrapped:
         return table
     log.info("%s: every cell of %s is wrapped as b'…', and was unwrapped", table.name, listed(wrapped))
@@ -33,14 +32,23 @@ def unwrap_byte_literals(table: Table, columns: Sequence[str], limit: int | None
     return replace(table, blocks=blocks)
 
 
-def _is_wrapped(table: Table, name: str, limit: int | None) -> bool:
-    wrapped = False
-    for cells in islice(table.rows([name]), limit):
-        if not is_blank(cell := cells.get(name)):
-            wrapped = _unwrapped(cell) is not cell
-            if not wrapped:
-                break
-    return wrapped
+def _wrapped_columns(table: Table, columns: Sequence[str], limit: int | None) -> list[str]:
+    """Look at all the columns in one reading, which ends as soon as each has shown a plain cell."""
+    possible, seen, left = list(columns), set[str](), limit
+    for block in table.blocks(columns):
+        rows = [row for row in range(len(block)) if row not in block.problems][:left]
+        plain = set()
+        for name in possible:
+            cells = block.cells(name)
+            for cell in (cells[row] for row in rows if not is_blank(cells[row])):
+                if _unwrapped(cell) is cell:
+                    plain.add(name)
+                    break
+                seen.add(name)
+        possible, left = [name for name in possible if name not in plain], left and left - len(rows)
+        if not possible or left == 0:
+            break
+    return [name for name in possible if name in seen]
 
 
 def _unwrapped(cell: object) -> object:

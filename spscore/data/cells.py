@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+from collections.abc import Iterator, Mapping, Set
 
 import numpy as np
 
@@ -30,6 +31,9 @@ def cell_text(value: object) -> str | None:
         return value
     if value is None or value is MISSING or (isinstance(value, float) and math.isnan(value)):
         return None
+    # These are pandas' missing values. They are told by name, because pandas need not be installed.
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, bool | list | tuple | dict):
@@ -43,7 +47,11 @@ def required_text(value: object, column: str) -> str:
         return value
     if value is MISSING:
         raise RowError(f"the row has no {quoted(column)}.")
-    if isinstance(value, list | tuple | dict | np.ndarray):
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple) and len(value) == 1 and isinstance(value[0], str):
+        return value[0]
+    if isinstance(value, list | tuple | Mapping | Set | Iterator) or getattr(value, "ndim", 0):
         raise RowError(f"{quoted(column)} holds a list or an object where a text should be.")
     if isinstance(value, FailedFormula):
         raise RowError(f"{quoted(column)} holds the spreadsheet error {quoted(value)} where a text should be.")

@@ -1,9 +1,12 @@
 """Finding columns by their usual names, in any case and with any punctuation."""
 
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from spscore.data.formats.grid import HeaderScore
+from spscore.data.options import column_names
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
 
@@ -65,10 +68,13 @@ def header_score(layouts: Iterable[Iterable[Iterable[str]]], given: Mapping[str,
 
     Return None if the columns were given by number, which means that the file has no header.
     """
-    if any(given.values()) and all(name.isdigit() and len(name) < 3 for name in given.values() if name):
+    asked = list(filter(None, column_names(given)))
+    if asked and all(name.isdigit() and len(name) < 3 for name in asked):
         return None
     usual = [[set(names) for names in roles] for roles in layouts]
-    named = {plain(name) or name for name in given.values() if name}
+    # A name may be a path into a column, as in data.text.
+    named = {plain(part) or part for name in [*asked, *given.values()] for part in (name, re.split(r"[.\[]", name)[0])}
+    named.discard("")
 
     def score(cells: Sequence[str]) -> int:
         names = {plain(cell) or cell.strip() for cell in cells if len(cell) < 200}
@@ -84,8 +90,10 @@ class Columns:
         self.table = table
         if unknown := sorted(given.keys() - set(roles)):
             raise InputError(f"--columns: {quoted(unknown[0])} is not one of the roles here: {listed(roles)}.")
-        self.given = {role: find_column(table, name, "--columns") if name else None for role, name in given.items()}
+        found = iter(find_columns(table, list(filter(None, given.values())), "--columns"))
+        self.given = {role: next(found) if name else None for role, name in given.items()}
         self.free = [name for name in table.columns if name not in self.given.values()]
+        self._plain = list(map(plain, self.free))
 
     def choose(self, role: str, ranks: Ranks) -> str | None:
         if role in self.given:
@@ -121,7 +129,11 @@ class Columns:
         return column
 
     def candidates(self, ranks: Ranks) -> list[str]:
-        return next(filter(None, ([name for name in self.free if plain(name) in rank] for rank in ranks)), [])
+        return next(filter(None, map(self.called, ranks)), [])
+
+    def called(self, names: Collection[str]) -> list[str]:
+        """Return the free columns that have one of the plain `names`."""
+        return [column for column, name in zip(self.free, self._plain, strict=True) if name in names]
 
     def has(self, ranks: Ranks) -> bool:
         return bool(self.candidates(ranks))
@@ -132,17 +144,28 @@ class Columns:
             f"{self.table.name}: the {role} could equally be {' or '.join(map(quoted, found[:6]))}.\n{remedy}"
         )
 
-    def missing(self, what: str, flag: str) -> InputError:
+    def missing(self, what: str, flag: str, numbers: str = "") -> InputError:
+        """`numbers` is a flag that would read the file if it has no header."""
         return InputError(
             f"{self.table.name}: no column for the {what} among: {listed(filter(None, self.table.columns), 20)}.\n"
-            f"Name it with --columns {flag}, or by number if the file has no header."
+            + (
+                f"If the file has no header, use {numbers}\nOtherwise name the columns with --columns {flag}."
+                if numbers
+                else f"Name it with --columns {flag}, or by number if the file has no header."
+            )
         )
 
 
-def find_column(table: Table, name: str, flag: str) -> str:
-    found = [column for column in table.columns if column == name]
-    found = found or [column for column in table.columns if plain(column) == plain(name) != ""]
-    if len(found) != 1:
-        problem = "has more than one column" if found else "has no column"
-        raise InputError(f"{table.name}: {problem} {quoted(name)} ({flag}). It has: {listed(table.columns, 20)}.")
-    return found[0]
+def find_columns(table: Table, names: Sequence[str], flag: str) -> list[str]:
+    """Return the column that each name stands for: the one spelt just so, or else the one spelt alike."""
+    exact, alike = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for column in table.columns if names else ():
+        exact[column].append(column)
+        alike[plain(column)].append(column)
+    alike.pop("", None)
+    found = [exact[name] or alike[plain(name)] for name in names]
+    for name, columns in zip(names, found, strict=True):
+        if len(columns) != 1:
+            problem = "has more than one column" if columns else "has no column"
+            raise InputError(f"{table.name}: {problem} {quoted(name)} ({flag}). It has: {listed(table.columns, 20)}.")
+    return [columns[0] for columns in found]

@@ -6,7 +6,7 @@ it gives the row count and whatever must be known about the labels as a whole.
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,9 +17,10 @@ from spscore.data.bad_rows import BadRows, warn_of_rows
 from spscore.data.block import BadRow, Block
 from spscore.data.byte_literals import unwrap_byte_literals
 from spscore.data.cells import cell_text
-from spscore.data.columns import find_column
+from spscore.data.columns import find_columns
 from spscore.data.example import SCHEMA, Chunk, Example, examples_of
 from spscore.data.hashing import text_hashes
+from spscore.data.kept import KeptTypes
 from spscore.data.labels.matching import LabelReading
 from spscore.data.layout import Layout
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
@@ -44,6 +45,8 @@ class Dataset:
     skipped: tuple[int, ...]
     """The lines of the bad rows that were skipped."""
     kept: tuple[str, ...]
+    kept_types: Mapping[str, str]
+    """The Arrow type of each kept column whose cells were not text."""
     labels: LabelReading
     spool: Spool
     data_hash: str
@@ -64,13 +67,14 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     """Read and check every row of `table`, up to --limit."""
     chosen = {role: column for role, column in layout.roles.items() if column is not None}
     log.info("%s: columns %s", table.name, listed(f"{role}={column}" for role, column in chosen.items()))
-    kept = tuple(dict.fromkeys(find_column(table, name, "--keep") for name in options.keep))
+    kept = tuple(dict.fromkeys(find_columns(table, options.keep, "--keep")))
     columns = tuple(dict.fromkeys([*chosen.values(), *kept]))
     table = unwrap_byte_literals(table, columns, options.limit)
 
     spool, fingerprint, bad = Spool(), hashlib.sha256(), BadRows(table, options.skip_bad_rows)
     rows, data_hash, groups, empty = 0, "0", set[int](), []
-    for chunk in _chunks(table.blocks(columns), layout, kept, bad, options.limit):
+    types = KeptTypes(kept)
+    for chunk in _chunks(table, columns, layout, types, bad, options.limit):
         fingerprint.update(spool.add(pa.table(chunk)))
         rows += len(chunk)
         content_hashes = zip_columns([chunk["content_hash"].cast(pa.string())], len(chunk))
@@ -89,6 +93,7 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
         labelled_groups=min(len(groups), 2),
         skipped=tuple(bad.lines),
         kept=kept,
+        kept_types=types.conclude(),
         labels=layout.conclude(),
         spool=spool,
         data_hash=data_hash,
@@ -98,20 +103,22 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
 
 def only_example(table: Table, layout: Layout) -> Chunk:
     """Return the example in a table of one row."""
-    return next(_chunks(table.blocks(table.columns), layout, (), BadRows(table, skip=False), 1))
+    return next(_chunks(table, table.columns, layout, KeptTypes(()), BadRows(table, skip=False), 1))
 
 
 def _chunks(
-    blocks: Iterator[Block], layout: Layout, kept: Sequence[str], bad: BadRows, limit: int | None
+    table: Table, columns: Sequence[str], layout: Layout, kept: KeptTypes, bad: BadRows, limit: int | None
 ) -> Iterator[Chunk]:
     """Yield the good rows, and hand the bad ones to `bad`. No row after the last of `limit` good ones is looked at."""
     position = good = 0
-    for block in blocks:
+    for block in table.blocks(columns):
         start = 0
         while start < len(block):
             end = len(block) if limit is None else min(len(block), start + limit - good)
             part = block if end - start == len(block) else block.take(np.arange(start, end))
-            chunk = _examples(part, layout, kept, position, bad)
+            ids = None if layout.roles["id"] else _places(table, part, position)
+            chunk = _examples(part, layout, kept.columns, ids, bad)
+            kept.add(part)
             start, position, good = end, position + len(part), good + len(chunk)
             if len(chunk):
                 yield chunk
@@ -119,16 +126,22 @@ def _chunks(
                 return
 
 
-def _examples(block: Block, layout: Layout, kept: Sequence[str], position: int, bad: BadRows) -> Chunk:
-    """`position` is that of the block's first row, and is the row's id if the file has no id column."""
+def _places(table: Table, block: Block, position: int) -> pa.Array:
+    """Return ids for rows that have none. `position` is that of the block's first row among the file's rows."""
+    if table.row_ids is None:
+        return pa.array(np.arange(position, position + len(block))).cast(pa.string())
+    ids = [cell_text(table.row_ids[line - 1]) or "" for line in block.lines.tolist()]
+    return block.array(ids, pa.string())
+
+
+def _examples(block: Block, layout: Layout, kept: Sequence[str], ids: pa.Array | None, bad: BadRows) -> Chunk:
+    """`ids` are given if the file has no id column."""
     unparsed, rows, id_column = set(block.problems), len(block), layout.roles["id"]
     contents = layout.read(block)
     characters = pc.utf8_length(contents["texts"].flatten()).fill_null(0).to_numpy()
     for row in np.flatnonzero(row_sums(characters, list_lengths(contents["texts"])) > ROW_CHARACTERS).tolist():
         block.problems.setdefault(row, ROW_TOO_LONG)
-    if id_column is None:
-        ids = pa.array(np.arange(position, position + rows)).cast(pa.string())
-    else:
+    if id_column is not None:
         ids = block.texts(id_column, required=False).fill_null("")
     columns = {
         "id": ids,

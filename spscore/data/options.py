@@ -1,5 +1,6 @@
 """What a user can say about how to read a file."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -28,3 +29,20 @@ class ReadOptions:
             raise InputError(
                 f"--encoding {quoted(self.encoding)} is not a text encoding. Common ones are cp1252 and utf-16."
             ) from error
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every name in --columns and --keep."""
+        return [name for name in (*column_names(self.columns), *self.keep) if name]
+
+
+def several_columns(value: str) -> list[str]:
+    """Split a value of --columns that lists columns, as in choices=a+b+c."""
+    return [name.strip() for name in re.split("[+,]", value)]
+
+
+def column_names(columns: Mapping[str, str]) -> list[str]:
+    """Return the names that --columns gives. Only the role "choices" may have several."""
+    return [
+        name for role, value in columns.items() for name in (several_columns(value) if role == "choices" else [value])
+    ]

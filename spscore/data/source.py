@@ -52,8 +52,7 @@ def open_source(path: str, resources: ExitStack) -> Source:
         source = Source.of_file(name, stored)
         source.head()
     except FileNotFoundError as error:
-        hint = '\nTo score texts from Python, pass rows: [{"text": …}].' * (" " in path and path[-1] in ".?!")
-        raise InputError(f"{name}: no such file.{hint}") from error
+        raise InputError(f"{name}: no such file.") from error
     except OSError as error:
         raise InputError(f"{name}: cannot be read: {error.strerror}.") from error
     with unpacking(name):

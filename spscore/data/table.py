@@ -2,14 +2,23 @@
 
 import marshal
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 
 from spscore.data.block import BadRow, Block, Record, Records, blocks_of
+from spscore.data.cells import is_blank
 from spscore.data.spool import Spool
 from spscore.errors import InputError
+
+SAMPLE_ROWS = 1000
+ROWS_PAST_LIMIT = 100_000
+"""With --limit, at most this many more rows are read to see what a column holds."""
+EXAMPLE = "example"
+"""The name of a table that holds one example for `Predictor`."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,10 @@ class Table:
     """What messages call a place in the file: a line, a row or a record."""
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For a column of class numbers, the names that the file gives them."""
+    row_ids: Sequence[object] | None = None
+    """For rows in memory, what their owner calls each: its position, or its entry in a DataFrame's index."""
+    limit: int | None = None
+    """The value of --limit, which bounds `survey`."""
 
     def records(self, columns: Sequence[str]) -> Records:
         """Read the given columns row by row, bad rows included."""
@@ -31,6 +44,44 @@ class Table:
         """Read the given columns of each row that could be parsed."""
         for block in self.blocks(columns):
             yield from (cells for row, cells in enumerate(block.rows()) if row not in block.problems)
+
+    def survey(self, columns: Sequence[str]) -> Iterator[Block]:
+        """Read the given columns to tell what they hold. A fault is left for the real reading, which may end first."""
+        rows = 0
+        with suppress(InputError):
+            for block in self.blocks(columns) if columns else ():
+                yield block
+                if self.limit and (rows := rows + len(block)) >= self.limit + ROWS_PAST_LIMIT:
+                    return
+
+    def sample(self, columns: Sequence[str]) -> dict[str, list[object]]:
+        """Return the given columns of the first rows, and of the later rows in which a column is first filled."""
+        found: dict[str, list[object]] = {name: [] for name in columns}
+        left = SAMPLE_ROWS
+        for block in self.survey(tuple(found)):
+            for name, cells in found.items():
+                cells += block.cells(name)[:left]
+            if (left := left - len(block)) <= 0:
+                break
+        blank = [name for name, cells in found.items() if left <= 0 and all(map(is_blank, cells))]
+        if lines := self._first_filled_lines(blank):
+            for block in self.survey(tuple(found)):
+                late = block.take(np.flatnonzero(np.isin(block.lines, lines)))
+                for name, cells in found.items():
+                    cells += late.cells(name)
+        return found
+
+    def _first_filled_lines(self, columns: Sequence[str]) -> list[int]:
+        waiting, lines = set(columns), set[int]()
+        for block in self.survey(columns):
+            for name in waiting & block.columns.keys():
+                filled = block.lines[~replace(block, columns={name: block.columns[name]}, problems={}).is_empty()]
+                if len(filled):
+                    waiting.remove(name)
+                    lines.update(filled[:SAMPLE_ROWS].tolist())
+            if not waiting:
+                break
+        return sorted(lines)
 
     def error(self, row: BadRow) -> InputError:
         return InputError(f"{self.name}, {self.unit} {row.line}: {row.problem}")

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from spscore.data.kept import restore_types
 from spscore.metrics.intervals import Interval
 from spscore.store.dump import Dump
 
@@ -116,8 +117,12 @@ class Result:
 
     @property
     def table(self) -> pa.Table:
-        """The dump's rows, which are read into memory when they are first asked for."""
-        return self._dump().table
+        """The dump's rows, which are read into memory when they are first asked for.
+
+        A kept column of numbers, booleans or dates has the type that it had in the input.
+        """
+        dump = self._dump()
+        return restore_types(dump.table, dump.provenance.kept_types)
 
     def __getstate__(self) -> dict[str, Any]:
         """Include the rows when a result is copied, or sent to another process."""

@@ -94,9 +94,10 @@ def split_options(options: Mapping[str, Any], keep: Names | None = None) -> tupl
         "columns": pairs("--columns", options.get("columns"), "text=Body,label=Tag"),
         "label_map": pairs("--label-map", options.get("label_map"), "0=entailment,1=neutral"),
         "out_of_scope": names(options.get("out_of_scope")),
-        "skip_bad_rows": bool(options.get("skip_bad_rows")),
         "keep": names(keep),
     }
+    if type(given.get("skip_bad_rows")) is int:
+        given["skip_bad_rows"] = bool(given["skip_bad_rows"])
     try:
         return msgspec.convert(given, ReadOptions), msgspec.convert(given, RunOptions)
     except msgspec.ValidationError as error:

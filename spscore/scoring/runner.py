@@ -121,6 +121,7 @@ class Runner:
             data_hash=dataset.data_hash,
             folded=dataset.labels.merged_classes,
             kept=tuple(map(kept_name, dataset.kept)),
+            kept_types={kept_name(name): kind for name, kind in dataset.kept_types.items()},
             skipped=dataset.skipped,
         )
         return Job(dataset.name, dataset.unit, dataset.rows, run, recording)

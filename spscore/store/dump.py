@@ -59,6 +59,8 @@ class Provenance:
     """The stored key of `merged_classes`."""
     kept: tuple[str, ...] = ()
     """The columns that came from the input."""
+    kept_types: dict[str, str] = field(default_factory=dict)
+    """Kept columns are stored as text. This gives the Arrow type of each that was not text in the input."""
     skipped: tuple[int, ...] = ()
     """The lines of the bad rows that were skipped."""
     paired_by: str = "content"

@@ -1,12 +1,16 @@
 """Opening a file whose layout is not yet known, and telling which task it looks made for."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 
 from spscore.data import score_columns
+from spscore.data.block import Record
 from spscore.data.columns import Columns, header_score
+from spscore.data.fields import with_nested_fields
 from spscore.data.formats.detect import open_table
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table
+from spscore.data.table import EXAMPLE, Table, table_of
 from spscore.errors import InputError
 from spscore.tasks.catalog import DEFAULT_TASK, TASKS, task_named
 from spscore.tasks.protocol import Task
@@ -18,7 +22,21 @@ def open_any_table(data: object, options: ReadOptions, resources: ExitStack) -> 
     table = open_table(data, options, header_score(layouts, options.columns), resources)
     if not table.columns:
         raise InputError(f"{table.name}: has no rows.")
-    return table
+    return with_nested_fields(replace(table, limit=options.limit), options.named_columns)
+
+
+def example_table(example: object, options: ReadOptions) -> Table:
+    """Return a table of one example, which is a text or a row."""
+    if isinstance(example, str):
+        row: Mapping[str, object] = {options.columns.get("text") or "text": example}
+    elif hasattr(example, "keys") and getattr(example, "ndim", 1) == 1:
+        row = {str(key): example[key] for key in example.keys()}  # type: ignore[index]  # noqa: SIM118
+    else:
+        raise InputError(
+            f"an example is one text or a dict, not a value of type {type(example).__name__}.\n"
+            'Pass a pair as {"text": first, "text2": second}. For many examples, use `spscore.score`.'
+        )
+    return with_nested_fields(table_of(EXAMPLE, lambda: [Record(1, row)], "row"), options.named_columns)
 
 
 def likely_task(table: Table) -> str | None:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from spscore.arrays import Ints
 from spscore.data.block import BLOCK_CHARACTERS, BLOCK_ROWS, Block, Column
+from spscore.data.empty_rows import with_empty_texts
 from spscore.data.limits import check_unpacked_size
 from spscore.data.source import Source
 from spscore.data.table import Table
@@ -90,8 +91,11 @@ def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mappin
 
     def blocks(columns: Sequence[str]) -> Iterator[Block]:
         for block in every_row(columns):
-            # The other columns are read only if a row might be empty.
-            yield block.without(np.isin(block.lines, empty_rows())) if block.is_empty().any() else block
+            if len(schema) == 1:
+                yield with_empty_texts(block, schema.names[0]) if columns else block
+            else:
+                # The other columns are read only if a row might be empty.
+                yield block.without(np.isin(block.lines, empty_rows())) if block.is_empty().any() else block
 
     if features is None:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
@@ -123,5 +127,5 @@ def _ipc_reader(source: Source, file: Any) -> Any:
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{name}: is damaged: {first_line(error)}") from error

@@ -50,9 +50,12 @@ def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | N
         "CSV quoting" if reading.quoted else "quotes read as text",
     )
     remedy = f"\nA text that holds a {kind} must be in double quotes." if reading.quoted and kind else ""
+    # Python's csv module ends lines so on Windows unless told otherwise, which puts a blank line after every row.
+    double_spaced = b"\r\r\n" in source.head()
 
     def blocks(names: Sequence[str] | None = None) -> Iterator[Block]:
-        return blocks_of(grid_records(reading.rows(), reading.header, remedy), names)
+        rows = (row for row in reading.rows() if isinstance(row, BadRow) or row[1]) if double_spaced else reading.rows()
+        return blocks_of(grid_records(rows, reading.header, remedy), names)
 
     if options.limit:
         # Only the top of the file is needed, so it is read again and not stored.

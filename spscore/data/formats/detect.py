@@ -6,6 +6,7 @@ from pathlib import Path
 
 from spscore.data.formats.arrow import datasets_table, ipc_table, parquet_table
 from spscore.data.formats.delimited import delimited_table
+from spscore.data.formats.fasttext import fasttext_table, is_fasttext
 from spscore.data.formats.grid import HeaderScore
 from spscore.data.formats.json_text import is_json, json_table
 from spscore.data.formats.memory import memory_table
@@ -26,9 +27,9 @@ _UNREAD = {
 def open_table(data: object, options: ReadOptions, score: HeaderScore | None, resources: ExitStack) -> Table:
     """Open a path or rows in memory. `score` rates a row as a header, and is None if the file has no header."""
     if not isinstance(data, str | os.PathLike):
-        return memory_table(data)
+        return memory_table(data, options.named_columns)
     path = os.fspath(data)
-    if Path(path).is_dir():
+    if os.path.isdir(path):  # noqa: PTH112  # Path.is_dir raises if the name is too long.
         return datasets_table(Path(path))
     source = open_source(path, resources)
     head = source.head()
@@ -48,4 +49,6 @@ def open_table(data: object, options: ReadOptions, score: HeaderScore | None, re
         raise InputError(f"{source.name}: is a tar archive.\nUnpack it, and name the file to read.")
     if is_json(source, options.encoding):
         return json_table(source, options)
+    if score and is_fasttext(source, options.encoding, score):
+        return fasttext_table(source, options.encoding)
     return delimited_table(source, options, score)

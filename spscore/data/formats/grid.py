@@ -1,7 +1,7 @@
 """What delimited text and spreadsheets share: a header somewhere near the top, and rows below it."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,8 +86,8 @@ def note_titles(file: str, header: Header, unit: str) -> None:
 
 
 def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "") -> Records:
-    for row in rows:
-        if isinstance(row, BadRow):
+    for row in _with_empty_texts(rows, header) if header.filled == 1 else rows:
+        if isinstance(row, BadRow | Record):
             yield row
             continue
         line, cells = row
@@ -98,6 +98,21 @@ def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "")
         else:
             found = counted(len(cells), "cell")
             yield BadRow(line, f"the row has {found}, and the header has {header.least_width}.{remedy}")
+
+
+def _with_empty_texts(rows: Iterable[Row | BadRow], header: Header) -> Iterator[Row | BadRow | Record]:
+    """Make each empty row of a single column a record, except for the blank lines at the end of the file."""
+    name = header.names[header.least_width - 1]
+    waiting: list[Record] = []
+    for row in rows:
+        if not isinstance(row, BadRow) and is_empty(row[1]):
+            waiting.append(Record(row[0], {name: "".join(row[1])}))
+            # Only "" gives one empty cell. A blank line has no cell.
+            if list(row[1]) != [""]:
+                continue
+        yield from waiting
+        waiting.clear()
+        yield row
 
 
 def _repeats(header: Header, cells: Sequence[str]) -> bool:

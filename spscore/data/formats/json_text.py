@@ -2,30 +2,45 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from spscore.data import limits
-from spscore.data.block import BadRow, Block, Record, Records, columns_of, grouped
-from spscore.data.cells import RowError, is_blank
+from spscore.data.block import BadRow, Block, Record, columns_of, grouped
+from spscore.data.cells import RowError
+from spscore.data.empty_rows import settle_empty_rows, with_empty_texts
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
 from spscore.data.table import Table, spooled_table, table_of
 from spscore.data.text import lines, open_text, read_checked
 from spscore.errors import InputError
 
-# Decimals stay as they were written, so that an id of 1.10 or a text of 1e5 is not rewritten.
-_DECODER = json.JSONDecoder(parse_float=str, strict=False)
-_STRICT_DECODER = msgspec.json.Decoder(float_hook=str)
-"""Several times as fast, but it refuses NaN, control characters in a text, and half a surrogate pair."""
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TOO_DEEP = f"the row nests deeper than the limit of {limits.NESTING} levels."
 _PEEK = 4096
+_SPARSE_BLOCK_ROWS = 32
+
+
+class _Decoders:
+    def __init__(self, decimal: Callable[[str], object]) -> None:
+        self.lenient = json.JSONDecoder(parse_float=decimal, strict=False)
+        # Several times as fast, but it refuses NaN, control characters in a text, and half a surrogate pair.
+        self.strict = msgspec.json.Decoder(float_hook=decimal)
+
+
+def _float_if_exact(text: str) -> object:
+    return number if repr(number := float(text)) == text else text
+
+
+# Decimals stay as they were written, so that an id of 1.10 or a text of 1e5 is not rewritten. Making floats of those
+# that would be written the same again is slower, and matters only to the types of kept columns.
+_AS_TEXT, _AS_FLOAT = _Decoders(str), _Decoders(_float_if_exact)
 
 
 def is_json(source: Source, encoding: str) -> bool:
@@ -40,21 +55,37 @@ def is_json(source: Source, encoding: str) -> bool:
 def json_table(source: Source, options: ReadOptions) -> Table:
     # One more than the limit, for a header line that is not an example.
     enough = options.limit and options.limit + 1
+    decoders = _AS_FLOAT if options.keep else _AS_TEXT
     if not _is_json_lines(source, options.encoding):
         try:
-            records, unit = _document_records(source, options.encoding)
+            records, unit = _document_records(source, options.encoding, decoders)
             return table_of(source.name, lambda: records, unit, enough)
         except _DocumentError as error:
             if not error.has_object_lines:
                 raise InputError(f"{source.name}, line {error.line}: {error}") from error
-    if not enough:
-        return spooled_table(source.name, _line_blocks(source, options.encoding)).require_columns()
+    return _lines_table(source, options.encoding, decoders, enough)
 
-    # Only the top of the file is needed, so it is read again and not stored.
-    def top() -> Records:
-        return (record for block in _line_blocks(source, options.encoding) for record in block.records())
 
-    return table_of(source.name, top, "line", enough)
+def _lines_table(source: Source, encoding: str, decoders: _Decoders, enough: int | None) -> Table:
+    with_empty_rows: list[tuple[str, ...]] = []
+
+    def blocks(only: str | None) -> Iterator[Block]:
+        for block in _line_blocks(source, encoding, decoders):
+            empty = block.is_empty()
+            if empty.any():
+                with_empty_rows.append(tuple(block.columns)[:2])
+            yield block.without(empty) if only is None else with_empty_texts(block, only)
+
+    def read(only: str | None) -> Table:
+        if not enough:
+            return spooled_table(source.name, blocks(only)).require_columns()
+        # Only the top of the file is needed, so it is read again and not stored.
+        return table_of(source.name, lambda: (row for block in blocks(only) for row in block.records()), "line", enough)
+
+    # Whether empty rows count is known only when the columns are.
+    table = read(None)
+    columns = table.columns or max(with_empty_rows, key=len, default=())
+    return read(columns[0]) if with_empty_rows and len(columns) == 1 else table
 
 
 class _DocumentError(Exception):
@@ -79,28 +110,38 @@ def _is_json_lines(source: Source, encoding: str) -> bool:
 
 def _is_object(line: str) -> bool:
     try:
-        return line.lstrip().startswith("{") and isinstance(_DECODER.decode(line), dict)
+        return line.lstrip().startswith("{") and isinstance(_AS_TEXT.lenient.decode(line), dict)
     except (ValueError, RecursionError):
         return False
 
 
-def _line_blocks(source: Source, encoding: str) -> Iterator[Block]:
+def _line_blocks(source: Source, encoding: str, decoders: _Decoders) -> Iterator[Block]:
     first = 1
     for texts in grouped(lines(source, encoding), len):
         block = Block(np.arange(first, first + len(texts)), {})
-        block = replace(block, columns=columns_of([row or {} for row in block.convert(_line_row, texts)]))
-        yield block.without(block.is_empty())
         first += len(texts)
+        if any(map(str.isspace, texts)):
+            block = block.take(np.flatnonzero([not text.isspace() for text in texts]))
+            texts = [text for text in texts if not text.isspace()]
+        rows = [row or {} for row in block.convert(partial(_line_row, decoders), texts)]
+        names = list(dict.fromkeys(chain.from_iterable(rows)))
+        if len(names) * len(rows) <= _SPARSE_BLOCK_ROWS * sum(map(len, rows)):
+            yield replace(block, columns=columns_of(rows, names))
+            continue
+        # A block has a cell for each row and column, so rows that share few keys go into small blocks.
+        for start in range(0, len(rows), _SPARSE_BLOCK_ROWS):
+            part = rows[start : start + _SPARSE_BLOCK_ROWS]
+            yield replace(block.take(np.arange(start, start + len(part))), columns=columns_of(part))
 
 
-def _line_row(line: str) -> dict[str, object]:
+def _line_row(decoders: _Decoders, line: str) -> dict[str, object]:
     try:
-        value = _STRICT_DECODER.decode(line)
+        value = decoders.strict.decode(line)
     except (ValueError, RecursionError):
         # Files joined end to end keep their byte-order marks.
         text = line.strip().removeprefix("\ufeff")
         try:
-            value = _DECODER.decode(text) if text else {}
+            value = decoders.lenient.decode(text) if text else {}
         except (ValueError, RecursionError) as error:
             raise RowError(_problem(error)) from error
     return _row(value, len(line) > 2 * limits.NESTING and line.count("[") + line.count("{") > limits.NESTING)
@@ -130,7 +171,7 @@ def _problem(error: Exception) -> str:
     return _TOO_DEEP if isinstance(error, RecursionError) else "not valid JSON: a number is too long."
 
 
-def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadRow], str]:
+def _document_records(source: Source, encoding: str, decoders: _Decoders) -> tuple[list[Record | BadRow], str]:
     with open_text(source, encoding) as file:
         text = read_checked(file, source, encoding, 1, limits.JSON_DOCUMENT_CHARACTERS + 1, whole=True)
     if len(text) > limits.JSON_DOCUMENT_CHARACTERS:
@@ -140,7 +181,7 @@ def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadR
         )
     is_array = text.lstrip().startswith("[")
     try:
-        values = list(_values(text, is_array))
+        values = list(_values(text, is_array, decoders.lenient))
     except _DocumentError as error:
         later = islice(filter(str.strip, text[: 4 * limits.ROW_CHARACTERS].splitlines()), 1, 4)
         error.has_object_lines = not is_array and any(line[0] == "{" and _is_object(line) for line in later)
@@ -151,14 +192,13 @@ def _document_records(source: Source, encoding: str) -> tuple[list[Record | BadR
     records: list[Record | BadRow] = []
     for line, value in values:
         try:
-            if not all(map(is_blank, (row := _row(value, may_be_deep=True)).values())):
-                records.append(Record(line, row, len(text) // len(values)))
+            records.append(Record(line, _row(value, may_be_deep=True), len(text) // len(values)))
         except RowError as error:
             records.append(BadRow(line, str(error)))
-    return records, unit
+    return settle_empty_rows(records), unit
 
 
-def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:
+def _values(text: str, is_array: bool, decoder: json.JSONDecoder) -> Iterator[tuple[int, object]]:
     """Yield an array's items, or values that follow each other, each with the line that it starts on."""
     line, counted = 1, 0
 
@@ -171,7 +211,7 @@ def _values(text: str, is_array: bool) -> Iterator[tuple[int, object]]:
     position = skip(skip(0) + is_array)
     while position < len(text) and not (is_array and text[position] == "]"):
         try:
-            value, end = _DECODER.raw_decode(text, position)
+            value, end = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             raise _DocumentError(_problem(error), getattr(error, "lineno", line)) from error
         yield line, value

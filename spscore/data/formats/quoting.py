@@ -64,7 +64,7 @@ def _tally(reading: Dialect, most_rows: int | None, until_fault: bool = False) -
     for row in islice(reading.rows(), most_rows):
         if isinstance(row, BadRow):
             faults += 1
-        elif not is_empty(cells := row[1]):
+        elif not is_empty(cells := row[1]) or (reading.delimiter == NO_DELIMITER and cells == [""]):
             rows += 1
             faults += not reading.header.fits(cells)
             for cell in [cell for cell in cells if '"' in cell]:

@@ -58,6 +58,9 @@ def xlsx_table(source: Source, options: ReadOptions, score: HeaderScore | None) 
     width = len(header.names)
     # In a sheet, a cell to the right of the table shifts nothing, so it is no fault.
     below = [(line, [*cells, *[""] * width][: header.least_width]) for line, cells in rows if line > header.line]
+    if header.filled == 1 and below:
+        filled = {line: cells for line, cells in below if not is_empty(cells)}
+        below = [(line, filled.get(line, [])) for line in range(header.line + 1, max(filled, default=0) + 1)]
     return Table(source.name, header.names, lambda names: blocks_of(grid_records(below, header), names), "row")
 
 

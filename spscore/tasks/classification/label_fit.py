@@ -6,11 +6,11 @@ predictions do.
 
 import logging
 import math
-import shlex
 from collections.abc import Mapping
 
 import numpy as np
 
+from spscore.data.hints import pairs_flag
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,10 @@ LEAST_GAIN = 0.15
 STANDARD_ERRORS = 2
 
 
-def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str]) -> None:
-    """`by_position` gives each class that was matched by number, with that number."""
+def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str], is_mapped: bool) -> None:
+    """`by_position` gives each class that was matched by number, with that number, and `is_mapped` says that
+    --label-map gave those numbers.
+    """
     if not by_position or dump.provenance.merged_classes:
         return
     from scipy.optimize import linear_sum_assignment
@@ -40,12 +42,13 @@ def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str
     taken = confusion[rows, [classes.index(name) for name in labels]].sum()
     total = confusion.sum()
     if best - taken > max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total)):
-        mapping = ",".join(f"{by_position[labels[r]]}={classes[c]}" for r, c in zip(rows, columns, strict=True))
+        mapping = {by_position[labels[r]]: classes[c] for r, c in zip(rows, columns, strict=True)}
         log.warning(
             "%s: accuracy is %.1f%% with its label numbers read in the model's order, and %.1f%% in another.\n"
-            "Unless the set is adversarial, try --label-map %s",
+            "Unless the set is adversarial, %s %s",
             dump.name,
             100 * taken / total,
             100 * best / total,
-            shlex.quote(mapping),
+            "in place of yours try" if is_mapped else "try",
+            pairs_flag("--label-map", mapping),
         )

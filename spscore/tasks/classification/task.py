@@ -38,7 +38,8 @@ class Classification(Task):
         return columns.has([texts, *TEXT]) and not columns.has(CONTEXT) and not only_asks
 
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
-        return table, ClassificationLayout(table, options, classes)
+        layout = ClassificationLayout(table, options, classes)
+        return layout.table, layout
 
     def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
         run, texts = model.run, chunk["texts"]
@@ -93,7 +94,7 @@ class Classification(Task):
         return {"id": example.id, **texts, "label": example.gold and example.gold[0]}
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
-        warn_if_another_reading_fits(dump, dataset.labels.by_position)
+        warn_if_another_reading_fits(dump, dataset.labels.by_position, bool(dataset.options.label_map))
 
 
 def _judged_classes(run: Provenance) -> list[str]:

@@ -1,63 +1,74 @@
 """A question and its options: CommonsenseQA's nested rows, a list in one column, or one column per option."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
 from spscore.data.block import Block
 from spscore.data.cells import RowError, cell_text, is_blank, required_text
-from spscore.data.columns import ID, Columns, Ranks, names_in, plain
+from spscore.data.columns import ID, Columns, Ranks, names_in
+from spscore.data.fields import parsed
+from spscore.data.hints import pairs_flag
 from spscore.data.labels.matching import LabelReading
 from spscore.data.layout import Content, Contents, read_by_row
 from spscore.data.lists import listed_cell, structured, text_of
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table
-from spscore.errors import quoted
-from spscore.tasks.multiple_choice.option_labels import Option, OptionLabels
+from spscore.data.table import SAMPLE_ROWS, Table
+from spscore.data.unused_columns import TEXTS, gold_candidates, unused_texts, warn_of_column, warn_of_second_gold
+from spscore.errors import listed, quoted
+from spscore.tasks.multiple_choice.option_columns import (
+    headerless_flag,
+    may_be_answers,
+    named_option_columns,
+    option_columns,
+)
+from spscore.tasks.multiple_choice.option_labels import Option, OptionLabels, label_of
 
-QUESTION: Ranks = (("question",), ("stem", "questionstem", "query", "prompt", "ctx", "startphrase"))
+QUESTION: Ranks = (("question",), ("stem", "questionstem", "query", "prompt", "ctx", "startphrase"), ("goal",))
 CONTEXT: Ranks = (("context", "passage", "article", "premise"),)
 CHOICES: Ranks = (("choices", "options"), ("endings", "candidates"))
-LABEL: Ranks = (("answerkey",), ("goldlabel",), ("label", "answer"), ("answeridx", "answerindex", "gold", "target"))
+LABEL: Ranks = (
+    ("answerkey",),
+    ("goldlabel",),
+    ("label", "answer"),
+    ("answeridx", "answerindex", "gold", "target"),
+    ("correctanswer", "correctoption", "cop"),
+)
 HEADER_ROLES = tuple(map(names_in, (QUESTION, CHOICES, LABEL, ID)))
-
-_OPTION_COLUMN = re.compile(r"(?:choice|option|ending|answer)?([a-j])|(?:choice|option|ending)([0-9]{1,2})")
-
-
-def option_columns(names: list[str]) -> dict[str, str]:
-    """Return columns such as A, B, C or choice1, choice2, by the key that each gives its option."""
-    matches = {name: _OPTION_COLUMN.fullmatch(plain(name)) for name in names}
-    found = {(match[1] or match[2]).upper(): name for name, match in matches.items() if match}
-    return dict(sorted(found.items(), key=lambda item: item[0].zfill(2))) if len(found) > 1 else {}
 
 
 def has_choices(columns: Columns) -> bool:
     """Return whether a file has a question, and options beside it or inside it."""
     if not (questions := columns.candidates(QUESTION)):
         return False
-    if columns.has(CHOICES) or option_columns(columns.free):
+    options = option_columns(columns.free)
+    if columns.has(CHOICES) or (options and (not may_be_answers(options) or columns.has(LABEL))):
         return True
-    first = next(columns.table.rows(questions[:1]), {}).get(questions[0])
-    return isinstance(first, dict) and "choices" in first
+    cells = columns.table.sample(questions[:1])[questions[0]]
+    return any(isinstance(question, Mapping) and "choices" in question for question in map(parsed, cells))
 
 
 class MultipleChoiceLayout:
     def __init__(self, table: Table, options: ReadOptions) -> None:
-        columns = Columns(table, options.columns, ("question", "context", "choices", "label", "id"))
-        self._question, self._context = columns.require("question", QUESTION), columns.choose("context", CONTEXT)
+        self._options = named_option_columns(table, options.columns.get("choices", ""))
+        given = {**options.columns, "choices": ""} if self._options else options.columns
+        columns = Columns(table, given, ("question", "context", "choices", "label", "id"))
+        question = columns.choose("question", QUESTION)
+        if question is None:
+            raise columns.missing("question", "question=NAME,choices=NAME+NAME", headerless_flag(table))
+        self._question, self._context = question, columns.choose("context", CONTEXT)
         self._choices = columns.choose("choices", CHOICES)
-        self._options = {} if self._choices else option_columns(columns.free)
+        self._options = self._options or ({} if self._choices else option_columns(columns.free))
         self.roles = {"question": self._question, "context": self._context, "choices": self._choices}
         self.roles |= {f"choice {key}": name for key, name in self._options.items()}
         self._label = columns.choose_gold("label", LABEL, self.roles.values(), options.ignore_gold)
         self.roles |= {"label": self._label, "id": columns.choose_id()}
-        self._file = table.name
-        self._labels = OptionLabels(options, table.class_names.get(self._label or "", ()))
-        if self._label:
-            self._labels.settle(
-                islice(self._labelled_rows(table, self._label), options.limit and max(options.limit, 1000))
-            )
+        self._table, self._reading = table, options
+        used = set(self.roles.values())
+        self._other_labels = [] if "label" in given else gold_candidates(columns, used, names_in(LABEL))
+        self._labels = self._settled(self._label, options)
+        if not self._context and "context" not in given:
+            _warn_of_unused_context(columns, question, {*used, *self._other_labels, *options.keep})
 
     def read(self, block: Block) -> Contents:
         return read_by_row(block, self._content)
@@ -70,25 +81,48 @@ class MultipleChoiceLayout:
         if len(options) < 2 or len(set(keys)) not in (0, len(options)):
             raise RowError("a question needs two or more choices, each with a label of its own or all with none.")
         names = keys or tuple(map(str, range(len(options))))
-        gold = self._labels.gold(cell_text(cells.get(self._label)) or "", options, names) if self._label else None
+        gold = self._labels.gold(label_of(cells.get(self._label), options), options, names) if self._label else None
         first = f"{context} {stem}" if context else stem
         return Content((first, *(option.text for option in options)), (context or stem,), gold, names)
 
     def conclude(self) -> LabelReading:
         if self._label:
-            self._labels.conclude(self._file)
+            self._labels.conclude(self._table.name)
+            for other in self._other_labels:
+                self._compare_labels(self._label, other)
         return LabelReading()
 
-    def _labelled_rows(self, table: Table, label: str) -> Iterator[tuple[str, list[Option]]]:
-        for cells in table.rows(list(dict.fromkeys(filter(None, self.roles.values())))):
+    def _settled(self, label: str | None, options: ReadOptions) -> OptionLabels:
+        labels = OptionLabels(options, self._table.class_names.get(label or "", ()))
+        if label:
+            labels.settle((found[0], choices) for found, choices in self._labelled_rows([label]))
+        return labels
+
+    def _compare_labels(self, label: str, other: str) -> None:
+        """Warn if the column `other` names options too, and not the same ones."""
+        others, rows, named, differing = self._settled(other, ReadOptions()), 0, 0, 0
+        for (first, second), options in self._labelled_rows([label, other]):
+            ours, theirs = self._labels.places(first, options), others.places(second, options)
+            rows, named = rows + bool(second.strip()), named + bool(theirs)
+            differing += bool(ours and theirs and set(ours).isdisjoint(theirs))
+        if differing and 2 * named > rows:
+            warn_of_second_gold(self._table, label, other, differing)
+
+    def _labelled_rows(self, labels: list[str]) -> Iterator[tuple[list[str], list[Option]]]:
+        rows = self._table.rows(list(dict.fromkeys(filter(None, [*self.roles.values(), *labels]))))
+        for cells in islice(rows, self._reading.limit and max(self._reading.limit, SAMPLE_ROWS)):
             # A faulty row is reported when it is read for its example.
             with suppress(RowError):
-                yield cell_text(cells.get(label)) or "", self._read_options(cells)
+                options = self._read_options(cells)
+                yield [label_of(cells.get(label), options) for label in labels], options
 
     def _read_options(self, cells: Mapping[str, object]) -> list[Option]:
         if self._options:
-            filled = ((key, name) for key, name in self._options.items() if not is_blank(cells.get(name)))
-            return [Option(key, required_text(cells[name], name)) for key, name in filled]
+            return [
+                Option(place, key, required_text(cells[name], name), name)
+                for place, (key, name) in enumerate(self._options.items())
+                if not is_blank(cells.get(name))
+            ]
         column = self._choices or self._question
         choices = listed_cell(cells.get(column), column)
         if not self._choices:
@@ -96,9 +130,23 @@ class MultipleChoiceLayout:
         if isinstance(choices, Mapping):
             choices = _as_list(choices, column)
         if not isinstance(choices, list):
-            raise RowError(f"{quoted(column)} holds no list of choices.\nName them with --columns choices=NAME.")
+            raise RowError(
+                f"{quoted(column)} holds no list of choices.\n"
+                "Name their column with --columns choices=NAME, or one for each with --columns choices=NAME+NAME."
+            )
         keys = (cell_text(choice.get("label")) if isinstance(choice, Mapping) else None for choice in choices)
-        return [Option(key, required_text(text_of(c, "text"), column)) for key, c in zip(keys, choices, strict=True)]
+        texts = (required_text(text_of(choice, "text"), column) for choice in choices)
+        return [Option(place, *option) for place, option in enumerate(zip(keys, texts, strict=True))]
+
+
+def _warn_of_unused_context(columns: Columns, question: str, used: set[str | None]) -> None:
+    if unused := unused_texts(columns, [question], used, TEXTS, any_long=True):
+        warn_of_column(
+            columns.table,
+            f"the model is not given the text in {listed(map(quoted, unused))}.\n"
+            f"If the question is about it, use {pairs_flag('--columns', {'context': unused[0]})}\n"
+            "If it is not, say so with --columns context=",
+        )
 
 
 def _as_list(choices: Mapping[str, object], column: str) -> list[object] | None:

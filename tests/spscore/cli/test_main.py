@@ -74,9 +74,9 @@ def test_bad_usage_is_one_error_and_leaves_the_output(cli, earlier, arguments, w
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"label": "maybe"}, ['bad.jsonl, line 3: label "maybe"', "--label-map maybe=neutral"]),
+        ({"label": "maybe"}, ['bad.jsonl, line 3: label "maybe"', "--label-map maybe=CLASS"]),
         ({"premise": None}, ["bad.jsonl, line 3", "premise"]),
-        ({"premise": ["a"]}, ["bad.jsonl, line 3", "list"]),
+        ({"premise": ["a", "b"]}, ["bad.jsonl, line 3", "list"]),
         ({"premise": "\ud800"}, ["bad.jsonl, line 3", "Unicode"]),
     ],
 )

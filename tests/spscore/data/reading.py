@@ -1,5 +1,7 @@
 """Reading without a model."""
 
+import json
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +24,14 @@ def examples(data, classes=SENTIMENT, task="text-classification", keep=None, **o
 def read(data, classes=SENTIMENT, **options):
     """Each row as its texts and then its label."""
     return [(*e.texts, e.gold and e.gold[0]) for e in examples(data, classes, **options)]
+
+
+def warnings_in(caplog):
+    return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+def json_lines(rows):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
 def saved(content, name="data.txt"):

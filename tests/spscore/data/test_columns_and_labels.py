@@ -90,7 +90,7 @@ def test_labels_that_mean_the_same_are_read_the_same(values, classes, expected):
 
 
 @pytest.mark.parametrize(
-    ("value", "classes"), [(3, NLI), (0.5, SENTIMENT), (0, ("1", "2", "3")), ("NA", SENTIMENT), ("no", NLI)]
+    ("value", "classes"), [(3, NLI), (0.5, SENTIMENT), (0, ("1", "2", "3")), ("mixed", SENTIMENT), ("no", NLI)]
 )
 def test_a_label_that_matches_nothing_is_never_guessed(value, classes):
     with pytest.raises(InputError, match=r"(?s)row 1: label .* is not one of the model's.*--label-map"):

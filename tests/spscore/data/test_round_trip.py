@@ -17,7 +17,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.spscore.data.reading import examples
+from tests.spscore.data.reading import examples, json_lines
 
 TRICKY = [*'""\',;|\t\n\r \\=-#é好🙂\x85\u2028', "NA", "null", "007", "1e5", "true", "label", "{", "[", "b'"]
 texts = st.lists(st.sampled_from(TRICKY) | st.text(max_size=4), max_size=6).map("".join)
@@ -34,10 +34,6 @@ def delimited(delimiter, quoting=csv.QUOTE_MINIMAL):
             writer.writerows(rows)
 
     return write
-
-
-def json_lines(rows):
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
 def arrow_stream(path, rows):
@@ -61,7 +57,7 @@ def xlsx(path, rows):
     except openpyxl.utils.exceptions.IllegalCharacterError:
         assume(False)
     # XML cannot hold these two, and openpyxl writes a carriage return in a way that no reader can recover.
-    assume(not set("".join(cell for row in rows for cell in row.values())) & set("\r\ufffe\uffff"))
+    assume(not set("".join(str(cell) for row in rows for cell in row.values())) & set("\r\ufffe\uffff"))
     content = io.BytesIO()
     book.save(content)
     path.write_bytes(content.getvalue())

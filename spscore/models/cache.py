@@ -1,5 +1,8 @@
 """A folder of trained and exported models, each made only once and named by a hash of its inputs."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spscore.errors import InputError
@@ -32,7 +35,8 @@ class ModelCache:
         """Return the bundle for `source`, which may itself be a bundle."""
         bundle = self._folder_for(source, labels, dropout)
         if not _is_bundle(bundle):
-            export_bundle(source, bundle, labels=labels, dropout=dropout)
+            with _outside_export():
+                export_bundle(source, bundle, labels=labels, dropout=dropout)
         return open_bundle(bundle)
 
     def task_and_labels(
@@ -44,18 +48,40 @@ class ModelCache:
             return manifest.task, manifest.labels
         with extra("export", "exporting"):
             from spscore_export.checkpoint import open_checkpoint
-        checkpoint = open_checkpoint(source, None, labels, dropout)
+        with _outside_export():
+            checkpoint = open_checkpoint(source, None, labels, dropout)
         return checkpoint.task, checkpoint.labels
 
     def _folder_for(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Path:
         if not _is_bundle(Path(source)):
-            return self._folder / "bundles" / record_hash([__version__, source_hash(source) or source, labels, dropout])
+            return self._folder / "bundles" / record_hash([__version__, _content_key(source), labels, dropout])
         if labels or dropout is not None:
             raise InputError(
                 f"{source}: is a bundle, whose labels and dropout were set when it was exported.\n"
                 "Leave those keys out, or name its checkpoint."
             )
         return Path(source)
+
+
+def _content_key(source: str) -> list[str]:
+    """Return the hash of a folder's files, and for an adapter that of its base too. A hub id stands for itself."""
+    sources = [source]
+    # The export says what is wrong with a file that cannot be read.
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        sources.append(str(json.loads(Path(source, "adapter_config.json").read_bytes())["base_model_name_or_path"]))
+    return [source_hash(name) or name for name in sources]
+
+
+@contextmanager
+def _outside_export() -> Iterator[None]:
+    """A study has none of the flags that the export's refusals advise."""
+    try:
+        yield
+    except InputError as error:
+        if " --" not in str(error):
+            raise
+        advice = "Flags go to `spscore export`: export the model first, and name its bundle in the study."
+        raise InputError(f"{error}\n{advice}") from error
 
 
 def _is_bundle(folder: Path) -> bool:

@@ -1,20 +1,16 @@
 """Exporting a checkpoint into a bundle's folder, which may hold an earlier bundle."""
 
-import logging
-import shlex
+from contextlib import suppress
 from pathlib import Path
 
-from spscore.errors import InputError, listed, require_at_least
+from spscore.errors import InputError, require_at_least
 from spscore.extras import extra
+from spscore.models.stale import warn_of_stale_calibration
 from spscore.store.atomic import replacing_folder
-from spscore.store.bundle import MANIFEST, TOKENIZER, Bundle, carry_over
-from spscore.store.calibrators import calibrated_methods, read_calibrator
+from spscore.store.bundle import MANIFEST, TOKENIZER, Bundle, carry_over, read_manifest
 from spscore.store.journal import holds_a_running_journal
 from spscore.store.lock import locked
-from spscore.store.threshold import read_threshold
 from spscore.store.training import read_training
-
-log = logging.getLogger(__name__)
 
 
 def export_bundle(
@@ -44,19 +40,12 @@ def export_bundle(
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
         _refuse_during_calibration(folder)
+        earlier_max_length = manifest.max_length
+        with suppress(InputError):
+            earlier_max_length = read_manifest(folder).max_length
         if folder.exists():
             carry_over(folder, draft)
-    bundle = Bundle(folder, manifest)
-    stale = [f"the {method} calibrator" for method in calibrated_methods(folder) if _is_stale(bundle, method)]
-    if _is_stale(bundle, None):
-        stale.append("the threshold")
-    if stale:
-        log.warning(
-            "these were kept, but belong to the earlier model and will be refused: %s.\n"
-            "Fit them again: run `spscore calibrate` as before, with --model %s",
-            listed(stale),
-            shlex.quote(str(folder)),
-        )
+    warn_of_stale_calibration(Bundle(folder, manifest), earlier_max_length)
 
 
 def _refuse_other_folders(folder: Path) -> None:
@@ -70,12 +59,3 @@ def _refuse_other_folders(folder: Path) -> None:
 def _refuse_during_calibration(folder: Path) -> None:
     if holds_a_running_journal(folder):
         raise InputError(f"{folder}: another run, such as `calibrate`, is writing in it.\nWait for that run to finish.")
-
-
-def _is_stale(bundle: Bundle, method: str | None) -> bool:
-    """Return whether the method's calibrator, or with None the threshold, no longer holds for the bundle."""
-    try:
-        stored = read_calibrator(bundle.path, method) if method else read_threshold(bundle.path)
-    except InputError:
-        return True
-    return stored is not None and not stored.conditions.holds_for(bundle)

@@ -30,8 +30,6 @@ def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
         )
     if (precision, device) == ("fp16", "cpu"):
         log.warning("fp16 is for CUDA. A CPU gains nothing from it.")
-    if (precision, device) == ("tf32", "cpu"):
-        log.warning("tf32 is for CUDA. On a CPU it is plain fp32.")
 
 
 def faster_precision(engine: Engine, seconds_spent: float, seconds_left: float) -> str | None:

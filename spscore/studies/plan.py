@@ -169,7 +169,10 @@ class _Planner:
             training = plan_training(base, data, recipe)
             abilities = check_base(base, data.task, data.classes, recipe)
             if self.entries.precision in ("int8", "fp16") and self.entries.precision not in abilities:
-                raise InputError(f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.")
+                raise InputError(
+                    f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.\n"
+                    'Set precision = "fp32" at the top.'
+                )
             sampling = _dropout_methods(self.estimators, self.entries.samples)
             if sampling and not ("dropout" in abilities if entry.dropout is None else entry.dropout):
                 raise InputError(f"{base}: has no dropout, which {sampling[0]} needs.\nGive it some: dropout = 0.1")

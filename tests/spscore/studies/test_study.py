@@ -19,6 +19,7 @@ from spscore.store.training import Recipe
 from spscore.workflows import study as workflow
 from tests import tiny
 
+ONE_SET = 'methods = ["maxprob"]\n[[models]]\nmodel = "{}"\n[[sets]]\nfile = "a.jsonl"\nsetting = "IID"'
 STUDY = """\
 methods = ["mcd", "mcd_lite", "calib_c"]
 heldout = "heldout.jsonl"
@@ -109,7 +110,7 @@ def test_the_table_holds_what_score_gives_for_each_set(cli, study_file):
 def test_rows_are_not_reused_across_releases_or_kinds_of_device(
     study_file, no_report, scored, monkeypatch, name, value
 ):
-    write('[[models]]\nmodel = "model"\n[[sets]]\nfile = "a.jsonl"\nsetting = "IID"')
+    write(ONE_SET.format("model"))
     spscore.study(study_file)
     scored.clear()
     monkeypatch.setattr(runner, "Provenance", lambda **fields: Provenance(**fields | {name: value}))
@@ -135,6 +136,29 @@ def test_a_model_is_made_again_by_another_release_and_trained_again_on_another_k
     assert len(second - first) == 1
     monkeypatch.setattr(cache, "__version__", "9.0")
     assert folders().isdisjoint(first | second)
+
+
+def test_an_adapter_is_exported_again_when_its_base_changes(checkpoint, bundle, monkeypatch):
+    monkeypatch.setattr(cache, "export_bundle", lambda _, folder, **__: shutil.copytree(bundle, folder))
+    shutil.copytree(checkpoint, "base")
+    Path("adapter").mkdir()
+    Path("adapter/adapter_config.json").write_text('{"base_model_name_or_path": "base"}')
+    models = cache.ModelCache(Path("work"), "cpu", None)
+    first = models.exported("adapter", (), None).path
+    assert models.exported("adapter", (), None).path == first
+    tiny.checkpoint("base", seed=1)
+    assert models.exported("adapter", (), None).path != first
+
+
+def test_a_model_that_needs_a_flag_of_the_export_is_studied_as_its_bundle(study_file, no_report, checkpoint):
+    config = Path(shutil.copytree(checkpoint, Path(study_file).parent / "unnamed"), "config.json")
+    config.write_text(config.read_text().replace("BertForSequenceClassification", ""))
+    write(ONE_SET.format("unnamed"))
+    with pytest.raises(spscore.InputError, match=r"(?s)--task.*name its bundle in the study"):
+        spscore.study(study_file)
+    spscore.export(config.parent, task="text-classification", out=config.parent.with_name("bundle"))
+    write(ONE_SET.format("bundle"))
+    assert spscore.study(study_file).figures
 
 
 def test_only_what_is_missing_or_stale_is_scored_again(study_file, no_report, scored, rows):

@@ -85,9 +85,9 @@ def test_exporting_again_keeps_calibrators_and_refuses_them_for_another_model(ch
     (own_bundle / "notes.txt").write_text("mine")
     spscore.export(checkpoint)
     assert spscore.score(rows, method="calib_c").methods["calib_c"].fit == "bundle"
-    assert "earlier model" not in caplog.text
+    assert "were kept" not in caplog.text
     spscore.export(tiny.checkpoint(Path("other"), seed=1))
-    assert "were kept, but belong to the earlier model" in caplog.text
+    assert "were kept, but will be refused" in caplog.text
     assert (own_bundle / "notes.txt").read_text() == "mine"
     with pytest.raises(spscore.InputError, match="fitted with model hash"):
         spscore.score(rows, method="calib_c")

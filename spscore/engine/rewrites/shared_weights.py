@@ -1,5 +1,6 @@
 """One copy of a model's weights on the device, for all its sessions."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import onnx_ir as ir
 import onnxruntime as ort
 from numpy.typing import NDArray
 
+from spscore.engine.sessions import open_session
+
 SMALLEST_SHARED = 2**16
 """In bytes. Smaller weights are not worth an input of their own."""
+_TO_FP16 = '<ir_version: 9, opset_import: ["": 20]> cast (float[n] x) => (float16[n] y) {y = Cast<to = 10>(x)}'
 
 
 class SharedWeights:
@@ -33,14 +37,24 @@ class SharedWeights:
             start = (tensor.offset or 0) + view.ctypes.data - stored_array.ctypes.data
             key = (tensor.location, start, view.shape, view.strides, dtype)
             if key not in self._on_device:
-                self._on_device[key] = ort.OrtValue.ortvalue_from_numpy(
-                    np.ascontiguousarray(view, dtype), "cuda", self._gpu
-                )
+                self._on_device[key] = ort.OrtValue.ortvalue_from_numpy(converted(view, dtype), "cuda", self._gpu)
             name = f"shared_weight_{len(feed)}"
             graph.inputs.append(ir.val(name, ir.DataType.from_numpy(dtype), view.shape))
             value.replace_all_uses_with(graph.inputs[-1])
             feed[name] = self._on_device[key]
         return feed
+
+
+def converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return a contiguous array of `dtype`. NumPy rounds to fp16 alike, but ONNX Runtime does it far faster."""
+    if array.dtype != np.float32 or dtype != np.float16:
+        return np.ascontiguousarray(array, dtype)
+    return np.reshape(_fp16_session().run(None, {"x": array.ravel()})[0], array.shape)
+
+
+@cache
+def _fp16_session() -> ort.InferenceSession:
+    return open_session(ir.to_proto(ir.from_onnx_text(_TO_FP16)).SerializeToString())
 
 
 def _as_used(value: ir.Value, array: NDArray[Any]) -> tuple[ir.Value, NDArray[Any], np.dtype[Any]]:

@@ -11,7 +11,8 @@ from spscore.engine.builder import Builder
 
 def feed_token_places(graph: ir.Graph) -> dict[str, int]:
     """Ensures that each `NonZero(Equal(input_ids, token))` is an input. Returns the token for each new input's name."""
-    builder, tokens = Builder(graph, "places"), {}
+    builder = Builder(graph, "places")
+    tokens: dict[str, int] = {}
     for node in [node for node in graph if node.op_type == "NonZero"]:
         if (token := _token_sought(node)) is not None:
             name = f"token_places_{len(tokens)}"

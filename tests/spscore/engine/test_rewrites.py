@@ -133,13 +133,23 @@ def test_a_split_of_fixed_sizes_needs_no_sequence_and_gives_the_same_part(
 
 
 def test_the_layers_run_on_real_tokens_alone_and_each_row_crosses_once(as_if_cuda, bundle, monkeypatch):
-    fed, run = [], ort.InferenceSession.run
+    fed, run, engine = [], ort.InferenceSession.run, Engine(open_bundle(bundle), "cuda", "fp16")
+    engine.load(dropout=True)
     monkeypatch.setattr(ort.InferenceSession, "run", lambda *given: fed.append(given[2]) or run(*given))
     sequences = inputs(open_bundle(bundle))
-    Engine(open_bundle(bundle), "cuda", "fp16").score(sequences, passes=5)
+    engine.score(sequences, passes=5)
     plain, dropout = fed
     assert len(plain["real_tokens"]) == len(sequences.ids)
     assert (len(dropout["input_ids"]), len(dropout["dropout_key"])) == (len(sequences), 5 * len(sequences))
+
+
+def test_weights_are_rounded_to_fp16_as_numpy_rounds_them():
+    exact = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (exact[:-1] + exact[1:]) / 2
+    weights = np.stack([exact[1:], ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)]).T
+    rounded = shared_weights.converted(weights, np.dtype(np.float16))
+    assert rounded.flags.c_contiguous
+    np.testing.assert_array_equal(rounded, weights.astype(np.float16), strict=True)
 
 
 def test_the_plain_and_dropout_sessions_hold_one_copy_of_the_weights(as_if_cuda, bundle):

@@ -26,7 +26,7 @@ def states(rows, bundle, **options):
 def test_a_classifiers_states_are_pytorchs_token_means_from_half_way_up_and_its_last_first_token():
     source, rows = tiny.checkpoint(Path("deep"), num_hidden_layers=6), tiny.pairs(6)
     layers = [pytorch_outputs(source, "SequenceClassification", *row.values()).hidden_states for row in rows]
-    expected = [[*(own[n][0].mean(0).numpy() for n in (3, 4, 5)), own[6][0, 0].numpy()] for own in layers]
+    expected = [[*(states[n][0].mean(0).numpy() for n in (3, 4, 5)), states[6][0, 0].numpy()] for states in layers]
     bundle = spscore.export(source)
     for precision, tolerance in (("fp32", 1e-4), ("fp16", 0.1), ("int8", 0.5)):
         np.testing.assert_allclose(states(rows, bundle, precision=precision), expected, atol=tolerance)
@@ -36,9 +36,9 @@ def test_a_readers_states_are_pytorchs_means_under_the_start_and_end_probabiliti
     source, rows = tiny.checkpoint(Path("reader"), head="QuestionAnswering"), tiny.pairs(6)
     expected = []
     for row in rows:
-        own = pytorch_outputs(source, "QuestionAnswering", row["hypothesis"], row["premise"])
-        ends = torch.cat([own.start_logits, own.end_logits]).softmax(-1)
-        expected.append((ends @ own.hidden_states[2][0]).numpy())
+        outputs = pytorch_outputs(source, "QuestionAnswering", row["hypothesis"], row["premise"])
+        ends = torch.cat([outputs.start_logits, outputs.end_logits]).softmax(-1)
+        expected.append((ends @ outputs.hidden_states[2][0]).numpy())
     asked = [{"question": row["hypothesis"], "context": row["premise"]} for row in rows]
     np.testing.assert_allclose(states(asked, spscore.export(source)), expected, atol=1e-4)
 

@@ -16,8 +16,10 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.protocol import Estimator
+from spscore.external.identity import told_apart
 from spscore.metrics.result import Result
 from spscore.scoring.scorer import Scorer
+from spscore.store.conditions import Conditions
 from spscore.store.dump import Dump
 from spscore.store.journal import Journal
 from spscore.tasks.guess import open_any_table
@@ -64,7 +66,10 @@ def score_heldout(
     for dump in (part for part in parts if isinstance(part, Dump)):
         made, now = (c.for_method(recording.passes > 0) for c in (dump.provenance.conditions, scorer.conditions))
         if differences := made.differences(now):
-            raise InputError(f"{dump.name}: was scored with {differences}.\nName the file itself, not its dump.")
+            remedy = "Name the file itself, not its dump."
+            if made.holds_for(scorer.bundle):
+                remedy += f" To use the dump's settings instead, add {_flags_for(made, now)}"
+            raise InputError(f"{dump.name}: was scored with {differences}.\n{remedy}")
         require_passes(dump, recording.passes, "calibration")
         for estimator in estimators:
             require_signals(dump, estimator)
@@ -80,10 +85,34 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
     for dump in dumps:
         dump.column("content_hash")
         if differences := dump.provenance.conditions.differences(first.provenance.conditions):
-            raise InputError(f"{dump.name}: does not go with {first.name}: it was scored with {differences}.")
+            problem = f"{dump.name}: does not go with {first.name}: it was scored with {differences}."
+            if first.provenance.is_external or dump.provenance.is_external:
+                raise InputError(f"{problem}\nJoin only tables with the same classes in the same order, or only dumps.")
+            flags = _flags_for(first.provenance.conditions, dump.provenance.conditions)
+            raise InputError(f"{problem}\nScore it again with the model of {first.name}{flags and ', and add '}{flags}")
         if dump.provenance.merged_classes != first.provenance.merged_classes:
             raise InputError(f"{dump.name}: does not go with {first.name}: only one has two-way labels.")
-    shared = [name for name in first.table.column_names if all(dump.has(name) for dump in dumps)]
+    if first.provenance.is_external and len(dumps) > 1:
+        _comment_on_lost_methods(dumps)
+        dumps = told_apart(dumps)
+    common = set.intersection(*(set(dump.table.column_names) for dump in dumps))
+    shared = [name for name in first.table.column_names if name in common]
     table = pa.concat_tables([dump.table.select(shared) for dump in dumps], promote_options="permissive")
     run = replace(first.provenance, passes=min(dump.provenance.passes for dump in dumps))
     return Dump(" + ".join(dump.name for dump in dumps), table, run)
+
+
+def _flags_for(wanted: Conditions, now: Conditions) -> str:
+    """Return the flags that turn the settings `now` into those wanted. A default is named too, as it was overridden."""
+    changed = {name: value for name, value in wanted.settings.items() if value != now.settings.get(name)}
+    return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in changed.items())
+
+
+def _comment_on_lost_methods(tables: Sequence[Dump]) -> None:
+    methods, names = [set(table.methods) for table in tables], listed(table.name for table in tables)
+    common = set.intersection(*methods)
+    lost = listed(sorted(set.union(*methods) - common))
+    if not common:
+        raise InputError(f"{names}: have no method in common among: {lost}.\nGive their columns the same names.")
+    if lost:
+        log.warning("%s: left out, because not every table has them: %s", names, lost)

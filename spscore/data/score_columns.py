@@ -5,8 +5,21 @@ from spscore.data.columns import ID, Ranks, names_in
 CONFIDENCE: Ranks = (("confidence",), ("conf",), ("score", "probability", "prob"))
 CORRECT: Ranks = (("correct", "iscorrect"),)
 PROBABILITIES: Ranks = (("probabilities", "probs", "proba"),)
+LOGITS: Ranks = (("logits",),)
 LABEL: Ranks = (("goldlabel",), ("label", "truelabel"), ("gold", "target", "ytrue"))
+RARER_LABEL: Ranks = (
+    ("groundtruth", "groundtruthlabel", "truth", "trueclass", "goldanswer", "goldlabels", "truelabels", "ytest"),
+    ("labeltrue", "labelgold", "goldclass", "correctlabel", "correctanswer", "humanlabel", "targetlabel"),
+    ("actual", "actuallabel", "actualclass", "expected", "expectedlabel", "reference", "true"),
+    ("labels", "labelid", "labelids"),
+)
 PREDICTION: Ranks = (("prediction", "predicted", "pred", "predictedlabel", "ypred"),)
+RARER_PREDICTION: Ranks = (
+    ("predlabel", "labelpred", "predictionlabel", "predclass", "predictedclass", "predanswer", "predictedanswer"),
+    ("predictions", "preds", "predlabels", "predictedlabels", "predict", "yhat", "ypredicted", "predictiontext"),
+)
 GROUP: Ranks = (("group", "groupid", "grouphash"),)
 ABSTAIN: Ranks = (("abstain",),)
-HEADER_ROLES = tuple(map(names_in, ([*CONFIDENCE, *PROBABILITIES], CORRECT, LABEL, PREDICTION, ID)))
+HEADER_ROLES = tuple(
+    map(names_in, ([*CONFIDENCE, *PROBABILITIES, *LOGITS], CORRECT, LABEL, [*PREDICTION, *RARER_PREDICTION], ID))
+)

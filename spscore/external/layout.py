@@ -1,187 +1,233 @@
-"""Scores made elsewhere: a confidence and whether it was correct, or probabilities and a label."""
+"""Which column of a table of scores has which role."""
 
+import logging
 import math
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from spscore.data.cells import RowError, cell_text
-from spscore.data.columns import PAIRS, TEXT, Columns, plain
-from spscore.data.labels.matching import LabelMatcher
-from spscore.data.labels.synonyms import meaning, spelling
-from spscore.data.lists import listed_cell
-from spscore.data.options import ReadOptions
-from spscore.data.score_columns import ABSTAIN, CONFIDENCE, CORRECT, GROUP, LABEL, PREDICTION, PROBABILITIES
+from spscore.data import score_columns as usual
+from spscore.data.block import Block
+from spscore.data.columns import PAIRS, TEXT, Columns, names_in, plain
+from spscore.data.hints import pairs_flag
+from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning
 from spscore.data.table import Table
-from spscore.errors import InputError, listed, quoted
-from spscore.external.compared_labels import ComparedLabels
+from spscore.errors import InputError, counted, listed, quoted
+from spscore.external.values import number_in, texts_of
 
-SUM_TOLERANCE = 0.02
+log = logging.getLogger(__name__)
+
+ROLES = ("confidence", "correct", "probabilities", "logits", "label", "prediction", "group", "id")
 
 _METHOD = re.compile(r"conf(?:idence)?[_ ](.+)", re.IGNORECASE)
-_CLASS = re.compile(r"(?:probability|proba?|p)(?:[_ .](.+)|([0-9]+))", re.IGNORECASE)
-_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_PROBABILITY = re.compile(r"(?:probability|proba?|p)(?:[_ .](.+)|([0-9]+))", re.IGNORECASE)
+_RARER_PROBABILITY = re.compile(
+    r"(?:probs|probabilities)[_ .](.+)|(.+)[_ .]prob(?:a|ability)?|p\((.+)\)", re.IGNORECASE
+)
+_LOGIT = re.compile(r"logits?(?:[_ .](.+)|([0-9]+))", re.IGNORECASE)
+_MAY_BE_UNRELATED = ("target", "reference", "expected", "actual", "labels")
+"""Names that also serve for other things, such as the target of a stance or an order's reference."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scored:
-    confidences: tuple[float, ...]
-    probabilities: tuple[float, ...]
-    prediction: str | None
+@dataclass(frozen=True)
+class ClassColumns:
+    """Where the classes' probabilities or logits are: in one column of lists, or in a column per class."""
+
+    role: str
+    listed: str | None
+    by_class: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        return bool(self.listed or self.by_class)
+
+
+@dataclass(frozen=True)
+class ScoresLayout:
+    file: str
+    given: Mapping[str, str]
+    """What --columns said."""
+    confidences: Mapping[str, str]
+    """Each method's column."""
+    classes: ClassColumns
+    correct: str | None
     label: str | None
-    correct: bool | None
-    abstain: bool | None
+    prediction: str | None
+    abstain: str | None
+    group: str | None
+    id: str | None
+    is_own_output: bool
+    """Whether `spscore score` wrote the table."""
+
+    @property
+    def roles(self) -> dict[str, str]:
+        letter = "logit" if self.classes.role == "logits" else "p"
+        roles = {
+            **{f"conf_{method}": name for method, name in self.confidences.items()},
+            **{f"{letter}({label})": name for label, name in self.classes.by_class.items()},
+            self.classes.role: self.classes.listed,
+            **{role: getattr(self, role) for role in ("correct", "label", "prediction", "abstain", "group", "id")},
+        }
+        return {role: column for role, column in roles.items() if column is not None}
+
+    def flag(self, **roles: str) -> str:
+        """Return the --columns flag that gives these roles, and keeps what was given for other columns."""
+        return _flag(self.given, roles)
 
 
 def holds_scores(table: Table) -> bool:
     columns = Columns(table, {}, ())
-    confident = columns.candidates(CONFIDENCE) or any(map(_METHOD.fullmatch, table.columns))
-    judged = columns.candidates(CORRECT) or (columns.candidates(PREDICTION) and columns.candidates(LABEL))
-    probable = columns.candidates(PROBABILITIES) or _class_columns(table.columns)
-    # A dataset may have a column of its annotators' confidence, and then it has texts too.
-    textless = not columns.candidates([*TEXT, [first for first, _ in PAIRS]])
-    return bool((confident and (judged or textless)) or (probable and columns.candidates(LABEL)))
+    labelled, predicted = columns.has(usual.LABEL), columns.has([*usual.PREDICTION, *usual.RARER_PREDICTION])
+    # A dataset may have its annotators' confidence or a teacher's logits, and then it has texts too.
+    textless = not columns.has([*TEXT, [first for first, _ in PAIRS]])
+    confident = columns.has(usual.CONFIDENCE) or any(map(_METHOD.fullmatch, table.columns))
+    judged = columns.has(usual.CORRECT) or (predicted and labelled)
+    probable = columns.has(usual.PROBABILITIES) or bool(_class_columns(table.name, table.columns, _PROBABILITY))
+    return (
+        (confident and (judged or textless)) or (probable and labelled) or (textless and bool(_rarer_classes(columns)))
+    )
 
 
-class ScoresLayout:
-    def __init__(self, table: Table, options: ReadOptions) -> None:
-        roles = ("confidence", "correct", "probabilities", "label", "prediction", "group", "id")
-        columns = Columns(table, options.columns, roles)
-        self._table, self._options = table, options
-        self._listed = columns.choose("probabilities", PROBABILITIES)
-        self._by_class = {} if self._listed else _class_columns(tuple(columns.free))
-        first = next(table.rows(table.columns), {})
-        numeric = [name for name in columns.free if not (cell_text(first.get(name)) or "").isalpha()]
-        self._confidences = {m[1]: name for name in numeric if (m := _METHOD.fullmatch(name))}
-        if main := columns.choose("confidence", CONFIDENCE):
-            self._confidences = {"confidence": main} | self._confidences
-        self._has_probabilities = bool(self._listed or self._by_class)
-        if not self._confidences and not self._has_probabilities:
-            raise InputError(
-                f"{table.name}: is neither a dump nor a table of scores: it has no confidence or probabilities "
-                f"among: {listed(table.columns, 20)}.\n"
-                "Make a dump with `spscore score`, or use --columns confidence=NAME."
-            )
-        self.roles = {
-            **{f"conf_{method}": name for method, name in self._confidences.items()},
-            **{f"p({label})": name for label, name in self._by_class.items()},
-            "probabilities": self._listed,
-            "correct": columns.choose("correct", CORRECT),
-            "label": columns.choose("label", LABEL),
-            "prediction": columns.choose("prediction", PREDICTION),
-            "abstain": next(iter(columns.candidates(ABSTAIN)), None),
-            "group": columns.choose("group", GROUP),
-            "id": columns.choose_id(),
-        }
-        if self._has_probabilities:
-            self._confidences.pop("maxprob", None)
-        self.methods = (*["maxprob"] * self._has_probabilities, *self._confidences)
-        self.classes = tuple(self._by_class)
-        self._matcher: LabelMatcher | None = None
-        self._commas: set[bool] = set()
-        self._compared: ComparedLabels | None = None
-        prediction, label = self.roles["prediction"], self.roles["label"]
-        if label and not self._has_probabilities and not self.roles["correct"]:
-            if not prediction:
-                raise InputError(f"{table.name}: has a label, but no prediction, probabilities or correct column.")
-            self._compared = ComparedLabels(table, prediction, label, options)
-        if main and prediction and "confidence" not in columns.given and plain(main) in CONFIDENCE[-1]:
-            self._refuse_one_class_probability(main, prediction)
-
-    def scored(self, cells: Mapping[str, object]) -> Scored:
-        confidences = tuple(self._number(cells.get(name), name) for name in self._confidences.values())
-        prediction, label = (self._text(cells, role) for role in ("prediction", "label"))
-        if spelling(self._text(cells, "id") or "") == "total":
-            raise RowError("it is a row of totals, not an example.")
-        probabilities = self._probabilities(cells) if self._has_probabilities else ()
-        if probabilities:
-            self._matcher = self._matcher or self._label_matcher()
-            label = self._matcher.match(label or "")
-            prediction = self._matcher.match(prediction or "")
-            if prediction not in self.classes:
-                prediction = self.classes[probabilities.index(max(probabilities))]
-            confidences = (probabilities[self.classes.index(prediction)], *confidences)
-            correct = None if label is None else label == prediction
-        else:
-            correct = self._compared.judge(prediction, label) if self._compared else None
-        if self.roles["correct"]:
-            correct = self._truth(cells, "correct")
-        return Scored(confidences, probabilities, prediction, label, correct, self._truth(cells, "abstain"))
-
-    def conclude(self) -> None:
-        if self._commas == {True}:
-            raise InputError(
-                f"{self._table.name}: a comma in its numbers, as in 1,234, could mark decimals or thousands.\n"
-                "Write them with a decimal point and no other mark."
-            )
-        if self._matcher:
-            self._matcher.conclude(self._table.name)
-
-    def _refuse_one_class_probability(self, column: str, prediction: str) -> None:
-        """Refuse a probability of class 1, such as scikit-learn gives: it is low where the model is sure of class 0."""
-        values: dict[str | None, list[float]] = {}
-        for cells in self._table.rows([column, prediction]):
-            with suppress(RowError):
-                number = self._number(cells.get(column), column)
-                values.setdefault(cell_text(cells.get(prediction)), []).append(number)
-        low, *others = sorted(values.values(), key=min) or [[]]
-        if len(others) == 1 and min(len(low), len(others[0])) >= 5 and max(low) <= min(others[0]):
-            raise InputError(
-                f"{self._table.name}: {quoted(column)} decides the prediction, so it looks like one class's "
-                "probability and not a confidence.\nGive a column for each class, such as p_0 and p_1. "
-                "If it is a confidence, name it with --columns confidence=NAME."
-            )
-
-    def _label_matcher(self) -> LabelMatcher:
-        names = self._table.class_names.get(self.roles["label"] or "", ())
-        return LabelMatcher(self.classes, self._options, () if self.classes[0] == "0" else names)
-
-    def _probabilities(self, cells: Mapping[str, object]) -> tuple[float, ...]:
-        column = self._listed or "probabilities"
-        found = {label: cells.get(name) for label, name in self._by_class.items()} or _collection(
-            cells.get(column), column
+def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> ScoresLayout:
+    """Choose the columns. `block` holds all the rows, because names alone do not settle every choice."""
+    columns = Columns(table, given, ROLES)
+    confidences = _confidence_columns(columns, block)
+    correct = columns.choose("correct", usual.CORRECT)
+    prediction = columns.choose("prediction", usual.PREDICTION)
+    if not prediction and "prediction" not in given:
+        prediction = next(iter(columns.candidates(usual.RARER_PREDICTION)), None)
+        if not correct:
+            prediction = columns.choose("prediction", usual.RARER_PREDICTION)
+    classes = _usual_classes(columns)
+    if not classes and not (confidences and (correct or prediction or not columns.has(usual.LABEL))):
+        classes = _rarer_classes(columns)
+    if not confidences and not classes:
+        raise InputError(
+            f"{table.name}: is neither a dump nor a table of scores: it has no confidence, probabilities or logits "
+            f"among: {listed(table.columns, 20)}.\n"
+            "Make a dump with `spscore score`, or use --columns confidence=NAME, probabilities=NAME or logits=NAME."
         )
-        self.classes = self.classes or tuple(found)
-        if found.keys() != set(self.classes) or len(found) < 2:
-            raise RowError(f"{quoted(column)} must hold one number for each class, the same two or more in every row.")
-        probabilities = tuple(self._number(found[label], self._by_class.get(label, column)) for label in self.classes)
-        if min(probabilities) < 0 or abs(sum(probabilities) - 1) > SUM_TOLERANCE:
-            raise RowError(
-                f"the probabilities add up to {sum(probabilities):.3g}; they must be from 0 to 1 and add up to 1."
-            )
-        return probabilities
-
-    def _number(self, cell: object, column: str) -> float:
-        text = (cell_text(cell) or "").strip()
-        if "," in text:
-            self._commas.add(bool(_THOUSANDS.fullmatch(text)))
-        try:
-            number = float(text.removesuffix("%").replace(",", ".").replace("−", "-"))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise RowError(f"{quoted(column)} is {quoted(text)}, not a finite number.")
-        return number / 100 if text.endswith("%") else number
-
-    def _text(self, cells: Mapping[str, object], role: str) -> str | None:
-        return cell_text(cells.get(self.roles[role] or "")) if self.roles[role] else None
-
-    def _truth(self, cells: Mapping[str, object], role: str) -> bool | None:
-        text = self._text(cells, role) or ""
-        if meaning(text) not in ("0", "1", "", "-"):
-            raise RowError(f"{quoted(self.roles[role])} is {quoted(text)}, not true, false, 1, 0 or blank.")
-        return {"0": False, "1": True}.get(meaning(text))
+    layout = ScoresLayout(
+        file=table.name,
+        given=given,
+        confidences={method: name for method, name in confidences.items() if not (classes and method == "maxprob")},
+        classes=classes,
+        correct=correct,
+        label=_label_column(columns, block, given, judges=not correct and bool(prediction or classes)),
+        prediction=prediction,
+        abstain=next(iter(columns.candidates(usual.ABSTAIN)), None),
+        group=columns.choose("group", usual.GROUP),
+        id=columns.choose_id(),
+        is_own_output={"conf_maxprob", "content_hash", "group_hash"} <= set(table.columns),
+    )
+    log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in layout.roles.items()))
+    _require_way_to_judge(layout, columns)
+    return layout
 
 
-def _class_columns(names: tuple[str, ...]) -> dict[str, str]:
+def _flag(given: Mapping[str, str], roles: Mapping[str, str]) -> str:
+    taken = set(map(plain, filter(None, roles.values())))
+    return pairs_flag("--columns", {role: name for role, name in given.items() if plain(name) not in taken} | {**roles})
+
+
+def _confidence_columns(columns: Columns, block: Block) -> dict[str, str]:
+    main = columns.choose("confidence", usual.CONFIDENCE)
+    named = [(match[1], name) for name in columns.free if (match := _METHOD.fullmatch(name))]
+    if words := {name: None for _, name in named if _holds_words(block, name)}:
+        log.warning("%s: not measured, because most cells are not numbers: %s", columns.table.name, listed(words))
+    found = [*([("confidence", main)] if main else []), *(pair for pair in named if pair[1] not in words)]
+    return _distinct(columns.table.name, "method", found)
+
+
+def _holds_words(block: Block, column: str) -> bool:
+    """Return whether a column such as confidence_level holds more words than numbers. NaN and its kin are neither."""
+    excess = 0
+    for seen, text in enumerate(texts := texts_of(block, column), 1):
+        if (text := text.strip()) and not is_missing_marker(text):
+            excess += 1 if math.isnan(number_in(text)) else -1
+        if abs(excess) > len(texts) - seen:
+            break
+    return excess > 0
+
+
+def _usual_classes(columns: Columns) -> ClassColumns:
+    if columns.given.get("logits"):
+        return ClassColumns("logits", columns.given["logits"], {})
+    column = columns.choose("probabilities", usual.PROBABILITIES)
+    by_class = {} if column else _class_columns(columns.table.name, columns.free, _PROBABILITY)
+    return ClassColumns("probabilities", column, by_class)
+
+
+def _rarer_classes(columns: Columns) -> ClassColumns:
+    """These serve only a table that lacks other scores, since a model's own confidence need not come from them."""
+    file, column = columns.table.name, columns.choose("logits", usual.LOGITS)
+    logits = ClassColumns("logits", column, {} if column else _class_columns(file, columns.free, _LOGIT))
+    return logits or ClassColumns("probabilities", None, _class_columns(file, columns.free, _RARER_PROBABILITY))
+
+
+def _class_columns(file: str, names: Sequence[str], pattern: re.Pattern[str]) -> dict[str, str]:
     """Return columns such as prob_cat and prob_dog, by the name of their class."""
-    found = {m[1] or m[2]: name for name in names if (m := _CLASS.fullmatch(name)) and plain(name) != "pvalue"}
+    matches = [match for name in names if (match := pattern.fullmatch(name)) and plain(name) != "pvalue"]
+    found = _distinct(file, "class", ((match[match.lastindex or 0], match[0]) for match in matches))
     return found if len(found) > 1 else {}
 
 
-def _collection(cell: object, column: str) -> dict[str, object]:
-    cell = listed_cell(cell, column)
-    if isinstance(cell, list):
-        return {str(number): value for number, value in enumerate(cell)}
-    return {str(label): value for label, value in cell.items()} if isinstance(cell, Mapping) else {}
+def _distinct(file: str, what: str, found: Iterable[tuple[str, str]]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for name, column in found:
+        if name in columns:
+            both = f"{quoted(columns[name])} and {quoted(column)}"
+            raise InputError(f"{file}: the columns {both} are both for the {what} {quoted(name)}.\nRename one.")
+        columns[name] = column
+    return columns
+
+
+def _label_column(columns: Columns, block: Block, given: Mapping[str, str], judges: bool) -> str | None:
+    """`judges` says whether the label is what tells right from wrong. If so, no rival column may contradict it."""
+    ranks = [*usual.LABEL, *usual.RARER_LABEL]
+    label = columns.choose("label", ranks if judges else usual.LABEL)
+    if not label or not judges or "label" in given or plain(label) in usual.LABEL[0]:
+        return label
+    names, labels = set(names_in(ranks)), texts_of(block, label)
+    for rival in (name for name in columns.free if name != label and plain(name) in names):
+        if count := _disagreements(labels, texts_of(block, rival), plain(rival) in _MAY_BE_UNRELATED):
+            raise InputError(
+                f"{columns.table.name}: the gold label could be {quoted(label)} or {quoted(rival)}, and they disagree "
+                f"on {counted(count, 'row')}. Many tools call the model's own answer the label.\n"
+                f"Choose with {_flag(given, {'label': rival})} or with {_flag(given, {'label': label})}"
+            )
+    return label
+
+
+def _disagreements(labels: Sequence[str], rivals: Sequence[str], may_be_unrelated: bool) -> int:
+    """Count the rows on which two columns disagree. One may give the classes' names, and the other their numbers."""
+    pairs = [
+        (meaning(label), meaning(rival))
+        for label, rival in zip(labels, rivals, strict=True)
+        if not any(meaning(text) in UNLABELLED[:2] or is_missing_marker(text) for text in (label, rival))
+    ]
+    if not {label for label, _ in pairs}.isdisjoint(rival for _, rival in pairs):
+        return sum(label != rival for label, rival in pairs)
+    if may_be_unrelated:
+        return 0
+    rival_of, label_of = dict(pairs), {rival: label for label, rival in pairs}
+    return sum(rival_of[label] != rival or label_of[rival] != label for label, rival in pairs)
+
+
+def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
+    if layout.correct:
+        return
+    used = set(layout.roles.values())
+    unused = [name for name in columns.free if name and name not in used]
+    among = f" among: {listed(unused, 20)}" if unused else ""
+    if layout.label and not layout.prediction and not layout.classes:
+        scores = next(iter(layout.confidences.values()))
+        raise InputError(
+            f"{layout.file}: has a label, but no prediction, probabilities or correct column{among}.\n"
+            f"Name one with {layout.flag(prediction='NAME')} or with {layout.flag(correct='NAME')}\n"
+            f"If {quoted(scores)} is the probability of class 1 of two, use {layout.flag(probabilities=scores)}"
+        )
+    if not layout.label and unused and not layout.given.keys() & {"label", "correct"}:
+        log.warning(
+            "%s: has no label or correct column%s, so there will be no AUC.\nName one with %s or with %s",
+            *(layout.file, among, layout.flag(label="NAME"), layout.flag(correct="NAME")),
+        )

@@ -1,23 +1,30 @@
 """A table of scores made elsewhere, as a dump."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
+from spscore.arrays import Ints
 from spscore.data.bad_rows import BadRows
-from spscore.data.block import BadRow, Record
-from spscore.data.cells import RowError, cell_text
+from spscore.data.block import BadRow, Block, Column
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import listed, storable
-from spscore.external.layout import Scored, ScoresLayout
+from spscore.errors import quoted, storable
+from spscore.external.class_labels import judged_by_class
+from spscore.external.class_scores import class_scores
+from spscore.external.compared_labels import ComparedLabels
+from spscore.external.identity import own_ids, row_hashes
+from spscore.external.layout import ScoresLayout, scores_layout
+from spscore.external.plausibility import check_confidences, check_gold, check_stated_verdicts
+from spscore.external.values import Arrays, NumberReader, number_in, text_column, texts_of, truths
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name
-from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.store.hashes import add_to_data_hash
 from spscore.tasks.catalog import DEFAULT_TASK
-from spscore.tasks.model import array_column
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
@@ -25,40 +32,34 @@ log = logging.getLogger(__name__)
 
 def read_score_table(table: Table, options: ReadOptions) -> Dump:
     """Read a table of scores as a dump. Columns that have no role are kept, for the report."""
-    layout = ScoresLayout(table, options)
-    chosen = {role: column for role, column in layout.roles.items() if column is not None}
-    log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in chosen.items()))
-    others = [name for name in table.columns if name and name not in chosen.values() and table.columns.count(name) == 1]
-    texts: dict[str, list[str | None]] = {
-        name: [] for name in [*others, *(chosen[r] for r in ("id", "group") if r in chosen)]
-    }
-    bad, rows = BadRows(table, options.skip_bad_rows), list[Scored]()
-    for record in table.records(tuple(dict.fromkeys([*chosen.values(), *others]))):
-        if isinstance(row := _scored(layout, record), BadRow):
-            bad.add(row)
-            continue
-        rows.append(row)
-        for name, cells in texts.items():
-            cells.append(_storable(record.cells.get(name)))  # type: ignore[union-attr]
-        if len(rows) == options.limit:
-            break
-    bad.conclude(len(rows))
-    layout.conclude()
+    block = _all_rows(table, options)
+    layout = scores_layout(table, block, options.columns)
+    numbers = NumberReader(block)
+    scores = {CONFIDENCE + method: pa.array(numbers.column(name)) for method, name in layout.confidences.items()}
+    _reject_totals(block, layout)
+    stated = truths(block, layout.correct) if layout.correct else None
+    columns = {"abstain": truths(block, layout.abstain).fill_null(False)} if layout.abstain else {}
+    classes: tuple[str, ...] = ()
+    if layout.classes:
+        by_class = class_scores(block, layout, numbers)
+        classes, columns = by_class.classes, columns | judged_by_class(table, block, layout, by_class, options)
+    good, skipped = _good_rows(table, block, options)
+    numbers.conclude(table.name)
 
-    ids = [text or "" for text in texts[chosen["id"]]] if "id" in chosen else list(map(str, range(len(rows))))
-    hashes = [text_hash([identifier]) for identifier in ids]
-    groups = texts[chosen["group"]] if "group" in chosen else [None] * len(rows)
-    columns = {
-        "id": pa.array(ids, pa.string()),
-        **_score_columns(rows, layout),
-        "content_hash": pa.array(hashes, pa.int64()),
-        "group_hash": pa.array(
-            [text_hash(["", g]) if g else h for g, h in zip(groups, hashes, strict=True)], pa.int64()
-        ),
-        **{kept_name(name): pa.array(texts[name], pa.string()) for name in others},
+    block, columns = block.take(good), {name: cells.take(good) for name, cells in (columns | scores).items()}
+    columns = _judged(table, block, layout, options, columns, None if stated is None else stated.take(good))
+    used, repeats = set(layout.roles.values()), Counter(table.columns)
+    kept = {
+        kept_name(name): text_column(block, name)
+        for name in repeats
+        if name and name not in used and repeats[name] == 1
     }
+    ids, hashes = own_ids(table, block, layout, good), row_hashes(block, layout)
+    if skipped and not layout.id:
+        message = "%s: has no ids, so `check` may pair the rows after a skipped one wrongly.\nAdd an id column."
+        log.warning(message, table.name)
     conditions = Conditions(
-        model_hash=ELSEWHERE, labels=layout.classes, precision="", max_length=0, predict="plain", samples=30, seed=0
+        model_hash=ELSEWHERE, labels=classes, precision="", max_length=0, predict="plain", samples=30, seed=0
     )
     run = Provenance(
         spscore_version=__version__,
@@ -68,36 +69,88 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
         device=ELSEWHERE,
         conditions=conditions,
         passes=0,
-        data_hash=add_to_data_hash("0", hashes),
-        kept=tuple(map(kept_name, others)),
-        skipped=tuple(bad.lines),
-        paired_by="id" if "id" in chosen else "position",
+        data_hash=add_to_data_hash("0", hashes["content_hash"].to_pylist()),
+        kept=tuple(kept),
+        skipped=skipped,
+        paired_by="id" if layout.id else "position",
     )
-    return Dump(table.name, pa.table(columns), run)
+    dump = Dump(table.name, pa.table({"id": ids, **columns, **_answer_columns(block, layout), **hashes, **kept}), run)
+    if not layout.is_own_output:
+        check_confidences(dump, layout)
+        check_gold(dump, block, layout)
+    return dump
 
 
-def _scored(layout: ScoresLayout, record: Record | BadRow) -> Scored | BadRow:
-    try:
-        return layout.scored(record.cells) if isinstance(record, Record) else record
-    except RowError as error:
-        return BadRow(record.line, str(error))
+def _all_rows(table: Table, options: ReadOptions) -> Block:
+    """Read the table into one block. With --limit, stop early unless bad rows may have to be made up for."""
+    names, limit = tuple(dict.fromkeys(table.columns)), None if options.skip_bad_rows else options.limit
+    blocks, problems, rows = list[Block](), dict[int, str](), 0
+    for block in table.blocks(names):
+        blocks.append(block)
+        problems |= {rows + row: problem for row, problem in block.problems.items()}
+        rows += len(block)
+        if limit and rows >= limit:
+            break
+    whole = _joined(blocks, names, problems)
+    if rows == len(problems):
+        # With no cells to choose the columns by, the rows' own faults are what to report.
+        _good_rows(table, whole, options)
+    return whole.take(np.arange(limit)) if limit and rows > limit else whole
 
 
-def _storable(cell: object) -> str | None:
-    text = cell_text(cell)
-    return text and storable(text)
+def _joined(blocks: Sequence[Block], names: Sequence[str], problems: dict[int, str]) -> Block:
+    def column(name: str) -> Column:
+        parts = [cells for block in blocks if isinstance(cells := block.columns.get(name), pa.Array)]
+        # A string array holds at most 2 GiB.
+        if 0 < len(parts) == len(blocks) and sum(part.nbytes for part in parts) < 2**31:
+            return pa.concat_arrays(parts)
+        return list(chain.from_iterable(block.cells(name) for block in blocks))
+
+    lines = np.concatenate([np.empty(0, np.int64), *(block.lines for block in blocks)])
+    return Block(lines, {name: column(name) for name in names}, problems)
 
 
-def _score_columns(rows: Sequence[Scored], layout: ScoresLayout) -> dict[str, pa.Array]:
-    columns = {"correct": pa.array([row.correct for row in rows], pa.bool_())}
-    for name in ("prediction", "label"):
-        if any(getattr(row, name) is not None for row in rows):
-            columns[name] = pa.array([_storable(getattr(row, name)) for row in rows], pa.string())
-    if layout.roles["abstain"]:
-        columns["abstain"] = pa.array([bool(row.abstain) for row in rows])
-    if layout.classes:
-        with np.errstate(divide="ignore"):
-            columns["logits"] = array_column(np.log([row.probabilities for row in rows]))
-        columns["text_lengths"] = pa.array([[]] * len(rows), pa.list_(pa.int32()))
-    confidences = np.array([row.confidences for row in rows]).T
-    return columns | {CONFIDENCE + name: pa.array(c) for name, c in zip(layout.methods, confidences, strict=True)}
+def _reject_totals(block: Block, layout: ScoresLayout) -> None:
+    for row, text in enumerate(texts_of(block, layout.id) if layout.id else ()):
+        if text.strip().casefold() == "total":
+            block.problems.setdefault(row, "it is a row of totals, not an example.")
+
+
+def _good_rows(table: Table, block: Block, options: ReadOptions) -> tuple[Ints, tuple[int, ...]]:
+    """Return the rows to keep and the lines that were skipped, or raise the first bad row's error."""
+    good = np.setdiff1d(np.arange(len(block)), list(block.problems))[: options.limit]
+    bad = BadRows(table, options.skip_bad_rows)
+    for row in sorted(block.problems):
+        if len(good) != options.limit or row < good[-1]:
+            bad.add(BadRow(int(block.lines[row]), block.problems[row]))
+    bad.conclude(len(good))
+    return good, tuple(bad.lines)
+
+
+def _judged(
+    table: Table, block: Block, layout: ScoresLayout, options: ReadOptions, columns: Arrays, stated: pa.Array | None
+) -> Arrays:
+    """Return `columns` after `correct`, `prediction` and `label`. A correct column outranks any comparison."""
+    found = {role: text_column(block, name) for role in ("prediction", "label") if (name := layout.roles.get(role))}
+    found = {"correct": pa.nulls(len(block), pa.bool_()), **found, **columns}
+    has_classes = bool(layout.classes)
+    if layout.label and layout.prediction and not layout.classes and not (layout.correct and layout.is_own_output):
+        compared = ComparedLabels(table, block, layout.prediction, layout.label, options)
+        found["correct"], has_classes = pa.array(compared.verdicts(), pa.bool_()), compared.has_classes
+        if stated is None:
+            compared.conclude()
+    if stated is not None:
+        check_stated_verdicts(table, block, layout, stated, found["correct"], has_classes)
+        if options.label_map or options.out_of_scope:
+            message = "%s: %s says which rows are right, so --label-map and --out-of-scope change no verdict."
+            log.warning(message, table.name, quoted(layout.correct))
+        found["correct"] = stated
+    return {name: cells for name, cells in found.items() if name == "correct" or cells.null_count < len(cells)}
+
+
+def _answer_columns(block: Block, layout: ScoresLayout) -> Arrays:
+    """Return what spscore's own output for extractive QA has besides, so that it measures as its dump does."""
+    if not layout.is_own_output or not {"f1", "answerable", "best_answers"} <= block.columns.keys():
+        return {}
+    f1 = np.array([number_in(text) for text in texts_of(block, "f1")])
+    return {"f1": pa.array(f1, from_pandas=True), "answerable": truths(block, "answerable")}

@@ -1,0 +1,95 @@
+"""A table's cells as numbers, truth values and texts, one column at a time."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from spscore.arrays import Floats
+from spscore.data.block import Block
+from spscore.data.cells import RowError, cell_text
+from spscore.data.labels.synonyms import is_missing_marker, meaning
+from spscore.errors import InputError, quoted, storable
+
+Arrays: TypeAlias = dict[str, pa.Array]
+
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+class NumberReader:
+    """Reads numbers that may have a decimal comma or a per cent sign. A row without a finite one is bad."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._commas: set[bool] = set()
+
+    def column(self, name: str) -> Floats:
+        """Return a column's numbers, with NaN in bad rows."""
+        cells = self._block.cells(name)
+        if (numbers := _plain_numbers(cells)) is not None:
+            return numbers
+        return np.array(self._block.convert(lambda cell: self._number(cell, name), cells), np.float64)
+
+    def row(self, cells: Sequence[object], column: str) -> Floats:
+        """Return the numbers of one row's list, or raise `RowError`."""
+        numbers = _plain_numbers(cells)
+        return np.array([self._number(cell, column) for cell in cells]) if numbers is None else numbers
+
+    def conclude(self, file: str) -> None:
+        if self._commas == {True}:
+            raise InputError(
+                f"{file}: a comma in its numbers, as in 1,234, could mark decimals or thousands.\n"
+                "Write them with a decimal point and no other mark."
+            )
+
+    def _number(self, cell: object, column: str) -> float:
+        text = (cell_text(cell) or "").strip()
+        if not math.isfinite(number := number_in(text)):
+            raise RowError(f"{quoted(column)} is {quoted(text)}, not a finite number.")
+        if "," in text:
+            self._commas.add(bool(_THOUSANDS.fullmatch(text)))
+        return number
+
+
+def number_in(text: str) -> float:
+    """Return the number that a text spells, or NaN."""
+    try:
+        number = float(text.removesuffix("%").replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return math.nan
+    return number / 100 if text.endswith("%") else number
+
+
+def texts_of(block: Block, column: str) -> list[str]:
+    """Return a column as texts, which are empty where a cell is null."""
+    return [cell_text(cell) or "" for cell in block.cells(column)]
+
+
+def text_column(block: Block, column: str) -> pa.StringArray:
+    """Return a column as it is stored in a dump."""
+    if isinstance(cells := block.columns.get(column), pa.Array):
+        return cells
+    return pa.array([text and storable(text) for text in map(cell_text, block.cells(column))], pa.string())
+
+
+def truths(block: Block, column: str) -> pa.BooleanArray:
+    """Return a column of true and false, with null where a cell is blank or marked as missing."""
+
+    def truth(text: str) -> bool | None:
+        if meaning(text) not in ("0", "1", "", "-") and not is_missing_marker(text):
+            raise RowError(f"{quoted(column)} is {quoted(text)}, not true, false, 1, 0 or blank.")
+        return {"0": False, "1": True}.get(meaning(text))
+
+    return pa.array(block.convert(truth, texts_of(block, column)), pa.bool_())
+
+
+def _plain_numbers(cells: Sequence[object]) -> Floats | None:
+    if set(map(type, cells)) <= {str, float, int}:
+        with suppress(ValueError, OverflowError):
+            numbers = np.array(cells, np.float64)
+            return numbers if np.isfinite(numbers).all() else None
+    return None

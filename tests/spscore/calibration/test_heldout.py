@@ -1,0 +1,34 @@
+"""Held-out dumps that were scored under other settings."""
+
+import pytest
+
+import spscore
+
+
+def flags_after_add(run):
+    assert run.refused("was scored with")
+    return run.err.rpartition(" add ")[2].split()
+
+
+@pytest.mark.parametrize(("made", "now"), [(["--max-length", 20], []), ([], ["--max-length", 20])])
+def test_the_flags_in_the_refusal_make_the_dump_usable(cli, bundle, data, made, now):
+    cli("score", data, "--model", bundle, "--out", "dev.parquet", *made)
+    command = ["score", data, "--model", bundle, "--method", "calib_c", "--heldout", "dev.parquet", *now]
+    assert cli(*command, *flags_after_add(cli(*command))).status == 0
+
+
+def test_the_flags_in_the_refusal_make_two_dumps_go_together(cli, bundle, data):
+    spscore.score(data, model=bundle, out="short.parquet", max_length=20)
+    spscore.score(data, model=bundle, out="long.parquet")
+    command = [
+        "eval",
+        "short.parquet",
+        "--method",
+        "calib_c",
+        "--heldout",
+        "short.parquet",
+        "--heldout",
+        "long.parquet",
+    ]
+    cli("score", data, "--model", bundle, "--out", "long.parquet", *flags_after_add(cli(*command)))
+    assert cli(*command).status == 0

@@ -1,0 +1,75 @@
+"""Each flag that a message about a table gives, typed as it is printed, leads to the right result."""
+
+import json
+
+import pytest
+
+from tests.spscore.external.tables import advised, table
+
+BINARY = [(0.9, 1, 1), (0.1, 0, 0), (0.8, 1, 1), (0.4, 0, 1)]
+NAMED = [(0.9, "ham", "ham"), (0.1, "spam", "spam"), (0.8, "ham", "ham"), (0.4, "spam", "ham")]
+PETS = [(0.9, 0.1, "cat", "cat"), (0.2, 0.8, "dog", "dog"), (0.7, 0.3, "cat", "cat"), (0.4, 0.6, "dog", "cat")]
+COMPARED = "confidence,prediction,label"
+
+# The header, the rows, the words before the flag, and the number of rows in four that are right once it is followed.
+CASES = {
+    "a second gold column": ("p_cat,p_dog,label,y_true", PETS, "Choose", 3),
+    "a second gold column with a space": ("p_cat,p_dog,label,Ground Truth", PETS, "Choose", 3),
+    "gold under an unusual name": ("p_cat,p_dog,label,species", PETS, "is the gold label", 3),
+    "the probability of class 1": ("prob,pred,label", BINARY, "If it is,", 3),
+    "the probability of a named class": ("score,pred,label", NAMED, "If it is,", 3),
+    "the logit of class 1": ("score,pred,label", [(4 * p - 2, *rest) for p, *rest in BINARY], "If it is,", 3),
+    "a probability and no prediction": ("prob,label", [(p, label) for p, _, label in BINARY], "class 1 of two", 3),
+    "one number for probabilities": ("proba,label", [(p, label) for p, _, label in BINARY], "class 1 of two", 3),
+    "logits as probabilities": ("probs,label", [([-p, p - 1], 1 - y) for p, _, y in BINARY], "are logits", 1),
+    "names for positions": ("probs,label", [([p, q], y) for p, q, _, y in PETS], "give it", 3),
+    "labels that are never predicted": (
+        COMPARED,
+        [(0.9, "no way", 0), (0.8, "it's ok", 1), (0.7, "it's ok", 1), (0.6, "no way", 0)],
+        "give it",
+        4,
+    ),
+    "labels that count from 1": (COMPARED, [(0.9, 0, 1), (0.8, 1, 2), (0.7, 2, 3), (0.6, 2, 3)], "Far more", 4),
+    "predictions out of scope": (
+        "p_cat,p_dog,prediction,label",
+        [*PETS[:2], (0.6, 0.4, "other", "cat"), (0.6, 0.4, "not sure", "cat")],
+        "as mistakes",
+        2,
+    ),
+    "predictions to be ignored": (
+        "p_cat,p_dog,prediction,label",
+        [*PETS[:2], (0.6, 0.4, "other", "cat"), (0.6, 0.4, "other", "dog")],
+        "in every row",
+        3,
+    ),
+    "NA as a mistake": (COMPARED, [(0.9, "a", "a"), (0.8, "b", "b"), (0.7, "a", "a"), (0.6, "a", "NA")], "add", 3),
+    "-1 as a mistake": (COMPARED, [(0.9, 0, 0), (0.8, 1, 1), (0.7, 2, 2), (0.6, 1, -1)], "add", 3),
+    "a correct column that is wrong": (f"{COMPARED},correct", [(1, *row[1:], 1) for row in NAMED], "instead", 3),
+}
+
+
+@pytest.mark.parametrize(("header", "rows", "words", "right"), CASES.values(), ids=CASES)
+def test_a_hint_followed_to_the_letter_gives_the_right_accuracy(cli, header, rows, words, right):
+    path = table(header, *rows, times=10)
+    followed = cli("eval", path, "--json", *advised(cli("eval", path).err, words))
+    assert followed.status == 0, followed.err
+    result = json.loads(followed.out)
+    assert (result["labelled"], result["accuracy"]) == (40, right / 4)
+
+
+def test_the_hint_for_one_classs_probability_ranks_by_the_predicted_classs(cli):
+    path = table("prob,pred,label", *BINARY, times=10)
+    followed = cli("eval", path, "--json", *advised(cli("eval", path).err, "If it is,"))
+    assert json.loads(followed.out)["methods"]["maxprob"]["auroc"] == 1
+
+
+def test_a_hint_keeps_the_columns_that_were_already_named(cli):
+    path = table("sure,guess,label,y_true", *[(0.9, pred, pred, gold) for _, pred, gold in NAMED], times=10)
+    flag = advised(cli("eval", path, "--columns", "confidence=sure,prediction=guess").err, "Choose")
+    assert json.loads(cli("eval", path, "--json", *flag).out)["accuracy"] == 0.75
+
+
+def test_the_hint_for_a_predicted_na_makes_its_rows_unlabelled(cli):
+    path = table(COMPARED, (0.9, "a", "a"), (0.8, "b", "b"), (0.7, "NA", "a"), (0.6, "a", "NA"))
+    result = json.loads(cli("eval", path, "--json", *advised(cli("eval", path).err, "If it means")).out)
+    assert (result["labelled"], result["accuracy"]) == (3, pytest.approx(2 / 3))

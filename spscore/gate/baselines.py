@@ -116,6 +116,15 @@ def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Itera
     elif new := [method for method in dump.methods if method not in stored.ranks]:
         problem = f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)}."
         raise InputError(f"{problem}\nTo add it, run this with --update and without --method.")
+    if dump.provenance.answer_rule == "mlqa" and "|answers:mlqa|" not in stored.signature:
+        log.warning(
+            "%s: its answers are judged by MLQA's rule and the baseline's by SQuAD's, which alone can move the AUC.\n"
+            "Score with the baseline's model again, and write that dump with --update.",
+            dump.name,
+        )
+    elif "|answers:mlqa|" in stored.signature and dump.provenance.answer_rule != "mlqa":
+        message = "%s: its answers are judged by SQuAD's rule and the baseline's by MLQA's.\nScore the file again."
+        log.warning(message, dump.name)
     if stored.paired_by == "position":
         log.warning("%s: has no id column, so rows are paired by their position.", dump.name)
     for method, comparison in _comparisons(dump, pairing):

@@ -38,7 +38,7 @@ def row_keys(dump: Dump) -> Ints:
     A row whose label was corrected gets a new key, so the two models are never judged by different labels.
     """
     labelled = dump.take(np.flatnonzero(dump.labelled))
-    if dump.provenance.is_external:
+    if dump.provenance.paired_by == "id":
         _require_distinct_ids(labelled)
     labels: list[tuple[str, ...]] = [()] * len(labelled)
     if dump.has("label"):

@@ -98,6 +98,8 @@ class Result:
     accuracy: float | None = None
     accuracy_interval: Interval | None = None
     f1: float | None = None
+    answer_rule: str | None = None
+    by_squad: dict[str, float] | None = None
     loss: str
     oracle_auc: float | None = None
     oracle_auc_interval: Interval | None = None

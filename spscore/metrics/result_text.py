@@ -31,6 +31,8 @@ def result_text(result: Result) -> str:
 def quality_text(result: Result) -> str:
     accuracy = percent(result.accuracy, result.accuracy_interval, 2)
     quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
+    if squad := result.by_squad:
+        quality += f" by MLQA's rule ({squad['accuracy']:.2%} and {squad['f1']:.2%} by SQuAD's)"
     return f"{quality}, oracle AUC {figure(result.oracle_auc)}" + ("; risk is 1 - F1" if result.loss == "f1" else "")
 
 

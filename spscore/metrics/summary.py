@@ -64,6 +64,8 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
         oracle_auc_interval=figures.interval("", "oracle_auc"),
         methods={name: _measured(bare, figures, name, options) for name, bare in result.methods.items()},
         f1=_mean_f1(dump),
+        answer_rule=run.answer_rule if dump.has("f1") and not run.is_external else None,
+        by_squad=run.by_squad or None,
         answerable=_answerable_part(dump, True, options),
         unanswerable=_answerable_part(dump, False, options),
         intervals=measures.interval_method,

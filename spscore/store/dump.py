@@ -69,7 +69,9 @@ class Provenance:
     auc_rule: str = "mean"
     loss: str = "error"
     answer_rule: str = "squad"
-    """It is "mlqa" if some answer was judged otherwise than by SQuAD's own script."""
+    """It is "mlqa" if the answers go beyond ASCII, where SQuAD's own script can judge otherwise."""
+    by_squad: dict[str, float] = field(default_factory=dict)
+    """In that case, the `accuracy` and the `f1` that SQuAD's script gives."""
     fits: dict[str, str] = field(default_factory=dict)
     """Where each fitted method's calibrator came from: "heldout", "bundle" or "cross-fitted"."""
     fitted_on: dict[str, int] = field(default_factory=dict)
@@ -131,7 +133,7 @@ class Dump:
         return int(self.table.num_rows)
 
     def has(self, column: str) -> bool:
-        return column in self.table.column_names
+        return bool(self.table.schema.get_all_field_indices(column))
 
     def column(self, name: str) -> pa.ChunkedArray:
         if not self.has(name) and self.provenance.is_external:

@@ -21,8 +21,17 @@ class BySquad:
     rows: int = 0
     exact_matches: int = 0
     f1_sum: float = 0
-    beyond_ascii: int = 0
+    gold_beyond_ascii: int = 0
     differing: int = 0
+
+    @property
+    def needed(self) -> bool:
+        """Whether the rule matters. The gold answers decide where they can, so that all models of a set agree."""
+        return bool(self.gold_beyond_ascii or self.differing)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"accuracy": self.exact_matches / self.rows, "f1": self.f1_sum / self.rows}
 
 
 def by_squad(dump: DumpStream) -> BySquad:
@@ -33,7 +42,7 @@ def by_squad(dump: DumpStream) -> BySquad:
         in_gold = row_sums(~np.asarray(pc.string_is_ascii(gold.flatten())), list_lengths(gold)) > 0
         beyond = in_gold | ~np.asarray(pc.string_is_ascii(table["prediction"]), bool)
         found.rows += len(table)
-        found.beyond_ascii += int(beyond.sum())
+        found.gold_beyond_ascii += int(in_gold.sum())
         found.exact_matches += pc.sum(table["correct"], min_count=0).as_py()
         found.f1_sum += pc.sum(table["f1"], min_count=0).as_py()
         for row in table.filter(beyond).to_pylist():
@@ -45,13 +54,13 @@ def by_squad(dump: DumpStream) -> BySquad:
 
 
 def comment_on_rule(dump: DumpStream) -> None:
-    if not (found := by_squad(dump)).beyond_ascii:
+    if not (found := by_squad(dump)).needed:
         return
     squad = "SQuAD's own script gives the same figures"
     if found.differing:
         squad = (
             f"SQuAD's own script differs on {counted(found.differing, 'row')}, and gives an exact match of "
-            f"{found.exact_matches / found.rows:.2%} and an F1 of {found.f1_sum / found.rows:.2%}"
+            f"{found.figures['accuracy']:.2%} and an F1 of {found.figures['f1']:.2%}"
         )
     log.info(
         "%s: answers beyond ASCII are judged by MLQA's rule: Unicode punctuation is dropped, and Chinese, Japanese and "

@@ -123,7 +123,8 @@ class ExtractiveQA(Task):
         return {"answers": "never empty, as in SQuAD 1.1 (--empty-answer allows it)"}
 
     def concluded(self, dump: DumpStream) -> Provenance:
-        return replace(dump.provenance, answer_rule="mlqa" if by_squad(dump).differing else "squad")
+        found = by_squad(dump)
+        return replace(dump.provenance, answer_rule="mlqa", by_squad=found.figures) if found.needed else dump.provenance
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         comment_on_rule(dump)

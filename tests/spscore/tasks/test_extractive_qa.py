@@ -150,6 +150,22 @@ def test_the_output_names_the_rule_where_it_differs_from_squads(qa_bundle, caplo
     assert (curly.accuracy, curly.f1) == (1, 1)
     assert "|answers:mlqa|" in spscore.eval("curly.parquet").signature
     assert "differs on 1 row, and gives an exact match of 50.00% and an F1 of 50.00%" in caplog.text
+    assert (straight.answer_rule, straight.by_squad) == ("squad", None)
+    stored = spscore.eval("curly.parquet").to_dict()
+    assert (stored["answer_rule"], stored["by_squad"]) == ("mlqa", {"accuracy": 0.5, "f1": 0.5})
+
+
+def test_check_says_when_the_baseline_was_judged_by_the_other_rule(qa_bundle, caplog, monkeypatch):
+    rows = [{"question": "who sings", "context": "cat " * n + "bird sings", "answers": ["“bird”"]} for n in range(12)]
+    with monkeypatch.context() as released:
+        released.setattr("spscore.tasks.extractive_qa.task.ExtractiveQA.concluded", lambda _, dump: dump.provenance)
+        spscore.check(spscore.score(rows, model=qa_bundle), baseline="old.json", update=True)
+    result = spscore.score(rows, model=qa_bundle)
+    spscore.check(result, baseline="new.json", update=True)
+    spscore.check(result, baseline="new.json")
+    assert "the baseline's by" not in caplog.text
+    spscore.check(result, baseline="old.json")
+    assert "judged by MLQA's rule and the baseline's by SQuAD's" in caplog.text
 
 
 def test_answers_that_differ_only_in_unicode_punctuation_stay_rivals(qa_bundle):

@@ -80,7 +80,7 @@ class EstimatorRun:
         scores = add_confidences(scores, self._estimators, self._calibrators, self._done)
         return scores.map(lambda block: block.without(*self._unstored))
 
-    def score_one(self, row: Mapping[str, object], options: ReadOptions) -> Dump:
+    def score_one(self, row: str | Mapping[str, object], options: ReadOptions) -> Dump:
         """Score one unlabelled example, without logging."""
         remaining = [estimator for estimator in self._estimators if estimator.name not in self._done]
         add_remaining = _ChunkWork((), remaining, self._calibrators, ())

@@ -57,6 +57,7 @@ class Command(PanelHelp, TyperCommand):
         """
         with_value = [param for param in self.params if isinstance(param, TyperOption) and not param.is_flag]
         takes_a_value = {flag for option in with_value for flag in option.opts}
+        known = {flag for param in self.params for flag in (*param.opts, *param.secondary_opts)}
         takes_a_list = any(isinstance(param, TyperArgument) and param.nargs < 0 for param in self.params)
         end = args.index("--") if "--" in args else len(args)
         options: list[str] = []
@@ -73,7 +74,7 @@ class Command(PanelHelp, TyperCommand):
                 options.append(word)
             elif flag in FLAGS_OF_SEVERAL_VALUES:
                 options += [flag, word]
-            elif list_has_ended:
+            elif list_has_ended and flag.partition("=")[0] in known:
                 ctx.fail(f"{word} is not expected after {flag}. Name the files together, and give a flag one value.")
             else:
                 arguments.append(word)

@@ -62,9 +62,9 @@ CalibTBase = Annotated[str, option("MODEL", "The encoder that calib_t trains.", 
 MaxLength = Annotated[int, option("N", "Maximum tokens per input.", "at most 512, or 384 for extractive QA")]
 
 ROLES = (
-    "The column that holds each role: text, text2, label, id, question, context, answers or choices. "
+    "The column that holds each role: text, text2, label, verdict, id, question, context, answers or choices. "
     "In a table of scores: confidence, correct, probabilities, label, prediction, group or id. "
-    "Give column numbers if the file has no header."
+    "A name may be a path such as data.text. Give column numbers if the file has no header."
 )
 OUT_OF_SCOPE = "A label that the model has no class for. Such a row is wrong whenever it is answered."
 

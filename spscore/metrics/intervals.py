@@ -65,7 +65,7 @@ class Groups:
         """Return whether there are too few groups, or too few that hold an outcome, to estimate a spread from."""
         holders = np.zeros(self.count, bool)
         holders[self._index[outcomes]] = True
-        return self.count < FEWEST_GROUPS or np.count_nonzero(holders) < FEWEST_OUTCOMES
+        return self.count < FEWEST_GROUPS or int(holders.sum()) < FEWEST_OUTCOMES
 
     def unseen_share(self, rows: Bools | slice) -> float:
         """Return Wilson's upper bound on the share of groups of a kind that `rows` happen not to include."""

@@ -8,11 +8,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.block import Record
 from spscore.data.dataset import Dataset, check_dataset, only_example
 from spscore.data.example import Chunk
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table, table_of
+from spscore.data.table import Table
 from spscore.engine.devices import choose_device, choose_precision
 from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences
@@ -28,7 +27,7 @@ from spscore.store.dump import TEXTS, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.guess import likely_task
+from spscore.tasks.guess import example_table, likely_task
 from spscore.tasks.model import Model, array_column
 from spscore.tasks.protocol import Task
 from spscore.version import __version__
@@ -107,9 +106,9 @@ class Runner:
         """Return an input of about the length of the chunk's first, for timing the model."""
         return self._encoder.encode_rows([chunk["texts"][0].as_py()[:2]]).sequences
 
-    def run_one(self, row: Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
+    def run_one(self, row: str | Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
         """Score one unlabelled example, without logging."""
-        only = table_of("example", lambda: [Record(1, row)], "row")
+        only = example_table(row, options)
         table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
         job = Job(table.name, table.unit, 1, self._provenance(table.name, recording.passes), recording)
         return Dump(job.name, self.score_chunk(job, only_example(table, layout), lambda _: None), job.run)

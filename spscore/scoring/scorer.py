@@ -64,7 +64,7 @@ class Scorer:
         """Load a second model on this run's device, for rows that are already scored."""
         return self._runner.classifier(model)
 
-    def score_one(self, row: Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
+    def score_one(self, row: str | Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
         """Score one unlabelled example, without logging."""
         return self._runner.run_one(row, options, recording)
 

@@ -48,11 +48,13 @@ class Conditions:
         """Describe how these conditions differ from `now`. The text is empty if they are the same."""
         # Each precision has its own hash, so across precisions a different hash does not mean a different model.
         theirs = asdict(now if now.precision == self.precision else replace(now, model_hash=self.model_hash))
-        return "; ".join(
+        note = " (tf32 needs CUDA)" if self.precision == "tf32" and now.precision == "fp32" else ""
+        described = "; ".join(
             f"{name.replace('_', ' ')} {_shown(value)}, not {_shown(theirs[name])}"
             for name, value in asdict(self).items()
             if value != theirs[name]
         )
+        return described + note
 
 
 def _shown(value: object) -> str:

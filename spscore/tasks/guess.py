@@ -1,6 +1,6 @@
 """Opening a file whose layout is not yet known, and telling which task it looks made for."""
 
-from collections.abc import Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -27,6 +27,9 @@ def open_any_table(data: object, options: ReadOptions, resources: ExitStack) -> 
 
 def example_table(example: object, options: ReadOptions) -> Table:
     """Return a table of one example, which is a text or a row."""
+    example = list(example) if isinstance(example, Iterator | ItemsView) else example
+    if isinstance(example, list | tuple) and example and all(map(_is_pair, example)):
+        example = dict(example)
     if isinstance(example, str):
         row: Mapping[str, object] = {options.columns.get("text") or "text": example}
     elif hasattr(example, "keys") and getattr(example, "ndim", 1) == 1:
@@ -37,6 +40,10 @@ def example_table(example: object, options: ReadOptions) -> Table:
             'Pass a pair as {"text": first, "text2": second}. For many examples, use `spscore.score`.'
         )
     return with_nested_fields(table_of(EXAMPLE, lambda: [Record(1, row)], "row"), options.named_columns)
+
+
+def _is_pair(item: object) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str)
 
 
 def likely_task(table: Table) -> str | None:

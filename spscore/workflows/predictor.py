@@ -4,8 +4,7 @@ import math
 import numbers
 import shlex
 import threading
-from collections.abc import ItemsView, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -114,24 +113,11 @@ class Predictor:
         Example:
             >>> predictor.predict("The plot is thin, but the acting is superb.").abstain
         """
-        dump = self._run.score_one(self._row(example), self._reading)
+        dump = self._run.score_one(example, self._reading)
         prediction, confidence = (dump.table[name][0].as_py() for name in ("prediction", CONFIDENCE + self.method))
         decision = Decision(prediction, confidence, bool(abstain.abstentions(dump, self._stored)[0]))
         self._watch_for_drift(decision, dump.table["group_hash"][0].as_py())
         return decision
-
-    def _row(self, example: object) -> Mapping[str, object]:
-        if isinstance(example, str):
-            return {self._reading.columns.get("text", "text"): example}
-        # A DataFrame's row is not a Mapping. Two texts of two letters each must not pass for a list of pairs.
-        is_pairs = isinstance(example, list | tuple) and all(isinstance(item, tuple | list) for item in example)
-        if is_pairs or hasattr(example, "keys") or isinstance(example, Iterator | ItemsView):
-            with suppress(TypeError, ValueError):
-                return {str(name): cell for name, cell in dict(example).items()}  # type: ignore[call-overload]
-        raise InputError(
-            f"cannot read an example from a {type(example).__name__}.\n"
-            'Pass one text, or one row such as {"text": …, "text2": …}.'
-        )
 
     def _watch_for_drift(self, decision: Decision, group: int) -> None:
         with self._lock:

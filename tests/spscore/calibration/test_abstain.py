@@ -151,5 +151,5 @@ def test_a_predictor_obeys_a_threshold_that_is_set_and_refuses_what_is_no_exampl
         with pytest.raises(spscore.InputError):
             setattr(predictor, name, value)
     for example in (None, 3, ["ab", "cd"], rows[:2], b"text"):
-        with pytest.raises(spscore.InputError, match="Pass one text"):
+        with pytest.raises(spscore.InputError, match="one text or a dict"):
             predictor.predict(example)

@@ -74,7 +74,8 @@ class Adapter:
         """Return the adapter's config.json if it has one, or else the base's, with the adapter's sizes."""
         base = load_config(self.base, self.revision)
         config = load_config(self.source) if has_file(self.source, CONFIG) else base
-        config.num_labels = self.classes or config.num_labels
+        if self.classes:
+            config.num_labels = self.classes
         config.vocab_size = self._rows(EMBEDDINGS) or self._with_trainable_tokens(base.vocab_size)
         return config
 

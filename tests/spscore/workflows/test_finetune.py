@@ -178,7 +178,7 @@ def test_a_run_that_lacked_disk_or_memory_keeps_its_progress(encoder, monkeypatc
 )
 def test_the_flag_that_a_refusal_ends_with_lets_the_rows_be_trained_on(cli, encoder, rows, column, classes):
     command = ["finetune", encoder, tiny.write_jsonl(Path("train.jsonl"), rows), "--out", "m", "--epochs", 1]
-    hint = re.search(r"--(label-map|columns).*?(?=\.?\n)", cli(*command).err)[0]
+    hint = re.search(r"--(label-map|columns).*?(?=\.?\n)", cli(*command).err.partition("error: ")[2])[0]
     assert cli(*command, *shlex.split(hint.replace("NAME", column))).status == 0
     assert sorted(json.loads(Path("m/finetune.json").read_text())["classes"]) == classes
 
@@ -193,7 +193,7 @@ QUESTIONS = [{"question": f"who {n}", "context": f"the cat {n}", "answers": ["ca
         ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], [], ["two classes", "--label-map=-1="]),
         ([{"text": f"t{n}", "label": n / 7} for n in range(20)], [], ["20 different labels", "--columns"]),
         ([{"question": "q", "choices": ["a", "b"], "label": 0}], [], ["multiple-choice"]),
-        ([{"text": "a", "label": ["x", "y"]}], [], ["line 1", "only one class"]),
+        ([{"text": "a", "label": ["x", "y"]}], [], ["line 1", "several labels"]),
         (QUESTIONS, ["--label-smoothing", 0.1], ["for classifiers"]),
         ([row | {"answers": ["dog"]} for row in QUESTIONS], [], ["no question's answer is found"]),
         (QUESTIONS, ["--heldout-share", 10], ["0.1 is 10%"]),

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Set
 
 import numpy as np
 
-from spscore.errors import quoted
+from spscore.errors import listed, printable, quoted
 
 MISSING = ...
 """Stands for a cell that its row does not have. A cell that is there and null is None."""
@@ -51,7 +51,12 @@ def required_text(value: object, column: str) -> str:
         value = value.tolist()
     if isinstance(value, list | tuple) and len(value) == 1 and isinstance(value[0], str):
         return value[0]
-    if isinstance(value, list | tuple | Mapping | Set | Iterator) or getattr(value, "ndim", 0):
+    if isinstance(value, Mapping) and value:
+        raise RowError(
+            f"{quoted(column)} holds an object where a text should be. Its fields are: {listed(value)}.\n"
+            f"Name one in --columns, as {printable(column)}.FIELD"
+        )
+    if isinstance(value, list | tuple | Mapping | Set | Iterator) or getattr(value, "ndim", 0) > 0:
         raise RowError(f"{quoted(column)} holds a list or an object where a text should be.")
     if isinstance(value, FailedFormula):
         raise RowError(f"{quoted(column)} holds the spreadsheet error {quoted(value)} where a text should be.")

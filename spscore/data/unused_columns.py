@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from spscore.data.cells import cell_text
-from spscore.data.columns import CONTEXT, LABEL, PAIRS, Columns, names_in, plain
+from spscore.data.columns import CONTEXT, LABEL, PAIRS, TEXT, Columns, names_in, plain
 from spscore.data.hints import pairs_flag
 from spscore.data.table import EXAMPLE, Table
 from spscore.errors import counted, quoted
@@ -14,12 +14,32 @@ from spscore.errors import counted, quoted
 log = logging.getLogger(__name__)
 
 PASSAGES = frozenset({*names_in(CONTEXT), "evidence", "background", "support"})
-TEXTS = PASSAGES | {*names_in(PAIRS), "title", "headline", "subject", "summary", "abstract", "claim", "aspect"}
+_IF_PHRASES = frozenset({"answer", "target"})
+"""Under these names a single word is more likely a label or a verdict."""
+TEXTS = PASSAGES.union(
+    names_in([*PAIRS, *TEXT]),
+    (
+        "title",
+        "headline",
+        "subject",
+        "summary",
+        "abstract",
+        "claim",
+        "aspect",
+        "aspectterm",
+        "prompt",
+        "response",
+        "reply",
+    ),
+    _IF_PHRASES,
+)
 _GOLD = re.compile(
-    r".*(label|gold|truth|truecl|correct(ed)?(class|answer|option|choice)).*|y|ytrue|true|actual|expected|annotation|answer"
+    r".*(label|gold|truth|truecl|correct(ed)?(class|answer|option|choice)).*"
+    r"|y|ytrue|true|actual|expected|annotation|answer|corrected|correction|human|manual"
 )
 # Each annotator's own label, and a model's, are expected to differ from the gold one.
-_NOT_GOLD = re.compile(r".*(pred|model|annotator|labell?er|suggest|labell?ed[ab]|ids?$).*|label[0-9]")
+_NOT_GOLD = re.compile(r".*(pred|model|annotator|labell?er|suggest|labell?ed[ab]|ids?$).*")
+_ANNOTATORS_LABELS = ("label1", "label2", "label3", "label4", "label5")
 LONG_TEXT_WORDS, LONG_TEXT_CHARACTERS = 5, 12
 MOST_GOLD_CANDIDATES = 8
 MOST_COLUMNS = 200
@@ -41,7 +61,7 @@ def unused_texts(
         filled = [(text, row) for cell, row in zip(sample[name], read, strict=True) if (text := _text(cell))]
         new = [text for text, row in filled if text not in row]
         if name in named:
-            return any(any(map(str.isalpha, text)) for text in new)
+            return any(any(map(str.isalpha, text)) for text in new if " " in text or plain(name) not in _IF_PHRASES)
         # A category's name may be long, but it repeats.
         return 2 * sum(map(_is_long, new)) > len(filled) and (len(set(new)) > 20 or 2 * len(set(new)) > len(new))
 
@@ -55,6 +75,8 @@ def gold_candidates(columns: Columns, used: Collection[str | None], usual: Colle
     found = [
         name for name, last in last_parts if last in names or (_GOLD.fullmatch(last) and not _NOT_GOLD.fullmatch(last))
     ]
+    if len(votes := columns.called(_ANNOTATORS_LABELS)) > 2:
+        found = [name for name in found if name not in votes]
     return found[:MOST_GOLD_CANDIDATES]
 
 

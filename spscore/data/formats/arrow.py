@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from spscore.arrays import Ints
 from spscore.data.block import BLOCK_CHARACTERS, BLOCK_ROWS, Block, Column
-from spscore.data.empty_rows import with_empty_texts
+from spscore.data.empty_rows import leftover_rows, with_empty_texts
 from spscore.data.limits import check_unpacked_size
 from spscore.data.source import Source
 from spscore.data.table import Table
@@ -87,7 +87,7 @@ def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mappin
 
     @cache
     def empty_rows() -> Ints:
-        return np.concatenate([block.lines[block.is_empty()] for block in every_row(schema.names)])
+        return np.concatenate([block.lines[leftover_rows(block)] for block in every_row(schema.names)])
 
     def blocks(columns: Sequence[str]) -> Iterator[Block]:
         for block in every_row(columns):

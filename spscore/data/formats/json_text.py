@@ -14,7 +14,7 @@ import numpy as np
 from spscore.data import limits
 from spscore.data.block import BadRow, Block, Record, columns_of, grouped
 from spscore.data.cells import RowError
-from spscore.data.empty_rows import settle_empty_rows, with_empty_texts
+from spscore.data.empty_rows import leftover_rows, settle_empty_rows, with_empty_texts
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
 from spscore.data.table import Table, spooled_table, table_of
@@ -71,7 +71,7 @@ def _lines_table(source: Source, encoding: str, decoders: _Decoders, enough: int
 
     def blocks(only: str | None) -> Iterator[Block]:
         for block in _line_blocks(source, encoding, decoders):
-            empty = block.is_empty()
+            empty = leftover_rows(block)
             if empty.any():
                 with_empty_rows.append(tuple(block.columns)[:2])
             yield block.without(empty) if only is None else with_empty_texts(block, only)

@@ -49,6 +49,6 @@ def marks_of(cell: object) -> Marks:
 
 def several_labels(labels: object) -> RowError:
     return RowError(
-        f"the row has several labels ({labels}), and can be judged against only one.\n"
-        "Leave such rows out with --skip-bad-rows, or ignore the labels with --columns label="
+        f"the row has several labels ({labels}), and can have only one class.\n"
+        "Leave such rows out with --skip-bad-rows. `spscore score` can instead ignore the labels, with --columns label="
     )

@@ -35,10 +35,15 @@ def verdict_column(columns: Columns, used: set[str | None]) -> str | None:
     if "verdict" in columns.given:
         return columns.given["verdict"]
     named = columns.called({"answer", "verdict", "decision", "status", *_WORDS})
-    unused = [name for name in dict.fromkeys([*named, *columns.free[:MOST_COLUMNS]]) if name and name not in used]
+    # Beside a model's predictions, such a column judges those.
+    has_predictions = any("pred" in name.casefold() for name in columns.free)
+    confirming = [] if has_predictions else columns.called({"correct", "iscorrect", "labelcorrect", "labelok"})
+    unused = [
+        name for name in dict.fromkeys([*named, *confirming, *columns.free[:MOST_COLUMNS]]) if name and name not in used
+    ]
     for name, cells in columns.table.sample(unused).items():
         values = _few_values(cells)
-        says = _WORDS.get(plain(name).removeprefix("is"))
+        says = ACCEPT if name in confirming else _WORDS.get(plain(name).removeprefix("is"))
         # A file may be sorted so that its rejected rows come last.
         if len(cells) >= SAMPLE_ROWS and values and (says or not values.isdisjoint(_WORDS)):
             values = _few_values(cell for block in columns.table.survey([name]) for cell in block.cells(name))

@@ -150,6 +150,13 @@ def test_a_path_that_leads_nowhere_is_named():
         read([{"data": {"text": COLD}}, {"data": {"other": 1}}], columns="text=data.text")
 
 
+def test_an_object_in_place_of_a_text_has_its_fields_listed():
+    tasks = [{"data": {"story": COLD}, "annotations": [annotation("negative")]}]
+    with pytest.raises(InputError, match=r"(?s)fields are: story.*data\.FIELD"):
+        read(tasks)
+    assert read(tasks, columns="text=data.story") == BOTH[:1]
+
+
 QUESTION = "Which is a fruit?"
 
 

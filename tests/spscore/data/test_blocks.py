@@ -71,7 +71,7 @@ def test_rows_keep_their_lines_and_positions_wherever_blocks_end(monkeypatch, mo
 
 def test_each_line_of_json_is_parsed_once(monkeypatch):
     parsed, parse = [], json_text._line_row
-    monkeypatch.setattr(json_text, "_line_row", lambda line: parsed.append(line) or parse(line))
+    monkeypatch.setattr(json_text, "_line_row", lambda decoders, line: parsed.append(line) or parse(decoders, line))
     lines = [json.dumps({"text": f"row {number}", "label": number % 2}) + "\n" for number in range(100)]
     assert len(read(saved("".join(lines)))) == 100
     assert parsed == lines

@@ -131,6 +131,10 @@ LONG = "The museum opens on every day of the week."
         ({"question": "is it open", "passage": LONG, "label": True}, ("is it open", LONG, "POSITIVE"), "text2="),
         ({"Title": "Hours", "text": LONG, "label": 1}, ("Hours", LONG, "POSITIVE"), "text2="),
         ({"text": "open", "what they, said": LONG, "label": 1}, ("open", LONG, "POSITIVE"), "text2="),
+        ({"text": "open", "reply": "No", "label": 1}, ("open", "No", "POSITIVE"), "text2="),
+        ({"question": "open", "answer": "Not today", "label": 1}, ("open", "Not today", "POSITIVE"), "text2="),
+        ({"text": "open", "label": 0, "label_2": 1}, ("open", "POSITIVE"), "label=label"),
+        ({"text": "open", "label": 0, "is_correct": "no"}, ("open", "POSITIVE"), "verdict="),
         ({"text": "open", "label": 0, "true label": 1}, ("open", "POSITIVE"), "label=label"),
         ({"text": "open", "label": "neg", "y_true": "pos"}, ("open", "POSITIVE"), "label=label"),
         ({"text": "open", "label": "neg", "sentiment": "pos"}, ("open", "POSITIVE"), "label=label"),
@@ -141,7 +145,7 @@ LONG = "The museum opens on every day of the week."
 def test_a_column_that_may_change_the_meaning_is_named_with_the_flag_that_uses_it(row, right, declined, caplog):
     # The first row gives no sign of it.
     rows = [{name: cell if name in ("text", "question", "label") else None for name, cell in row.items()}, row]
-    rows[0] |= {name: "" for name, cell in row.items() if name in ("passage", "Title", "what they, said")}
+    rows[0] |= {name: "" for name, cell in row.items() if cell in right[:-1] and rows[0][name] is None}
     hints = [hint["columns"] for hint in suggested(said_of(rows, caplog))]
     columns = [hint for hint in hints if hint != declined]
     assert read(rows, columns=columns)[1] == right
@@ -149,7 +153,8 @@ def test_a_column_that_may_change_the_meaning_is_named_with_the_flag_that_uses_i
 
 
 def test_columns_that_change_nothing_are_passed_over_in_silence(caplog):
-    row = {"premise": "A dog runs.", "hypothesis": "It moves.", "gold_label": "neutral", "label1": "entailment"}
+    row = {"premise": "A dog runs.", "hypothesis": "It moves.", "gold_label": "neutral", "correct": False}
+    row |= {"label1": "entailment", "label2": "neutral", "label3": "neutral"}
     row |= {"premise_parse": "( A ( dog runs in the park ) )", "genre": "fiction", "predicted_label": "entailment"}
     assert said_of([row], caplog, NLI) == ""
 

@@ -98,6 +98,15 @@ def test_a_blank_line_is_a_text_only_between_the_rows_of_one_column(content, lim
     assert [(e.id, *e.texts) for e in examples(saved(content), limit=limit)] == [("0", "good"), ("1", ""), ("2", "bad")]
 
 
+@pytest.mark.parametrize("form", ["jsonl", "json", "parquet", "dicts", "DataFrame"])
+def test_an_empty_text_without_a_label_keeps_its_row_where_null_is_not_an_empty_text(form):
+    rows = [{"text": "a", "label": 1}, {"text": ""}, {"text": "", "label": None}, {"text": "d", "label": 0}]
+    if form in WRITERS:
+        WRITERS[form](Path("data"), rows)
+    found = examples("data" if form in WRITERS else IN_MEMORY[form](rows))
+    assert [(e.id, *e.texts) for e in found] == [("0", "a"), ("1", ""), ("2", ""), ("3", "d")]
+
+
 def test_rows_in_memory_keep_their_positions_past_an_empty_or_skipped_row():
     rows = [{"text": "a", "label": 1}, {"text": None, "label": None}, {"text": None, "label": 1}, {"text": "d"}]
     assert [e.id for e in examples(rows, skip_bad_rows=True)] == ["0", "3"]

@@ -13,13 +13,14 @@ from spscore.data.cells import RowError
 from spscore.data.columns import names_in, plain
 from spscore.data.hints import names_flag, pairs_flag
 from spscore.data.labels.matching import LabelMatcher
+from spscore.data.labels.rules import means_unlabelled
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning, spelling
 from spscore.data.options import ReadOptions
 from spscore.data.score_columns import PREDICTION
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.external.class_scores import ClassScores
-from spscore.external.label_sets import single_label
+from spscore.external.label_sets import class_label
 from spscore.external.layout import ScoresLayout
 from spscore.external.values import Arrays
 from spscore.tasks.model import array_column
@@ -62,7 +63,7 @@ def _matched_labels(
     """Return each row's gold class, or None if it is unlabelled."""
     if layout.label is None:
         return [None] * len(block)
-    labels = list(map(single_label, block.cells(layout.label)))
+    labels = [class_label(cell, scores.classes) for cell in block.cells(layout.label)]
     if scores.is_numbered and not options.label_map:
         _require_positions(labels, layout, scores, options)
     matcher = LabelMatcher(scores.classes, options, () if scores.is_numbered else class_names, lambda: labels)
@@ -78,10 +79,12 @@ def _matched_predictions(
     """Return each row's predicted class, its own text if it is out of scope, or "" if the row predicts nothing."""
     if (column := layout.prediction) is None:
         return [None] * len(block)
-    texts = list(map(single_label, block.cells(column)))
+    texts = [class_label(cell, scores.classes) for cell in block.cells(column)]
     classes = _predicted_classes(texts, layout, scores, options, () if scores.is_numbered else class_names)
     out_of_scope = set(map(spelling, options.out_of_scope))
-    outside = {text for text in set(texts) - classes.keys() if spelling(text) in out_of_scope or not _is_missing(text)}
+    outside = {
+        text for text in set(texts) - classes.keys() if spelling(text) in out_of_scope or not means_unlabelled(text)
+    }
     unknown = sorted(text for text in outside if spelling(text) not in out_of_scope)
     if unknown and not classes and "prediction" not in layout.given and plain(column) not in names_in(PREDICTION):
         log.warning("%s: %s names none of the classes, so the likeliest is predicted.", layout.file, quoted(column))
@@ -110,7 +113,7 @@ def _predicted_classes(
     """
     given, matcher = set(texts), LabelMatcher(scores.classes, ReadOptions(), class_names)
     literal = _classes_among(given, matcher)
-    foreign = {text for text in given if not matcher.knows(text) and not _is_missing(text)}
+    foreign = {text for text in given if not matcher.knows(text) and not means_unlabelled(text)}
     if not foreign or set(map(spelling, foreign)).isdisjoint(map(spelling, options.label_map)):
         return literal
     mapped = _classes_among(given, LabelMatcher(scores.classes, replace(options, out_of_scope=()), class_names))
@@ -123,10 +126,6 @@ def _predicted_classes(
         return literal
     log.info("%s: the predictions are not the classes' names either, so --label-map reads them too", layout.file)
     return mapped
-
-
-def _is_missing(text: str) -> bool:
-    return spelling(text) in UNLABELLED or is_missing_marker(text)
 
 
 def _comment_on_predictions(file: str, scores: ClassScores, predictions: Sequence[str | None], chosen: Floats) -> None:

@@ -2,15 +2,16 @@
 
 import logging
 import math
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 
 import numpy as np
 
 from spscore.arrays import Floats, Ints
 from spscore.data.block import Block
-from spscore.data.cells import RowError, cell_text
+from spscore.data.cells import RowError
 from spscore.data.lists import listed_cell
 from spscore.errors import InputError, quoted
 from spscore.external.label_sets import single_label
@@ -21,6 +22,8 @@ from spscore.tasks.probabilities import softmax
 log = logging.getLogger(__name__)
 
 SUM_TOLERANCE = 0.02
+
+_PRINTED_ARRAY = re.compile(r"\s*(?:tensor|array)\((\[[^()]*\])[^\]]*\)\s*")
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,9 @@ def class_scores(block: Block, layout: ScoresLayout, numbers: NumberReader) -> C
 
 def _holds_single_numbers(block: Block, column: str) -> bool:
     cells = block.cells(column)
-    texts = (cell_text(cell) or "" for cell in cells if not isinstance(cell, list | tuple | dict | np.ndarray))
-    return sum(not math.isnan(number_in(text.strip())) for text in texts) > len(cells) / 2
+    # Parsing long lists twice would double the time, and no single number is that long.
+    short = (cell for cell in cells if not isinstance(cell, Sized) or len(cell) <= (40 if isinstance(cell, str) else 1))
+    return sum(not math.isnan(number_in(single_label(cell).strip())) for cell in short) > len(cells) / 2
 
 
 def _two_classes(block: Block, layout: ScoresLayout, column: str, second: Floats) -> tuple[tuple[str, ...], Floats]:
@@ -104,7 +108,12 @@ def _from_lists(block: Block, column: str, numbers: NumberReader) -> tuple[tuple
 
 
 def _by_class(cell: object, column: str) -> dict[str, object]:
+    if isinstance(cell, str) and (printed := _PRINTED_ARRAY.fullmatch(cell)):
+        cell = printed[1]
     cell = listed_cell(cell, column)
+    # A model that is given one row returns a batch of one.
+    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], list | tuple | np.ndarray):
+        cell = list(cell[0])
     if isinstance(cell, Mapping):
         return {str(label): value for label, value in cell.items()}
     if not isinstance(cell, list):

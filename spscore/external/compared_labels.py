@@ -38,6 +38,7 @@ class ComparedLabels:
         gold = {text: self._rules.mapped(text) for text in _texts_in(self._labels)}
         predicted = {text: naming.name(text) for text in _texts_in(self._predictions)}
         key = _Keys(set(gold.values()), set(predicted.values()))
+        self._mapped = gold
         self._gold = {text: key(name) for text, name in gold.items()}
         self._predicted = {text: key(name) for text, name in predicted.items()}
         scope = set(map(key, options.out_of_scope))
@@ -61,6 +62,8 @@ class ComparedLabels:
     def conclude(self) -> None:
         """Refuse labels that cannot be what is predicted, and say what the verdicts rest on."""
         self._check_vocabulary()
+        classes = {text: None if text in self._unlabelled else name for text, name in self._mapped.items()}
+        self._rules.warn_of_merges(self._file, classes, "")
         self._comment_on_missing()
         self._comment_on_lists()
         codes = [

@@ -13,6 +13,9 @@ from spscore.data.lists import listed_cell
 
 Label = str | tuple[str, ...]
 
+ROWS_FOR_RANKINGS = 10
+"""If so many labels have the same items in differing orders, the order must be what is predicted."""
+
 _PYTHON_COLLECTION = re.compile(r"""\s*[{(]\s*(["'].*["']),?\s*[})]\s*""", re.DOTALL)
 
 
@@ -27,11 +30,20 @@ def labels_in(cells: Sequence[object]) -> list[Label]:
     return labels
 
 
-def single_label(cell: object) -> str:
-    """Return a cell's text, or its item's if it is a list of one."""
+def single_label(cell: object, classes: Sequence[str] = ()) -> str:
+    """Return a cell's text, or its item's if it is a list of one. A class such as "[other]" keeps its brackets."""
+    label, text = _label(cell), cell_text(cell) or ""
+    return label[0] if isinstance(label, tuple) and len(label) == 1 and text.strip() not in classes else text
+
+
+def class_label(cell: object, classes: Sequence[str]) -> str:
+    """Like `single_label`, but a one-hot vector also stands for its class."""
     label = _label(cell)
-    is_wrapped = isinstance(label, tuple) and len(label) == 1 and not _is_unquoted_text(cell)
-    return label[0] if is_wrapped else cell_text(cell) or ""
+    if isinstance(label, tuple) and len(label) == len(classes):
+        marks = list(map(spelling, label))
+        if marks.count("1") == 1 and marks.count("0") == len(marks) - 1:
+            return classes[marks.index("1")]
+    return single_label(cell, classes)
 
 
 def items_of(label: Label) -> tuple[str, ...]:
@@ -45,8 +57,8 @@ def is_ordered(labels: Sequence[Label], predictions: Sequence[Label]) -> bool:
         return False
     sets = [frozenset(map(spelling, label)) for label, _ in pairs]
     repeats = sum(len(items) < len(label) for items, (label, _) in zip(sets, pairs, strict=True))
-    is_ranking = len(set(sets)) == 1 and (sets[0] == {"0", "1"} or len({label for label, _ in pairs}) > 1)
-    return is_ranking or repeats > 0.1 * len(pairs)
+    is_ranking = len(pairs) >= ROWS_FOR_RANKINGS and len({label for label, _ in pairs}) > 1
+    return (len(set(sets)) == 1 and (is_ranking or sets[0] == {"0", "1"})) or repeats > 0.1 * len(pairs)
 
 
 def _is_list(label: Label) -> bool:

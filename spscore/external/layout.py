@@ -13,6 +13,7 @@ from spscore.data.hints import pairs_flag
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted
+from spscore.external.label_sets import single_label
 from spscore.external.values import number_in, texts_of
 
 log = logging.getLogger(__name__)
@@ -121,6 +122,7 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> Score
     )
     log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in layout.roles.items()))
     _require_way_to_judge(layout, columns)
+    _comment_on_second_prediction(layout, columns, block)
     return layout
 
 
@@ -139,13 +141,14 @@ def _confidence_columns(columns: Columns, block: Block) -> dict[str, str]:
 
 
 def _holds_words(block: Block, column: str) -> bool:
-    """Return whether a column such as confidence_level holds more words than numbers. NaN and its kin are neither."""
+    """Return whether a column such as confidence_level holds words, and not scores of which some have failed."""
     excess = 0
-    for seen, text in enumerate(texts := texts_of(block, column), 1):
-        if (text := text.strip()) and not is_missing_marker(text):
-            excess += 1 if math.isnan(number_in(text)) else -1
-        if abs(excess) > len(texts) - seen:
-            break
+    for text in map(str.strip, map(single_label, block.cells(column))):
+        number = number_in(text)
+        if math.isfinite(number) and not number.is_integer():
+            return False
+        if text and not is_missing_marker(text):
+            excess += 1 if math.isnan(number) else -1
     return excess > 0
 
 
@@ -185,9 +188,11 @@ def _label_column(columns: Columns, block: Block, given: Mapping[str, str], judg
     """`judges` says whether the label is what tells right from wrong. If so, no rival column may contradict it."""
     ranks = [*usual.LABEL, *usual.RARER_LABEL]
     label = columns.choose("label", ranks if judges else usual.LABEL)
-    if not label or not judges or "label" in given or plain(label) in usual.LABEL[0]:
+    if not label or not judges or "label" in given:
         return label
-    names, labels = set(names_in(ranks)), texts_of(block, label)
+    # Beside a gold_label, the label is plainly somebody else's.
+    names = set(names_in(ranks)) - ({"label", "labels"} if plain(label) in usual.LABEL[0] else set())
+    labels = texts_of(block, label)
     for rival in (name for name in columns.free if name != label and plain(name) in names):
         if count := _disagreements(labels, texts_of(block, rival), plain(rival) in _MAY_BE_UNRELATED):
             raise InputError(
@@ -220,6 +225,12 @@ def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
     unused = [name for name in columns.free if name and name not in used]
     among = f" among: {listed(unused, 20)}" if unused else ""
     if layout.label and not layout.prediction and not layout.classes:
+        gold = next((name for name in unused if plain(name) in names_in([*usual.LABEL, *usual.RARER_LABEL])), None)
+        if gold and plain(layout.label) == "label":
+            raise InputError(
+                f"{layout.file}: has {quoted(layout.label)} and {quoted(gold)}, but no prediction.\n"
+                f"If the first is the model's answer, use {layout.flag(prediction=layout.label, label=gold)}"
+            )
         scores = next(iter(layout.confidences.values()))
         raise InputError(
             f"{layout.file}: has a label, but no prediction, probabilities or correct column{among}.\n"
@@ -231,3 +242,16 @@ def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
             "%s: has no label or correct column%s, so there will be no AUC.\nName one with %s or with %s",
             *(layout.file, among, layout.flag(label="NAME"), layout.flag(correct="NAME")),
         )
+
+
+def _comment_on_second_prediction(layout: ScoresLayout, columns: Columns, block: Block) -> None:
+    if not layout.prediction or layout.correct or "prediction" in layout.given:
+        return
+    predictions = texts_of(block, layout.prediction)
+    for rival in columns.called(names_in([*usual.PREDICTION, *usual.RARER_PREDICTION])):
+        if count := _disagreements(predictions, texts_of(block, rival), may_be_unrelated=False):
+            log.warning(
+                "%s: %s is taken as the prediction, and %s disagrees on %s.\nTo judge that instead, use %s",
+                *(layout.file, quoted(layout.prediction), quoted(rival), counted(count, "row")),
+                layout.flag(prediction=rival),
+            )

@@ -14,6 +14,7 @@ from spscore.data.block import Block
 from spscore.data.cells import RowError, cell_text
 from spscore.data.labels.synonyms import is_missing_marker, meaning
 from spscore.errors import InputError, quoted, storable
+from spscore.external.label_sets import single_label
 
 Arrays: TypeAlias = dict[str, pa.Array]
 
@@ -47,7 +48,7 @@ class NumberReader:
             )
 
     def _number(self, cell: object, column: str) -> float:
-        text = (cell_text(cell) or "").strip()
+        text = single_label(cell).strip()
         if not math.isfinite(number := number_in(text)):
             raise RowError(f"{quoted(column)} is {quoted(text)}, not a finite number.")
         if "," in text:
@@ -84,7 +85,7 @@ def truths(block: Block, column: str) -> pa.BooleanArray:
             raise RowError(f"{quoted(column)} is {quoted(text)}, not true, false, 1, 0 or blank.")
         return {"0": False, "1": True}.get(meaning(text))
 
-    return pa.array(block.convert(truth, texts_of(block, column)), pa.bool_())
+    return pa.array(block.convert(truth, map(single_label, block.cells(column))), pa.bool_())
 
 
 def _plain_numbers(cells: Sequence[object]) -> Floats | None:

@@ -16,6 +16,13 @@ CASES = {
     "a second gold column": ("p_cat,p_dog,label,y_true", PETS, "Choose", 3),
     "a second gold column with a space": ("p_cat,p_dog,label,Ground Truth", PETS, "Choose", 3),
     "gold under an unusual name": ("p_cat,p_dog,label,species", PETS, "is the gold label", 3),
+    "a pipeline's label beside the gold one": (
+        "score,label,y_true",
+        [(0.9, *row[1:]) for row in NAMED],
+        "model's answer",
+        3,
+    ),
+    "a second prediction": ("confidence,pred_label,label,pred", [(*row, row[2]) for row in NAMED], "instead", 3),
     "the probability of class 1": ("prob,pred,label", BINARY, "If it is,", 3),
     "the probability of a named class": ("score,pred,label", NAMED, "If it is,", 3),
     "the logit of class 1": ("score,pred,label", [(4 * p - 2, *rest) for p, *rest in BINARY], "If it is,", 3),

@@ -44,7 +44,7 @@ def test_a_method_that_only_some_tables_have_is_named(scores, caplog):
 
 def test_a_dataframe_keeps_its_index_and_still_pairs_by_position(scores):
     spscore.check(scores, baseline="baseline.json", update=True)
-    indexed = scores.set_axis([f"row {number}" for number in range(900)])
+    indexed = scores.set_axis([f"row {number % 450}" for number in range(900)])
     assert spscore.eval(indexed).table["id"].to_pylist() == indexed.index.tolist()
     assert spscore.check(indexed, baseline="baseline.json").passed
 

@@ -143,3 +143,38 @@ def test_confidences_that_are_what_they_say_get_no_warning(caplog):
 def test_an_uncertainty_is_pointed_out(caplog):
     spscore.eval(table("entropy,correct", (0.1, 1), (0.9, 0)), columns="confidence=entropy")
     assert "looks like an uncertainty" in caplog.text
+
+
+def test_a_method_that_fails_on_most_rows_does_not_vanish(cli):
+    path = table("conf_a,conf_b,correct", (0.9, "error", 1), (0.5, "error", 0), (0.7, 0.3, 1))
+    assert cli("check", path, "--max-auc", 20).refused("line 2", '"conf_b"')
+
+
+def test_a_few_sets_of_the_same_items_are_not_taken_for_rankings():
+    pairs = [(["a", "b"], ["b", "a"]), (["b", "a"], ["b", "a"])]
+    assert compared(*pairs) == [True, True]
+    assert compared(*pairs * 5) == [False, True] * 5
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"confidence": [0.75], "correct": [right]} for right in (True, False)],
+        [{"conf_maxprob": [0.75], "prediction": ["a"], "label": [label]} for label in "ab"],
+        [{"probs": [[0.75, 0.25]], "label": [label]} for label in (0, 1)],
+        [{"probs": [0.75, 0.25], "label": label} for label in ([1, 0], [0.0, 1.0])],
+        [{"probs": "tensor([0.75, 0.25], grad_fn=<SoftmaxBackward0>)", "label": label} for label in (0, 1)],
+        [{"p_cat": 0.75, "p_[other]": 0.25, "label": label} for label in ("[cat]", "[other]")],
+        [{"probs": [{"label": "a", "score": 0.75}, {"label": "b", "score": 0.25}], "label": y} for y in "ab"],
+    ],
+)
+def test_values_are_read_as_models_return_them(rows):
+    pd.DataFrame(rows).to_csv("scores.csv", index=False)
+    for result in (spscore.eval(rows), spscore.eval("scores.csv")):
+        assert result.table["correct"].to_pylist() == [True, False]
+        assert result.table[f"conf_{next(iter(result.methods))}"].to_pylist() == [0.75, 0.75]
+
+
+def test_a_label_map_that_merges_labels_is_pointed_out(caplog):
+    assert compared((1, "a"), (2, "a"), (3, "b"), label_map="1=a,2=a,3=b") == [True] * 3
+    assert "--label-map" in caplog.text

@@ -1,6 +1,7 @@
 """Scores made elsewhere."""
 
 import json
+import time
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 import spscore
 from tests.simulation import heldout_draw
 from tests.spscore.data.reading import saved
+from tests.spscore.external.tables import table
 
 WORKED_AUC = 100 * (1 / 3 + 1 / 4) / 4
 
@@ -127,3 +129,16 @@ def test_a_review_budget_on_tied_unlabelled_scores_says_how_far_it_overshoots(ca
     frame = pd.DataFrame({"model": "llm", "confidence": [0.9] * 9 + [0.5]}).reset_index()
     assert spscore.calibrate(frame, target_coverage=0.3).threshold == 0.7
     assert "answers 90.0%" in caplog.text
+
+
+@pytest.mark.parametrize("prefix", ["kept_", "p_"])
+def test_time_grows_in_proportion_to_the_columns(prefix):
+    def seconds(columns):
+        cells = {f"{prefix}{number}": 1 / columns for number in range(columns)}
+        path = table(",".join(["confidence", "correct", *cells]), (0.9, 1, *cells.values()), times=2)
+        start = time.process_time()
+        spscore.eval(path)
+        return time.process_time() - start
+
+    # Quadratic time would be 256 times as long.
+    assert min(seconds(8000) / seconds(500) for _ in range(2)) < 60

@@ -12,6 +12,7 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from spscore.arrays import Bools, Ints
@@ -135,7 +136,7 @@ class Encoder:
         ids, lengths, places = map(np.concatenate, zip(*parts, strict=True))
         return TokenRanges(ids, offsets_of(lengths)[:-1], lengths), places
 
-    def _tokenize_batch(self, texts: Sequence[str], with_places: bool) -> tuple[Ints, Ints, Ints]:
+    def _tokenize_batch(self, texts: Sequence[str], with_places: bool) -> tuple[NDArray[np.integer], ...]:
         if len(texts) == 1 and len(texts[0]) > PIECE_CHARACTERS:
             tokens = tokenize_long(self.tokenizer, texts[0])
             return tokens[:, 0], np.array([len(tokens)]), tokens[: None if with_places else 0, 1:]
@@ -150,7 +151,7 @@ class Encoder:
         """Each distinct text is tokenised once, and a very long one only somewhat further than can be used."""
         distinct, enough = column.dictionary_encode(), 2 * self.max_length
         texts, clip = distinct.dictionary.to_pylist(), enough * CHARACTERS_PER_TOKEN
-        whole = {i: texts[i] for i in np.flatnonzero(pc.utf8_length(distinct.dictionary).to_numpy() > clip)}
+        whole = {i: texts[i] for i in np.flatnonzero(pc.utf8_length(distinct.dictionary).to_numpy() > clip).tolist()}
         for i, text in whole.items():
             texts[i] = text[:clip] if keep_start else text[-clip:]
         tokens, _ = self.tokenize(texts)

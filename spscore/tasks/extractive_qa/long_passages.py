@@ -75,7 +75,8 @@ def _answers(part: Windows, numbers: Ints, logits: Floats32) -> Iterator[list[_A
     search = SpanSearch(part, empty_answer=False)
     for number in range(logits.shape[1]):
         answers = search.best(logits[:, number])
-        spans, scores = (values[np.isfinite(answers.scores)] for values in (answers.spans, answers.scores))
+        found = np.isfinite(answers.scores)
+        spans, scores = answers.spans[found], answers.scores[found]
         texts = normalised_column(search.cut(spans)[0]).to_pylist()
         yield list(map(_Answer, scores.tolist(), texts, numbers[search.windows_holding(spans)].tolist()))
 

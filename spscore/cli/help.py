@@ -8,6 +8,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from spscore.cli.messages import discard
 from spscore.cli.options import MEASURING, OUTPUT, READING, RUNNING
 
 PANELS = ("Commands", "Arguments", "Options", READING, RUNNING, MEASURING, OUTPUT)
@@ -15,6 +16,14 @@ ASCII_BORDERS = str.maketrans("╭╮╰╯─│", "++++-|")
 
 
 class PanelHelp:
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Help and completion scripts are printed while parsing. If nobody reads them, Typer would exit with 1."""
+        try:
+            return super().parse_args(ctx, args)  # type: ignore[misc, no-any-return]
+        except BrokenPipeError:
+            discard(sys.stdout)
+            raise typer.Exit from None
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         width = min(max(typer.get_terminal_size().columns, 60), 120)
         rows = _rows_by_panel(ctx.command, ctx)

@@ -78,13 +78,13 @@ def _write(text: str, stream: TextIO | None) -> None:
     try:
         print(for_terminal(text), file=stream, flush=True)
     except OSError as error:
-        _discard(stream)
+        discard(stream)
         if not isinstance(error, BrokenPipeError):
             raise
 
 
-def _discard(stream: TextIO) -> None:
-    """Without this, Python's own last flush would fail again, and change the exit status."""
+def discard(stream: TextIO) -> None:
+    """Send a broken stream's output nowhere. Python's own last flush would fail again, and change the exit status."""
     with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 

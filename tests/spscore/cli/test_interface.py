@@ -133,6 +133,16 @@ def test_a_reader_that_has_gone_changes_neither_the_run_nor_its_status(closed, l
     assert b"Broken" not in (done.stderr or b"")
 
 
+@pytest.mark.parametrize("arguments", [["--help"], ["score", "--help"]])
+def test_help_that_nobody_reads_is_no_failure(arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "spscore", *arguments]
+    done = subprocess.run(command, check=False, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_without_standard_error_no_note_gets_into_the_json(cli, monkeypatch):
     monkeypatch.setattr(sys, "stderr", None)
     assert json.loads(cli("eval", FIXTURES / "tables" / "confidences.csv", "--json").out)["rows"] == 40

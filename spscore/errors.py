@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable
 from itertools import islice
+from numbers import Integral
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -60,6 +61,9 @@ def require_choice(flag: str, value: object, choices: Collection[str]) -> None:
 
 
 def require_at_least(flag: str, value: int | None, least: int) -> None:
+    """Refuse anything but None or a whole number from `least` up."""
+    if isinstance(value, bool) or not isinstance(value, Integral | None):
+        raise InputError(f"{flag} takes a whole number, not {quoted(repr(value))}.")
     if value is not None and value < least:
         raise InputError(f"{flag} must be at least {least}, not {value}.")
 

@@ -9,7 +9,7 @@ from spscore.data.dataset import check_dataset
 from spscore.data.example import Example
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import heldout_groups, subsample
-from spscore.errors import InputError, counted, listed
+from spscore.errors import InputError, counted, listed, require_at_least
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.catalog import task_named
 from spscore.tasks.guess import open_any_table, task_to_train
@@ -46,6 +46,7 @@ def read_training_set(
     data: object, options: ReadOptions, heldout_share: float, seed: int, sample: tuple[int | None, int] = (None, 0)
 ) -> TrainingSet:
     """`sample` is the size and the seed of a subsample to use in place of the whole file."""
+    require_at_least("--seed", seed, 0)
     if not 0 <= heldout_share < 1:
         raise InputError(f"--heldout-share is a share from 0 to below 1 (0.1 is 10%), not {heldout_share}.")
     with ExitStack() as resources:
@@ -75,7 +76,7 @@ def _check_classes(name: str, classes: tuple[str, ...], train: Sequence[Example]
     if len(classes) < 2:
         raise InputError(
             f"{name}: has only {listed(classes) or 'out-of-scope labels'}, and a classifier needs two classes.\n"
-            "An empty label, - and -1 mean unlabelled. If -1 is a class, name it: --label-map=-1=negative"
+            "An empty label, - and -1 mean unlabelled. If -1 is a class, use --label-map=-1=-1"
         )
     if len(classes) > max(2, len(train) // 2):
         raise InputError(

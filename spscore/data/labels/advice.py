@@ -56,7 +56,7 @@ def remedy(unknown: Sequence[str], by_position: Sequence[str], classes: Sequence
         numbers = {label: whole_number(label) for label in (*by_position, *unknown)}
         ordered = sorted(numbers, key=lambda label: (numbers[label] is None, numbers[label] or 0))
         return (
-            f"Give each label its class, or - for unlabelled: {_template(ordered)}\n"
+            f"Give each label its class, or - for unlabelled: {template(ordered)}\n"
             "Name any that the model has no class for with --out-of-scope instead."
         )
     mended = {label: _misspelt_class(label, classes) for label in unknown}
@@ -64,10 +64,11 @@ def remedy(unknown: Sequence[str], by_position: Sequence[str], classes: Sequence
         return f"If it is misspelt, use {pairs_flag('--label-map', {k: v for k, v in mended.items() if v})}"
     # The shell's --out-of-scope splits at commas.
     outside = names_flag("--out-of-scope", ["LABEL" if "," in label else label for label in unknown])
-    return f"Give each label its class: {_template(unknown)}\nIf the model has no such class, use {outside}"
+    return f"Give each label its class: {template(unknown)}\nIf the model has no such class, use {outside}"
 
 
-def _template(labels: Sequence[str]) -> str:
+def template(labels: Sequence[str]) -> str:
+    """Return a --label-map in which the user fills in each label's class."""
     return pairs_flag("--label-map", dict.fromkeys(labels, PLACEHOLDER))
 
 

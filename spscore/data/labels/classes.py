@@ -9,7 +9,7 @@ from spscore.data.hints import pairs_flag
 from spscore.data.labels.advice import whole_number
 from spscore.data.labels.matching import LabelReading
 from spscore.data.labels.rules import LabelRules
-from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, spelling
+from spscore.data.labels.synonyms import UNLABELLED, has_signs, is_missing_marker, spelling
 from spscore.data.options import ReadOptions
 from spscore.errors import counted, listed
 
@@ -50,7 +50,7 @@ class ClassFinder:
     def _key(self, label: str) -> str | None:
         name = self._rules.mapped(label)
         key = spelling(name)
-        if key == spelling(label) == "-1" and self._rules.is_mapped(label):
+        if key == spelling(label) and key in ("-", "-1") and self._rules.is_mapped(label):
             return key
         # "None" is as often a class as Python's missing value, so it is learnt, with a warning.
         is_class = key == "none" or self._rules.mentions(label) or self._rules.has_name(label)
@@ -75,6 +75,8 @@ class ClassFinder:
     def _warn_of_missing(self, file: str, classes: int) -> None:
         if "-1" in map(spelling, self._missing) and classes:
             log.warning("%s: the label -1 means unlabelled.\nIf it is a class, use --label-map=-1=-1", file)
+        if has_signs(self._matched) and not self._rules.is_mapped("-"):
+            log.warning("%s: the label - means unlabelled.\nIf it is a class, use --label-map=-=-", file)
         if markers := list(filter(is_missing_marker, self._missing)):
             log.warning(
                 "%s: the label %s means unlabelled, in %s.\nIf it is a class, use %s",

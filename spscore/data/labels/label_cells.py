@@ -47,8 +47,9 @@ def marks_of(cell: object) -> Marks:
     return Marks(tuple(filter(None, map(cell_text, items))))
 
 
-def several_labels(labels: object) -> RowError:
+def several_labels(labels: object, is_training: bool = False) -> RowError:
+    alternative = "" if is_training else " `spscore score` can instead ignore the labels, with --columns label="
     return RowError(
         f"the row has several labels ({labels}), and can have only one class.\n"
-        "Leave such rows out with --skip-bad-rows. `spscore score` can instead ignore the labels, with --columns label="
+        f"Leave such rows out with --skip-bad-rows.{alternative}"
     )

@@ -9,11 +9,12 @@ from functools import cached_property
 from spscore.data.cells import RowError
 from spscore.data.formats.fasttext import PREFIX
 from spscore.data.hints import names_flag, pairs_flag
-from spscore.data.labels.advice import remedy, shifted_map, shifted_remedy, signed_map, whole_number
+from spscore.data.labels.advice import remedy, shifted_map, shifted_remedy, signed_map, template, whole_number
 from spscore.data.labels.rules import LabelRules, means_unlabelled
 from spscore.data.labels.synonyms import (
     NON_ENTAILMENT,
     has_nli_synonyms,
+    has_signs,
     is_missing_marker,
     meaning,
     meanings,
@@ -96,6 +97,8 @@ class LabelMatcher:
         elif self._rules.class_names:
             log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._rules.class_names))
         self._warn_of_numbers(file, by_position)
+        if has_signs(self._matched) and self._read("-")[1] == _MISSING:
+            log.warning("%s: the label - means unlabelled.\nIf it is a class, add %s", file, template(["-"]))
         if markers := [
             label.strip() for label, (_, rule) in read.items() if rule == _MISSING and is_missing_marker(label)
         ]:
@@ -151,6 +154,8 @@ class LabelMatcher:
         unknown, by_position = ([self._rules.name(k) for k in rules if rules[k] == r] for r in (_UNKNOWN, _POSITION))
         if self._shifted and all(spelling(label) in self._shifted for label in unknown):
             return shifted_remedy(self._shifted)
+        if has_signs(rules) and "+" in unknown and self._read("-")[1] == _MISSING:
+            return f"Give each label its class: {template([*unknown, '-'])}"
         naming = "\nThe model's classes can be named with `spscore export --labels`." if self._unnamed else ""
         return remedy(unknown, by_position, self._classes) + naming
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 
@@ -34,7 +34,10 @@ _NLI_LETTERS = {"e": "entailment", "n": "neutral", "c": "contradiction"}
 _ONLY_IN_NLI = {**_NLI_LETTERS, "positive": "entailment", "negative": "contradiction"}
 _MISSING = {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "<null>", "\\n"}
 
-_DASHES = str.maketrans(dict.fromkeys("−‐‑–—", "-"))
+# Text that was pasted or joined from several files brings invisible marks with it.
+_PLAIN_CHARACTERS = str.maketrans(
+    dict.fromkeys("−‐‑–—", "-") | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
+)
 _POWER = re.compile(r"(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?")
 # Programs sign their exponents. Without the sign, "1e3" is as likely to be a code.
@@ -47,7 +50,7 @@ def spelling(label: str) -> str:
 
     "Card-Arrival" becomes "card arrival", "1.0" becomes "1" and "1,000" becomes "1000". The grade "B-" keeps its minus.
     """
-    text = unicodedata.normalize("NFKC", _POWER.sub("^", label)).casefold().translate(_DASHES).strip()
+    text = unicodedata.normalize("NFKC", _POWER.sub("^", label)).casefold().translate(_PLAIN_CHARACTERS).strip()
     digits = text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
     if _NUMBER.fullmatch(digits) and (number := Decimal(digits.replace(",", "."))) == int(number):
         return str(int(number))
@@ -74,6 +77,11 @@ def is_nli(labels: Collection[str]) -> bool:
 def has_nli_synonyms(classes: Collection[str]) -> bool:
     """Return whether the classes are NLI's, by name or as the letters E, N and C."""
     return is_nli(classes) or set(map(spelling, classes)) == _NLI_LETTERS.keys()
+
+
+def has_signs(labels: Iterable[str]) -> bool:
+    """Return whether the labels include both + and -. The minus is then more likely a class than a missing label."""
+    return {"+", "-"} <= set(map(spelling, labels))
 
 
 def is_missing_marker(label: str) -> bool:

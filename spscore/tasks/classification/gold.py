@@ -79,7 +79,7 @@ class GoldReader:
     def _class_of(self, marks: Marks, line: int) -> str | None:
         chosen = {self._labels.match(label) for label in marks.chosen} - {None}
         if len(chosen) > 1:
-            raise several_labels(listed(marks.chosen))
+            raise several_labels(listed(marks.chosen), is_training=not self._classes)
         if chosen or not marks.rejected:
             return next(iter(chosen), None)
         left = set(self._classes) - {self._labels.match(label) for label in marks.rejected if self._classes}

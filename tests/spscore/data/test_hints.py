@@ -92,6 +92,14 @@ def test_a_map_that_merges_labels_or_leaves_one_class_is_warned_of(labels, label
     assert all(word in message for word in words)
 
 
+def test_a_minus_beside_a_plus_is_not_left_out_in_silence(caplog):
+    rows = labelled(["+", "-"])
+    assert "--label-map +=CLASS,-=CLASS" in said_of(rows, caplog)
+    assert "--label-map=-=CLASS" in said_of(rows, caplog, label_map="+=POSITIVE")
+    assert said_of(rows, caplog, label_map="+=POSITIVE,-=NEGATIVE") == ""
+    assert [row[-1] for row in read(rows, label_map="+=POSITIVE,-=NEGATIVE")] == ["POSITIVE", "NEGATIVE"]
+
+
 def test_a_map_that_swaps_two_labels_is_not_warned_of(caplog):
     assert said_of(labelled([0, 1, "1.0"]), caplog, label_map="0=POSITIVE,1=NEGATIVE") == ""
 
@@ -111,6 +119,7 @@ def test_a_marker_of_a_missing_value_means_unlabelled_unless_it_is_a_class(marke
         (["EU", "NA", "AS"], ["EU", None, "AS"], ["EU", "NA", "AS"]),
         (["a", "None", "b"], ["a", "None", "b"], ["a", None, "b"]),
         (["-1", "0", "1"], [None, "0", "1"], ["-1", "0", "1"]),
+        (["-", "0", "+"], [None, "0", "+"], ["-", "0", "+"]),
         (["-1", "1"], [None, "1"], ["-1", "1"]),
         (["-1", "negative", "positive"], [None, "negative", "positive"], ["-1", "negative", "positive"]),
     ],

@@ -6,6 +6,7 @@ from spscore.arrays import Floats
 from spscore.estimators.protocol import ALL_PASSES, DirectEstimator
 from spscore.estimators.signals import Signals
 from spscore.tasks.probabilities import entropy
+from spscore.tasks.products import stored_product
 
 
 class Bald(DirectEstimator):
@@ -13,9 +14,10 @@ class Bald(DirectEstimator):
     max_passes = ALL_PASSES
 
     def confidence(self, signals: Signals) -> Floats:
-        sampled = signals.sampled_probabilities(signals.samples)
-        if not signals.task.can_ensemble:
+        factors = signals.sampled_factors(signals.samples)
+        sampled = factors.probabilities
+        if not (signals.task.can_ensemble or signals.is_product):
             # Each pass has different rivals, so the answer is compared with all of them together.
             sampled = np.stack([sampled[..., 0], sampled[..., 1:].sum(axis=-1)], axis=-1)
         information = entropy(sampled.mean(axis=1)) - entropy(sampled).mean(axis=1)
-        return np.asarray(np.exp(-information.clip(0)))
+        return stored_product(-factors.summed(information.clip(0)))

@@ -7,6 +7,7 @@ import numpy as np
 from spscore.arrays import Floats
 from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
+from spscore.tasks.products import ProductTask, stored_product
 
 
 class Ensemble(DirectEstimator):
@@ -14,6 +15,9 @@ class Ensemble(DirectEstimator):
     needs_other_dumps = True
 
     def confidence(self, signals: Signals) -> Floats:
+        if isinstance(task := signals.task, ProductTask):
+            members = (task.factors_like(dump, signals.dump) for dump in signals.model_dumps)
+            return np.asarray(np.mean([stored_product(factors.log_product) for factors in members], axis=0))
         candidates = signals.task.candidates(signals.dump)
         chosen = [names[number] for names, number in zip(candidates, signals.predicted, strict=True)]
         return np.asarray(np.mean([_probability_of(chosen, Signals(dump)) for dump in signals.model_dumps], axis=0))

@@ -8,6 +8,7 @@ from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.tasks.probabilities import LEAST_PROBABILITY
+from spscore.tasks.products import floored_log
 
 ORDERS = range(1, 11)
 
@@ -22,7 +23,7 @@ class PNorm(FittedEstimator):
     def fit(self, heldout: Signals) -> bytes:
         """Choose p, or MaxProb if no p has a lower AUC."""
         # Two logits normalise to a constant, and rounding alone would tell the rows apart.
-        if heldout.logits.shape[1] == 2:
+        if _logits(heldout).shape[1] == 2:
             return formula(_CHOSEN, Choice("maxprob", "it does not apply to two classes"), chosen=np.array(0))
         losses = heldout.dump.losses("error")
         aucs = [Ranking.of(candidate).curve(losses).auc("mean") for candidate in _candidates(heldout).T]
@@ -47,6 +48,11 @@ def normalised_maximum(logits: Floats32 | Floats, order: int) -> Floats:
     return np.asarray(normalised.round(12))
 
 
+def _logits(signals: Signals) -> Floats:
+    return floored_log(signals.factors.probabilities) if signals.is_product else signals.dump.padded("logits", np.nan)
+
+
 def _candidates(signals: Signals) -> Floats:
-    logits = signals.dump.padded("logits", np.nan)
-    return np.column_stack([signals.prediction_probability, *(normalised_maximum(logits, p) for p in ORDERS)])
+    """A prediction that is made of several choices takes the least of their values."""
+    logits, least = _logits(signals), signals.factors.least
+    return np.column_stack([signals.prediction_probability, *(least(normalised_maximum(logits, p)) for p in ORDERS)])

@@ -11,6 +11,7 @@ from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.store.dump import TEXTS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.probabilities import log_odds, one_hot
+from spscore.tasks.products import Factors, ProductTask
 from spscore.tasks.protocol import Task
 
 
@@ -49,7 +50,7 @@ class Signals:
     def predicted(self) -> Ints:
         """The prediction's column in `probabilities`."""
         likeliest, run = self.task.predicted(self.dump), self.dump.provenance
-        if not (run.is_external and self.dump.has("prediction")):
+        if self.is_product or not (run.is_external and self.dump.has("prediction")):
             return likeliest
         # A table's own prediction need not be its likeliest class.
         named = pc.index_in(self.dump.table["prediction"], pa.array(run.conditions.labels)).fill_null(-1).to_numpy()
@@ -76,6 +77,24 @@ class Signals:
     def sampled_probability(self, passes: int) -> Floats:
         """Return the prediction's probability in each of the first dropout passes: [rows, passes]."""
         return self.sampled_probabilities(passes)[np.arange(len(self.dump)), :, self.predicted]
+
+    @property
+    def is_product(self) -> bool:
+        """Whether a prediction is made of several choices, so that `probabilities` does not list its rivals."""
+        return isinstance(self.task, ProductTask)
+
+    @cached_property
+    def factors(self) -> Factors:
+        """The independent choices that make each row's prediction. Most tasks have one per row."""
+        if isinstance(task := self.task, ProductTask):
+            return task.factors(self.dump)
+        return Factors.one_per_row(self.probabilities, self.predicted)
+
+    def sampled_factors(self, passes: int) -> Factors:
+        """Return the same in each of the first dropout passes."""
+        if isinstance(task := self.task, ProductTask) and self.dump.has("samples"):
+            return task.sampled_factors(self.dump, passes)
+        return Factors.one_per_row(self.sampled_probabilities(passes), self.predicted)
 
     @cached_property
     def states(self) -> Floats32:

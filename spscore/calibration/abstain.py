@@ -3,17 +3,25 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spscore.arrays import Bools
+from spscore.calibration.group_column import keeping
 from spscore.calibration.hints import set_threshold_again
-from spscore.errors import InputError
+from spscore.data.dataset import Dataset
+from spscore.data.options import ReadOptions
+from spscore.data.table import Table
+from spscore.errors import InputError, counted, printable, quoted
 from spscore.estimators.protocol import Estimator
+from spscore.metrics.answering import abstentions
+from spscore.metrics.decision_text import broken_target_text
+from spscore.metrics.decisions import UNSEEN
 from spscore.metrics.drift import has_drifted
-from spscore.metrics.operating_point import answerable_rows
+from spscore.metrics.result import Result
+from spscore.metrics.slices import slice_column
 from spscore.metrics.summary import confidence_of
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle
@@ -21,7 +29,7 @@ from spscore.store.calibrators import read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, AppliedThreshold, Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.store.threshold import StoredThreshold
+from spscore.store.threshold import Rule, StoredThreshold
 
 log = logging.getLogger(__name__)
 
@@ -74,27 +82,61 @@ def applies(
     return problem is None
 
 
-def abstentions(dump: Dump, stored: StoredThreshold) -> Bools:
-    return (confidence_of(dump, stored.method) < stored.threshold) | ~answerable_rows(dump)
+def read_for(
+    rule: Rule | None, scorer: Scorer, table: Table, reading: ReadOptions, by_default: bool
+) -> tuple[Dataset, Rule | None]:
+    """Check a file, with the column that the rule picks thresholds by. Return it with the rule, if that can apply."""
+    with_column = keeping(reading, rule.per if rule else None)
+    if rule is None or with_column == reading:
+        return scorer.check(table, reading), rule
+    with suppress(InputError):
+        return scorer.check(table, with_column), rule
+    # Any other fault of the file is raised here.
+    dataset = scorer.check(table, reading)
+    problem = f"{table.name}: has no column {quoted(with_column.keep[-1])}, which picks each row's threshold"
+    if by_default:
+        raise InputError(f"{problem}.\nAdd that column, or score without the threshold, by naming a --method.")
+    log.warning("%s, so there is no abstain column.", problem)
+    return dataset, None
 
 
-def with_abstentions(dump: DumpStream, stored: StoredThreshold) -> DumpStream:
+def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
+    """Add the `abstain` column, and warn if the rows have drifted from those that the rule was chosen on."""
+    if rule.per:
+        rule = replace(rule, per=slice_column(next(dump.blocks()), rule.per, "its threshold"))
+
     def abstaining(block: Dump) -> Dump:
-        return block.with_column("abstain", abstentions(block, stored))
+        return block.with_column("abstain", abstentions(block, rule))
 
-    # Evenly spaced rows show a drift as well as millions would.
-    step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + stored.method, "group_hash", "abstain"]
-    sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
-    drifted = has_drifted(stored.profile, confidence_of(sample, stored.method), sample.group_count())
-    if drifted:
-        warn_of_drift(dump.name, stored, 1 - float(sample.array("abstain").mean()))
-    applied = AppliedThreshold(stored.method, stored.threshold, bool(drifted), drift_tested=drifted is not None)
-    return dump.map(abstaining, replace(dump.provenance, threshold=applied))
+    drifted = None
+    if rule.profile:
+        # Evenly spaced rows show a drift as well as millions would.
+        step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + rule.method, "group_hash", "abstain"]
+        sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
+        if drifted := has_drifted(rule.profile, confidence_of(sample, rule.method), sample.group_count()):
+            warn_of_drift(dump.name, rule, 1 - float(sample.array("abstain").mean()))
+    applied = AppliedThreshold(**rule.rule_fields(), drifted=bool(drifted), drift_tested=drifted is not None)
+    return dump.map(abstaining, replace(dump.provenance, format_version=rule.needed_version, threshold=applied))
 
 
-def warn_of_drift(name: str, stored: StoredThreshold, coverage: float) -> None:
+def warn_of_drift(name: str, rule: Rule, coverage: float) -> None:
+    promise = "guarantee" if rule.target_risk else "cost" if rule.cost_wrong else "coverage"
     log.warning(
         "%s: confidences have drifted from the held-out set's: %.1f%% are answered here, and %.1f%% were there.\n"
         "The threshold's %s holds only for data like that set. Calibrate again on rows like these.",
-        *(name, 100 * coverage, 100 * stored.coverage, "guarantee" if stored.target_risk else "coverage"),
+        *(name, 100 * coverage, 100 * (rule.coverage or 0), promise),
     )
+
+
+def warn_of_decisions(result: Result) -> None:
+    """Warn if labelled rows break the target beyond noise, or if rows went to review because their group is new."""
+    answered = result.answered
+    if answered is None:
+        return
+    for unseen in (group for group in answered.per_group if group.value == UNSEEN):
+        log.warning(
+            "%s: %s went to review, because the held-out rows had no such %s.",
+            *(result.source, counted(unseen.rows, "row"), printable(unseen.column)),
+        )
+    if answered.target_broken:
+        log.warning("%s: %s.\nCalibrate again on rows like these.", result.source, broken_target_text(answered))

@@ -15,7 +15,7 @@ from spscore.estimators.catalog import RESERVED_NAMES
 from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import CONFIDENCE, CROSS_FITTED, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, CROSS_FITTED, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,8 @@ def add_confidences(
         is_replaced = estimator.is_custom or run.calibrators != earlier.calibrators
         if is_replaced and run.threshold and run.threshold.method == name:
             dump, run = dump.map(lambda block: block.without("abstain")), replace(run, threshold=None)
+        if is_replaced and run.p_correct and run.p_correct.method == name:
+            dump, run = dump.map(lambda block: block.without(P_CORRECT)), replace(run, p_correct=None)
 
     def confidences(block: Dump) -> list[Floats]:
         signals = Signals(block)

@@ -63,7 +63,7 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
     return calibrators
 
 
-def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
+def cross_fit(estimator: FittedEstimator, dump: Dump, quiet: bool = False) -> Floats:
     """Return each row's confidence from a calibrator that saw no row of its group."""
     require_signals(dump, estimator)
     dump.column("correct")
@@ -77,7 +77,7 @@ def cross_fit(estimator: FittedEstimator, dump: Dump) -> Floats:
         confidence[rows] = estimate(estimator, Signals(dump.take(rows)), _calibrator(estimator, dump, graph))
         if choice := estimator.choice(graph):
             forms[choice.form] += 1
-    if forms:
+    if forms and not quiet:
         chosen = (f"{form} in {counted(count, 'fold')}" for form, count in forms.items())
         log.info("%s: %s uses %s", dump.name, estimator.name, listed(chosen))
     if len(forms) > 1:

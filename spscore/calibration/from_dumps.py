@@ -5,10 +5,18 @@ from collections.abc import Sequence
 
 from spscore.arguments import Numbers, PathLike, each, numbers
 from spscore.calibration.confidence import add_confidences
+from spscore.calibration.deciding import (
+    Threshold,
+    threshold_given,
+    with_heldout_probabilities,
+    with_stored_probabilities,
+    with_stored_threshold,
+    with_threshold,
+)
 from spscore.calibration.dumps import Dumps, open_dump
 from spscore.calibration.estimate import require_signals
 from spscore.calibration.fitting import from_bundle, from_heldout
-from spscore.calibration.heldout import join_dumps, require_use_for_heldout
+from spscore.calibration.heldout import join_dumps
 from spscore.data.options import ReadOptions
 from spscore.errors import listed
 from spscore.estimators.catalog import builtin_behind, estimators_named
@@ -39,16 +47,22 @@ def measure_options(
 
 
 def with_methods(
-    sources: Sequence[object], asked: Methods, heldout: Dumps | None, model: PathLike | None, reading: ReadOptions
+    sources: Sequence[object],
+    asked: Methods,
+    heldout: Dumps | None,
+    model: PathLike | None,
+    reading: ReadOptions,
+    threshold: Threshold | None = None,
 ) -> list[Dump]:
-    """Open each source, and return it with the confidences of the wanted methods and of no others."""
+    """Open each source, and return it with the confidences of the wanted methods, its decisions and `p_correct`."""
+    rule = threshold_given(threshold)
     dumps = [open_dump(source, reading) for source in sources]
     wanted = [wanted_methods([*dump.methods, *asked.custom], asked.names) for dump in dumps]
     known = [_estimators(dump, names, asked) for dump, names in zip(dumps, wanted, strict=True)]
-    calibrators: Calibrators = {}
-    if heldout is not None:
-        fitted = {one.name: one for estimators in known for one in _fittable(estimators)}
-        calibrators = _fit(list(fitted.values()), heldout, dumps, reading)
+    parts = [] if heldout is None else [open_dump(part, reading) for part in each(heldout, Result)]
+    fitted = {one.name: one for estimators in known for one in _fittable(estimators)}
+    calibrators = _fit(list(fitted.values()), parts, dumps) if parts and fitted else {}
+    bundle = None if model is None else Bundle(bundle_folder(model), read_manifest(bundle_folder(model)))
     done = []
     for dump, names, estimators in zip(dumps, wanted, known, strict=True):
         if heldout is None:
@@ -61,8 +75,17 @@ def with_methods(
             or (one.name in calibrators and not _is_applied(dump, one, calibrators[one.name]))
             or (one.needs_other_dumps and len(dumps) > 1 and bool(asked.names))
         ]
-        scores = add_confidences(DumpStream.of(dump), missing, calibrators, other_dumps=dumps)
-        done.append(scores.whole().only_methods(names))
+        scored = add_confidences(DumpStream.of(dump), missing, calibrators, other_dumps=dumps).whole()
+        if rule is not None:
+            scored = with_threshold(scored, rule, asked.names)
+        elif bundle:
+            scored = with_stored_threshold(scored, bundle)
+        if parts and not fitted:
+            scored = with_heldout_probabilities(scored, join_dumps(parts), asked.names)
+        elif bundle:
+            scored = with_stored_probabilities(scored, bundle)
+        deployed = [name for name in scored.methods if name not in (*dump.methods, *names)]
+        done.append(scored.only_methods([*names, *deployed]))
     return done
 
 
@@ -76,10 +99,8 @@ def _fittable(estimators: Sequence[Estimator]) -> list[Estimator]:
     return [estimator for estimator in fitted_among(estimators) if not estimator.reads_texts]
 
 
-def _fit(estimators: Sequence[Estimator], heldout: Dumps, dumps: Sequence[Dump], reading: ReadOptions) -> Calibrators:
+def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence[Dump]) -> Calibrators:
     """An estimator that can do without hidden states is fitted without them, unless every dump has them."""
-    require_use_for_heldout(estimators)
-    parts = [open_dump(part, reading) for part in each(heldout, Result)]
     joined, lacking = join_dumps(parts), [dump for dump in (*parts, *dumps) if not dump.has("hidden")]
     if lacking and (readers := [estimator for estimator in estimators if estimator.reads_states]):
         for estimator in readers:
@@ -98,7 +119,6 @@ def _from_bundle(dump: Dump, estimators: Sequence[Estimator], model: PathLike | 
     """A bundle that was not named serves only the methods that the dump lacks, and only if it made the dump."""
     folder, conditions = bundle_folder(model), dump.provenance.conditions
     if model is not None:
-        read_manifest(folder)
         return from_bundle(estimators, folder, conditions)
     lacking = [estimator for estimator in estimators if estimator.name not in dump.methods]
     if lacking and (folder / MANIFEST).is_file() and conditions.holds_for(Bundle(folder, read_manifest(folder))):

@@ -23,6 +23,4 @@ def calibrate_command(model: PathLike, conditions: Conditions, method: str | Non
 
 def set_threshold_again(model: PathLike, stored: StoredThreshold, conditions: Conditions) -> str:
     """Advise the stored threshold's method and target, for runs under `conditions`."""
-    risk, coverage = stored.target_risk, stored.target_coverage
-    target = f"--target-risk {risk:g} --delta {stored.delta:g}" if risk else f"--target-coverage {coverage:g}"
-    return f"Set it again: {calibrate_command(model, conditions, stored.method, target)}"
+    return f"Set it again: {calibrate_command(model, conditions, stored.method, shlex.join(stored.target_flags))}"

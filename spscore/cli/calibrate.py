@@ -17,6 +17,9 @@ class Options(ReadingOptions, RunningOptions, total=False):
     target_risk: Annotated[float, option("R", "Store the threshold that answers the most rows at a risk of at most R.")]
     delta: Annotated[float, option("D", "The probability that the guarantee on the risk may fail.", "0.05")]
     target_coverage: Annotated[float, option("C", "Store the threshold that answers this share of the rows.")]
+    per: Annotated[str, option("COLUMN", "Set a threshold for each value of this column, or for each prediction.")]
+    cost_wrong: Annotated[float, option("COST", "The cost of a wrong answer. The cheapest threshold is stored.")]
+    cost_review: Annotated[float, option("COST", "The cost of reviewing a row, in the same unit.")]
     calib_t_base: CalibTBase
 
 
@@ -29,6 +32,8 @@ def calibrate(heldout: Files, as_json: Json = False, **options: Unpack[Options])
     Examples:
         spscore calibrate dev.jsonl --method calib_c
         spscore calibrate dev.jsonl --method auto --target-risk 0.05
+        spscore calibrate dev.jsonl --target-risk 0.02 --per prediction
+        spscore calibrate dev.jsonl --cost-wrong 10 --cost-review 1
     """
     from spscore.cli.text.calibrated import calibrated_text
 

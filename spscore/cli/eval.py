@@ -10,6 +10,7 @@ def eval(dump: Dumps, as_json: Json = False, **options: Unpack[EvalOptions]) -> 
 
     Examples:
         spscore eval artifacts/test.parquet --method calib_c --heldout artifacts/dev.parquet
+        spscore eval artifacts/test.parquet --threshold 0.9 --by tier,label
         spscore eval scores.csv --columns confidence=score,correct=is_right
     """
     print_results(spscore.eval(dump=dump, **options), as_json)

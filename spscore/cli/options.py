@@ -137,4 +137,8 @@ class MeasuringOptions(TypedDict, total=False):
 class EvalOptions(TableOptions, MeasuringOptions, total=False):
     method: Annotated[list[str], method_option("The methods to measure", "those in the dump")]
     heldout: Annotated[list[str], option("DUMP", "A dump to fit the methods on. It may be repeated.")]
-    model: Annotated[str, option("DIR", "A bundle whose stored calibrators are used.")]
+    model: Annotated[str, option("DIR", "A bundle whose stored calibrators and threshold are used.")]
+    threshold: Annotated[
+        str, option("T", "Answer the rows whose confidence is at least T. It may be a file from `calibrate --json`.")
+    ]
+    by: Annotated[list[str], option("A,B", "Slice by kept columns, label or prediction.", callback=split_at_commas)]

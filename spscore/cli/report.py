@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 from typer import Argument
 
 import spscore
-from spscore.cli.options import EvalOptions, Json, option, split_at_commas
+from spscore.cli.options import EvalOptions, Json, option
 from spscore.cli.printing import print_outcome
 from spscore.errors import printable
 
@@ -16,7 +16,6 @@ class Options(EvalOptions, total=False):
     out: Annotated[str, option("FILE", "The HTML page to write.", "artifacts/report.html")]
     ood: Annotated[list[str], option("DUMP...", "Out-of-domain sets. The dumps that are named first are then IID.")]
     adv: Annotated[list[str], option("DUMP...", "Adversarial sets.")]
-    by: Annotated[list[str], option("A,B", "Slice by kept columns, label or prediction.", callback=split_at_commas)]
     figures: Annotated[str, option("DIR", "Also write each plot to this folder.")]
     figure_format: Annotated[Literal["png", "svg"], option("png|svg", "The format of those plots.", "png")]
 

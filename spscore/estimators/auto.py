@@ -62,6 +62,7 @@ _PROBES = """
 
 class Auto(FittedEstimator):
     name = "auto"
+    is_probability = True
     optional_states = True
 
     def fit(self, heldout: Signals) -> bytes:

@@ -8,6 +8,7 @@ from spscore.estimators.signals import Signals
 
 class CalibC(FittedEstimator):
     name = "calib_c"
+    is_probability = True
     min_mistakes = LEAF_ROWS
 
     def features(self, signals: Signals) -> Floats:

@@ -15,6 +15,7 @@ def regression_target(max_prob: Floats, correct: Bools) -> Floats:
 
 class CalibR(CalibC):
     name = "calib_r"
+    is_probability = False
 
     def fit(self, heldout: Signals) -> bytes:
         target = regression_target(heldout.prediction_probability, heldout.correct)

@@ -25,6 +25,7 @@ def _targets(heldout: Signals) -> Ints:
 
 class CalibT(DirectEstimator):
     name = "calib_t"
+    is_probability = True
     needs_heldout = True
     second_model = TextClassifier(CLASSES, _inputs, _targets, LOGITS)
     min_mistakes = 20

@@ -20,6 +20,7 @@ _CLASSES = (
     "entropy:Entropy",
     "margin:Margin",
     "pnorm:PNorm",
+    "temperature:Temperature",
     "mcd_variance:McdVariance",
     "bald:Bald",
     "mahalanobis:Mahalanobis",
@@ -75,3 +76,15 @@ def builtin_behind(dump: Dump, method: str) -> Estimator | None:
     if run.is_external and method not in run.fits and not method.startswith("calib_"):
         return None
     return ESTIMATORS.get(method)
+
+
+def probability_methods(dump: Dump) -> list[str]:
+    """Return the methods whose confidences claim to be probabilities. A table's own methods are assumed to."""
+
+    def claims(method: str) -> bool:
+        if dump.provenance.is_external:
+            return method not in ESTIMATORS or ESTIMATORS[method].is_probability
+        estimator = builtin_behind(dump, method)
+        return estimator is not None and estimator.is_probability
+
+    return list(filter(claims, dump.methods))

@@ -12,6 +12,7 @@ from spscore.tasks.products import ProductTask, stored_product
 
 class Ensemble(DirectEstimator):
     name = "ensemble"
+    is_probability = True
     needs_other_dumps = True
 
     def confidence(self, signals: Signals) -> Floats:

@@ -7,6 +7,7 @@ from spscore.estimators.signals import Signals
 
 class MaxProb(DirectEstimator):
     name = "maxprob"
+    is_probability = True
 
     def confidence(self, signals: Signals) -> Floats:
         return signals.prediction_probability

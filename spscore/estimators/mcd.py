@@ -7,6 +7,7 @@ from spscore.estimators.signals import Signals
 
 class MonteCarloDropout(DirectEstimator):
     name = "mcd"
+    is_probability = True
     max_passes = ALL_PASSES
     averages_passes = True
 

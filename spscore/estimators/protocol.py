@@ -46,6 +46,8 @@ class BaseEstimator:
     """A fit on fewer mistakes than this, or on fewer than ten times as many rows, gives a warning."""
     averages_passes = False
     """Whether it is the mean over dropout passes, so that a study may let those passes predict too."""
+    is_probability = False
+    """Whether its confidence claims to be the chance that the prediction is right, so that ECE applies."""
     is_custom = False
     """Whether it is the user's code, which is neither stored in a bundle nor sent to workers."""
 

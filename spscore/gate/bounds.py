@@ -8,8 +8,9 @@ from spscore.calibration.hints import calibrate_command
 from spscore.errors import InputError
 from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.verdict import BoundCheck
+from spscore.metrics.decisions import Decisions
 from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.summary import answered, measure_part
+from spscore.metrics.summary import measure_part
 from spscore.store.dump import Dump, Provenance
 
 
@@ -53,7 +54,9 @@ class Bounds:
         for bound, limit in (("max_risk", self.max_risk), ("min_coverage", self.min_coverage)):
             if limit is None:
                 continue
-            if (given := answered(require_labelled(dump) if bound == "max_risk" else dump, run.loss)) is None:
+            if (
+                given := Decisions(require_labelled(dump) if bound == "max_risk" else dump, run.loss).answered()
+            ) is None:
                 raise InputError(
                     f"{dump.name}: has no abstain column for --{bound.replace('_', '-')} to judge.\n{_remedy(run)}"
                 )

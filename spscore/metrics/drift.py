@@ -1,11 +1,17 @@
 """Whether confidences still look like the held-out ones that a threshold was chosen on."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from spscore.arrays import Floats
+from spscore.metrics.slices import MAX_SLICES
+from spscore.metrics.summary import confidence_of
+from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile
+from spscore.tasks.catalog import task_named
 
 QUANTILES = 200
 FALSE_ALARM_RATE = 0.001
@@ -18,6 +24,21 @@ FEWEST_GROUPS = 20
 def profile_of(confidence: Floats, groups: int) -> ConfidenceProfile:
     quantiles = np.quantile(confidence, (np.arange(QUANTILES) + 0.5) / QUANTILES, method="inverted_cdf")
     return ConfidenceProfile(tuple(quantiles.tolist()), groups)
+
+
+def heldout_profile(heldout: Dump, method: str) -> ConfidenceProfile:
+    profile = profile_of(confidence_of(heldout, method), heldout.group_count())
+    return replace(profile, predictions=prediction_shares(heldout))
+
+
+def prediction_shares(dump: Dump) -> dict[str, float]:
+    """Return the share of the rows that each label was predicted for, or nothing if predictions are free text."""
+    if not (dump.has("prediction") and task_named(dump.provenance.task).predicts_labels):
+        return {}
+    counts = pc.value_counts(dump.table["prediction"].drop_null()).to_pylist()
+    return (
+        dict(sorted((one["values"], one["counts"] / len(dump)) for one in counts)) if len(counts) <= MAX_SLICES else {}
+    )
 
 
 def has_drifted(profile: ConfidenceProfile, confidence: Floats, groups: int) -> bool | None:

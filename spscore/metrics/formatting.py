@@ -1,8 +1,16 @@
-"""Formatting numbers, in the same way for every output."""
+"""Formatting numbers and plain tables, in the same way for every output."""
 
+import math
+from collections.abc import Sequence
+from decimal import ROUND_FLOOR, Context
+
+from spscore.errors import printable
 from spscore.metrics.intervals import Interval
 
 NONE = "–"
+
+Rows = Sequence[Sequence[str]]
+"""A table's cells, its header first."""
 
 
 def figure(value: float | None, interval: Interval | None = None, form: str = ".2f") -> str:
@@ -22,3 +30,17 @@ def percent(value: float | None, interval: Interval | None = None, digits: int =
 def share(value: float) -> str:
     """Format a share that the user chose as a percentage, without adding digits."""
     return f"{100 * value:g}%"
+
+
+def threshold_text(threshold: float | None) -> str:
+    """Round a threshold down, so that typing it back answers the same rows. Digits count from after a run of nines."""
+    if threshold is None:
+        return NONE
+    nines = max(0, -math.floor(math.log10(1 - threshold)) - 1) if 0 < threshold < 1 else 0
+    return f"{Context(6 + nines, ROUND_FLOOR).create_decimal(repr(threshold)):g}"
+
+
+def table(rows: Rows) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -47,17 +47,17 @@ class Groups:
             drawn = generator.integers(self.count, size=self.count)
             yield np.bincount(drawn, minlength=self.count)[self._index]
 
-    def design_effect(self, outcomes: Bools) -> float:
+    def design_effect(self, outcomes: Bools | Floats) -> float:
         """Return the variance of a share, divided by the variance that it would have if the rows were independent."""
         variance = float(outcomes.var()) / len(outcomes)
         return self.standard_error(outcomes.astype(np.float64)) ** 2 / variance if variance else 1.0
 
-    def share_interval(self, outcomes: Bools) -> Interval:
+    def share_interval(self, outcomes: Bools | Floats, z: float = Z) -> Interval:
         """Return Wilson's interval for the effective number of rows. It has a width even if all outcomes agree."""
         effect = max(1.0, self.design_effect(outcomes))
         if self.count < FEWEST_GROUPS or outcomes.all() or not outcomes.any():
             effect = max(effect, len(outcomes) / effective_count(self._sizes))
-        share, weight = float(outcomes.mean()), Z**2 * effect / len(outcomes)
+        share, weight = float(outcomes.mean()), z**2 * effect / len(outcomes)
         centre, radius = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
         return max(0.0, (centre - radius) / (1 + weight)), min(1.0, (centre + radius) / (1 + weight))
 

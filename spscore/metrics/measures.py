@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import require_choice, require_share
-from spscore.metrics.curve import AUC_RULES, Ranking, normalised_auc
+from spscore.metrics.curve import AUC_RULES, Ranking, normalised_auc, rows_covering
 from spscore.metrics.influence import Influence
 from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Spread, bootstrap_spread, normal_spread
 
@@ -57,6 +58,16 @@ class Measures:
     @property
     def interval_method(self) -> str:
         return "bootstrap" if len(self._rows.loss) <= BOOTSTRAP_ROWS else "analytic"
+
+    def threshold_at(self, method: str, coverage: float) -> float | None:
+        """Return the highest threshold that answers at least this share of the rows."""
+        covered = self._covered[method]
+        level = covered.searchsorted(max(1, rows_covering(coverage, int(covered[-1]))))
+        return float(self._rankings[method].thresholds[level]) if coverage else None
+
+    @cached_property
+    def _covered(self) -> dict[str, Ints]:
+        return {name: np.bincount(ranking.level).cumsum() for name, ranking in self._rankings.items()}
 
     def spreads(self) -> dict[Key, Spread | None]:
         if self.groups.count < 2:

@@ -7,37 +7,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.errors import InputError, require_share
+from spscore.errors import InputError
+from spscore.metrics.answering import answerable_rows
 from spscore.metrics.curve import rows_covering
 from spscore.metrics.intervals import Groups, effective_count
 from spscore.metrics.summary import confidence_of
+from spscore.metrics.target import Target
 from spscore.metrics.thresholds import Candidates, Cut, risk_bound, unseen_groups_bound
 from spscore.store.dump import Dump
-from spscore.tasks.catalog import task_named
 
 log = logging.getLogger(__name__)
 
 NOTABLE_OVERSHOOT = 0.02
-SMALLEST_SHARE = 1e-9
 NO_CUT = Cut(math.inf, 0, 0)
 
 
-@dataclass(frozen=True)
-class Target:
-    risk: float | None
-    coverage: float | None
-    delta: float
+@dataclass(frozen=True, kw_only=True)
+class GroupPoint:
+    """One group's threshold. Without one, all its rows go to review, and `status` says why."""
 
-    def __post_init__(self) -> None:
-        if self.risk is not None and self.coverage is not None:
-            raise InputError("give --target-risk or --target-coverage, not both.")
-        require_share("--target-coverage", self.coverage)
-        for flag, share in (("--target-risk", self.risk), ("--delta", self.delta)):
-            if share is not None and not SMALLEST_SHARE <= share < 1:
-                raise InputError(f"{flag} is a share between 0 and 1 (0.05 is 5%), not {share}.")
-
-    def __bool__(self) -> bool:
-        return self.risk is not None or self.coverage is not None
+    value: str
+    status: str
+    rows: int
+    threshold: float | None = None
+    coverage: float = 0
+    risk: float | None = None
+    rows_needed: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,24 +54,23 @@ class OperatingPoint:
     """An upper bound on the true risk, which holds with probability 1 − delta."""
     rows_needed: int | None = None
     reachable_risk: float | None = None
-
-
-def answerable_rows(dump: Dump) -> Bools:
-    """Return which rows can be answered. An empty answer is an abstention, whatever its confidence."""
-    if task_named(dump.provenance.task).predicts_labels:
-        return np.ones(len(dump), dtype=bool)
-    return np.asarray(dump.array("prediction") != "")
+    cost: float | None = None
+    """The cost per row, estimated out of fold."""
+    per_group: tuple[GroupPoint, ...] = ()
 
 
 def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
-    """Choose a threshold on rows that the method was not fitted on. For a target risk, all must be labelled."""
+    """Choose a threshold on rows that the method was not fitted on. For a risk or a cost, all must be labelled."""
     offered = dump.take(np.flatnonzero(answerable_rows(dump)))
     if not len(offered):
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
     confidence, wrong = confidence_of(offered, method), offered.labelled & ~offered.correct
     effect = _design_effect(offered, confidence, wrong)
     candidates = Candidates(confidence, wrong, effect, offered.array("group_hash"))
-    if target.risk is None:
+    if target.costs:
+        cheapest = candidates.cheapest(*target.costs)
+        cut, met = cheapest or NO_CUT, cheapest is not None
+    elif target.risk is None:
         wanted = rows_covering(target.coverage or 1, len(dump))
         cut, met = candidates.answering(wanted), wanted <= len(offered)
         _warn_of_ties(dump.name, method, cut.answered / len(dump), wanted / len(dump))
@@ -96,6 +90,9 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
         coverage=cut.answered / len(dump),
         risk=cut.mistakes / judged if judged else None,
     )
+    if target.costs:
+        # The labels chose this threshold, so the same labels cannot bound its risk.
+        return point
     if target.risk is None:
         return replace(point, risk_bound=_bound(cut.mistakes, judged_groups, effect, target.delta)) if judged else point
     return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)

@@ -21,6 +21,8 @@ class WorkingPoint:
     risk: float
     coverage: float
     interval: Interval | None
+    threshold: float | None = None
+    """The lowest confidence that is answered there. It is None if no row is."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class MethodResult:
     augrc_interval: Interval | None = None
     auroc: float | None = None
     auroc_interval: Interval | None = None
+    ece: float | None = None
+    brier: float | None = None
+    """Both are None unless the confidence is a probability."""
     coverage_at_risk: tuple[WorkingPoint, ...] = ()
     risk_at_coverage: tuple[WorkingPoint, ...] = ()
     fit: str | None = None
@@ -62,16 +67,57 @@ class MethodResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Probabilities:
+    """The measures of `p_correct`, and the method that it was mapped from."""
+
+    method: str
+    fitted_on: int
+    ece: float | None = None
+    brier: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice:
+    """The rows that have one value in a column. The measures from `threshold` on need an `abstain` column."""
+
+    column: str
+    value: str
+    rows: int
+    labelled: int
+    accuracy: float | None
+    accuracy_interval: Interval | None
+    threshold: float | None = None
+    answered: int | None = None
+    coverage: float | None = None
+    coverage_interval: Interval | None = None
+    risk: float | None = None
+    risk_interval: Interval | None = None
+    target_broken: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answered:
     """The rows that were answered, and the threshold that chose them."""
 
     rows: int
     coverage: float
+    coverage_interval: Interval | None = None
     risk: float | None
+    risk_interval: Interval | None = None
     method: str | None = None
     threshold: float | None = None
     drifted: bool | None = None
     """None if the threshold is not spscore's, or if there were too few rows to tell."""
+    heldout_coverage: float | None = None
+    """The share of the held-out rows that the threshold answered."""
+    target_risk: float | None = None
+    target_coverage: float | None = None
+    target_broken: bool | None = None
+    """Whether the error rate is above `target_risk` beyond noise, overall or in a group. None if it is not known."""
+    cost: float | None = None
+    """The cost per labelled row, if the threshold was chosen by cost."""
+    per: str | None = None
+    per_group: tuple[Slice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,6 +153,8 @@ class Result:
     answerable: Part | None = None
     unanswerable: Part | None = None
     answered: Answered | None
+    slices: tuple[Slice, ...] = ()
+    p_correct: Probabilities | None = None
     intervals: str | None = None
     groups: int | None = None
     truncated: int | None

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 
 from spscore.errors import counted, printable
-from spscore.metrics.formatting import figure, percent, share
-from spscore.metrics.result import Answered, MethodResult, Result
+from spscore.metrics.decision_text import answered_text, slice_tables
+from spscore.metrics.formatting import Rows, figure, percent, share, table, threshold_text
+from spscore.metrics.result import MethodResult, Probabilities, Result, WorkingPoint, is_flattered
 from spscore.store.dump import CROSS_FITTED, ELSEWHERE
-
-Rows = Sequence[Sequence[str]]
-"""A table's cells, its header first."""
 
 
 def result_text(result: Result) -> str:
@@ -18,12 +16,15 @@ def result_text(result: Result) -> str:
     lines = [f"{printable(result.source)}: {', '.join(counts)}; scored {where}"]
     if result.labelled:
         lines += [quality_text(result), "", *_auc_table(result), ""]
-        lines += [line for rows in part_tables(result) + working_point_tables(result) for line in (*table(rows), "")]
+        tables = [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
+        lines += [line for rows in tables for line in (*table(rows), "")]
         lines += ["Lower AUC is better." + (" Brackets hold 95% intervals." if result.accuracy_interval else "")]
     else:
         lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
     if answered := result.answered:
         lines += [answered_text(answered)]
+    if sliced := slice_tables(result):
+        lines += ["", *(line for rows in sliced for line in (*table(rows), ""))]
     lines += [f"signature: {result.signature}", *([f"written to {printable(result.out)}"] if result.out else [])]
     return "\n".join(lines)
 
@@ -36,23 +37,8 @@ def quality_text(result: Result) -> str:
     return f"{quality}, oracle AUC {figure(result.oracle_auc)}" + ("; risk is 1 - F1" if result.loss == "f1" else "")
 
 
-def answered_text(answered: Answered) -> str:
-    rule = f" where {answered.method} is at least {answered.threshold:.6g}" if answered.method else ""
-    risk = "" if answered.risk is None else f", at a risk of {answered.risk:.2%}"
-    drift = "; confidences have drifted from the held-out set's" if answered.drifted else ""
-    if answered.method and answered.drifted is None:
-        drift = "; there are too few rows to test for drift"
-    return f"answered {counted(answered.rows, 'row')} ({answered.coverage:.1%}){rule}{risk}{drift}"
-
-
 def method_title(name: str, method: MethodResult) -> str:
     return f"{name} ({CROSS_FITTED})" if method.fit == CROSS_FITTED else name
-
-
-def table(rows: Rows) -> list[str]:
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _auc_table(result: Result) -> list[str]:
@@ -89,6 +75,15 @@ def part_tables(result: Result) -> list[Rows]:
     return [[header, *rows]] if rows else []
 
 
+def reliability_tables(result: Result) -> list[Rows]:
+    measured: list[tuple[str, MethodResult | Probabilities]] = [*result.methods.items()]
+    if mapped := result.p_correct:
+        seen = ", and fitted on these rows" if is_flattered(mapped.fitted_on, result.rows) else ""
+        measured += [(f"p_correct (from {mapped.method}{seen})", mapped)]
+    rows = [[name, f"{one.ece:.3f}", f"{one.brier:.3f}"] for name, one in measured if one.ece is not None]
+    return [[["as a probability", "ECE", "Brier"], *rows]] if rows else []
+
+
 def working_point_tables(result: Result) -> list[Rows]:
     first = next(iter(result.methods.values()))
     coverages = [["coverage at risk", *(share(point.risk) for point in first.coverage_at_risk)]]
@@ -97,4 +92,10 @@ def working_point_tables(result: Result) -> list[Rows]:
         title = method_title(name, method)
         coverages += [[title, *(percent(point.coverage, point.interval) for point in method.coverage_at_risk)]]
         risks += [[title, *(percent(point.risk, point.interval, 2) for point in method.risk_at_coverage)]]
+        coverages += [_thresholds(method.coverage_at_risk)]
+        risks += [_thresholds(method.risk_at_coverage)]
     return [coverages, risks]
+
+
+def _thresholds(points: Sequence[WorkingPoint]) -> list[str]:
+    return ["  threshold", *(threshold_text(point.threshold) for point in points)]

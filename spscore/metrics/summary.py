@@ -1,20 +1,23 @@
 """Measuring a dump, to make a `Result`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats
+from spscore.arrays import Bools, Floats
 from spscore.errors import InputError
 from spscore.metrics.curve import POINTS, Ranking
+from spscore.metrics.decisions import Decisions
 from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
-from spscore.metrics.result import Answered, Difference, MethodResult, Part, Result, WorkingPoint
-from spscore.store.dump import CONFIDENCE, Dump
+from spscore.metrics.reliability import brier_score, expected_calibration_error
+from spscore.metrics.result import Difference, MethodResult, Part, Probabilities, Result, WorkingPoint
+from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
 
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
 
@@ -33,8 +36,18 @@ def judged_rows(dump: Dump, loss: str) -> Judged:
     return Judged(dump.correct[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
 
 
-def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | None = None) -> Result:
-    """Measure a dump. If `dump` has only the columns needed for that, `whole` reads all of them for `Result.table`."""
+def summarise(
+    dump: Dump,
+    options: MeasureOptions,
+    probabilities: Collection[str] = (),
+    whole: Callable[[], Dump] | None = None,
+    by: Sequence[str] = (),
+) -> Result:
+    """Measure a dump, and its slices in the columns `by`. The methods in `probabilities` also get ECE and Brier scores.
+
+    If `dump` has only the columns needed for that, `whole` reads all of them for `Result.table`.
+    """
+    decisions = Decisions(dump, options.loss)
     run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
     result = Result(
         source=dump.name,
@@ -46,7 +59,9 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
         truncated=pc.sum(dump.table["truncated"]).as_py() if dump.has("truncated") else None,
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
-        answered=answered(dump, options.loss),
+        answered=decisions.answered(),
+        slices=tuple(one for column in by for one in decisions.slices(column)),
+        p_correct=_p_correct(dump),
         device=run.device,
         loss=run.loss,
         signature=run.signature,
@@ -54,15 +69,19 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
     )
     if not result.labelled:
         return result
-    measures = Measures(judged_rows(dump, options.loss), options)
+    rows = judged_rows(dump, options.loss)
+    measures = Measures(rows, options)
     figures = _Figures(measures)
+    methods = {name: _measured(bare, figures, name, options) for name, bare in result.methods.items()}
+    for name in probabilities:
+        methods[name] = replace(methods[name], **_reliability(rows.confidences[name], rows.correct))
     return replace(
         result,
         accuracy=figures.value("", "accuracy"),
         accuracy_interval=figures.interval("", "accuracy"),
         oracle_auc=figures.value("", "oracle_auc"),
         oracle_auc_interval=figures.interval("", "oracle_auc"),
-        methods={name: _measured(bare, figures, name, options) for name, bare in result.methods.items()},
+        methods=methods,
         f1=_mean_f1(dump),
         answer_rule=run.answer_rule if dump.has("f1") and not run.is_external else None,
         by_squad=run.by_squad or None,
@@ -70,22 +89,6 @@ def summarise(dump: Dump, options: MeasureOptions, whole: Callable[[], Dump] | N
         unanswerable=_answerable_part(dump, False, options),
         intervals=measures.interval_method,
         groups=measures.groups.count,
-    )
-
-
-def answered(dump: Dump, loss: str) -> Answered | None:
-    """Measure the rows that the `abstain` column leaves answered. Return None if there is no such column."""
-    if not dump.has("abstain"):
-        return None
-    given, applied = ~dump.array("abstain"), dump.provenance.threshold
-    judged = given & dump.labelled
-    return Answered(
-        rows=int(given.sum()),
-        coverage=float(given.mean()),
-        risk=float(dump.losses(loss)[judged].mean()) if judged.any() else None,
-        method=applied.method if applied else None,
-        threshold=applied.threshold if applied else None,
-        drifted=applied.drifted if applied and applied.drift_tested else None,
     )
 
 
@@ -113,10 +116,10 @@ class _Figures:
     """Measures in the units that they are reported in: points for areas, and shares for the rest."""
 
     def __init__(self, measures: Measures) -> None:
-        self.values, self._spreads = measures.values, measures.spreads()
+        self._measures, self._spreads = measures, measures.spreads()
 
     def value(self, method: str, measure: str) -> float | None:
-        value = self.values.get((method, measure, 0), math.nan)
+        value = self._measures.values.get((method, measure, 0), math.nan)
         return None if math.isnan(value) else value * _unit(measure)
 
     def interval(self, method: str, measure: str, at: float = 0) -> Interval | None:
@@ -126,6 +129,15 @@ class _Figures:
     def se(self, method: str, measure: str) -> float | None:
         spread = self._spreads.get((method, measure, 0))
         return spread.se * _unit(measure) if spread else None
+
+    def at_risk(self, method: str, risk: float) -> WorkingPoint:
+        coverage = self._measures.values[method, "coverage", risk]
+        threshold = self._measures.threshold_at(method, coverage)
+        return WorkingPoint(risk, coverage, self.interval(method, "coverage", risk), threshold)
+
+    def at_coverage(self, method: str, coverage: float) -> WorkingPoint:
+        risk, threshold = self._measures.values[method, "risk", coverage], self._measures.threshold_at(method, coverage)
+        return WorkingPoint(risk, coverage, self.interval(method, "risk", coverage), threshold)
 
 
 def _unit(measure: str) -> int:
@@ -148,12 +160,20 @@ def _measured(method: MethodResult, figures: _Figures, name: str, options: Measu
         augrc_interval=figures.interval(name, "augrc"),
         auroc=figures.value(name, "auroc"),
         auroc_interval=figures.interval(name, "auroc"),
-        coverage_at_risk=tuple(
-            WorkingPoint(risk, figures.values[name, "coverage", risk], figures.interval(name, "coverage", risk))
-            for risk in options.at_risk
-        ),
-        risk_at_coverage=tuple(
-            WorkingPoint(figures.values[name, "risk", share], share, figures.interval(name, "risk", share))
-            for share in options.at_coverage
-        ),
+        coverage_at_risk=tuple(figures.at_risk(name, risk) for risk in options.at_risk),
+        risk_at_coverage=tuple(figures.at_coverage(name, coverage) for coverage in options.at_coverage),
     )
+
+
+def _reliability(probability: Floats, correct: Bools) -> dict[str, Any]:
+    if probability.min() < 0 or probability.max() > 1 + 1e-9:
+        return {}
+    return {"ece": expected_calibration_error(probability, correct), "brier": brier_score(probability, correct)}
+
+
+def _p_correct(dump: Dump) -> Probabilities | None:
+    if (applied := dump.provenance.p_correct) is None:
+        return None
+    labelled = dump.labelled
+    measures = _reliability(dump.array(P_CORRECT)[labelled], dump.correct[labelled]) if labelled.any() else {}
+    return Probabilities(method=applied.method, fitted_on=applied.fitted_on, **measures)

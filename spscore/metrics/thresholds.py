@@ -1,4 +1,4 @@
-"""Choosing a threshold: with a guarantee on the risk, or for a given coverage.
+"""Choosing a threshold: with a guarantee on the risk, for a given coverage, or by cost.
 
 The guarantee is Learn-then-Test's (Angelopoulos et al. 2021). Each candidate threshold has the null
 hypothesis that its risk is above the target, and an exact binomial p-value. Candidates are tested in a fixed
@@ -43,6 +43,11 @@ def unseen_groups_bound(risk: float, groups: float, delta: float) -> float:
     return float(1 - (1 - risk) * delta ** (1 / groups))
 
 
+def fewest_rows(risk: float, delta: float) -> float:
+    """Return the number of independent rows that a guarantee takes if none of them is wrong."""
+    return math.log(delta / STARTS) / math.log1p(-risk)
+
+
 class Candidates:
     """The candidate thresholds: one below each distinct confidence, from the highest down."""
 
@@ -63,7 +68,7 @@ class Candidates:
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
         """Return the cut with the most coverage whose risk is at most `risk` with probability 1 − `delta`."""
         # The starts and steps depend on the confidences alone. Looking at the labels would void the guarantee.
-        independent = math.log(delta / STARTS) / math.log1p(-risk)
+        independent = fewest_rows(risk, delta)
         fewest = np.ceil(self._design_effect * independent)
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
         starts = np.maximum(starts, np.maximum.accumulate(self._groups)[:-1].searchsorted(independent))
@@ -90,6 +95,11 @@ class Candidates:
     def answering(self, rows: int) -> Cut:
         """Return the highest cut that answers at least `rows` rows, or every row if there are fewer."""
         return self._cut(self._reaching(np.array([rows]))[0])
+
+    def cheapest(self, cost_wrong: float, cost_review: float) -> Cut | None:
+        """Return the cut that costs the least on these rows, or None if reviewing them all costs no more."""
+        savings = cost_review * self._answered - cost_wrong * self._mistakes
+        return self._cut(int(savings.argmax())) if savings.max() > 0 else None
 
     def growth_needed(self, risk: float, delta: float) -> float | None:
         """Estimate the factor by which the rows must grow for a guarantee. Return None if no cut looks good enough."""

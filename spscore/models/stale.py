@@ -37,11 +37,8 @@ def warn_of_stale_calibration(bundle: Bundle, earlier_max_length: int) -> None:
         threshold = None
     if threshold and not threshold.conditions.holds_for(bundle):
         names.append("the threshold")
-        target = ["--target-coverage", str(threshold.target_coverage)]
-        if threshold.target_risk:
-            target = ["--target-risk", str(threshold.target_risk), "--delta", str(threshold.delta)]
         # Setting a threshold also fits its method's calibrator.
-        commands[threshold.method] = command(threshold.method, threshold.conditions, *target)
+        commands[threshold.method] = command(threshold.method, threshold.conditions, *threshold.target_flags)
     if names:
         log.warning(
             "these were kept, but will be refused, since the bundle's graphs, weights or settings have changed: %s.\n"

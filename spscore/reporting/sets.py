@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from spscore.data.columns import plain
 from spscore.errors import InputError, listed, quoted
+from spscore.estimators.catalog import probability_methods
 from spscore.metrics.intervals import Z
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Difference, Result, dump_of
@@ -45,7 +46,7 @@ def reported_set(
     name: str, setting: str, dump: Dump, options: MeasureOptions, by: Sequence[str], costs: dict[str, str]
 ) -> ReportedSet:
     """Measure a dump, and slice it by its predicted label and by each column in `by`."""
-    result = summarise(dump, options)
+    result = summarise(dump, options, probability_methods(dump))
     breakdown = Breakdown(dump_of(result))
     has_labels = dump.has("prediction") and task_named(dump.provenance.task).predicts_labels
     by_prediction = breakdown.slices("prediction", with_auc=False) if has_labels else None

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from spscore.errors import InputError
+from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
 from spscore.scoring.outputs import WRITERS
-from spscore.store.dump import CONFIDENCE, Dump
+from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
 
@@ -25,7 +26,8 @@ def finish(dump: DumpStream, path: Path | None, measuring: MeasureOptions, minim
         stored.copy_to(path)
     elif path:
         WRITERS[path.suffix.lower()](path, stored.stream().map(shown))
-    result = summarise(stored.to_measure(), measuring, whole=lambda: shown(stored.read()))
+    measured = stored.to_measure()
+    result = summarise(measured, measuring, probability_methods(measured), whole=lambda: shown(stored.read()))
     return replace(result, out=str(path) if path else None)
 
 
@@ -41,4 +43,5 @@ def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
 
 def _minimal(dump: Dump) -> Dump:
     confidences = [CONFIDENCE + method for method in dump.methods]
-    return dump.select(["id", "prediction", *dump.provenance.kept, *confidences, "abstain"])
+    added = [P_CORRECT] if dump.provenance.p_correct else []
+    return dump.select(["id", "prediction", *dump.provenance.kept, *confidences, "abstain", *added])

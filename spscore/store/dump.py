@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.errors import InputError, listed
 from spscore.store.conditions import Conditions
+from spscore.store.threshold import Rule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+P_CORRECT = "p_correct"
 CONFIDENCE, FIT = "conf_", "fit_"
 TEXTS = "spscore:texts"
 """Each row's texts, as a list. The column is there only while a method needs it, and no output has it."""
@@ -28,22 +30,30 @@ COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class AppliedThreshold:
+@dataclass(frozen=True, kw_only=True)
+class AppliedThreshold(Rule):
     """What made a dump's `abstain` column."""
 
-    method: str
-    threshold: float
     drifted: bool
     drift_tested: bool = True
-    """False if there were too few rows to tell."""
+    """False if there were too few rows to tell, or no held-out rows to compare with."""
+
+
+@dataclass(frozen=True)
+class AppliedMap:
+    """What made a dump's `p_correct` column."""
+
+    method: str
+    fitted_on: int
+    """How many of these very rows the map was fitted on."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
     """What a dump's metadata says of the run that made it."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
+    """It is 2 only if `threshold` needs that, so that older releases can read every other dump."""
     spscore_version: str
     task: str
     source: str
@@ -66,6 +76,7 @@ class Provenance:
     paired_by: str = "content"
     """What `content_hash` is computed from. An external table has no "content", only an "id" or a "position"."""
     threshold: AppliedThreshold | None = None
+    p_correct: AppliedMap | None = None
     auc_rule: str = "mean"
     loss: str = "error"
     answer_rule: str = "squad"

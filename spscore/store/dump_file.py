@@ -16,14 +16,14 @@ import pyarrow.parquet as pq
 
 from spscore.errors import InputError, first_line
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import CONFIDENCE, FORMAT_VERSION, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, FORMAT_VERSION, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.records import decode_record
 
 METADATA_KEY = b"spscore"
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
-_MEASURED = ("f1", "answerable", "group_hash")
+_MEASURED = ("f1", "answerable", "group_hash", P_CORRECT)
 
 
 def write_parquet(file: IO[bytes], dump: DumpStream) -> None:
@@ -99,7 +99,9 @@ class DumpFile:
     def to_measure(self, methods: Sequence[str] | None = None) -> Dump:
         """Read only what a summary needs. Without labels, that is a few bits per row and the methods' names."""
         confidences = [CONFIDENCE + method for method in methods or self.methods]
-        dump = self.read([name for name in _COUNTED if name in self.columns] or confidences[:1])
+        rule = self.provenance.threshold
+        counted = [*_COUNTED, *([rule.per] if rule and rule.per else [])]
+        dump = self.read([name for name in counted if name in self.columns] or confidences[:1])
         table = dump.table.drop_columns([name for name in confidences if dump.has(name)])
         if dump.has("correct") and pc.count(table["correct"]).as_py():
             further = self.read([name for name in (*_MEASURED, *confidences) if name in self.columns]).table

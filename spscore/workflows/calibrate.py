@@ -1,28 +1,29 @@
 """`calibrate`: estimators and a threshold, fitted on held-out rows and stored in the bundle."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows
+from spscore.arguments import Names, PathLike, Rows, numbers
 from spscore.calibration.abstain import with_settings_of
+from spscore.calibration.choosing import choose_threshold, split_in_half, threshold_for_table
 from spscore.calibration.confidence import add_confidences
 from spscore.calibration.fitting import from_heldout
+from spscore.calibration.group_column import keeping, refuse_labels
 from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, score_heldout
 from spscore.calibration.in_run import recording_for
+from spscore.calibration.probabilities import FEWEST_GROUPS, maps_for
 from spscore.calibration.second_model import DEFAULT_BASE, logits_of, open_trainer, second_models, with_logits
-from spscore.calibration.thresholds import choose_threshold, split_in_half, store_in_bundle, threshold_for_table
+from spscore.calibration.thresholds import store_in_bundle
 from spscore.data.table import Table
-from spscore.errors import InputError, listed
-from spscore.estimators.catalog import ESTIMATORS
+from spscore.errors import InputError, listed, quoted
 from spscore.estimators.methods import asked_methods, methods_given
 from spscore.external.layout import holds_scores
 from spscore.external.score_table import read_score_table
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.measures import REFERENCE
-from spscore.metrics.operating_point import Target
+from spscore.metrics.target import Target
 from spscore.scoring.options import Options, split_options, with_shared_options
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer
@@ -30,8 +31,6 @@ from spscore.store.bundle import open_bundle, updating
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.guess import likely_task
-
-log = logging.getLogger(__name__)
 
 
 @with_shared_options
@@ -43,12 +42,16 @@ def calibrate(
     target_risk: float | None = None,
     target_coverage: float | None = None,
     delta: float = 0.05,
+    per: str | None = None,
+    cost_wrong: float | None = None,
+    cost_review: float | None = None,
     calib_t_base: PathLike = DEFAULT_BASE,
     **options: Unpack[Options],
 ) -> Calibrated:
     """Fit methods and a threshold on held-out rows, and store them in the bundle.
 
-    With a target, the method that meets it best is deployed with its threshold. If none meets it, nothing is stored.
+    With a target or with costs, the best method is deployed with its threshold. If none meets the target, nothing is
+    stored. Each method also gets a map from its confidence to `p_correct`, the chance that a prediction is right.
     The settings that a dump was scored with, such as its precision, are the defaults. For a table of scores made
     elsewhere, the threshold is only returned.
 
@@ -59,6 +62,9 @@ def calibrate(
         target_risk: Choose the threshold with the most coverage whose risk is guaranteed to be at most this share.
         target_coverage: Choose the threshold that answers this share of the rows.
         delta: The chance that the guarantee on the risk may fail.
+        per: Set a threshold for each value of this column, or for each "prediction". The guarantee covers them all.
+        cost_wrong: The cost of a wrong answer. With `cost_review`, choose the threshold that costs the least.
+        cost_review: The cost of reviewing a row, in the same unit.
         calib_t_base: The encoder that `calib_t` fine-tunes on the held-out rows: a hub id or a folder.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
         label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
@@ -88,7 +94,10 @@ def calibrate(
         >>> done.met, done.threshold
     """
     reading, running = split_options(options)
-    target = Target(target_risk and float(target_risk), target_coverage and float(target_coverage), float(delta))
+    risk, coverage, wrong, review = map(_number, (target_risk, target_coverage, cost_wrong, cost_review))
+    target = Target(risk, coverage, numbers(delta)[0], wrong, review, _one_column(per))
+    if target.per is not None:
+        refuse_labels(target.per, reading.columns)
     if (methods := methods_given(method)).custom:
         raise InputError(
             f"{listed(methods.custom)}: a bundle holds no code, so your own method cannot be stored in it.\n"
@@ -102,19 +111,15 @@ def calibrate(
             return threshold_for_table(scores, methods.names, target)
         asked, estimators = asked_methods([REFERENCE], methods.names), methods.for_a_run()
         fitted = [estimator for estimator in estimators if estimator.needs_heldout]
-        if not fitted and not target:
-            choices = listed(name for name, estimator in ESTIMATORS.items() if estimator.needs_heldout)
-            raise InputError(f"there is nothing to fit.\nGive --target-risk R, or a fitted --method: {choices}.")
-        if not target and (idle := [name for name in asked if not ESTIMATORS[name].needs_heldout]):
-            log.info("%s: nothing to fit", listed(idle))
         bundle = open_bundle(model)
         # A dump stands for a run that the user has chosen, so its settings are the defaults.
         if dumps := [part for part in opened if isinstance(part, Dump)]:
             _, running = split_options(with_settings_of(dumps[0].provenance.conditions, bundle, options))
-        scorer, needed = Scorer(bundle, running), estimators if target else fitted
+        scorer = Scorer(bundle, running)
         # What the bundle cannot give is refused now, before the files are read.
-        recording_for(needed, scorer)
-        parts = read_heldout(scorer, opened, reading, needed, labelled=bool(fitted) or target.risk is not None)
+        recording_for(estimators, scorer)
+        needs_labels = bool(fitted) or target.coverage is None
+        parts = read_heldout(scorer, opened, keeping(reading, target.per), estimators, labelled=needs_labels)
         if any((part.provenance if isinstance(part, Dump) else part.labels).merged_classes for part in parts):
             raise InputError(
                 "the held-out labels are two-way, and new rows will be predicted three-way.\n"
@@ -124,18 +129,32 @@ def calibrate(
         output = scorer.bundle.path / f"{'+'.join(asked)} calibration"
         (journal,) = resources.enter_context(journals([output]))
         trainer = open_trainer(fitted, calib_t_base, running, output, resources)
-        dump = score_heldout(scorer, parts, needed, journal)
+        dump = score_heldout(scorer, parts, estimators, journal)
         # A calibrator is too sure of the rows that it was fitted on, so the threshold is chosen on other rows.
         fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
         calibrators = from_heldout(fitted, fitting, trainer)
         if target:
             for declared, second in second_models(fitted, calibrators).items():
                 choosing = with_logits(choosing, declared, logits_of(choosing, declared, scorer.classifier(second)))
-            choosing = add_confidences(DumpStream.of(choosing), estimators, calibrators).whole()
+        scored = [one for one in estimators if target or not one.needs_heldout]
+        choosing = add_confidences(DumpStream.of(choosing.only_methods([])), scored, calibrators).whole()
         outcome = choose_threshold(dump, choosing, asked, target)
         outcome = replace(outcome, fitted_rows=int(fitting.labelled.sum()) if fitted else 0)
+        maps = maps_for(choosing, estimators, calibrators) if outcome.met else []
+        if not (target or fitted or maps):
+            raise InputError(f"{dump.name}: has too few labelled rows to fit p_correct on. It takes {FEWEST_GROUPS}.")
         with updating(bundle):
-            return store_in_bundle(bundle.path, outcome, calibrators, choosing)
+            return store_in_bundle(bundle.path, outcome, calibrators, maps, choosing)
+
+
+def _number(given: float | None) -> float | None:
+    return None if given is None else numbers([given])[0]
+
+
+def _one_column(per: str | None) -> str | None:
+    if per is not None and not (isinstance(per, str) and per.strip()):
+        raise InputError(f"--per takes the name of one column, or prediction, not {quoted(per)}.")
+    return per
 
 
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:

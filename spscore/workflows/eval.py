@@ -4,12 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import PathLike, each, is_path, is_several
+from spscore.arguments import Names, PathLike, each, is_path, is_several, names
+from spscore.calibration.deciding import Threshold
 from spscore.calibration.dumps import Dumps
 from spscore.calibration.from_dumps import measure_options, wanted_methods, with_methods
+from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
 from spscore.metrics.result import Result
+from spscore.metrics.slices import slice_column
 from spscore.metrics.summary import summarise
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.dump import Dump
@@ -23,6 +26,8 @@ def eval(
     method: MethodArgument = None,
     heldout: Dumps | None = None,
     model: PathLike | None = None,
+    threshold: Threshold | None = None,
+    by: Names | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
@@ -39,8 +44,11 @@ def eval(
             or results is measured one by one.
         method: The methods to measure, as a list or as "a,b". One may be your own class, an instance of it, or
             "file.py:Class". The default is the methods that the dump has.
-        heldout: Labelled dumps to fit the methods on.
-        model: A bundle whose calibrators are to be used.
+        heldout: Labelled dumps to fit the methods on. If no method needs fitting, they are used to fit `p_correct`.
+        model: A bundle whose calibrators are to be used. A dump that lacks `abstain` or `p_correct` gets the bundle's.
+        threshold: Answer the rows whose confidence is at least this number, in place of the dump's own decisions. It
+            may also be what `calibrate` returned, or a file that holds its JSON.
+        by: Columns to slice the rows by: kept columns, "label" or "prediction".
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
@@ -61,15 +69,17 @@ def eval(
         >>> result.methods["calib_c"].vs_maxprob
     """
     reading, sources, methods = table_options(options), each(dump, Result), methods_given(method)
-    computes = heldout is not None or model is not None or methods.is_computed_anew
+    computes = any(given is not None for given in (heldout, model, threshold, by)) or methods.is_computed_anew
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     others = [source for source, file in zip(sources, files, strict=True) if file is None]
-    estimated = iter(with_methods(others, methods, heldout, model, reading))
+    estimated = iter(with_methods(others, methods, heldout, model, reading, threshold))
     results = []
     for file in files:
         one, whole = (next(estimated), None) if file is None else _measurable(file, methods.names)
         one.column("correct")
-        results.append(summarise(one, measure_options(one, loss, auc_rule, at_risk, at_coverage), whole))
+        measuring = measure_options(one, loss, auc_rule, at_risk, at_coverage)
+        columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(by))
+        results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
     return results if is_several(dump, Result) else results[0]
 
 

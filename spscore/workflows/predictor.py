@@ -12,14 +12,17 @@ import numpy as np
 from spscore.arguments import Pairs, PathLike
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle
+from spscore.calibration.group_column import keeping
 from spscore.calibration.in_run import EstimatorRun
+from spscore.data.columns import plain
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
+from spscore.metrics.answering import abstentions
 from spscore.metrics.drift import has_drifted
 from spscore.scoring.options import split_options
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
-from spscore.store.dump import CONFIDENCE
+from spscore.store.dump import CONFIDENCE, Dump
 from spscore.store.threshold import read_threshold
 
 DRIFT_ROWS = 1000
@@ -92,14 +95,14 @@ class Predictor:
             raise InputError(f"the threshold is for {self.method}.\nTo deploy another method, calibrate with it.")
 
     @property
-    def threshold(self) -> float:
+    def threshold(self) -> float | None:
         return self._stored.threshold
 
     @threshold.setter
     def threshold(self, threshold: float) -> None:
         if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
             raise InputError(f"a threshold is a number, not {quoted(threshold)}.")
-        self._stored = replace(self._stored, threshold=float(threshold))
+        self._stored = replace(self._stored, threshold=float(threshold), per=None, group_thresholds={})
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
         """Score one example, and decide whether to answer it.
@@ -115,9 +118,18 @@ class Predictor:
         """
         dump = self._run.score_one(example, self._reading)
         prediction, confidence = (dump.table[name][0].as_py() for name in ("prediction", CONFIDENCE + self.method))
-        decision = Decision(prediction, confidence, bool(abstain.abstentions(dump, self._stored)[0]))
+        decision = Decision(prediction, confidence, bool(abstentions(self._with_group(dump, example), self._stored)[0]))
         self._watch_for_drift(decision, dump.table["group_hash"][0].as_py())
         return decision
+
+    def _with_group(self, dump: Dump, example: str | Mapping[str, object]) -> Dump:
+        per, cells = self._stored.per, {} if isinstance(example, str) else dict(example)
+        for name in keeping(self._reading, per).keep:
+            values = [cell for key, cell in cells.items() if plain(str(key)) == plain(name)]
+            if not values:
+                raise InputError(f"the example has no {quoted(name)}, which picks its threshold.")
+            dump = dump.with_column(per or name, np.array(["" if values[0] is None else str(values[0])]))
+        return dump
 
     def _watch_for_drift(self, decision: Decision, group: int) -> None:
         with self._lock:
@@ -126,5 +138,5 @@ class Predictor:
                 return
             confidences, abstained, groups = zip(*self._recent, strict=True)
             self._recent = []
-        if has_drifted(self._stored.profile, np.array(confidences), len(set(groups))):
+        if self._stored.profile and has_drifted(self._stored.profile, np.array(confidences), len(set(groups))):
             abstain.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, 1 - float(np.mean(abstained)))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, each, names
+from spscore.calibration.deciding import Threshold
 from spscore.calibration.dumps import Dumps, require_labelled, set_names
 from spscore.calibration.from_dumps import measure_options, with_methods
 from spscore.errors import InputError, require_choice
@@ -43,6 +44,7 @@ def report(
     method: MethodArgument = None,
     heldout: Dumps | None = None,
     model: PathLike | None = None,
+    threshold: Threshold | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
@@ -65,7 +67,8 @@ def report(
         method: The methods to measure, as a list or as "a,b". One may be your own class, an instance of it, or
             "file.py:Class". The default is the methods that the dump has.
         heldout: Labelled dumps to fit the methods on.
-        model: A bundle whose calibrators are to be used.
+        model: A bundle whose calibrators are to be used. A dump that lacks `abstain` gets the bundle's threshold.
+        threshold: Answer the rows whose confidence is at least this number, as in `eval`.
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
@@ -94,7 +97,10 @@ def report(
     inputs = [source for _, source in sources]
     refuse_overwriting([out], [*inputs, *each(heldout, Result)])
     dumps = list(
-        map(require_labelled, with_methods(inputs, methods_given(method), heldout, model, table_options(options)))
+        map(
+            require_labelled,
+            with_methods(inputs, methods_given(method), heldout, model, table_options(options), threshold),
+        )
     )
     columns = slicing_columns(dumps, names(by))
     check_writable(Path(out))

@@ -9,8 +9,10 @@ from typing import Unpack
 from spscore.arguments import Names, PathLike, Rows, each, is_several, names, numbers
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle, from_heldout, require_folds
+from spscore.calibration.group_column import keeping
 from spscore.calibration.heldout import open_heldout, read_heldout, require_use_for_heldout, score_heldout
 from spscore.calibration.in_run import EstimatorRun, recording_for
+from spscore.calibration.probabilities import stored_map, with_probabilities
 from spscore.calibration.second_model import DEFAULT_BASE, open_trainer
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
@@ -24,6 +26,7 @@ from spscore.scoring.scorer import open_scorer
 from spscore.scoring.write_output import finish
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import read_threshold
+from spscore.tasks.guess import open_any_table
 
 
 @with_shared_options
@@ -121,7 +124,11 @@ def score(
         if threshold and not abstain.applies(threshold, scorer, estimators, bool(deployed), heldout is not None):
             threshold = None
 
-        datasets = [scorer.read(source, reading, resources) for source in sources]
+        tables = (
+            open_any_table(source, keeping(reading, threshold.per if threshold else None), resources)
+            for source in sources
+        )
+        checked = [abstain.read_for(threshold, scorer, table, reading, bool(deployed)) for table in tables]
         opened = resources.enter_context(journals(paths))
         if heldout is None:
             calibrators = from_bundle(fitted, bundle.path, scorer.conditions)
@@ -130,15 +137,18 @@ def score(
             parts = read_heldout(scorer, open_heldout(heldout, whole, resources), whole, fitted, labelled=True)
             trainer = open_trainer(fitted, calib_t_base, running, paths[0], resources)
             calibrators = from_heldout(fitted, score_heldout(scorer, parts, fitted, opened[0]), trainer)
-        for dataset in datasets:
+        for dataset, _ in checked:
             uncalibrated = [estimator for estimator in fitted if estimator.name not in calibrators]
             require_folds(dataset.name, dataset.labelled_groups, uncalibrated, bundle.path, scorer.conditions)
 
         run, results = EstimatorRun(scorer, estimators, calibrators, stored), []
-        for dataset, journal, path in zip(datasets, opened, paths, strict=True):
+        for (dataset, rule), journal, path in zip(checked, opened, paths, strict=True):
             scores = run.score(dataset, journal)
-            scores = abstain.with_abstentions(scores, threshold) if threshold else scores
+            scores = abstain.with_abstentions(scores, rule) if rule else scores
+            if to_probability := stored_map(bundle.path, scores.provenance, estimators):
+                scores = with_probabilities(scores, to_probability)
             results.append(finish(scores, path, measuring, "minimal" in stored))
+            abstain.warn_of_decisions(results[-1])
     return results if is_several(data) else results[0]
 
 

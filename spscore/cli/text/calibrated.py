@@ -2,46 +2,86 @@
 
 from spscore.errors import counted, printable
 from spscore.metrics.calibrated import Calibrated
-from spscore.metrics.formatting import NONE, percent, share
-from spscore.metrics.operating_point import OperatingPoint
-from spscore.metrics.result_text import table
+from spscore.metrics.formatting import NONE, percent, share, table, threshold_text
+from spscore.metrics.operating_point import GroupPoint, OperatingPoint
+from spscore.metrics.per_group import TOO_FEW_ROWS
 
 
 def calibrated_text(done: Calibrated) -> str:
     lines = [f"held out: {counted(done.labelled, 'labelled row')} with {counted(done.mistakes, 'mistake')}"]
     if done.fitted:
         lines += [f"fitted {', '.join(done.fitted)} on {counted(done.fitted_rows, 'row')}"]
+    if done.p_correct:
+        lines += [f"fitted p_correct for {', '.join(done.p_correct)}"]
     if done.thresholds:
         best = done.thresholds[0]
         rows = [_row(point, done) for point in done.thresholds]
         lines += ["", *table([["method", "threshold", f"coverage of {best.rows:,}", "risk", ""], *rows]), ""]
+        if done.per:
+            header = [done.per, "rows", "threshold", "coverage", "risk", ""]
+            lines += [*table([header, *(_group_row(group, done) for group in done.per_group)]), ""]
         if best.design_effect >= 1.1:
             lines += [f"rows that share a text err together, so every {best.design_effect:.2g} rows counted as one"]
         lines += _promise(done, best) if done.met else _advice(done, best)
     return "\n".join([*lines, f"stored in {done.model}" if done.model else "nothing was stored"])
 
 
+def _group_row(group: GroupPoint, done: Calibrated) -> list[str]:
+    if group.threshold is not None:
+        return [
+            group.value,
+            f"{group.rows:,}",
+            threshold_text(group.threshold),
+            percent(group.coverage),
+            percent(group.risk, digits=2),
+            "",
+        ]
+    if group.status == TOO_FEW_ROWS:
+        cause = "too few rows"
+    elif group.rows_needed:
+        cause = f"too few rows; roughly {group.rows_needed:,} would do"
+    else:
+        cause = "no threshold is cheaper" if done.cost_wrong else "no threshold meets the target"
+    return [group.value, f"{group.rows:,}", NONE, percent(0), NONE, f"all go to review: {cause}"]
+
+
 def _row(point: OperatingPoint, done: Calibrated) -> list[str]:
-    if done.target_risk is None:
+    if point.cost is not None:
+        status = f"costs {point.cost:.3g} per row"
+    elif done.target_risk is None:
         status = "" if point.met else "short of the target"
     else:
-        status = (
-            "guaranteed" if point.met else "unguaranteed" if point.threshold is not None else "none meets the target"
-        )
-    threshold = NONE if point.threshold is None else f"{point.threshold:.6g}"
+        status = "unguaranteed" if point.threshold is not None else "none meets the target"
+        status = "guaranteed" if point.met else status
+    threshold = threshold_text(point.threshold)
+    threshold = f"per {done.per}" if done.per else threshold
     return [point.method, threshold, percent(point.coverage), percent(point.risk, digits=2), status]
 
 
 def _promise(done: Calibrated, best: OperatingPoint) -> list[str]:
     verb = "deployed" if done.model else "use"
-    lines = [f"{verb} {printable(best.method)}: answer where its confidence is at least {best.threshold!r}"]
+    least = f"the threshold of its {printable(done.per)}" if done.per else repr(best.threshold)
+    lines = [f"{verb} {printable(best.method)}: answer where its confidence is at least {least}"]
+    if done.per:
+        lines += [f"a row whose {printable(done.per)} has no threshold, or is not listed, goes to review"]
+    if done.cost is not None:
+        lines += [f"cost per row: {done.cost:.3g}, estimated out of fold; {_plain_costs(done)}"]
     if best.risk_bound is not None:
         bound = share(best.risk_bound) if done.target_risk else percent(best.risk_bound, digits=2)
         lines += [f"with probability {share(1 - done.delta)}, the risk on data like this is at most {bound}"]
+        lines[-1] += ", in all groups at once" if done.per else ""
     return lines
 
 
+def _plain_costs(done: Calibrated) -> str:
+    return f"answering all costs {done.cost_answering_all:.3g}, and reviewing all costs {done.cost_reviewing_all:.3g}"
+
+
 def _advice(done: Calibrated, best: OperatingPoint) -> list[str]:
+    if done.cost_wrong:
+        return [f"no threshold is cheaper than reviewing every row; per row, {_plain_costs(done)}"]
+    if done.per:
+        return ["no group has a threshold that meets the target. More labelled rows, or fewer groups, would help"]
     if done.target_risk is None:
         return [f"the model gives an answer for only {percent(best.coverage)} of the rows; lower --target-coverage"]
     target = f"the risk under {share(done.target_risk)} with probability {share(1 - done.delta)}"

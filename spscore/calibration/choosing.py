@@ -1,0 +1,123 @@
+"""Choosing the method and the threshold that meet a target best on held-out rows."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spscore.arrays import Floats
+from spscore.calibration.dumps import require_labelled
+from spscore.calibration.group_column import group_column
+from spscore.errors import InputError, listed
+from spscore.estimators.folds import assign_folds
+from spscore.estimators.methods import asked_methods
+from spscore.metrics.answering import abstentions, answerable_rows
+from spscore.metrics.calibrated import Calibrated
+from spscore.metrics.decisions import row_costs
+from spscore.metrics.operating_point import OperatingPoint, operating_point
+from spscore.metrics.per_group import point_per_group
+from spscore.metrics.target import Target
+from spscore.store.dump import CONFIDENCE, Dump
+from spscore.store.threshold import Rule
+
+log = logging.getLogger(__name__)
+
+
+def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
+    """Return two parts that share no group: one to fit on, and one to choose the threshold on."""
+    first = assign_folds(dump, 2) == 0
+    if first[dump.labelled].all():
+        raise InputError(f"{dump.name}: has too few labelled rows to fit on some and choose a threshold on others.")
+    return dump.take(np.flatnonzero(first)), dump.take(np.flatnonzero(~first))
+
+
+def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], target: Target) -> Calibrated:
+    """Find each method's threshold on `choosing`, which is all or part of `heldout`, and take the best."""
+    if target.needs_labels:
+        choosing = choosing.take(np.flatnonzero(require_labelled(choosing).labelled))
+    if target.per is not None:
+        target = replace(target, per=group_column(heldout, target.per))
+    # Taking the best of several methods is one more choice made on these rows, so the methods share delta.
+    shared = replace(target, delta=target.delta / len(methods))
+    points = [_judged_point(choosing, name, shared) for name in methods] if target else []
+    points.sort(key=lambda point: (not point.met, _loss_of(point, target)))
+    best = points[0] if points and points[0].met else None
+    costs = target.costs
+    return Calibrated(
+        met=best is not None or not target,
+        labelled=int(heldout.labelled.sum()),
+        mistakes=int((heldout.labelled & ~heldout.correct).sum()),
+        target_risk=target.risk,
+        target_coverage=target.coverage,
+        delta=target.delta,
+        cost_wrong=target.cost_wrong,
+        cost_review=target.cost_review,
+        cost=best.cost if best else None,
+        cost_answering_all=costs and float(row_costs(answerable_rows(choosing), choosing.correct, *costs).mean()),
+        cost_reviewing_all=target.cost_review,
+        method=best.method if best else None,
+        threshold=best.threshold if best else None,
+        per=target.per,
+        per_group=points[0].per_group if points else (),
+        thresholds=tuple(points),
+    )
+
+
+def threshold_for_table(table: Dump, typed: Sequence[str], target: Target) -> Calibrated:
+    """Choose a threshold for scores that were made elsewhere. There is no bundle to store it in."""
+    if not target:
+        raise InputError(
+            f"{table.name}: holds scores made elsewhere.\n"
+            "Give --target-risk, --target-coverage, or --cost-wrong and --cost-review."
+        )
+    asked = asked_methods(table.methods, typed)
+    if missing := [name for name in asked if name not in table.methods]:
+        raise InputError(
+            f"{table.name}: has {listed(table.methods)} but not {listed(missing)}.\n"
+            "No calibrator can be stored for scores made elsewhere, so name one of the table's own confidences."
+        )
+    log.info(
+        "%s: a threshold for a table of scores is not stored. Save what --json prints, and give that file to "
+        "`eval --threshold`. For a bundle, give the dataset file or its dump",
+        table.name,
+    )
+    return choose_threshold(table, table, asked, target)
+
+
+def _loss_of(point: OperatingPoint, target: Target) -> float:
+    if point.cost is not None:
+        return point.cost
+    return -point.coverage if target.risk else point.risk or 0
+
+
+def _point(dump: Dump, method: str, target: Target) -> OperatingPoint:
+    if target.per is None:
+        return operating_point(dump, method, target)
+    return point_per_group(dump, method, target, target.per)
+
+
+def _judged_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
+    dump = dump.select(_columns_for(method, target))
+    point = _point(dump, method, target)
+    if (costs := target.costs) is None:
+        return point
+    return replace(point, cost=float(_costs_out_of_fold(dump, method, target, costs).mean()))
+
+
+def _columns_for(method: str, target: Target) -> list[str]:
+    """The rows are split many times, and a dump's other columns can be large."""
+    columns = [CONFIDENCE + method, "prediction", "correct", "content_hash", "group_hash", target.per or ""]
+    return list(dict.fromkeys(columns))
+
+
+def _costs_out_of_fold(dump: Dump, method: str, target: Target, costs: tuple[float, float]) -> Floats:
+    """Return each row's cost under the threshold that the other folds choose. Its own fold would flatter it."""
+    fold, answered = assign_folds(dump), np.zeros(len(dump), bool)
+    for number in np.unique(fold):
+        others, rows = dump.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
+        if answerable_rows(others).any() and (point := _point(others, method, target)).met:
+            thresholds = {group.value: group.threshold for group in point.per_group}
+            rule = Rule(method=method, threshold=point.threshold, per=target.per, group_thresholds=thresholds)
+            answered[rows] = ~abstentions(dump.take(rows), rule)
+    return row_costs(answered, dump.correct, *costs)

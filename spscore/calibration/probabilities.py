@@ -1,0 +1,99 @@
+"""`p_correct`: fitting the map from a method's confidence to the chance of being right, and applying it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spscore.calibration.fitting import cross_fit
+from spscore.estimators.catalog import builtin_behind
+from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.metrics.reliability import monotone_points
+from spscore.metrics.summary import confidence_of
+from spscore.store.calibrators import Calibrators
+from spscore.store.dump import CONFIDENCE, CROSS_FITTED, P_CORRECT, AppliedMap, Dump, Provenance
+from spscore.store.dump_stream import DumpStream
+from spscore.store.probability_map import ProbabilityMap, read_probability_map
+
+log = logging.getLogger(__name__)
+
+FEWEST_GROUPS = 30
+
+
+def has_rows_for_a_map(heldout: Dump) -> bool:
+    return heldout.group_count(labelled_only=True) >= FEWEST_GROUPS
+
+
+def fit_map(heldout: Dump, method: str, calibrator_sha256: str | None = None) -> ProbabilityMap:
+    """Fit a map on the method's confidences in labelled rows that the method itself was not fitted on."""
+    labelled, conditions = heldout.labelled, heldout.provenance.conditions
+    confidences, probabilities = monotone_points(confidence_of(heldout, method)[labelled], heldout.correct[labelled])
+    estimator = builtin_behind(heldout, method)
+    return ProbabilityMap(
+        method=method,
+        conditions=estimator.conditions(conditions) if estimator else conditions,
+        calibrator_sha256=calibrator_sha256,
+        confidences=tuple(confidences.tolist()),
+        probabilities=tuple(probabilities.tolist()),
+        fitted_rows=np.unique(heldout.array("content_hash")[labelled]).astype("<i8").tobytes(),
+    )
+
+
+def maps_for(heldout: Dump, estimators: Sequence[Estimator], calibrators: Calibrators) -> list[ProbabilityMap]:
+    """Fit a map for each method. One that has no column was fitted on these very rows, and is cross-fitted."""
+    if not has_rows_for_a_map(heldout):
+        return []
+    maps = []
+    for estimator in estimators:
+        name, scored = estimator.name, heldout
+        if name not in heldout.methods and isinstance(estimator, FittedEstimator):
+            scored = heldout.with_column(CONFIDENCE + name, cross_fit(estimator, heldout, quiet=True))
+        if name in scored.methods:
+            fitted = fit_map(scored, name, calibrators[name].sha256 if name in calibrators else None)
+            maps.append(replace(fitted, conditions=estimator.conditions(heldout.provenance.conditions)))
+        else:
+            log.info("%s: gets p_correct only with a target, which keeps half of the rows out of its training", name)
+    return maps
+
+
+def stored_map(bundle: Path, run: Provenance, estimators: Sequence[Estimator]) -> ProbabilityMap | None:
+    """Return the map that holds for the run: that of its threshold's method, or else of its last method with one."""
+    if run.merged_classes:
+        return None
+    deployed = run.threshold.method if run.threshold else None
+    last_first = estimators[::-1]
+    for estimator in sorted(last_first, key=lambda one: one.name != deployed):
+        name = estimator.name
+        fitted = None if estimator.is_custom else read_probability_map(bundle, name)
+        if fitted is None:
+            continue
+        is_same_fit = (fitted.calibrator_sha256 or "")[:8] == run.calibrators.get(name, "")
+        if differences := fitted.conditions.differences(estimator.conditions(run.conditions)):
+            log.info("%s: p_correct for %s was fitted with %s, so it is not used", bundle, name, differences)
+        elif is_same_fit and run.fits.get(name) != CROSS_FITTED:
+            return fitted
+    return None
+
+
+def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
+    run, rows = dump.provenance, np.frombuffer(fitted.fitted_rows, "<i8")
+    # In external tables, equal ids or positions need not be the same rows.
+    blocks = () if run.is_external else dump.blocks()
+    seen = sum(int(np.isin(block.array("content_hash"), rows).sum()) for block in blocks)
+    renamed = {P_CORRECT: f"input_{P_CORRECT}"} if P_CORRECT in run.kept else {}
+
+    def with_column(block: Dump) -> Dump:
+        probabilities = np.interp(confidence_of(block, fitted.method), fitted.confidences, fitted.probabilities)
+        return replace(block, table=block.table.rename_columns(renamed)).with_column(P_CORRECT, probabilities)
+
+    return dump.map(
+        with_column,
+        replace(
+            run,
+            p_correct=AppliedMap(fitted.method, seen),
+            kept=tuple(renamed.get(name, name) for name in run.kept),
+            kept_types={renamed.get(name, name): kind for name, kind in run.kept_types.items()},
+        ),
+    )

@@ -1,0 +1,127 @@
+"""Measuring the decisions in a dump's `abstain` column, on all its rows and on slices."""
+
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from spscore.arrays import Bools, Floats, Ints
+from spscore.metrics.intervals import Groups, Interval, Z
+from spscore.metrics.result import Answered, Slice
+from spscore.metrics.slices import positions_among, slices_of, split_by
+from spscore.store.dump import Dump
+
+UNSEEN = "(not seen before)"
+
+
+class Decisions:
+    """A dump's rows, as the arrays that every slice is measured from."""
+
+    def __init__(self, dump: Dump, loss: str) -> None:
+        self._dump, self._rule, self._labelled = dump, dump.provenance.threshold, dump.labelled
+        self._given = ~dump.array("abstain") if dump.has("abstain") else None
+        self._groups = dump.array("group_hash") if dump.has("group_hash") else None
+        self._correct = dump.correct if self._labelled.any() else self._labelled
+        self._loss = dump.losses(loss) if self._labelled.any() else np.empty(0)
+
+    def answered(self) -> Answered | None:
+        """Measure the rows that are answered. Return None if there is no `abstain` column."""
+        if self._given is None:
+            return None
+        rule, given, judged = self._rule, self._given, self._given & self._labelled
+        risk, risk_interval = self._share(self._loss, judged)
+        answered = Answered(
+            rows=int(given.sum()),
+            coverage=float(given.mean()),
+            coverage_interval=self._share(given, np.ones_like(given))[1] if self._labelled.any() else None,
+            risk=risk,
+            risk_interval=risk_interval,
+        )
+        if rule is None:
+            return answered
+        groups = self._rule_groups()
+        per_group = tuple(self._slice(rule.per or "", value, rows, len(groups)) for value, rows in groups.items())
+        is_broken = [self._breaks_target(judged), *(group.target_broken for group in per_group)]
+        return replace(
+            answered,
+            method=rule.method,
+            threshold=rule.threshold,
+            drifted=rule.drifted if rule.drift_tested else None,
+            heldout_coverage=rule.coverage if rule.profile else None,
+            target_risk=rule.target_risk,
+            target_coverage=rule.target_coverage,
+            target_broken=None if is_broken[0] is None else any(is_broken),
+            cost=self._cost(),
+            per=rule.per,
+            per_group=per_group,
+        )
+
+    def slices(self, column: str) -> list[Slice]:
+        slices = slices_of(self._dump, column, "--by")
+        return [self._slice(column, value, rows, len(slices)) for value, rows in slices.items()]
+
+    def _rule_groups(self) -> dict[str, Ints]:
+        if not (self._rule and self._rule.per):
+            return {}
+        known = list(self._rule.group_thresholds)
+        members = split_by(positions_among(self._dump, self._rule.per, known), len(known) + 1)
+        return {value: rows for value, rows in zip([*known, UNSEEN], members, strict=True) if len(rows)}
+
+    def _slice(self, column: str, value: str, rows: Ints, tests: int) -> Slice:
+        """`tests` is the number of slices that are compared with the target together."""
+        labelled = rows[self._labelled[rows]]
+        accuracy, interval = self._share(self._correct, labelled)
+        measured = Slice(
+            column=column,
+            value=value,
+            rows=len(rows),
+            labelled=len(labelled),
+            accuracy=accuracy,
+            accuracy_interval=interval,
+        )
+        if self._given is None:
+            return measured
+        judged = labelled[self._given[labelled]]
+        coverage, coverage_interval = self._share(self._given, rows)
+        risk, risk_interval = self._share(self._loss, judged)
+        return replace(
+            measured,
+            threshold=self._threshold_of(column, rows),
+            answered=int(self._given[rows].sum()),
+            coverage=coverage,
+            coverage_interval=coverage_interval,
+            risk=risk,
+            risk_interval=risk_interval,
+            target_broken=self._breaks_target(judged, tests),
+        )
+
+    def _threshold_of(self, column: str, rows: Ints) -> float | None:
+        if self._rule is None or self._rule.per != column:
+            return self._rule.threshold if self._rule else None
+        thresholds = self._rule.group_thresholds
+        (position,) = positions_among(self._dump.select([column]).take(rows[:1]), column, list(thresholds))
+        return [*thresholds.values(), None][int(position)]
+
+    def _breaks_target(self, judged: Ints | Bools, tests: int = 1) -> bool | None:
+        """Return whether the error rate is above the target beyond noise. A target is never set on F1."""
+        if self._rule is None or self._rule.target_risk is None:
+            return None
+        interval = self._share(self._correct, judged, z=NormalDist().inv_cdf(1 - 0.025 / tests))[1]
+        return None if interval is None else 1 - interval[1] > self._rule.target_risk
+
+    def _cost(self) -> float | None:
+        rule, labelled = self._rule, self._labelled
+        if self._given is None or not (rule and rule.cost_wrong and rule.cost_review and labelled.any()):
+            return None
+        return float(row_costs(self._given, self._correct, rule.cost_wrong, rule.cost_review)[labelled].mean())
+
+    def _share(self, values: Bools | Floats, rows: Ints | Bools, z: float = Z) -> tuple[float | None, Interval | None]:
+        if not len(values) or not len(chosen := values[rows]):
+            return None, None
+        interval = None if self._groups is None else Groups(self._groups[rows]).share_interval(chosen, z)
+        return float(chosen.mean()), interval
+
+
+def row_costs(answered: Bools, correct: Bools, cost_wrong: float, cost_review: float) -> Floats:
+    """A right answer costs nothing, and a review is taken to mend any mistake."""
+    return np.where(answered, cost_wrong * ~correct, cost_review).astype(np.float64)

@@ -1,0 +1,42 @@
+"""Whether probabilities mean what they say, and a monotone map that makes any confidence a probability."""
+
+import numpy as np
+
+from spscore.arrays import Bools, Floats
+from spscore.metrics.curve import Ranking
+
+ECE_BINS = 15
+
+
+def expected_calibration_error(probability: Floats, correct: Bools) -> float:
+    """Return the mean gap between probability and accuracy, over bins that hold equally many rows.
+
+    Rows that tie each count with their mean accuracy, so a bin's edge among them does not depend on row order.
+    """
+    ranking = Ranking.of(probability)
+    curve = ranking.curve(correct.astype(np.float64))
+    gaps = np.repeat(ranking.thresholds - curve.mean_losses, curve.sizes)[::-1]
+    return float(sum(abs(part.sum()) for part in np.array_split(gaps, ECE_BINS)) / len(gaps))
+
+
+def brier_score(probability: Floats, correct: Bools) -> float:
+    return float(np.square(probability - correct).mean())
+
+
+def monotone_points(confidence: Floats, correct: Bools) -> tuple[Floats, Floats]:
+    """Return the confidences and the probabilities of a rising line, by centred isotonic regression.
+
+    Isotonic regression gives steps. A line through their centres (Oron and Flournoy 2017) keeps the rows' order.
+    """
+    from scipy.optimize import isotonic_regression
+
+    levels, level_of_row, sizes = np.unique(confidence, return_inverse=True, return_counts=True)
+    right, weights = np.bincount(level_of_row, correct), sizes.astype(np.float64)
+    # Half a right row at the bottom and half a wrong one at the top keep the ends from claiming certainty.
+    right[0] += 0.5
+    weights[0] += 0.5
+    weights[-1] += 0.5
+    steps = isotonic_regression(right / weights, weights=weights)
+    starts = steps.blocks[:-1]
+    centres = np.add.reduceat(levels * sizes, starts) / np.add.reduceat(sizes, starts)
+    return np.clip(centres, levels[starts], levels[steps.blocks[1:] - 1]), steps.x[starts]

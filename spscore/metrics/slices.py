@@ -1,0 +1,76 @@
+"""Slices: the rows of a dump that share a value in some column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from spscore.arrays import Ints
+from spscore.data.columns import plain
+from spscore.data.labels.synonyms import spelling
+from spscore.errors import InputError, listed, quoted
+from spscore.store.dump import Dump, kept_name
+
+MAX_SLICES = 1000
+BLANK = "(blank)"
+
+
+def sliceable_columns(dump: Dump) -> list[str]:
+    return [*dump.provenance.kept, *filter(dump.has, ("label", "prediction"))]
+
+
+def find_slice_column(dump: Dump, name: str) -> str | None:
+    """Return the dump's name for a column, whatever its letter case and punctuation."""
+    offered = sliceable_columns(dump)
+    if name in offered:
+        return name
+    wanted = plain(name), plain(kept_name(name))
+    return next((column for one in wanted for column in offered if plain(column) == one != ""), None)
+
+
+def slice_column(dump: Dump, name: str, flag: str) -> str:
+    if (column := find_slice_column(dump, name)) is None:
+        remedy = "" if dump.provenance.is_external else "\nScore with --keep to copy it to the dump."
+        offered = listed(sliceable_columns(dump)) or "none"
+        raise InputError(f"{dump.name}: has no column {quoted(name)} for {flag}. It could use: {offered}.{remedy}")
+    return column
+
+
+def slices_of(dump: Dump, column: str, flag: str) -> dict[str, Ints]:
+    """Return the rows of each value, the largest slice first. "Gold" and "gold" are one value, as are 1 and 1.0."""
+    codes, values = _encoded(dump, column)
+    names: dict[str, str] = {}
+    for code in sorted(range(len(values)), key=values.__getitem__):
+        names.setdefault(_key(values[code]), values[code].strip() or BLANK)
+    if len(names) > MAX_SLICES:
+        raise InputError(
+            f"{dump.name}: {quoted(column)} has {len(names):,} values, and {flag} takes at most {MAX_SLICES:,}.\n"
+            "Name a column with fewer."
+        )
+    members = split_by(_positions(codes, values, list(names.values())), len(names))
+    return dict(sorted(zip(names.values(), members, strict=True), key=lambda item: (-len(item[1]), item[0])))
+
+
+def positions_among(dump: Dump, column: str, known: Sequence[str]) -> Ints:
+    """Return the position of each row's value in `known`, or the length of `known` if it is not there."""
+    return _positions(*_encoded(dump, column), known)
+
+
+def split_by(positions: Ints, count: int) -> list[Ints]:
+    """Return the rows at each position from 0 to below `count`."""
+    ends = np.bincount(positions, minlength=count).cumsum()
+    return np.split(positions.argsort(kind="stable"), ends[:-1])
+
+
+def _positions(codes: Ints, values: Sequence[str], known: Sequence[str]) -> Ints:
+    position = {_key(value): number for number, value in enumerate(known)}
+    return np.array([position.get(_key(value), len(known)) for value in values], np.int64)[codes]
+
+
+def _encoded(dump: Dump, column: str) -> tuple[Ints, list[str]]:
+    encoded = pc.dictionary_encode(dump.column(column).fill_null("").combine_chunks())
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+
+
+def _key(value: str) -> str:
+    return spelling(value.strip() or BLANK)

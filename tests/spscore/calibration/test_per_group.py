@@ -1,0 +1,118 @@
+"""A threshold for each group: `calibrate --per`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import spscore
+from spscore.metrics.operating_point import operating_point
+from spscore.metrics.per_group import point_per_group
+from spscore.metrics.result import dump_of
+from spscore.metrics.target import Target
+from tests import simulation, tiny
+
+
+def with_tiers(rows, tiers=("gold", "free")):
+    return [row | {"Tier": tiers[number % len(tiers)]} for number, row in enumerate(rows)]
+
+
+def test_each_row_is_held_to_the_threshold_of_its_predicted_label(own_bundle, heldout_rows, rows):
+    done = spscore.calibrate(heldout_rows, target_coverage=0.6, per="prediction")
+    thresholds = {group.value: group.threshold for group in done.per_group if group.threshold}
+    assert (done.threshold, len(set(thresholds.values())) > 1) == (None, True)
+    frame = spscore.score(rows).table.to_pandas()
+    expected = frame.conf_maxprob < frame.prediction.map(thresholds).fillna(np.inf)
+    assert frame.abstain.tolist() == expected.tolist()
+
+
+def test_a_small_group_and_a_new_one_go_to_review_and_the_output_says_so(cli, own_bundle, heldout_rows, rows):
+    heldout = with_tiers(heldout_rows[:890]) + with_tiers(heldout_rows[890:], ["trial"])
+    run = cli("calibrate", tiny.write_jsonl(Path("heldout.jsonl"), heldout), "--target-risk", 0.2, "--per", "tier")
+    assert run.status == 0
+    assert "too few rows" in next(line for line in run.out.splitlines() if line.startswith("trial"))
+
+    new = with_tiers(rows, ["GOLD", "free", "trial", "partner"])
+    run = cli("score", tiny.write_jsonl(Path("new.jsonl"), new))
+    abstains = pd.read_parquet("artifacts/new.parquet").groupby("Tier").abstain.mean()
+    assert abstains["trial"] == abstains["partner"] == 1 > max(abstains["GOLD"], abstains["free"])
+    assert "75 rows went to review, because the held-out rows had no such Tier" in run.err
+
+
+def test_a_file_without_the_column_is_refused_and_the_hint_works(cli, own_bundle, heldout_rows, data):
+    spscore.calibrate(with_tiers(heldout_rows), target_coverage=0.6, per="Tier")
+    assert cli("score", data).refused("Tier", "naming a --method")
+    assert cli("score", data, "--method", "maxprob").status == 0
+
+
+@pytest.mark.parametrize("per", ["label", "Label", "correct", "verdict"])
+def test_groups_that_come_from_the_labels_are_refused(own_bundle, heldout_rows, per):
+    heldout = [row | {"verdict": f"is {row['label']}"} for row in heldout_rows]
+    with pytest.raises(spscore.InputError, match="--per prediction"):
+        spscore.calibrate(heldout, target_risk=0.2, per=per)
+    assert not (own_bundle / "threshold.json").exists()
+
+
+@pytest.mark.parametrize(("per", "version"), [(None, 1), ("prediction", 2)])
+def test_only_a_threshold_per_group_needs_format_version_2(own_bundle, heldout_rows, data, per, version):
+    spscore.calibrate(heldout_rows, target_coverage=0.6, per=per)
+    assert json.loads((own_bundle / "threshold.json").read_text())["format_version"] == version
+    metadata = pq.read_schema(spscore.score(data).out).metadata
+    assert json.loads(metadata[b"spscore"])["format_version"] == version
+
+
+def test_a_predictor_decides_as_score_does(own_bundle, heldout_rows, rows):
+    spscore.calibrate(with_tiers(heldout_rows), target_coverage=0.6, per="Tier")
+    new, predictor = with_tiers(rows[:30], ["gold", "free", "partner"]), spscore.Predictor()
+    assert [predictor.predict(row).abstain for row in new] == spscore.score(new).table["abstain"].to_pylist()
+
+
+def test_thresholds_for_a_table_are_applied_from_their_json(cli):
+    generator = np.random.default_rng(0)
+    confidence, wrong = simulation.heldout_draw("rising", 4000, generator)
+    frame = pd.DataFrame({"confidence": confidence, "correct": ~wrong, "tier": ["gold", "free"] * 2000})
+    frame.to_csv("scores.csv", index=False)
+    Path("rule.json").write_text(cli("calibrate", "scores.csv", "--target-risk", 0.05, "--per", "tier", "--json").out)
+    thresholds = {
+        group["value"]: group["threshold"] for group in json.loads(Path("rule.json").read_text())["per_group"]
+    }
+    answered = frame.confidence >= frame.tier.map(thresholds)
+    result = spscore.eval("scores.csv", threshold="rule.json")
+    assert result.answered.rows == answered.sum()
+    assert {group.value: group.answered for group in result.answered.per_group} == dict(
+        answered.groupby(frame.tier).sum()
+    )
+
+
+CURVES = {"a": "rising", "b": "flat", "c": "confident errors", "d": "rising"}
+
+
+def test_the_guarantee_holds_for_all_groups_at_once_at_little_cost_in_coverage():
+    generator, draws, size, target = np.random.default_rng(0), 300, 1500, Target(0.05, None, 0.05)
+    truths = {name: simulation.true_risks(curve) for name, curve in CURVES.items()}
+    tiers = np.repeat(list(CURVES), size)
+    dump = _dump_of(
+        {"confidence": generator.random(len(tiers)), "correct": generator.random(len(tiers)) < 0.9, "tier": tiers}
+    )
+    failures, together, alone = 0, [], []
+    for _ in range(draws):
+        confidence, wrong = np.concatenate(
+            [simulation.heldout_draw(one, size, generator) for one in CURVES.values()], 1
+        )
+        drawn = dump.with_column("conf_confidence", confidence).with_column("correct", wrong == 0)
+        groups = point_per_group(drawn, "confidence", target, "tier").per_group
+        coverages = {group.value: 1 - group.threshold for group in groups if group.threshold is not None}
+        failures += any(np.interp(coverage, *truths[name]) > 0.05 for name, coverage in coverages.items())
+        together.append(sum(coverages.values()) / len(CURVES))
+        points = [operating_point(drawn.take(np.flatnonzero(tiers == name)), "confidence", target) for name in CURVES]
+        alone.append(sum(1 - point.threshold for point in points if point.met) / len(CURVES))
+    print(f"{failures} of {draws} fail; coverage {np.mean(together):.3f} together, {np.mean(alone):.3f} alone")
+    assert failures <= 0.05 * draws
+    assert np.mean(together) > np.mean(alone) - 0.04 > 0.3
+
+
+def _dump_of(columns):
+    return dump_of(spscore.eval(pd.DataFrame(columns), by="tier"))

@@ -71,7 +71,9 @@ def unused_texts(
 def gold_candidates(columns: Columns, used: Collection[str | None], usual: Collection[str] = ()) -> list[str]:
     """Return the unused columns whose names say that they may hold the gold label."""
     names = {*names_in(LABEL), *usual}
-    last_parts = ((name, plain(name.rpartition(".")[2])) for name in columns.free if name not in used)
+    # pandas renames the second of two columns called "label" to "label.1".
+    paths = ((name, re.sub(r"\.[0-9]$", "", name)) for name in columns.free if name not in used)
+    last_parts = ((name, plain(path.rpartition(".")[2])) for name, path in paths)
     found = [
         name for name, last in last_parts if last in names or (_GOLD.fullmatch(last) and not _NOT_GOLD.fullmatch(last))
     ]

@@ -1,7 +1,8 @@
 """A table's labels and predictions, as the classes that its probabilities or logits are for."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,9 @@ from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.external.class_scores import ClassScores
 from spscore.external.label_sets import class_label
 from spscore.external.layout import ScoresLayout
+from spscore.external.plausibility import ROWS_PER_CLASS
 from spscore.external.values import Arrays
+from spscore.tasks.classification.label_fit import warn_of_better_order
 from spscore.tasks.model import array_column
 
 log = logging.getLogger(__name__)
@@ -35,13 +38,21 @@ def judged_by_class(
 ) -> Arrays:
     """Return the dump's columns that follow from the classes' scores. A bad row's values mean nothing."""
     names = table.class_names.get(layout.label or "", ())
-    labels = _matched_labels(block, layout, scores, options, names)
+    earlier_problems = len(block.problems)
+    labels, by_position = _matched_labels(block, layout, scores, options, names)
+    # Predictions may be in the labels' terms, so advice about them is only safe once the labels can be read.
+    if len(block.problems) > earlier_problems and not options.skip_bad_rows:
+        layout = replace(layout, prediction=None)
     given = _matched_predictions(block, layout, scores, options, table.class_names.get(layout.prediction or "", names))
     places = scores.columns_of(given)
     chosen = scores.probabilities[np.arange(len(block)), places]
+    predictions = [name or scores.classes[place] for name, place in zip(given, places.tolist(), strict=True)]
     if options.skip_bad_rows or not block.problems:
         _comment_on_predictions(table.name, scores, given, chosen)
-    predictions = [name or scores.classes[place] for name, place in zip(given, places.tolist(), strict=True)]
+        # With few rows per class, some other order always fits better by chance.
+        if 0 < ROWS_PER_CLASS * len(by_position) <= len(labels) - labels.count(None):
+            counts = Counter(zip(labels, predictions, strict=True))
+            warn_of_better_order(table.name, counts, scores.classes, by_position, bool(options.label_map))
     classes = set(scores.classes)
     correct = [
         None if label is None else label == prediction and label in classes
@@ -59,18 +70,21 @@ def judged_by_class(
 
 def _matched_labels(
     block: Block, layout: ScoresLayout, scores: ClassScores, options: ReadOptions, class_names: Sequence[str]
-) -> list[str | None]:
-    """Return each row's gold class, or None if it is unlabelled."""
+) -> tuple[list[str | None], Mapping[str, str]]:
+    """Return each row's gold class, or None if it is unlabelled, and the classes that only a number matched."""
     if layout.label is None:
-        return [None] * len(block)
+        return [None] * len(block), {}
     labels = [class_label(cell, scores.classes) for cell in block.cells(layout.label)]
     if scores.is_numbered and not options.label_map:
         _require_positions(labels, layout, scores, options)
     matcher = LabelMatcher(scores.classes, options, () if scores.is_numbered else class_names, lambda: labels)
     matched = block.convert(matcher.match, labels)
-    if options.skip_bad_rows or not block.problems:
-        matcher.conclude(layout.file)
-    return matched
+    if block.problems and not options.skip_bad_rows:
+        return matched, {}
+    by_position = matcher.conclude(layout.file).by_position
+    if scores.is_numbered and not options.label_map:
+        by_position = {name: name for name in set(scores.classes).intersection(matched)}
+    return matched, by_position
 
 
 def _matched_predictions(
@@ -90,7 +104,8 @@ def _matched_predictions(
         log.warning("%s: %s names none of the classes, so the likeliest is predicted.", layout.file, quoted(column))
         return [None] * len(block)
     remedy = f"To predict the likeliest class in every row, use {layout.flag(prediction='')}"
-    if classes and 0 < len(unknown) <= MOST_NAMES_IN_A_HINT:
+    # A number that is no position suggests that all the predictions are numbered differently.
+    if classes and 0 < len(unknown) <= MOST_NAMES_IN_A_HINT and not any(map(str.isdecimal, map(spelling, unknown))):
         remedy = f"To count such rows as mistakes, add {names_flag('--out-of-scope', unknown)}\n{remedy}"
     advice = f"is not one of the classes ({listed(scores.classes)}).\n{remedy}"
 

@@ -56,9 +56,10 @@ def class_scores(block: Block, layout: ScoresLayout, numbers: NumberReader) -> C
     else:
         classes, values = _from_lists(block, column, numbers)
     if found.role == "logits":
+        _comment_on_probabilities(layout, values)
         return ClassScores(classes, softmax(values), values)
     totals = values.sum(axis=1)
-    remedy = f"use {layout.flag(logits=column)}" if column else f"name the columns like {quoted('logit_' + classes[0])}"
+    remedy = _reading_as(layout, "logits", "logit_")
     for row in np.flatnonzero((values.min(axis=1) < 0) | (abs(totals - 1) > SUM_TOLERANCE)).tolist():
         problem = f"the probabilities add up to {totals[row]:.3g}; they must be from 0 to 1 and add up to 1."
         # Scores that all lie from 0 to 1 are more likely a multi-label model's, or only the best few classes'.
@@ -66,6 +67,22 @@ def class_scores(block: Block, layout: ScoresLayout, numbers: NumberReader) -> C
         block.problems.setdefault(row, problem + (f"\nIf they are logits, {remedy}" if is_unbounded else ""))
     with np.errstate(divide="ignore", invalid="ignore"):
         return ClassScores(classes, values, np.log(values))
+
+
+def _reading_as(layout: ScoresLayout, role: str, prefix: str) -> str:
+    """Say how to have the classes' scores read in another role."""
+    if layout.classes.listed:
+        return f"use {layout.flag(**{role: layout.classes.listed})}"
+    return f"name the columns like {quoted(prefix + next(iter(layout.classes.by_class)))}"
+
+
+def _comment_on_probabilities(layout: ScoresLayout, logits: Floats) -> None:
+    known = logits[~np.isnan(logits).any(axis=1)]
+    if len(known) > 1 and known.min() >= 0 and abs(known.sum(axis=1) - 1).max() <= SUM_TOLERANCE:
+        log.warning(
+            "%s: the logits of each row add up to 1, as probabilities do.\nIf they are probabilities, %s",
+            *(layout.file, _reading_as(layout, "probabilities", "p_")),
+        )
 
 
 def _holds_single_numbers(block: Block, column: str) -> bool:

@@ -10,21 +10,25 @@ from itertools import chain
 from spscore.data.block import Block
 from spscore.data.hints import names_flag, pairs_flag
 from spscore.data.labels.rules import LabelRules
-from spscore.data.labels.synonyms import has_nli_synonyms, is_missing_marker, meaning, spelling
+from spscore.data.labels.synonyms import has_nli_synonyms, has_signs, is_missing_marker, meaning, spelling
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.external.label_sets import Label, is_ordered, items_of, labels_in
+from spscore.external.plausibility import ROWS_PER_CLASS
 
 log = logging.getLogger(__name__)
 
 ENOUGH_ROWS = 10
-ROWS_PER_CLASS = 5
 CLEARLY_BETTER = 0.15
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,18}\.?[0-9]{0,18}|\.[0-9]{1,18})(?:e[+-]?[0-9]{1,2})?", re.IGNORECASE)
 _MAY_BE_CODE = re.compile(r"0[0-9]+|[0-9]+\.[0-9]*[1-9]0+|[1-9][0-9]{0,2}\.000|[0-9]+[eE][0-9]+")
 """Numbers whose form may matter: the code 007, the version 3.10, a German thousand, the colour 1e3."""
+_PLACEHOLDER = re.compile(
+    r"[?.]+|--+|-100|-999?|#[a-z/0]+[!?]|nat|nil|none|missing|unknown|unlabell?ed|no label|tbd|todo|undefined"
+)
+"""Spellings that people give a row without a label, but that could also be a class or an answer."""
 
 
 class ComparedLabels:
@@ -65,6 +69,7 @@ class ComparedLabels:
         classes = {text: None if text in self._unlabelled else name for text, name in self._mapped.items()}
         self._rules.warn_of_merges(self._file, classes, "")
         self._comment_on_missing()
+        self._comment_on_placeholders()
         self._comment_on_lists()
         codes = [
             f"{label} = {prediction}"
@@ -84,7 +89,10 @@ class ComparedLabels:
         # Among answers that are numbers of any sign, -1 is one more answer.
         is_number = any(re.fullmatch(r"-[0-9.]+", key) and key != "-1" for key in gold - {"-100"})
         keys = {"", "-", *markers, *([] if is_sign or is_number else ["-1"])}
-        return {text for text, key in self._gold.items() if key in keys} - self._out_of_scope
+        unlabelled = {text for text, key in self._gold.items() if key in keys} - self._out_of_scope
+        if has_signs(gold | predicted):
+            unlabelled -= {text for text in names if spelling(text) == "-" and not self._rules.is_mapped(text)}
+        return unlabelled
 
     def _judge(self, label: Label, prediction: Label) -> bool | None:
         if not self._out_of_scope.isdisjoint(items_of(label)):
@@ -151,6 +159,23 @@ class ComparedLabels:
         if blank := self._count(pair for pair in wrong if isinstance(pair[1], str) and not pair[1].strip()):
             log.warning(
                 "%s: the prediction is blank on %s, which count as mistakes.", self._file, counted(blank, "row")
+            )
+
+    def _comment_on_placeholders(self) -> None:
+        """Name the labels that are never predicted and look as if they stood for no label."""
+        predicted = set(self._predicted.values())
+        counts = Counter(label for label in self._labels if isinstance(label, str) and label not in self._unlabelled)
+        found = sorted(
+            text
+            for text in counts
+            if _PLACEHOLDER.fullmatch(spelling(text)) and self._gold[text] not in predicted
+            if not self._rules.mentions(text)
+        )
+        if found:
+            log.warning(
+                "%s: the label %s is never predicted, and counts as a mistake on %s.\nIf it means unlabelled, add %s",
+                *(self._file, listed(map(quoted, found)), counted(sum(map(counts.__getitem__, found)), "row")),
+                pairs_flag("--label-map", dict.fromkeys(map(spelling, found), "-")),
             )
 
     def _comment_on_lists(self) -> None:

@@ -17,6 +17,8 @@ ROWS_FOR_RANKINGS = 10
 """If so many labels have the same items in differing orders, the order must be what is predicted."""
 
 _PYTHON_COLLECTION = re.compile(r"""\s*[{(]\s*(["'].*["']),?\s*[})]\s*""", re.DOTALL)
+_BARE_SET = re.compile(r"""\s*(?:\{([^{}:"']*)\}|set\(\))\s*""")
+"""A set without quotes, as Python writes numbers and PostgreSQL writes any array."""
 
 
 def labels_in(cells: Sequence[object]) -> list[Label]:
@@ -72,8 +74,10 @@ def _is_unquoted_text(cell: object) -> bool:
 def _label(cell: object) -> Label:
     parsed = cell
     if isinstance(cell, str):
-        if not cell.lstrip().startswith(("[", "{", "(")):
+        if not cell.lstrip().startswith(("[", "{", "(", "set(")):
             return cell
+        if bare := _BARE_SET.fullmatch(cell):
+            return _label(f"[{bare[1] or ''}]")
         collection = _PYTHON_COLLECTION.fullmatch(cell)
         with suppress(RowError):
             parsed = listed_cell(f"[{collection[1]}]" if collection and ":" not in cell else cell, "")

@@ -194,7 +194,7 @@ def _label_column(columns: Columns, block: Block, given: Mapping[str, str], judg
     names = set(names_in(ranks)) - ({"label", "labels"} if plain(label) in usual.LABEL[0] else set())
     labels = texts_of(block, label)
     for rival in (name for name in columns.free if name != label and plain(name) in names):
-        if count := _disagreements(labels, texts_of(block, rival), plain(rival) in _MAY_BE_UNRELATED):
+        if count := disagreements(labels, texts_of(block, rival), plain(rival) in _MAY_BE_UNRELATED):
             raise InputError(
                 f"{columns.table.name}: the gold label could be {quoted(label)} or {quoted(rival)}, and they disagree "
                 f"on {counted(count, 'row')}. Many tools call the model's own answer the label.\n"
@@ -203,7 +203,7 @@ def _label_column(columns: Columns, block: Block, given: Mapping[str, str], judg
     return label
 
 
-def _disagreements(labels: Sequence[str], rivals: Sequence[str], may_be_unrelated: bool) -> int:
+def disagreements(labels: Sequence[str], rivals: Sequence[str], may_be_unrelated: bool) -> int:
     """Count the rows on which two columns disagree. One may give the classes' names, and the other their numbers."""
     pairs = [
         (meaning(label), meaning(rival))
@@ -249,7 +249,7 @@ def _comment_on_second_prediction(layout: ScoresLayout, columns: Columns, block:
         return
     predictions = texts_of(block, layout.prediction)
     for rival in columns.called(names_in([*usual.PREDICTION, *usual.RARER_PREDICTION])):
-        if count := _disagreements(predictions, texts_of(block, rival), may_be_unrelated=False):
+        if count := disagreements(predictions, texts_of(block, rival), may_be_unrelated=False):
             log.warning(
                 "%s: %s is taken as the prediction, and %s disagrees on %s.\nTo judge that instead, use %s",
                 *(layout.file, quoted(layout.prediction), quoted(rival), counted(count, "row")),

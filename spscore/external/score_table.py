@@ -1,6 +1,7 @@
 """A table of scores made elsewhere, as a dump."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
@@ -20,6 +21,7 @@ from spscore.external.compared_labels import ComparedLabels
 from spscore.external.identity import own_ids, row_hashes
 from spscore.external.layout import ScoresLayout, scores_layout
 from spscore.external.plausibility import check_confidences, check_gold, check_stated_verdicts
+from spscore.external.unused_columns import check_unused_columns
 from spscore.external.values import Arrays, NumberReader, number_in, text_column, texts_of, truths
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name
@@ -29,6 +31,8 @@ from spscore.version import __version__
 
 log = logging.getLogger(__name__)
 
+_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median|overall")
+
 
 def read_score_table(table: Table, options: ReadOptions) -> Dump:
     """Read a table of scores as a dump. Columns that have no role are kept, for the report."""
@@ -37,7 +41,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     numbers = NumberReader(block)
     scores = {CONFIDENCE + method: pa.array(numbers.column(name)) for method, name in layout.confidences.items()}
     _reject_totals(block, layout)
-    stated = truths(block, layout.correct) if layout.correct else None
+    stated = _stated_verdicts(block, layout)
     columns = {"abstain": truths(block, layout.abstain).fill_null(False)} if layout.abstain else {}
     classes: tuple[str, ...] = ()
     if layout.classes:
@@ -78,6 +82,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     if not layout.is_own_output:
         check_confidences(dump, layout)
         check_gold(dump, block, layout)
+        check_unused_columns(table, block, layout)
     return dump
 
 
@@ -111,9 +116,21 @@ def _joined(blocks: Sequence[Block], names: Sequence[str], problems: dict[int, s
 
 
 def _reject_totals(block: Block, layout: ScoresLayout) -> None:
-    for row, text in enumerate(texts_of(block, layout.id) if layout.id else ()):
-        if text.strip().casefold() == "total":
+    ids = [text.strip().casefold() for text in texts_of(block, layout.id)] if layout.id else []
+    summaries = {row for row, text in enumerate(ids) if _SUMMARY.fullmatch(text)}
+    # Where the ids are words, "mean" is one more of them.
+    are_numbered = bool(summaries) and sum(not text.isalpha() for text in ids) >= len(ids) - len(summaries)
+    for row in summaries:
+        if are_numbered or ids[row] == "total":
             block.problems.setdefault(row, "it is a row of totals, not an example.")
+
+
+def _stated_verdicts(block: Block, layout: ScoresLayout) -> pa.Array | None:
+    if not layout.correct:
+        return None
+    can_be_gold = not layout.label and (layout.prediction or layout.classes)
+    advice = f"\nIf it is the gold label, use {layout.flag(label=layout.correct)}" if can_be_gold else ""
+    return truths(block, layout.correct, advice)
 
 
 def _good_rows(table: Table, block: Block, options: ReadOptions) -> tuple[Ints, tuple[int, ...]]:

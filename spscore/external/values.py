@@ -19,6 +19,10 @@ from spscore.external.label_sets import single_label
 Arrays: TypeAlias = dict[str, pa.Array]
 
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+# R and PostgreSQL write T and F.
+_TRUTHS = dict.fromkeys(("1", "t", "y", "correct", "right"), True) | dict.fromkeys(
+    ("0", "f", "n", "incorrect", "wrong"), False
+)
 
 
 class NumberReader:
@@ -33,7 +37,13 @@ class NumberReader:
         cells = self._block.cells(name)
         if (numbers := _plain_numbers(cells)) is not None:
             return numbers
-        return np.array(self._block.convert(lambda cell: self._number(cell, name), cells), np.float64)
+        numbers = np.array(self._block.convert(lambda cell: self._number(cell, name), cells), np.float64)
+        has_sign = np.array([isinstance(cell, str) and cell.rstrip().endswith("%") for cell in cells], bool)
+        for row in np.flatnonzero(~has_sign & (numbers > 1) & has_sign.any()).tolist():
+            self._block.problems[row] = (
+                f"{quoted(name)} is {quoted(cell_text(cells[row]))}, without the per cent sign that other rows have."
+            )
+        return numbers
 
     def row(self, cells: Sequence[object], column: str) -> Floats:
         """Return the numbers of one row's list, or raise `RowError`."""
@@ -50,7 +60,7 @@ class NumberReader:
     def _number(self, cell: object, column: str) -> float:
         text = single_label(cell).strip()
         if not math.isfinite(number := number_in(text)):
-            raise RowError(f"{quoted(column)} is {quoted(text)}, not a finite number.")
+            raise RowError(f"{quoted(column)} is {quoted(text) if text else 'blank or NaN'}, not a finite number.")
         if "," in text:
             self._commas.add(bool(_THOUSANDS.fullmatch(text)))
         return number
@@ -77,13 +87,13 @@ def text_column(block: Block, column: str) -> pa.StringArray:
     return pa.array([text and storable(text) for text in map(cell_text, block.cells(column))], pa.string())
 
 
-def truths(block: Block, column: str) -> pa.BooleanArray:
+def truths(block: Block, column: str, advice: str = "") -> pa.BooleanArray:
     """Return a column of true and false, with null where a cell is blank or marked as missing."""
 
     def truth(text: str) -> bool | None:
-        if meaning(text) not in ("0", "1", "", "-") and not is_missing_marker(text):
-            raise RowError(f"{quoted(column)} is {quoted(text)}, not true, false, 1, 0 or blank.")
-        return {"0": False, "1": True}.get(meaning(text))
+        if meaning(text) not in (*_TRUTHS, "", "-") and not is_missing_marker(text):
+            raise RowError(f"{quoted(column)} is {quoted(text)}, not true, false, 1, 0 or blank.{advice}")
+        return _TRUTHS.get(meaning(text))
 
     return pa.array(block.convert(truth, map(single_label, block.cells(column))), pa.bool_())
 

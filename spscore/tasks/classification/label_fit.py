@@ -6,7 +6,8 @@ predictions do.
 
 import logging
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,28 +26,43 @@ def warn_if_another_reading_fits(dump: DumpStream, by_position: Mapping[str, str
     """
     if not by_position or dump.provenance.merged_classes:
         return
+    counts = Counter[tuple[str | None, str]]()
+    for table in dump.tables():
+        for cell in (
+            table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")]).to_pylist()
+        ):
+            counts[cell["label"], cell["prediction"]] += cell["count_all"]
+    warn_of_better_order(dump.name, counts, dump.provenance.conditions.labels, by_position, is_mapped)
+
+
+def warn_of_better_order(
+    file: str,
+    counts: Mapping[tuple[str | None, str], int],
+    classes: Sequence[str],
+    by_position: Mapping[str, str],
+    is_mapped: bool,
+) -> None:
+    """`counts` gives the number of rows for each pair of a label and a prediction."""
+    labels = [name for name in classes if name in by_position]
+    row_of, column_of = ({name: place for place, name in enumerate(names)} for names in (labels, classes))
+    confusion = np.zeros((len(labels), len(classes)))
+    for (label, prediction), count in counts.items():
+        if label in row_of and prediction in column_of:
+            confusion[row_of[label], column_of[prediction]] = count
+    taken, total = sum(counts.get((name, name), 0) for name in labels), confusion.sum()
+    needed = taken + max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total))
+    # No order can beat each label's commonest prediction, and SciPy is slow to import.
+    if confusion.max(axis=1).sum() <= needed:
+        return
     from scipy.optimize import linear_sum_assignment
 
-    classes = dump.provenance.conditions.labels
-    labels = [name for name in classes if name in by_position]
-    confusion = np.zeros((len(labels), len(classes)))
-    counts = (
-        table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")])
-        for table in dump.tables()
-    )
-    for cell in (cell for table in counts for cell in table.to_pylist()):
-        if cell["label"] in by_position:
-            confusion[labels.index(cell["label"]), classes.index(cell["prediction"])] += cell["count_all"]
     rows, columns = linear_sum_assignment(confusion, maximize=True)
-    best = confusion[rows, columns].sum()
-    taken = confusion[rows, [classes.index(name) for name in labels]].sum()
-    total = confusion.sum()
-    if best - taken > max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total)):
+    if (best := confusion[rows, columns].sum()) > needed:
         mapping = {by_position[labels[r]]: classes[c] for r, c in zip(rows, columns, strict=True)}
         log.warning(
             "%s: accuracy is %.1f%% with its label numbers read in the model's order, and %.1f%% in another.\n"
             "Unless the set is adversarial, %s %s",
-            dump.name,
+            file,
             100 * taken / total,
             100 * best / total,
             "in place of yours try" if is_mapped else "try",

@@ -60,6 +60,12 @@ def verdict_column(columns: Columns, used: set[str | None]) -> str | None:
     return None
 
 
+def rejects_rows(cells: Iterable[object]) -> bool:
+    """Return whether a column holds only verdicts, and not all of them accept."""
+    values = _few_values(cells)
+    return values <= _WORDS.keys() and any(_WORDS[value] != ACCEPT for value in values)
+
+
 def _few_values(cells: Iterable[object]) -> set[str]:
     """Return the meanings of a column's cells, or nothing if it has too many to be a verdict."""
     texts = set()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import spscore
 from tests.spscore.external.tables import advised, table
 
 BINARY = [(0.9, 1, 1), (0.1, 0, 0), (0.8, 1, 1), (0.4, 0, 1)]
@@ -49,6 +50,27 @@ CASES = {
         "in every row",
         3,
     ),
+    "a corrected label": (f"{COMPARED},corrected_label", [(1, p, p, y) for _, p, y in NAMED], "that is the gold", 3),
+    "a correct column that is gold": ("confidence,prediction,correct", [(1, *r[1:]) for r in NAMED], "gold label", 3),
+    "numbers in another order than the columns": (
+        "p_pos,p_neg,label",
+        [(p, 1 - p, label) for p, _, label in BINARY],
+        "adversarial",
+        3,
+    ),
+    "labels from 1 that lack the last class": (
+        "p0,p1,p2,label",
+        [(0.7, 0.2, 0.1, 1), (0.2, 0.7, 0.1, 2), (0.2, 0.7, 0.1, 2), (0.2, 0.1, 0.7, 2)],
+        "adversarial",
+        3,
+    ),
+    "labels and predictions from 1": (
+        "p0,p1,prediction,label",
+        [(0.1, 0.9, 2, 1), (0.1, 0.9, 2, 2), (0.8, 0.2, 1, 1), (0.3, 0.7, 2, 2)],
+        "error",
+        3,
+    ),
+    "only the predictions from 1": ("p0,p1,pred,label", [(1 - p, p, y + 1, z) for p, y, z in BINARY], "error", 3),
     "NA as a mistake": (COMPARED, [(0.9, "a", "a"), (0.8, "b", "b"), (0.7, "a", "a"), (0.6, "a", "NA")], "add", 3),
     "-1 as a mistake": (COMPARED, [(0.9, 0, 0), (0.8, 1, 1), (0.7, 2, 2), (0.6, 1, -1)], "add", 3),
     "a correct column that is wrong": (f"{COMPARED},correct", [(1, *row[1:], 1) for row in NAMED], "instead", 3),
@@ -80,3 +102,17 @@ def test_the_hint_for_a_predicted_na_makes_its_rows_unlabelled(cli):
     path = table(COMPARED, (0.9, "a", "a"), (0.8, "b", "b"), (0.7, "NA", "a"), (0.6, "a", "NA"))
     result = json.loads(cli("eval", path, "--json", *advised(cli("eval", path).err, "If it means")).out)
     assert (result["labelled"], result["accuracy"]) == (3, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize("placeholder", ["?", ".", "--", -100, "Unlabeled", "NaT", "#VALUE!"])
+def test_the_hint_for_a_placeholder_makes_its_rows_unlabelled(cli, placeholder):
+    path = table(COMPARED, (0.9, "a", "a"), (0.8, "b", "b"), (0.7, "b", "a"), (0.6, "a", placeholder))
+    followed = cli("eval", path, "--json", *advised(cli("eval", path).err, "If it means"))
+    result = json.loads(followed.out)
+    assert (result["labelled"], result["accuracy"], "warning" in followed.err) == (3, pytest.approx(2 / 3), False)
+
+
+def test_the_hint_for_logits_that_are_probabilities_leaves_out_the_softmax(cli):
+    path = table("logits,label", ([0.1, 0.9], 1), ([0.6, 0.4], 1))
+    _, columns = advised(cli("eval", path).err, "are probabilities")
+    assert spscore.eval(path, columns=columns).table["conf_maxprob"].to_pylist() == pytest.approx([0.9, 0.6])

@@ -33,6 +33,8 @@ def compared(*pairs, **options):
         ("10²", "102", False),
         ("Card_Arrival", "card arrival", True),
         ("N", "neutral", False),
+        ("\ufeffcat\u200b", "cat", True),
+        ("-", "+", False),
         (["joy", "love"], ["love", "joy"], True),
         (["joy", "love"], ["joy"], False),
         ([], [], True),
@@ -178,3 +180,35 @@ def test_values_are_read_as_models_return_them(rows):
 def test_a_label_map_that_merges_labels_is_pointed_out(caplog):
     assert compared((1, "a"), (2, "a"), (3, "b"), label_map="1=a,2=a,3=b") == [True] * 3
     assert "--label-map" in caplog.text
+
+
+def test_a_minus_is_a_class_beside_a_plus_unless_it_is_mapped():
+    pairs = [("+", "+"), ("-", "-"), ("-", "+"), ("?", "+")]
+    assert compared(*pairs, label_map="?=-") == [True, True, False, None]
+    assert compared(*pairs, label_map="?=-,-=-") == [True, None, None, None]
+
+
+def test_sets_without_quotes_are_compared_in_any_order():
+    pairs = [("{1, 2}", "{2, 1}"), ("{a,b}", "{b,a}"), ("{1, 2}", "{1}"), ("set()", "{}"), ("set()", "{3}")]
+    assert compared(*pairs) == [True, True, False, True, False]
+
+
+@pytest.mark.parametrize("words", [("T", "F"), ("Y", "N"), ("correct", "incorrect"), ("Right", "Wrong")])
+def test_the_correct_column_may_hold_words(words):
+    assert verdicts(table("confidence,correct", (0.9, words[0]), (0.4, words[1]))) == [True, False]
+
+
+def test_a_number_that_lacks_the_per_cent_sign_of_the_others_is_refused(cli):
+    assert cli("eval", table("confidence,correct", ("90%", 1), (0.5, 0), (85, 1))).refused("line 4", "per cent")
+
+
+def test_a_row_of_means_is_no_example_unless_the_ids_are_words(cli):
+    header = "id,confidence,correct"
+    assert cli("eval", table(header, ("q1", 0.9, 1), ("q2", 0.5, 1), ("Mean", 0.7, 1))).refused("line 4", "totals")
+    assert verdicts(table(header, ("kind", 0.9, 1), ("mean", 0.7, 0))) == [True, False]
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_score_is_called_blank(missing):
+    with pytest.raises(spscore.InputError, match='row 2: "confidence" is blank or NaN'):
+        spscore.eval([{"confidence": 0.9, "correct": 1}, {"confidence": missing, "correct": 0}])

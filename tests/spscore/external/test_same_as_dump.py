@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import spscore
 
@@ -87,3 +89,20 @@ def questions():
         {"question": "who sings", "context": passages[n % 4] + " cat" * (n // 4), "answers": answers[n % 5]}
         for n in range(40)
     ]
+
+
+@pytest.fixture(scope="module")
+def frame(scored):
+    return scored.table.to_pandas()
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(0, 299), min_size=10, max_size=40, unique=True), st.sampled_from(sorted(SCORES)))
+def test_any_of_a_dumps_rows_have_the_same_verdicts_and_confidences_as_a_table(frame, places, scores):
+    dump = frame.iloc[places].reset_index(drop=True)
+    assume(dump.correct.eq(True).any())
+    result = spscore.eval(pd.DataFrame({"id": dump.id, **SCORES[scores](dump)}))
+    (method,) = result.methods
+    assert result.table["id"].to_pylist() == dump.id.tolist()
+    assert result.table["correct"].to_pylist() == dump.correct.tolist()
+    assert result.table[f"conf_{method}"].to_pylist() == pytest.approx(dump.conf_maxprob.tolist(), rel=1e-5)

@@ -86,7 +86,7 @@ def tokenizer(family="bert", **settings):
 
 
 def model(family="bert", head="SequenceClassification", labels=NLI, seed=0, **settings):
-    named = {"id2label": dict(enumerate(labels))} if labels and head == "SequenceClassification" else {}
+    named = {"id2label": dict(enumerate(labels))} if labels and head.endswith("Classification") else {}
     config = transformers.AutoConfig.for_model(family, **_IDS | CONFIGS[family] | named | settings)
     torch.manual_seed(seed)
     built = getattr(transformers, f"AutoModel{head and 'For'}{head}").from_config(config)

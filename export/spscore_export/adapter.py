@@ -26,7 +26,7 @@ from spscore_export.sources import (
 
 log = logging.getLogger("spscore.export")
 
-TASKS = {"SEQ_CLS": "text-classification", "QUESTION_ANS": "question-answering"}
+TASKS = {"SEQ_CLS": "text-classification", "QUESTION_ANS": "question-answering", "TOKEN_CLS": "token-classification"}
 PREFIX = "base_model.model."
 HEAD = re.compile(r"(classifier|(classifier|classification_head)\.out_proj|score|logits_proj)\.weight")
 EMBEDDINGS = re.compile(r".*\b(word_embeddings?|tok_embeddings|embed_tokens|embed_in|shared|wte)\.weight")

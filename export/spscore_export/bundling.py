@@ -43,7 +43,7 @@ def build_bundle(
     log.info("loading %s", source)
     checkpoint = open_checkpoint(source, task, labels, dropout)
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
-    if empty_answer and not checkpoint.head.per_token:
+    if empty_answer and not checkpoint.head.finds_spans:
         raise InputError(
             f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.\nLeave it out."
         )
@@ -69,7 +69,7 @@ def build_bundle(
     )
     log.info("proving the %s graph", pair.route)
     manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, pair.sites))
-    if checkpoint.head.per_token:
+    if checkpoint.head.finds_spans:
         empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
         manifest = replace(manifest, empty_answer=empty_answer)
     manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, parts, places)

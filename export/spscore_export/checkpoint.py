@@ -22,6 +22,7 @@ from spscore_export.weights import fine_tune_first, load_model
 log = logging.getLogger("spscore.export")
 
 CLASSIFICATION, QUESTION_ANSWERING, MULTIPLE_CHOICE = "text-classification", "question-answering", "multiple-choice"
+TOKEN_CLASSIFICATION = "token-classification"
 ALIASES = {"classification": CLASSIFICATION, "qa": QUESTION_ANSWERING, "extractive-qa": QUESTION_ANSWERING}
 
 
@@ -34,11 +35,20 @@ class Head:
     per_token: bool
     """Whether it gives logits for each token, rather than for the input as a whole."""
 
+    @property
+    def finds_spans(self) -> bool:
+        return len(self.outputs) == 2
+
+    @property
+    def tags_tokens(self) -> bool:
+        return self.per_token and not self.finds_spans
+
 
 HEADS = {
     CLASSIFICATION: Head(("logits",), usual_length=512, per_token=False),
     QUESTION_ANSWERING: Head(("start_logits", "end_logits"), usual_length=384, per_token=True),
     MULTIPLE_CHOICE: Head(("logits",), usual_length=512, per_token=False),
+    TOKEN_CLASSIFICATION: Head(("logits",), usual_length=512, per_token=True),
 }
 
 
@@ -94,10 +104,10 @@ def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None,
     adapter = find_adapter(source)
     config = _saved_config(source, adapter)
     tokenizer = load_tokenizer(adapter.tokenizer_source(config) if adapter else source, config)
-    _refuse_taggers(source, config, adapter)
     task = _task(source, config, adapter, task or (adapter.task if adapter else None))
+    _refuse_lookalike_head(source, config, adapter, task)
     names: tuple[str, ...] = ()
-    if task == CLASSIFICATION:
+    if task in (CLASSIFICATION, TOKEN_CLASSIFICATION):
         _refuse_other_heads(source, config)
         names = class_names(source, config, labels)
         if adapter and not labels:
@@ -148,16 +158,16 @@ def _task(source: str, config: PreTrainedConfig, adapter: Adapter | None, reques
     return str(task)
 
 
-def _refuse_taggers(source: str, config: PreTrainedConfig, adapter: Adapter | None) -> None:
-    """A tagger's head has the names and shapes of a classifier's, so it would load as one."""
-    is_tagger = _saved_class(config, adapter).endswith("ForTokenClassification")
+def _refuse_lookalike_head(source: str, config: PreTrainedConfig, adapter: Adapter | None, task: str) -> None:
+    """A tagger's head has the names and shapes of a classifier's, so either would load as the other."""
+    saved = _saved_class(config, adapter)
+    is_tagger, is_classifier = saved.endswith("ForTokenClassification"), saved.endswith("ForSequenceClassification")
     if adapter and adapter.settings.task_type:
-        is_tagger = adapter.settings.task_type == "TOKEN_CLS"
-    if is_tagger:
+        is_tagger, is_classifier = adapter.task == TOKEN_CLASSIFICATION, adapter.task == CLASSIFICATION
+    if is_classifier if task == TOKEN_CLASSIFICATION else is_tagger:
         raise InputError(
-            f"{source}: labels each token, and has no trained head for {listed(HEADS)}.\n"
-            "To measure it without a bundle, save each row's `confidence` and whether it is `correct` as JSON lines, "
-            "and run: spscore eval FILE"
+            f"{source}: labels {'each token' if is_tagger else 'whole texts'}, and has no trained head for {task}.\n"
+            "Leave out --task."
         )
 
 

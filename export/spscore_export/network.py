@@ -30,7 +30,7 @@ class Network(torch.nn.Module):
         return tuple(output[name] for name in self.output_names)
 
     def logits(self, inputs: dict[str, Ints], training: bool = False) -> Floats32:
-        """Return the logits of one batch: [rows, classes], or [rows, tokens, 2] for spans."""
+        """Return the logits of one batch: [rows, classes], [rows, tokens, tags], or [rows, tokens, 2] for spans."""
         with torch.inference_mode():
             outputs = self.train(training)(*(torch.from_numpy(inputs[name]) for name in self.input_names))
         logits: Floats32 = (outputs[0] if len(outputs) == 1 else torch.stack(outputs, -1)).numpy()

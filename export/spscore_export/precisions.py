@@ -25,7 +25,7 @@ from spscore_export.graphs.cuda import CudaGraph
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.int8.choice import choose, products_of
-from spscore_export.int8.texts import QUANTISING_TEXTS
+from spscore_export.int8.texts import QUANTISING_TEXTS, TAGGING_TEXTS
 from spscore_export.overflow import refuse_overflow
 from spscore_export.proof import prove_cuda_graphs
 
@@ -39,10 +39,17 @@ def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Descripti
     if parts is None:
         return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), NOT_TUNED))
     log.info("making the int8 and fp16 graphs")
-    rows = probes.questions_for_agreement() if checkpoint.head.per_token else probes.for_agreement()
-    observed = _encoded(bundle, checkpoint, QUANTISING_TEXTS)
+    head = checkpoint.head
+    rows = probes.questions_for_agreement() if head.finds_spans else probes.for_agreement()
+    rows, texts = (probes.sentences_for_agreement(), TAGGING_TEXTS) if head.tags_tokens else (rows, QUANTISING_TEXTS)
+    observed = _encoded(bundle, checkpoint, texts)
     compared = Sequences.of(_encoded(bundle, checkpoint, rows))
-    expected, manifest = compared.split(Engine(bundle).score(compared).logits), bundle.manifest
+
+    def logits_of(engine: Engine) -> list[Floats32]:
+        """Return each text's logits, with the candidates of each softmax on the last axis."""
+        return [logits.T if head.finds_spans else logits for logits in compared.split(engine.score(compared).logits)]
+
+    expected, manifest = logits_of(Engine(bundle)), bundle.manifest
     missing: dict[str, str] = {}
 
     def save(pair: GraphPair, name: str) -> tuple[tuple[Graph, ...], dict[str, str]]:
@@ -52,7 +59,7 @@ def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Descripti
     def add_precision(pair: GraphPair, fp32_share: float = 0) -> Manifest:
         lower = LowerPrecision(*save(pair, pair.precision), Agreement(0, 0, 1, 1), fp32_share)
         trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
-        logits = compared.split(Engine(trial, precision=pair.precision).score(compared).logits)
+        logits = logits_of(Engine(trial, precision=pair.precision))
         lower = replace(lower, agreement=_agreement(logits, expected))
         return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
 
@@ -112,8 +119,8 @@ def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32]) -> Agreeme
 
 
 def _probabilities(outputs: Sequence[Floats32]) -> list[Floats]:
-    """Take a softmax over classes, over the tokens for a span's start and end, or over a question's options."""
+    """Take a softmax over classes or tags, over the tokens for a span's start and end, or over a question's options."""
     if outputs[0].shape == (1,):
         starts = range(0, len(outputs), probes.OPTIONS)
         return [softmax(np.concatenate(outputs[start : start + probes.OPTIONS])) for start in starts]
-    return [softmax(logits.T) for logits in outputs]
+    return [softmax(logits) for logits in outputs]

@@ -30,6 +30,21 @@ _QUESTIONS = (
     "What was wrong with the soup?",
 )
 
+_WITH_NAMES = (
+    "Amara Diallo flew from Dakar to Lisbon on Monday.",
+    "Shares in Toyota and Honda rose in New York.",
+    "The Red Cross sent Dutch doctors to the Mekong Delta.",
+    "Liverpool beat Ajax in the Champions League.",
+    "Mr Petrov told the BBC that Bulgaria would sign.",
+    "Please send it to Lucy Chen at 14 Harbour Road, Auckland.",
+    "Oxford University opened a laboratory near Lake Victoria.",
+    "An Italian court cleared Paolo Ferri of Banca Verde.",
+    "We met Hassan and Mei at the Louvre.",
+    "Microsoft bought a Finnish firm in 2014.",
+    "The Danube flows through Vienna and Budapest.",
+    "Senator Ruiz of New Mexico spoke to NATO.",
+)
+
 OPTIONS = 4
 """Neighbouring rows of `for_agreement` that can stand for one question's options."""
 
@@ -59,6 +74,10 @@ def for_agreement() -> list[tuple[str, ...]]:
         (first, seconds[(i + shift) % len(seconds)]) for i, first in enumerate(firsts) for shift in range(OPTIONS)
     ]
     return [*crossed, *((first,) for first in firsts)]
+
+
+def sentences_for_agreement() -> list[tuple[str, ...]]:
+    return [(text,) for text in (*_WITH_NAMES, *(first for first, _ in _PAIRS))]
 
 
 def questions_for_agreement() -> list[tuple[str, ...]]:

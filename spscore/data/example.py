@@ -36,7 +36,7 @@ class Example:
     gold: tuple[str, ...] | None
     """The predictions that count as correct, or None if the example is unlabelled."""
     options: tuple[str, ...]
-    """The name of each of a question's options."""
+    """The name of each of a question's options, or the words of a text that came already split."""
     content_hash: int
     group_hash: int
     """A hash of the texts that related examples share, such as the premise."""

@@ -28,8 +28,13 @@ def structured(cell: object, column: str) -> object:
         return list(cell)
     if not isinstance(cell, str) or not (_STRINGS.fullmatch(cell.strip()) or _STRUCTURE.match(cell)):
         return cell
+    return parsed_text(cell, column)
+
+
+def parsed_text(cell: str, column: str) -> object:
+    """Parse a text that starts like a list or an object, whatever its items are. Return any other as it is."""
     try:
-        return _parsed(cell.strip())
+        return _parsed(cell.strip()) if cell.lstrip().startswith(("[", "{")) else cell
     except _UNREADABLE as error:
         raise RowError(f"{quoted(column)} holds a list or an object that cannot be read. Write it as JSON.") from error
 

@@ -35,11 +35,11 @@ class Outputs:
     """What a model gave. A head that scores every token has one entry per token where others have one per input."""
 
     logits: Floats32
-    """Without dropout: [inputs, classes], or [tokens, 2] for a span's start and end."""
+    """Without dropout: [inputs, classes], [tokens, tags], or [tokens, 2] for a span's start and end."""
     samples: Floats32 | None = None
     """With dropout: [inputs, passes, classes], or [tokens, passes, 2]."""
     states: Floats32 | None = None
-    """[inputs, vectors, width]"""
+    """[inputs, vectors, width], or [tokens, vectors, width] for a tagger."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,9 @@ class Engine:
                 future.cancel()
         places, logits, states = (np.concatenate(parts) for parts in zip(*results, strict=True))
         logits = _in_order(logits, places).reshape(-1, work.passes, logits.shape[-1])
-        return logits, _in_order(states, np.concatenate(batches)) if work.states else None
+        if not work.states:
+            return logits, None
+        return logits, _in_order(states, places if len(states) == len(places) else np.concatenate(batches))
 
     def _run_batch(self, work: _Work, items: Ints) -> list[tuple[Ints, Floats32, Floats32]]:
         """Return the logits' places, the logits and the states, in parts if so large a batch has run out of memory."""
@@ -150,7 +152,8 @@ class Engine:
         if logits.ndim == 2:
             return [(items, logits, states)]
         places = spans(work.sequences.offsets[rows], lengths) * work.passes + np.repeat(numbers, lengths)
-        return [(places, logits[real_places(lengths)], states)]
+        real = real_places(lengths)
+        return [(places, logits[real], states[real] if states.ndim == 4 else states)]
 
     def _limit_batches(self, failed_tokens: int) -> None:
         """Keep later batches well below a size that ran out of memory. Only the first such batch gives a warning."""

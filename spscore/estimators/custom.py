@@ -21,7 +21,7 @@ from spscore.store.hashes import record_hash
 
 NEEDS = ("samples", "hidden")
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_LABEL_COLUMNS = ("label", "correct", "f1", "answerable", "gold_answers", "abstain")
+_LABEL_COLUMNS = ("label", "correct", "f1", "answerable", "gold_answers", "gold_entities", "abstain")
 
 
 class CustomSignals:

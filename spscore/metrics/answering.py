@@ -12,7 +12,7 @@ from spscore.tasks.catalog import task_named
 
 def answerable_rows(dump: Dump) -> Bools:
     """Return which rows can be answered. An empty answer is an abstention, whatever its confidence."""
-    if task_named(dump.provenance.task).predicts_labels:
+    if not task_named(dump.provenance.task).empty_abstains:
         return np.ones(len(dump), dtype=bool)
     return np.asarray(dump.array("prediction") != "")
 

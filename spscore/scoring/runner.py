@@ -119,8 +119,8 @@ class Runner:
             flags=as_flags(dataset.options, self.options),
             data_hash=dataset.data_hash,
             folded=dataset.labels.merged_classes,
-            kept=tuple(map(kept_name, dataset.kept)),
-            kept_types={kept_name(name): kind for name, kind in dataset.kept_types.items()},
+            kept=tuple(kept_name(name, self.task.columns) for name in dataset.kept),
+            kept_types={kept_name(name, self.task.columns): kind for name, kind in dataset.kept_types.items()},
             skipped=dataset.skipped,
         )
         return Job(dataset.name, dataset.unit, dataset.rows, run, recording)
@@ -169,7 +169,7 @@ class Runner:
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:
     likely = None if options.columns.keys() - {"id", "label", "answers"} else likely_task(table)
-    if likely not in (None, task.name):
+    if likely not in (None, task.name, *task.reads_files_of):
         raise InputError(
             f"{table.name}: looks like a {likely} file, and {model} is a {task.name} model.\n"
             "Use a model for the file's task, or name the columns to read with --columns."

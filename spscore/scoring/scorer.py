@@ -51,7 +51,7 @@ class Scorer:
 
     def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
         """Open and check a file, or rows in memory."""
-        return self.check(open_any_table(data, options, resources), options)
+        return self.check(open_any_table(data, options, resources, self.task), options)
 
     def check(self, table: Table, options: ReadOptions) -> Dataset:
         return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))

@@ -16,6 +16,8 @@ class Conditions:
     samples: int | None
     seed: int | None
     empty_answer: bool = False
+    unit: str | None = None
+    """What a row of the dump is, such as "entity". It is None if a row is a whole example."""
 
     def for_method(self, uses_samples: bool) -> "Conditions":
         """Return these conditions without the sampling settings, if those cannot affect the method."""

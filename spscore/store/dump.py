@@ -213,10 +213,10 @@ class Dump:
         return replace(self, table=self.table.select([name for name in columns if self.has(name)]))
 
 
-def kept_name(column: str) -> str:
+def kept_name(column: str, task_columns: Sequence[str] = ()) -> str:
     """Return an input column's name in the dump, with a prefix if it would clash with the dump's own columns."""
     bare = re.sub("^(input_)*", "", column)
-    return f"input_{column}" if bare in COLUMNS or bare.startswith((CONFIDENCE, FIT)) else column
+    return f"input_{column}" if bare in (*COLUMNS, *task_columns) or bare.startswith((CONFIDENCE, FIT)) else column
 
 
 def _padded(column: pa.Array, fill: float) -> NDArray[Any]:

@@ -56,7 +56,7 @@ class RowReader:
         """Read a file's labelled rows, leaving out each row that has a related hash in `seen`."""
         options = reading_of(entry)
         with ExitStack() as resources:
-            table = open_any_table(data, options, resources)
+            table = open_any_table(data, options, resources, self.task)
             dataset = check_for_model(table, options, self.task, self.labels, self.model)
             labelled = [example for example in dataset.examples() if example.gold]
         unseen = [example for example in labelled if seen.isdisjoint(self.related_hashes(example))]

@@ -5,8 +5,9 @@ from spscore.tasks.classification.task import Classification
 from spscore.tasks.extractive_qa.task import ExtractiveQA
 from spscore.tasks.multiple_choice.task import MultipleChoice
 from spscore.tasks.protocol import Task
+from spscore.tasks.token_classification.task import TokenClassification
 
-TASKS: tuple[Task, ...] = (MultipleChoice(), ExtractiveQA(), Classification())
+TASKS: tuple[Task, ...] = (MultipleChoice(), ExtractiveQA(), TokenClassification(), Classification())
 """A file is taken to be for the first task that recognises it, so the more particular layouts come first."""
 
 DEFAULT_TASK = TASKS[-1]

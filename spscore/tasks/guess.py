@@ -16,10 +16,11 @@ from spscore.tasks.catalog import DEFAULT_TASK, TASKS, task_named
 from spscore.tasks.protocol import Task
 
 
-def open_any_table(data: object, options: ReadOptions, resources: ExitStack) -> Table:
-    """Open a file of any task's examples or of scores, and find its header."""
-    layouts = [*(task.header_roles for task in TASKS), score_columns.HEADER_ROLES]
-    table = open_table(data, options, header_score(layouts, options.columns), resources)
+def open_any_table(data: object, options: ReadOptions, resources: ExitStack, task: Task | None = None) -> Table:
+    """Open a file of any task's examples or of scores, and find its header. `task` is the model's, if known."""
+    layouts = [*(one.header_roles for one in TASKS), score_columns.HEADER_ROLES]
+    running_text = task is not None and task.reads_plain_text
+    table = open_table(data, options, header_score(layouts, options.columns), resources, running_text)
     if not table.columns:
         raise InputError(f"{table.name}: has no rows.")
     return with_nested_fields(replace(table, limit=options.limit), options.named_columns)

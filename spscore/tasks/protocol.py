@@ -1,7 +1,7 @@
 """The base class of every task. It holds all that differs between tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -37,10 +37,20 @@ class Task(ABC):
     """Whether every dropout pass scores the same candidates, so that their mean can make the prediction."""
     has_classes: ClassVar[bool] = False
     """Whether all rows choose from the same classes."""
+    reads_plain_text: ClassVar[bool] = False
+    """Whether a text file without a header is read as running text."""
+    columns: ClassVar[Sequence[str]] = ()
+    """The dump's columns that only this task writes. A kept column of the same name gets a prefix."""
+    unit: ClassVar[str | None] = None
+    """What --unit calls the parts of a prediction, if `split` can give each a row."""
+    empty_abstains: ClassVar[bool] = False
+    """Whether an empty prediction means that the model gives no answer."""
     predicts_labels: ClassVar[bool] = True
     """Whether predictions are names from a short list, as opposed to free text."""
     training_roles: ClassVar[Sequence[str]] = ()
     """The roles in --columns that mark a file to train on as this task's. Empty if the task cannot be trained."""
+    reads_files_of: ClassVar[Sequence[str]] = ()
+    """The other tasks whose files look just like its own."""
 
     @abstractmethod
     def recognises(self, columns: Columns) -> bool:
@@ -82,6 +92,18 @@ class Task(ABC):
         """Return each row's true class among the model's, or -1 if it is none of them. None without classes."""
         return None
 
+    def clusters(self, dump: Dump) -> Ints | None:
+        """Return the cluster that each row's hidden states belong to, or -1 for none. None if there is only one."""
+        return self.classes(dump)
+
+    def split(self, dump: Dump) -> tuple[Ints, Mapping[str, pa.Array | None]]:
+        """Return the row of each part of the predictions, and the parts' own columns. Needs `unit`.
+
+        They are `part`, which names a part within its row, `prediction`, `label`, `correct`, and whatever this task's
+        other methods read. `units.py` repeats the rest from the row, except for a column that is given as None.
+        """
+        raise NotImplementedError
+
     def ensembled(self, dump: Dump, passes: int) -> Dump:
         """Return the dump that `--predict ensemble` would have given with `passes` samples. Needs `has_classes`."""
         raise NotImplementedError
@@ -96,6 +118,10 @@ class Task(ABC):
     def training_row(self, example: Example) -> dict[str, object]:
         """Return a labelled example as a row that needs no flags to read. Needs `training_roles`."""
         raise NotImplementedError
+
+    def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
+        """Return the labels of a training example that are not among `classes`."""
+        return set(example.gold or ()).difference(classes)
 
     def export_notes(self, manifest: Manifest) -> dict[str, str]:
         """Return further lines for the summary of an export, by their headings."""

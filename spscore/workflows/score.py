@@ -125,7 +125,7 @@ def score(
             threshold = None
 
         tables = (
-            open_any_table(source, keeping(reading, threshold.per if threshold else None), resources)
+            open_any_table(source, keeping(reading, threshold.per if threshold else None), resources, scorer.task)
             for source in sources
         )
         checked = [abstain.read_for(threshold, scorer, table, reading, bool(deployed)) for table in tables]

@@ -135,9 +135,11 @@ def test_a_model_with_its_own_code_is_refused_until_auto_map_is_deleted(cli, sou
 
 def test_a_tagger_whose_head_would_load_as_a_classifiers_is_refused(cli, source):
     edit(source / "config.json", architectures=["BertForTokenClassification"])
-    assert cli("export", source, "--task", "text-classification").refused("labels each token", "`confidence`")
-    tiny.write_jsonl(Path("tags.jsonl"), [{"confidence": i / 9, "correct": i > 1} for i in range(8)])
-    assert spscore.eval("tags.jsonl").accuracy == 0.75
+    assert cli("export", source, "--task", "text-classification").refused("labels each token", "Leave out --task")
+
+
+def test_a_classifier_whose_head_would_load_as_a_taggers_is_refused(cli, source):
+    assert cli("export", source, "--task", "token-classification").refused("labels whole texts", "Leave out --task")
 
 
 def test_the_proof_sees_a_change_that_the_export_made_to_the_configuration(cli, source, monkeypatch):

@@ -11,8 +11,13 @@ def describe(model: Any) -> Description | None:
     config, base, head = model.config, model.base_model, _head(model)
     if head is None or getattr(config, "is_decoder", False):
         return None
-    layers, per_token = tuple(map(_layer, base.encoder.layer)), hasattr(model, "qa_outputs")
-    return Description(embeddings_of(base), layers, config.num_attention_heads, config.hidden_act, head, per_token)
+    layers, tags = tuple(map(_layer, base.encoder.layer)), is_tagger(model)
+    heads, per_token = config.num_attention_heads, tags or hasattr(model, "qa_outputs")
+    return Description(embeddings_of(base), layers, heads, config.hidden_act, head, per_token, tags)
+
+
+def is_tagger(model: Any) -> bool:
+    return type(model).__name__.endswith("ForTokenClassification")
 
 
 def embeddings_of(base: Any) -> Embeddings:
@@ -49,6 +54,8 @@ def _head(model: Any) -> tuple[HeadStep, ...] | None:
     if hasattr(model, "qa_outputs"):
         return (model.qa_outputs,)
     config, classifier = model.config, model.classifier
+    if is_tagger(model):
+        return model.dropout, classifier
     if summary := getattr(model, "sequence_summary", None):
         if (config.summary_type, config.summary_activation) != ("first", "gelu"):
             return None

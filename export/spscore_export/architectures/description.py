@@ -49,3 +49,5 @@ class Description:
     head: tuple[HeadStep, ...]
     head_reads_every_token: bool
     """False for a head that reads the first token alone."""
+    tags_tokens: bool = False
+    """Whether such a head gives each token's tags, and not a span's start and end."""

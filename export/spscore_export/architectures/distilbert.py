@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from spscore_export.architectures.bert import embeddings_of
+from spscore_export.architectures.bert import embeddings_of, is_tagger
 from spscore_export.architectures.description import Description, HeadStep, Layer
 
 
 def describe(model: Any) -> Description:
-    config, base, per_token = model.config, model.base_model, hasattr(model, "qa_outputs")
-    layers = tuple(map(_layer, base.transformer.layer))
+    config, base, tags = model.config, model.base_model, is_tagger(model)
+    layers, per_token = tuple(map(_layer, base.transformer.layer)), tags or hasattr(model, "qa_outputs")
     head: tuple[HeadStep, ...] = (
-        (model.dropout, model.qa_outputs)
+        (model.dropout, model.classifier if tags else model.qa_outputs)
         if per_token
         else (model.pre_classifier, "relu", model.dropout, model.classifier)
     )
-    return Description(embeddings_of(base), layers, config.n_heads, config.activation, head, per_token)
+    return Description(embeddings_of(base), layers, config.n_heads, config.activation, head, per_token, tags)
 
 
 def _layer(module: Any) -> Layer:

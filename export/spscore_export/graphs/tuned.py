@@ -48,8 +48,11 @@ class TunedGraph:
         if parts.head_reads_every_token:
             (x,) = self._change_to(Fp32(self._builder), self._layer(last, x))
             logits = self._head(x, (TOKENS,))
-            for index, name in enumerate(("start_logits", "end_logits")):
-                self._output(name, self._op("Gather", logits, index, axis=2), "tokens")
+            if parts.tags_tokens:
+                self._output("logits", logits, "tokens", "classes")
+            else:
+                for index, name in enumerate(("start_logits", "end_logits")):
+                    self._output(name, self._op("Gather", logits, index, axis=2), "tokens")
         else:
             # One token per row is not worth rounding to 8 bits, but casting every token from 16 would cost time.
             self._arithmetic = inner if inner.dtype == ir.DataType.FLOAT16 else Fp32(self._builder)
@@ -178,8 +181,8 @@ class TunedGraph:
         self._builder.graph.inputs.append(value)
         return value
 
-    def _output(self, name: str, value: ir.Value, axis: str) -> None:
-        value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(["batch", axis])
+    def _output(self, name: str, value: ir.Value, *axes: str) -> None:
+        value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(["batch", *axes])
         self._builder.graph.outputs.append(value)
 
 

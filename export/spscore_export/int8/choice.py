@@ -96,6 +96,7 @@ def _observe(
             real = feed["attention_mask"] > 0
             outputs = network.eval().requires_grad_()(*(feed[name] for name in network.input_names))
             gaps = [_gap(logits.masked_fill(~real, -torch.inf) if len(outputs) > 1 else logits) for logits in outputs]
+            gaps = [_token_gaps(outputs[0], real)] if outputs[0].ndim == 3 else gaps
             gradients = torch.autograd.grad(gaps, [calls[linear][1] for linear in linears])
             batches.append(
                 {
@@ -116,4 +117,11 @@ def _observe(
 def _gap(logits: torch.Tensor) -> torch.Tensor:
     """Return the gap between the two best logits, summed over the batch. With one logit, return its sum."""
     best = logits.topk(min(2, logits.shape[-1])).values
-    return best[:, 0].sum() - best[:, 1:].sum()
+    return best[..., 0].sum() - best[..., 1:].sum()
+
+
+def _token_gaps(logits: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+    """Add up a tagger's gaps with random signs, scaled so that a text's sum varies as much as one token's gap."""
+    best = logits.topk(2).values
+    signs = 2 * torch.randint(2, real.shape, generator=torch.Generator().manual_seed(0)) - 1
+    return ((best[..., 0] - best[..., 1]) * signs * real / real.sum(dim=1, keepdim=True).sqrt()).sum()

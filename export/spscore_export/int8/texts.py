@@ -45,5 +45,17 @@ _PASSAGES = (
         "the semi-final through injury, headed the winner in the 88th minute. The visitors had led at half time.",
     ),
 )
+_WITH_NAMES = (
+    "Ingrid Halvorsen joined Nordvik Shipping in Bergen after six years at the World Bank.",
+    "NAIROBI , March 4 - Kenyan runners took the first three places in the Rotterdam Marathon .",
+    "3. Tomasz Wielgosz ( Poland ) 1:42.07",
+    "saw radiohead w/ @jenna_k at the O2 last nite, unreal",
+    "Dr. Okafor of St Mary's Hospital prescribed 20 mg of lisinopril on 12 June.",
+    "Valencia 2 Real Betis 0",
+    "The European Commission fined Siemens, and Germany's minister, Karl Brandt, flew to Brussels.",
+    "TOKYO SHARES CLOSE HIGHER AS YEN SLIPS",
+)
 
 QUANTISING_TEXTS: tuple[tuple[str, ...], ...] = (*_PAIRS, *((text,) for text in _SINGLES), *_PASSAGES)
+TAGGING_TEXTS: tuple[tuple[str, ...], ...] = tuple((text,) for *_, text in QUANTISING_TEXTS) + tuple(zip(_WITH_NAMES))
+"""A tagger never sees a pair, and its activations are largest at names."""

@@ -28,7 +28,7 @@ class Input:
 def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
     # The rows are put in a fixed order, so that a file trains the same model however its rows are sorted.
     examples = sorted(examples, key=lambda example: (example.content_hash, example.gold))
-    if base.head.per_token:
+    if base.head.finds_spans:
         return _question_inputs(base, name, examples)
     numbers = {label: number for number, label in enumerate(base.classes)}
     inputs, truncated = [], 0

@@ -100,11 +100,18 @@ def arrow_table(name: str, schema: pa.Schema, batches: Batches, features: Mappin
     if features is None:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
     class_names = {
-        column: tuple(map(str, feature["names"]))
-        for column, feature in (features or {}).items()
-        if isinstance(feature, dict) and isinstance(feature.get("names"), list)
+        column: tuple(map(str, names)) for column, feature in (features or {}).items() if (names := _names(feature))
     }
     return Table(name, tuple(schema.names), blocks, "row", class_names)
+
+
+def _names(feature: object) -> list[object] | None:
+    """Return the names of a `ClassLabel`, or of the items of a list of them."""
+    if isinstance(feature, list):
+        return _names(feature[0]) if feature else None
+    if not isinstance(feature, dict):
+        return None
+    return names if isinstance(names := feature.get("names"), list) else _names(feature.get("feature"))
 
 
 def _block_rows(rows: int, size: int) -> int:

@@ -5,11 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from spscore.data.formats.arrow import datasets_table, ipc_table, parquet_table
+from spscore.data.formats.conll import conll_shape, conll_table
 from spscore.data.formats.delimited import delimited_table
 from spscore.data.formats.fasttext import fasttext_table, is_fasttext
 from spscore.data.formats.grid import HeaderScore
 from spscore.data.formats.json_text import is_json, json_table
 from spscore.data.formats.memory import memory_table
+from spscore.data.formats.plain_text import is_plain_text, plain_text_table
 from spscore.data.options import ReadOptions
 from spscore.data.source import open_source
 from spscore.data.table import Table
@@ -24,8 +26,13 @@ _UNREAD = {
 }
 
 
-def open_table(data: object, options: ReadOptions, score: HeaderScore | None, resources: ExitStack) -> Table:
-    """Open a path or rows in memory. `score` rates a row as a header, and is None if the file has no header."""
+def open_table(
+    data: object, options: ReadOptions, score: HeaderScore | None, resources: ExitStack, running_text: bool = False
+) -> Table:
+    """Open a path or rows in memory. `score` rates a row as a header, and is None if the file has no header.
+
+    With `running_text`, a text file that is no table holds a text or a word on each line.
+    """
     if not isinstance(data, str | os.PathLike):
         return memory_table(data, options.named_columns)
     path = os.fspath(data)
@@ -51,4 +58,8 @@ def open_table(data: object, options: ReadOptions, score: HeaderScore | None, re
         return json_table(source, options)
     if score and is_fasttext(source, options.encoding, score):
         return fasttext_table(source, options.encoding)
+    if shape := conll_shape(source, options, running_text):
+        return conll_table(source, options, shape)
+    if running_text and score and not options.columns and is_plain_text(source, options.encoding, score):
+        return plain_text_table(source, options.encoding)
     return delimited_table(source, options, score)

@@ -110,7 +110,7 @@ def _is_json_lines(source: Source, encoding: str) -> bool:
 
 def _is_object(line: str) -> bool:
     try:
-        return line.lstrip().startswith("{") and isinstance(_AS_TEXT.lenient.decode(line), dict)
+        return line.lstrip().startswith(("{", '["')) and isinstance(_spacy_row(_AS_TEXT.lenient.decode(line)), dict)
     except (ValueError, RecursionError):
         return False
 
@@ -147,7 +147,16 @@ def _line_row(decoders: _Decoders, line: str) -> dict[str, object]:
     return _row(value, len(line) > 2 * limits.NESTING and line.count("[") + line.count("{") > limits.NESTING)
 
 
+def _spacy_row(value: object) -> object:
+    """Turn spaCy's pair of a text and its entities into an object. Return any other value as it is."""
+    match value:
+        case [str(text), dict(annotations)] if "entities" in annotations:
+            return {"text": text, **annotations}
+    return value
+
+
 def _row(value: object, may_be_deep: bool) -> dict[str, object]:
+    value = _spacy_row(value) if type(value) is list else value
     if not isinstance(value, dict):
         raise RowError("the row is not a JSON object.")
     if may_be_deep and _is_too_deep(value):

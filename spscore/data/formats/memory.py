@@ -39,7 +39,8 @@ def memory_table(data: Any, named: Collection[str] = ()) -> Table:
     if not isinstance(data, Iterable) or isinstance(data, np.ndarray):
         raise _unreadable(data)
     features = getattr(data, "features", None) or {}
-    class_names = {name: tuple(kind.names) for name, kind in features.items() if hasattr(kind, "names")}
+    kinds = {name: getattr(kind, "feature", kind) for name, kind in features.items()}
+    class_names = {name: tuple(kind.names) for name, kind in kinds.items() if hasattr(kind, "names")}
     return replace(_rows_table(list(data)), class_names=class_names)
 
 

@@ -12,7 +12,7 @@ from spscore.engine.builder import Builder
 
 HIDDEN = "hidden"
 NORMS = ("LayerNormalization", "SkipLayerNormalization", "EmbedLayerNormalization")
-DEPTHS = (3, 4, 5, 6)
+DEPTHS, TOKEN_DEPTHS = (3, 4, 5, 6), (4, 6)
 """In sixths of the model's layers."""
 
 
@@ -29,8 +29,11 @@ def add_states(graph: ir.Graph, tuned: bool) -> None:
     """Requires `layer_outputs`. Ensures a last output of [batch, vectors, width].
 
     A vector is a layer's mean over the tokens. For spans there are two a layer: the means under the
-    probabilities of the start and of the end.
+    probabilities of the start and of the end. A tagger's output is [batch, tokens, vectors, width] instead.
     """
+    shape = graph.outputs[0].shape
+    if shape is not None and shape.rank() == 3:
+        return _add_token_states(graph, tuned)
     builder = Builder(graph, "states")
     op, layers, spans = builder.op, layer_outputs(graph, tuned), len(graph.outputs) == 2
     (mask,) = (value for value in graph.inputs if value.name == "attention_mask")
@@ -45,7 +48,17 @@ def add_states(graph: ir.Graph, tuned: bool) -> None:
         states = op("Cast", layers[number - 1], to=ir.DataType.FLOAT)
         first_token_only = tuned and not spans and number == len(layers)
         vectors.append(states if first_token_only else op("MatMul", shares, states))
-    hidden = op("Concat", *vectors, axis=1)
+    return _add_output(builder, op("Concat", *vectors, axis=1))
+
+
+def _add_token_states(graph: ir.Graph, tuned: bool) -> None:
+    builder, layers = Builder(graph, "states"), layer_outputs(graph, tuned)
+    numbers = sorted({math.ceil(len(layers) * sixths / 6) for sixths in TOKEN_DEPTHS})
+    states = (builder.op("Cast", layers[number - 1], to=ir.DataType.FLOAT) for number in numbers)
+    _add_output(builder, builder.op("Concat", *(builder.op("Unsqueeze", one, [2]) for one in states), axis=2))
+
+
+def _add_output(builder: Builder, hidden: ir.Value) -> None:
     hidden.name, hidden.dtype = HIDDEN, ir.DataType.FLOAT
-    graph.outputs.append(hidden)
-    graph.extend(builder.take_nodes())
+    builder.graph.outputs.append(hidden)
+    builder.graph.extend(builder.take_nodes())

@@ -44,6 +44,7 @@ class ExtractiveQA(Task):
     header_roles = HEADER_ROLES
     losses = ("error", "f1")
     predicts_labels = False
+    empty_abstains = True
     training_roles = ("context", "answers")
 
     def recognises(self, columns: Columns) -> bool:

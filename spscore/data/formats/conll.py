@@ -1,0 +1,140 @@
+"""CoNLL columns: a line for each word, and a blank line after each sentence. A sentence is one row."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from spscore.data.block import BadRow, Record, Records, blocks_of
+from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
+from spscore.data.options import ReadOptions
+from spscore.data.source import Source
+from spscore.data.table import Table
+from spscore.data.text import lines
+from spscore.errors import InputError, counted
+
+log = logging.getLogger(__name__)
+
+WORDS_COLUMN = "tokens"
+"""The words, as a list. Every column of the file is there too, by its number."""
+TOP_LINES = 500
+DOCUMENT_START = "-DOCSTART-"
+
+_TAG = re.compile(r"O|[BIESLUM][-_]\S+")
+_SUFFIX = re.compile(r"\.(conll[-\w]*|iob2?|bio(es)?)(\.gz)?$", re.IGNORECASE)
+_SPACES = re.compile("[ \t]+")
+_COMMENT = re.compile(r"#\s*[\w.]+\s*=|#\s+[^\W\d]+\s.*[a-z]")
+_NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")
+"""CoNLL-U's number for a contraction or an elided word."""
+_WORD_HEADINGS = frozenset({"word", "words", "token", "tokens", "form", "text"})
+
+
+@dataclass(frozen=True)
+class Shape:
+    tabs: bool
+    width: int
+    is_numbered: bool
+    """Whether the first column counts a sentence's words, which then come second."""
+    has_header: bool
+
+
+def is_tag_column(cells: Sequence[str]) -> bool:
+    """Return whether cells are tags such as B-PER, or bare types among plenty of O."""
+    tags = sum(1 for cell in cells if _TAG.fullmatch(cell))
+    return bool(cells) and (tags >= 0.9 * len(cells) or cells.count("O") >= 0.4 * len(cells))
+
+
+def conll_shape(source: Source, options: ReadOptions, for_tagger: bool) -> Shape | None:
+    """Return the file's shape if it is in CoNLL columns. Without tags to go by, only a tagger's file can be."""
+    top: list[str] = []
+    with suppress(InputError):
+        top += (line for _, line in islice(_lines(source, options.encoding), TOP_LINES))
+    filled = [line for line in top if line.strip() and not line.startswith(("#", DOCUMENT_START))]
+    if not filled or options.columns.get("text"):
+        return None
+    tabs = sum("\t" in line.strip() for line in filled) > 0.9 * len(filled)
+    rows = [_cells(line, tabs) for line in filled]
+    ((width, alike),) = Counter(map(len, rows)).most_common(1)
+    has_header = width > 1 and rows[0][0].casefold() in _WORD_HEADINGS and not any(map(_TAG.fullmatch, rows[0]))
+    columns = list(zip(*(row for row in rows[has_header:] if len(row) == width), strict=True))
+    if not columns or alike < min(0.9 * len(rows), len(rows) - 1):
+        return None
+    is_numbered = width > 2 and all(cell[:1].isdigit() for cell in columns[0]) and columns[0][0][0] in "01"
+    if sum(" " in word for word in columns[is_numbered]) > 0.1 * len(rows):
+        return None
+    # A blank line after every line makes a double-spaced table, and not sentences.
+    sentences = sum(bool(line.strip()) and not before.strip() for before, line in zip(["", *top], top, strict=False))
+    has_sentences = 1 < sentences <= len(rows) / 2
+    is_tagged = any(map(is_tag_column, columns[1:]))
+    is_named = bool(_SUFFIX.search(source.member or source.name)) or options.columns.get("tokens", "").isdecimal()
+    looks_so = has_sentences and (is_tagged or (for_tagger and alike == len(rows) and not has_header))
+    if is_named or looks_so or (is_tagged and not has_header and (for_tagger or not tabs)):
+        return Shape(tabs, width, is_numbered, has_header)
+    return None
+
+
+def conll_table(source: Source, options: ReadOptions, shape: Shape) -> Table:
+    log.info("%s: CoNLL format, %s", source.name, counted(shape.width, "column"))
+    names = (WORDS_COLUMN, *(str(number + 1) for number in range(shape.width)))
+    return Table(source.name, names, lambda wanted: blocks_of(_sentences(source, options.encoding, shape), wanted))
+
+
+def _lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
+    number, before = 0, ""
+    for line in lines(source, encoding):
+        # CR CR LF is one line end, as a file written in text mode on Windows may have it.
+        if not (line == "\r\n" and before.endswith("\r")):
+            number += 1
+            # Files joined end to end keep their byte-order marks.
+            yield number, line.rstrip("\r\n").removeprefix("\ufeff")
+        before = line
+
+
+def _cells(line: str, tabs: bool) -> list[str]:
+    if not tabs or "\t" not in line.strip(" \t"):
+        return _SPACES.split(line.strip(" \t"))
+    # A spreadsheet writes a quotation mark as four.
+    return ['"' if cell == '""""' else cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
+
+
+def _is_comment(line: str, cells: Sequence[str], shape: Shape) -> bool:
+    if not line.startswith("#"):
+        return False
+    is_tagged = len(cells) == shape.width and any(map(_TAG.fullmatch, cells[1:]))
+    return shape.is_numbered or (not is_tagged and bool(_COMMENT.match(line) or len(cells) != shape.width))
+
+
+def _sentences(source: Source, encoding: str, shape: Shape) -> Records:
+    rows: list[list[str]] = []
+    bad: BadRow | None = None
+    first, size, header_is_next = 0, 0, shape.has_header
+    for number, line in _lines(source, encoding):
+        if not line.strip() or line.startswith(DOCUMENT_START):
+            if bad or rows:
+                yield bad or _record(first, rows, size, shape)
+            rows, bad, size = [], None, 0
+            continue
+        cells = _cells(line, shape.tabs)
+        if (not rows and _is_comment(line, cells, shape)) or (shape.is_numbered and _NOT_A_WORD.fullmatch(cells[0])):
+            continue
+        if header_is_next:
+            header_is_next = False
+            continue
+        first, size = first if rows else number, size + len(line)
+        if len(cells) != shape.width:
+            problem = f"the line has {counted(len(cells), 'column')}, and most have {shape.width}."
+            bad = bad or BadRow(number, problem)
+        elif size > ROW_CHARACTERS:
+            bad = bad or BadRow(first, f"{ROW_TOO_LONG} Put a blank line after each sentence.")
+        else:
+            rows.append(cells)
+    if bad or rows:
+        yield bad or _record(first, rows, size, shape)
+
+
+def _record(line: int, rows: Sequence[Sequence[str]], size: int, shape: Shape) -> Record:
+    columns = {str(number): list(cells) for number, cells in enumerate(zip(*rows, strict=True), 1)}
+    return Record(line, {WORDS_COLUMN: columns["2" if shape.is_numbered else "1"], **columns}, size)

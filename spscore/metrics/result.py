@@ -4,14 +4,18 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pyarrow as pa
 
+from spscore.arguments import Names, names
 from spscore.data.kept import restore_types
 from spscore.metrics.intervals import Interval
 from spscore.store.dump import Dump
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -173,6 +177,45 @@ class Result:
         """
         dump = self._dump()
         return restore_types(dump.table, dump.provenance.kept_types)
+
+    def curve(self, method: str | None = None) -> pa.Table:
+        """Return a method's risk-coverage curve, with a row for each distinct confidence, the highest first.
+
+        Args:
+            method: One of `methods`. The default is the deployed method, or else the only one, or else MaxProb.
+
+        Returns:
+            An Arrow table. `coverage` is the share of the labelled rows whose confidence is at least `threshold`, and
+            `risk` is their mean loss. Without labels, `coverage` is a share of all rows, and `risk` is null.
+
+        Example:
+            >>> result.curve("maxprob").to_pandas().query("risk <= 0.02").tail(1)
+        """
+        from spscore.metrics.curve_table import curve_table
+
+        return curve_table(self._dump(), method)
+
+    def plot(self, method: Names | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the risk-coverage curves. The threshold and its target are marked, if there are any.
+
+        Args:
+            method: The methods to draw, as a list or as "a,b". The default is all of them.
+            ax: The matplotlib axes to draw on. By default, a new pyplot figure is made.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> result.plot().figure.savefig("curves.png")
+        """
+        from spscore.metrics.curve_plot import plot_result
+
+        return plot_result(self, names(method), ax)
+
+    def _repr_html_(self) -> str:
+        from spscore.metrics.result_html import result_html
+
+        return result_html(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """Include the rows when a result is copied, or sent to another process."""

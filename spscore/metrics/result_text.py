@@ -10,15 +10,12 @@ from spscore.store.dump import CROSS_FITTED, ELSEWHERE
 
 
 def result_text(result: Result) -> str:
-    counts = [counted(result.rows, "row"), f"{result.labelled:,} labelled"]
-    counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
-    where = ELSEWHERE if result.device == ELSEWHERE else f"on {result.device}"
-    lines = [f"{printable(result.source)}: {', '.join(counts)}; scored {where}"]
+    lines = [counts_text(result)]
     if result.labelled:
-        lines += [quality_text(result), "", *_auc_table(result), ""]
+        lines += [quality_text(result), "", *table(auc_table(result)), ""]
         tables = [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
         lines += [line for rows in tables for line in (*table(rows), "")]
-        lines += ["Lower AUC is better." + (" Brackets hold 95% intervals." if result.accuracy_interval else "")]
+        lines += [legend_text(result)]
     else:
         lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
     if answered := result.answered:
@@ -27,6 +24,17 @@ def result_text(result: Result) -> str:
         lines += ["", *(line for rows in sliced for line in (*table(rows), ""))]
     lines += [f"signature: {result.signature}", *([f"written to {printable(result.out)}"] if result.out else [])]
     return "\n".join(lines)
+
+
+def counts_text(result: Result) -> str:
+    counts = [counted(result.rows, "row"), f"{result.labelled:,} labelled"]
+    counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
+    where = ELSEWHERE if result.device == ELSEWHERE else f"on {result.device}"
+    return f"{printable(result.source)}: {', '.join(counts)}; scored {where}"
+
+
+def legend_text(result: Result) -> str:
+    return "Lower AUC is better." + (" Brackets hold 95% intervals." if result.accuracy_interval else "")
 
 
 def quality_text(result: Result) -> str:
@@ -41,7 +49,7 @@ def method_title(name: str, method: MethodResult) -> str:
     return f"{name} ({CROSS_FITTED})" if method.fit == CROSS_FITTED else name
 
 
-def _auc_table(result: Result) -> list[str]:
+def auc_table(result: Result) -> Rows:
     rows = [["method", "AUC", "vs maxprob", "norm. AUC", "AUGRC", "AUROC"]]
     for name, method in result.methods.items():
         change = method.vs_maxprob
@@ -56,7 +64,7 @@ def _auc_table(result: Result) -> list[str]:
             ]
         ]
     compared = any(row[2] for row in rows[1:])
-    return table(rows if compared else [row[:2] + row[3:] for row in rows])
+    return rows if compared else [row[:2] + row[3:] for row in rows]
 
 
 def part_tables(result: Result) -> list[Rows]:

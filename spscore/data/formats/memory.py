@@ -1,9 +1,11 @@
 """Rows that are already in Python: lists of dicts, DataFrames, Arrow tables, `datasets` objects and arrays of texts."""
 
 import io
+import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,9 @@ from spscore.data.columns import PAIRS, TEXT, names_in, plain
 from spscore.data.empty_rows import settle_empty_rows
 from spscore.data.formats.arrow import arrow_table
 from spscore.data.table import Table, table_of
-from spscore.errors import InputError, first_line, listed
+from spscore.errors import InputError, first_line, listed, quoted
+
+log = logging.getLogger(__name__)
 
 NAME = "data"
 WHAT_TO_PASS = "Pass a path, a list of dicts, a dict of columns, a DataFrame or an Arrow table."
@@ -100,7 +104,21 @@ def _columns_table(columns: Mapping[Any, Any]) -> Table:
     if len(set(map(len, cells))) > 1:
         lengths = (f"{name}: {len(column):,}" for name, column in zip(columns, cells, strict=True))
         raise InputError(f"the dict's columns differ in length ({listed(lengths)}).")
+    _warn_of_reordered_series(columns)
     return _rows_table([dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)])
+
+
+def _warn_of_reordered_series(columns: Mapping[Any, Any]) -> None:
+    """Columns are paired by position. pandas would pair Series by their index, which matters if one was sorted."""
+    indexes = [(name, column.index) for name, column in columns.items() if hasattr(column, "iloc")]
+    for (name, index), (other_name, other) in combinations(indexes, 2):
+        if not index.equals(other) and set(index) == set(other):
+            log.warning(
+                "%s: the Series %s and %s have the same index in different orders, and were paired by position.\n"
+                "To pair them by index, pass pandas.DataFrame(columns).",
+                *(NAME, quoted(name), quoted(other_name)),
+            )
+            return
 
 
 def _is_column(value: object) -> bool:

@@ -1,11 +1,12 @@
 """Running a model for some estimators: what the run must record, and what it does to each chunk."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from spscore.calibration.confidence import add_confidences
 from spscore.calibration.estimate import estimate
 from spscore.calibration.second_model import logits_of, second_models, with_logits
+from spscore.data.block import Record
 from spscore.data.dataset import Dataset
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
@@ -80,8 +81,8 @@ class EstimatorRun:
         scores = add_confidences(scores, self._estimators, self._calibrators, self._done)
         return scores.map(lambda block: block.without(*self._unstored))
 
-    def score_one(self, row: str | Mapping[str, object], options: ReadOptions) -> Dump:
-        """Score one unlabelled example, without logging."""
+    def score_examples(self, records: Sequence[Record], options: ReadOptions) -> Dump:
+        """Score unlabelled examples that have the same keys, without logging."""
         remaining = [estimator for estimator in self._estimators if estimator.name not in self._done]
         add_remaining = _ChunkWork((), remaining, self._calibrators, ())
-        return add_remaining(self._scorer.score_one(row, options, self.recording), ())
+        return add_remaining(self._scorer.score_examples(records, options, self.recording), ())

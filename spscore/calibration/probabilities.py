@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from spscore.arrays import Floats
 from spscore.calibration.fitting import cross_fit
 from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.metrics.reliability import monotone_points
 from spscore.metrics.summary import confidence_of
 from spscore.store.calibrators import Calibrators
+from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, CROSS_FITTED, P_CORRECT, AppliedMap, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.probability_map import ProbabilityMap, read_probability_map
@@ -65,16 +67,21 @@ def stored_map(bundle: Path, run: Provenance, estimators: Sequence[Estimator]) -
     deployed = run.threshold.method if run.threshold else None
     last_first = estimators[::-1]
     for estimator in sorted(last_first, key=lambda one: one.name != deployed):
-        name = estimator.name
-        fitted = None if estimator.is_custom else read_probability_map(bundle, name)
-        if fitted is None:
+        if estimator.is_custom or run.fits.get(estimator.name) == CROSS_FITTED:
             continue
-        is_same_fit = (fitted.calibrator_sha256 or "")[:8] == run.calibrators.get(name, "")
-        if differences := fitted.conditions.differences(estimator.conditions(run.conditions)):
-            log.info("%s: p_correct for %s was fitted with %s, so it is not used", bundle, name, differences)
-        elif is_same_fit and run.fits.get(name) != CROSS_FITTED:
+        if fitted := map_for(bundle, estimator, run.conditions, run.calibrators.get(estimator.name, "")):
             return fitted
     return None
+
+
+def map_for(bundle: Path, estimator: Estimator, now: Conditions, calibrator_sha256: str) -> ProbabilityMap | None:
+    """Return the method's stored map, if it holds under these conditions and for this calibrator."""
+    if (fitted := read_probability_map(bundle, estimator.name)) is None:
+        return None
+    if differences := fitted.conditions.differences(estimator.conditions(now)):
+        log.info("%s: p_correct for %s was fitted with %s, so it is not used", bundle, estimator.name, differences)
+        return None
+    return fitted if (fitted.calibrator_sha256 or "")[:8] == calibrator_sha256[:8] else None
 
 
 def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
@@ -82,18 +89,14 @@ def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
     # In external tables, equal ids or positions need not be the same rows.
     blocks = () if run.is_external else dump.blocks()
     seen = sum(int(np.isin(block.array("content_hash"), rows).sum()) for block in blocks)
-    renamed = {P_CORRECT: f"input_{P_CORRECT}"} if P_CORRECT in run.kept else {}
+    run, renamed = run.clear_of([P_CORRECT])
 
     def with_column(block: Dump) -> Dump:
-        probabilities = np.interp(confidence_of(block, fitted.method), fitted.confidences, fitted.probabilities)
-        return replace(block, table=block.table.rename_columns(renamed)).with_column(P_CORRECT, probabilities)
+        block = replace(block, table=block.table.rename_columns(renamed))
+        return block.with_column(P_CORRECT, probabilities_of(block, fitted))
 
-    return dump.map(
-        with_column,
-        replace(
-            run,
-            p_correct=AppliedMap(fitted.method, seen),
-            kept=tuple(renamed.get(name, name) for name in run.kept),
-            kept_types={renamed.get(name, name): kind for name, kind in run.kept_types.items()},
-        ),
-    )
+    return dump.map(with_column, replace(run, p_correct=AppliedMap(fitted.method, seen)))
+
+
+def probabilities_of(dump: Dump, fitted: ProbabilityMap) -> Floats:
+    return np.interp(confidence_of(dump, fitted.method), fitted.confidences, fitted.probabilities)

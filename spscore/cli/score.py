@@ -27,9 +27,15 @@ class Options(ReadingOptions, RunningOptions, MeasuringOptions, total=False):
     method: Annotated[
         list[str], method_option("The methods to apply", "the deployed one; maxprob is always added", one_model=True)
     ]
-    out: Annotated[str, option("PATH", "A .parquet, .csv or .jsonl file, or a folder.", "artifacts/<stem>.parquet")]
+    out: Annotated[
+        str, option("PATH", "A .parquet, .csv, .jsonl or .xlsx file, or a folder.", "artifacts/<stem>.parquet")
+    ]
     heldout: Annotated[list[str], option("FILE", "Labelled rows, or their dump, to fit the methods on.")]
-    keep: Annotated[list[str], option("A,B", "Input columns to copy to the output.", callback=split_at_commas)]
+    keep: Annotated[list[str], option("A,B", "Input columns to copy to the output, or all.", callback=split_at_commas)]
+    sort: Annotated[
+        str, option("confidence", "Put the least confident rows first.", autocompletion=lambda: ["confidence"])
+    ]
+    top: Annotated[int, option("K", "Give each row's K best candidates: the prediction and its runners-up.")]
     store: Annotated[
         list[str],
         option("WHAT", STORE, callback=split_at_commas, autocompletion=lambda: ["samples", "hidden", "minimal"]),
@@ -46,6 +52,7 @@ def score(data: Files, as_json: Json = False, **options: Unpack[Options]) -> int
     Examples:
         spscore score data.jsonl --method calib_c
         spscore score reviews.csv --columns text=Body,label=Tag --out scores.csv
+        spscore score tickets.xlsx --keep all --sort confidence --top 3 --out review.xlsx
     """
     # Ray prints notices, such as that of a dead worker, to standard output, which is for the results alone.
     with redirect_stdout(sys.stderr):

@@ -21,6 +21,13 @@ class FailedFormula(str):
     """What a spreadsheet shows for a formula that has no result, such as #NAME?."""
 
 
+class SheetCell(str):
+    """The text of a spreadsheet's number, date or boolean, with the format that it is shown in."""
+
+    __slots__ = ("number_format",)
+    number_format: str
+
+
 def cell_text(value: object) -> str | None:
     """Return any cell as text, or None if it is missing, null or NaN."""
     if type(value) in (str, int):

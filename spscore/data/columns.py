@@ -104,14 +104,14 @@ class Columns:
         return found[0] if found else None
 
     def choose_gold(self, role: str, ranks: Ranks, inputs: Iterable[str | None], ignore: bool) -> str | None:
-        """Like `choose`, but if there is no such column, warn of those that may hold it under an unusual name."""
+        """Like `choose`, but if there is no such column, name those that may hold it under an unusual name."""
         if ignore:
             return None
         column = self.choose(role, ranks)
         used = {*inputs, self.choose_id()}
         unused = [name for name in self.free if name and name not in used]
         if column is None and role not in self.given and unused:
-            log.warning(
+            log.info(
                 "%s: no %s column was found, so there will be no AUC.\n"
                 "If it is one of %s, name it with --columns %s=NAME.",
                 *(self.table.name, role, listed(unused), role),

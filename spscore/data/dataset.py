@@ -6,7 +6,7 @@ it gives the row count and whatever must be known about the labels as a whole.
 
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,15 +17,15 @@ from spscore.data.bad_rows import BadRows, warn_of_rows
 from spscore.data.block import BadRow, Block
 from spscore.data.byte_literals import unwrap_byte_literals
 from spscore.data.cells import cell_text
-from spscore.data.columns import find_columns
 from spscore.data.example import SCHEMA, Chunk, Example, examples_of
 from spscore.data.hashing import text_hashes
-from spscore.data.kept import KeptTypes
+from spscore.data.kept import KeptTypes, kept_columns
 from spscore.data.labels.matching import LabelReading
 from spscore.data.layout import Layout
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.list_arrays import is_blank_text, list_lengths, lists_of, row_sums, zip_columns
 from spscore.data.options import ReadOptions
+from spscore.data.sheet_types import Formats, SheetTypes
 from spscore.data.spool import Spool
 from spscore.data.table import Table
 from spscore.errors import listed, quoted
@@ -47,6 +47,10 @@ class Dataset:
     kept: tuple[str, ...]
     kept_types: Mapping[str, str]
     """The Arrow type of each kept column whose cells were not text."""
+    sheet_formats: Mapping[str, Formats]
+    """With `options.for_sheet`, how each kept column is written to a spreadsheet."""
+    roles: Mapping[str, str]
+    """The column that was read for each role."""
     labels: LabelReading
     spool: Spool
     data_hash: str
@@ -67,14 +71,14 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     """Read and check every row of `table`, up to --limit."""
     chosen = {role: column for role, column in layout.roles.items() if column is not None}
     log.info("%s: columns %s", table.name, listed(f"{role}={column}" for role, column in chosen.items()))
-    kept = tuple(dict.fromkeys(find_columns(table, options.keep, "--keep")))
+    kept = kept_columns(table, options.keep)
     columns = tuple(dict.fromkeys([*chosen.values(), *kept]))
     table = unwrap_byte_literals(table, columns, options.limit)
 
     spool, fingerprint, bad = Spool(), hashlib.sha256(), BadRows(table, options.skip_bad_rows)
     rows, data_hash, groups, empty = 0, "0", set[int](), []
-    types = KeptTypes(kept)
-    for chunk in _chunks(table, columns, layout, types, bad, options.limit):
+    types, sheet_types = KeptTypes(kept), SheetTypes(kept if options.for_sheet else (), table.has_types)
+    for chunk in _chunks(table, columns, layout, kept, bad, options.limit, (types.add, sheet_types.add)):
         fingerprint.update(spool.add(pa.table(chunk)))
         rows += len(chunk)
         content_hashes = zip_columns([chunk["content_hash"].cast(pa.string())], len(chunk))
@@ -94,6 +98,8 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
         skipped=tuple(bad.lines),
         kept=kept,
         kept_types=types.conclude(),
+        sheet_formats=sheet_types.conclude(types.conclude()),
+        roles=chosen,
         labels=layout.conclude(),
         spool=spool,
         data_hash=data_hash,
@@ -101,13 +107,19 @@ def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset
     )
 
 
-def only_example(table: Table, layout: Layout) -> Chunk:
-    """Return the example in a table of one row."""
-    return next(_chunks(table, table.columns, layout, KeptTypes(()), BadRows(table, skip=False), 1))
+def unchecked_examples(table: Table, layout: Layout, limit: int | None) -> Iterator[Chunk]:
+    """Read a few rows in memory, without the notes and the hashes of a whole file."""
+    return _chunks(table, table.columns, layout, (), BadRows(table, skip=False), limit)
 
 
 def _chunks(
-    table: Table, columns: Sequence[str], layout: Layout, kept: KeptTypes, bad: BadRows, limit: int | None
+    table: Table,
+    columns: Sequence[str],
+    layout: Layout,
+    kept: Sequence[str],
+    bad: BadRows,
+    limit: int | None,
+    observers: Sequence[Callable[[Block], None]] = (),
 ) -> Iterator[Chunk]:
     """Yield the good rows, and hand the bad ones to `bad`. No row after the last of `limit` good ones is looked at."""
     position = good = 0
@@ -117,8 +129,9 @@ def _chunks(
             end = len(block) if limit is None else min(len(block), start + limit - good)
             part = block if end - start == len(block) else block.take(np.arange(start, end))
             ids = None if layout.roles["id"] else _places(table, part, position)
-            chunk = _examples(part, layout, kept.columns, ids, bad)
-            kept.add(part)
+            chunk = _examples(part, layout, kept, ids, bad)
+            for observe in observers:
+                observe(part)
             start, position, good = end, position + len(part), good + len(chunk)
             if len(chunk):
                 yield chunk

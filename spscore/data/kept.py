@@ -1,4 +1,4 @@
-"""The types of --keep columns. A dump holds their cells as text, from which a type can restore them."""
+"""The --keep columns and their types. A dump holds their cells as text, from which a type can restore them."""
 
 import datetime
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,11 @@ import pyarrow as pa
 
 from spscore.data.block import Block
 from spscore.data.cells import cell_text
+from spscore.data.columns import find_columns, plain
+from spscore.data.table import Table
 
 TEXT = "string"
+ALL = "all"
 _TYPES = (
     (bool | np.bool_, "bool"),
     (int | np.integer, "int64"),
@@ -19,11 +22,24 @@ _TYPES = (
 )
 
 
+def named_or_all(table: Table, keep: Sequence[str]) -> tuple[str, ...]:
+    """Replace "all" with the names of the table's columns, unless one of them has that name."""
+    if ALL not in map(plain, keep) or ALL in map(plain, table.columns):
+        return tuple(keep)
+    # One column without a name is a DataFrame's index. Several are left over from a spreadsheet.
+    unnamed = table.columns.count("")
+    every = [name for name in table.columns if name or (unnamed == 1 and table.columns[0] == "")]
+    return (*every, *(name for name in keep if plain(name) != ALL))
+
+
+def kept_columns(table: Table, keep: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(find_columns(table, named_or_all(table, keep), "--keep")))
+
+
 class KeptTypes:
     """Finds the Arrow type that all of a column's cells have, if their texts can be cast back to it."""
 
     def __init__(self, columns: Sequence[str]) -> None:
-        self.columns = columns
         self._seen: dict[str, set[str]] = {name: set() for name in columns}
 
     def add(self, block: Block) -> None:

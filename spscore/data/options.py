@@ -19,6 +19,8 @@ class ReadOptions:
     skip_bad_rows: bool = False
     limit: int | None = None
     ignore_gold: bool = False
+    for_sheet: bool = False
+    """Whether the kept columns will be written to a spreadsheet."""
 
     def __post_init__(self) -> None:
         require_choice("--quoting", self.quoting, ("auto", "csv", "none"))

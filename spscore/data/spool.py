@@ -41,7 +41,13 @@ class Spool:
             ) from error
         return content
 
+    def __len__(self) -> int:
+        return len(self._extents)
+
+    def __getitem__(self, number: int) -> pa.Table:
+        start, size = self._extents[number]
+        self._file.seek(start)
+        return unpacked(self._file.read(size))
+
     def __iter__(self) -> Iterator[pa.Table]:
-        for start, size in self._extents:
-            self._file.seek(start)
-            yield unpacked(self._file.read(size))
+        return (self[number] for number in range(len(self)))

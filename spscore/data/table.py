@@ -35,6 +35,8 @@ class Table:
     """For rows in memory, what their owner calls each: its position, or its entry in a DataFrame's index."""
     limit: int | None = None
     """The value of --limit, which bounds `survey`."""
+    has_types: bool = True
+    """False if the format cannot tell a number from its text, as CSV cannot."""
 
     def records(self, columns: Sequence[str]) -> Records:
         """Read the given columns row by row, bad rows included."""

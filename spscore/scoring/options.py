@@ -119,7 +119,7 @@ def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
     flags = []
     defaults = asdict(ReadOptions()) | asdict(RunOptions())
     for name, value in (asdict(reading) | asdict(running)).items():
-        if value == defaults[name] or name in ("device", "threads", "batch_tokens"):
+        if value == defaults[name] or name in ("device", "threads", "batch_tokens", "for_sheet"):
             continue
         flag = "--" + name.replace("_", "-")
         if isinstance(value, dict):

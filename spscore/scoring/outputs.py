@@ -14,6 +14,8 @@ from spscore.store.dump_file import write_dump
 
 DEFAULT_FOLDER = "artifacts"
 WRITERS = {".parquet": write_dump, ".csv": write_csv, ".jsonl": write_json_lines}
+SHEET = ".xlsx"
+SUFFIXES = (*WRITERS, SHEET)
 
 
 def output_paths(sources: Sequence[object], out: PathLike | None) -> list[Path | None]:
@@ -22,10 +24,10 @@ def output_paths(sources: Sequence[object], out: PathLike | None) -> list[Path |
         return [None]
     is_folder = out is None or Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep))
     if out is not None and not is_folder:
-        is_file = Path(out).suffix.lower() in WRITERS
+        is_file = Path(out).suffix.lower() in SUFFIXES
         if len(sources) == 1 and not is_file:
             raise InputError(
-                f"--out {os.fspath(out)}: name a file ending in {listed(WRITERS)}, or a folder ending in /."
+                f"--out {os.fspath(out)}: name a file ending in {listed(SUFFIXES)}, or a folder ending in /."
             )
         if len(sources) > 1 and is_file:
             raise InputError(f"--out {os.fspath(out)}: with several files, --out is a folder.")

@@ -1,15 +1,17 @@
 """Scoring one chunk of examples into rows of a dump, in the same way for every task."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.dataset import Dataset, check_dataset, only_example
+from spscore.data.block import Record
+from spscore.data.dataset import Dataset, check_dataset, unchecked_examples
 from spscore.data.example import Chunk
+from spscore.data.kept import named_or_all
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.devices import choose_device, choose_precision
@@ -27,7 +29,7 @@ from spscore.store.dump import TEXTS, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.guess import example_table, likely_task
+from spscore.tasks.guess import examples_table, likely_task
 from spscore.tasks.model import Model, array_column
 from spscore.tasks.protocol import Task
 from spscore.version import __version__
@@ -106,12 +108,18 @@ class Runner:
         """Return an input of about the length of the chunk's first, for timing the model."""
         return self._encoder.encode_rows([chunk["texts"][0].as_py()[:2]]).sequences
 
-    def run_one(self, row: str | Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
-        """Score one unlabelled example, without logging."""
-        only = example_table(row, options)
-        table, layout = self.task.layout(only, replace(options, ignore_gold=True), self.conditions.labels)
-        job = Job(table.name, table.unit, 1, self._provenance(table.name, recording.passes), recording)
-        return Dump(job.name, self.score_chunk(job, only_example(table, layout), lambda _: None), job.run)
+    def run_examples(self, records: Sequence[Record], options: ReadOptions, recording: Recording) -> Dump:
+        """Score unlabelled examples that have the same keys, without logging."""
+        given = examples_table(records, options)
+        table, layout = self.task.layout(given, replace(options, ignore_gold=True), self.conditions.labels)
+        job = Job(table.name, table.unit, len(records), self._provenance(table.name, recording.passes), recording)
+        if len(records) == 1:
+            parts = list(unchecked_examples(table, layout, limit=1))
+        else:
+            parts = list(self.chunks(unchecked_examples(table, layout, limit=None), recording))
+        if sum(map(len, parts)) != len(records):
+            raise InputError(f"{table.name}: some hold several questions, or none.\nPass one question in each.")
+        return Dump(job.name, pa.concat_tables(self.score_chunk(job, part, lambda _: None) for part in parts), job.run)
 
     def job(self, dataset: Dataset, recording: Recording) -> Job:
         run = replace(
@@ -174,4 +182,5 @@ def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tupl
             f"{table.name}: looks like a {likely} file, and {model} is a {task.name} model.\n"
             "Use a model for the file's task, or name the columns to read with --columns."
         )
-    return check_dataset(*task.layout(table, options, labels), options)
+    spelled_out = replace(options, keep=named_or_all(table, options.keep))
+    return check_dataset(*task.layout(table, spelled_out, labels), options)

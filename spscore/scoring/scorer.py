@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from spscore.data.block import Record
 from spscore.data.dataset import Dataset
 from spscore.data.example import Chunk, Example, chunk_of
 from spscore.data.options import ReadOptions
@@ -64,9 +65,9 @@ class Scorer:
         """Load a second model on this run's device, for rows that are already scored."""
         return self._runner.classifier(model)
 
-    def score_one(self, row: str | Mapping[str, object], options: ReadOptions, recording: Recording) -> Dump:
-        """Score one unlabelled example, without logging."""
-        return self._runner.run_one(row, options, recording)
+    def score_examples(self, records: Sequence[Record], options: ReadOptions, recording: Recording) -> Dump:
+        """Score unlabelled examples that have the same keys, without logging."""
+        return self._runner.run_examples(records, options, recording)
 
     def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""

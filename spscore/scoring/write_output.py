@@ -1,28 +1,80 @@
 """Writing a run's output file a block at a time, and summarising it."""
 
+import numbers
 import tempfile
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from spscore.errors import InputError
+from spscore.data.dataset import Dataset
+from spscore.errors import InputError, quoted, require_at_least, require_choice
 from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
-from spscore.scoring.outputs import WRITERS
+from spscore.scoring.outputs import SHEET, WRITERS
+from spscore.scoring.runners_up import with_runners_up
+from spscore.scoring.sorting import sorted_by
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
+from spscore.tasks.catalog import task_named
+from spscore.tasks.protocol import Task
 
 MEMORY_BYTES = 16 * 2**20
+SORTS = ("confidence",)
 
 
-def finish(dump: DumpStream, path: Path | None, measuring: MeasureOptions, minimal: bool) -> Result:
+@dataclass(frozen=True)
+class Presentation:
+    """How the rows of an output are arranged."""
+
+    minimal: bool = False
+    sort: str | None = None
+    top: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.sort is not None:
+            require_choice("--sort", self.sort, SORTS)
+        if self.top is not None and (isinstance(self.top, bool) or not isinstance(self.top, numbers.Integral)):
+            raise InputError(f"--top takes a whole number, not {quoted(self.top)}.")
+        require_at_least("--top", self.top, 1)
+
+    def require_fit(self, task: Task) -> None:
+        if self.top and not task.has_runners_up:
+            raise InputError(f"--top does not apply to {task.name}, whose predictions have too many rivals to list.")
+
+
+def is_sheet(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == SHEET
+
+
+def require_room(path: Path | None, dataset: Dataset) -> None:
+    """Refuse a file that is too large for its output before the model runs."""
+    if path and is_sheet(path):
+        from spscore.scoring import review_sheet
+
+        review_sheet.require_room(path, dataset.rows, len(dataset.kept))
+
+
+def finish(
+    dump: DumpStream, dataset: Dataset, path: Path | None, measuring: MeasureOptions, shape: Presentation
+) -> Result:
     dump = replace(dump, provenance=replace(dump.provenance, auc_rule=measuring.auc_rule, loss=measuring.loss))
-    shown: Callable[[Dump], Dump] = _minimal if minimal else lambda block: block
+    runners_up: list[str] = []
+    if shape.top:
+        dump, runners_up = with_runners_up(dump, task_named(dump.provenance.task), shape.top)
+    if shape.sort:
+        dump = sorted_by(dump, CONFIDENCE + _leading_method(dump))
+    shown: Callable[[Dump], Dump] = partial(_minimal, runners_up=runners_up) if shape.minimal else lambda block: block
     stored = _spooled(dump, path)
-    if path and path.suffix.lower() == ".parquet" and not minimal:
+    if path and is_sheet(path):
+        # openpyxl takes a fifth of a second to import.
+        from spscore.scoring.review_sheet import write_review_sheet
+
+        write_review_sheet(path, stored.stream(), dataset, _leading_method(dump), runners_up)
+    elif path and path.suffix.lower() == ".parquet" and not shape.minimal:
         stored.copy_to(path)
     elif path:
         WRITERS[path.suffix.lower()](path, stored.stream().map(shown))
@@ -41,7 +93,13 @@ def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
     return DumpFile(dump.name, file)
 
 
-def _minimal(dump: Dump) -> Dump:
+def _leading_method(dump: DumpStream) -> str:
+    """Return the method that made the decisions, or else the last one that was named."""
+    rule = dump.provenance.threshold
+    return rule.method if rule else next(dump.blocks()).methods[-1]
+
+
+def _minimal(dump: Dump, runners_up: Sequence[str]) -> Dump:
     confidences = [CONFIDENCE + method for method in dump.methods]
     added = [P_CORRECT] if dump.provenance.p_correct else []
-    return dump.select(["id", "prediction", *dump.provenance.kept, *confidences, "abstain", *added])
+    return dump.select(["id", "prediction", *dump.provenance.kept, *confidences, "abstain", *added, *runners_up])

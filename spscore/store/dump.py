@@ -1,7 +1,7 @@
 """The dump: one Parquet file, with one row per example, in input order."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -109,6 +109,12 @@ class Provenance:
             for key in ("fits", "fitted_on", "calibrators")
         }
         return replace(self, **changes, added_methods=tuple(name for name in self.added_methods if name != method))
+
+    def clear_of(self, columns: Collection[str]) -> tuple["Provenance", dict[str, str]]:
+        """Rename the kept columns that have the names of added ones. Return the new record, and the new names."""
+        renamed = {name: f"input_{name}" for name in self.kept if re.sub("^(input_)*", "", name) in columns}
+        kept_types = {renamed.get(name, name): kind for name, kind in self.kept_types.items()}
+        return replace(self, kept=tuple(renamed.get(name, name) for name in self.kept), kept_types=kept_types), renamed
 
     @property
     def signature(self) -> str:

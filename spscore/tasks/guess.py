@@ -1,6 +1,6 @@
 """Opening a file whose layout is not yet known, and telling which task it looks made for."""
 
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -26,21 +26,23 @@ def open_any_table(data: object, options: ReadOptions, resources: ExitStack, tas
     return with_nested_fields(replace(table, limit=options.limit), options.named_columns)
 
 
-def example_table(example: object, options: ReadOptions) -> Table:
-    """Return a table of one example, which is a text or a row."""
+def example_row(example: object, options: ReadOptions) -> Mapping[str, object]:
+    """Return an example, which is a text or a row, as a row."""
     example = list(example) if isinstance(example, Iterator | ItemsView) else example
     if isinstance(example, list | tuple) and example and all(map(_is_pair, example)):
         example = dict(example)
     if isinstance(example, str):
-        row: Mapping[str, object] = {options.columns.get("text") or "text": example}
-    elif hasattr(example, "keys") and getattr(example, "ndim", 1) == 1:
-        row = {str(key): example[key] for key in example.keys()}  # type: ignore[index]  # noqa: SIM118
-    else:
-        raise InputError(
-            f"an example is one text or a dict, not a value of type {type(example).__name__}.\n"
-            'Pass a pair as {"text": first, "text2": second}. For many examples, use `spscore.score`.'
-        )
-    return with_nested_fields(table_of(EXAMPLE, lambda: [Record(1, row)], "row"), options.named_columns)
+        return {options.columns.get("text") or "text": example}
+    if hasattr(example, "keys") and getattr(example, "ndim", 1) == 1:
+        return {str(key): example[key] for key in example.keys()}  # type: ignore[index]  # noqa: SIM118
+    raise InputError(
+        f"an example is one text or a dict, not a value of type {type(example).__name__}.\n"
+        'Pass a pair as {"text": first, "text2": second}. For many examples, use `predict_many`.'
+    )
+
+
+def examples_table(records: Sequence[Record], options: ReadOptions) -> Table:
+    return with_nested_fields(table_of(EXAMPLE, lambda: records, "row"), options.named_columns)
 
 
 def _is_pair(item: object) -> bool:

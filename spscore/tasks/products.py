@@ -75,6 +75,8 @@ class ProductTask(Task):
     Its rivals are too many to list, so a row has two candidates: the prediction, and all the others together.
     """
 
+    has_runners_up = False
+
     @abstractmethod
     def factors(self, dump: Dump) -> Factors:
         """Return the dropout-free probabilities of each row's choices."""

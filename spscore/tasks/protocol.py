@@ -47,6 +47,8 @@ class Task(ABC):
     """Whether an empty prediction means that the model gives no answer."""
     predicts_labels: ClassVar[bool] = True
     """Whether predictions are names from a short list, as opposed to free text."""
+    has_runners_up: ClassVar[bool] = True
+    """Whether the prediction's rivals can be listed."""
     training_roles: ClassVar[Sequence[str]] = ()
     """The roles in --columns that mark a file to train on as this task's. Empty if the task cannot be trained."""
     reads_files_of: ClassVar[Sequence[str]] = ()
@@ -71,6 +73,10 @@ class Task(ABC):
     @abstractmethod
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         """Name each row's first `probabilities`, as another model would name the same candidates."""
+
+    def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
+        """Name each row's first `probabilities` for a person. Needs `has_runners_up`."""
+        return self.candidates(dump)
 
     def probabilities(self, dump: Dump) -> Floats:
         """Return the dropout-free probabilities of the prediction and its rivals: [rows, candidates]."""

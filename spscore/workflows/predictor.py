@@ -4,8 +4,11 @@ import math
 import numbers
 import shlex
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -14,25 +17,50 @@ from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle
 from spscore.calibration.group_column import keeping
 from spscore.calibration.in_run import EstimatorRun
+from spscore.calibration.probabilities import map_for, probabilities_of
+from spscore.data.block import Record, text_characters
+from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
 from spscore.metrics.answering import abstentions
 from spscore.metrics.drift import has_drifted
+from spscore.metrics.summary import confidence_of
 from spscore.scoring.options import split_options
+from spscore.scoring.runners_up import ranked_candidates
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
-from spscore.store.dump import CONFIDENCE, Dump
+from spscore.store.dump import Dump
 from spscore.store.threshold import read_threshold
+from spscore.tasks.guess import example_row
 
 DRIFT_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Decision:
+    """What a `Predictor` makes of one example.
+
+    Attributes:
+        prediction: The model's prediction, whether or not it abstains.
+        confidence: The deployed method's confidence in it.
+        abstain: Whether the example should go to review.
+        p_correct: The chance that the prediction is right, or None if `calibrate` stored no map for it.
+        probabilities: The model's probability for each candidate. The prediction is first, then the likeliest.
+        truncated: Whether the example was cut to fit the model.
+    """
+
     prediction: str
     confidence: float
     abstain: bool
+    p_correct: float | None = field(default=None, compare=False)
+    probabilities: dict[str, float] = field(default_factory=dict, compare=False, repr=False)
+    truncated: bool = field(default=False, compare=False)
+
+    @property
+    def runners_up(self) -> list[tuple[str, float]]:
+        """The prediction's rivals with their probabilities, the likeliest first."""
+        return list(self.probabilities.items())[1:]
 
     @property
     def answer(self) -> str | None:
@@ -54,6 +82,7 @@ class Predictor:
     Attributes:
         method: The name of the deployed method.
         threshold: An example is answered if its confidence is at least this. It may be set, for this object alone.
+        drifted: Whether the last 1,000 examples' confidences differ from the held-out rows'. None if too few to tell.
 
     Example:
         >>> predictor = spscore.Predictor("nli")
@@ -82,7 +111,10 @@ class Predictor:
         estimators = estimators_named([stored.method])[-1:]
         self._run = EstimatorRun(scorer, estimators, from_bundle(estimators, bundle.path, scorer.conditions))
         scorer.load(self._run.recording)
-        self._recent: list[tuple[float, bool, int]] = []
+        self._to_probability = map_for(bundle.path, estimators[0], scorer.conditions, stored.calibrator_sha256 or "")
+        self._task = scorer.task
+        self._recent: deque[tuple[float, bool, int]] = deque(maxlen=DRIFT_ROWS)
+        self._since_warning_check = 0
         self._lock = threading.Lock()
 
     @property
@@ -111,32 +143,88 @@ class Predictor:
             example: One text, or a row as `score` reads it. A label in it is ignored.
 
         Returns:
-            A `Decision` with the `prediction`, its `confidence`, whether to `abstain`, and the `answer`.
+            A `Decision` with the `prediction`, its `confidence`, whether to `abstain`, the `answer`, and more.
 
         Example:
             >>> predictor.predict("The plot is thin, but the acting is superb.").abstain
         """
-        dump = self._run.score_one(example, self._reading)
-        prediction, confidence = (dump.table[name][0].as_py() for name in ("prediction", CONFIDENCE + self.method))
-        decision = Decision(prediction, confidence, bool(abstentions(self._with_group(dump, example), self._stored)[0]))
-        self._watch_for_drift(decision, dump.table["group_hash"][0].as_py())
-        return decision
+        return self._predicted([example])[0]
 
-    def _with_group(self, dump: Dump, example: str | Mapping[str, object]) -> Dump:
-        per, cells = self._stored.per, {} if isinstance(example, str) else dict(example)
+    def predict_many(self, examples: Iterable[str | Mapping[str, object]]) -> list[Decision]:
+        """Score examples in batches, which is faster than one at a time.
+
+        Args:
+            examples: Texts or rows, in any iterable. A DataFrame or an Arrow table gives its rows.
+
+        Returns:
+            A `Decision` for each example, in the same order.
+
+        Example:
+            >>> [decision.answer for decision in predictor.predict_many(["A fine film.", "Dull."])]
+        """
+        given: Any = examples
+        if hasattr(given, "itertuples"):
+            given = given.to_dict("records")
+        elif hasattr(given, "to_pylist"):
+            given = given.to_pylist()
+        if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+            raise InputError(f"predict_many takes a list of examples, not a value of type {type(given).__name__}.")
+        return self._predicted(given)
+
+    @property
+    def drifted(self) -> bool | None:
+        with self._lock:
+            recent = list(self._recent)
+        if not (recent and self._stored.profile):
+            return None
+        confidences, _, groups = zip(*recent, strict=True)
+        return has_drifted(self._stored.profile, np.array(confidences), len(set(groups)))
+
+    def _predicted(self, examples: Iterable[object]) -> list[Decision]:
+        # The columns are chosen from an example's keys, so only examples with the same keys are read together.
+        alike = defaultdict[frozenset[str], list[Record]](list)
+        for number, example in enumerate(examples, 1):
+            row = example_row(example, self._reading)
+            alike[frozenset(row)].append(Record(number, row, text_characters(row)))
+        decided: dict[int, tuple[Decision, int]] = {}
+        for records in alike.values():
+            dump = self._with_groups(self._run.score_examples(records, self._reading), records)
+            outcomes = zip(self._decisions(dump), dump.array("group_hash").tolist(), strict=True)
+            decided |= zip((record.line for record in records), outcomes, strict=True)
+        for _, (decision, group) in sorted(decided.items()):
+            self._watch_for_drift(decision, group)
+        return [decided[number][0] for number in sorted(decided)]
+
+    def _decisions(self, dump: Dump) -> Iterator[Decision]:
+        fitted, lists = self._to_probability, self._task.has_runners_up
+        return map(
+            Decision,
+            dump.column("prediction").to_pylist(),
+            confidence_of(dump, self.method).tolist(),
+            abstentions(dump, self._stored).tolist(),
+            probabilities_of(dump, fitted).tolist() if fitted else repeat(None),
+            map(dict, ranked_candidates(dump, self._task) if lists else repeat([])),
+            dump.column("truncated").to_pylist(),
+        )
+
+    def _with_groups(self, dump: Dump, records: Sequence[Record]) -> Dump:
+        """Add the column that picks each example's threshold."""
+        per = self._stored.per
         for name in keeping(self._reading, per).keep:
-            values = [cell for key, cell in cells.items() if plain(str(key)) == plain(name)]
-            if not values:
-                raise InputError(f"the example has no {quoted(name)}, which picks its threshold.")
-            dump = dump.with_column(per or name, np.array(["" if values[0] is None else str(values[0])]))
+            keys = [key for key in records[0].cells if plain(key) == plain(name)]
+            if not keys:
+                raise InputError(
+                    f"{dump.name}, row {records[0].line}: has no {quoted(name)}, which picks its threshold."
+                )
+            dump = dump.with_column(per or name, np.array([cell_text(one.cells[keys[0]]) or "" for one in records]))
         return dump
 
     def _watch_for_drift(self, decision: Decision, group: int) -> None:
         with self._lock:
             self._recent.append((decision.confidence, decision.abstain, group))
-            if len(self._recent) < DRIFT_ROWS:
+            self._since_warning_check = (self._since_warning_check + 1) % DRIFT_ROWS
+            if self._since_warning_check:
                 return
-            confidences, abstained, groups = zip(*self._recent, strict=True)
-            self._recent = []
-        if self._stored.profile and has_drifted(self._stored.profile, np.array(confidences), len(set(groups))):
-            abstain.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, 1 - float(np.mean(abstained)))
+            coverage = 1 - float(np.mean([abstained for _, abstained, _ in self._recent]))
+        if self.drifted:
+            abstain.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, coverage)

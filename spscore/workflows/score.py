@@ -14,6 +14,7 @@ from spscore.calibration.heldout import open_heldout, read_heldout, require_use_
 from spscore.calibration.in_run import EstimatorRun, recording_for
 from spscore.calibration.probabilities import stored_map, with_probabilities
 from spscore.calibration.second_model import DEFAULT_BASE, open_trainer
+from spscore.data.kept import ALL
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import MethodArgument, methods_given
@@ -23,7 +24,7 @@ from spscore.scoring import outputs
 from spscore.scoring.options import Options, split_options, with_shared_options
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import open_scorer
-from spscore.scoring.write_output import finish
+from spscore.scoring.write_output import Presentation, finish, is_sheet, require_room
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import read_threshold
 from spscore.tasks.guess import open_any_table
@@ -39,6 +40,8 @@ def score(
     heldout: PathLike | Sequence[PathLike] | Rows | None = None,
     calib_t_base: PathLike = DEFAULT_BASE,
     keep: Names | None = None,
+    sort: str | None = None,
+    top: int | None = None,
     store: Names | None = None,
     ray: str | None = None,
     loss: str = "error",
@@ -58,12 +61,14 @@ def score(
         model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
         method: The confidence estimators, as a list or as "a,b". One may be your own class, an instance of it, or
             "file.py:Class". MaxProb is always included.
-        out: A .parquet, .csv or .jsonl file, or a folder. The default is "artifacts/<stem>.parquet". Rows in memory are
-            written only if it is given.
+        out: A .parquet, .csv or .jsonl file, an .xlsx sheet for reviewers, or a folder. The default is
+            "artifacts/<stem>.parquet". Rows in memory are written only if it is given.
         heldout: Labelled rows, files or dumps to fit the methods on, in place of the bundle's calibrators. They are
             read whole, whatever `limit` is.
         calib_t_base: The encoder that `calib_t` fine-tunes on the held-out rows: a hub id or a folder.
-        keep: Columns of the input to copy to the output.
+        keep: Columns of the input to copy to the output, or "all", which is the default for an .xlsx file.
+        sort: "confidence" puts the least confident rows first. The default is the input's order.
+        top: The number of candidates to give for each row: the prediction, and then its runners-up.
         store: "samples" to record every dropout pass, "hidden" to record the hidden states, or "minimal" to write only
             the id, the prediction, kept columns, confidences and `abstain`.
         ray: The address of a Ray cluster to score on, or "auto" for the cluster that this node is in.
@@ -109,8 +114,11 @@ def score(
     reading, running = split_options(
         abstain.with_settings_of(deployed.conditions, bundle, options) if deployed else options, keep
     )
+    if is_sheet(paths[0]):
+        reading = replace(reading, keep=reading.keep or (ALL,), for_sheet=True)
     estimators = estimators_named([deployed.method]) if deployed else asked.for_a_run()
     fitted, stored = [estimator for estimator in estimators if estimator.needs_heldout], _stored(store, paths)
+    shape = Presentation("minimal" in stored, sort, top)
     if heldout is not None:
         require_use_for_heldout(fitted)
     elif calib_t_base != DEFAULT_BASE:
@@ -119,6 +127,7 @@ def score(
         scorer = open_scorer(bundle, running, ray, resources)
         if loss not in scorer.task.losses:
             raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
+        shape.require_fit(scorer.task)
         # What the bundle cannot give is refused now, before the files are read.
         recording_for(estimators, scorer, stored)
         if threshold and not abstain.applies(threshold, scorer, estimators, bool(deployed), heldout is not None):
@@ -129,6 +138,7 @@ def score(
             for source in sources
         )
         checked = [abstain.read_for(threshold, scorer, table, reading, bool(deployed)) for table in tables]
+        require_room(paths[0], checked[0][0])
         opened = resources.enter_context(journals(paths))
         if heldout is None:
             calibrators = from_bundle(fitted, bundle.path, scorer.conditions)
@@ -147,7 +157,7 @@ def score(
             scores = abstain.with_abstentions(scores, rule) if rule else scores
             if to_probability := stored_map(bundle.path, scores.provenance, estimators):
                 scores = with_probabilities(scores, to_probability)
-            results.append(finish(scores, path, measuring, "minimal" in stored))
+            results.append(finish(scores, dataset, path, measuring, shape))
             abstain.warn_of_decisions(results[-1])
     return results if is_several(data) else results[0]
 

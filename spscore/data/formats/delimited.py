@@ -59,8 +59,8 @@ def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | N
 
     if options.limit:
         # Only the top of the file is needed, so it is read again and not stored.
-        return Table(source.name, reading.header.names, blocks)
-    return replace(spooled_table(source.name, blocks()), columns=reading.header.names)
+        return Table(source.name, reading.header.names, blocks, has_types=False)
+    return replace(spooled_table(source.name, blocks()), columns=reading.header.names, has_types=False)
 
 
 def _find_header(source: Source, encoding: str, score: HeaderScore | None) -> Dialect:

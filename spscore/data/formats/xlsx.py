@@ -16,7 +16,7 @@ from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from spscore.data.block import blocks_of
-from spscore.data.cells import FailedFormula, cell_text
+from spscore.data.cells import FailedFormula, SheetCell, cell_text
 from spscore.data.formats.grid import (
     HEADER_SEARCH_ROWS,
     Header,
@@ -128,6 +128,12 @@ def _text(cell: Any) -> str:
         return str(unescape(cell.value))
     if cell.value is None:
         return ""
+    text = SheetCell(_value_text(cell))
+    text.number_format = cell.number_format
+    return text
+
+
+def _value_text(cell: Any) -> str:
     if isinstance(cell.value, datetime.datetime) and cell.value.time() == datetime.time():
         return cell.value.date().isoformat()
     if cell.data_type == "n" and cell.number_format.endswith("%"):

@@ -74,6 +74,9 @@ class Classification(Task):
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         return [[name.casefold() for name in _judged_classes(dump.provenance)]] * len(dump)
 
+    def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
+        return [_judged_classes(dump.provenance)] * len(dump)
+
     def classes(self, dump: Dump) -> Ints | None:
         if dump.provenance.merged_classes or not dump.has("label"):
             return None

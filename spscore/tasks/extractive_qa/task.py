@@ -104,6 +104,9 @@ class ExtractiveQA(Task):
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         return [list(map(normalised, best)) for best in dump.column("best_answers").to_pylist()]
 
+    def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
+        return list(dump.column("best_answers").to_pylist())
+
     def related_hashes(self, example: Example) -> set[int]:
         """An adversarial copy of a passage has text appended, so it shares the passage's opening."""
         passages = (text for text in example.texts[1:] if len(text) >= OPENING_CHARACTERS)

@@ -23,6 +23,7 @@ from spscore.tasks.protocol import Task
 
 class MultipleChoice(Task):
     name = "multiple-choice"
+    columns = ("option_names",)
     header_roles = HEADER_ROLES
     can_ensemble = True
 
@@ -48,6 +49,7 @@ class MultipleChoice(Task):
             "label": first_items(gold),
             "correct": pa.array(row_sums(np.asarray(matches), list_lengths(gold)) > 0, mask=np.asarray(gold.is_null())),
             "choice": options.take(chosen),
+            "option_names": chunk["options"],
             **model_columns(
                 ragged_column(logits.ravel(), counts),
                 None if samples is None else _samples_column(samples[..., 0], counts),
@@ -65,6 +67,9 @@ class MultipleChoice(Task):
 
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         return [list(map(str, range(len(logits)))) for logits in dump.column("logits")]
+
+    def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
+        return list(dump.column("option_names").to_pylist())
 
 
 def _best_options(logits: Floats32, counts: Ints) -> Ints:

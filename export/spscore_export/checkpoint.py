@@ -4,13 +4,14 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import transformers
 from optimum.exporters.tasks import TasksManager
 from transformers import PreTrainedConfig, PreTrainedTokenizerFast
 
 from spscore.errors import InputError, listed, quoted
+from spscore.tasks.catalog import full_name
 from spscore_export.adapter import Adapter, find_adapter
 from spscore_export.labels import are_placeholders, check_label_count, class_names
 from spscore_export.network import Network
@@ -22,8 +23,8 @@ from spscore_export.weights import fine_tune_first, load_model
 log = logging.getLogger("spscore.export")
 
 CLASSIFICATION, QUESTION_ANSWERING, MULTIPLE_CHOICE = "text-classification", "question-answering", "multiple-choice"
-TOKEN_CLASSIFICATION = "token-classification"
-ALIASES = {"classification": CLASSIFICATION, "qa": QUESTION_ANSWERING, "extractive-qa": QUESTION_ANSWERING}
+TOKEN_CLASSIFICATION, MULTI_LABEL = "token-classification", "multi-label-classification"
+MULTI_LABEL_PROBLEM: Final = "multi_label_classification"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Head:
     usual_length: int
     per_token: bool
     """Whether it gives logits for each token, rather than for the input as a whole."""
+    sigmoids: bool = False
+    """Whether each logit has a probability of its own, rather than a share of one softmax."""
 
     @property
     def finds_spans(self) -> bool:
@@ -47,6 +50,7 @@ class Head:
 HEADS = {
     CLASSIFICATION: Head(("logits",), usual_length=512, per_token=False),
     QUESTION_ANSWERING: Head(("start_logits", "end_logits"), usual_length=384, per_token=True),
+    MULTI_LABEL: Head(("logits",), usual_length=512, per_token=False, sigmoids=True),
     MULTIPLE_CHOICE: Head(("logits",), usual_length=512, per_token=False),
     TOKEN_CLASSIFICATION: Head(("logits",), usual_length=512, per_token=True),
 }
@@ -104,11 +108,13 @@ def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None,
     adapter = find_adapter(source)
     config = _saved_config(source, adapter)
     tokenizer = load_tokenizer(adapter.tokenizer_source(config) if adapter else source, config)
-    task = _task(source, config, adapter, task or (adapter.task if adapter else None))
+    is_named, task = task is not None, _task(source, config, adapter, task or (adapter.task if adapter else None))
+    if task == CLASSIFICATION and config.problem_type == MULTI_LABEL_PROBLEM and not is_named:
+        task = MULTI_LABEL
     _refuse_lookalike_head(source, config, adapter, task)
     names: tuple[str, ...] = ()
-    if task in (CLASSIFICATION, TOKEN_CLASSIFICATION):
-        _refuse_other_heads(source, config)
+    if task in (CLASSIFICATION, TOKEN_CLASSIFICATION, MULTI_LABEL):
+        (_warn_of_other_losses if task == MULTI_LABEL else _refuse_other_heads)(source, config)
         names = class_names(source, config, labels)
         if adapter and not labels:
             _check_adapter_labels(adapter, names)
@@ -135,7 +141,7 @@ def _saved_class(config: PreTrainedConfig, adapter: Adapter | None) -> str:
 
 def _task(source: str, config: PreTrainedConfig, adapter: Adapter | None, requested: str | None) -> str:
     if requested is not None:
-        task = TasksManager.map_from_synonym(ALIASES.get(requested, requested))
+        task = TasksManager.map_from_synonym(full_name(requested))
         if task not in HEADS:
             raise InputError(f"--task takes one of {listed(HEADS)}, not {quoted(requested)}.")
         return str(task)
@@ -172,9 +178,9 @@ def _refuse_lookalike_head(source: str, config: PreTrainedConfig, adapter: Adapt
 
 
 def _refuse_other_heads(source: str, config: PreTrainedConfig) -> None:
-    if config.problem_type == "multi_label_classification":
+    if config.problem_type == MULTI_LABEL_PROBLEM:
         raise InputError(
-            f"{source}: is a multi-label classifier, and spscore judges one prediction per row.\n"
+            f"{source}: is a multi-label classifier.\nExport it with --task {MULTI_LABEL}\n"
             'If each row has exactly one label, set "problem_type" to "single_label_classification" in config.json.'
         )
     if config.problem_type == "regression" or config.num_labels == 1:
@@ -182,6 +188,14 @@ def _refuse_other_heads(source: str, config: PreTrainedConfig) -> None:
         raise InputError(
             f"{source}: is a regressor: it gives a score, not a probability for each class.\n"
             + (scores_options if config.num_labels == 1 else "Export a model that was trained as a classifier.")
+        )
+
+
+def _warn_of_other_losses(source: str, config: PreTrainedConfig) -> None:
+    if config.problem_type not in (None, MULTI_LABEL_PROBLEM):
+        log.warning(
+            "%s: its problem_type is %s.\nUnless it was trained with a sigmoid for each label, leave out --task.",
+            *(source, config.problem_type),
         )
 
 

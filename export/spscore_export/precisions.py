@@ -16,7 +16,7 @@ from spscore.errors import InputError, first_line
 from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manifest
 from spscore.store.hashes import file_hash
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.probabilities import softmax
+from spscore.tasks.probabilities import sigmoid_pairs, softmax
 from spscore_export import probes
 from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint
@@ -60,7 +60,7 @@ def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Descripti
         lower = LowerPrecision(*save(pair, pair.precision), Agreement(0, 0, 1, 1), fp32_share)
         trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
         logits = logits_of(Engine(trial, precision=pair.precision))
-        lower = replace(lower, agreement=_agreement(logits, expected))
+        lower = replace(lower, agreement=_agreement(logits, expected, checkpoint.head.sigmoids))
         return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
 
     with _optional(bundle.path, "int8", missing):
@@ -111,8 +111,9 @@ def _int8(checkpoint: Checkpoint, parts: Description, texts: Sequence[Tokens]) -
     return tuned_graphs(parts, "int8", partial(Int8, quantised=quantised)), kept / (sum(sizes.values()) or 1)
 
 
-def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32]) -> Agreement:
-    pairs = list(zip(_probabilities(got), _probabilities(expected), strict=True))
+def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32], sigmoids: bool) -> Agreement:
+    probabilities = (list(map(sigmoid_pairs, side)) if sigmoids else _probabilities(side) for side in (got, expected))
+    pairs = list(zip(*probabilities, strict=True))
     changes = np.nan_to_num([np.abs(a - b).sum(axis=-1).max() / 2 for a, b in pairs], nan=1)
     same = sum(np.array_equal(a.argmax(axis=-1), b.argmax(axis=-1)) for a, b in pairs)
     return Agreement(len(pairs), same, float(changes.mean()), float(changes.max()))

@@ -43,6 +43,7 @@ LEFTOVERS = re.compile(
     re.VERBOSE,
 )
 """Saved weights that the logits never depended on."""
+_LOADED_AS = {"multi-label-classification": "text-classification"}
 SAVE_THE_INNER_MODEL = (
     "If they were saved from a wrapper, such as DataParallel or Lightning, call `save_pretrained` on the transformers "
     f"model inside it. For PEFT: {SAVE_MERGED}"
@@ -68,7 +69,7 @@ def load_weights(
             f"{source}: has no PyTorch weights (model.safetensors or pytorch_model.bin).\n"
             "Name a folder that `model.save_pretrained` wrote, or a hub model that has them."
         )
-    auto_class = TasksManager.get_model_class_for_task(task)
+    auto_class = TasksManager.get_model_class_for_task(_LOADED_AS.get(task, task))
     if type(config) not in auto_class._model_mapping:
         raise InputError(f"{source}: transformers has no {task} head for {config.model_type}.\n{SCORE_IT_ELSEWHERE}")
     # A setting that no model can be built with would otherwise be reported as a fault in the weights.

@@ -7,7 +7,9 @@ from spscore.cli.messages import show
 from spscore.cli.options import MaxLength, option
 
 MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
-TASKS = "text-classification, token-classification, question-answering or multiple-choice."
+TASKS = (
+    "text-classification, multi-label-classification, token-classification, question-answering or multiple-choice."
+)
 EMPTY_ANSWER = "Whether a QA model may say that there is no answer."
 
 

@@ -6,8 +6,11 @@ import spscore
 from spscore.cli.messages import show
 from spscore.cli.options import DeviceOptions, MaxLength, ReadingOptions, option
 
+TASKS = "text-classification, multi-label-classification or question-answering."
+
 
 class Options(ReadingOptions, DeviceOptions, total=False):
+    task: Annotated[str, option("NAME", TASKS, "found from the file's columns")]
     label_smoothing: Annotated[float, option("E", "The label smoothing of a classifier. 0.1 is usual.", "0")]
     epochs: Annotated[int, option("N", "The number of passes over the training rows.", "3")]
     learning_rate: Annotated[float, option("R", "The peak learning rate.", "3e-5")]

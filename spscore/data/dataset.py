@@ -64,7 +64,8 @@ class Dataset:
     def examples(self) -> Iterator[Example]:
         names = self.labels.class_of_key
         for example in (example for batch in self.batches() for example in examples_of(batch)):
-            yield replace(example, gold=(names[example.gold[0]],)) if names and example.gold else example
+            gold = example.gold and tuple(names.get(key, key) for key in example.gold)
+            yield replace(example, gold=gold) if names else example
 
 
 def check_dataset(table: Table, layout: Layout, options: ReadOptions) -> Dataset:

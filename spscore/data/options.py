@@ -44,7 +44,8 @@ def several_columns(value: str) -> list[str]:
 
 
 def column_names(columns: Mapping[str, str]) -> list[str]:
-    """Return the names that --columns gives. Only the role "choices" may have several."""
+    """Return the names that --columns gives. Only the roles "choices" and "label" may have several."""
+    several = ("choices", "label")
     return [
-        name for role, value in columns.items() for name in (several_columns(value) if role == "choices" else [value])
+        name for role, value in columns.items() for name in (several_columns(value) if role in several else [value])
     ]

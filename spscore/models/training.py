@@ -123,4 +123,5 @@ def _is_finished(folder: Path, training: Training) -> bool:
 def _settings(training: Training) -> dict[str, object]:
     flags = {"--" + name.replace("_", "-"): value for name, value in asdict(training.recipe).items()}
     rows = training.data_hash, training.classes
+    flags["--task"] = training.task
     return {"the base model": training.base_hash or training.base, **flags, "the rows to train on": rows}

@@ -35,7 +35,7 @@ class TrainingSet:
     def out_of_scope(self) -> tuple[str, ...]:
         """The held-out labels that are not among the classes."""
         labels = {label for example in self.heldout for label in example.gold or ()}
-        return tuple(sorted(labels - set(self.classes))) if self.classes else ()
+        return tuple(sorted(labels - {*self.classes, ""})) if self.classes else ()
 
     def heldout_rows(self) -> list[dict[str, object]]:
         """Return the held-out rows in a form that can be read without any flags."""
@@ -43,7 +43,12 @@ class TrainingSet:
 
 
 def read_training_set(
-    data: object, options: ReadOptions, heldout_share: float, seed: int, sample: tuple[int | None, int] = (None, 0)
+    data: object,
+    options: ReadOptions,
+    heldout_share: float,
+    seed: int,
+    sample: tuple[int | None, int] = (None, 0),
+    task_name: str | None = None,
 ) -> TrainingSet:
     """`sample` is the size and the seed of a subsample to use in place of the whole file."""
     require_at_least("--seed", seed, 0)
@@ -51,7 +56,7 @@ def read_training_set(
         raise InputError(f"--heldout-share is a share from 0 to below 1 (0.1 is 10%), not {heldout_share}.")
     with ExitStack() as resources:
         table = open_any_table(data, options, resources)
-        task = task_to_train(table, options)
+        task = task_to_train(table, options, task_name)
         dataset = check_dataset(*task.layout(table, options, ()), options)
         labelled = [example for example in dataset.examples() if example.gold]
     if not labelled:
@@ -66,7 +71,8 @@ def read_training_set(
         log.warning("%s: nothing is held out: too many rows share a first text or a passage.", dataset.name)
     train = [example for example in labelled if example.group_hash not in held_groups]
     if task.has_classes:
-        known = set(classes)
+        # An empty name is the gold of a row that has none of several labels.
+        known = {*classes, ""}
         train = [example for example in train if known.issuperset(example.gold or ())]
         _check_classes(dataset.name, classes, train)
     return TrainingSet(dataset.name, task.name, classes, train, [e for e in labelled if e.group_hash in held_groups])

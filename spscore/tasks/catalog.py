@@ -3,15 +3,33 @@
 from spscore.errors import InputError, quoted
 from spscore.tasks.classification.task import Classification
 from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.multi_label.task import MultiLabel
 from spscore.tasks.multiple_choice.task import MultipleChoice
 from spscore.tasks.protocol import Task
 from spscore.tasks.token_classification.task import TokenClassification
 
-TASKS: tuple[Task, ...] = (MultipleChoice(), ExtractiveQA(), TokenClassification(), Classification())
+TASKS: tuple[Task, ...] = (MultipleChoice(), ExtractiveQA(), TokenClassification(), MultiLabel(), Classification())
 """A file is taken to be for the first task that recognises it, so the more particular layouts come first."""
 
 DEFAULT_TASK = TASKS[-1]
 """The task of a table of scores, and of a training file that no task recognises."""
+
+_SHORT_NAMES = {
+    "classification": "text-classification",
+    "qa": "question-answering",
+    "extractive-qa": "question-answering",
+    "multi-label": "multi-label-classification",
+    "multilabel": "multi-label-classification",
+    "zero-shot": "zero-shot-classification",
+    "ner": "token-classification",
+    "tagging": "token-classification",
+}
+
+
+def full_name(typed: str) -> str:
+    """Return the name that --task stands for, such as "multi-label-classification" for "multi_label"."""
+    name = typed.replace("_", "-")
+    return _SHORT_NAMES.get(name, name)
 
 
 def task_named(name: str) -> Task:

@@ -11,8 +11,8 @@ from spscore.data.fields import with_nested_fields
 from spscore.data.formats.detect import open_table
 from spscore.data.options import ReadOptions
 from spscore.data.table import EXAMPLE, Table, table_of
-from spscore.errors import InputError
-from spscore.tasks.catalog import DEFAULT_TASK, TASKS, task_named
+from spscore.errors import InputError, require_choice
+from spscore.tasks.catalog import DEFAULT_TASK, TASKS, full_name, task_named
 from spscore.tasks.protocol import Task
 
 
@@ -55,8 +55,11 @@ def likely_task(table: Table) -> str | None:
     return next((task.name for task in TASKS if task.recognises(columns)), None)
 
 
-def task_to_train(table: Table, options: ReadOptions) -> Task:
-    """Return the task of a file to train on, from the roles in --columns or else from the file's columns."""
+def task_to_train(table: Table, options: ReadOptions, asked: str | None = None) -> Task:
+    """Return the task of a file to train on: from --task, the roles in --columns, or else the file's columns."""
+    if asked is not None:
+        require_choice("--task", full_name(asked), [task.name for task in reversed(TASKS) if task.training_roles])
+        return task_named(full_name(asked))
     named = (task for task in reversed(TASKS) if options.columns.keys() & set(task.training_roles))
     task = next(named, None) or task_named(likely_task(table) or DEFAULT_TASK.name)
     if not task.training_roles:

@@ -18,6 +18,11 @@ def softmax(logits: Floats32 | Floats) -> Floats:
     return probabilities
 
 
+def sigmoid_pairs(logits: Floats32 | Floats) -> Floats:
+    """Return 1 − p and p on a new last axis, each with all its digits."""
+    return softmax(np.stack([np.zeros_like(logits), logits], axis=-1).astype(np.float64))
+
+
 def class_probabilities(logits: Floats32, merged_classes: Sequence[str] = ()) -> Floats:
     """Return the softmax. Classes that share a name in `merged_classes` are added up, in order of first mention."""
     probabilities = softmax(logits)

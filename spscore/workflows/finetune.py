@@ -17,6 +17,7 @@ def finetune(
     train: PathLike | Rows,
     *,
     out: PathLike,
+    task: str | None = None,
     label_smoothing: float = Recipe.label_smoothing,
     epochs: int = Recipe.epochs,
     learning_rate: float = Recipe.learning_rate,
@@ -36,8 +37,9 @@ def finetune(
 
     Args:
         base: The pretrained encoder: a hub id or a folder.
-        train: A file of labelled examples, or rows in memory. Its columns decide the task.
+        train: A file of labelled examples, or rows in memory.
         out: A new folder, an empty one, or an unfinished run of the same call.
+        task: The task, such as "multi-label-classification". By default the file's columns decide it.
         label_smoothing: The share of each label's probability that is spread over all the classes. 0.1 is usual.
         epochs: The number of passes over the rows.
         learning_rate: The learning rate at its peak.
@@ -72,6 +74,6 @@ def finetune(
         max_length=max_length,
     )
     reading, running = split_options({**options, "limit": limit, "device": device, "threads": threads})
-    data = read_training_set(train, reading, heldout_share, seed)
+    data = read_training_set(train, reading, heldout_share, seed, task_name=task)
     train_into(Path(out), plan_training(os.fspath(base), data, recipe), data, running.device, running.threads)
     return Path(out)

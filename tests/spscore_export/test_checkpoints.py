@@ -97,7 +97,7 @@ def test_a_model_without_dropout_refuses_mcd_with_the_reason_until_it_is_given_o
         ({"head": ""}, [], ["BertModel", "no trained head"]),
         ({"head": "MaskedLM"}, [], ["BertForMaskedLM", "no trained head"]),
         ({"head": ""}, ["--task", "text-classification"], ["head did not load", "classifier.weight"]),
-        ({"problem_type": "multi_label_classification"}, [], ["multi-label"]),
+        ({"problem_type": "multi_label_classification"}, ["--task", "classification"], ["multi-label"]),
         ({"problem_type": "regression"}, [], ["regressor"]),
         ({"labels": ["score"]}, [], ["regressor"]),
         ({}, ["--task", "painting"], ["--task", "painting"]),

@@ -443,7 +443,7 @@ def test_the_task_that_a_refusal_names_is_the_heads(cli, source):
 
 def test_a_multi_label_head_is_exported_once_its_problem_type_is_set_as_the_error_says(cli, source):
     edit(source / "config.json", problem_type="multi_label_classification")
-    key, value = re.search(r'set "(\w+)" to "(\w+)"', cli("export", source).err).groups()
+    key, value = re.search(r'set "(\w+)" to "(\w+)"', cli("export", source, "--task", "classification").err).groups()
     edit(source / "config.json", **{key: value})
     assert_exports_as(source, tiny.pytorch_logits(source, ROWS))
 

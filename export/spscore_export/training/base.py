@@ -13,7 +13,7 @@ from spscore.store.training import Recipe
 from spscore.tasks.encoder import Encoder
 from spscore_export.adapter import SAVE_MERGED
 from spscore_export.architectures.catalog import ARCHITECTURES
-from spscore_export.checkpoint import HEADS, Head, is_dropout_rate
+from spscore_export.checkpoint import HEADS, MULTI_LABEL_PROBLEM, Head, is_dropout_rate
 from spscore_export.sources import ADAPTER_CONFIG, has_file, load_config, require_checkpoint
 from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer, unused_pad_id
 from spscore_export.weights import SAVE_THE_INNER_MODEL, body_weights, load_weights, untrained_weights
@@ -72,7 +72,7 @@ def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) 
     keeps_head = not classes or meanings(known) == meanings(classes)
     names = classes or ("LABEL_0", "LABEL_1")
     config.id2label, config.label2id = dict(enumerate(names)), {name: i for i, name in enumerate(names)}
-    config.problem_type = None
+    config.problem_type = MULTI_LABEL_PROBLEM if HEADS[task].sigmoids else None
     # Saved with the checkpoint, where `export` finds it.
     tokenizer.model_max_length = length_limit(config, tokenizer, recipe.max_length, HEADS[task].usual_length)
     encoder = Encoder(plain_tokenizer(tokenizer), tokenizer.model_max_length, tokenizer.truncation_side)

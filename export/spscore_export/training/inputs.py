@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 
@@ -22,7 +23,7 @@ CHUNK_ROWS = 1024
 class Input:
     tokens: Tokens
     targets: tuple[int, ...]
-    """The class, or the positions of an answer's first and last tokens."""
+    """The class, 0 or 1 for each of several labels, or the positions of an answer's first and last tokens."""
 
 
 def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
@@ -31,10 +32,15 @@ def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[
     if base.head.finds_spans:
         return _question_inputs(base, name, examples)
     numbers = {label: number for number, label in enumerate(base.classes)}
+
+    @cache
+    def targets(gold: tuple[str, ...]) -> tuple[int, ...]:
+        return tuple(int(label in gold) for label in base.classes) if base.head.sigmoids else (numbers[gold[0]],)
+
     inputs, truncated = [], 0
     for chunk in _chunks(examples):
         encoded = base.encoder.encode_rows([example.texts for example in chunk])
-        inputs += [Input(encoded.sequences[i], (numbers[e.gold[0]],)) for i, e in enumerate(chunk) if e.gold]
+        inputs += [Input(encoded.sequences[i], targets(e.gold)) for i, e in enumerate(chunk) if e.gold]
         truncated += int(encoded.truncated.sum())
     if truncated:
         log.warning("%s: %s truncated to fit %d tokens", name, counted(truncated, "row"), base.encoder.max_length)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from transformers import Trainer
 
 from spscore.engine.batching import pad, plan_batches
+from spscore_export.checkpoint import MULTI_LABEL_PROBLEM
 from spscore_export.training.base import Base
 from spscore_export.training.inputs import Input
 
@@ -34,12 +35,16 @@ class PartsTrainer(Trainer):
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> torch.Tensor:
         output, targets = model(**inputs["feed"]), inputs["targets"]
+        smoothing = self.args.label_smoothing_factor
+        if model.config.problem_type == MULTI_LABEL_PROBLEM:
+            smoothed = targets * (1 - smoothing) + smoothing / 2
+            share: float = inputs["share"]
+            return binary_cross_entropy_with_logits(output["logits"].float(), smoothed) * share
         if "start_logits" in output:
             padding = inputs["feed"]["attention_mask"] == 0
             logits = [output[name].float().masked_fill(padding, -torch.inf) for name in ("start_logits", "end_logits")]
         else:
             logits = [output["logits"].float()]
-        smoothing = self.args.label_smoothing_factor
         losses = [cross_entropy(one, targets[:, i], label_smoothing=smoothing) for i, one in enumerate(logits)]
         loss: torch.Tensor = torch.stack(losses).mean() * inputs["share"]
         return loss

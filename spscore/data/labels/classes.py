@@ -69,7 +69,11 @@ class ClassFinder:
         if fractions := list(filter(_FRACTION.fullmatch, keys)):
             log.warning("%s: labels such as %s are trained as classes, not as scores.", file, listed(fractions, 3))
         if joined := [names[key] for key in keys if _joins_classes(key, self._places)]:
-            log.warning("%s: labels such as %s list several classes, but are trained as one.", file, listed(joined, 3))
+            log.warning(
+                "%s: labels such as %s list several classes, but are trained as one.\n"
+                "To train a model that gives several labels, add --task multi-label-classification",
+                *(file, listed(joined, 3)),
+            )
         return LabelReading(classes=tuple(names[key] for key in keys), class_of_key=names)
 
     def _warn_of_missing(self, file: str, classes: int) -> None:

@@ -48,7 +48,9 @@ def marks_of(cell: object) -> Marks:
 
 
 def several_labels(labels: object, is_training: bool = False) -> RowError:
-    alternative = "" if is_training else " `spscore score` can instead ignore the labels, with --columns label="
+    alternative = " `spscore score` can instead ignore the labels, with --columns label="
+    if is_training:
+        alternative = " To train a model that gives several, add --task multi-label-classification"
     return RowError(
         f"the row has several labels ({labels}), and can have only one class.\n"
         f"Leave such rows out with --skip-bad-rows.{alternative}"

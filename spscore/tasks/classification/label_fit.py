@@ -41,15 +41,19 @@ def warn_of_better_order(
     classes: Sequence[str],
     by_position: Mapping[str, str],
     is_mapped: bool,
+    gold_labels: int | None = None,
 ) -> None:
-    """`counts` gives the number of rows for each pair of a label and a prediction."""
+    """`counts` gives the number of rows for each pair of a label and a prediction.
+
+    Where a row may have several of each, `gold_labels` is the number of labels in all.
+    """
     labels = [name for name in classes if name in by_position]
     row_of, column_of = ({name: place for place, name in enumerate(names)} for names in (labels, classes))
     confusion = np.zeros((len(labels), len(classes)))
     for (label, prediction), count in counts.items():
         if label in row_of and prediction in column_of:
             confusion[row_of[label], column_of[prediction]] = count
-    taken, total = sum(counts.get((name, name), 0) for name in labels), confusion.sum()
+    taken, total = sum(counts.get((name, name), 0) for name in labels), gold_labels or confusion.sum()
     needed = taken + max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total))
     # No order can beat each label's commonest prediction, and SciPy is slow to import.
     if confusion.max(axis=1).sum() <= needed:
@@ -60,9 +64,10 @@ def warn_of_better_order(
     if (best := confusion[rows, columns].sum()) > needed:
         mapping = {by_position[labels[r]]: classes[c] for r, c in zip(rows, columns, strict=True)}
         log.warning(
-            "%s: accuracy is %.1f%% with its label numbers read in the model's order, and %.1f%% in another.\n"
+            "%s: %s is %.1f%% with its label numbers read in the model's order, and %.1f%% in another.\n"
             "Unless the set is adversarial, %s %s",
             file,
+            "recall" if gold_labels else "accuracy",
             100 * taken / total,
             100 * best / total,
             "in place of yours try" if is_mapped else "try",

@@ -31,8 +31,8 @@ HEADER_ROLES = (
     names_in(LABEL),
     names_in(ID),
 )
-# Some versions of doccano call the text "data".
-_SINGLE_TEXT = (*TEXT, ("data",))
+# Some versions of doccano call the text "data", and Jigsaw's sets "comment_text".
+_SINGLE_TEXT = (*TEXT, ("data",), ("commenttext",))
 
 
 class ClassificationLayout:
@@ -41,13 +41,13 @@ class ClassificationLayout:
     def __init__(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> None:
         self.table, questions = unpack_export(table)
         self._columns = columns = Columns(self.table, options.columns, ("text", "text2", "label", "verdict", "id"))
-        self._texts = _text_columns(columns, needs_pair=is_nli(classes))
+        self._texts = text_columns(columns, needs_pair=is_nli(classes))
         label = label_column(columns, self._texts, questions, options, classes)
         self.roles = dict(zip(("text", "text2"), self._texts, strict=False)) | {"label": label}
         used = {*self.roles.values(), columns.choose_id()}
         verdict = verdict_column(columns, used) if label else None
         self.roles |= {"verdict": verdict, "id": columns.choose_id()}
-        _warn_of_unused_texts(columns, self._texts, {*used, *questions, *options.keep})
+        warn_of_unused_texts(columns, self._texts, {*used, *questions, *options.keep})
         self._other_labels = [] if "label" in columns.given or verdict else gold_candidates(columns, used)
         names, all_labels = table.class_names.get(label or "", ()), partial(every_label, self.table, label or "")
         self._labels = LabelMatcher(classes, options, names, all_labels) if classes else ClassFinder(options, names)
@@ -71,7 +71,7 @@ class ClassificationLayout:
         return self._gold.conclude()
 
 
-def _warn_of_unused_texts(columns: Columns, texts: tuple[str, ...], used: set[str | None]) -> None:
+def warn_of_unused_texts(columns: Columns, texts: tuple[str, ...], used: set[str | None]) -> None:
     if "text2" in columns.given:
         return None
     is_single = len(texts) == 1
@@ -92,7 +92,7 @@ def _warn_of_unused_texts(columns: Columns, texts: tuple[str, ...], used: set[st
     )
 
 
-def _text_columns(columns: Columns, needs_pair: bool) -> tuple[str, ...]:
+def text_columns(columns: Columns, needs_pair: bool) -> tuple[str, ...]:
     first, second = columns.given.get("text"), columns.given.get("text2")
     if "text2" in columns.given and second is None:
         return (columns.require("text", TEXT),)

@@ -1,0 +1,109 @@
+"""One text or a pair, and labels in a list, a separated string, or a column each."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from spscore.data.block import Block
+from spscore.data.cells import cell_text, is_blank
+from spscore.data.columns import LABEL, Columns, Ranks, find_columns
+from spscore.data.example import TEXTS
+from spscore.data.fields import Derived, with_derived
+from spscore.data.hints import pairs_flag
+from spscore.data.labels.matching import LabelReading
+from spscore.data.layout import Contents
+from spscore.data.list_arrays import zip_columns
+from spscore.data.options import ReadOptions, several_columns
+from spscore.data.table import Table
+from spscore.errors import InputError, counted, listed
+from spscore.tasks.classification.exports import unpack_export
+from spscore.tasks.classification.label_columns import label_column
+from spscore.tasks.classification.layout import text_columns, warn_of_unused_texts
+from spscore.tasks.multi_label.label_flags import LabelFlags, columns_named_as_classes, columns_of_marks
+from spscore.tasks.multi_label.label_lists import LabelLists
+
+LABELS: Ranks = (
+    ("goldlabels",),
+    *LABEL[:2],
+    ("tags", "categories", "classes", "topics", "emotions", "genres", "intents", "targets", "cats"),
+    ("labelnames", "labelids"),
+    *LABEL[2:],
+)
+
+
+class MultiLabelLayout:
+    """Without `classes`, the file is one to train on, and its own labels are the classes."""
+
+    def __init__(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> None:
+        self.table, questions = unpack_export(table)
+        self._options, self._classes = options, classes
+        named = options.columns.get("label", "")
+        several = [] if named in self.table.columns or options.ignore_gold else several_columns(named)
+        several = find_columns(self.table, several, "--columns") if len(several) > 1 else []
+        given = {**options.columns, "label": ""} if several or options.ignore_gold else options.columns
+        columns = Columns(self.table, given, ("text", "text2", "label", "id"))
+        self._texts = text_columns(columns, needs_pair=False)
+        self._gold = self._named_gold(several) if several else self._found_gold(columns, questions)
+        self.roles: dict[str, str | None] = dict(zip(("text", "text2"), self._texts, strict=False))
+        self.roles |= {**(self._gold.roles if self._gold else {}), "id": columns.choose_id()}
+        warn_of_unused_texts(columns, self._texts, {*self.roles.values(), *several, *questions, *options.keep})
+
+    def read(self, block: Block) -> Contents:
+        texts = [block.texts(column) for column in self._texts]
+        return {
+            "texts": zip_columns(texts, len(block)),
+            "group": zip_columns(texts[:1], len(block)),
+            "gold": self._gold.read(block) if self._gold else pa.nulls(len(block), TEXTS),
+        }
+
+    def conclude(self) -> LabelReading:
+        return self._gold.conclude() if self._gold else LabelReading()
+
+    def _named_gold(self, several: list[str]) -> LabelLists | LabelFlags:
+        """Read the columns of --columns label=a+b+c, which hold either marks or one label's name each."""
+        options, classes = self._options, self._classes
+        if 2 * len(columns_of_marks(self.table, several)) <= len(several):
+            name = "+".join(several)
+            self.table = with_derived(self.table, {name: Derived(tuple(several), _filled_cells)})
+            return LabelLists(self.table, name, options, classes)
+        labels = {column: column for column in several}
+        if classes:
+            columns = Columns(replace(self.table, columns=tuple(several)), {}, ())
+            labels = columns_named_as_classes(columns, (), options, classes)
+            if not labels and len(several) == len(classes):
+                labels = dict(zip(several, classes, strict=True))
+            if unknown := [column for column in several if column not in labels]:
+                raise InputError(
+                    f"{self.table.name}: these columns are not among the model's labels ({listed(classes)}): "
+                    f"{listed(unknown)}.\nGive each its class with {pairs_flag('--label-map', {unknown[0]: 'CLASS'})}"
+                    "\nIf the model has no such class, name the column with --out-of-scope."
+                )
+        return LabelFlags(self.table, labels, options, classes)
+
+    def _found_gold(self, columns: Columns, questions: list[str]) -> LabelLists | LabelFlags | None:
+        options, classes, used = self._options, self._classes, {*self._texts, columns.choose_id()}
+        if questions or "label" in columns.given:
+            column = label_column(columns, self._texts, questions, options, classes)
+            return LabelLists(self.table, column, options, classes) if column else None
+        marked = columns_of_marks(self.table, [name for name in columns.free if name and name not in used])
+        usual = [name for name in columns.candidates(LABELS) if name not in marked or len(marked) < 2]
+        if classes:
+            labels = columns_named_as_classes(columns, used, options, classes)
+            has_all = len(labels) >= len(classes) and not labels.keys().isdisjoint(marked)
+            if has_all or (len(labels) > 1 and not usual):
+                return LabelFlags(self.table, labels, options, classes)
+            if len(marked) >= len(classes) and not usual:
+                raise InputError(
+                    f"{self.table.name}: has {counted(len(marked), 'column')} of 0 and 1, which are not named as the "
+                    f"model's labels ({listed(classes)}).\nName them in the model's order, as in "
+                    f"{pairs_flag('--columns', {'label': '+'.join(marked[:2]) + '+…'})}, or ignore them with "
+                    "--columns label="
+                )
+        elif len(marked) > 1 and not usual:
+            return LabelFlags(self.table, {column: column for column in marked}, options, classes)
+        column = columns.choose_gold("label", LABELS, self._texts, ignore=False)
+        return LabelLists(self.table, column, options, classes) if column else None
+
+
+def _filled_cells(*cells: object) -> list[str | None]:
+    return [cell_text(cell) for cell in cells if not is_blank(cell)]

@@ -1,0 +1,124 @@
+"""A multi-label model, from its export to its estimators, against PyTorch and brute force."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+import spscore
+from spscore.store.bundle import read_manifest
+from tests import tiny
+
+LABELS = ("joy", "anger", "love", "fear")
+TASK = "multi-label-classification"
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    settings = {"labels": LABELS, "problem_type": "multi_label_classification", "initializer_range": 0.4}
+    return tiny.checkpoint(tmp_path_factory.mktemp("labels"), **settings)
+
+
+@pytest.fixture(scope="module")
+def model(source, tmp_path_factory):
+    return spscore.export(source, out=tmp_path_factory.mktemp("bundle"))
+
+
+@pytest.fixture(scope="module")
+def truth(source):
+    """Texts, PyTorch's probabilities, and gold labels that are drawn from those."""
+    texts = [{"text": row["hypothesis"]} for row in tiny.pairs(240)]
+    probabilities = tiny.pytorch_logits(source, texts).sigmoid().numpy()
+    sharpened = probabilities**2 / (probabilities**2 + (1 - probabilities) ** 2)
+    return texts, probabilities, np.random.default_rng(0).random(probabilities.shape) < sharpened
+
+
+def names(marks):
+    return sorted(itertools.compress(LABELS, marks))
+
+
+@pytest.fixture(scope="module")
+def rows(truth):
+    return [text | {"labels": names(marks)} for text, marks in zip(truth[0], truth[2], strict=True)]
+
+
+def test_the_task_is_found_from_problem_type_and_int8_is_compared_label_by_label(model):
+    manifest = read_manifest(model)
+    assert (manifest.task, manifest.labels) == (TASK, LABELS)
+    assert manifest.proof.logit_error < 1e-4
+    assert manifest.precisions["fp16"].agreement.mean_change < 0.01
+
+
+def test_predictions_and_maxprob_are_pytorchs(model, rows, truth):
+    _, probabilities, gold = truth
+    result = spscore.score(rows, model=model)
+    chosen = probabilities >= 0.5
+    assert result.table["prediction"].to_pylist() == list(map(names, chosen))
+    assert result.table["label"].to_pylist() == list(map(names, gold))
+    assert result.accuracy == pytest.approx((chosen == gold).all(axis=1).mean())
+    assert 0.1 < result.accuracy < 0.9
+    assert result.table["f1"].to_numpy().mean() == pytest.approx(
+        f1_score(gold, chosen, average="samples", zero_division=1)
+    )
+    expected = np.maximum(probabilities, 1 - probabilities).prod(axis=1)
+    assert result.table["conf_maxprob"].to_numpy() == pytest.approx(expected, abs=1e-4)
+
+
+def every_set(logits):
+    """The probability of each of the 16 sets of labels, on the last axis."""
+    sets, probabilities = np.array(list(itertools.product([0, 1], repeat=4))), 1 / (1 + np.exp(-np.array(logits)))
+    return np.where(sets, probabilities[..., None, :], 1 - probabilities[..., None, :]).prod(axis=-1)
+
+
+def entropy(probabilities):
+    return -(probabilities * np.log(probabilities)).sum(axis=-1)
+
+
+def test_the_estimators_equal_their_definitions_over_every_set_of_labels(model, rows):
+    table = spscore.score(rows[:20], model=model, method="entropy,margin,mcd,mcd_variance,bald", samples=4).table
+    plain, sampled = every_set(table["logits"].to_pylist()), every_set(table["samples"].to_pylist())
+    of_prediction, best = sampled[np.arange(20), :, plain.argmax(axis=1)], np.sort(plain)
+    each = 1 / (1 + np.exp(-np.array(table["samples"].to_pylist())))
+    each = np.stack([each, 1 - each], axis=-1)
+    expected = {
+        "entropy": np.exp(-entropy(plain)),
+        "margin": best[:, -1] - best[:, -2],
+        "mcd": of_prediction.mean(axis=1),
+        "mcd_variance": 1 - of_prediction.var(axis=1),
+        "bald": np.exp(-(entropy(each.mean(axis=1)) - entropy(each).mean(axis=1)).sum(axis=1)),
+    }
+    for method, values in expected.items():
+        assert table[f"conf_{method}"].to_numpy() == pytest.approx(values, rel=1e-6), method
+
+
+def test_an_ensemble_of_passes_predicts_the_labels_with_a_mean_of_one_half(model, rows):
+    table = spscore.score(rows[:30], model=model, predict="ensemble", samples=3).table
+    means = (1 / (1 + np.exp(-np.array(table["samples"].to_pylist())))).mean(axis=1)
+    assert table["prediction"].to_pylist() == list(map(names, means >= 0.5))
+
+
+def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth, caplog):
+    texts, probabilities, _ = truth
+    numbers = [np.flatnonzero(np.roll(row >= 0.5, 1)).tolist() for row in probabilities]
+    spscore.score([text | {"labels": row} for text, row in zip(texts, numbers, strict=True)], model=model)
+    assert "100.0% in another" in caplog.text
+    assert "--label-map 0=fear,1=joy,2=anger" in caplog.text
+
+
+def test_finetune_learns_several_labels_and_none(cli, encoder):
+    animals = [[], ["cat"], ["dog"], ["cat", "dog"]]
+    filler = [row["text"].replace("cat", "a").replace("dog", "a") for row in tiny.animal_rows(200)]
+    rows = [{"text": " ".join([*animals[n % 4], text]), "tags": animals[n % 4]} for n, text in enumerate(filler)]
+    data = tiny.write_jsonl(Path("train.jsonl"), rows)
+    assert cli("finetune", encoder, data, "--out", "one", "--columns", "label=tags").refused(f"--task {TASK}")
+    flags = ["--task", TASK, "--epochs", 12, "--learning-rate", 5e-3, "--batch-size", 16]
+    assert cli("finetune", encoder, data, "--out", "trained", *flags).status == 0
+    config = json.loads(Path("trained/config.json").read_text())
+    assert (config["problem_type"], config["id2label"]) == ("multi_label_classification", {"0": "cat", "1": "dog"})
+    heldout = list(map(json.loads, Path("trained/heldout.jsonl").read_text().splitlines()))
+    logits = tiny.pytorch_logits("trained", [{"text": row["text"]} for row in heldout]).numpy()
+    assert [list(itertools.compress(("cat", "dog"), row >= 0)) for row in logits] == [row["labels"] for row in heldout]
+    assert {len(row["labels"]) for row in heldout} == {0, 1, 2}

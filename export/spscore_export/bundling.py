@@ -10,6 +10,8 @@ import torch
 from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
+from spscore.tasks.protocol import Exported
+from spscore.tasks.resolve import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
 from spscore_export.architectures.description import Description
@@ -38,6 +40,7 @@ def build_bundle(
     dropout: float | None,
     max_length: int | None,
     empty_answer: bool | None,
+    prompt: str | None = None,
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
     log.info("loading %s", source)
@@ -47,6 +50,8 @@ def build_bundle(
         raise InputError(
             f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.\nLeave it out."
         )
+    if prompt is not None:
+        prompt = prompt_to_store(Exported(source, checkpoint.task, checkpoint.labels), prompt)
     pair, parts = _graphs(checkpoint, dropout)
     places: Places = {}
     graphs = pair.save(folder, places)
@@ -58,6 +63,7 @@ def build_bundle(
         route=pair.route,
         task=checkpoint.task,
         labels=checkpoint.labels,
+        prompt=prompt,
         max_length=max_length,
         truncation_side="left" if checkpoint.tokenizer.truncation_side == "left" else "right",
         pad_id=checkpoint.pad_id,

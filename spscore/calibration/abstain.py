@@ -40,7 +40,8 @@ def with_settings_of(conditions: Conditions, bundle: Bundle, options: Mapping[st
     """Fill the options that were not given from an earlier run of the same bundle, such as a threshold's."""
     if not conditions.holds_for(bundle):
         return options
-    return conditions.settings | {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
+    return conditions.settings | conditions.variant.keywords | given
 
 
 def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | None:
@@ -49,7 +50,7 @@ def mismatch(stored: StoredThreshold, bundle: Bundle, now: Conditions) -> str | 
         return f"{bundle.path}: its threshold was set for the {stored.conditions.precision} graph of an earlier export"
     if differences := stored.conditions.differences(now.for_method(stored.conditions.samples is not None)):
         return f"{bundle.path}: its threshold was set with {differences}"
-    calibrator = read_calibrator(bundle.path, stored.method)
+    calibrator = read_calibrator(bundle.path, stored.method, stored.conditions.variant)
     if stored.calibrator_sha256 != (calibrator and calibrator.sha256):
         return f"{bundle.path}: its threshold was set for another {stored.method} calibrator than the one it now holds"
     return None

@@ -87,7 +87,7 @@ def with_threshold(dump: Dump, threshold: float | Rule, typed: Sequence[str]) ->
 
 def with_stored_threshold(dump: Dump, bundle: Bundle) -> Dump:
     """Apply the bundle's threshold to a dump that has no decisions. If it does not hold for the dump, warn."""
-    stored = None if dump.has("abstain") else read_threshold(bundle.path)
+    stored = None if dump.has("abstain") else read_threshold(bundle.path, dump.provenance.conditions.variant)
     if stored is None:
         return dump
     try:

@@ -48,7 +48,7 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
     calibrators = {}
     for estimator in (estimator for estimator in estimators if estimator.needs_heldout and not estimator.is_custom):
         name, command = estimator.name, calibrate_command(bundle, now, estimator.name)
-        if calibrator := read_calibrator(bundle, name):
+        if calibrator := read_calibrator(bundle, name, now.variant):
             if differences := calibrator.conditions.differences(estimator.conditions(now)):
                 raise InputError(
                     f"{bundle}: its {name} calibrator was fitted with {differences}.\n"

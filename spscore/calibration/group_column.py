@@ -41,7 +41,7 @@ def group_column(heldout: Dump, per: str) -> str:
     if column != "prediction" and len(labelled) >= ROWS_PER_VALUE * len(values):
         groups = positions_among(labelled, column, values)
         for outcome in filter(labelled.has, ("label", "correct")):
-            codes = labelled.column(outcome).combine_chunks().dictionary_encode(null_encoding="encode")
+            codes = labelled.texts(outcome).dictionary_encode(null_encoding="encode")
             pairs = np.unique(groups * len(codes.dictionary) + codes.indices.to_numpy())
             if len(codes.dictionary) > 1 and len(pairs) == len(np.unique(groups)):
                 raise _comes_from_labels(per, f"its value tells each row's {quoted(outcome)}")

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def dumps_by_model(dump: Dump, others: Sequence[Dump], method: str) -> list[Dump]:
-    """Return one dump per model that scored exactly these rows, with the rows in `dump`'s order."""
+    """Return one dump per model and prompt that scored exactly these rows, with the rows in `dump`'s order."""
     hashes, found, remedy = dump.array("content_hash"), {}, GIVE_DUMPS.format(method)
     for other in (*others, dump):
         if other.provenance.task == dump.provenance.task and (rows := _positions(hashes, other)) is not None:
@@ -27,7 +27,7 @@ def dumps_by_model(dump: Dump, others: Sequence[Dump], method: str) -> list[Dump
                 raise InputError(f"{other.name}: its rows have different labels from {dump.name}'s.\n{remedy}")
             # They name no model either, so they are told apart by their numbers.
             model = record_hash(Signals(member).logits.tobytes()) if run.is_external else run.conditions.model_hash
-            found[model] = member
+            found[model, run.conditions.prompt] = member
     members = list(found.values())
     if len(members) < 2:
         raise InputError(f"{dump.name}: no dump of another model has its rows, so there is no {method}.\n{remedy}")

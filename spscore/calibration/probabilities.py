@@ -76,7 +76,7 @@ def stored_map(bundle: Path, run: Provenance, estimators: Sequence[Estimator]) -
 
 def map_for(bundle: Path, estimator: Estimator, now: Conditions, calibrator_sha256: str) -> ProbabilityMap | None:
     """Return the method's stored map, if it holds under these conditions and for this calibrator."""
-    if (fitted := read_probability_map(bundle, estimator.name)) is None:
+    if (fitted := read_probability_map(bundle, estimator.name, now.variant)) is None:
         return None
     if differences := fitted.conditions.differences(estimator.conditions(now)):
         log.info("%s: p_correct for %s was fitted with %s, so it is not used", bundle, estimator.name, differences)

@@ -13,6 +13,7 @@ from spscore.store.calibrators import Calibrators, write_calibrator
 from spscore.store.dump import Dump
 from spscore.store.probability_map import ProbabilityMap, write_probability_map
 from spscore.store.threshold import THRESHOLD, Rule, StoredThreshold, read_threshold, write_threshold
+from spscore.store.variant import write_variant
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,12 @@ def store_in_bundle(
     bundle: Path, outcome: Calibrated, calibrators: Calibrators, maps: Sequence[ProbabilityMap], choosing: Dump
 ) -> Calibrated:
     """Store everything, unless the target was missed. Return the updated outcome."""
+    variant = choosing.provenance.conditions.variant
     if not outcome.met:
-        if (bundle / THRESHOLD).exists():
+        if (variant.folder(bundle) / THRESHOLD).exists():
             log.warning("%s: the threshold that it already held stays deployed.", bundle)
         return replace(outcome, fitted_rows=0)
+    write_variant(bundle, variant)
     for calibrator in calibrators.values():
         write_calibrator(bundle, calibrator)
     for fitted in maps:
@@ -32,7 +35,9 @@ def store_in_bundle(
     if rule := rule_of(outcome):
         write_threshold(bundle, _stored(rule, outcome, choosing, calibrators))
     elif (
-        (old := read_threshold(bundle)) and (new := calibrators.get(old.method)) and new.sha256 != old.calibrator_sha256
+        (old := read_threshold(bundle, variant))
+        and (new := calibrators.get(old.method))
+        and new.sha256 != old.calibrator_sha256
     ):
         warning = "the threshold was set for the earlier %s calibrator, and will be refused.\n%s"
         log.warning(warning, old.method, set_threshold_again(bundle, old, new.conditions))

@@ -3,13 +3,22 @@ from typing import Annotated, Unpack
 from typer import Argument
 
 import spscore
-from spscore.cli.options import CalibTBase, Json, Model, ReadingOptions, RunningOptions, method_option, option
+from spscore.cli.options import (
+    CalibTBase,
+    Json,
+    Model,
+    ReadingOptions,
+    RunningOptions,
+    TaskOptions,
+    method_option,
+    option,
+)
 from spscore.cli.printing import print_outcome
 
 Files = Annotated[list[str], Argument(metavar="HELDOUT...", help="Labelled files, their dumps, or tables of scores.")]
 
 
-class Options(ReadingOptions, RunningOptions, total=False):
+class Options(TaskOptions, ReadingOptions, RunningOptions, total=False):
     model: Model
     method: Annotated[
         list[str], method_option("The methods to fit or choose from", "maxprob", custom=False, one_model=True)

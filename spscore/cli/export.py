@@ -7,9 +7,7 @@ from spscore.cli.messages import show
 from spscore.cli.options import MaxLength, option
 
 MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
-TASKS = (
-    "text-classification, multi-label-classification, token-classification, question-answering or multiple-choice."
-)
+TASKS = "text-classification, multi-label-classification, token-classification, question-answering or multiple-choice."
 EMPTY_ANSWER = "Whether a QA model may say that there is no answer."
 
 
@@ -17,6 +15,7 @@ class Options(TypedDict, total=False):
     out: Annotated[str, option("DIR", "The folder to write the bundle to.", "artifacts/model")]
     task: Annotated[str, option("NAME", TASKS, "inferred from the model's class")]
     labels: Annotated[str, option("A,B,...", "The names of the classes, in the order of the model's outputs.")]
+    prompt: Annotated[str, option("TEXT", "An NLI model's default hypothesis for zero-shot classification.")]
     dropout: Annotated[float, option("P", "Set every dropout rate to P. Use it for a model whose own rates are 0.")]
     max_length: MaxLength
     empty_answer: Annotated[bool, Option(help=EMPTY_ANSWER, show_default="found by testing the model")]

@@ -11,6 +11,7 @@ from typer import Argument, BadParameter, Option
 from spscore.engine.device_names import is_device_name
 
 READING, RUNNING, MEASURING, OUTPUT = "Reading the input", "Running the model", "Measuring", "Printing"
+TASK = "Choosing the task"
 
 
 def option(metavar: str | None, help: str, default: str | None = None, panel: str | None = None, **more: Any) -> Any:
@@ -119,6 +120,22 @@ class RunningOptions(DeviceOptions, total=False):
     ]
 
 
+def labels_typed(values: list[str] | None) -> list[str]:
+    """One --labels is split at its commas. If it is repeated, each gives one label, which may hold a comma."""
+    return split_at_commas(values) if len(values or ()) < 2 else list(values or ())
+
+
+class TaskOptions(TypedDict, total=False):
+    task: Annotated[str, option("NAME", "zero-shot-classification, for an NLI model.", "the bundle's own", TASK)]
+    labels: Annotated[
+        list[str],
+        option("A,B,...", "The labels that a zero-shot classifier chooses from.", None, TASK, callback=labels_typed),
+    ]
+    prompt: Annotated[
+        str, option("TEXT", "The hypothesis for each label.", "the bundle's, then This example is {label}.", TASK)
+    ]
+
+
 class MeasuringOptions(TypedDict, total=False):
     at_risk: Annotated[
         Shares, option("R,...", "Report the coverage at these risks.", "0.01,0.02,0.05", MEASURING, parser=Shares.parse)
@@ -127,7 +144,7 @@ class MeasuringOptions(TypedDict, total=False):
         Shares, option("C,...", "Report the risk at these coverages.", "0.5,0.8,0.9", MEASURING, parser=Shares.parse)
     ]
     loss: Annotated[
-        Literal["error", "f1"], option("error|f1", "With f1, the risk of an answer is 1 - F1.", "error", MEASURING)
+        Literal["error", "f1"], option("error|f1", "With f1, the risk of a row is 1 - F1.", "error", MEASURING)
     ]
     auc_rule: Annotated[
         Literal["mean", "trapezoid"], option("mean|trapezoid", "How the area is computed.", "mean", MEASURING)

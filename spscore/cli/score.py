@@ -12,6 +12,7 @@ from spscore.cli.options import (
     Model,
     ReadingOptions,
     RunningOptions,
+    TaskOptions,
     method_option,
     option,
     split_at_commas,
@@ -22,7 +23,7 @@ Files = Annotated[list[str], Argument(metavar="FILE...", help="Dataset files or 
 STORE = "samples also records every dropout pass, and hidden the hidden states. minimal records only the results."
 
 
-class Options(ReadingOptions, RunningOptions, MeasuringOptions, total=False):
+class Options(TaskOptions, ReadingOptions, RunningOptions, MeasuringOptions, total=False):
     model: Model
     method: Annotated[
         list[str], method_option("The methods to apply", "the deployed one; maxprob is always added", one_model=True)

@@ -16,12 +16,12 @@ from spscore.arrays import Floats, Floats32, Ints
 from spscore.errors import InputError, first_line, listed, quoted
 from spscore.estimators.protocol import ALL_PASSES, BaseEstimator, DirectEstimator, Estimator, FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
-from spscore.store.dump import CONFIDENCE
+from spscore.store.dump import CONFIDENCE, F1_COUNTS
 from spscore.store.hashes import record_hash
 
 NEEDS = ("samples", "hidden")
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_LABEL_COLUMNS = ("label", "correct", "f1", "answerable", "gold_answers", "gold_entities", "abstain")
+_LABEL_COLUMNS = ("label", "correct", "f1", "answerable", "gold_answers", "gold_entities", "abstain", *F1_COUNTS)
 
 
 class CustomSignals:

@@ -1,14 +1,16 @@
 """Temperature scaling (Guo et al. 2017): MaxProb after the logits are divided by one fitted number."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from spscore.arrays import Bools, Floats
+from spscore.arrays import Floats
 from spscore.estimators.formulas import Choice, choice_in, formula, run_formula
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
-from spscore.tasks.probabilities import LEAST_PROBABILITY, one_hot, softmax
+from spscore.tasks.probabilities import LEAST_PROBABILITY, softmax
+from spscore.tasks.products import Factors, floored_log, stored_product
 
 LOWEST, HIGHEST = 0.05, 100
 
@@ -28,10 +30,15 @@ class Temperature(FittedEstimator):
         """Choose the temperature that makes the held-out labels likeliest."""
         from scipy.optimize import minimize_scalar
 
-        logits, possible = _logits(heldout), _possible_truths(heldout)
+        factors, correct, classes = heldout.factors, heldout.correct, heldout.task.classes(heldout.dump)
+        logits = _logits(factors)
 
         def log_loss(log_temperature: float) -> float:
-            likelihood = (softmax(logits / math.exp(log_temperature)) * possible).sum(axis=1)
+            scaled = replace(factors, probabilities=softmax(logits / math.exp(log_temperature)))
+            # Where the true class is not known, a wrong prediction leaves all the other candidates.
+            likelihood = np.where(correct, np.exp(scaled.log_product), -np.expm1(scaled.log_product))
+            if classes is not None:
+                likelihood = np.where(classes >= 0, replace(scaled, chosen=classes).of_chosen, likelihood)
             return float(-np.log(likelihood + LEAST_PROBABILITY).mean())
 
         temperature = math.exp(minimize_scalar(log_loss, bounds=np.log([LOWEST, HIGHEST])).x)
@@ -42,18 +49,12 @@ class Temperature(FittedEstimator):
         return choice_in(calibrator)
 
     def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
-        return run_formula(calibrator, logits=_logits(signals), chosen=signals.is_predicted)
+        factors = signals.factors
+        of_chosen = run_formula(calibrator, logits=_logits(factors), chosen=factors.is_chosen)
+        return stored_product(factors.summed(floored_log(of_chosen)))
 
 
-def _logits(signals: Signals) -> Floats:
+def _logits(factors: Factors) -> Floats:
     """Return the logits of the classes that the rows are judged by. A probability of 0 stays 0 at any temperature."""
-    probabilities = signals.probabilities
+    probabilities = factors.probabilities
     return np.log(probabilities, where=probabilities > 0, out=np.full_like(probabilities, -1e30))
-
-
-def _possible_truths(heldout: Signals) -> Bools:
-    """Mark each row's true class. Where that is not known, a wrong prediction leaves all the other candidates."""
-    possible = heldout.is_predicted == heldout.correct[:, None]
-    if (classes := heldout.task.classes(heldout.dump)) is None:
-        return np.asarray(possible)
-    return np.where(classes[:, None] >= 0, one_hot(classes, possible.shape[1]), possible)

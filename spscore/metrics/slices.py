@@ -68,7 +68,7 @@ def _positions(codes: Ints, values: Sequence[str], known: Sequence[str]) -> Ints
 
 
 def _encoded(dump: Dump, column: str) -> tuple[Ints, list[str]]:
-    encoded = pc.dictionary_encode(dump.column(column).fill_null("").combine_chunks())
+    encoded = pc.dictionary_encode(dump.texts(column).fill_null(""))
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 

@@ -17,7 +17,7 @@ from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
 from spscore.metrics.reliability import brier_score, expected_calibration_error
 from spscore.metrics.result import Difference, MethodResult, Part, Probabilities, Result, WorkingPoint
-from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, Dump
 
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
 
@@ -82,8 +82,8 @@ def summarise(
         oracle_auc=figures.value("", "oracle_auc"),
         oracle_auc_interval=figures.interval("", "oracle_auc"),
         methods=methods,
-        f1=_mean_f1(dump),
-        answer_rule=run.answer_rule if dump.has("f1") and not run.is_external else None,
+        f1=_f1(dump),
+        answer_rule=run.answer_rule if dump.has("f1") and not (run.is_external or _counts_sets(dump)) else None,
         by_squad=run.by_squad or None,
         answerable=_answerable_part(dump, True, options),
         unanswerable=_answerable_part(dump, False, options),
@@ -97,10 +97,19 @@ def measure_part(dump: Dump, options: MeasureOptions) -> Part:
     rows = judged_rows(dump, options.loss)
     curves = {name: Ranking.of(confidence).curve(rows.loss) for name, confidence in rows.confidences.items()}
     aucs = {name: POINTS * curve.auc(options.auc_rule) for name, curve in curves.items()}
-    return Part(len(rows.loss), float(rows.correct.mean()), _mean_f1(dump), aucs)
+    return Part(len(rows.loss), float(rows.correct.mean()), _f1(dump), aucs)
 
 
-def _mean_f1(dump: Dump) -> float | None:
+def _counts_sets(dump: Dump) -> bool:
+    """A kept column may have the name of a count."""
+    return all(map(dump.has, F1_COUNTS)) and F1_COUNTS[0] not in dump.provenance.kept
+
+
+def _f1(dump: Dump) -> float | None:
+    """Return micro F1 over labels or entities, or else the mean of the answers' F1."""
+    if _counts_sets(dump):
+        found, wrong, missed = (pc.sum(dump.table[name].filter(dump.labelled)).as_py() or 0 for name in F1_COUNTS)
+        return 2 * found / (2 * found + wrong + missed) if wrong + missed else 1.0
     return float(1 - dump.losses("f1")[dump.labelled].mean()) if dump.has("f1") else None
 
 

@@ -21,6 +21,7 @@ def export_bundle(
     dropout: float | None = None,
     max_length: int | None = None,
     empty_answer: bool | None = None,
+    prompt: str | None = None,
 ) -> None:
     if dropout is not None and not 0 <= dropout < 1:
         raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
@@ -36,7 +37,7 @@ def export_bundle(
         from spscore_export.bundling import build_bundle
 
     with locked(folder), replacing_folder(folder) as draft:
-        manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer)
+        manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer, prompt)
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
         _refuse_during_calibration(folder)

@@ -9,21 +9,27 @@ from spscore.store.bundle import Bundle
 from spscore.store.calibrators import calibrated_methods, read_calibrator
 from spscore.store.conditions import Conditions
 from spscore.store.threshold import read_threshold
+from spscore.store.variant import OWN_TASK, Variant, stored_variants
 
 log = logging.getLogger(__name__)
 
 
 def warn_of_stale_calibration(bundle: Bundle, earlier_max_length: int) -> None:
     """Name what will be refused, with the commands that fit it again under the settings that it had."""
+    for variant in (OWN_TASK, *stored_variants(bundle.path)):
+        _warn_of_variant(bundle, variant, earlier_max_length)
+
+
+def _warn_of_variant(bundle: Bundle, variant: Variant, earlier_max_length: int) -> None:
     names, commands = [], {}
 
     def command(method: str, conditions: Conditions, *target: str) -> str:
         flags = _flags(conditions, bundle, earlier_max_length)
         return shlex.join(["spscore", "calibrate", "HELDOUT", "--method", method, *target, *flags])
 
-    for method in calibrated_methods(bundle.path):
+    for method in calibrated_methods(bundle.path, variant):
         try:
-            calibrator = read_calibrator(bundle.path, method)
+            calibrator = read_calibrator(bundle.path, method, variant)
         except InputError as error:
             log.warning("%s", error)
             continue
@@ -31,7 +37,7 @@ def warn_of_stale_calibration(bundle: Bundle, earlier_max_length: int) -> None:
             names.append(f"the {method} calibrator")
             commands[method] = command(method, calibrator.conditions)
     try:
-        threshold = read_threshold(bundle.path)
+        threshold = read_threshold(bundle.path, variant)
     except InputError as error:
         log.warning("%s", error)
         threshold = None

@@ -34,8 +34,8 @@ class TrainingSet:
     @property
     def out_of_scope(self) -> tuple[str, ...]:
         """The held-out labels that are not among the classes."""
-        labels = {label for example in self.heldout for label in example.gold or ()}
-        return tuple(sorted(labels - {*self.classes, ""})) if self.classes else ()
+        outside = (task_named(self.task).out_of_scope(example, self.classes) for example in self.heldout)
+        return tuple(sorted(set[str]().union(*outside))) if self.classes else ()
 
     def heldout_rows(self) -> list[dict[str, object]]:
         """Return the held-out rows in a form that can be read without any flags."""
@@ -71,9 +71,7 @@ def read_training_set(
         log.warning("%s: nothing is held out: too many rows share a first text or a passage.", dataset.name)
     train = [example for example in labelled if example.group_hash not in held_groups]
     if task.has_classes:
-        # An empty name is the gold of a row that has none of several labels.
-        known = {*classes, ""}
-        train = [example for example in train if known.issuperset(example.gold or ())]
+        train = [example for example in train if not task.out_of_scope(example, classes)]
         _check_classes(dataset.name, classes, train)
     return TrainingSet(dataset.name, task.name, classes, train, [e for e in labelled if e.group_hash in held_groups])
 

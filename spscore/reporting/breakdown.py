@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.arrays import Floats, Ints
@@ -65,7 +66,7 @@ class Breakdown:
         return [Bin(float(confidence[rows].mean()), *self._accuracy(rows)) for rows in members]
 
     def slices(self, column: str, with_auc: bool) -> Slices:
-        encoded = pc.dictionary_encode(self.dump.column(column).fill_null("").combine_chunks())
+        encoded = pc.dictionary_encode(self.dump.texts(column).fill_null(""))
         codes, names = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
         sizes = np.bincount(codes)
         slices = []
@@ -80,7 +81,8 @@ class Breakdown:
         wrong = np.flatnonzero(~self._rows.correct)
         worst = wrong[np.argsort(-self._rows.confidences[method][wrong], kind="stable")[:MISTAKES]]
         columns = [CONFIDENCE + method, "id", "prediction", "choice", "label", *self.dump.provenance.kept]
-        return list(self.dump.take(worst).select(columns).table.to_pylist())
+        shown = self.dump.take(worst).select(columns)
+        return list(pa.table({name: shown.texts(name) for name in shown.table.column_names}).to_pylist())
 
     def _shown_ranks(self) -> Ints:
         return np.unique(np.linspace(0, len(self.dump) - 1, CURVE_POINTS).round().astype(np.int64))

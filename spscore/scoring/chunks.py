@@ -27,7 +27,11 @@ def operations_per_token(bundle: Bundle) -> float:
 
 
 def chunks(batches: Iterable[Chunk], passes: int, operations: float, device: str) -> Iterator[Chunk]:
-    """Cut the rows of `batches` anew. `operations` is the cost of one token, over all passes and models."""
+    """Cut the rows of `batches` anew.
+
+    `passes` counts the runs of a row's text after the first. `operations` is the cost of one token, over all passes
+    and models.
+    """
     # Dropout passes multiply the size of a chunk's outputs, and fill a batch from fewer rows.
     shrink = max(1, passes // (4 if device == "cpu" else 10))
     most_operations = CPU_OPERATIONS if device == "cpu" else CUDA_OPERATIONS

@@ -14,6 +14,7 @@ from spscore.arguments import Names, Pairs, names, pairs
 from spscore.data.options import ReadOptions
 from spscore.engine.devices import PRECISIONS, require_device
 from spscore.errors import InputError, require_at_least, require_choice, storable
+from spscore.store.variant import Variant
 from spscore.tasks.probabilities import PREDICT
 
 MAX_SAMPLES = 1000
@@ -38,6 +39,9 @@ class Options(TableOptions, total=False):
     """The keywords for reading a file and running the model on it."""
 
     limit: int | None
+    task: str | None
+    labels: Names | None
+    prompt: str | None
     device: str | None
     precision: str | None
     samples: int | None
@@ -58,6 +62,15 @@ class RunOptions:
     max_length: int | None = None
     threads: int | None = None
     batch_tokens: int | None = None
+    task: str | None = None
+    labels: tuple[str, ...] = ()
+    prompt: str | None = None
+    unit: str | None = None
+
+    @property
+    def variant(self) -> Variant:
+        """What was asked for. `resolve_variant` checks it against a model, and fills in the defaults."""
+        return Variant(task=self.task, labels=self.labels, prompt=self.prompt, unit=self.unit)
 
     def __post_init__(self) -> None:
         require_choice("--precision", self.precision, PRECISIONS)
@@ -94,6 +107,7 @@ def split_options(options: Mapping[str, Any], keep: Names | None = None) -> tupl
         "columns": pairs("--columns", options.get("columns"), "text=Body,label=Tag"),
         "label_map": pairs("--label-map", options.get("label_map"), "0=entailment,1=neutral"),
         "out_of_scope": names(options.get("out_of_scope")),
+        "labels": names(options.get("labels")),
         "keep": names(keep),
     }
     if type(given.get("skip_bad_rows")) is int:
@@ -116,10 +130,16 @@ def _plain(value: object) -> object:
 
 def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
     """Return the flags that a user would type for the options that affect a dump and are not at their defaults."""
-    flags = []
+    flags = running.variant.flags
     defaults = asdict(ReadOptions()) | asdict(RunOptions())
     for name, value in (asdict(reading) | asdict(running)).items():
-        if value == defaults[name] or name in ("device", "threads", "batch_tokens", "for_sheet"):
+        if value == defaults[name] or name in (
+            "device",
+            "threads",
+            "batch_tokens",
+            "for_sheet",
+            *vars(running.variant),
+        ):
             continue
         flag = "--" + name.replace("_", "-")
         if isinstance(value, dict):

@@ -27,11 +27,11 @@ from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
 from spscore.store.dump import TEXTS, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
-from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.guess import examples_table, likely_task
 from spscore.tasks.model import Model, array_column
 from spscore.tasks.protocol import Task
+from spscore.tasks.resolve import exported, resolve_variant, task_for
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,8 @@ class Runner:
         self, bundle: Bundle, options: RunOptions, single_examples: bool = False, device: str | None = None
     ) -> None:
         """`device` is the device of the remote workers. It is not checked here."""
-        self.bundle, self.task = bundle, task_named(bundle.manifest.task)
+        variant = resolve_variant(exported(bundle), options.variant)
+        self.bundle, self.task = bundle, task_for(exported(bundle), variant)
         if options.precision != "fast":
             bundle.graph(options.precision)
         if options.predict == "ensemble" and not self.task.can_ensemble:
@@ -66,20 +67,24 @@ class Runner:
         if precision != options.precision:
             log.info("--precision %s is %s on %s", options.precision, precision, device)
         warn_of_precision(bundle, precision, device)
-        self.options = options = replace(options, precision=precision)
+        self.options = options = replace(options, precision=precision, **vars(variant))
         self.engine = Engine(bundle, device, precision, options.threads, options.batch_tokens, single_examples)
         self._operations = operations_per_token(bundle)
         self._open_engine = partial(Engine, device=device, threads=options.threads, single_examples=single_examples)
         self._classifiers: dict[tuple[str, str], Classifier] = {}
         self.conditions = Conditions(
             model_hash=bundle.hash_for(options.precision),
-            labels=bundle.manifest.labels,
+            labels=variant.labels or bundle.manifest.labels,
             precision=options.precision,
             max_length=self._encoder.max_length,
             predict=options.predict,
             samples=options.samples,
             seed=options.seed,
             empty_answer=bundle.manifest.empty_answer,
+            task=variant.task,
+            model_labels=bundle.manifest.labels if variant.labels else None,
+            prompt=variant.prompt,
+            unit=variant.unit,
         )
 
     def load(self, recording: Recording) -> None:
@@ -99,10 +104,11 @@ class Runner:
     def operations(self, recording: Recording) -> float:
         """Estimate the work for one token, over all passes and models."""
         second = sum(operations_per_token(model.bundle) for model in recording.second_models)
-        return self._operations * (1 + recording.passes) + second
+        return self._operations * self.task.inputs_per_row * (1 + recording.passes) + second
 
     def chunks(self, batches: Iterable[Chunk], recording: Recording) -> Iterator[Chunk]:
-        return chunks(batches, recording.passes, self.operations(recording), self.engine.device)
+        repeats = (1 + recording.passes) * self.task.inputs_per_row - 1
+        return chunks(batches, repeats, self.operations(recording), self.engine.device)
 
     def first_input(self, chunk: Chunk) -> Sequences:
         """Return an input of about the length of the chunk's first, for timing the model."""

@@ -91,6 +91,8 @@ class Manifest:
     labels: tuple[str, ...]
     empty_answer: bool = False
     """Whether a question-answering model may say that there is no answer."""
+    prompt: str | None = None
+    """The default of --prompt."""
     max_length: int
     truncation_side: Literal["left", "right"] = "right"
     pad_id: int

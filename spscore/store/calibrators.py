@@ -16,6 +16,7 @@ from spscore.store.atomic import remove, replacing_folder, write_bytes
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
+from spscore.store.variant import OWN_TASK, Variant
 
 FORMAT_VERSION = 1
 FOLDER = "calibrators"
@@ -58,7 +59,7 @@ class _Record:
 
 
 def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
-    folder, method, digest = bundle / FOLDER, calibrator.method, calibrator.sha256
+    folder, method, digest = calibrator.conditions.variant.folder(bundle) / FOLDER, calibrator.method, calibrator.sha256
     # The model's file is named by its hash, so the earlier calibrator stays whole until the record is renamed.
     path = _graph_path(folder, method, digest)
     if isinstance(calibrator.model, Bundle):
@@ -75,11 +76,13 @@ def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
         remove(earlier)
 
 
-def read_calibrator(bundle: Path, method: str) -> Calibrator | None:
-    path = bundle / FOLDER / f"{method}.json"
+def read_calibrator(bundle: Path, method: str, variant: Variant = OWN_TASK) -> Calibrator | None:
+    path = variant.folder(bundle) / FOLDER / f"{method}.json"
     if not path.exists():
         return None
-    remedy = f"Fit it again: spscore calibrate HELDOUT --method {method} --model {shlex.quote(str(bundle))}"
+    remedy = (
+        f"Fit it again: spscore calibrate HELDOUT --method {method} --model {shlex.join([str(bundle), *variant.flags])}"
+    )
     record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
     graph = _graph_path(path.parent, method, record.sha256)
     with suppress(InputError, FileNotFoundError, ValueError):
@@ -91,8 +94,8 @@ def read_calibrator(bundle: Path, method: str) -> Calibrator | None:
     raise InputError(f"{graph.with_suffix('')}: the calibrator is missing or damaged.\n{remedy}")
 
 
-def calibrated_methods(bundle: Path) -> list[str]:
-    return sorted(path.stem for path in (bundle / FOLDER).glob("*.json"))
+def calibrated_methods(bundle: Path, variant: Variant = OWN_TASK) -> list[str]:
+    return sorted(path.stem for path in (variant.folder(bundle) / FOLDER).glob("*.json"))
 
 
 def _graph_path(folder: Path, method: str, digest: str) -> Path:

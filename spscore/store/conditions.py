@@ -2,8 +2,9 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from spscore.errors import listed
+from spscore.errors import listed, quoted
 from spscore.store.bundle import Bundle
+from spscore.store.variant import Variant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +17,18 @@ class Conditions:
     samples: int | None
     seed: int | None
     empty_answer: bool = False
+    task: str | None = None
+    """The run's task, if it is not the bundle's own."""
+    model_labels: tuple[str, ...] | None = None
+    """The bundle's own labels, if `labels` came from --labels."""
+    prompt: str | None = None
     unit: str | None = None
     """What a row of the dump is, such as "entity". It is None if a row is a whole example."""
+
+    @property
+    def variant(self) -> Variant:
+        labels = () if self.model_labels is None else self.labels
+        return Variant(task=self.task, labels=labels, prompt=self.prompt, unit=self.unit)
 
     def for_method(self, uses_samples: bool) -> "Conditions":
         """Return these conditions without the sampling settings, if those cannot affect the method."""
@@ -27,20 +38,20 @@ class Conditions:
     def flags(self) -> list[str]:
         """The flags that give these settings, leaving out those that are at a default that never changes."""
         usual = {"precision": "fp32", "predict": "plain", "samples": 30, "seed": 0}
-        return [
+        return self.variant.flags + [
             f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items() if value != usual.get(name)
         ]
 
     @property
     def settings(self) -> dict[str, object]:
-        """The conditions that a user chooses, by their keywords."""
+        """The conditions that a user chooses besides the variant, by their keywords."""
         names = ("precision", "max_length", "predict", "samples", "seed")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def holds_for(self, bundle: Bundle) -> bool:
         """Return whether any run of `bundle` could be under these conditions."""
         manifest = bundle.manifest
-        model = (self.model_hash, self.labels, self.empty_answer)
+        model = (self.model_hash, self.labels if self.model_labels is None else self.model_labels, self.empty_answer)
         return (
             model == (bundle.hash_for(self.precision), manifest.labels, manifest.empty_answer)
             and self.max_length <= manifest.max_length
@@ -52,12 +63,14 @@ class Conditions:
         theirs = asdict(now if now.precision == self.precision else replace(now, model_hash=self.model_hash))
         note = " (tf32 needs CUDA)" if self.precision == "tf32" and now.precision == "fp32" else ""
         described = "; ".join(
-            f"{name.replace('_', ' ')} {_shown(value)}, not {_shown(theirs[name])}"
+            f"{name.replace('_', ' ')} {_shown(name, value)}, not {_shown(name, theirs[name])}"
             for name, value in asdict(self).items()
             if value != theirs[name]
         )
         return described + note
 
 
-def _shown(value: object) -> str:
+def _shown(name: str, value: object) -> str:
+    if name in ("task", "model_labels", "prompt", "unit") and not isinstance(value, tuple):
+        return "the default" if value is None else quoted(value, 200)
     return f"({listed(value, 5)})" if isinstance(value, tuple) else str(value)[:12]

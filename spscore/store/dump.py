@@ -20,6 +20,9 @@ P_CORRECT = "p_correct"
 CONFIDENCE, FIT = "conf_", "fit_"
 TEXTS = "spscore:texts"
 """Each row's texts, as a list. The column is there only while a method needs it, and no output has it."""
+F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
+"""The columns that micro F1 is computed from, in a task that predicts sets."""
+NO_LABELS = "(no labels)"
 CROSS_FITTED = "cross-fitted"
 ELSEWHERE = "elsewhere"
 """The model and the device of scores that spscore did not make."""
@@ -126,6 +129,7 @@ class Provenance:
             "predict": conditions.predict,
             "samples": self.passes,
             "seed": conditions.seed,
+            **({"variant": conditions.variant.key} if conditions.task or conditions.prompt else {}),
         }
         parts = {
             **({"model": ELSEWHERE} if self.is_external else run),
@@ -162,6 +166,13 @@ class Dump:
     def array(self, name: str) -> NDArray[Any]:
         return np.asarray(self.column(name).to_numpy())
 
+    def texts(self, name: str) -> pa.StringArray:
+        """Return a column of texts, or of lists of labels as they are shown: "anger, joy". A null stays null."""
+        column = self.column(name).combine_chunks()
+        if not pa.types.is_list(column.type):
+            return column
+        return pc.if_else(pc.equal(pc.list_value_length(column), 0), NO_LABELS, pc.binary_join(column, ", "))
+
     def padded(self, name: str, fill: float) -> NDArray[Any]:
         """Return a column of lists, or of lists of lists, as one array. Short lists are padded with `fill`."""
         return _padded(self.column(name).combine_chunks(), fill)
@@ -186,7 +197,7 @@ class Dump:
         if loss == "error":
             return (~self.correct).astype(np.float64)
         if not self.has("f1"):
-            raise InputError(f"{self.name}: has no F1, which only extractive question answering gives (--loss f1).")
+            raise InputError(f"{self.name}: has no F1, which only answers and sets of labels give (--loss f1).")
         return np.asarray(1 - self.table["f1"].fill_null(0).to_numpy())
 
     @property

@@ -16,14 +16,14 @@ import pyarrow.parquet as pq
 
 from spscore.errors import InputError, first_line
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import CONFIDENCE, FORMAT_VERSION, P_CORRECT, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, FORMAT_VERSION, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.records import decode_record
 
 METADATA_KEY = b"spscore"
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
-_MEASURED = ("f1", "answerable", "group_hash", P_CORRECT)
+_MEASURED = ("f1", "answerable", "group_hash", P_CORRECT, *F1_COUNTS)
 
 
 def write_parquet(file: IO[bytes], dump: DumpStream) -> None:

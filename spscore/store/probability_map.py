@@ -5,6 +5,7 @@ from pathlib import Path
 
 from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
+from spscore.store.variant import OWN_TASK, Variant
 
 FORMAT_VERSION = 1
 FOLDER = "probabilities"
@@ -28,11 +29,11 @@ class ProbabilityMap:
 
 
 def write_probability_map(bundle: Path, fitted: ProbabilityMap) -> None:
-    write_record(bundle / FOLDER / f"{fitted.method}.json", fitted)
+    write_record(fitted.conditions.variant.folder(bundle) / FOLDER / f"{fitted.method}.json", fitted)
 
 
-def read_probability_map(bundle: Path, method: str) -> ProbabilityMap | None:
-    path = bundle / FOLDER / f"{method}.json"
+def read_probability_map(bundle: Path, method: str, variant: Variant = OWN_TASK) -> ProbabilityMap | None:
+    path = variant.folder(bundle) / FOLDER / f"{method}.json"
     if not path.exists():
         return None
     remedy = "Run the `spscore calibrate` command that stored it again, or delete it to score without p_correct."

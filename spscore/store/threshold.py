@@ -6,6 +6,7 @@ from typing import Any
 
 from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
+from spscore.store.variant import OWN_TASK, Variant
 
 FORMAT_VERSION = 2
 THRESHOLD = "threshold.json"
@@ -75,11 +76,11 @@ class StoredThreshold(Rule):
 
 
 def write_threshold(bundle: Path, threshold: StoredThreshold) -> None:
-    write_record(bundle / THRESHOLD, threshold)
+    write_record(threshold.conditions.variant.folder(bundle) / THRESHOLD, threshold)
 
 
-def read_threshold(bundle: Path) -> StoredThreshold | None:
-    path = bundle / THRESHOLD
+def read_threshold(bundle: Path, variant: Variant = OWN_TASK) -> StoredThreshold | None:
+    path = variant.folder(bundle) / THRESHOLD
     if not path.exists():
         return None
     remedy = "Run the `spscore calibrate` command that set it again, or delete it to score without a threshold."

@@ -7,8 +7,16 @@ from spscore.tasks.multi_label.task import MultiLabel
 from spscore.tasks.multiple_choice.task import MultipleChoice
 from spscore.tasks.protocol import Task
 from spscore.tasks.token_classification.task import TokenClassification
+from spscore.tasks.zero_shot.task import ZeroShot
 
-TASKS: tuple[Task, ...] = (MultipleChoice(), ExtractiveQA(), TokenClassification(), MultiLabel(), Classification())
+TASKS: tuple[Task, ...] = (
+    MultipleChoice(),
+    ExtractiveQA(),
+    TokenClassification(),
+    ZeroShot(),
+    MultiLabel(),
+    Classification(),
+)
 """A file is taken to be for the first task that recognises it, so the more particular layouts come first."""
 
 DEFAULT_TASK = TASKS[-1]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -14,11 +15,23 @@ from spscore.data.example import Chunk, Example
 from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
+from spscore.errors import InputError
 from spscore.store.bundle import Manifest
 from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
+from spscore.store.variant import OWN_TASK, Variant
 from spscore.tasks.model import Model
 from spscore.tasks.probabilities import class_probabilities, predicted
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What a model was exported as. A study knows this before it has the bundle."""
+
+    name: str
+    task: str
+    labels: tuple[str, ...]
+    prompt: str | None = None
 
 
 class Task(ABC):
@@ -53,6 +66,12 @@ class Task(ABC):
     """The roles in --columns that mark a file to train on as this task's. Empty if the task cannot be trained."""
     reads_files_of: ClassVar[Sequence[str]] = ()
     """The other tasks whose files look just like its own."""
+    runs_on: ClassVar[Sequence[str]] = ()
+    """The other tasks whose bundles can do it, with no export of its own."""
+    takes_prompt: ClassVar[bool] = False
+    """Whether it has a use for --prompt and --labels. If so, it overrides `checked_prompt`, `variant` and `bound`."""
+    inputs_per_row = 1
+    """How many times each row's text is run, as far as that is known before the file is read."""
 
     @abstractmethod
     def recognises(self, columns: Columns) -> bool:
@@ -77,6 +96,25 @@ class Task(ABC):
     def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
         """Name each row's first `probabilities` for a person. Needs `has_runners_up`."""
         return self.candidates(dump)
+
+    def checked_prompt(self, model: Exported, prompt: str | None) -> str:
+        """Return the prompt as it is stored, or the default one for None. Refuse one that cannot be used."""
+        raise InputError(f"--prompt does not apply to {self.name}.\nLeave it out.")
+
+    def variant(self, model: Exported, labels: tuple[str, ...], prompt: str | None) -> Variant:
+        """Check --labels and --prompt, and return what thresholds and calibrators are then bound to."""
+        if prompt is not None:
+            self.checked_prompt(model, prompt)
+        if labels:
+            raise InputError(
+                f"--labels does not apply to {self.name}: it is for zero-shot classification with an NLI model.\n"
+                "Leave it out. A model's own classes are named by `spscore export --labels`."
+            )
+        return OWN_TASK
+
+    def bound(self, variant: Variant) -> "Task":
+        """Return the task that reads and scores under a variant. What a dump means must not depend on this."""
+        return self
 
     def probabilities(self, dump: Dump) -> Floats:
         """Return the dropout-free probabilities of the prediction and its rivals: [rows, candidates]."""

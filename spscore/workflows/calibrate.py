@@ -74,6 +74,9 @@ def calibrate(
         sheet: The name of the sheet to read from a workbook.
         skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
         limit: Read only the first `limit` examples of each file.
+        task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
+        labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
+        prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest
             faithful graph for the device.

@@ -14,6 +14,7 @@ def export(
     out: PathLike = DEFAULT_FOLDER,
     task: str | None = None,
     labels: Names | None = None,
+    prompt: str | None = None,
     dropout: float | None = None,
     max_length: int | None = None,
     empty_answer: bool | None = None,
@@ -28,6 +29,7 @@ def export(
         out: A new folder, an empty one, or a bundle to replace.
         task: The task, such as "text-classification". By default it is found from the model's class.
         labels: The names of the classes, in the order of the model's outputs. The default is those in its config.json.
+        prompt: The default hypothesis when an NLI model is a zero-shot classifier, such as "This is about {label}.".
         dropout: A rate that replaces every dropout rate in the model's configuration.
         max_length: Maximum tokens per input. The default is the model's limit, up to 512, or 384 for extractive QA.
         empty_answer: Whether a question-answering model may say that there is no answer. By default this is found by
@@ -39,5 +41,5 @@ def export(
     Example:
         >>> bundle = spscore.export("cross-encoder/nli-MiniLM2-L6-H768", out="nli")
     """
-    export_bundle(os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer)
+    export_bundle(os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer, prompt)
     return Path(out)

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import shlex
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from spscore.arguments import Pairs, PathLike
+from spscore.arguments import Names, Pairs, PathLike
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle
 from spscore.calibration.group_column import keeping
 from spscore.calibration.in_run import EstimatorRun
 from spscore.calibration.probabilities import map_for, probabilities_of
+from spscore.calibration.variants import require_threshold
 from spscore.data.block import Record, text_characters
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
@@ -31,7 +31,6 @@ from spscore.scoring.runners_up import ranked_candidates
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.dump import Dump
-from spscore.store.threshold import read_threshold
 from spscore.tasks.guess import example_row
 
 DRIFT_ROWS = 1000
@@ -42,7 +41,7 @@ class Decision:
     """What a `Predictor` makes of one example.
 
     Attributes:
-        prediction: The model's prediction, whether or not it abstains.
+        prediction: The model's prediction, whether or not it abstains. A multi-label model's is a list of labels.
         confidence: The deployed method's confidence in it.
         abstain: Whether the example should go to review.
         p_correct: The chance that the prediction is right, or None if `calibrate` stored no map for it.
@@ -50,7 +49,7 @@ class Decision:
         truncated: Whether the example was cut to fit the model.
     """
 
-    prediction: str
+    prediction: str | list[str]
     confidence: float
     abstain: bool
     p_correct: float | None = field(default=None, compare=False)
@@ -63,7 +62,7 @@ class Decision:
         return list(self.probabilities.items())[1:]
 
     @property
-    def answer(self) -> str | None:
+    def answer(self) -> str | list[str] | None:
         """The prediction, or None if the model abstains."""
         return None if self.abstain else self.prediction
 
@@ -75,6 +74,9 @@ class Predictor:
 
     Args:
         model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
+        task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
+        labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
+        prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
         columns: The key of an example for each role, such as `{"text": "Body"}`. By default they are detected.
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         threads: The number of CPU threads for the model. The default is one per core.
@@ -93,15 +95,15 @@ class Predictor:
         self,
         model: PathLike | None = None,
         *,
+        task: str | None = None,
+        labels: Names | None = None,
+        prompt: str | None = None,
         columns: Pairs | None = None,
         device: str = "auto",
         threads: int | None = None,
     ) -> None:
         bundle = open_bundle(model)
-        stored = read_threshold(bundle.path)
-        if stored is None:
-            command = f"spscore calibrate HELDOUT {shlex.quote(f'--model={bundle.path}')} --target-risk R"
-            raise InputError(f"{bundle.path}: has no threshold.\nSet one: {command}")
+        stored = require_threshold(bundle, {"task": task, "labels": labels, "prompt": prompt})
         options = {"columns": columns, "device": device, "threads": threads}
         self._reading, running = split_options(abstain.with_settings_of(stored.conditions, bundle, options))
         self._stored = stored

@@ -14,6 +14,7 @@ from spscore.calibration.heldout import open_heldout, read_heldout, require_use_
 from spscore.calibration.in_run import EstimatorRun, recording_for
 from spscore.calibration.probabilities import stored_map, with_probabilities
 from spscore.calibration.second_model import DEFAULT_BASE, open_trainer
+from spscore.calibration.variants import threshold_for
 from spscore.data.kept import ALL
 from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
@@ -26,7 +27,6 @@ from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import open_scorer
 from spscore.scoring.write_output import Presentation, finish, is_sheet, require_room
 from spscore.store.bundle import open_bundle
-from spscore.store.threshold import read_threshold
 from spscore.tasks.guess import open_any_table
 
 
@@ -84,6 +84,9 @@ def score(
         sheet: The name of the sheet to read from a workbook.
         skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
         limit: Read only the first `limit` examples of each file.
+        task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
+        labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
+        prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest
             faithful graph for the device.
@@ -109,7 +112,7 @@ def score(
     outputs.refuse_overwriting(paths, [*sources, *each(heldout)])
     refuse_busy(paths)
     bundle = open_bundle(model)
-    threshold, asked = read_threshold(bundle.path), methods_given(method)
+    threshold, asked = threshold_for(bundle, options), methods_given(method)
     deployed = None if asked.names else threshold
     reading, running = split_options(
         abstain.with_settings_of(deployed.conditions, bundle, options) if deployed else options, keep

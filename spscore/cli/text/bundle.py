@@ -13,6 +13,7 @@ def bundle_text(folder: Path) -> str:
     facts = {
         "task": manifest.task,
         "labels": listed(manifest.labels),
+        "prompt": printable(manifest.prompt or ""),
         **task_named(manifest.task).export_notes(manifest),
         "graph": f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens",
         "dropout": rates or f"none, so no MCD: {manifest.no_dropout_reason}",

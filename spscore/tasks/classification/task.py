@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ class Classification(Task):
     header_roles = HEADER_ROLES
     can_ensemble = True
     has_classes = True
-    training_roles = ("text", "text2")
+    training_roles: ClassVar[Sequence[str]] = ("text", "text2")
 
     def recognises(self, columns: Columns) -> bool:
         texts = [name for pair in PAIRS for name in pair if name != "question"]
@@ -49,12 +50,9 @@ class Classification(Task):
         classes, width = run.conditions.labels, logits.shape[1]
         if width != len(classes):
             raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {width} classes.")
-        labels = first_items(chunk["gold"])
-        if run.merged_classes:
-            labels = pc.coalesce(pa.array(run.merged_classes).take(pc.index_in(labels, pa.array(classes))), labels)
         sampled = None if samples is None else array_column(samples)
         return {
-            **_judged(logits, samples if run.conditions.predict == "ensemble" else None, labels, run),
+            **classified(logits, samples if run.conditions.predict == "ensemble" else None, chunk["gold"], run),
             **model_columns(array_column(logits), sampled, encoded.text_lengths, encoded.truncated, states),
         }
 
@@ -98,6 +96,15 @@ class Classification(Task):
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         warn_if_another_reading_fits(dump, dataset.labels.by_position, bool(dataset.options.label_map))
+
+
+def classified(logits: Floats32, ensemble: Floats32 | None, gold: pa.ListArray, run: Provenance) -> dict[str, pa.Array]:
+    """Return the columns `prediction`, `label` and `correct`."""
+    labels = first_items(gold)
+    if run.merged_classes:
+        places = pc.index_in(labels, pa.array(run.conditions.labels))
+        labels = pc.coalesce(pa.array(run.merged_classes).take(places), labels)
+    return _judged(logits, ensemble, labels, run)
 
 
 def _judged_classes(run: Provenance) -> list[str]:

@@ -1,5 +1,6 @@
 """Multi-label classification: one sigmoid for each label. A row is right if its whole set of labels is."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,13 @@ from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
-from spscore.store.dump import Dump
+from spscore.store.dump import F1_COUNTS, Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.classification.label_fit import warn_of_better_order
 from spscore.tasks.classification.layout import HEADER_ROLES
 from spscore.tasks.classification.task import Classification
 from spscore.tasks.model import Model, array_column, model_columns
+from spscore.tasks.multi_label.label_lists import NO_LABELS
 from spscore.tasks.multi_label.label_sets import applies, judged, membership, without_marker
 from spscore.tasks.multi_label.layout import LABELS, MultiLabelLayout
 from spscore.tasks.probabilities import best_probabilities, one_hot, sigmoid_pairs
@@ -38,6 +40,7 @@ class MultiLabel(ProductTask):
     predicts_labels = False
     training_roles = ("text", "text2")
     reads_files_of = (Classification.name,)
+    columns = (*F1_COUNTS, "part")
     unit = "label"
 
     def recognises(self, columns: Columns) -> bool:
@@ -124,6 +127,9 @@ class MultiLabel(ProductTask):
     def training_row(self, example: Example) -> dict[str, object]:
         texts = dict(zip(("text", "text2"), example.texts, strict=False))
         return {"id": example.id, **texts, "labels": list(filter(None, example.gold or ()))}
+
+    def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
+        return super().out_of_scope(example, classes).difference(NO_LABELS)
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         if not (by_position := dataset.labels.by_position):

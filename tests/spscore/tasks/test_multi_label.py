@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,7 @@ def test_predictions_and_maxprob_are_pytorchs(model, rows, truth):
     assert result.table["f1"].to_numpy().mean() == pytest.approx(
         f1_score(gold, chosen, average="samples", zero_division=1)
     )
+    assert result.f1 == pytest.approx(f1_score(gold, chosen, average="micro"))
     expected = np.maximum(probabilities, 1 - probabilities).prod(axis=1)
     assert result.table["conf_maxprob"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
@@ -98,6 +100,29 @@ def test_an_ensemble_of_passes_predicts_the_labels_with_a_mean_of_one_half(model
     table = spscore.score(rows[:30], model=model, predict="ensemble", samples=3).table
     means = (1 / (1 + np.exp(-np.array(table["samples"].to_pylist())))).mean(axis=1)
     assert table["prediction"].to_pylist() == list(map(names, means >= 0.5))
+
+
+def test_a_set_of_labels_goes_through_thresholds_the_gate_the_report_and_the_predictor(model, rows):
+    shutil.copytree(model, "artifacts/model")
+    methods = "calib_c,calib_r,auto,temperature,pnorm,mahalanobis"
+    spscore.calibrate(rows[:140], method=methods)
+    spscore.calibrate(rows[:140], target_coverage=0.6)
+    result = spscore.score(rows[140:], method=methods, loss="f1", out="scores.parquet")
+    table = result.table.to_pydict()
+    losses = 1 - np.array(table["f1"])[np.argsort(table["conf_maxprob"])[::-1]]
+    assert result.methods["maxprob"].auc == pytest.approx(100 * (losses.cumsum() / np.arange(1, 101)).mean(), abs=0.01)
+    assert table["conf_pnorm"] == table["conf_maxprob"]
+    assert result.methods["temperature"].auc == pytest.approx(result.methods["maxprob"].auc, abs=3)
+    predictor = spscore.Predictor()
+    for row in range(3):
+        decision = predictor.predict(rows[140 + row])
+        assert (decision.prediction, decision.abstain) == (table["prediction"][row], table["abstain"][row])
+    slices = spscore.eval("scores.parquet", by="label").slices
+    assert {one.value for one in slices} == {", ".join(labels) or "(no labels)" for labels in table["label"]}
+    spscore.check("scores.parquet", baseline="baseline.json", update=True)
+    assert spscore.check("scores.parquet", baseline="baseline.json")
+    spscore.report("scores.parquet", out="report.html", by="prediction")
+    assert ", ".join(max(table["prediction"], key=len)) in Path("report.html").read_text()
 
 
 def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth, caplog):

@@ -1,0 +1,76 @@
+"""The ways in which one bundle can be used, and where each keeps what was fitted for it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from spscore.errors import InputError
+from spscore.store.hashes import record_hash
+from spscore.store.records import decode_record, write_record
+
+FORMAT_VERSION = 1
+FOLDER = "variants"
+RECORD = "variant.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """What a run asks of a bundle besides the task that it was exported for. By default that is nothing."""
+
+    task: str | None = None
+    labels: tuple[str, ...] = ()
+    prompt: str | None = None
+    unit: str | None = None
+
+    @property
+    def keywords(self) -> dict[str, object]:
+        """The keywords of `score` that ask for it."""
+        return {name: value for name, value in vars(self).items() if value}
+
+    @property
+    def flags(self) -> list[str]:
+        """The same as flags. --labels is repeated if a label holds a comma."""
+        labels = self.labels if any("," in label for label in self.labels) else (",".join(self.labels),)
+        pairs = [
+            ("task", self.task),
+            *(("labels", one) for one in labels),
+            ("prompt", self.prompt),
+            ("unit", self.unit),
+        ]
+        return [f"--{name}={value}" for name, value in pairs if value]
+
+    @property
+    def key(self) -> str:
+        """A name that is part of the stored format."""
+        return record_hash([self.task, self.labels, self.prompt, self.unit])
+
+    def folder(self, bundle: Path) -> Path:
+        """Return the folder of its threshold, calibrators and maps.
+
+        The first release reads only those at the top of a bundle, so it never applies a variant's to another task.
+        """
+        return bundle if self == OWN_TASK else bundle / FOLDER / self.key
+
+
+OWN_TASK = Variant()
+
+
+@dataclass(frozen=True)
+class _Record:
+    format_version: int
+    variant: Variant
+
+
+def write_variant(bundle: Path, variant: Variant) -> None:
+    """Record what a variant's folder is for, since its name is only a hash."""
+    if variant != OWN_TASK:
+        write_record(variant.folder(bundle) / RECORD, _Record(FORMAT_VERSION, variant))
+
+
+def stored_variants(bundle: Path) -> list[Variant]:
+    """Return the variants that something was fitted for. A damaged record stops no run of another variant."""
+    found = []
+    for path in sorted((bundle / FOLDER).glob(f"*/{RECORD}")):
+        with suppress(InputError):
+            found.append(decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, "").variant)
+    return found

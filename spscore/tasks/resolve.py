@@ -1,0 +1,47 @@
+"""Which task a run does, from the bundle and from --task, --labels and --prompt."""
+
+from dataclasses import replace
+
+from spscore.errors import InputError, require_choice
+from spscore.store.bundle import Bundle
+from spscore.store.variant import Variant
+from spscore.tasks import catalog
+from spscore.tasks.catalog import full_name, task_named
+from spscore.tasks.protocol import Exported, Task
+
+
+def exported(bundle: Bundle) -> Exported:
+    return Exported(str(bundle.path), bundle.manifest.task, bundle.manifest.labels, bundle.manifest.prompt)
+
+
+def resolve_variant(model: Exported, asked: Variant) -> Variant:
+    """Check what was asked of a model, and fill in the defaults. Equal runs get equal variants."""
+    task = _task_asked(model, asked)
+    prompt = model.prompt if asked.prompt is None and task.takes_prompt else asked.prompt
+    return replace(task.variant(model, asked.labels, prompt), unit=asked.unit)
+
+
+def task_for(model: Exported, variant: Variant) -> Task:
+    """Return the task of a resolved variant, ready to read files and to score."""
+    return task_named(variant.task or model.task).bound(variant)
+
+
+def prompt_to_store(model: Exported, prompt: str) -> str:
+    """Check the prompt of `export --prompt` against the task that would use it."""
+    return _task_asked(model, Variant(prompt=prompt)).checked_prompt(model, prompt)
+
+
+def _task_asked(model: Exported, asked: Variant) -> Task:
+    own = task_named(model.task)
+    others = [task for task in catalog.TASKS if model.task in task.runs_on]
+    if asked.task is None:
+        # Labels or a prompt that the model's own task has no use for mean the task that has.
+        is_prompted = bool(asked.labels) or asked.prompt is not None
+        return next((task for task in (own, *others) if task.takes_prompt), own) if is_prompted else own
+    require_choice("--task", name := full_name(asked.task), [task.name for task in reversed(catalog.TASKS)])
+    if (task := task_named(name)) not in (own, *others):
+        raise InputError(
+            f"{model.name}: is a {model.task} model, and cannot do {name}.\n"
+            + ("Use an NLI model." if task.runs_on else "If it was trained for that, give --task to `spscore export`.")
+        )
+    return task

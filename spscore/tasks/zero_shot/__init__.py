@@ -1,0 +1,1 @@
+"""An NLI model as a classifier of any labels."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from spscore.metrics.result import Result
     from spscore.workflows.calibrate import calibrate
     from spscore.workflows.check import check
+    from spscore.workflows.compare import compare
     from spscore.workflows.doctor import doctor
     from spscore.workflows.eval import eval
     from spscore.workflows.export import export
@@ -30,6 +31,7 @@ __all__ = [
     "__version__",
     "calibrate",
     "check",
+    "compare",
     "doctor",
     "eval",
     "export",

@@ -8,7 +8,7 @@ from spscore.cli.printing import print_outcome
 
 
 class Options(TableOptions, total=False):
-    baseline: Annotated[str, option("FILE", "The baseline to compare the dumps with.")]
+    baseline: Annotated[str, option("FILE", "The baseline, or an earlier dump, to compare the dumps with.")]
     update: Annotated[bool, Option("--update", help="Write the baseline from the dumps.")]
     method: Annotated[
         list[str],
@@ -20,22 +20,31 @@ class Options(TableOptions, total=False):
         ),
     ]
     tolerance: Annotated[float, option("POINTS", "The largest rise in AUC that always passes.", "0.25")]
-    strict: Annotated[bool, Option("--strict", help="Also fail a check that is inconclusive.")]
+    coverage_tolerance: Annotated[float, option("C", "The largest fall in coverage that always passes.", "0.01")]
+    strict: Annotated[bool, Option("--strict", help="Also fail on lost coverage, and on an inconclusive check.")]
     max_auc: Annotated[float, option("POINTS", "Fail if an AUC is above this.")]
     max_risk: Annotated[float, option("R", "Fail if the risk among the answered rows is above this.")]
     min_coverage: Annotated[float, option("C", "Fail if the share of answered rows is below this.")]
+    fail_on_drift: Annotated[
+        bool, Option("--fail-on-drift", help="Fail if the confidences have drifted. This needs no labels.")
+    ]
+    heldout: Annotated[
+        list[str], option("DUMP", "The rows to test for drift against.", "those that the threshold was chosen on")
+    ]
     junit: Annotated[str, option("FILE", "Also write the verdict as JUnit XML.")]
     markdown: Annotated[str, option("FILE", "Also write the verdict as Markdown.")]
 
 
 def check(dump: Dumps, as_json: Json = False, **options: Unpack[Options]) -> int:
-    """Fail if the AUC is worse than a baseline's, or a bound is broken.
+    """Fail if the AUC is worse than a baseline's, a bound is broken, or the confidences have drifted.
 
     The exit status is 1 if the check fails, and 2 if the dumps cannot be compared with the baseline.
 
     Examples:
         spscore check artifacts/test.parquet --baseline baseline.json --update
         spscore check artifacts/test.parquet --baseline baseline.json --junit gate.xml
+        spscore check new.parquet --baseline old.parquet --strict
+        spscore check week.parquet --fail-on-drift
     """
     from spscore.gate.rendering import verdict_text
 

@@ -11,13 +11,13 @@ import numpy as np
 from spscore.calibration.dumps import require_labelled
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.gate.outcomes import fitted_on, outcome_of, passes
-from spscore.gate.pairing import Pairing, baseline_set, is_superseded, pair, row_keys, unknown_set
+from spscore.gate.pairing import Pairing, baseline_set, is_superseded, row_keys, unknown_set
 from spscore.gate.verdict import AucCheck, Unchecked
 from spscore.metrics import paired
 from spscore.metrics.intervals import FEWEST_GROUPS, Groups
 from spscore.metrics.result import is_flattered
 from spscore.metrics.summary import judged_rows
-from spscore.store.baseline import BaselineSet, read_baseline, update_hint, write_baseline
+from spscore.store.baseline import BaselineSet, read_baseline, write_baseline
 from spscore.store.dump import Dump
 from spscore.store.lock import locked
 
@@ -73,13 +73,14 @@ class _Test:
 
 
 def compare_with_baseline(
-    sets: dict[str, Dump], path: Path, tolerance: float, every_method: bool, strict: bool
+    sets: Mapping[str, Dump],
+    pairings: Mapping[str, Pairing],
+    stored: Sequence[BaselineSet],
+    tolerance: float,
+    every_method: bool,
+    strict: bool,
 ) -> tuple[tuple[AucCheck, ...], tuple[Unchecked, ...]]:
     """Test each method of each set. With `every_method`, a dump must have all the methods that its baseline has."""
-    stored = read_baseline(path)
-    if not stored:
-        raise InputError(f"{path}: holds no sets.\n{update_hint(path)}")
-    pairings = {name: pair(name, require_labelled(dump), stored, sets) for name, dump in sets.items()}
     tests = [test for name, dump in sets.items() for test in _tests(name, dump, pairings[name], every_method)]
     used = [pairing.baseline for pairing in pairings.values()]
     unchecked = [
@@ -115,7 +116,7 @@ def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Itera
         require_methods(dump, list(stored.ranks), "the baseline has")
     elif new := [method for method in dump.methods if method not in stored.ranks]:
         problem = f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)}."
-        raise InputError(f"{problem}\nTo add it, run this with --update and without --method.")
+        raise InputError(f"{problem}\nMake the baseline from a dump that has it, with --update and without --method.")
     if dump.provenance.answer_rule == "mlqa" and "|answers:mlqa|" not in stored.signature:
         log.warning(
             "%s: its answers are judged by MLQA's rule and the baseline's by SQuAD's, which alone can move the AUC.\n"
@@ -125,8 +126,6 @@ def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Itera
     elif "|answers:mlqa|" in stored.signature and dump.provenance.answer_rule != "mlqa":
         message = "%s: its answers are judged by SQuAD's rule and the baseline's by MLQA's.\nScore the file again."
         log.warning(message, dump.name)
-    if stored.paired_by == "position":
-        log.warning("%s: has no id column, so rows are paired by their position.", dump.name)
     for method, comparison in _comparisons(dump, pairing):
         yield _Test(name, method, dump, pairing, comparison)
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from spscore.metrics.result import is_flattered
 from spscore.store.dump import Dump
 
-PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
+PASSED, INCONCLUSIVE, WARNING, FAILED = "passed", "inconclusive", "warning", "failed"
+"""From best to worst. The two in the middle fail only under --strict."""
 
 
 def outcome_of(dump: Dump, method: str | None, failed: bool, unconfirmed: bool = False) -> str:
-    """A pass shows nothing if the AUC rose and that is `unconfirmed`, or if the method's calibrator saw the rows."""
+    """A pass shows nothing if a change for the worse is `unconfirmed`, or if the method's calibrator saw the rows."""
     if failed:
         return FAILED
     return INCONCLUSIVE if unconfirmed or is_flattered(fitted_on(dump, method), len(dump)) else PASSED
@@ -20,8 +21,8 @@ def fitted_on(dump: Dump, method: str | None) -> int:
 
 
 def passes(outcome: str, strict: bool) -> bool:
-    return outcome == PASSED or (outcome == INCONCLUSIVE and not strict)
+    return outcome == PASSED or (outcome != FAILED and not strict)
 
 
 def worst(outcomes: Iterable[str]) -> str:
-    return max(outcomes, key=(PASSED, INCONCLUSIVE, FAILED).index, default=PASSED)
+    return max(outcomes, key=(PASSED, INCONCLUSIVE, WARNING, FAILED).index, default=PASSED)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from spscore.arrays import Ints
 from spscore.errors import InputError, listed, quoted, storable
@@ -20,6 +21,8 @@ from spscore.store.hashes import text_hash
 log = logging.getLogger(__name__)
 
 MIN_SHARED = 0.5
+
+Label = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,21 @@ def row_keys(dump: Dump) -> Ints:
     """
     labelled = dump.take(np.flatnonzero(dump.labelled))
     if dump.provenance.paired_by == "id":
-        _require_distinct_ids(labelled)
-    labels: list[tuple[str, ...]] = [()] * len(labelled)
+        require_distinct_ids(labelled)
+    labels: list[Label] = [()] * len(labelled)
     if dump.has("label"):
-        gold = labelled.column("gold_answers" if dump.has("gold_answers") else "label").to_pylist()
-        labels = [tuple(sorted(label)) if isinstance(label, list) else (label_key(label or ""),) for label in gold]
-    keys, seen = [], Counter[tuple[int, tuple[str, ...]]]()
-    for content, label in zip(labelled.array("content_hash").tolist(), labels, strict=True):
+        labels = label_keys(labelled.column("gold_answers" if dump.has("gold_answers") else "label"))
+    return keys_of(labelled.array("content_hash").tolist(), labels)
+
+
+def label_keys(gold: pa.ChunkedArray) -> list[Label]:
+    return [tuple(sorted(one)) if isinstance(one, list) else (label_key(one or ""),) for one in gold.to_pylist()]
+
+
+def keys_of(contents: Sequence[object], labels: Sequence[Label]) -> Ints:
+    """Copies of a row are numbered, so that each has a key of its own."""
+    keys, seen = [], Counter[tuple[object, Label]]()
+    for content, label in zip(contents, labels, strict=True):
         keys.append(text_hash([str(content), str(seen[content, label]), *label]))
         seen[content, label] += 1
     return np.array(keys, np.int64)
@@ -65,6 +76,7 @@ def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
         keys=keys[order],
         losses=rows.loss[order],
         ranks={method: ranking.level[order] for method, ranking in rankings.items()},
+        answered=~dump.array("abstain")[dump.labelled][order] if dump.has("abstain") else None,
     )
 
 
@@ -125,7 +137,7 @@ def _paired(keys: Ints, stored: BaselineSet) -> Pairing:
     return Pairing(stored, baseline_rows, dump_rows)
 
 
-def _require_distinct_ids(dump: Dump) -> None:
+def require_distinct_ids(dump: Dump) -> None:
     for identifier, count in Counter(dump.column("id").to_pylist()).most_common(1):
         if count > 1:
             raise InputError(

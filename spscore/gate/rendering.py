@@ -7,12 +7,14 @@ from xml.etree import ElementTree
 
 from spscore.errors import counted, printable, quoted
 from spscore.escapes import for_markdown
-from spscore.gate.outcomes import FAILED, INCONCLUSIVE
-from spscore.gate.verdict import AucCheck, BoundCheck, Verdict
+from spscore.gate.outcomes import FAILED, INCONCLUSIVE, PASSED, WARNING
+from spscore.gate.verdict import AucCheck, BoundCheck, CoverageCheck, DriftCheck, Verdict
+from spscore.metrics.drift import FEWEST_GROUPS
 from spscore.metrics.formatting import figure, share
+from spscore.metrics.intervals import Interval
 
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
-"""With `INCONCLUSIVE`, the results that a finding can show."""
+"""With `INCONCLUSIVE` and `WARNING`, the results that a finding can show."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,14 @@ def markdown_text(verdict: Verdict) -> str:
 def junit_xml(verdict: Verdict) -> str:
     findings = _findings(verdict)
     results = Counter(finding.result for finding in findings)
-    skipped = results[SKIP] + results[INCONCLUSIVE]
+    skipped = results[SKIP] + results[INCONCLUSIVE] + results[WARNING]
     counts = {"tests": str(len(findings)), "failures": str(results[FAIL]), "skipped": str(skipped), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="spscore check")
     for finding in findings:
         case = ElementTree.SubElement(suite, "testcase", classname=finding.set, name=finding.name)
         if finding.result != OK:
-            message = f"{INCONCLUSIVE}: {finding.summary}" if finding.result == INCONCLUSIVE else finding.summary
+            message = finding.summary if finding.result in (FAIL, SKIP) else f"{finding.result}: {finding.summary}"
             ElementTree.SubElement(case, "failure" if finding.result == FAIL else "skipped", message=message)
         ElementTree.SubElement(case, "system-out").text = "\n".join((finding.summary, *finding.details))
     ElementTree.indent(root)
@@ -66,8 +68,9 @@ def _headline(verdict: Verdict) -> str:
     results = Counter(finding.result for finding in _findings(verdict))
     checks = counted(results.total() - results[SKIP], "check")
     outcome = f"failed {results[FAIL]} of {checks}" if results[FAIL] else f"passed {checks}"
-    if results[INCONCLUSIVE]:
-        doubt = f"{results[INCONCLUSIVE]} of {checks} {INCONCLUSIVE}, which --strict would fail"
+    kinds = {WARNING: "lost coverage", INCONCLUSIVE: INCONCLUSIVE}
+    if doubts := [f"{results[result]} of {checks} {words}" for result, words in kinds.items() if results[result]]:
+        doubt = f"{' and '.join(doubts)}, which --strict would fail"
         outcome = f"{outcome}; {doubt}" if results[FAIL] else doubt
     return f"{outcome}; {results[SKIP]} went unchecked" if results[SKIP] else outcome
 
@@ -75,14 +78,16 @@ def _headline(verdict: Verdict) -> str:
 def _findings(verdict: Verdict) -> list[_Finding]:
     return [
         *(_compared(check, verdict.tolerance) for check in verdict.comparisons),
+        *map(_covered, verdict.coverage),
         *map(_bounded, verdict.bounds),
+        *map(_drifted, verdict.drift),
         *(_Finding(printable(u.set), printable(u.method or "every method"), SKIP, u.reason) for u in verdict.unchecked),
     ]
 
 
 def _compared(check: AucCheck, tolerance: float) -> _Finding:
     rise = check.auc - check.baseline_auc
-    significance = "p < 0.001" if check.p_value < 0.001 else f"p = {check.p_value:.2g}"
+    significance = _significance(check.p_value)
     if check.outcome == FAILED:
         judgement = f"a regression ({significance})"
     elif rise > tolerance + 1e-9:
@@ -116,11 +121,54 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
     return _finding(check, check.method, summary, details)
 
 
-def _finding(check: AucCheck | BoundCheck, name: str, summary: str, details: Sequence[str] = ()) -> _Finding:
-    if check.fitted_on:
+def _significance(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
+def _covered(check: CoverageCheck) -> _Finding:
+    tolerance, significance = f"the tolerance of {100 * check.tolerance:g}", _significance(check.p_value)
+    if check.lost:
+        judgement = f"lost coverage ({significance})"
+    elif check.outcome == INCONCLUSIVE:
+        judgement = f"a fall past {tolerance}, but the set is too small to confirm it ({significance})"
+    else:
+        judgement = f"within {tolerance}" if check.coverage < check.baseline_coverage else "no worse"
+    summary = f"{_share_change(check.baseline_coverage, check.coverage, check.interval, 1)}, {judgement}"
+    details = []
+    if check.baseline_risk is not None and check.risk is not None and check.risk_interval:
+        details = [
+            f"risk of the answered rows {_share_change(check.baseline_risk, check.risk, check.risk_interval, 2)}"
+        ]
+    return _finding(check, "coverage", summary, details)
+
+
+def _share_change(before: float, after: float, interval: Interval, digits: int) -> str:
+    change = figure(100 * (after - before), (100 * interval[0], 100 * interval[1]), f"+.{digits}f")
+    return f"{before:.{digits}%} → {after:.{digits}%} ({change} points)"
+
+
+def _drifted(check: DriftCheck) -> _Finding:
+    if check.drifted is None:
+        summary = f"too few rows to test for drift: it takes {FEWEST_GROUPS} groups of rows on each side"
+        if check.groups is not None:
+            summary += f", and there are {check.groups:,} here and {check.heldout_groups:,} in the held-out set"
+    else:
+        summary = "confidences have drifted from the held-out set's" if check.drifted else "no drift was found"
+        if check.distance is not None:
+            summary += f": the distance is {check.distance:.3f}, and up to {check.limit:.3f} passes"
+    details = []
+    if check.coverage is not None and check.heldout_coverage is not None:
+        details = [f"{check.coverage:.1%} of the rows are answered here, and {check.heldout_coverage:.1%} were there"]
+    return _finding(check, f"{check.method} --fail-on-drift", summary, details)
+
+
+def _finding(
+    check: AucCheck | BoundCheck | CoverageCheck | DriftCheck, name: str, summary: str, details: Sequence[str] = ()
+) -> _Finding:
+    if isinstance(check, AucCheck | BoundCheck) and check.fitted_on:
         summary += f"; its calibrator was fitted on {check.fitted_on:,} of these rows, which flatters it"
     if check.passed:
-        result = INCONCLUSIVE if check.outcome == INCONCLUSIVE else OK
+        result = OK if check.outcome == PASSED else check.outcome
     else:
         result, summary = FAIL, f"{INCONCLUSIVE}: {summary}" if check.outcome == INCONCLUSIVE else summary
     return _Finding(printable(check.set), printable(name), result, summary, tuple(details))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from spscore.metrics.intervals import Interval
+
 
 @dataclass(frozen=True, kw_only=True)
 class AucCheck:
@@ -55,6 +57,48 @@ class BoundCheck:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CoverageCheck:
+    """The share of a set's paired rows that are answered, and their risk, compared with the baseline's."""
+
+    set: str
+    method: str | None
+    passed: bool
+    outcome: str
+    """It is "warning" where coverage was lost, which fails only under --strict."""
+    lost: bool
+    """Whether the coverage fell by more than the tolerance, and the test confirms that it fell."""
+    tolerance: float
+    rows: int
+    baseline_coverage: float
+    coverage: float
+    interval: Interval
+    """The 95% interval of the change in coverage."""
+    p_value: float
+    baseline_risk: float | None
+    risk: float | None
+    risk_interval: Interval | None
+    """The 95% interval of the change in risk. The risks are None if either side answers no row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftCheck:
+    set: str
+    method: str
+    passed: bool
+    outcome: str
+    drifted: bool | None
+    """None if there are too few rows to tell, and the check is then inconclusive."""
+    rows: int
+    coverage: float | None
+    heldout_coverage: float | None
+    groups: int | None = None
+    heldout_groups: int | None = None
+    distance: float | None = None
+    limit: float | None = None
+    """The largest distance that passes. These four are None if the dump holds only the result of the test."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Unchecked:
     set: str
     method: str | None
@@ -68,7 +112,9 @@ class Verdict:
     """The worst of the checks' outcomes."""
     tolerance: float
     comparisons: tuple[AucCheck, ...]
+    coverage: tuple[CoverageCheck, ...]
     bounds: tuple[BoundCheck, ...]
+    drift: tuple[DriftCheck, ...]
     unchecked: tuple[Unchecked, ...]
     updated: str | None
     """The baseline's path, if it was written."""

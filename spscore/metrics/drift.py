@@ -46,12 +46,21 @@ def has_drifted(profile: ConfidenceProfile, confidence: Floats, groups: int) -> 
 
     Return None if no drift is found and there are too few groups for that to mean anything.
     """
-    before, now = np.array(profile.quantiles), np.sort(confidence)
-    distance = max(
-        np.abs(before.searchsorted(before, side) / len(before) - now.searchsorted(before, side) / len(now)).max()
-        for side in ("left", "right")
-    )
-    noise = math.sqrt(math.log(2 / FALSE_ALARM_RATE) / 2 * (1 / profile.groups + 1 / groups))
-    if distance > max(noise, MIN_DISTANCE):
+    if distance_from(profile, confidence) > allowed_distance(profile, groups):
         return True
     return False if min(groups, profile.groups) >= FEWEST_GROUPS else None
+
+
+def distance_from(profile: ConfidenceProfile, confidence: Floats) -> float:
+    """Return the largest difference that any threshold would show between the two sets' coverages."""
+    before, now = np.array(profile.quantiles), np.sort(confidence)
+    gaps = (
+        before.searchsorted(before, side) / len(before) - now.searchsorted(before, side) / len(now)
+        for side in ("left", "right")
+    )
+    return max(float(np.abs(gap).max()) for gap in gaps)
+
+
+def allowed_distance(profile: ConfidenceProfile, groups: int) -> float:
+    noise = math.sqrt(math.log(2 / FALSE_ALARM_RATE) / 2 * (1 / profile.groups + 1 / groups))
+    return max(noise, MIN_DISTANCE)

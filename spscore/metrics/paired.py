@@ -1,16 +1,16 @@
-"""The gate's test: did the AUC rise, on the same rows, by more than noise and more than the tolerance?"""
+"""Paired tests: did a measure change, on the same rows, by more than noise?"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from spscore.arrays import Floats
+from spscore.arrays import Bools, Floats
 from spscore.metrics.curve import POINTS, Ranking, normalised_auc
 from spscore.metrics.influence import Influence
-from spscore.metrics.intervals import Groups
+from spscore.metrics.intervals import Groups, Interval
 
 ALPHA = 0.05
 POWER = 0.8
@@ -28,6 +28,19 @@ class Change:
     @property
     def rise(self) -> float:
         return self.after - self.before
+
+    @property
+    def reversed(self) -> "Change":
+        return replace(self, before=self.after, after=self.before)
+
+    def interval(self, limit: float = 1) -> Interval:
+        """Return the 95% interval of the rise, for a measure that lies between 0 and `limit`."""
+        radius = float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
+        return max(-limit, self.rise - radius), min(limit, self.rise + radius)
+
+    @property
+    def two_sided_p_value(self) -> float:
+        return min(1.0, 2 * min(self.p_value, self.reversed.p_value))
 
     @property
     def p_value(self) -> float:
@@ -63,8 +76,7 @@ def compare(
     old, new = (Influence(Ranking.of(confidence), loss) for confidence, loss in (before, after))
 
     def change(first: float, second: float, influence: Floats, unit: int = 1) -> Change:
-        se = groups.standard_error(influence) * math.sqrt(groups.count / (groups.count - 1))
-        return Change(unit * first, unit * second, unit * se, groups.count)
+        return Change(unit * first, unit * second, unit * _standard_error(influence, groups), groups.count)
 
     aucs = old.curve.auc(rule), new.curve.auc(rule)
     errors = old.curve.error, new.curve.error
@@ -80,6 +92,36 @@ def compare(
     )
 
 
+def share_change(before: Bools | Floats, after: Bools | Floats, groups: Groups, most: float = 1) -> Change:
+    """Compare the means of two values per row, each from 0 to `most`.
+
+    One more row that differs each way is added to the variance, so that a few rows that all agree prove nothing.
+    """
+    se = _standard_error(after.astype(np.float64) - before, groups)
+    unseen = most / len(before)
+    return Change(float(before.mean()), float(after.mean()), math.hypot(se, unseen, unseen), groups.count)
+
+
+def risk_change(before: tuple[Bools, Floats], after: tuple[Bools, Floats], groups: Groups) -> Change | None:
+    """Compare the risks of two (answered, losses) pairs. Return None if either answers no row.
+
+    The two answer different rows, so each risk is a ratio of two means. Each side gets one more mistake's variance.
+    """
+    risks, influences, unseen = [], [], []
+    for answered, loss in (before, after):
+        if not answered.any():
+            return None
+        risks.append(float(loss[answered].mean()))
+        influences.append(answered * (loss - risks[-1]) / answered.mean())
+        unseen.append(1 / int(answered.sum()))
+    se = _standard_error(influences[1] - influences[0], groups)
+    return Change(risks[0], risks[1], math.hypot(se, *unseen), groups.count)
+
+
+def _standard_error(influence: Floats, groups: Groups) -> float:
+    return groups.standard_error(influence) * math.sqrt(groups.count / (groups.count - 1))
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Return Holm's adjusted p-values, in the order given."""
     order = np.argsort(p_values)
@@ -89,6 +131,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def regressions(changes: Sequence[Change], tolerance: float) -> list[tuple[bool, float]]:
-    """Return, for each AUC that one `check` compares, whether it regressed and its adjusted p-value."""
+    """Return, for each of the changes that one `check` tests, whether it is a regression, and its adjusted p-value."""
     adjusted = holm([change.p_value for change in changes])
     return [(change.rise > tolerance and p <= ALPHA, p) for change, p in zip(changes, adjusted, strict=True)]

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from spscore.arrays import Floats, Ints
+from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import InputError
 from spscore.store.records import decode_record, write_record
 
@@ -31,10 +32,11 @@ class BaselineSet:
     losses: Floats
     ranks: Mapping[str, Ints]
     """For each method, each row's level of confidence; 0 is the most confident."""
+    answered: Bools | None = None
+    """Which rows the threshold answered, if the dump had an `abstain` column."""
 
 
-@dataclass(frozen=True)
-class _StoredSet:
+class _StoredSet(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     rows: int
     auc: dict[str, float]
@@ -45,6 +47,8 @@ class _StoredSet:
     keys: bytes
     losses: bytes
     ranks: dict[str, bytes]
+    coverage: float | None = None
+    answered: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
             _packed(s.keys, "<i8"),
             _packed(s.losses, "<f8"),
             {method: _packed(ranks, "<u4") for method, ranks in s.ranks.items()},
+            None if s.answered is None else round(float(s.answered.mean()), 4),
+            None if s.answered is None else _packed(s.answered, "u1"),
         )
         for s in sets
     )
@@ -91,6 +97,7 @@ def read_baseline(path: Path) -> list[BaselineSet]:
                 keys=_unpacked(s.keys, "<i8", s.rows),
                 losses=_unpacked(s.losses, "<f8", s.rows),
                 ranks={method: _unpacked(ranks, "<u4", s.rows).astype(np.int64) for method, ranks in s.ranks.items()},
+                answered=None if s.answered is None else _unpacked(s.answered, "u1", s.rows).astype(bool),
             )
             for s in record.sets
         ]

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, each, names
+from spscore.arguments import Names, PathLike, Rows, each, is_path, names
 from spscore.calibration.dumps import Dumps, open_dump, set_names
+from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError
 from spscore.estimators.methods import asked_methods
 from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
 from spscore.gate.bounds import Bounds
+from spscore.gate.coverage import compare_coverage
+from spscore.gate.drift import check_drift
 from spscore.gate.outcomes import passes, worst
+from spscore.gate.reference import pair_with_dump, pair_with_stored, stored_path
 from spscore.gate.rendering import junit_xml, markdown_text
-from spscore.gate.verdict import AucCheck, Unchecked, Verdict
+from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
@@ -24,34 +28,41 @@ from spscore.store.dump import Dump
 def check(
     dump: Dumps,
     *,
-    baseline: PathLike | None = None,
+    baseline: PathLike | Result | Rows | None = None,
     update: bool = False,
     method: Names | None = None,
     tolerance: float = 0.25,
+    coverage_tolerance: float = 0.01,
     strict: bool = False,
     max_auc: float | None = None,
     max_risk: float | None = None,
     min_coverage: float | None = None,
+    fail_on_drift: bool = False,
+    heldout: Dumps | None = None,
     junit: PathLike | None = None,
     markdown: PathLike | None = None,
     **options: Unpack[TableOptions],
 ) -> Verdict:
-    """Check whether selective prediction is worse than a baseline, or is past a bound.
+    """Check whether selective prediction is worse than a baseline, is past a bound, or has drifted.
 
     A failed check raises no error. `InputError` is raised if the dumps cannot be compared with the baseline.
 
     Args:
         dump: A dump's path, a result of `score`, or a table of scores made elsewhere (a path or rows). A list of paths
             or results is checked as several sets.
-        baseline: The baseline's JSON file. It is not needed for bounds alone.
-        update: Write the baseline instead of comparing with it, unless a bound fails.
+        baseline: The baseline's JSON file, or an earlier dump, result or table of the same rows. It is not needed for
+            bounds or drift alone.
+        update: Write the baseline instead of comparing with it, unless another check fails.
         method: The methods to check. The default is all that the baseline has.
         tolerance: The rise in AUC, in points, that is allowed.
-        strict: Also fail a check that is inconclusive: the AUC rose past the tolerance on a set that is too small to
-            confirm it, or the method's calibrator was fitted on the rows.
+        coverage_tolerance: The fall in coverage, as a share of the rows, that is allowed.
+        strict: Also fail on lost coverage, and on a check that is inconclusive: the set is too small to confirm a
+            change or to test for drift, or the method's calibrator was fitted on the rows.
         max_auc: The highest AUC, in points, that any checked method may have.
         max_risk: The highest risk that the rows answered under the `abstain` column may have.
         min_coverage: The lowest share of the rows that the `abstain` column may leave answered.
+        fail_on_drift: Fail if the confidences have drifted from those of the held-out rows. This needs no labels.
+        heldout: Dumps or tables to test for drift against. The default is the rows that the threshold was chosen on.
         junit: A file to write the verdict to, as JUnit XML.
         markdown: A file to write the verdict to, as Markdown.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
@@ -68,35 +79,60 @@ def check(
 
     Example:
         >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
+        >>> assert spscore.check("artifacts/week.parquet", fail_on_drift=True)
     """
     limits = Bounds(max_auc, max_risk, min_coverage)
-    if baseline is None and (update or not limits):
-        raise InputError("name a baseline with --baseline FILE, or give --max-auc, --max-risk or --min-coverage.")
+    if baseline is None and (update or not (limits or fail_on_drift)):
+        raise InputError(
+            "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage or --fail-on-drift."
+        )
+    if heldout is not None and not fail_on_drift:
+        raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")
+    if not 0 <= coverage_tolerance <= 1:
+        raise InputError(f"--coverage-tolerance is a share from 0 to 1 (0.01 is 1%), not {coverage_tolerance}.")
     if tolerance is not None and not 0 <= tolerance <= 100:
         raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
     sources, reading = each(dump, Result), table_options(options)
-    refuse_overwriting([junit, markdown], [*sources, baseline])
-    refuse_overwriting([baseline if update else None], sources)
-    dumps = [_with_only(open_dump(source, reading), names(method)) for source in sources]
-    sets = dict(zip(set_names(dumps), dumps, strict=True))
+    earlier, stored = [] if heldout is None else each(heldout, Result), stored_path(baseline)
+    refuse_overwriting([junit, markdown], [*sources, *earlier, baseline])
+    refuse_overwriting([baseline if update and is_path(baseline) else None], [*sources, *earlier])
+    if update and stored is None:
+        raise InputError(
+            "--update writes a baseline's JSON file, and --baseline names something else.\nName a new file."
+        )
+    dumps = [open_dump(source, reading) for source in sources]
+    whole = dict(zip(set_names(dumps), dumps, strict=True))
+    sets = {name: _with_only(opened, names(method)) for name, opened in whole.items()}
     reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
     for path, _ in reports:
         check_writable(path)
 
     bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened, strict))
+    drift: tuple[DriftCheck, ...] = ()
+    if fail_on_drift:
+        reference = join_dumps([open_dump(part, reading) for part in earlier]) if earlier else None
+        drift = tuple(check_drift(name, opened, reference, names(method), strict) for name, opened in whole.items())
     comparisons: tuple[AucCheck, ...] = ()
+    coverage: tuple[CoverageCheck, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     if baseline is not None and not update:
-        comparisons, unchecked = compare_with_baseline(sets, Path(baseline), tolerance, not names(method), strict)
-    outcome = worst([*(one.outcome for one in comparisons), *(bound.outcome for bound in bounds)])
+        pairings, known = (
+            pair_with_stored(sets, stored) if stored else pair_with_dump(sets, open_dump(baseline, reading))
+        )
+        comparisons, unchecked = compare_with_baseline(sets, pairings, known, tolerance, not names(method), strict)
+        coverage, undecided = compare_coverage(sets, pairings, coverage_tolerance, strict)
+        unchecked += undecided
+    outcome = worst(one.outcome for checks in (comparisons, coverage, bounds, drift) for one in checks)
     passed = passes(outcome, strict)
-    updated = update_baseline(sets, Path(baseline)) if baseline is not None and update and passed else None
+    updated = update_baseline(sets, stored) if stored and update and passed else None
     verdict = Verdict(
         passed=passed,
         outcome=outcome,
         tolerance=tolerance,
         comparisons=comparisons,
+        coverage=coverage,
         bounds=bounds,
+        drift=drift,
         unchecked=unchecked,
         updated=updated,
     )

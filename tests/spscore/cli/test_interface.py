@@ -189,7 +189,7 @@ def test_ctrl_c_exits_with_130(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("c", ["calibrate", "check"]),
+        ("c", ["calibrate", "compare", "check"]),
         ("score f --pre", ["--precision", "--predict"]),
         ("score f --precision f", ["fp32", "fp16", "fast"]),
         ("score f --device c", ["cpu", "cuda"]),

@@ -11,7 +11,7 @@ import pytest
 import spscore
 from spscore.scoring.options import Options, RunOptions, TableOptions, as_flags, split_options
 
-WITH_TABLES = ["eval", "check", "report", "finetune"]
+WITH_TABLES = ["eval", "compare", "check", "report", "finetune"]
 PUBLIC = ["score", "calibrate", *WITH_TABLES, "export", "study", "Predictor"]
 
 

@@ -1,0 +1,109 @@
+"""A comparison as plain text."""
+
+from typing import Any
+
+from spscore.errors import counted, printable
+from spscore.gate.comparison import A, B, Comparison, PairedChange, Side
+from spscore.gate.flips import OWN_COLUMNS
+from spscore.metrics.formatting import NONE, figure, share, table, threshold_text
+
+SHOWN_ROWS, SHOWN_KEPT, CELL_WIDTH = 10, 2, 32
+
+
+def comparison_text(comparison: Comparison) -> str:
+    parts = [_heading(comparison), _measures(comparison), _flips(comparison), [_verdict(comparison)]]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _heading(comparison: Comparison) -> list[str]:
+    a, b = comparison.a, comparison.b
+    rows = f"{counted(comparison.rows, 'row')} paired by {comparison.paired_by}, {comparison.labelled:,} labelled"
+    if a.unpaired or b.unpaired:
+        rows += f"; left over: {a.unpaired:,} in A, {b.unpaired:,} in B"
+    return [f"{A}  {_side(a)}", f"{B}  {_side(b)}", rows]
+
+
+def _side(side: Side) -> str:
+    text, answered = printable(side.source), side.answered
+    if answered and answered.method:
+        least = (
+            f"the threshold of its {printable(answered.per)}" if answered.per else threshold_text(answered.threshold)
+        )
+        text += f": answers where {printable(answered.method)} is at least {least}"
+        text += f", for a target risk of {share(answered.target_risk)}" if answered.target_risk else ""
+        text += "; its confidences have drifted from the held-out set's" if answered.drifted else ""
+    return text
+
+
+def _measures(comparison: Comparison) -> list[str]:
+    leading = " → ".join(dict.fromkeys([comparison.a.method, comparison.b.method]))
+    aucs = {leading: comparison.auc} | comparison.methods
+    shares = {"accuracy": comparison.accuracy, "coverage": comparison.coverage, "risk": comparison.risk}
+    rows = [
+        *(_measure(f"AUC, {name}", change, ".2f") for name, change in aucs.items() if change),
+        *(_measure(name, change, ".2f", percent=True) for name, change in shares.items() if change),
+        *([_measure("cost per row", comparison.cost, ".3g")] if comparison.cost else []),
+    ]
+    return table([["", A, B, "change [95% interval]", ""], *rows]) if rows else []
+
+
+def _measure(name: str, change: PairedChange, form: str, percent: bool = False) -> list[str]:
+    scale, unit = (100, "%") if percent else (1, "")
+    low, high = change.interval
+    return [
+        name,
+        *(f"{scale * value:{form}}{unit}" for value in (change.a, change.b)),
+        figure(scale * change.change, (scale * low, scale * high), f"+{form}"),
+        f"{change.better} is better" if change.better else "within noise",
+    ]
+
+
+def _flips(comparison: Comparison) -> list[str]:
+    flips, flipped = comparison.flips, comparison.flipped
+    if not len(flipped):
+        return ["no row flipped"]
+    counts = {
+        "fixed": flips.fixed,
+        "broken": flips.broken,
+        "otherwise changed" if comparison.labelled else "changed": flips.changed,
+        "now answered": flips.now_answered,
+        "now reviewed": flips.now_reviewed,
+    }
+    lines = [f"{counted(len(flipped), 'row')} flipped: " + ", ".join(f"{n:,} {k}" for k, n in counts.items() if n)]
+    if flips.new_answered_mistakes:
+        lines += [f"B answers {counted(flips.new_answered_mistakes, 'row')} wrongly where A was right or abstained"]
+    kept = [name for name in flipped.column_names if name not in OWN_COLUMNS][:SHOWN_KEPT]
+    labels = ["label"] if comparison.labelled and "label" in flipped.column_names else []
+    rows = [
+        [
+            _cell(row["id"]),
+            ", ".join(filter(None, [row["flip"], row.get("decision")])),
+            *(_cell(row[name]) for name in labels),
+            *(_scored(row, side) for side in "ab"),
+            *(_cell(row[name]) for name in kept),
+        ]
+        for row in flipped.slice(0, SHOWN_ROWS).to_pylist()
+    ]
+    lines += table([["id", "flip", *labels, A, B, *map(_cell, kept)], *rows])
+    if comparison.out:
+        lines += [f"all of them are in {printable(comparison.out)}"]
+    elif len(flipped) > SHOWN_ROWS:
+        lines += [f"and {len(flipped) - SHOWN_ROWS:,} more; --out FILE writes them all"]
+    return lines
+
+
+def _scored(row: dict[str, Any], side: str) -> str:
+    verdict = {True: "right", False: "wrong", None: None}[row.get(f"correct_{side}")]
+    return f"{_cell(row.get(f'prediction_{side}', verdict))} ({row[f'confidence_{side}']:.3g})"
+
+
+def _cell(value: str | list[str] | None) -> str:
+    text = f"[{', '.join(value)}]" if isinstance(value, list) else value or NONE
+    return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 1] + "…"
+
+
+def _verdict(comparison: Comparison) -> str:
+    if comparison.ship is None:
+        return f"cannot tell which to ship: {comparison.reason}"
+    side = comparison.a if comparison.ship == A else comparison.b
+    return f"ship {comparison.ship} ({printable(side.source)}): {comparison.reason}"

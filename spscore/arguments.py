@@ -93,6 +93,13 @@ def numbers(value: float | str | Iterable[float]) -> tuple[float, ...]:
         raise InputError(f"{quoted(repr(value))} is not a number or a list of numbers.") from error
 
 
+def number(value: float | str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{quoted(repr(value))} is not a number.") from error
+
+
 def is_path(value: object) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 

@@ -99,7 +99,10 @@ class Curve:
     def auroc(self) -> float:
         """The chance that a right row is more confident than a wrong one, a tie counting half."""
         error = self.error
-        return 1 - (self.augrc - error**2 / 2) / (error * (1 - error)) if 0 < error < 1 else math.nan
+        if not 0 < error < 1:
+            return math.nan
+        # Rounding makes a flawless ranking exactly 1, and its reverse exactly 0.
+        return round(1 - (self.augrc - error**2 / 2) / (error * (1 - error)), 13) + 0.0
 
     def rows_at(self, coverage: float) -> int:
         return max(1, rows_covering(coverage, self.rows))

@@ -1,6 +1,5 @@
 """Writing a run's output file a block at a time, and summarising it."""
 
-import numbers
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from spscore.data.dataset import Dataset
-from spscore.errors import InputError, quoted, require_at_least, require_choice
+from spscore.errors import InputError, require_at_least, require_choice
 from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
@@ -37,8 +36,6 @@ class Presentation:
     def __post_init__(self) -> None:
         if self.sort is not None:
             require_choice("--sort", self.sort, SORTS)
-        if self.top is not None and (isinstance(self.top, bool) or not isinstance(self.top, numbers.Integral)):
-            raise InputError(f"--top takes a whole number, not {quoted(self.top)}.")
         require_at_least("--top", self.top, 1)
 
     def require_fit(self, task: Task) -> None:

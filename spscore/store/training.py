@@ -27,6 +27,7 @@ class Recipe:
         require_at_least("--epochs", self.epochs, 1)
         require_at_least("--batch-size", self.batch_size, 1)
         require_at_least("--max-length", self.max_length, 8)
+        require_at_least("--seed", self.seed, 0)
         if not 0 <= self.label_smoothing < 1:
             raise InputError(f"--label-smoothing is a share from 0 to below 1, not {self.label_smoothing}.")
         if not 0 < self.learning_rate < 1:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import PathLike, Rows
+from spscore.arguments import PathLike, Rows, number
 from spscore.models.training import plan_training, train_into
 from spscore.models.training_set import read_training_set
 from spscore.scoring.options import TableOptions, split_options, with_shared_options
@@ -66,14 +66,14 @@ def finetune(
         >>> spscore.export(checkpoint)
     """
     recipe = Recipe(
-        label_smoothing=label_smoothing,
+        label_smoothing=number(label_smoothing),
         epochs=epochs,
-        learning_rate=learning_rate,
+        learning_rate=number(learning_rate),
         batch_size=batch_size,
         seed=seed,
         max_length=max_length,
     )
     reading, running = split_options({**options, "limit": limit, "device": device, "threads": threads})
-    data = read_training_set(train, reading, heldout_share, seed, task_name=task)
+    data = read_training_set(train, reading, number(heldout_share), seed, task_name=task)
     train_into(Path(out), plan_training(os.fspath(base), data, recipe), data, running.device, running.threads)
     return Path(out)

@@ -92,6 +92,12 @@ def test_export_keeps_a_length_above_its_own_default():
     assert "length:450" in spscore.score(QUESTIONS, model=bundle).signature
 
 
+@pytest.mark.parametrize("keyword", ["seed", "heldout_share", "learning_rate", "label_smoothing"])
+def test_a_setting_that_is_no_number_is_bad_input(encoder, keyword):
+    with pytest.raises(spscore.InputError, match="number"):
+        spscore.finetune(encoder, tiny.animal_rows(20), out="a", **{keyword: "one"})
+
+
 def test_the_model_depends_on_the_seed_and_not_on_row_order_or_the_spelling_of_labels(encoder):
     rows = tiny.animal_rows(80)
     spscore.finetune(encoder, rows, out="a", **QUICK)

@@ -131,7 +131,8 @@ class CustomFitted(CustomMethod, FittedEstimator):
             copy = deepcopy(self._instance)
             copy.fit(CustomSignals(heldout), heldout.correct.copy())
         dump = heldout.dump
-        key = record_hash([dump.provenance.conditions, dump.array("content_hash").tobytes(), dump.correct.tobytes()])
+        rows = [dump.array("content_hash").tobytes(), dump.correct.tobytes()]
+        key = record_hash([dump.provenance.conditions.hashed, *rows])
         self._copies[key.encode()] = copy
         return key.encode()
 

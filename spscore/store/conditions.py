@@ -6,6 +6,8 @@ from spscore.errors import listed, quoted
 from spscore.store.bundle import Bundle
 from spscore.store.variant import Variant
 
+_OF_VARIANT = ("task", "model_labels", "prompt", "unit")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
@@ -29,6 +31,11 @@ class Conditions:
     def variant(self) -> Variant:
         labels = () if self.model_labels is None else self.labels
         return Variant(task=self.task, labels=labels, prompt=self.prompt, unit=self.unit)
+
+    @property
+    def hashed(self) -> dict[str, object]:
+        """What a hash of these conditions covers. A variant that is not in use leaves the hash as it is."""
+        return {name: value for name, value in asdict(self).items() if value is not None or name not in _OF_VARIANT}
 
     def for_method(self, uses_samples: bool) -> "Conditions":
         """Return these conditions without the sampling settings, if those cannot affect the method."""
@@ -71,6 +78,6 @@ class Conditions:
 
 
 def _shown(name: str, value: object) -> str:
-    if name in ("task", "model_labels", "prompt", "unit") and not isinstance(value, tuple):
+    if name in _OF_VARIANT and not isinstance(value, tuple):
         return "the default" if value is None else quoted(value, 200)
     return f"({listed(value, 5)})" if isinstance(value, tuple) else str(value)[:12]

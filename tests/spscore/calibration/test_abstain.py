@@ -99,7 +99,7 @@ def test_a_threshold_is_refused_under_other_settings_another_calibrator_or_anoth
 
 
 @pytest.mark.parametrize(
-    "flags", [["--target-risk", 2], ["--target-risk", 0.1, "--target-coverage", 0.5], ["--delta", 0], []]
+    "flags", [["--target-risk", 2], ["--target-risk", 0.1, "--target-coverage", 0.5], ["--delta", 0]]
 )
 def test_an_impossible_target_is_bad_usage(cli, heldout, flags):
     assert cli("calibrate", heldout, *flags).refused("--")

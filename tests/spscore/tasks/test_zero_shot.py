@@ -167,7 +167,7 @@ def test_a_threshold_is_refused_once_the_models_entailment_class_has_moved(cli, 
 def test_a_variant_stored_by_this_release_is_still_found(topics):
     fixtures = Path(__file__).parents[2] / "fixtures"
     shutil.copytree(fixtures / "v1/bundle", "artifacts/model")
-    shutil.copytree(fixtures / "variants", "artifacts/model/variants")
+    shutil.copytree(fixtures / "v2" / "variants", "artifacts/model/variants")
     variant = Variant(task="zero-shot-classification", **ZERO_SHOT)
     assert (variant.folder(Path("artifacts/model")) / "threshold.json").is_file()
     assert spscore.score(topics, **ZERO_SHOT).answered.coverage == pytest.approx(0.5, abs=0.02)

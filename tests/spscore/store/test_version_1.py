@@ -1,4 +1,4 @@
-"""What an earlier release stored must open, whole, and give the same numbers."""
+"""What was stored in format version 1 must open, whole, and give the same numbers."""
 
 import json
 import shutil
@@ -10,9 +10,10 @@ import pytest
 
 import spscore
 
-VERSIONS = sorted((Path(__file__).parents[2] / "fixtures").glob("v*"))
 
-pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+@pytest.fixture
+def stored():
+    return Path(__file__).parents[2] / "fixtures" / "v1"
 
 
 def test_the_bundle_with_its_calibrator_and_threshold_gives_the_stored_dump(stored):

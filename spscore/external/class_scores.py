@@ -46,7 +46,8 @@ class ClassScores:
         return np.where(named < 0, self.probabilities.argmax(axis=1), named)
 
 
-def class_scores(block: Block, layout: ScoresLayout, numbers: NumberReader) -> ClassScores:
+def read_class_values(block: Block, layout: ScoresLayout, numbers: NumberReader) -> tuple[tuple[str, ...], Floats]:
+    """Return the classes, and the numbers that each row gives them."""
     found, column = layout.classes, layout.classes.listed
     if column is None:
         classes = tuple(found.by_class)
@@ -55,7 +56,12 @@ def class_scores(block: Block, layout: ScoresLayout, numbers: NumberReader) -> C
         classes, values = _two_classes(block, layout, column, numbers.column(column))
     else:
         classes, values = _from_lists(block, column, numbers)
-    if found.role == "logits":
+    return classes, values
+
+
+def class_scores(block: Block, layout: ScoresLayout, classes: tuple[str, ...], values: Floats) -> ClassScores:
+    """Read the values as those of one softmax."""
+    if layout.classes.role == "logits":
         _comment_on_probabilities(layout, values)
         return ClassScores(classes, softmax(values), values)
     totals = values.sum(axis=1)
@@ -63,8 +69,8 @@ def class_scores(block: Block, layout: ScoresLayout, numbers: NumberReader) -> C
     for row in np.flatnonzero((values.min(axis=1) < 0) | (abs(totals - 1) > SUM_TOLERANCE)).tolist():
         problem = f"the probabilities add up to {totals[row]:.3g}; they must be from 0 to 1 and add up to 1."
         # Scores that all lie from 0 to 1 are more likely a multi-label model's, or only the best few classes'.
-        is_unbounded = values[row].min() < 0
-        block.problems.setdefault(row, problem + (f"\nIf they are logits, {remedy}" if is_unbounded else ""))
+        advice = f"\nIf they are logits, {remedy}" if values[row].min() < 0 else layout.multi_label_advice
+        block.problems.setdefault(row, problem + advice)
     with np.errstate(divide="ignore", invalid="ignore"):
         return ClassScores(classes, values, np.log(values))
 

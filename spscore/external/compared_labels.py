@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
 
+import numpy as np
+
+from spscore.arrays import Ints
 from spscore.data.block import Block
 from spscore.data.hints import names_flag, pairs_flag
 from spscore.data.labels.rules import LabelRules
@@ -56,6 +59,22 @@ class ComparedLabels:
     def verdicts(self) -> list[bool | None]:
         """Return whether each row's prediction is right, or None if the row is unlabelled."""
         return [self._verdicts[pair] for pair in zip(self._labels, self._predictions, strict=True)]
+
+    def set_counts(self) -> Ints | None:
+        """Count each row's labels that were found, wrongly predicted and missed. Return None unless they are sets."""
+        if self._any_of or (self._ordered and not {*self._predicted.values()} <= {"0", "1"}):
+            return None
+        counts = {pair: self._set_counts(*pair) for pair in self._pairs}
+        return np.array([counts[pair] for pair in zip(self._labels, self._predictions, strict=True)], np.int64)
+
+    def _set_counts(self, label: Label, prediction: Label) -> tuple[int, int, int]:
+        def members(keys: list[str]) -> set[str]:
+            return {str(place) for place, key in enumerate(keys) if key == "1"} if self._ordered else set(keys)
+
+        gold = members([self._gold[text] for text in items_of(label)])
+        predicted = members([self._predicted[text] for text in items_of(prediction)])
+        found = len(gold & predicted - {self._gold[text] for text in self._out_of_scope})
+        return found, len(predicted) - found, len(gold) - found
 
     @property
     def has_classes(self) -> bool:

@@ -88,7 +88,7 @@ def _reuses_ids(table: Dump, other: Dump) -> bool:
 
 
 def _labels(table: Dump, rows: Ints) -> list[str]:
-    return [meaning(label or "") for label in table.column("label").take(rows).to_pylist()]
+    return [meaning(label or "") for label in table.texts("label").take(rows).to_pylist()]
 
 
 def _rehashed(table: Dump, names: Iterable[Sequence[str]]) -> Dump:

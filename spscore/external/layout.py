@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spscore.data import score_columns as usual
 from spscore.data.block import Block
@@ -18,7 +18,9 @@ from spscore.external.values import number_in, texts_of
 
 log = logging.getLogger(__name__)
 
-ROLES = ("confidence", "correct", "probabilities", "logits", "label", "prediction", "group", "id")
+LABEL_SET = "label_set"
+"""The role that names the label column, and also says that the scores are a multi-label model's."""
+ROLES = ("confidence", "correct", "probabilities", "logits", "label", LABEL_SET, "prediction", "group", "id")
 
 _METHOD = re.compile(r"conf(?:idence)?[_ ](.+)", re.IGNORECASE)
 _PROBABILITY = re.compile(r"(?:probability|proba?|p)(?:[_ .](.+)|([0-9]+))", re.IGNORECASE)
@@ -58,6 +60,8 @@ class ScoresLayout:
     id: str | None
     is_own_output: bool
     """Whether `spscore score` wrote the table."""
+    label_flags: tuple[str, ...] = ()
+    """If there is no label column, the columns that are named as the classes, as `joy` is beside `prob_joy`."""
 
     @property
     def roles(self) -> dict[str, str]:
@@ -65,10 +69,17 @@ class ScoresLayout:
         roles = {
             **{f"conf_{method}": name for method, name in self.confidences.items()},
             **{f"{letter}({label})": name for label, name in self.classes.by_class.items()},
+            **{f"label {name}": name for name in self.label_flags},
             self.classes.role: self.classes.listed,
             **{role: getattr(self, role) for role in ("correct", "label", "prediction", "abstain", "group", "id")},
         }
         return {role: column for role, column in roles.items() if column is not None}
+
+    @property
+    def multi_label_advice(self) -> str:
+        """A line to add to an error, for a table that may wrongly have been read as a classifier's."""
+        flag = self.flag(**{LABEL_SET: self.label or ""})
+        return f"\nIf the scores are a multi-label model's, use {flag}"
 
     def flag(self, **roles: str) -> str:
         """Return the --columns flag that gives these roles, and keeps what was given for other columns."""
@@ -90,6 +101,8 @@ def holds_scores(table: Table) -> bool:
 
 def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> ScoresLayout:
     """Choose the columns. `block` holds all the rows, because names alone do not settle every choice."""
+    if given.get(LABEL_SET):
+        given = {**given, "label": given[LABEL_SET]}
     columns = Columns(table, given, ROLES)
     confidences = _confidence_columns(columns, block)
     correct = columns.choose("correct", usual.CORRECT)
@@ -120,6 +133,8 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> Score
         id=columns.choose_id(),
         is_own_output={"conf_maxprob", "content_hash", "group_hash"} <= set(table.columns),
     )
+    if not (layout.label or correct or "label" in given) and classes.by_class.keys() <= set(columns.free):
+        layout = replace(layout, label_flags=tuple(classes.by_class))
     log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in layout.roles.items()))
     _require_way_to_judge(layout, columns)
     _comment_on_second_prediction(layout, columns, block)
@@ -219,7 +234,7 @@ def disagreements(labels: Sequence[str], rivals: Sequence[str], may_be_unrelated
 
 
 def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
-    if layout.correct:
+    if layout.correct or layout.label_flags:
         return
     used = set(layout.roles.values())
     unused = [name for name in columns.free if name and name not in used]
@@ -237,7 +252,7 @@ def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
             f"Name one with {layout.flag(prediction='NAME')} or with {layout.flag(correct='NAME')}\n"
             f"If {quoted(scores)} is the probability of class 1 of two, use {layout.flag(probabilities=scores)}"
         )
-    if not layout.label and unused and not layout.given.keys() & {"label", "correct"}:
+    if not layout.label and unused and not layout.given.keys() & {"label", LABEL_SET, "correct"}:
         log.warning(
             "%s: has no label or correct column%s, so there will be no AUC.\nName one with %s or with %s",
             *(layout.file, among, layout.flag(label="NAME"), layout.flag(correct="NAME")),

@@ -90,7 +90,7 @@ def _predicted_class(dump: Dump) -> Ints | None:
     name = "prediction" if dump.has("prediction") else "label"
     if not dump.has(name):
         return None
-    encoded = dump.table[name].fill_null("").combine_chunks().dictionary_encode()
+    encoded = dump.texts(name).fill_null("").dictionary_encode()
     keys = list(map(meaning, encoded.dictionary.to_pylist()))
     classes = sorted(set(keys) - {"", "-"})
     if len(classes) != 2:

@@ -16,17 +16,20 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import quoted, storable
 from spscore.external.class_labels import judged_by_class
-from spscore.external.class_scores import class_scores
+from spscore.external.class_scores import class_scores, read_class_values
 from spscore.external.compared_labels import ComparedLabels
 from spscore.external.identity import own_ids, row_hashes
+from spscore.external.label_scores import advise_on_sets, is_multi_label, judged_by_label, without_label_flags
 from spscore.external.layout import ScoresLayout, scores_layout
 from spscore.external.plausibility import check_confidences, check_gold, check_stated_verdicts
 from spscore.external.unused_columns import check_unused_columns
 from spscore.external.values import Arrays, NumberReader, number_in, text_column, texts_of, truths
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, ELSEWHERE, Dump, Provenance, kept_name
+from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, Dump, Provenance, kept_name
 from spscore.store.hashes import add_to_data_hash
 from spscore.tasks.catalog import DEFAULT_TASK
+from spscore.tasks.multi_label.label_sets import f1_columns
+from spscore.tasks.multi_label.task import MultiLabel
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
@@ -44,17 +47,24 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     stated = _stated_verdicts(block, layout)
     columns = {"abstain": truths(block, layout.abstain).fill_null(False)} if layout.abstain else {}
     classes: tuple[str, ...] = ()
+    task = DEFAULT_TASK.name
     if layout.classes:
-        by_class = class_scores(block, layout, numbers)
-        classes, columns = by_class.classes, columns | judged_by_class(table, block, layout, by_class, options)
+        classes, values = read_class_values(block, layout, numbers)
+        if is_multi_label(table, block, layout, classes, values, options):
+            task, columns = MultiLabel.name, columns | judged_by_label(table, block, layout, classes, values, options)
+        else:
+            layout = without_label_flags(layout)
+            columns |= judged_by_class(table, block, layout, class_scores(block, layout, classes, values), options)
+            advise_on_sets(block, layout)
     good, skipped = _good_rows(table, block, options)
     numbers.conclude(table.name)
 
     block, columns = block.take(good), {name: cells.take(good) for name, cells in (columns | scores).items()}
     columns = _judged(table, block, layout, options, columns, None if stated is None else stated.take(good))
+    columns |= _own_f1_columns(block, layout)
     used, repeats = set(layout.roles.values()), Counter(table.columns)
     kept = {
-        kept_name(name): text_column(block, name)
+        kept_name(name, F1_COUNTS if "f1" in columns else ()): text_column(block, name)
         for name in repeats
         if name and name not in used and repeats[name] == 1
     }
@@ -67,7 +77,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     )
     run = Provenance(
         spscore_version=__version__,
-        task=DEFAULT_TASK.name,
+        task=task,
         source=storable(table.name),
         model=ELSEWHERE,
         device=ELSEWHERE,
@@ -78,7 +88,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
         skipped=skipped,
         paired_by="id" if layout.id else "position",
     )
-    dump = Dump(table.name, pa.table({"id": ids, **columns, **_answer_columns(block, layout), **hashes, **kept}), run)
+    dump = Dump(table.name, pa.table({"id": ids, **columns, **hashes, **kept}), run)
     if not layout.is_own_output:
         check_confidences(dump, layout)
         check_gold(dump, block, layout)
@@ -156,6 +166,8 @@ def _judged(
         found["correct"], has_classes = pa.array(compared.verdicts(), pa.bool_()), compared.has_classes
         if stated is None:
             compared.conclude()
+            if (counts := compared.set_counts()) is not None:
+                found |= f1_columns(counts[:, 0], counts[:, 1], counts[:, 2], np.asarray(found["correct"].is_null()))
     if stated is not None:
         check_stated_verdicts(table, block, layout, stated, found["correct"], has_classes)
         if options.label_map or options.out_of_scope:
@@ -165,8 +177,12 @@ def _judged(
     return {name: cells for name, cells in found.items() if name == "correct" or cells.null_count < len(cells)}
 
 
-def _answer_columns(block: Block, layout: ScoresLayout) -> Arrays:
-    """Return what spscore's own output for extractive QA has besides, so that it measures as its dump does."""
+def _own_f1_columns(block: Block, layout: ScoresLayout) -> Arrays:
+    """Return what spscore's own output for answers or sets has besides, so that it measures as its dump does."""
+    if layout.is_own_output and {"f1", *F1_COUNTS} <= block.columns.keys():
+        counts = np.array([list(map(number_in, texts_of(block, name))) for name in F1_COUNTS])
+        found, wrong, missed = np.nan_to_num(counts, posinf=0, neginf=0).clip(0, 2**30).astype(np.int64)
+        return f1_columns(found, wrong, missed, np.isnan(counts).any(axis=0))
     if not layout.is_own_output or not {"f1", "answerable", "best_answers"} <= block.columns.keys():
         return {}
     f1 = np.array([number_in(text) for text in texts_of(block, "f1")])

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Bools, Floats, Floats32
+from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import list_lengths, lists_of, row_sums
+from spscore.store.dump import F1_COUNTS
 from spscore.tasks.multi_label.label_lists import NO_LABELS
 from spscore.tasks.probabilities import sigmoid_pairs
 
@@ -37,12 +38,16 @@ def judged(chosen: Bools, labels: pa.ListArray, classes: Sequence[str]) -> dict[
     names = pa.array(sorted(classes), pa.string()).take(np.nonzero(chosen[:, order])[1])
     found = (chosen & membership(labels, classes)).sum(axis=1)
     wrong, missed = chosen.sum(axis=1) - found, list_lengths(labels) - found
-    f1 = np.where(wrong + missed == 0, 1, 2 * found / np.maximum(2 * found + wrong + missed, 1))
-    counts = {"true_positives": found, "false_positives": wrong, "false_negatives": missed}
     return {
         "prediction": lists_of(names, chosen.sum(axis=1)),
         "label": labels,
         "correct": pa.array(wrong + missed == 0, mask=unlabelled),
-        "f1": pa.array(f1, pa.float64(), mask=unlabelled),
-        **{name: pa.array(count, pa.int32(), mask=unlabelled) for name, count in counts.items()},
+        **f1_columns(found, wrong, missed, unlabelled),
     }
+
+
+def f1_columns(found: Ints, wrong: Ints, missed: Ints, unlabelled: Bools) -> dict[str, pa.Array]:
+    """Return each row's F1, which is 1 where both sets are empty, and the counts that micro F1 is made from."""
+    f1 = np.where(wrong + missed == 0, 1, 2 * found / np.maximum(2 * found + wrong + missed, 1))
+    counts = (pa.array(count, pa.int32(), mask=unlabelled) for count in (found, wrong, missed))
+    return {"f1": pa.array(f1, pa.float64(), mask=unlabelled), **dict(zip(F1_COUNTS, counts, strict=True))}

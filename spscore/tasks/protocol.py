@@ -97,6 +97,10 @@ class Task(ABC):
         """Name each row's first `probabilities` for a person. Needs `has_runners_up`."""
         return self.candidates(dump)
 
+    def label_probabilities(self, dump: Dump) -> list[dict[str, float]]:
+        """Return what a task without `has_runners_up` can show in their place, the likeliest first."""
+        return [{} for _ in range(len(dump))]
+
     def checked_prompt(self, model: Exported, prompt: str | None) -> str:
         """Return the prompt as it is stored, or the default one for None. Refuse one that cannot be used."""
         raise InputError(f"--prompt does not apply to {self.name}.\nLeave it out.")

@@ -46,6 +46,7 @@ class Decision:
         abstain: Whether the example should go to review.
         p_correct: The chance that the prediction is right, or None if `calibrate` stored no map for it.
         probabilities: The model's probability for each candidate. The prediction is first, then the likeliest.
+            For a multi-label model, it is each label's probability of applying, the likeliest first.
         truncated: Whether the example was cut to fit the model.
     """
 
@@ -59,6 +60,8 @@ class Decision:
     @property
     def runners_up(self) -> list[tuple[str, float]]:
         """The prediction's rivals with their probabilities, the likeliest first."""
+        if isinstance(self.prediction, list):
+            return [(label, share) for label, share in self.probabilities.items() if label not in self.prediction]
         return list(self.probabilities.items())[1:]
 
     @property
@@ -205,7 +208,7 @@ class Predictor:
             confidence_of(dump, self.method).tolist(),
             abstentions(dump, self._stored).tolist(),
             probabilities_of(dump, fitted).tolist() if fitted else repeat(None),
-            map(dict, ranked_candidates(dump, self._task) if lists else repeat([])),
+            map(dict, ranked_candidates(dump, self._task)) if lists else self._task.label_probabilities(dump),
             dump.column("truncated").to_pylist(),
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +78,12 @@ class MultiLabel(ProductTask):
             theirs, ours = ([name.casefold() for name in one.provenance.conditions.labels] for one in (member, dump))
             logits = logits[:, list(map(theirs.index, ours))]
         return _factors(logits, _chosen(dump))
+
+    def label_probabilities(self, dump: Dump) -> list[dict[str, float]]:
+        classes = dump.provenance.conditions.labels
+        names = [[part] for part in dump.array("part")] if dump.provenance.conditions.unit else [classes] * len(dump)
+        rows = zip(names, sigmoid_pairs(dump.padded("logits", 0))[..., 1].tolist(), strict=True)
+        return [dict(sorted(zip(*row, strict=True), key=itemgetter(1), reverse=True)) for row in rows]
 
     def split(self, dump: Dump) -> tuple[Ints, dict[str, pa.Array]]:
         """Make one decision of each label of each row: "joy" or "not joy"."""

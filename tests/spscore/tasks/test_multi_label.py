@@ -117,12 +117,23 @@ def test_a_set_of_labels_goes_through_thresholds_the_gate_the_report_and_the_pre
     for row in range(3):
         decision = predictor.predict(rows[140 + row])
         assert (decision.prediction, decision.abstain) == (table["prediction"][row], table["abstain"][row])
+        sigmoids = dict(zip(LABELS, 1 / (1 + np.exp(-np.array(table["logits"][row]))), strict=True))
+        assert decision.probabilities == pytest.approx(sigmoids, abs=1e-5)
+        assert sorted([*decision.prediction, *dict(decision.runners_up)]) == sorted(LABELS)
     slices = spscore.eval("scores.parquet", by="label").slices
     assert {one.value for one in slices} == {", ".join(labels) or "(no labels)" for labels in table["label"]}
     spscore.check("scores.parquet", baseline="baseline.json", update=True)
     assert spscore.check("scores.parquet", baseline="baseline.json")
     spscore.report("scores.parquet", out="report.html", by="prediction")
     assert ", ".join(max(table["prediction"], key=len)) in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize("out", ["scores.csv", "scores.jsonl"])
+def test_its_own_output_measures_as_its_dump_does(model, rows, out):
+    scored = spscore.score([*rows[:40], {"text": "a cat"}], model=model, loss="f1", out=out)
+    read = spscore.eval(out, loss="f1")
+    assert (read.labelled, read.accuracy, read.f1) == (40, scored.accuracy, scored.f1)
+    assert read.methods["maxprob"].auc == pytest.approx(scored.methods["maxprob"].auc)
 
 
 def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth, caplog):

@@ -13,6 +13,7 @@ from spscore.models.training_set import TrainingSet
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training
+from spscore.tasks.protocol import Exported
 from spscore.version import __version__
 
 
@@ -39,18 +40,16 @@ class ModelCache:
                 export_bundle(source, bundle, labels=labels, dropout=dropout)
         return open_bundle(bundle)
 
-    def task_and_labels(
-        self, source: str, labels: tuple[str, ...], dropout: float | None
-    ) -> tuple[str, tuple[str, ...]]:
-        """Return the model's task and labels, without loading any weights."""
+    def described(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Exported:
+        """Return what the model is or will be exported as, without loading any weights."""
         if _is_bundle(bundle := self._folder_for(source, labels, dropout)):
             manifest = read_manifest(bundle)
-            return manifest.task, manifest.labels
+            return Exported(source, manifest.task, manifest.labels, manifest.prompt)
         with extra("export", "exporting"):
             from spscore_export.checkpoint import open_checkpoint
         with _outside_export():
             checkpoint = open_checkpoint(source, None, labels, dropout)
-        return checkpoint.task, checkpoint.labels
+        return Exported(source, checkpoint.task, checkpoint.labels)
 
     def _folder_for(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Path:
         if not _is_bundle(Path(source)):

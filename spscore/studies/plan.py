@@ -14,9 +14,12 @@ from spscore.models.training_set import TrainingSet, read_training_set
 from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
+from spscore.store.variant import Variant
 from spscore.studies.rows import RowReader, StudyRows, reading_of
 from spscore.studies.study_file import FileEntry, KeyLocator, ModelEntry, StudyEntries, read_study_file
-from spscore.tasks.catalog import task_named
+from spscore.tasks.catalog import TASKS, full_name
+from spscore.tasks.protocol import Exported
+from spscore.tasks.resolve import resolve_variant, task_for
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Trial:
     model: Published | Trained
     smoothed: Trained | None
     heldout: StudyRows | None
+    variant: Variant
 
 
 @dataclass(frozen=True)
@@ -136,13 +140,17 @@ class _Planner:
     def subject(self, number: int, entry: ModelEntry) -> Subject:
         with self.place.at(f"models[{number}]"):
             models = self._trained(entry) if entry.base else [self._published(entry)]
-            task, labels = self._task_and_labels(models[0])
-        reader = RowReader(entry.title, task_named(task), labels, self.entries.seed)
+            exported = self._described(models[0])
+            variant = resolve_variant(exported, _variant_asked(entry))
+        task = task_for(exported, variant)
+        reader = RowReader(entry.title, task, variant.labels or exported.labels, self.entries.seed)
         with self.place.at("loss"):
             require_choice(f"for {entry.title}, loss", self.entries.loss, reader.task.losses)
         if self.entries.ensemble and not reader.task.has_classes:
-            raise self.place.error("ensemble", f"ensemble is for classifiers, and {entry.title} is a {task} model.")
-        trials = [self._trial(number, entry, model, reader) for model in models]
+            raise self.place.error(
+                "ensemble", f"ensemble is for classifiers, and {entry.title} is a {task.name} model."
+            )
+        trials = [self._trial(number, entry, model, reader, variant) for model in models]
         named = [trial.heldout for trial in trials if trial.heldout and self.entries.heldout]
         seen = {key for rows in named for example in rows.examples for key in reader.related_hashes(example)}
         for model in models:
@@ -155,7 +163,8 @@ class _Planner:
         return Subject(entry.title, trials, sets)
 
     def _published(self, entry: ModelEntry) -> Published:
-        return Published(self.resolve_model(entry.model or ""), entry.labels, entry.dropout)
+        labels = () if _variant_asked(entry).labels else entry.labels
+        return Published(self.resolve_model(entry.model or ""), labels, entry.dropout)
 
     def _trained(self, entry: ModelEntry) -> list[Published | Trained]:
         file, base = _as_entry(entry.train), self.resolve_model(entry.base or "")
@@ -164,7 +173,12 @@ class _Planner:
             settings = {name: getattr(entry, name) for name in ("epochs", "learning_rate", "batch_size", "max_length")}
             recipe = Recipe(seed=seed, **settings)
             data = read_training_set(
-                self._path(file), reading_of(file), entry.heldout_share, seed, (file.rows, self.entries.seed)
+                self._path(file),
+                reading_of(file),
+                entry.heldout_share,
+                seed,
+                (file.rows, self.entries.seed),
+                entry.task,
             )
             training = plan_training(base, data, recipe)
             abilities = check_base(base, data.task, data.classes, recipe)
@@ -179,12 +193,14 @@ class _Planner:
             models.append(Trained(training, data, entry.dropout))
         return models
 
-    def _task_and_labels(self, model: Published | Trained) -> tuple[str, tuple[str, ...]]:
+    def _described(self, model: Published | Trained) -> Exported:
         if isinstance(model, Trained):
-            return model.data.task, model.data.classes
-        return self.cache.task_and_labels(model.source, model.labels, model.dropout)
+            return Exported(model.training.base, model.data.task, model.data.classes)
+        return self.cache.described(model.source, model.labels, model.dropout)
 
-    def _trial(self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader) -> Trial:
+    def _trial(
+        self, number: int, entry: ModelEntry, model: Published | Trained, reader: RowReader, variant: Variant
+    ) -> Trial:
         name, smoothed = entry.title, None
         if isinstance(model, Trained):
             name += f"-seed{model.training.recipe.seed}" if len(entry.seeds) > 1 else ""
@@ -195,7 +211,7 @@ class _Planner:
                         plan_training(model.training.base, model.data, recipe), model.data, entry.dropout
                     )
         with self.place.at("heldout" if self.entries.heldout else f"models[{number}]"):
-            return Trial(name, model, smoothed, self._heldout(model, reader))
+            return Trial(name, model, smoothed, self._heldout(model, reader), variant)
 
     def _heldout(self, model: Published | Trained, reader: RowReader) -> StudyRows | None:
         fitted = [estimator.name for estimator in self.estimators if estimator.needs_heldout]
@@ -219,6 +235,13 @@ class _Planner:
 
     def _path(self, entry: str | FileEntry) -> Path:
         return self.data / Path(_as_entry(entry).file).expanduser()
+
+
+def _variant_asked(entry: ModelEntry) -> Variant:
+    """`labels` are a run's if its task takes a prompt. Otherwise they name the outputs, as in an export."""
+    task = entry.task and full_name(entry.task)
+    is_prompted = entry.prompt is not None or any(one.name == task and one.takes_prompt for one in TASKS)
+    return Variant(task=entry.task, labels=entry.labels if is_prompted else (), prompt=entry.prompt)
 
 
 def _as_entry(entry: str | FileEntry | None) -> FileEntry:

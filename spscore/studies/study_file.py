@@ -61,7 +61,9 @@ class ModelEntry(_Section, frozen=True, kw_only=True):
 
     name: str = ""
     model: str | None = None
+    task: str | None = None
     labels: tuple[str, ...] = ()
+    prompt: str | None = None
     dropout: float | None = None
     base: str | None = None
     train: str | FileEntry | None = None
@@ -197,8 +199,8 @@ def _check_models(entries: StudyEntries, place: KeyLocator) -> None:
         if bool(entry.model) == bool(entry.base) or bool(entry.base) != bool(entry.train):
             raise place.error(key, "give either a model, or a base and a file to train it on (train).")
         given = [f.name for f in msgspec.structs.fields(entry) if getattr(entry, f.name) != f.default]
-        for name in sorted(set(given) - {"name", "dropout"}):
-            if (name in ("model", "labels")) != bool(entry.model):
+        for name in sorted(set(given) - {"name", "dropout", "task"}):
+            if (name in ("model", "labels", "prompt")) != bool(entry.model):
                 kind = "is trained here" if entry.model else "is used as it is"
                 raise place.error(f"{key}.{name}", f"{name} is for a model that {kind}.")
         if not 0 <= (entry.dropout or 0) < 1:

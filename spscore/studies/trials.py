@@ -42,7 +42,8 @@ class Line:
 
 def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], cache: Path) -> dict[str, list[Line]]:
     """Return the lines for "all" rows, and for the "dropout" rows if those are fewer. MaxProb's line comes first."""
-    scorer = Scorer(trial.model.bundle(plan.cache), plan.running)
+    running = replace(plan.running, **vars(trial.variant))
+    scorer = Scorer(trial.model.bundle(plan.cache), running)
     recording, calibrators = recording_for(plan.estimators, scorer), dict[str, Calibrator]()
     scopes = {"all": recording}
     if recording.passes and any(len(rows.dropout_examples) < len(rows.examples) for rows in sets):
@@ -57,7 +58,7 @@ def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], cache: Path) 
         for scope, recorded in scopes.items()
     }
     if trial.smoothed:
-        scorer = Scorer(trial.smoothed.bundle(plan.cache), plan.running)
+        scorer = Scorer(trial.smoothed.bundle(plan.cache), running)
         for scope in scopes:
             chosen = [replace(rows, examples=rows.chosen(scope == "dropout")) for rows in sets_in(scope, sets)]
             dumps = [_estimated(_score(scorer, rows, Recording(), cache), estimators_named([]), {}) for rows in chosen]

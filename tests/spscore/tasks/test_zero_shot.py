@@ -171,3 +171,21 @@ def test_a_variant_stored_by_this_release_is_still_found(topics):
     variant = Variant(task="zero-shot-classification", **ZERO_SHOT)
     assert (variant.folder(Path("artifacts/model")) / "threshold.json").is_file()
     assert spscore.score(topics, **ZERO_SHOT).answered.coverage == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_study_compares_two_prompts_of_one_bundle(bundle, topics):
+    models = {"own": f'prompt = "{PROMPT}"', "usual": 'task = "zero-shot-classification"'}
+    Path("study.toml").write_text(
+        'methods = ["margin"]\n[[sets]]\nfile = "topics.jsonl"\nsetting = "IID"\n'
+        + "".join(
+            f"[[models]]\nname = '{name}'\nmodel = '{bundle}'\nlabels = {list(LABELS)}\n{key}\n"
+            for name, key in models.items()
+        )
+    )
+    found = {figure.model: figure.auc for figure in spscore.study("study.toml").figures if figure.method == "margin"}
+    expected = {
+        name: spscore.score(topics, model=bundle, method="margin", **choice).methods["margin"].auc
+        for name, choice in {"own": ZERO_SHOT, "usual": {"labels": LABELS}}.items()
+    }
+    assert found == pytest.approx(expected)
+    assert found["own"] != found["usual"]

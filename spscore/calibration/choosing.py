@@ -48,13 +48,14 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         met=best is not None or not target,
         labelled=int(heldout.labelled.sum()),
         mistakes=int((heldout.labelled & ~heldout.correct).sum()),
+        mean_grade=float(heldout.grades[heldout.labelled].mean()) if heldout.is_graded else None,
         target_risk=target.risk,
         target_coverage=target.coverage,
         delta=target.delta,
         cost_wrong=target.cost_wrong,
         cost_review=target.cost_review,
         cost=best.cost if best else None,
-        cost_answering_all=costs and float(row_costs(answerable_rows(choosing), choosing.correct, *costs).mean()),
+        cost_answering_all=costs and float(row_costs(answerable_rows(choosing), choosing.grades, *costs).mean()),
         cost_reviewing_all=target.cost_review,
         method=best.method if best else None,
         threshold=best.threshold if best else None,
@@ -120,4 +121,4 @@ def _costs_out_of_fold(dump: Dump, method: str, target: Target, costs: tuple[flo
             thresholds = {group.value: group.threshold for group in point.per_group}
             rule = Rule(method=method, threshold=point.threshold, per=target.per, group_thresholds=thresholds)
             answered[rows] = ~abstentions(dump.take(rows), rule)
-    return row_costs(answered, dump.correct, *costs)
+    return row_costs(answered, dump.grades, *costs)

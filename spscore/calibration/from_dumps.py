@@ -26,7 +26,7 @@ from spscore.metrics.measures import REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import Dump
+from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,8 @@ def measure_options(
 ) -> MeasureOptions:
     """The loss and the AUC rule default to those that the dump was made with."""
     run = dump.provenance
+    if dump.is_graded and loss == "error":
+        loss = GRADED
     return MeasureOptions(auc_rule or run.auc_rule, loss or run.loss, numbers(at_risk), numbers(at_coverage))
 
 

@@ -95,10 +95,12 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
     if first.provenance.is_external and len(dumps) > 1:
         _comment_on_lost_methods(dumps)
         dumps = told_apart(dumps)
+        if any(dump.is_graded for dump in dumps):
+            dumps = [dump.as_graded() for dump in dumps]
     common = set.intersection(*(set(dump.table.column_names) for dump in dumps))
     shared = [name for name in first.table.column_names if name in common]
     table = pa.concat_tables([dump.table.select(shared) for dump in dumps], promote_options="permissive")
-    run = replace(first.provenance, passes=min(dump.provenance.passes for dump in dumps))
+    run = replace(dumps[0].provenance, passes=min(dump.provenance.passes for dump in dumps))
     return Dump(" + ".join(dump.name for dump in dumps), table, run)
 
 

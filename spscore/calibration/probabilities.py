@@ -31,7 +31,7 @@ def has_rows_for_a_map(heldout: Dump) -> bool:
 def fit_map(heldout: Dump, method: str, calibrator_sha256: str | None = None) -> ProbabilityMap:
     """Fit a map on the method's confidences in labelled rows that the method itself was not fitted on."""
     labelled, conditions = heldout.labelled, heldout.provenance.conditions
-    confidences, probabilities = monotone_points(confidence_of(heldout, method)[labelled], heldout.correct[labelled])
+    confidences, probabilities = monotone_points(confidence_of(heldout, method)[labelled], heldout.grades[labelled])
     estimator = builtin_behind(heldout, method)
     return ProbabilityMap(
         method=method,

@@ -72,6 +72,9 @@ def check_stated_verdicts(
     table: Table, block: Block, layout: ScoresLayout, stated: pa.Array, compared: pa.Array, has_classes: bool
 ) -> None:
     """Warn where the correct column contradicts the prediction and the label. Free text may be right yet unequal."""
+    if pa.types.is_floating(stated.type):
+        # Partial credit contradicts no comparison.
+        stated = pc.if_else(pc.is_in(stated, pa.array([0.0, 1.0])), stated.cast(pa.bool_()), None)
     differs = pc.not_equal(stated, compared) if has_classes else pc.and_not(compared, stated)
     if len(lines := block.lines[np.asarray(differs.fill_null(False))]):
         log.warning(
@@ -88,7 +91,7 @@ def check_stated_verdicts(
 def _predicted_class(dump: Dump) -> Ints | None:
     """Return 0 or 1 for each row's prediction, or -1 if it is unknown. Return None unless there are two classes."""
     name = "prediction" if dump.has("prediction") else "label"
-    if not dump.has(name):
+    if not dump.has(name) or (name == "label" and dump.is_graded):
         return None
     encoded = dump.texts(name).fill_null("").dictionary_encode()
     keys = list(map(meaning, encoded.dictionary.to_pylist()))

@@ -23,7 +23,7 @@ from spscore.external.label_scores import advise_on_sets, is_multi_label, judged
 from spscore.external.layout import ScoresLayout, scores_layout
 from spscore.external.plausibility import check_confidences, check_gold, check_stated_verdicts
 from spscore.external.unused_columns import check_unused_columns
-from spscore.external.values import Arrays, NumberReader, number_in, text_column, texts_of, truths
+from spscore.external.values import Arrays, NumberReader, grades, number_in, text_column, texts_of, truths
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, Dump, Provenance, kept_name
 from spscore.store.hashes import add_to_data_hash
@@ -89,6 +89,9 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
         paired_by="id" if layout.id else "position",
     )
     dump = Dump(table.name, pa.table({"id": ids, **columns, **hashes, **kept}), run)
+    if dump.is_graded:
+        log.info("%s: %s holds grades, so the risk is the mean of 1 - grade", table.name, quoted(layout.correct))
+        dump = dump.as_graded()
     if not layout.is_own_output:
         check_confidences(dump, layout)
         check_gold(dump, block, layout)
@@ -140,7 +143,7 @@ def _stated_verdicts(block: Block, layout: ScoresLayout) -> pa.Array | None:
         return None
     can_be_gold = not layout.label and (layout.prediction or layout.classes)
     advice = f"\nIf it is the gold label, use {layout.flag(label=layout.correct)}" if can_be_gold else ""
-    return truths(block, layout.correct, advice)
+    return grades(block, layout.correct, advice)
 
 
 def _good_rows(table: Table, block: Block, options: ReadOptions) -> tuple[Ints, tuple[int, ...]]:

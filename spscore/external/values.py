@@ -19,6 +19,9 @@ from spscore.external.label_sets import single_label
 Arrays: TypeAlias = dict[str, pa.Array]
 
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_ROUNDING = 1e-6
+"""A similarity that was computed in float32 can be this far above 1."""
+_ROWS_FOR_A_MEAN = 5
 # R and PostgreSQL write T and F.
 _TRUTHS = dict.fromkeys(("1", "t", "y", "correct", "right"), True) | dict.fromkeys(
     ("0", "f", "n", "incorrect", "wrong"), False
@@ -96,6 +99,38 @@ def truths(block: Block, column: str, advice: str = "") -> pa.BooleanArray:
         return _TRUTHS.get(meaning(text))
 
     return pa.array(block.convert(truth, map(single_label, block.cells(column))), pa.bool_())
+
+
+def grades(block: Block, column: str, advice: str = "") -> pa.Array:
+    """Return a column as `truths` does, or as numbers from 0 to 1 if any cell lies strictly between those."""
+    texts = [single_label(cell).strip() for cell in block.cells(column)]
+    numbers = {text: number_in(text) for row, text in enumerate(texts) if row not in block.problems}
+    if max(filter(math.isfinite, numbers.values()), default=0) > 1 + _ROUNDING:
+        advice += "\nA grade runs from 0 to 1, so divide any other scale by its highest mark."
+    is_whole = not any(0 < number < 1 for number in numbers.values())
+    if not is_whole and _ends_with_mean(texts):
+        block.problems.setdefault(len(block) - 1, "it is a row of means, not an example.")
+        is_whole = True
+    if is_whole and not any(text.endswith("%") for row, text in enumerate(texts) if row not in block.problems):
+        return truths(block, column, advice)
+
+    def grade(text: str) -> float | None:
+        if 0 <= numbers[text] <= 1 + _ROUNDING:
+            return min(numbers[text], 1)
+        if meaning(text) not in (*_TRUTHS, "", "-") and not is_missing_marker(text):
+            raise RowError(f"{quoted(column)} is {quoted(text)}, not a grade from 0 to 1 or blank.{advice}")
+        return float(_TRUTHS[meaning(text)]) if meaning(text) in _TRUTHS else None
+
+    return pa.array(block.convert(grade, texts), pa.float64())
+
+
+def _ends_with_mean(texts: Sequence[str]) -> bool:
+    """Return whether the only fraction is the last cell, and is the mean of the verdicts above it."""
+    *above, last = texts
+    verdicts = [_TRUTHS.get(meaning(text)) for text in above if text]
+    if len(verdicts) < _ROWS_FOR_A_MEAN or None in verdicts:
+        return False
+    return abs(verdicts.count(True) / len(verdicts) - number_in(last)) <= 0.005
 
 
 def _plain_numbers(cells: Sequence[object]) -> Floats | None:

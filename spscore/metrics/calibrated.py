@@ -14,6 +14,8 @@ class Calibrated:
     """The bundle's path, if anything was stored in it."""
     labelled: int
     mistakes: int
+    mean_grade: float | None = None
+    """None unless the rows are graded from 0 to 1. The risk is then the mean of 1 − grade."""
     fitted: tuple[str, ...] = ()
     fitted_rows: int = 0
     p_correct: tuple[str, ...] = ()

@@ -17,6 +17,7 @@ from spscore.metrics.intervals import Interval
 from spscore.metrics.result import Answered, Result, dump_of
 from spscore.metrics.result_text import method_title
 from spscore.metrics.summary import judged_rows
+from spscore.store.dump import GRADED
 
 CURVE_POINTS = 400
 SETTLED_COVERAGE = 0.02
@@ -105,7 +106,7 @@ def finish_axes(axes: Axes, height: float, loss: str) -> None:
 
 
 def risk_name(loss: str) -> str:
-    return "risk (1 − F1)" if loss == "f1" else "risk"
+    return {"f1": "risk (1 − F1)", GRADED: "risk (1 − grade)"}.get(loss, "risk")
 
 
 def show_as_percent(*axes: Any) -> None:

@@ -21,7 +21,7 @@ class Decisions:
         self._dump, self._rule, self._labelled = dump, dump.provenance.threshold, dump.labelled
         self._given = ~dump.array("abstain") if dump.has("abstain") else None
         self._groups = dump.array("group_hash") if dump.has("group_hash") else None
-        self._correct = dump.correct if self._labelled.any() else self._labelled
+        self._correct = dump.grades if self._labelled.any() else self._labelled
         self._loss = dump.losses(loss) if self._labelled.any() else np.empty(0)
 
     def answered(self) -> Answered | None:
@@ -122,6 +122,6 @@ class Decisions:
         return float(chosen.mean()), interval
 
 
-def row_costs(answered: Bools, correct: Bools, cost_wrong: float, cost_review: float) -> Floats:
+def row_costs(answered: Bools, grades: Bools | Floats, cost_wrong: float, cost_review: float) -> Floats:
     """A right answer costs nothing, and a review is taken to mend any mistake."""
-    return np.where(answered, cost_wrong * ~correct, cost_review).astype(np.float64)
+    return np.where(answered, cost_wrong * (1.0 - grades), cost_review).astype(np.float64)

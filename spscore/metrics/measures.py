@@ -12,6 +12,7 @@ from spscore.errors import require_choice, require_share
 from spscore.metrics.curve import AUC_RULES, Ranking, normalised_auc, rows_covering
 from spscore.metrics.influence import Influence
 from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Spread, bootstrap_spread, normal_spread
+from spscore.store.dump import GRADED, PASSING_GRADE
 
 REFERENCE = "maxprob"
 DEFAULT_RISKS = (0.01, 0.02, 0.05)
@@ -30,7 +31,8 @@ class MeasureOptions:
 
     def __post_init__(self) -> None:
         require_choice("--auc-rule", self.auc_rule, AUC_RULES)
-        require_choice("--loss", self.loss, ("error", "f1"))
+        if self.loss != GRADED:
+            require_choice("--loss", self.loss, ("error", "f1"))
         for risk in filter(None, self.at_risk):
             require_share("--at-risk", risk)
         for coverage in self.at_coverage:
@@ -41,10 +43,15 @@ class MeasureOptions:
 class Judged:
     """Labelled rows, and each method's confidence in them."""
 
-    correct: Bools
+    grades: Floats
+    """1 for a right row and 0 for a wrong one. A graded table has values between them too."""
     loss: Floats
     groups: Ints
     confidences: Mapping[str, Floats]
+
+    @property
+    def correct(self) -> Bools:
+        return self.grades >= PASSING_GRADE
 
 
 class Measures:
@@ -53,7 +60,7 @@ class Measures:
         self._oracle = Ranking.by_loss(rows.loss)
         self._rankings = {name: Ranking.of(confidence) for name, confidence in rows.confidences.items()}
         self.groups = Groups(rows.groups)
-        self.values = self._values(rows.correct, rows.loss)
+        self.values = self._values(rows.grades, rows.loss)
 
     @property
     def interval_method(self) -> str:
@@ -75,10 +82,8 @@ class Measures:
         return self.bootstrapped() if self.interval_method == "bootstrap" else self.analytic()
 
     def bootstrapped(self) -> dict[Key, Spread | None]:
-        correct, loss = self._rows.correct, self._rows.loss
-        replicates = np.array(
-            [list(self._values(correct, loss, counts).values()) for counts in self.groups.resamples()]
-        )
+        grades, loss = self._rows.grades, self._rows.loss
+        replicates = np.array([list(self._values(grades, loss, counts).values()) for counts in self.groups.resamples()])
         return self._widened(dict(zip(self.values, map(bootstrap_spread, replicates.T), strict=True)))
 
     def analytic(self) -> dict[Key, Spread | None]:
@@ -102,13 +107,13 @@ class Measures:
 
     def _plausible_values(self, spreads: dict[Key, Spread | None]) -> Iterator[tuple[Key, float]]:
         """Yield what each measure would be if as many groups as could have gone unseen were all wrong, or all right."""
-        correct, loss, groups = self._rows.correct, self._rows.loss, self.groups
+        grades, loss, groups = self._rows.grades, self._rows.loss, self.groups
         # A ranking with no fault in it gives the same AUROC in every resample.
         flawless = {key[0] for key, one in spreads.items() if key[1] == "auroc" and one and one.se < 1e-9}
-        for extreme, outcomes in ((1, ~correct), (0, correct)):
+        for extreme, outcomes in ((1, grades < 1), (0, grades > 0)):
             if (are_few := groups.are_few(outcomes)) or flawless:
                 share = groups.unseen_share(slice(None))
-                values = self._values(correct + share * (1 - extreme - correct), loss + share * (extreme - loss))
+                values = self._values(grades + share * (1 - extreme - grades), loss + share * (extreme - loss))
                 for key, value in values.items():
                     if are_few or (key[0] in flawless and key[1] in ("auroc", "normalised_auc")):
                         yield key, 0 if key[1] == "difference" else value
@@ -120,11 +125,11 @@ class Measures:
                         risk = self.values[name, "risk", coverage]
                         yield (name, "risk", coverage), risk + groups.unseen_share(covered) * (extreme - risk)
 
-    def _values(self, correct: Bools | Floats, loss: Floats, counts: Ints | None = None) -> dict[Key, float]:
+    def _values(self, grades: Floats, loss: Floats, counts: Ints | None = None) -> dict[Key, float]:
         options = self._options
         oracle = self._oracle.curve(loss, counts).auc(options.auc_rule)
         values: dict[Key, float] = {
-            ("", "accuracy", 0): float(np.average(correct, weights=counts)),
+            ("", "accuracy", 0): float(np.average(grades, weights=counts)),
             ("", "oracle_auc", 0): oracle,
         }
         for name, ranking in self._rankings.items():
@@ -143,7 +148,7 @@ class Measures:
         loss, options = self._rows.loss, self._options
         oracle = Influence(self._oracle, loss)
         oracle_gap = oracle.curve.error - self.values["", "oracle_auc", 0]
-        yield ("", "accuracy", 0), self._rows.correct.astype(np.float64)
+        yield ("", "accuracy", 0), self._rows.grades.astype(np.float64)
         yield ("", "oracle_auc", 0), oracle.auc
         aucs = {}
         for name, ranking in self._rankings.items():

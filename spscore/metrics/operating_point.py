@@ -13,7 +13,7 @@ from spscore.metrics.curve import rows_covering
 from spscore.metrics.intervals import Groups, effective_count
 from spscore.metrics.summary import confidence_of
 from spscore.metrics.target import Target
-from spscore.metrics.thresholds import Candidates, Cut, risk_bound, unseen_groups_bound
+from spscore.metrics.thresholds import Candidates, Cut, graded_risk_bound, risk_bound, unseen_groups_bound
 from spscore.store.dump import Dump
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
     offered = dump.take(np.flatnonzero(answerable_rows(dump)))
     if not len(offered):
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
-    confidence, wrong = confidence_of(offered, method), offered.labelled & ~offered.correct
+    confidence, wrong = confidence_of(offered, method), _wrong(offered)
     effect = _design_effect(offered, confidence, wrong)
     candidates = Candidates(confidence, wrong, effect, offered.array("group_hash"))
     if target.costs:
@@ -94,17 +94,24 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
         # The labels chose this threshold, so the same labels cannot bound its risk.
         return point
     if target.risk is None:
-        return replace(point, risk_bound=_bound(cut.mistakes, judged_groups, effect, target.delta)) if judged else point
+        bound = _bound(cut.mistakes, judged_groups, effect, target.delta, dump.is_graded) if judged else None
+        return replace(point, risk_bound=bound)
     return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)
 
 
-def _bound(mistakes: int, groups: Ints, effect: float, delta: float) -> float:
+def _wrong(dump: Dump) -> Bools | Floats:
+    """Return which rows are known to be wrong, or in a graded table how wrong each is."""
+    return np.where(dump.labelled, 1 - dump.grades, 0) if dump.is_graded else dump.labelled & ~dump.correct
+
+
+def _bound(mistakes: float, groups: Ints, effect: float, delta: float, is_graded: bool) -> float:
     """Return an upper bound on the risk. `groups` has the group of each labelled row that is answered."""
     rows, count = len(groups), effective_count(np.unique(groups, return_counts=True)[1])
-    return max(risk_bound(mistakes / effect, rows / effect, delta), unseen_groups_bound(mistakes / rows, count, delta))
+    bound = (graded_risk_bound if is_graded else risk_bound)(mistakes / effect, rows / effect, delta)
+    return max(bound, unseen_groups_bound(mistakes / rows, count, delta))
 
 
-def _design_effect(dump: Dump, confidence: Floats, wrong: Bools) -> float:
+def _design_effect(dump: Dump, confidence: Floats, wrong: Bools | Floats) -> float:
     """Return how many of these rows are worth one independent row. It is exactly 1 if no two share a group.
 
     Copies of a row always count as one, because they would be wrong together even if none is wrong here.

@@ -8,7 +8,7 @@ from spscore.metrics.curve import Ranking
 ECE_BINS = 15
 
 
-def expected_calibration_error(probability: Floats, correct: Bools) -> float:
+def expected_calibration_error(probability: Floats, correct: Bools | Floats) -> float:
     """Return the mean gap between probability and accuracy, over bins that hold equally many rows.
 
     Rows that tie each count with their mean accuracy, so a bin's edge among them does not depend on row order.
@@ -19,11 +19,11 @@ def expected_calibration_error(probability: Floats, correct: Bools) -> float:
     return float(sum(abs(part.sum()) for part in np.array_split(gaps, ECE_BINS)) / len(gaps))
 
 
-def brier_score(probability: Floats, correct: Bools) -> float:
+def brier_score(probability: Floats, correct: Bools | Floats) -> float:
     return float(np.square(probability - correct).mean())
 
 
-def monotone_points(confidence: Floats, correct: Bools) -> tuple[Floats, Floats]:
+def monotone_points(confidence: Floats, correct: Bools | Floats) -> tuple[Floats, Floats]:
     """Return the confidences and the probabilities of a rising line, by centred isotonic regression.
 
     Isotonic regression gives steps. A line through their centres (Oron and Flournoy 2017) keeps the rows' order.

@@ -6,7 +6,7 @@ from spscore.errors import counted, printable
 from spscore.metrics.decision_text import answered_text, slice_tables
 from spscore.metrics.formatting import Rows, figure, percent, share, table, threshold_text
 from spscore.metrics.result import MethodResult, Probabilities, Result, WorkingPoint, is_flattered
-from spscore.store.dump import CROSS_FITTED, ELSEWHERE
+from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED
 
 
 def result_text(result: Result) -> str:
@@ -39,6 +39,8 @@ def legend_text(result: Result) -> str:
 
 def quality_text(result: Result) -> str:
     accuracy = percent(result.accuracy, result.accuracy_interval, 2)
+    if result.loss == GRADED:
+        return f"mean grade {accuracy}, oracle AUC {figure(result.oracle_auc)}; risk is 1 - grade"
     quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
     if squad := result.by_squad:
         quality += f" by MLQA's rule ({squad['accuracy']:.2%} and {squad['f1']:.2%} by SQuAD's)"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from spscore.arrays import Bools, Floats
+from spscore.arrays import Floats
 from spscore.errors import InputError
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.decisions import Decisions
@@ -33,7 +33,7 @@ def judged_rows(dump: Dump, loss: str) -> Judged:
     """Return the dump's labelled rows, as the arrays that the measures need."""
     rows = slice(None) if dump.labelled.all() else dump.labelled
     confidences = {method: confidence_of(dump, method)[rows] for method in dump.methods}
-    return Judged(dump.correct[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
+    return Judged(dump.grades[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
 
 
 def summarise(
@@ -74,7 +74,7 @@ def summarise(
     figures = _Figures(measures)
     methods = {name: _measured(bare, figures, name, options) for name, bare in result.methods.items()}
     for name in probabilities:
-        methods[name] = replace(methods[name], **_reliability(rows.confidences[name], rows.correct))
+        methods[name] = replace(methods[name], **_reliability(rows.confidences[name], rows.grades))
     return replace(
         result,
         accuracy=figures.value("", "accuracy"),
@@ -97,7 +97,7 @@ def measure_part(dump: Dump, options: MeasureOptions) -> Part:
     rows = judged_rows(dump, options.loss)
     curves = {name: Ranking.of(confidence).curve(rows.loss) for name, confidence in rows.confidences.items()}
     aucs = {name: POINTS * curve.auc(options.auc_rule) for name, curve in curves.items()}
-    return Part(len(rows.loss), float(rows.correct.mean()), _f1(dump), aucs)
+    return Part(len(rows.loss), float(rows.grades.mean()), _f1(dump), aucs)
 
 
 def _counts_sets(dump: Dump) -> bool:
@@ -174,15 +174,15 @@ def _measured(method: MethodResult, figures: _Figures, name: str, options: Measu
     )
 
 
-def _reliability(probability: Floats, correct: Bools) -> dict[str, Any]:
+def _reliability(probability: Floats, grades: Floats) -> dict[str, Any]:
     if probability.min() < 0 or probability.max() > 1 + 1e-9:
         return {}
-    return {"ece": expected_calibration_error(probability, correct), "brier": brier_score(probability, correct)}
+    return {"ece": expected_calibration_error(probability, grades), "brier": brier_score(probability, grades)}
 
 
 def _p_correct(dump: Dump) -> Probabilities | None:
     if (applied := dump.provenance.p_correct) is None:
         return None
     labelled = dump.labelled
-    measures = _reliability(dump.array(P_CORRECT)[labelled], dump.correct[labelled]) if labelled.any() else {}
+    measures = _reliability(dump.array(P_CORRECT)[labelled], dump.grades[labelled]) if labelled.any() else {}
     return Probabilities(method=applied.method, fitted_on=applied.fitted_on, **measures)

@@ -6,6 +6,9 @@ order, from low coverage to high, and a run of tests ends at its first failure. 
 few confident mistakes, so there are several, each from its own start and with its own share of delta. A run
 that reaches the next start hands its share on, which keeps the chance of any false pass under delta.
 
+A graded loss, from 0 to 1, is not binomial. Its p-value is Hoeffding-Bentkus's (Bates et al. 2021), which holds for
+any loss in that range.
+
 Rows of one group may be wrong together. The counts are divided by the design effect that the rows show. That misses
 bad groups of which none was drawn, so a p-value is never less than the chance of having missed them all.
 """
@@ -30,7 +33,32 @@ class Cut:
 
     threshold: float
     answered: int
-    mistakes: int
+    mistakes: float
+    """For a graded loss, the sum of the losses."""
+
+
+def binomial_p_value(mistakes: Floats, answered: Floats, risk: float) -> Floats:
+    """Return the binomial's lower tail, in a form that also accepts fractional counts."""
+    right = answered - mistakes
+    return np.where(right > 0, special.betainc(right, mistakes + 1, 1 - risk), 1)
+
+
+def graded_p_value(total_loss: Floats, answered: Floats, risk: float) -> Floats:
+    """Return the lesser of Hoeffding's and Bentkus's bounds on the chance of so low a loss, if the mean is `risk`."""
+    hoeffding = np.exp(-answered * _divergence(np.minimum(total_loss / answered, risk), risk))
+    # A sum such as 0.1 + 0.2 + 0.7 must not be rounded up to 2.
+    bentkus = math.e * binomial_p_value(np.ceil(total_loss.round(9)), answered, risk)
+    return np.minimum(hoeffding, bentkus)
+
+
+def graded_risk_bound(total_loss: float, answered: float, delta: float) -> float:
+    """Return the lowest risk whose `graded_p_value` is at most `delta`."""
+    low, high = total_loss / answered, 1.0
+    while high - low > 1e-12:
+        middle = (low + high) / 2
+        passes = graded_p_value(np.array(total_loss), np.array(answered), middle) <= delta
+        low, high = (low, middle) if passes else (middle, high)
+    return high
 
 
 def risk_bound(mistakes: float, answered: float, delta: float) -> float:
@@ -52,16 +80,20 @@ class Candidates:
     """The candidate thresholds: one below each distinct confidence, from the highest down."""
 
     def __init__(
-        self, confidence: Floats, wrong: Bools, design_effect: float = 1.0, groups: Ints | None = None
+        self, confidence: Floats, wrong: Bools | Floats, design_effect: float = 1.0, groups: Ints | None = None
     ) -> None:
-        """`design_effect` is the number of rows that count as one independent row. `groups` has each row's group."""
+        """`wrong` says which rows are wrong, or has each row's graded loss as a float.
+
+        `design_effect` is the number of rows that count as one independent row. `groups` has each row's group.
+        """
         self._design_effect = design_effect
+        self._p_value = binomial_p_value if wrong.dtype == bool else graded_p_value
         ranking = Ranking.of(confidence)
         curve, levels = ranking.curve(wrong.astype(np.float64)), ranking.thresholds
         # A threshold lies halfway to the next level, so that rounding noise cannot move tied rows across it.
         halfway = levels[:-1] / 2 + levels[1:] / 2
         self._thresholds = np.append(np.where(halfway > levels[1:], halfway, levels[:-1]), levels[-1])
-        self._answered, self._mistakes = curve.covered, np.rint(curve.covered_loss).astype(np.int64)
+        self._answered, self._mistakes = curve.covered, curve.covered_loss
         self._rows = curve.rows
         self._groups = self._answered if groups is None else _effective_groups(groups, ranking)[self._answered - 1]
 
@@ -73,10 +105,8 @@ class Candidates:
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
         starts = np.maximum(starts, np.maximum.accumulate(self._groups)[:-1].searchsorted(independent))
         steps = np.union1d(self._reaching(np.linspace(0, self._rows, STEPS + 1)), starts)
-        wrong = self._mistakes[steps] / self._design_effect
-        right = self._answered[steps] / self._design_effect - wrong
-        # This is the binomial's lower tail, in a form that also accepts fractional counts.
-        p_values = np.where(right > 0, special.betainc(right, wrong + 1, 1 - risk), 1)
+        effect = self._design_effect
+        p_values = self._p_value(self._mistakes[steps] / effect, self._answered[steps] / effect, risk)
         p_values = np.maximum(p_values, np.exp(-self._evidence_of_groups(risk)[steps]))
         level, best = 0.0, None
         for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
@@ -105,7 +135,7 @@ class Candidates:
         """Estimate the factor by which the rows must grow for a guarantee. Return None if no cut looks good enough."""
         seen = (self._mistakes + 0.5) / (self._answered + 1)
         # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
-        divergence = special.rel_entr(seen, risk) + special.rel_entr(1 - seen, 1 - risk)
+        divergence = _divergence(seen, risk)
         evidence = np.minimum(self._answered / self._design_effect * divergence, self._evidence_of_groups(risk))
         evidence = evidence[(seen < risk) & (evidence > 0)]
         return math.log(STARTS / delta) / float(evidence.max()) if len(evidence) else None
@@ -119,7 +149,12 @@ class Candidates:
         return np.asarray(np.minimum(self._answered.searchsorted(rows), len(self._answered) - 1))
 
     def _cut(self, level: int) -> Cut:
-        return Cut(float(self._thresholds[level]), int(self._answered[level]), int(self._mistakes[level]))
+        return Cut(float(self._thresholds[level]), int(self._answered[level]), float(self._mistakes[level]))
+
+
+def _divergence(seen: Floats, risk: float) -> Floats:
+    """Return the Kullback-Leibler divergence between two coins."""
+    return np.asarray(special.rel_entr(seen, risk) + special.rel_entr(1 - seen, 1 - risk))
 
 
 def _effective_groups(groups: Ints, ranking: Ranking) -> Floats:

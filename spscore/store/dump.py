@@ -24,6 +24,9 @@ F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
 NO_LABELS = "(no labels)"
 CROSS_FITTED = "cross-fitted"
+GRADED = "graded"
+"""The loss of a table whose `correct` holds grades from 0 to 1. It is 1 − grade."""
+PASSING_GRADE = 0.5
 ELSEWHERE = "elsewhere"
 """The model and the device of scores that spscore did not make."""
 COLUMNS = (
@@ -185,8 +188,26 @@ class Dump:
 
     @property
     def correct(self) -> Bools:
-        """Whether each prediction is right. It is False for an unlabelled row."""
+        """Whether each prediction is right, or has a passing grade. It is False for an unlabelled row."""
+        if self.is_graded:
+            return self.grades >= PASSING_GRADE
         return np.asarray(self.column("correct").fill_null(False).to_numpy())
+
+    @property
+    def is_graded(self) -> bool:
+        return self.has("correct") and pa.types.is_floating(self.table["correct"].type)
+
+    @property
+    def grades(self) -> Floats:
+        """How right each prediction is, from 0 to 1. It is 0 for an unlabelled row."""
+        return np.asarray(self.column("correct").cast(pa.float64()).fill_null(0).to_numpy())
+
+    def as_graded(self) -> "Dump":
+        """Return the dump with right and wrong as the grades 1 and 0, so that it can be joined with a graded one."""
+        position, grades = self.table.column_names.index("correct"), self.table["correct"].cast(pa.float64())
+        return Dump(
+            self.name, self.table.set_column(position, "correct", grades), replace(self.provenance, loss=GRADED)
+        )
 
     def group_count(self, labelled_only: bool = False) -> int:
         groups = self.array("group_hash")
@@ -194,8 +215,8 @@ class Dump:
 
     def losses(self, loss: str) -> Floats:
         """Return each row's loss, from 0 to 1. It is 1 for an unlabelled row."""
-        if loss == "error":
-            return (~self.correct).astype(np.float64)
+        if loss in ("error", GRADED):
+            return 1 - self.grades
         if not self.has("f1"):
             raise InputError(f"{self.name}: has no F1, which only answers and sets of labels give (--loss f1).")
         return np.asarray(1 - self.table["f1"].fill_null(0).to_numpy())

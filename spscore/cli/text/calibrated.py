@@ -8,7 +8,10 @@ from spscore.metrics.per_group import TOO_FEW_ROWS
 
 
 def calibrated_text(done: Calibrated) -> str:
-    lines = [f"held out: {counted(done.labelled, 'labelled row')} with {counted(done.mistakes, 'mistake')}"]
+    quality = counted(done.mistakes, "mistake")
+    if done.mean_grade is not None:
+        quality = f"a mean grade of {done.mean_grade:.2%}; risk is 1 - grade"
+    lines = [f"held out: {counted(done.labelled, 'labelled row')} with {quality}"]
     if done.fitted:
         lines += [f"fitted {', '.join(done.fitted)} on {counted(done.fitted_rows, 'row')}"]
     if done.p_correct:

@@ -87,7 +87,7 @@ def read_for(
     rule: Rule | None, scorer: Scorer, table: Table, reading: ReadOptions, by_default: bool
 ) -> tuple[Dataset, Rule | None]:
     """Check a file, with the column that the rule picks thresholds by. Return it with the rule, if that can apply."""
-    with_column = keeping(reading, rule.per if rule else None)
+    with_column = keeping(reading, rule.per if rule else None, scorer.conditions.unit)
     if rule is None or with_column == reading:
         return scorer.check(table, reading), rule
     with suppress(InputError):
@@ -110,7 +110,7 @@ def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
         return block.with_column("abstain", abstentions(block, rule))
 
     drifted = None
-    if rule.profile:
+    if rule.profile and dump.rows:
         # Evenly spaced rows show a drift as well as millions would.
         step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + rule.method, "group_hash", "abstain"]
         sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()

@@ -54,6 +54,8 @@ def add_confidences(
             dump, run = dump.map(lambda block: block.without(P_CORRECT)), replace(run, p_correct=None)
 
     def confidences(block: Dump) -> list[Floats]:
+        if not len(block):
+            return [np.empty(0)] * len(estimators)
         signals = Signals(block)
         return [
             block.array(CONFIDENCE + one.name)

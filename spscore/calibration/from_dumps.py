@@ -28,6 +28,7 @@ from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators
 from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_stream import DumpStream
+from spscore.tasks.units import in_unit
 
 log = logging.getLogger(__name__)
 
@@ -55,13 +56,18 @@ def with_methods(
     model: PathLike | None,
     reading: ReadOptions,
     threshold: Threshold | None = None,
+    unit: str | None = None,
 ) -> list[Dump]:
     """Open each source, and return it with the confidences of the wanted methods, its decisions and `p_correct`."""
     rule = threshold_given(threshold)
-    dumps = [open_dump(source, reading) for source in sources]
-    wanted = [wanted_methods([*dump.methods, *asked.custom], asked.names) for dump in dumps]
+    opened = [open_dump(source, reading) for source in sources]
+    dumps = [in_unit(dump, unit) for dump in opened]
+    wanted = [
+        wanted_methods([*_at_hand(*pair), *asked.custom], asked.names) for pair in zip(opened, dumps, strict=True)
+    ]
     known = [_estimators(dump, names, asked) for dump, names in zip(dumps, wanted, strict=True)]
     parts = [] if heldout is None else [open_dump(part, reading) for part in each(heldout, Result)]
+    parts = [in_unit(part, dumps[0].provenance.conditions.unit) for part in parts] if dumps else []
     fitted = {one.name: one for estimators in known for one in _fittable(estimators)}
     calibrators = _fit(list(fitted.values()), parts, dumps) if parts and fitted else {}
     bundle = None if model is None else Bundle(bundle_folder(model), read_manifest(bundle_folder(model)))
@@ -89,6 +95,14 @@ def with_methods(
         deployed = [name for name in scored.methods if name not in (*dump.methods, *names)]
         done.append(scored.only_methods([*names, *deployed]))
     return done
+
+
+def _at_hand(opened: Dump, dump: Dump) -> list[str]:
+    """Return a dump's methods. If it has just been split, they are those that need only its logits and samples."""
+    if dump is opened or dump.provenance.is_external:
+        return dump.methods
+    known = (one for name in opened.methods if (one := builtin_behind(opened, name)))
+    return [one.name for one in known if not (one.needs_heldout or one.needs_other_dumps)]
 
 
 def _estimators(dump: Dump, names: Sequence[str], asked: Methods) -> list[Estimator]:

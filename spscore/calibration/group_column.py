@@ -9,7 +9,7 @@ from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, quoted
 from spscore.metrics.slices import positions_among, slice_column, slices_of
-from spscore.store.dump import Dump, kept_name
+from spscore.store.dump import PART, Dump, kept_name
 
 FROM_LABELS = ("label", "correct", "goldlabel", "goldanswers", "answers", "answerable", "f1")
 ROWS_PER_VALUE = 10
@@ -23,9 +23,9 @@ def refuse_labels(per: str, columns: Mapping[str, str]) -> None:
         raise _comes_from_labels(per, "it comes from the labels")
 
 
-def keeping(reading: ReadOptions, per: str | None) -> ReadOptions:
+def keeping(reading: ReadOptions, per: str | None, unit: str | None = None) -> ReadOptions:
     """Return options that also copy the column to the dump. `per` is its name in the input or in a dump."""
-    if per is None or plain(per) == "prediction":
+    if per is None or plain(per) == "prediction" or (unit and plain(per) == PART):
         return reading
     bare = per.removeprefix("input_")
     name = bare if kept_name(bare) == per else per

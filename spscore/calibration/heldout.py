@@ -23,6 +23,7 @@ from spscore.store.conditions import Conditions
 from spscore.store.dump import Dump
 from spscore.store.journal import Journal
 from spscore.tasks.guess import open_any_table
+from spscore.tasks.units import ROW, in_unit
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,8 @@ def read_heldout(
     scorer: Scorer, opened: Sequence[Table | Dump], options: ReadOptions, methods: Sequence[Estimator], labelled: bool
 ) -> list[Dataset | Dump]:
     """Check every part, without running the model. With `labelled`, each part must have labels."""
-    parts = [part if isinstance(part, Dump) else scorer.check(part, options) for part in opened]
+    unit = scorer.conditions.unit or ROW
+    parts = [in_unit(part, unit) if isinstance(part, Dump) else scorer.check(part, options) for part in opened]
     text_readers = listed(estimator.name for estimator in methods if estimator.reads_texts)
     for part in parts:
         if isinstance(part, Dump) and text_readers:

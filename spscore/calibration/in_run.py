@@ -3,6 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from spscore.arrays import Ints
 from spscore.calibration.confidence import add_confidences
 from spscore.calibration.estimate import estimate
 from spscore.calibration.second_model import logits_of, second_models, with_logits
@@ -81,8 +84,15 @@ class EstimatorRun:
         scores = add_confidences(scores, self._estimators, self._calibrators, self._done)
         return scores.map(lambda block: block.without(*self._unstored))
 
-    def score_examples(self, records: Sequence[Record], options: ReadOptions) -> Dump:
-        """Score unlabelled examples that have the same keys, without logging."""
+    def score_examples(self, records: Sequence[Record], options: ReadOptions) -> tuple[Dump, Dump, Ints]:
+        """Score unlabelled examples that have the same keys, without logging.
+
+        Return the examples, the rows of the run's unit with their confidences, and each such row's example.
+        """
+        examples = rows = self._scorer.score_examples(records, options, self.recording)
+        owners = np.arange(len(examples))
+        if self._scorer.conditions.unit:
+            rows = self._scorer.in_unit(examples.with_column("id", owners), self.recording)
+            owners = rows.array("id")
         remaining = [estimator for estimator in self._estimators if estimator.name not in self._done]
-        add_remaining = _ChunkWork((), remaining, self._calibrators, ())
-        return add_remaining(self._scorer.score_examples(records, options, self.recording), ())
+        return examples, _ChunkWork((), remaining, self._calibrators, ())(rows, ()) if len(rows) else rows, owners

@@ -11,6 +11,7 @@ from spscore.estimators.methods import GIVE_DUMPS
 from spscore.estimators.signals import Signals
 from spscore.store.dump import Dump
 from spscore.store.hashes import record_hash
+from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ def dumps_by_model(dump: Dump, others: Sequence[Dump], method: str) -> list[Dump
     """Return one dump per model and prompt that scored exactly these rows, with the rows in `dump`'s order."""
     hashes, found, remedy = dump.array("content_hash"), {}, GIVE_DUMPS.format(method)
     for other in (*others, dump):
-        if other.provenance.task == dump.provenance.task and (rows := _positions(hashes, other)) is not None:
+        if other.provenance.task == dump.provenance.task and (rows := _rows_of(other, dump, hashes)) is not None:
             member, run = other.take(rows), other.provenance
             _require_same_classes(dump, member)
             # External tables are paired by id or position, so two different sets could pass for one.
@@ -40,6 +41,14 @@ def dumps_by_model(dump: Dump, others: Sequence[Dump], method: str) -> list[Dump
             *(dump.name, method, listed(sorted(precisions))),
         )
     return members
+
+
+def _rows_of(other: Dump, dump: Dump, hashes: Ints) -> Ints | None:
+    """Where each model has its own rows, the examples must be the same, and the task pairs the rows."""
+    ours, theirs = ((run.data_hash, run.conditions.unit) for run in (dump.provenance, other.provenance))
+    if has_own_rows(dump.provenance):
+        return np.arange(len(other)) if ours == theirs else None
+    return _positions(hashes, other)
 
 
 def _positions(hashes: Ints, other: Dump) -> Ints | None:

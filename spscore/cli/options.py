@@ -63,9 +63,9 @@ CalibTBase = Annotated[str, option("MODEL", "The encoder that calib_t trains.", 
 MaxLength = Annotated[int, option("N", "Maximum tokens per input.", "at most 512, or 384 for extractive QA")]
 
 ROLES = (
-    "The column that holds each role: text, text2, label, verdict, id, question, context, answers or choices. "
-    "In a table of scores: confidence, correct, probabilities, label, prediction, group or id. "
-    "A name may be a path such as data.text. Give column numbers if the file has no header."
+    "The column that holds each role: text, text2, label, verdict, id, question, context, answers, choices, "
+    "tokens, tags or spans. In a table of scores: confidence, correct, probabilities, label, prediction, group or "
+    "id. A name may be a path such as data.text. Give column numbers if the file has no header."
 )
 OUT_OF_SCOPE = "A label that the model has no class for. Such a row is wrong whenever it is answered."
 
@@ -125,6 +125,9 @@ def labels_typed(values: list[str] | None) -> list[str]:
     return split_at_commas(values) if len(values or ()) < 2 else list(values or ())
 
 
+UNITS = "What is answered or withheld: a whole row, each entity of a tagger, or each label of a multi-label model."
+
+
 class TaskOptions(TypedDict, total=False):
     task: Annotated[str, option("NAME", "zero-shot-classification, for an NLI model.", "the bundle's own", TASK)]
     labels: Annotated[
@@ -134,6 +137,7 @@ class TaskOptions(TypedDict, total=False):
     prompt: Annotated[
         str, option("TEXT", "The hypothesis for each label.", "the bundle's, then This example is {label}.", TASK)
     ]
+    unit: Annotated[str, option("NAME", UNITS, "row", TASK)]
 
 
 class MeasuringOptions(TypedDict, total=False):
@@ -158,4 +162,5 @@ class EvalOptions(TableOptions, MeasuringOptions, total=False):
     threshold: Annotated[
         str, option("T", "Answer the rows whose confidence is at least T. It may be a file from `calibrate --json`.")
     ]
+    unit: Annotated[str, option("NAME", UNITS, "the dump's", MEASURING)]
     by: Annotated[list[str], option("A,B", "Slice by kept columns, label or prediction.", callback=split_at_commas)]

@@ -11,7 +11,7 @@ from spscore.metrics.slices import MAX_SLICES
 from spscore.metrics.summary import confidence_of
 from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile
-from spscore.tasks.catalog import task_named
+from spscore.tasks.units import predicts_labels
 
 QUANTILES = 200
 FALSE_ALARM_RATE = 0.001
@@ -33,7 +33,7 @@ def heldout_profile(heldout: Dump, method: str) -> ConfidenceProfile:
 
 def prediction_shares(dump: Dump) -> dict[str, float]:
     """Return the share of the rows that each label was predicted for, or nothing if predictions are free text."""
-    if not (dump.has("prediction") and task_named(dump.provenance.task).predicts_labels):
+    if not (dump.has("prediction") and predicts_labels(dump.provenance)):
         return {}
     counts = pc.value_counts(dump.table["prediction"].drop_null()).to_pylist()
     return (

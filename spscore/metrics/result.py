@@ -145,6 +145,12 @@ class Result:
     source: str
     rows: int
     labelled: int
+    unit: str = "row"
+    examples: int | None = None
+    """With another unit than "row", the number of examples that the rows are parts of."""
+    gold: int | None = None
+    missed: int | None = None
+    """With the unit "entity", the number of gold entities, and of those that were never predicted and have no row."""
     accuracy: float | None = None
     accuracy_interval: Interval | None = None
     f1: float | None = None

@@ -10,6 +10,7 @@ from spscore.metrics.result_text import (
     auc_table,
     counts_text,
     legend_text,
+    missed_text,
     part_tables,
     quality_text,
     reliability_tables,
@@ -18,7 +19,7 @@ from spscore.metrics.result_text import (
 
 
 def result_html(result: Result) -> str:
-    parts = [_paragraph(counts_text(result))]
+    parts = [_paragraph(counts_text(result)), *([_paragraph(missed_text(result))] if result.gold else [])]
     if result.answered:
         parts += [_paragraph(answered_text(result.answered))]
     if result.labelled:

@@ -10,7 +10,7 @@ from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED
 
 
 def result_text(result: Result) -> str:
-    lines = [counts_text(result)]
+    lines = [counts_text(result), *([missed_text(result)] if result.gold else [])]
     if result.labelled:
         lines += [quality_text(result), "", *table(auc_table(result)), ""]
         tables = [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
@@ -28,20 +28,33 @@ def result_text(result: Result) -> str:
 
 def counts_text(result: Result) -> str:
     counts = [counted(result.rows, "row"), f"{result.labelled:,} labelled"]
+    if result.examples is not None:
+        counts[0] += f" (one per {result.unit} in {counted(result.examples, 'example')})"
     counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
     where = ELSEWHERE if result.device == ELSEWHERE else f"on {result.device}"
     return f"{printable(result.source)}: {', '.join(counts)}; scored {where}"
+
+
+def missed_text(result: Result) -> str:
+    return f"{result.missed:,} of {result.gold:,} gold entities were never predicted. No risk or coverage counts them."
 
 
 def legend_text(result: Result) -> str:
     return "Lower AUC is better." + (" Brackets hold 95% intervals." if result.accuracy_interval else "")
 
 
+def accuracy_name(result: Result) -> str:
+    """Where only the predicted entities have rows, the share that is right is the precision."""
+    if result.gold is not None:
+        return "precision"
+    return "accuracy" if result.f1 is None or result.examples is not None else "exact match"
+
+
 def quality_text(result: Result) -> str:
     accuracy = percent(result.accuracy, result.accuracy_interval, 2)
     if result.loss == GRADED:
         return f"mean grade {accuracy}, oracle AUC {figure(result.oracle_auc)}; risk is 1 - grade"
-    quality = f"accuracy {accuracy}" if result.f1 is None else f"exact match {accuracy}, F1 {result.f1:.2%}"
+    quality = f"{accuracy_name(result)} {accuracy}" + ("" if result.f1 is None else f", F1 {result.f1:.2%}")
     if squad := result.by_squad:
         quality += f" by MLQA's rule ({squad['accuracy']:.2%} and {squad['f1']:.2%} by SQuAD's)"
     return f"{quality}, oracle AUC {figure(result.oracle_auc)}" + ("; risk is 1 - F1" if result.loss == "f1" else "")

@@ -9,14 +9,15 @@ from spscore.arrays import Ints
 from spscore.data.columns import plain
 from spscore.data.labels.synonyms import spelling
 from spscore.errors import InputError, listed, quoted
-from spscore.store.dump import Dump, kept_name
+from spscore.store.dump import PART, Dump, kept_name
 
 MAX_SLICES = 1000
 BLANK = "(blank)"
 
 
 def sliceable_columns(dump: Dump) -> list[str]:
-    return [*dump.provenance.kept, *filter(dump.has, ("label", "prediction"))]
+    own = ("label", "prediction", PART) if dump.provenance.conditions.unit else ("label", "prediction")
+    return [*dump.provenance.kept, *filter(dump.has, own)]
 
 
 def find_slice_column(dump: Dump, name: str) -> str | None:

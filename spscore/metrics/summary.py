@@ -17,7 +17,8 @@ from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
 from spscore.metrics.reliability import brier_score, expected_calibration_error
 from spscore.metrics.result import Difference, MethodResult, Part, Probabilities, Result, WorkingPoint
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, Dump
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, Dump, Provenance
+from spscore.tasks.units import has_own_rows
 
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
 
@@ -53,6 +54,7 @@ def summarise(
         source=dump.name,
         rows=len(dump),
         labelled=pc.count(dump.table["correct"]).as_py() if dump.has("correct") else 0,
+        **_unit_counts(run),
         methods={
             name: MethodResult(fit=run.fits.get(name), fitted_on=run.fitted_on.get(name, 0)) for name in dump.methods
         },
@@ -100,6 +102,15 @@ def measure_part(dump: Dump, options: MeasureOptions) -> Part:
     return Part(len(rows.loss), float(rows.grades.mean()), _f1(dump), aucs)
 
 
+def _unit_counts(run: Provenance) -> dict[str, Any]:
+    if (totals := run.totals) is None:
+        return {}
+    counts = {"unit": run.conditions.unit, "examples": totals.examples}
+    gold = totals.true_positives + totals.false_negatives
+    is_judged = has_own_rows(run) and gold + totals.false_positives > 0
+    return counts | ({"gold": gold, "missed": totals.false_negatives} if is_judged else {})
+
+
 def _counts_sets(dump: Dump) -> bool:
     """A kept column may have the name of a count."""
     return all(map(dump.has, F1_COUNTS)) and F1_COUNTS[0] not in dump.provenance.kept
@@ -107,10 +118,15 @@ def _counts_sets(dump: Dump) -> bool:
 
 def _f1(dump: Dump) -> float | None:
     """Return micro F1 over labels or entities, or else the mean of the answers' F1."""
+    if totals := dump.provenance.totals:
+        return _micro_f1(totals.true_positives, totals.false_positives, totals.false_negatives)
     if _counts_sets(dump):
-        found, wrong, missed = (pc.sum(dump.table[name].filter(dump.labelled)).as_py() or 0 for name in F1_COUNTS)
-        return 2 * found / (2 * found + wrong + missed) if wrong + missed else 1.0
+        return _micro_f1(*(pc.sum(dump.table[name].filter(dump.labelled)).as_py() or 0 for name in F1_COUNTS))
     return float(1 - dump.losses("f1")[dump.labelled].mean()) if dump.has("f1") else None
+
+
+def _micro_f1(found: int, wrong: int, missed: int) -> float:
+    return 2 * found / (2 * found + wrong + missed) if wrong + missed else 1.0
 
 
 def _answerable_part(dump: Dump, answerable: bool, options: MeasureOptions) -> Part | None:

@@ -80,8 +80,8 @@ class Breakdown:
         """Return the most confident mistakes, with the columns that help a person to judge them."""
         wrong = np.flatnonzero(~self._rows.correct)
         worst = wrong[np.argsort(-self._rows.confidences[method][wrong], kind="stable")[:MISTAKES]]
-        columns = [CONFIDENCE + method, "id", "prediction", "choice", "label", *self.dump.provenance.kept]
-        shown = self.dump.take(worst).select(columns)
+        columns = [CONFIDENCE + method, "id", "entity", "prediction", "choice", "label", *self.dump.provenance.kept]
+        shown = self.dump.take(worst).select(list(dict.fromkeys(columns)))
         return list(pa.table({name: shown.texts(name) for name in shown.table.column_names}).to_pylist())
 
     def _shown_ranks(self) -> Ints:

@@ -10,10 +10,11 @@ from spscore.estimators.catalog import probability_methods
 from spscore.metrics.intervals import Z
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Difference, Result, dump_of
+from spscore.metrics.slices import sliceable_columns
 from spscore.metrics.summary import summarise
 from spscore.reporting.breakdown import Breakdown, Slices
 from spscore.store.dump import Dump
-from spscore.tasks.catalog import task_named
+from spscore.tasks.units import predicts_labels
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def reported_set(
     """Measure a dump, and slice it by its predicted label and by each column in `by`."""
     result = summarise(dump, options, probability_methods(dump))
     breakdown = Breakdown(dump_of(result))
-    has_labels = dump.has("prediction") and task_named(dump.provenance.task).predicts_labels
+    has_labels = dump.has("prediction") and predicts_labels(dump.provenance)
     by_prediction = breakdown.slices("prediction", with_auc=False) if has_labels else None
     by_column = {column: breakdown.slices(column, with_auc=True) for column in by}
     return ReportedSet(name, setting, result, breakdown, costs, by_prediction, by_column)
@@ -56,7 +57,7 @@ def reported_set(
 
 def slicing_columns(dumps: Sequence[Dump], wanted: Sequence[str]) -> list[list[str]]:
     """Return, for each dump, the columns in `wanted` that it has. Each must be in at least one dump."""
-    offered = [[*dump.provenance.kept, *filter(dump.has, ("label", "prediction"))] for dump in dumps]
+    offered = list(map(sliceable_columns, dumps))
     everywhere = list(dict.fromkeys(column for columns in offered for column in columns))
     for name in wanted:
         if plain(name) not in map(plain, everywhere):

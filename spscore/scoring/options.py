@@ -42,6 +42,7 @@ class Options(TableOptions, total=False):
     task: str | None
     labels: Names | None
     prompt: str | None
+    unit: str | None
     device: str | None
     precision: str | None
     samples: int | None

@@ -76,6 +76,9 @@ def _added_columns(
     def confidence(heading: str, name: str) -> _Column:
         return _Column(heading, CONFIDENCE + name, _shown_as(SHARE if name in probability_methods(first) else DECIMAL))
 
+    if dump.provenance.conditions.unit and first.has("entity") and "entity" not in dump.provenance.kept:
+        yield _Column("entity", "entity", _text)
+        yield from (_Column(name, name, _shown_as(GENERAL)) for name in ("start", "end"))
     yield _Column("prediction", "prediction", _text)
     if first.has("choice"):
         yield _Column("choice", "choice", _text)

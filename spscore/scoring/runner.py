@@ -32,6 +32,7 @@ from spscore.tasks.guess import examples_table, likely_task
 from spscore.tasks.model import Model, array_column
 from spscore.tasks.protocol import Task
 from spscore.tasks.resolve import exported, resolve_variant, task_for
+from spscore.tasks.units import split_rows
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
@@ -115,7 +116,7 @@ class Runner:
         return self._encoder.encode_rows([chunk["texts"][0].as_py()[:2]]).sequences
 
     def run_examples(self, records: Sequence[Record], options: ReadOptions, recording: Recording) -> Dump:
-        """Score unlabelled examples that have the same keys, without logging."""
+        """Score unlabelled examples that have the same keys, without logging. They are not split into a unit."""
         given = examples_table(records, options)
         table, layout = self.task.layout(given, replace(options, ignore_gold=True), self.conditions.labels)
         job = Job(table.name, table.unit, len(records), self._provenance(table.name, recording.passes), recording)
@@ -176,9 +177,15 @@ class Runner:
                 **({TEXTS: chunk["texts"].cast(TEXTS_TYPE)} if recording.texts else {}),
             }
         )
-        if recording.step is None:
-            return table
-        return recording.step.apply(Dump(job.name, table, run), list(map(self.classifier, recording.step.models))).table
+        return table if run.conditions.unit else self._stepped(Dump(job.name, table, run), recording).table
+
+    def in_unit(self, examples: DumpStream, recording: Recording) -> DumpStream:
+        """Split the examples into the run's unit, if it has one. The recording's step waits for the parts."""
+        return split_rows(examples, partial(self._stepped, recording=recording)) if self.conditions.unit else examples
+
+    def _stepped(self, dump: Dump, recording: Recording) -> Dump:
+        step = recording.step
+        return dump if step is None else step.apply(dump, list(map(self.classifier, step.models)))
 
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:

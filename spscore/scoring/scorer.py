@@ -66,8 +66,12 @@ class Scorer:
         return self._runner.classifier(model)
 
     def score_examples(self, records: Sequence[Record], options: ReadOptions, recording: Recording) -> Dump:
-        """Score unlabelled examples that have the same keys, without logging."""
+        """Score unlabelled examples that have the same keys, without logging. They are not split into a unit."""
         return self._runner.run_examples(records, options, recording)
+
+    def in_unit(self, examples: Dump, recording: Recording) -> Dump:
+        """Split scored examples into the run's unit, if it has one."""
+        return self._runner.in_unit(DumpStream.of(examples), recording).whole()
 
     def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
@@ -98,7 +102,7 @@ class Scorer:
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
         stream = replace(stream, provenance=self.task.concluded(stream))
         self._runner.comment_on(stream, dataset)
-        return stream
+        return self._runner.in_unit(stream, recording)
 
     def score_part(
         self, dataset: Dataset, examples: Sequence[Example], recording: Recording, cache: Path, name: str
@@ -122,12 +126,13 @@ class Scorer:
         if name not in self._commented_on:
             self._commented_on.add(name)
             self._runner.comment_on(DumpStream.of(dump), dataset)
-        return dump
+        return self.in_unit(dump, Recording())
 
     def _cached(self, job: Job, examples: Sequence[Example], folder: Path) -> pa.Table:
-        conditions = job.run.conditions.for_method(job.run.passes > 0)
+        # The unit changes only the hidden states of an example.
+        conditions, unit = replace(job.run.conditions.for_method(job.run.passes > 0), unit=None), self.conditions.unit
         settings = [*cache_origin(job.run), conditions, job.run.passes, job.run.merged_classes]
-        plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states"])
+        plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states", unit])
         cache = RowCache(with_states) if job.recording.states else RowCache(plain, with_states)
         keys, held = list(map(_row_key, examples)), cache.held()
         if missing := {key: example for key, example in zip(keys, examples, strict=True) if key not in held}:

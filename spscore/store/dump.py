@@ -17,6 +17,8 @@ from spscore.store.threshold import Rule
 
 FORMAT_VERSION = 2
 P_CORRECT = "p_correct"
+PART = "part"
+"""With --unit, the column that names each row within its example."""
 CONFIDENCE, FIT = "conf_", "fit_"
 TEXTS = "spscore:texts"
 """Each row's texts, as a list. The column is there only while a method needs it, and no output has it."""
@@ -54,6 +56,16 @@ class AppliedMap:
     """How many of these very rows the map was fitted on."""
 
 
+@dataclass(frozen=True)
+class Totals:
+    """Sums over the examples that a dump's rows are parts of. An example may have no part."""
+
+    examples: int
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
     """What a dump's metadata says of the run that made it."""
@@ -83,6 +95,8 @@ class Provenance:
     """What `content_hash` is computed from. An external table has no "content", only an "id" or a "position"."""
     threshold: AppliedThreshold | None = None
     p_correct: AppliedMap | None = None
+    totals: Totals | None = None
+    """It is there if `conditions` names a unit."""
     auc_rule: str = "mean"
     loss: str = "error"
     answer_rule: str = "squad"
@@ -137,6 +151,7 @@ class Provenance:
         parts = {
             **({"model": ELSEWHERE} if self.is_external else run),
             "data": self.data_hash,
+            **({"unit": conditions.unit} if conditions.unit else {}),
             "auc": self.auc_rule,
             "loss": self.loss,
             **({"answers": self.answer_rule} if self.answer_rule != "squad" else {}),
@@ -217,6 +232,8 @@ class Dump:
         """Return each row's loss, from 0 to 1. It is 1 for an unlabelled row."""
         if loss in ("error", GRADED):
             return 1 - self.grades
+        if self.provenance.conditions.unit:
+            raise InputError(f"{self.name}: --loss f1 does not go with --unit, where a row is simply right or wrong.")
         if not self.has("f1"):
             raise InputError(f"{self.name}: has no F1, which only answers and sets of labels give (--loss f1).")
         return np.asarray(1 - self.table["f1"].fill_null(0).to_numpy())

@@ -26,7 +26,7 @@ class DumpStream:
 
     @classmethod
     def of(cls, dump: Dump) -> "DumpStream":
-        starts = range(0, len(dump), BLOCK_ROWS)
+        starts = range(0, len(dump) or 1, BLOCK_ROWS)
         return cls(dump.name, len(dump), dump.provenance, lambda: (dump.table.slice(i, BLOCK_ROWS) for i in starts))
 
     def blocks(self) -> Iterator[Dump]:

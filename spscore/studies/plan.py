@@ -20,6 +20,7 @@ from spscore.studies.study_file import FileEntry, KeyLocator, ModelEntry, StudyE
 from spscore.tasks.catalog import TASKS, full_name
 from spscore.tasks.protocol import Exported
 from spscore.tasks.resolve import resolve_variant, task_for
+from spscore.tasks.units import checked_unit
 
 
 @dataclass(frozen=True)
@@ -143,9 +144,16 @@ class _Planner:
             exported = self._described(models[0])
             variant = resolve_variant(exported, _variant_asked(entry))
         task = task_for(exported, variant)
+        with self.place.at("unit"):
+            variant = replace(variant, unit=(unit := checked_unit(task, self.entries.unit)))
+            if unit and task.parts_vary and (len(models) > 1 or entry.label_smoothing):
+                raise InputError(
+                    f"each trained model finds its own {unit} rows, so those of {entry.title} cannot be averaged.\n"
+                    "Give it one seed and no label_smoothing, or leave out unit."
+                )
         reader = RowReader(entry.title, task, variant.labels or exported.labels, self.entries.seed)
         with self.place.at("loss"):
-            require_choice(f"for {entry.title}, loss", self.entries.loss, reader.task.losses)
+            require_choice(f"for {entry.title}, loss", self.entries.loss, ("error",) if unit else reader.task.losses)
         if self.entries.ensemble and not reader.task.has_classes:
             raise self.place.error(
                 "ensemble", f"ensemble is for classifiers, and {entry.title} is a {task.name} model."

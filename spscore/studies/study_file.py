@@ -91,6 +91,7 @@ class StudyEntries(_Section, frozen=True, kw_only=True):
     seed: int = 0
     precision: str = "fp32"
     loss: str = "error"
+    unit: str = "row"
     calib_t_base: str | None = None
 
 

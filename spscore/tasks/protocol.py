@@ -56,6 +56,8 @@ class Task(ABC):
     """The dump's columns that only this task writes. A kept column of the same name gets a prefix."""
     unit: ClassVar[str | None] = None
     """What --unit calls the parts of a prediction, if `split` can give each a row."""
+    parts_vary: ClassVar[bool] = False
+    """Whether the model decides which parts there are. If so, it can miss some, and two models' rows do not pair."""
     empty_abstains: ClassVar[bool] = False
     """Whether an empty prediction means that the model gives no answer."""
     predicts_labels: ClassVar[bool] = True
@@ -169,7 +171,7 @@ class Task(ABC):
 
     def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
         """Return the labels of a training example that are not among `classes`."""
-        return set(example.gold or ()).difference(classes)
+        return set(example.gold or ()).difference(classes, [""])
 
     def export_notes(self, manifest: Manifest) -> dict[str, str]:
         """Return further lines for the summary of an export, by their headings."""

@@ -1,4 +1,4 @@
-"""Which task a run does, from the bundle and from --task, --labels and --prompt."""
+"""Which task a run does, from the bundle and from --task, --labels, --prompt and --unit."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from spscore.store.variant import Variant
 from spscore.tasks import catalog
 from spscore.tasks.catalog import full_name, task_named
 from spscore.tasks.protocol import Exported, Task
+from spscore.tasks.units import checked_unit
 
 
 def exported(bundle: Bundle) -> Exported:
@@ -18,7 +19,7 @@ def resolve_variant(model: Exported, asked: Variant) -> Variant:
     """Check what was asked of a model, and fill in the defaults. Equal runs get equal variants."""
     task = _task_asked(model, asked)
     prompt = model.prompt if asked.prompt is None and task.takes_prompt else asked.prompt
-    return replace(task.variant(model, asked.labels, prompt), unit=asked.unit)
+    return replace(task.variant(model, asked.labels, prompt), unit=checked_unit(task, asked.unit))
 
 
 def task_for(model: Exported, variant: Variant) -> Task:

@@ -31,6 +31,7 @@ from spscore.store.bundle import open_bundle, updating
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.guess import likely_task
+from spscore.tasks.units import in_unit
 
 
 @with_shared_options
@@ -77,6 +78,7 @@ def calibrate(
         task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
         labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
         prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
+        unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest
             faithful graph for the device.
@@ -110,7 +112,7 @@ def calibrate(
         opened = open_heldout(heldout, reading, resources)
         tables = [part for part in opened if isinstance(part, Table) and _is_scored(part, model, reading.columns)]
         if len(tables) == len(opened):
-            scores = join_dumps([read_score_table(table, reading) for table in tables])
+            scores = join_dumps([in_unit(read_score_table(table, reading), running.unit) for table in tables])
             return threshold_for_table(scores, methods.names, target)
         asked, estimators = asked_methods([REFERENCE], methods.names), methods.for_a_run()
         fitted = [estimator for estimator in estimators if estimator.needs_heldout]
@@ -122,7 +124,8 @@ def calibrate(
         # What the bundle cannot give is refused now, before the files are read.
         recording_for(estimators, scorer)
         needs_labels = bool(fitted) or target.coverage is None
-        parts = read_heldout(scorer, opened, keeping(reading, target.per), estimators, labelled=needs_labels)
+        with_groups = keeping(reading, target.per, scorer.conditions.unit)
+        parts = read_heldout(scorer, opened, with_groups, estimators, labelled=needs_labels)
         if any((part.provenance if isinstance(part, Dump) else part.labels).merged_classes for part in parts):
             raise InputError(
                 "the held-out labels are two-way, and new rows will be predicted three-way.\n"

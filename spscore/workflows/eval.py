@@ -28,6 +28,7 @@ def eval(
     model: PathLike | None = None,
     threshold: Threshold | None = None,
     by: Names | None = None,
+    unit: str | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
@@ -49,6 +50,7 @@ def eval(
         threshold: Answer the rows whose confidence is at least this number, in place of the dump's own decisions. It
             may also be what `calibrate` returned, or a file that holds its JSON.
         by: Columns to slice the rows by: kept columns, "label" or "prediction".
+        unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
@@ -69,10 +71,10 @@ def eval(
         >>> result.methods["calib_c"].vs_maxprob
     """
     reading, sources, methods = table_options(options), each(dump, Result), methods_given(method)
-    computes = any(given is not None for given in (heldout, model, threshold, by)) or methods.is_computed_anew
+    computes = any(given is not None for given in (heldout, model, threshold, by, unit)) or methods.is_computed_anew
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     others = [source for source, file in zip(sources, files, strict=True) if file is None]
-    estimated = iter(with_methods(others, methods, heldout, model, reading, threshold))
+    estimated = iter(with_methods(others, methods, heldout, model, reading, threshold, unit))
     results = []
     for file in files:
         one, whole = (next(estimated), None) if file is None else _measurable(file, methods.names)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from spscore.arguments import Names, Pairs, PathLike
+from spscore.arrays import Ints
 from spscore.calibration import abstain
 from spscore.calibration.fitting import from_bundle
 from spscore.calibration.group_column import keeping
@@ -30,10 +31,27 @@ from spscore.scoring.options import split_options
 from spscore.scoring.runners_up import ranked_candidates
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
-from spscore.store.dump import Dump
+from spscore.store.dump import PART, Dump
 from spscore.tasks.guess import example_row
 
 DRIFT_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Entity:
+    """An entity that a tagger found. `start` and `end` count characters, with given words joined by single spaces.
+
+    With `unit="entity"`, the last three attributes are the deployed method's for this entity. Otherwise `confidence`
+    is the product over its words, `abstain` is its example's, and `p_correct` is None.
+    """
+
+    text: str
+    start: int
+    end: int
+    type: str
+    confidence: float
+    abstain: bool
+    p_correct: float | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,9 @@ class Decision:
         probabilities: The model's probability for each candidate. The prediction is first, then the likeliest.
             For a multi-label model, it is each label's probability of applying, the likeliest first.
         truncated: Whether the example was cut to fit the model.
+        entities: The entities that a tagger found, in the text's order.
+        parts: With a `unit`, the decision on each entity or label. The example then abstains if any part does, and its
+            confidence is that of the least sure part, or 1 if it has none.
     """
 
     prediction: str | list[str]
@@ -56,6 +77,8 @@ class Decision:
     p_correct: float | None = field(default=None, compare=False)
     probabilities: dict[str, float] = field(default_factory=dict, compare=False, repr=False)
     truncated: bool = field(default=False, compare=False)
+    entities: tuple[Entity, ...] = field(default=(), compare=False, repr=False)
+    parts: dict[str, "Decision"] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def runners_up(self) -> list[tuple[str, float]]:
@@ -80,6 +103,7 @@ class Predictor:
         task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
         labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
         prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
+        unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
         columns: The key of an example for each role, such as `{"text": "Body"}`. By default they are detected.
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         threads: The number of CPU threads for the model. The default is one per core.
@@ -101,12 +125,13 @@ class Predictor:
         task: str | None = None,
         labels: Names | None = None,
         prompt: str | None = None,
+        unit: str | None = None,
         columns: Pairs | None = None,
         device: str = "auto",
         threads: int | None = None,
     ) -> None:
         bundle = open_bundle(model)
-        stored = require_threshold(bundle, {"task": task, "labels": labels, "prompt": prompt})
+        stored = require_threshold(bundle, {"task": task, "labels": labels, "prompt": prompt, "unit": unit})
         options = {"columns": columns, "device": device, "threads": threads}
         self._reading, running = split_options(abstain.with_settings_of(stored.conditions, bundle, options))
         self._stored = stored
@@ -193,12 +218,22 @@ class Predictor:
             alike[frozenset(row)].append(Record(number, row, text_characters(row)))
         decided: dict[int, tuple[Decision, int]] = {}
         for records in alike.values():
-            dump = self._with_groups(self._run.score_examples(records, self._reading), records)
-            outcomes = zip(self._decisions(dump), dump.array("group_hash").tolist(), strict=True)
-            decided |= zip((record.line for record in records), outcomes, strict=True)
+            decided |= zip((record.line for record in records), self._decided(records), strict=True)
         for _, (decision, group) in sorted(decided.items()):
-            self._watch_for_drift(decision, group)
+            for one in decision.parts.values() if self._stored.conditions.unit else [decision]:
+                self._watch_for_drift(one, group)
         return [decided[number][0] for number in sorted(decided)]
+
+    def _decided(self, records: Sequence[Record]) -> Iterator[tuple[Decision, int]]:
+        """Return the decision on each example, and its group."""
+        examples, rows, owners = self._run.score_examples(records, self._reading)
+        rows = self._with_groups(rows, records, owners)
+        decisions = list(self._decisions(rows)) if len(rows) else []
+        if self._stored.conditions.unit:
+            decisions = _of_examples(examples, rows.column(PART).to_pylist(), decisions, owners)
+        if examples.has("entities"):
+            decisions = list(map(_with_entities, decisions, examples.column("entities").to_pylist()))
+        return zip(decisions, examples.array("group_hash").tolist(), strict=True)
 
     def _decisions(self, dump: Dump) -> Iterator[Decision]:
         fitted, lists = self._to_probability, self._task.has_runners_up
@@ -212,16 +247,17 @@ class Predictor:
             dump.column("truncated").to_pylist(),
         )
 
-    def _with_groups(self, dump: Dump, records: Sequence[Record]) -> Dump:
-        """Add the column that picks each example's threshold."""
+    def _with_groups(self, dump: Dump, records: Sequence[Record], owners: Ints) -> Dump:
+        """Add the column that picks each row's threshold. `owners` has each row's place in `records`."""
         per = self._stored.per
-        for name in keeping(self._reading, per).keep:
+        for name in keeping(self._reading, per, self._stored.conditions.unit).keep:
             keys = [key for key in records[0].cells if plain(key) == plain(name)]
             if not keys:
                 raise InputError(
                     f"{dump.name}, row {records[0].line}: has no {quoted(name)}, which picks its threshold."
                 )
-            dump = dump.with_column(per or name, np.array([cell_text(one.cells[keys[0]]) or "" for one in records]))
+            values = np.array([cell_text(one.cells[keys[0]]) or "" for one in records])
+            dump = dump.with_column(per or name, values[owners])
         return dump
 
     def _watch_for_drift(self, decision: Decision, group: int) -> None:
@@ -233,3 +269,30 @@ class Predictor:
             coverage = 1 - float(np.mean([abstained for _, abstained, _ in self._recent]))
         if self.drifted:
             abstain.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, coverage)
+
+
+def _of_examples(examples: Dump, names: Sequence[str], decisions: Sequence[Decision], owners: Ints) -> list[Decision]:
+    """Gather the decisions on parts into one for each example."""
+    parts: list[dict[str, Decision]] = [{} for _ in range(len(examples))]
+    for owner, name, decision in zip(owners.tolist(), names, decisions, strict=True):
+        parts[owner][name] = decision
+    predictions, truncated = (examples.column(name).to_pylist() for name in ("prediction", "truncated"))
+    return [
+        Decision(
+            prediction,
+            min((part.confidence for part in own.values()), default=1.0),
+            any(part.abstain for part in own.values()),
+            truncated=was_cut,
+            parts=own,
+        )
+        for prediction, was_cut, own in zip(predictions, truncated, parts, strict=True)
+    ]
+
+
+def _with_entities(decision: Decision, found: Sequence[Mapping[str, Any]]) -> Decision:
+    parts = list(decision.parts.values()) or [Decision("", one["confidence"], decision.abstain) for one in found]
+    entities = (
+        Entity(one["text"], one["start"], one["end"], one["type"], part.confidence, part.abstain, part.p_correct)
+        for one, part in zip(found, parts, strict=True)
+    )
+    return replace(decision, entities=tuple(entities))

@@ -45,6 +45,7 @@ def report(
     heldout: Dumps | None = None,
     model: PathLike | None = None,
     threshold: Threshold | None = None,
+    unit: str | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
@@ -69,6 +70,7 @@ def report(
         heldout: Labelled dumps to fit the methods on.
         model: A bundle whose calibrators are to be used. A dump that lacks `abstain` gets the bundle's threshold.
         threshold: Answer the rows whose confidence is at least this number, as in `eval`.
+        unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
@@ -99,7 +101,7 @@ def report(
     dumps = list(
         map(
             require_labelled,
-            with_methods(inputs, methods_given(method), heldout, model, table_options(options), threshold),
+            with_methods(inputs, methods_given(method), heldout, model, table_options(options), threshold, unit),
         )
     )
     columns = slicing_columns(dumps, names(by))

@@ -87,6 +87,7 @@ def score(
         task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
         labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
         prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
+        unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest
             faithful graph for the device.
@@ -130,16 +131,16 @@ def score(
         scorer = open_scorer(bundle, running, ray, resources)
         if loss not in scorer.task.losses:
             raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
+        if loss != "error" and scorer.conditions.unit:
+            raise InputError(f"--loss {loss} does not go with --unit, where each row is simply right or wrong.")
         shape.require_fit(scorer.task)
         # What the bundle cannot give is refused now, before the files are read.
         recording_for(estimators, scorer, stored)
         if threshold and not abstain.applies(threshold, scorer, estimators, bool(deployed), heldout is not None):
             threshold = None
 
-        tables = (
-            open_any_table(source, keeping(reading, threshold.per if threshold else None), resources, scorer.task)
-            for source in sources
-        )
+        with_groups = keeping(reading, threshold.per if threshold else None, scorer.conditions.unit)
+        tables = (open_any_table(source, with_groups, resources, scorer.task) for source in sources)
         checked = [abstain.read_for(threshold, scorer, table, reading, bool(deployed)) for table in tables]
         require_room(paths[0], checked[0][0])
         opened = resources.enter_context(journals(paths))

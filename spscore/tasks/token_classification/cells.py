@@ -63,7 +63,7 @@ def span_items(cell: object, column: str) -> list[object] | None:
     return items
 
 
-def span_of(item: object, text: str, column: str) -> Span:
+def span_of(item: object, text: str | None, column: str) -> Span:
     """Read one span of `text`, less any space at its edges."""
     item, stated = structured(item, column), None
     if isinstance(item, Mapping):
@@ -75,6 +75,8 @@ def span_of(item: object, text: str, column: str) -> Span:
     if not first or not last or is_blank(kind) or isinstance(kind, list | Mapping):
         raise RowError(f"{quoted(column)} holds an entity without a start, an end and one type.\n{SPAN_FORMS}")
     start, end = int(first[1]), int(last[1])
+    if text is None:
+        return start, end, (cell_text(kind) or "").strip()
     cut = text[start:end]
     if end > len(text) or not cut.strip():
         raise RowError(f"the entity from {start} to {end} marks no part of a text of {len(text):,} characters.")

@@ -34,7 +34,8 @@ def entity_rows(dump: Dump, words: Factors | None) -> tuple[Ints, dict[str, pa.A
         "end": items.field("end"),
     }
     if words is None:
-        return found.row, columns | {CONFIDENCE + "maxprob": items.field("confidence")}
+        method = "maxprob" if "maxprob" in dump.methods else dump.methods[0]
+        return found.row, columns | {CONFIDENCE + method: items.field("confidence")}
 
     bounds = offsets_of(words.counts)
     first, last = (bounds[found.row] + items.field(name).to_numpy() for name in ("first_word", "last_word"))

@@ -39,6 +39,8 @@ class GoldTypes:
         is_type = parse_tag(name, self._word_by_word).type == name and not key.isdecimal()
         if self._rules.is_mapped(cell) and not is_type:
             return parse_tag(self._rules.mapped(cell), self._word_by_word)
+        if self._word_by_word and name not in self._classes and name.removeprefix("B-") in self._classes:
+            return Tag("S", name.removeprefix("B-"))
         if not name.strip():
             raise RowError("a word has no tag.")
         if name != cell or name in self._classes or not key.removeprefix("-").isdecimal():

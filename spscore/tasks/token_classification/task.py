@@ -41,6 +41,7 @@ class TokenClassification(ProductTask):
     reads_files_of = ("text-classification", "multi-label-classification")
     reads_plain_text = True
     unit = ENTITY
+    parts_vary = True
     columns = (
         *("entities", "gold_entities", "true_positives", "false_positives", "false_negatives"),
         *("part", "entity", "first_word", "last_word", "row_confidence", "neighbour_confidence"),

@@ -23,3 +23,13 @@ def tagged(tagger_source):
 @pytest.fixture(scope="session")
 def tagged_heldout(tagger_source):
     return tagging.tagged_rows(tagger_source, 500, seed=1)
+
+
+@pytest.fixture(scope="session")
+def by_row(tagger, tagged):
+    return spscore.score(tagged, model=tagger)
+
+
+@pytest.fixture(scope="session")
+def by_entity(tagger, tagged):
+    return spscore.score(tagged, model=tagger, unit="entity")

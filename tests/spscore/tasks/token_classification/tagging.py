@@ -11,12 +11,12 @@ TASK = "token-classification"
 TAGS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
 
 
-def tagger(folder, family="bert", seed=0, **settings):
+def tagger(folder, family="bert", seed=0, lean=4, **settings):
     """A random model that leans towards O, so that many sentences have one entity or none."""
     network = tiny.model(family, "TokenClassification", TAGS, seed, **settings)
     with torch.no_grad():
         network.classifier.weight *= 2
-        network.classifier.bias[0] += 4
+        network.classifier.bias[0] += lean
     network.save_pretrained(folder)
     tiny.tokenizer(family).save_pretrained(folder)
     return folder

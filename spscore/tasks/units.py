@@ -1,0 +1,83 @@
+"""`--unit`: a dump with a row for each part of a prediction, such as an entity.
+
+The model always scores whole examples. Their dump is then split, so that estimators, measures and thresholds see
+ordinary rows. An example's parts stay in its group.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spscore.data.hashing import text_hashes
+from spscore.data.list_arrays import zip_columns
+from spscore.data.spool import Spool
+from spscore.errors import InputError, quoted
+from spscore.store.dump import F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
+from spscore.store.dump_stream import DumpStream
+from spscore.tasks.catalog import task_named
+from spscore.tasks.protocol import Task
+
+ROW = "row"
+REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
+"""The columns that a part takes from its example, besides the id and the kept columns."""
+
+
+def checked_unit(task: Task, unit: str | None) -> str | None:
+    """Return the unit as a run's conditions hold it, which is None for whole rows."""
+    if unit in (None, ROW):
+        return None
+    if unit != task.unit:
+        choices = f"{ROW} or {task.unit}" if task.unit else f"only {ROW}"
+        raise InputError(f"--unit takes {choices} for {task.name}, not {quoted(unit)}.")
+    return unit
+
+
+def predicts_labels(run: Provenance) -> bool:
+    """Return whether a dump's predictions are names from a short list. Those of parts always are."""
+    return run.conditions.unit is not None or task_named(run.task).predicts_labels
+
+
+def has_own_rows(run: Provenance) -> bool:
+    """Return whether another model's dump of the same examples may have other rows."""
+    return run.conditions.unit is not None and task_named(run.task).parts_vary
+
+
+def in_unit(dump: Dump, unit: str | None) -> Dump:
+    """Return a stored dump in the unit that was asked for. A dump that is split loses its confidences."""
+    run = dump.provenance
+    if unit is None or (unit := checked_unit(task_named(run.task), unit)) == run.conditions.unit:
+        return dump
+    if unit is None:
+        raise InputError(f"{dump.name}: has a row for each {run.conditions.unit}.\nScore the file without --unit.")
+    conditions, flags = replace(run.conditions, unit=unit), (*run.flags, f"--unit={unit}")
+    run = replace(run, conditions=conditions, flags=flags, threshold=None, p_correct=None, loss="error")
+    for method in dump.methods:
+        run = run.without_fit(method)
+    return split_rows(DumpStream.of(replace(dump, provenance=run))).whole()
+
+
+def split_rows(examples: DumpStream, step: Callable[[Dump], Dump] | None = None) -> DumpStream:
+    """Split a dump of examples whose conditions name a unit. `step` is applied once to each block of parts."""
+    spool, rows, sums, empty = Spool(), 0, np.zeros(4, np.int64), []
+    for block in examples.blocks():
+        counts = (pc.sum(block.column(name), min_count=0).as_py() for name in F1_COUNTS)
+        sums += [len(block), *counts]
+        if len(parts := _parts(block)):
+            spool.add((step(parts) if step else parts).table)
+        rows, empty = rows + len(parts), [parts.table.slice(0, 0)]
+    run = replace(examples.provenance, totals=Totals(*sums.tolist()))
+    return DumpStream(examples.name, rows, run, lambda: iter(spool) if rows else empty)
+
+
+def _parts(block: Dump) -> Dump:
+    rows, own = task_named(block.provenance.task).split(block)
+    names = [name for name in ("id", *REPEATED, "content_hash", *block.provenance.kept) if name not in own]
+    columns = dict(zip((repeated := block.select(names).take(rows).table).column_names, repeated.columns, strict=True))
+    if len(rows):
+        hashes = columns["content_hash"].combine_chunks().cast(pa.string())
+        columns["content_hash"] = pa.array(text_hashes(zip_columns([hashes, own[PART]], len(rows))))
+    first = {"id": columns.pop("id"), **{key: values for key, values in own.items() if values is not None}}
+    return replace(block, table=pa.table(first | columns))

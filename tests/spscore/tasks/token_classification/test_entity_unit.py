@@ -1,0 +1,98 @@
+"""`--unit entity`, through every command."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spscore
+from spscore.errors import InputError
+from spscore.metrics.result_text import result_text
+from tests import tiny
+
+METHODS = "entropy,margin,pnorm,temperature,calib_c,calib_r,calib_mcd,mahalanobis,auto,mcd,mcd_lite,mcd_variance,bald"
+
+
+def test_each_predicted_entity_is_a_row_and_the_missed_ones_are_counted(by_row, by_entity):
+    expected, missed = [], 0
+    for row in by_row.table.to_pylist():
+        gold = {(e["start"], e["end"], e["type"]) for e in row["gold_entities"]}
+        found = {(e["start"], e["end"], e["type"]): e for e in row["entities"]}
+        expected += [(row["id"], e["text"], e["type"], key in gold, row["group_hash"]) for key, e in found.items()]
+        missed += len(gold - found.keys())
+    table = by_entity.table
+    columns = table.select(["id", "entity", "prediction", "correct", "group_hash"]).to_pydict().values()
+    assert list(zip(*columns, strict=True)) == expected
+    confidences = [entity["confidence"] for row in by_row.table["entities"].to_pylist() for entity in row]
+    assert table["conf_maxprob"].to_pylist() == pytest.approx(confidences)
+    assert (by_entity.unit, by_entity.examples, by_entity.missed, by_entity.f1) == ("entity", 200, missed, by_row.f1)
+    assert by_entity.groups == len({row[-1] for row in expected}) < by_entity.rows
+    assert f"{missed} of " in result_text(by_entity)
+
+
+def test_a_dump_of_rows_is_split_without_the_model(by_row, by_entity):
+    assert spscore.eval(by_row, unit="entity").methods == by_entity.methods
+    with pytest.raises(InputError, match="has a row for each entity"):
+        spscore.eval(by_entity, unit="row")
+    spscore.report(by_row, unit="entity", out="report.html")
+    assert f"{by_entity.missed} of " in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize("unit", ["row", "entity"])
+def test_every_estimator_ranks_mistakes_last(tagger, tagged, tagged_heldout, unit):
+    result = spscore.score(tagged, model=tagger, unit=unit, method=METHODS, heldout=tagged_heldout, samples=3)
+    aurocs = {name: method.auroc for name, method in result.methods.items()}
+    # The gold tags are drawn from the model's probabilities, so distances and variances need say nothing about them.
+    assert {name for name, auroc in aurocs.items() if auroc < 0.6} <= {"mahalanobis", "mcd_variance"}, aurocs
+    assert all(len(result.table[f"conf_{name}"].unique()) > 20 for name in ("mahalanobis", "mcd_variance"))
+
+
+def test_an_entitys_states_are_those_of_its_own_words(tagger, tagger_source):
+    import torch
+    import transformers
+
+    words = ["the", "old", "dog", "sees", "a", "red", "bird", "in", "the", "park"]
+    table = spscore.score([{"tokens": words}], model=tagger, unit="entity", store="hidden").table
+    network = transformers.AutoModelForTokenClassification.from_pretrained(tagger_source)
+    with torch.no_grad():
+        last = network.base_model(**tiny.tokenizer()(" ".join(words), return_tensors="pt")).last_hidden_state[0]
+    assert len(table) > 1
+    for row in table.to_pylist():
+        np.testing.assert_allclose(
+            row["hidden"][-1], last[row["first_word"] + 1 : row["last_word"] + 2].mean(0), atol=1e-4
+        )
+
+
+def test_each_unit_keeps_its_own_threshold_and_predictor_agrees_with_score(tagger, tagged, tagged_heldout):
+    shutil.copytree(tagger, "artifacts/model")
+    for_rows = spscore.calibrate(tagged_heldout, target_coverage=0.5)
+    for_entities = spscore.calibrate(
+        tagged_heldout, target_coverage=0.7, unit="entity", method="auto", per="prediction"
+    )
+    rows, entities = spscore.score(tagged), spscore.score(tagged, unit="entity")
+    assert (rows.answered.threshold, entities.answered.method) == (for_rows.threshold, "auto")
+    assert {group.value for group in for_entities.per_group} == {"LOC", "PER"}
+    assert (rows.answered.coverage, entities.answered.coverage) == pytest.approx((0.5, 0.7), abs=0.12)
+
+    decisions = spscore.Predictor().predict_many(tagged)
+    assert [one.abstain for one in decisions] == rows.table["abstain"].to_pylist()
+    assert [[(e.text, e.confidence) for e in one.entities] for one in decisions] == [
+        [(e["text"], pytest.approx(e["confidence"], rel=1e-4)) for e in row]
+        for row in rows.table["entities"].to_pylist()
+    ]
+    assert spscore.Predictor().predict("").answer == ""
+    found = [entity for one in spscore.Predictor(unit="entity").predict_many(tagged) for entity in one.entities]
+    assert [(one.text, one.abstain) for one in found] == [
+        (e["entity"], e["abstain"]) for e in entities.table.to_pylist()
+    ]
+
+    nothing = spscore.score([{"text": ""}], unit="entity", out="none.csv")
+    assert (nothing.rows, nothing.examples) == (0, 1)
+    assert spscore.Predictor(unit="entity").predict("").entities == ()
+
+
+def test_a_unit_that_the_task_lacks_is_refused(cli, bundle, data, tagger):
+    assert cli("score", data, "--model", bundle, "--unit", "entity").refused("only row", "text-classification")
+    assert cli("score", data, "--model", tagger, "--unit", "word").refused("row or entity")
+    assert cli("score", data, "--model", tagger, "--unit", "entity", "--loss", "f1").refused("--loss f1")

@@ -1,6 +1,7 @@
 """A multi-label model's table: a probability or a logit for each label, and a set of gold labels."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +13,14 @@ from spscore.data.example import TEXTS
 from spscore.data.list_arrays import list_lengths
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import counted, listed
+from spscore.errors import counted, listed, quoted
 from spscore.external.class_scores import SUM_TOLERANCE
 from spscore.external.label_sets import items_of, labels_in
 from spscore.external.layout import LABEL_SET, ScoresLayout
-from spscore.external.values import Arrays
+from spscore.external.values import Arrays, texts_of
 from spscore.tasks.model import array_column
 from spscore.tasks.multi_label.label_flags import LabelFlags
-from spscore.tasks.multi_label.label_lists import LabelLists
+from spscore.tasks.multi_label.label_lists import EMPTY_LIST, LabelLists
 from spscore.tasks.multi_label.label_sets import applies, judged, membership, without_marker
 from spscore.tasks.probabilities import LEAST_PROBABILITY, sigmoid_pairs
 from spscore.tasks.products import floored_log, stored_product
@@ -55,7 +56,7 @@ def without_label_flags(layout: ScoresLayout) -> ScoresLayout:
             "not its labels.\nAdd a column that names each row's class.%s",
             *(layout.file, listed(layout.label_flags, 4), layout.multi_label_advice),
         )
-    return replace(layout, label_flags=())
+    return replace(layout, label_flags={})
 
 
 def advise_on_sets(block: Block, layout: ScoresLayout) -> None:
@@ -92,7 +93,7 @@ def judged_by_label(
     if gold and (options.skip_bad_rows or not block.problems):
         gold.conclude()
     if layout.prediction:
-        chosen = _stated(table, block, layout.prediction, classes, chosen)
+        chosen = _stated(table, block, layout, classes, chosen, options)
     pairs = sigmoid_pairs(logits)
     return {
         **judged(chosen, labels, classes),
@@ -108,7 +109,7 @@ def _gold_reader(
     table: Table, layout: ScoresLayout, classes: tuple[str, ...], options: ReadOptions
 ) -> LabelLists | LabelFlags | None:
     if layout.label_flags:
-        return LabelFlags(table, {name: name for name in layout.label_flags}, options, classes)
+        return LabelFlags(table, layout.label_flags, options, classes)
     return LabelLists(table, layout.label, options, classes) if layout.label else None
 
 
@@ -119,10 +120,29 @@ def _logits(block: Block, probabilities: Floats) -> Floats:
     return np.asarray(np.log(bounded / (1 - bounded)))
 
 
-def _stated(table: Table, block: Block, column: str, classes: tuple[str, ...], usual: Bools) -> Bools:
-    """Return the table's own predictions, which may come from other cut-offs than one half."""
-    reader = LabelLists(table, column, ReadOptions(label_map={"": "[]"}), classes)
-    chosen = membership(reader.read(block), classes)
+def _stated(
+    table: Table, block: Block, layout: ScoresLayout, classes: tuple[str, ...], usual: Bools, options: ReadOptions
+) -> Bools:
+    """Return the table's own predictions, which may come from other cut-offs than one half.
+
+    --label-map is about the labels. It reads the predictions too only if they then fit the scores better.
+    """
+    column = layout.prediction or ""
+
+    def read(label_map: Mapping[str, str]) -> tuple[Bools, set[int]]:
+        copy = replace(block, problems={})
+        reader = LabelLists(table, column, ReadOptions(label_map={**label_map, "": EMPTY_LIST}), classes)
+        return membership(reader.read(copy), classes), set(copy.problems)
+
+    readings = [read({}), *([read(options.label_map)] if options.label_map else [])]
+    chosen, unread = min(readings, key=lambda reading: (len(reading[1]), int((reading[0] != usual).sum())))
+    texts = texts_of(block, column) if unread else []
+    for row in unread:
+        block.problems.setdefault(
+            row,
+            f"the prediction {quoted(texts[row])} is not a set of the labels that have scores ({listed(classes)}).\n"
+            f"To predict the labels with a probability of at least 0.5, use {layout.flag(prediction='')}",
+        )
     if differing := int(np.delete((chosen != usual).any(axis=1), list(block.problems)).sum()):
         message = (
             "%s: on %s the prediction is not the labels with a probability of at least 0.5, and is judged as it is"

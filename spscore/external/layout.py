@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from spscore.data import score_columns as usual
 from spscore.data.block import Block
@@ -28,6 +28,7 @@ _RARER_PROBABILITY = re.compile(
     r"(?:probs|probabilities)[_ .](.+)|(.+)[_ .]prob(?:a|ability)?|p\((.+)\)", re.IGNORECASE
 )
 _LOGIT = re.compile(r"logits?(?:[_ .](.+)|([0-9]+))", re.IGNORECASE)
+_FLAG_PREFIXES = ("true", "gold", "label", "labels", "ytrue", "y", "", "is", "has")
 _MAY_BE_UNRELATED = ("target", "reference", "expected", "actual", "labels")
 """Names that also serve for other things, such as the target of a stance or an order's reference."""
 
@@ -60,8 +61,8 @@ class ScoresLayout:
     id: str | None
     is_own_output: bool
     """Whether `spscore score` wrote the table."""
-    label_flags: tuple[str, ...] = ()
-    """If there is no label column, the columns that are named as the classes, as `joy` is beside `prob_joy`."""
+    label_flags: Mapping[str, str] = field(default_factory=dict)
+    """Without a label column, the class of each column of 0 and 1, such as `joy` or `true_joy` beside `prob_joy`."""
 
     @property
     def roles(self) -> dict[str, str]:
@@ -69,7 +70,7 @@ class ScoresLayout:
         roles = {
             **{f"conf_{method}": name for method, name in self.confidences.items()},
             **{f"{letter}({label})": name for label, name in self.classes.by_class.items()},
-            **{f"label {name}": name for name in self.label_flags},
+            **{f"label({label})": name for name, label in self.label_flags.items()},
             self.classes.role: self.classes.listed,
             **{role: getattr(self, role) for role in ("correct", "label", "prediction", "abstain", "group", "id")},
         }
@@ -133,8 +134,8 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> Score
         id=columns.choose_id(),
         is_own_output={"conf_maxprob", "content_hash", "group_hash"} <= set(table.columns),
     )
-    if not (layout.label or correct or "label" in given) and classes.by_class.keys() <= set(columns.free):
-        layout = replace(layout, label_flags=tuple(classes.by_class))
+    if not (layout.label or correct or "label" in given):
+        layout = replace(layout, label_flags=_flag_columns(columns, list(classes.by_class)))
     log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in layout.roles.items()))
     _require_way_to_judge(layout, columns)
     _comment_on_second_prediction(layout, columns, block)
@@ -197,6 +198,15 @@ def _distinct(file: str, what: str, found: Iterable[tuple[str, str]]) -> dict[st
             raise InputError(f"{file}: the columns {both} are both for the {what} {quoted(name)}.\nRename one.")
         columns[name] = column
     return columns
+
+
+def _flag_columns(columns: Columns, classes: Sequence[str]) -> dict[str, str]:
+    """Return the class of each column that is named after one, if every class has exactly one such column."""
+    for prefix in _FLAG_PREFIXES:
+        found = [columns.called([prefix + plain(label)]) for label in classes]
+        if all(len(names) == 1 for names in found) and len({names[0] for names in found}) == len(classes):
+            return {names[0]: label for names, label in zip(found, classes, strict=True)}
+    return {}
 
 
 def _label_column(columns: Columns, block: Block, given: Mapping[str, str], judges: bool) -> str | None:

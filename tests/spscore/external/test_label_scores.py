@@ -33,6 +33,7 @@ FORMS = {
     },
     "columns and a string": lambda row: {"label": ";".join(names(GOLD[row])), **by_label(PROBABILITIES[row], "p_")},
     "columns and marks": lambda row: by_label(GOLD[row].astype(int)) | by_label(PROBABILITIES[row], "prob_"),
+    "marks in other words": lambda row: by_label(GOLD[row], "True ") | by_label(LOGITS[row], "logit_"),
     "logits and a vector": lambda row: {"labels": GOLD[row].astype(int).tolist(), "logits": LOGITS[row].tolist()},
     "two lists": lambda row: {"label": names(GOLD[row]), "prediction": names(CHOSEN[row]), "confidence": maxprob(row)},
     "two vectors": lambda row: {
@@ -87,7 +88,9 @@ def test_a_sure_model_whose_probabilities_mostly_add_up_to_one_is_still_multi_la
 
 
 def test_names_beside_a_bare_list_of_logits_need_their_positions():
-    rows = [{"labels": names(GOLD[row]), "logits": LOGITS[row].tolist()} for row in range(200)]
+    rows = [FORMS["two lists"](row) | {"logits": LOGITS[row].tolist()} for row in range(200)]
+    for row in rows:
+        del row["confidence"]
     with pytest.raises(spscore.InputError, match="--label-map"):
         spscore.eval(rows)
     result = spscore.eval(rows, label_map="joy=0,anger=1,love=2")
@@ -97,6 +100,12 @@ def test_names_beside_a_bare_list_of_logits_need_their_positions():
 def test_a_classifiers_empty_label_may_still_be_mapped_to_a_class():
     rows = [{"label": "" if row % 2 else "joy", **by_label(LOGITS[row], "logit_")} for row in range(200)]
     assert spscore.eval(rows, label_map={"": "love"}).table["label"].to_pylist()[:2] == ["joy", "love"]
+
+
+def test_a_predicted_label_that_has_no_score_is_refused():
+    rows = [FORMS["pipeline"](row) | {"prediction": ["fear"] if row == 2 else []} for row in range(200)]
+    with pytest.raises(spscore.InputError, match=r"(?s)row 3: the prediction .*fear.*--columns prediction="):
+        spscore.eval(rows, out_of_scope="fear")
 
 
 def test_a_probability_above_one_is_refused():

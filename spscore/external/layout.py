@@ -64,6 +64,11 @@ class ScoresLayout:
     label_flags: Mapping[str, str] = field(default_factory=dict)
     """Without a label column, the class of each column of 0 and 1, such as `joy` or `true_joy` beside `prob_joy`."""
 
+    @classmethod
+    def of_rows(cls, file: str, group: str | None, id: str | None) -> "ScoresLayout":
+        """Return a layout that only says which row is which."""
+        return cls(file, {}, {}, ClassColumns("probabilities", None, {}), None, None, None, None, group, id, False)
+
     @property
     def roles(self) -> dict[str, str]:
         letter = "logit" if self.classes.role == "logits" else "p"

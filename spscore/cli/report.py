@@ -21,12 +21,13 @@ class Options(EvalOptions, total=False):
 
 
 def report(as_json: Json = False, **options: Unpack[Options]) -> int:
-    """Write one HTML page that compares the methods.
+    """Write one HTML page on the decision and the methods.
 
-    The page needs no network. It shows a verdict, the curves, the working points and the most confident mistakes.
+    The page needs no network. It says whether the target holds on each set, and shows the curves, the slices and the
+    mistakes that were answered. A set without labels is shown beside the held-out rows.
 
     Examples:
-        spscore report artifacts/test.parquet
+        spscore report artifacts/test.parquet artifacts/week.parquet --by tier
         spscore report iid.parquet --ood news.parquet chat.parquet --adv hard.parquet
     """
     print_outcome(spscore.report(**options), _text, as_json)
@@ -34,5 +35,7 @@ def report(as_json: Json = False, **options: Unpack[Options]) -> int:
 
 
 def _text(written: "Report") -> str:
-    lines = [*written.verdict, *(f"written to {path}" for path in (*written.figures, written.out))]
+    headline, *findings = written.verdict
+    paths = [f"written to {path}" for path in (*written.figures, written.out)]
+    lines = [headline, *written.decision, *findings, *paths]
     return "\n".join(map(printable, lines))

@@ -8,6 +8,7 @@ from spscore.metrics.formatting import Rows, percent, share, threshold_text
 from spscore.metrics.result import Answered, Result, Slice
 
 SHOWN_SLICES = 25
+ABOVE_TARGET = "above the target"
 
 
 def answered_text(answered: Answered) -> str:
@@ -40,23 +41,25 @@ def slice_tables(result: Result) -> list[Rows]:
     if result.answered and result.answered.per:
         columns.setdefault(result.answered.per, list(result.answered.per_group))
     per = result.answered.per if result.answered else None
-    return [_slice_table(column, slices, with_thresholds=column == per) for column, slices in columns.items()]
+    return [_largest_slices(column, slices, with_thresholds=column == per) for column, slices in columns.items()]
 
 
-def _slice_table(column: str, slices: Sequence[Slice], with_thresholds: bool) -> Rows:
-    shown, is_labelled = slices[:SHOWN_SLICES], any(one.labelled for one in slices)
+def _largest_slices(column: str, slices: Sequence[Slice], with_thresholds: bool) -> Rows:
+    rows, hidden = slice_table(column, slices[:SHOWN_SLICES], with_thresholds), len(slices) - SHOWN_SLICES
+    return [*rows, [f"{hidden:,} more in --json", *[""] * (len(rows[0]) - 1)]] if hidden > 0 else rows
+
+
+def slice_table(column: str, shown: Sequence[Slice], with_thresholds: bool) -> Rows:
+    is_labelled = any(one.labelled for one in shown)
     cells = {"rows": [f"{one.rows:,}" for one in shown]}
     if is_labelled:
         cells["accuracy"] = [percent(one.accuracy, one.accuracy_interval) for one in shown]
     if with_thresholds:
         cells["threshold"] = ["review" if one.threshold is None else threshold_text(one.threshold) for one in shown]
-    if slices[0].coverage is not None:
+    if shown[0].coverage is not None:
         cells["coverage"] = [percent(one.coverage, one.coverage_interval) for one in shown]
-    if slices[0].coverage is not None and is_labelled:
+    if shown[0].coverage is not None and is_labelled:
         cells["risk"] = [percent(one.risk, one.risk_interval, 2) for one in shown]
     if any(one.target_broken for one in shown):
-        cells[""] = ["above the target" if one.target_broken else "" for one in shown]
-    rows = [[column, *cells], *([one.value, *row] for one, *row in zip(shown, *cells.values(), strict=True))]
-    if hidden := len(slices) - len(shown):
-        rows += [[f"{hidden:,} more in --json", *[""] * len(cells)]]
-    return rows
+        cells[""] = [ABOVE_TARGET if one.target_broken else "" for one in shown]
+    return [[column, *cells], *([one.value, *row] for one, *row in zip(shown, *cells.values(), strict=True))]

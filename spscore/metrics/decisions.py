@@ -1,5 +1,6 @@
 """Measuring the decisions in a dump's `abstain` column, on all its rows and on slices."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -57,7 +58,10 @@ class Decisions:
         )
 
     def slices(self, column: str) -> list[Slice]:
-        slices = slices_of(self._dump, column, "--by")
+        return self.measured(column, slices_of(self._dump, column, "--by"))
+
+    def measured(self, column: str, slices: Mapping[str, Ints]) -> list[Slice]:
+        """Measure some of a column's slices, which are compared with the target together."""
         return [self._slice(column, value, rows, len(slices)) for value, rows in slices.items()]
 
     def _rule_groups(self) -> dict[str, Ints]:

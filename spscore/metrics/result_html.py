@@ -40,7 +40,7 @@ def _paragraph(text: str) -> str:
 
 def _table(rows: Rows) -> str:
     def row(tag: str, number: int) -> str:
-        style = 'style="text-align: left; white-space: pre"'
+        style = 'style="text-align: left; padding-right: 1em; white-space: pre"'
         return "<tr>" + "".join(f"<{tag} {style}>{escape(printable(cell))}</{tag}>" for cell in rows[number]) + "</tr>"
 
     body = "".join(row("td", number) for number in range(1, len(rows)))

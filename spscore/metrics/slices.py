@@ -38,16 +38,22 @@ def slice_column(dump: Dump, name: str, flag: str) -> str:
 
 
 def slices_of(dump: Dump, column: str, flag: str) -> dict[str, Ints]:
+    """Return `rows_by_value`, and refuse a column that has too many values."""
+    slices = rows_by_value(dump, column)
+    if len(slices) > MAX_SLICES:
+        raise InputError(
+            f"{dump.name}: {quoted(column)} has {len(slices):,} values, and {flag} takes at most {MAX_SLICES:,}.\n"
+            "Name a column with fewer."
+        )
+    return slices
+
+
+def rows_by_value(dump: Dump, column: str) -> dict[str, Ints]:
     """Return the rows of each value, the largest slice first. "Gold" and "gold" are one value, as are 1 and 1.0."""
     codes, values = _encoded(dump, column)
     names: dict[str, str] = {}
     for code in sorted(range(len(values)), key=values.__getitem__):
         names.setdefault(_key(values[code]), values[code].strip() or BLANK)
-    if len(names) > MAX_SLICES:
-        raise InputError(
-            f"{dump.name}: {quoted(column)} has {len(names):,} values, and {flag} takes at most {MAX_SLICES:,}.\n"
-            "Name a column with fewer."
-        )
     members = split_by(_positions(codes, values, list(names.values())), len(names))
     return dict(sorted(zip(names.values(), members, strict=True), key=lambda item: (-len(item[1]), item[0])))
 

@@ -3,43 +3,68 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spscore.errors import counted, printable
-from spscore.metrics import formatting, result_text
-from spscore.reporting import verdict
-from spscore.reporting.plots import Plot, Plotter, styled
-from spscore.reporting.sets import ReportedSet, difference_rows, methods_of
+from spscore.metrics import decision_text, formatting, result_text
+from spscore.reporting import decision, decision_plots, verdict
+from spscore.reporting.figures import Plot, styled
+from spscore.reporting.mistakes import Mistakes, mistakes_of
+from spscore.reporting.plots import Plotter
+from spscore.reporting.sets import ReportedSet, difference_rows, labelled_sets, methods_of
+from spscore.reporting.shift import SHOWN_LABELS
 
 LONGEST_CELL = 400
 
 
 @dataclass(frozen=True)
 class _Section:
+    """One set, and its plots. A list is empty where the set has no such plot."""
+
     set: ReportedSet
     curves: list[Plot]
-    by_prediction: Plot | None
-    by_column: dict[str, Plot]
+    accuracies: list[Plot]
+    by_column: dict[str, list[Plot]]
+    shift: list[Plot]
+    mistakes: Mistakes | None
 
     @property
     def plots(self) -> list[Plot]:
-        return [*self.curves, *filter(None, [self.by_prediction]), *self.by_column.values()]
+        return [*self.curves, *self.accuracies, *chain(*self.by_column.values()), *self.shift]
+
+
+def _section(one: ReportedSet, plotter: Plotter) -> _Section:
+    by_column = {
+        slices.column: _drawn(
+            decision_plots.slices_at_threshold(one, slices), plotter.by_column(one, slices) if slices.aucs else None
+        )
+        for slices in one.slices
+    }
+    shift = (
+        _drawn(decision_plots.confidences(one, one.shift), decision_plots.predicted_labels(one, one.shift))
+        if one.shift
+        else []
+    )
+    if not one.result.labelled:
+        return _Section(one, [], [], by_column, shift, None)
+    curves = _drawn(plotter.risk_coverage(one), decision_plots.group_curves(one))
+    by_prediction = (plotter.by_prediction(one, slices) for slices in one.slices if slices.column == "prediction")
+    accuracies = [plotter.reliability(one), *by_prediction]
+    return _Section(one, curves, accuracies, by_column, shift, mistakes_of(one.dump, one.leading_method))
+
+
+def _drawn(*plots: Plot | None) -> list[Plot]:
+    return [plot for plot in plots if plot]
 
 
 def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
+    labelled = labelled_sets(sets)
     with styled():
-        plotter = Plotter(sets)
+        plotter = Plotter(labelled)
         differences = plotter.differences()
-        sections = [
-            _Section(
-                one,
-                [plotter.risk_coverage(one), plotter.reliability(one)],
-                plotter.by_prediction(one, one.by_prediction) if one.by_prediction else None,
-                {column: plotter.by_column(one, column, slices) for column, slices in one.by_column.items()},
-            )
-            for one in sets
-        ]
+        sections = [_section(one, plotter) for one in sets]
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -50,7 +75,10 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
     environment.filters |= {"embedded": _embedded, "cell": _cell}
     page = environment.get_template("page.html.jinja").render(
         headline=verdict.headline(sets),
-        findings=verdict.findings(sets),
+        outcome=decision.worst_outcome([one.standing for one in sets if one.standing]),
+        setup=verdict.setup(sets),
+        methods_headline=verdict.methods_headline(labelled) if labelled else "",
+        findings=verdict.findings(labelled),
         comparisons=sum(len(one.differences) for one in sets),
         differences=differences,
         difference_rows=difference_rows(sets),
@@ -58,7 +86,10 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
         sections=sections,
         formatting=formatting,
         result_text=result_text,
+        decision=decision,
+        decision_text=decision_text,
         counted=counted,
+        shown_labels=SHOWN_LABELS,
     )
     return page, [*filter(None, [differences]), *(plot for section in sections for plot in section.plots)]
 
@@ -68,6 +99,5 @@ def _embedded(plot: Plot) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(plot.image("svg")).decode()
 
 
-def _cell(value: object) -> str:
-    text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
+def _cell(text: str) -> str:
     return printable(" ".join(text[:LONGEST_CELL].split())) + ("…" if len(text) > LONGEST_CELL else "")

@@ -4,17 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spscore.data.columns import plain
-from spscore.errors import InputError, listed, quoted
 from spscore.estimators.catalog import probability_methods
+from spscore.estimators.cost import costs_of
 from spscore.metrics.intervals import Z
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Difference, Result, dump_of
-from spscore.metrics.slices import sliceable_columns
 from spscore.metrics.summary import summarise
-from spscore.reporting.breakdown import Breakdown, Slices
+from spscore.reporting.decision import Standing, standing_of
+from spscore.reporting.shift import Shift, shift_of
+from spscore.reporting.slicing import Slices, slices_to_show
 from spscore.store.dump import Dump
-from spscore.tasks.units import predicts_labels
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,20 @@ class ReportedSet:
     setting: str
     """One of "IID", "OOD" and "ADV". It is empty if the user named no OOD or ADV set."""
     result: Result
-    breakdown: Breakdown
-    costs: dict[str, str]
-    by_prediction: Slices | None
-    by_column: dict[str, Slices]
+    leading_method: str
+    """The deployed method, or the first method if none is deployed."""
+    standing: Standing | None
+    shift: Shift | None
+    """It is given for a set that has no labels, or that has drifted."""
+    slices: list[Slices]
+
+    @property
+    def dump(self) -> Dump:
+        return dump_of(self.result)
+
+    @property
+    def costs(self) -> dict[str, str]:
+        return costs_of(self.dump)
 
     @property
     def title(self) -> str:
@@ -36,36 +45,29 @@ class ReportedSet:
     def differences(self) -> dict[str, Difference]:
         return {name: method.vs_maxprob for name, method in self.result.methods.items() if method.vs_maxprob}
 
-    @property
-    def leading_method(self) -> str:
-        """The deployed method, or the first method if none is deployed."""
-        deployed = self.result.answered and self.result.answered.method
-        return deployed if deployed in self.result.methods else next(iter(self.result.methods))
-
 
 def reported_set(
-    name: str, setting: str, dump: Dump, options: MeasureOptions, by: Sequence[str], costs: dict[str, str]
+    name: str,
+    setting: str,
+    dump: Dump,
+    options: MeasureOptions,
+    by: Sequence[str],
+    references: Sequence[tuple[str, Dump]],
 ) -> ReportedSet:
-    """Measure a dump, and slice it by its predicted label and by each column in `by`."""
-    result = summarise(dump, options, probability_methods(dump))
-    breakdown = Breakdown(dump_of(result))
-    has_labels = dump.has("prediction") and predicts_labels(dump.provenance)
-    by_prediction = breakdown.slices("prediction", with_auc=False) if has_labels else None
-    by_column = {column: breakdown.slices(column, with_auc=True) for column in by}
-    return ReportedSet(name, setting, result, breakdown, costs, by_prediction, by_column)
+    """Measure a dump and its slices. `references` are named sets that an unlabelled dump may be compared with."""
+    result, rule = summarise(dump, options, probability_methods(dump)), dump.provenance.threshold
+    method = rule.method if rule and rule.method in dump.methods else dump.methods[0]
+    drifted = result.answered.drifted if result.answered else None
+    shift = shift_of(name, dump, method, references) if drifted or not result.labelled else None
+    if drifted is None and shift and rule and rule.method == method:
+        drifted = shift.drifted
+    slices = slices_to_show(result, by)
+    standing = standing_of(dump, drifted, [one for column in slices for one in column.shown], shift)
+    return ReportedSet(name, setting, result, method, standing, shift, slices)
 
 
-def slicing_columns(dumps: Sequence[Dump], wanted: Sequence[str]) -> list[list[str]]:
-    """Return, for each dump, the columns in `wanted` that it has. Each must be in at least one dump."""
-    offered = list(map(sliceable_columns, dumps))
-    everywhere = list(dict.fromkeys(column for columns in offered for column in columns))
-    for name in wanted:
-        if plain(name) not in map(plain, everywhere):
-            raise InputError(
-                f"--by: no dump has the column {quoted(name)}, only: {listed(everywhere)}.\n"
-                "Score with --keep to copy it to the dump."
-            )
-    return [[column for column in columns if plain(column) in map(plain, wanted)] for columns in offered]
+def labelled_sets(sets: Sequence[ReportedSet]) -> list[ReportedSet]:
+    return [one for one in sets if one.result.labelled]
 
 
 def methods_of(sets: Sequence[ReportedSet]) -> list[str]:

@@ -1,14 +1,70 @@
 """The sentences that open the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from spscore.metrics.formatting import figure, share
+from spscore.metrics.formatting import figure, percent, share
 from spscore.metrics.result import is_flattered
-from spscore.reporting.sets import ReportedSet, methods_of
-from spscore.store.dump import CROSS_FITTED
+from spscore.reporting import decision
+from spscore.reporting.sets import ReportedSet, labelled_sets, methods_of
+from spscore.store.dump import CROSS_FITTED, Dump
 
 
 def headline(sets: Sequence[ReportedSet]) -> str:
+    """Say whether the target holds. Without a target, say what the threshold does, or else which method is best."""
+    targets = dict.fromkeys(decision.target_name(one.dump) for one in sets if one.standing)
+    if sentences := [_target_sentence(target, sets) for target in targets if target]:
+        return " ".join(sentences)
+    if decided := [(one.standing.answered, one.title) for one in sets if one.standing]:
+        answered, title = max(decided, key=lambda pair: -1 if pair[0].risk is None else pair[0].risk)
+        risk = "" if answered.risk is None else f", at a risk of {percent(answered.risk, digits=2)}"
+        highest = ", the highest of any set" if sum(other.risk is not None for other, _ in decided) > 1 else ""
+        return f"The threshold answers {answered.coverage:.1%} of {title}{risk}{highest}."
+    if drifted := [one.title for one in sets if one.shift and one.shift.drifted]:
+        return f"Confidences have drifted on {_joined(drifted)}."
+    if labelled := labelled_sets(sets):
+        return methods_headline(labelled)
+    return f"Without labels, the risk on {_joined([one.title for one in sets])} is not known."
+
+
+def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
+    outcomes = [
+        (one.standing.outcome, one.title) for one in sets if one.standing and decision.target_name(one.dump) == target
+    ]
+    first, *others = (
+        wording.format(_joined(titles))
+        for outcome, wording in decision.OUTCOMES.items()
+        if (titles := [title for found, title in outcomes if found == outcome])
+    )
+    return " ".join([f"{target} {first}.", *(f"It {other}." for other in others)])
+
+
+def setup(sets: Sequence[ReportedSet]) -> list[tuple[str, str]]:
+    """Name the model, the target and the rule. Where the sets differ in one, each version names its sets."""
+    subjects: dict[str, Callable[[Dump], str]] = {"Model": decision.model_text}
+    subjects |= {"Target": decision.target_text} if any(one.standing for one in sets) else {}
+    facts = []
+    for subject, describe in (subjects | {"Threshold": decision.rule_text}).items():
+        titles: dict[str, list[str]] = {}
+        for one in sets:
+            titles.setdefault(describe(one.dump), []).append(one.title)
+        facts += [
+            (subject, f"{text} (for {_joined(own)})" if len(titles) > 1 else text) for text, own in titles.items()
+        ]
+    return facts
+
+
+def decisions(sets: Sequence[ReportedSet]) -> list[str]:
+    """Return the facts of `setup`, then a sentence for each set that has a threshold or has no labels."""
+    sentences = [f"{subject}: {text}." for subject, text in setup(sets)]
+    for one in sets:
+        if one.standing:
+            sentences.append(decision.standing_sentence(one.title, one.result.rows, one.standing))
+        elif one.shift:
+            sentences.append(f"{one.title} has no labels. {one.shift.text} {one.shift.label_text}".strip())
+    return sentences
+
+
+def methods_headline(sets: Sequence[ReportedSet]) -> str:
     compared = [one for one in sets if one.differences]
     if not compared:
         return _lone_headline(sets[0])

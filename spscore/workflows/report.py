@@ -7,26 +7,31 @@ from typing import Unpack
 
 from spscore.arguments import Names, PathLike, each, names
 from spscore.calibration.deciding import Threshold
-from spscore.calibration.dumps import Dumps, require_labelled, set_names
+from spscore.calibration.dumps import Dumps, open_dump, set_names
 from spscore.calibration.from_dumps import measure_options, with_methods
+from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError, require_choice
-from spscore.estimators.cost import costs_of
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
 from spscore.metrics.result import Result
 from spscore.reporting import verdict
+from spscore.reporting.figures import figure_paths
 from spscore.reporting.page import render_page
-from spscore.reporting.plots import figure_paths
-from spscore.reporting.sets import reported_set, slicing_columns
+from spscore.reporting.sets import labelled_sets, reported_set
+from spscore.reporting.shift import HELD_OUT
+from spscore.reporting.slicing import slicing_columns
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
+from spscore.tasks.units import in_unit
 
 
 @dataclass(frozen=True)
 class Report:
     verdict: tuple[str, ...]
     """The headline, then a sentence for each method."""
+    decision: tuple[str, ...]
+    """The model, the target and the threshold, then a sentence for each set that has a threshold or has no labels."""
     out: str
     figures: tuple[str, ...]
 
@@ -52,9 +57,9 @@ def report(
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
     **options: Unpack[TableOptions],
 ) -> Report:
-    """Write one self-contained HTML page that compares the methods on labelled dumps.
+    """Write one self-contained HTML page that says whether the target holds on each set, and compares the methods.
 
-    Methods get their confidences as they do in `eval`.
+    Methods get their confidences as they do in `eval`. A set without labels is shown beside the held-out rows.
 
     Args:
         dump: A dump's path, a result of `score`, or a table of scores made elsewhere (a path or rows). It may be a
@@ -67,7 +72,7 @@ def report(
         figure_format: The format of those files: "png" or "svg".
         method: The methods to measure, as a list or as "a,b". One may be your own class, an instance of it, or
             "file.py:Class". The default is the methods that the dump has.
-        heldout: Labelled dumps to fit the methods on.
+        heldout: Labelled dumps to fit the methods on, and to compare a set without labels with.
         model: A bundle whose calibrators are to be used. A dump that lacks `abstain` gets the bundle's threshold.
         threshold: Answer the rows whose confidence is at least this number, as in `eval`.
         unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
@@ -84,7 +89,8 @@ def report(
         skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
 
     Returns:
-        An object with the page's `verdict` as sentences, its path as `out`, and the paths of the `figures`.
+        An object with the page's `verdict` and `decision` as sentences, its path as `out`, and the paths of the
+        `figures`.
 
     Example:
         >>> spscore.report("artifacts/test.parquet", ood="artifacts/other.parquet").verdict
@@ -98,20 +104,22 @@ def report(
         raise InputError("name at least one dump.")
     inputs = [source for _, source in sources]
     refuse_overwriting([out], [*inputs, *each(heldout, Result)])
-    dumps = list(
-        map(
-            require_labelled,
-            with_methods(inputs, methods_given(method), heldout, model, table_options(options), threshold, unit),
-        )
-    )
-    columns = slicing_columns(dumps, names(by))
+    reading = table_options(options)
+    dumps = with_methods(inputs, methods_given(method), heldout, model, reading, threshold, unit)
+    columns, titles = slicing_columns(dumps, names(by)), set_names(dumps)
     check_writable(Path(out))
 
+    references = [(name, one) for name, one in zip(titles, dumps, strict=True) if one.labelled.any()]
+    if heldout is not None and len(references) < len(dumps):
+        parts = [
+            in_unit(open_dump(part, reading), dumps[0].provenance.conditions.unit) for part in each(heldout, Result)
+        ]
+        references.insert(0, (HELD_OUT, join_dumps(parts)))
     sets = [
         reported_set(
-            name, setting, one, measure_options(one, loss, auc_rule, at_risk, at_coverage), sliced_by, costs_of(one)
+            name, setting, one, measure_options(one, loss, auc_rule, at_risk, at_coverage), sliced_by, references
         )
-        for name, (setting, _), one, sliced_by in zip(set_names(dumps), sources, dumps, columns, strict=True)
+        for name, (setting, _), one, sliced_by in zip(titles, sources, dumps, columns, strict=True)
     ]
     page, plots = render_page(sets)
     paths = {} if figures is None else figure_paths(plots, figures, figure_format)
@@ -119,4 +127,5 @@ def report(
     for path, plot in paths.items():
         write_bytes(path, plot.image(figure_format))
     write_bytes(Path(out), page.encode(errors="replace"))
-    return Report((verdict.headline(sets), *verdict.findings(sets)), str(out), tuple(map(str, paths)))
+    sentences = (verdict.headline(sets), *verdict.findings(labelled_sets(sets)))
+    return Report(sentences, tuple(verdict.decisions(sets)), str(out), tuple(map(str, paths)))

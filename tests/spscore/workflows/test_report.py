@@ -9,7 +9,9 @@ from playwright.sync_api import sync_playwright
 
 import spscore
 from spscore.metrics.result import dump_of
-from spscore.reporting.breakdown import Breakdown
+from spscore.reporting.bins import bins_of
+from spscore.reporting.mistakes import mistakes_of
+from spscore.reporting.slicing import slices_to_show
 from tests.simulation import auc, two_models
 
 MARKUP = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> {{ 7*7 }} $\\frac{$ 好'
@@ -57,15 +59,18 @@ def test_the_verdict_gives_each_methods_cost(bundle, rows):
 
 def test_slices_bins_and_mistakes_are_those_of_the_rows():
     frame = table()
-    breakdown = Breakdown(dump_of(spscore.eval(frame)))
-    for part in breakdown.slices("genre", with_auc=True).largest:
-        own = frame[frame.genre == part.name]
+    result = spscore.eval(frame)
+    genres, _ = slices_to_show(result, ["genre"])
+    assert len(genres.shown) == 3
+    for part in genres.shown:
+        own = frame[frame.genre == part.value]
         assert (part.rows, part.accuracy) == (len(own), own.correct.mean())
-        assert part.aucs["blunt"][0] == pytest.approx(auc(own.conf_blunt.to_numpy(), 1.0 - own.correct.to_numpy()))
+        expected = auc(own.conf_blunt.to_numpy(), 1.0 - own.correct.to_numpy())
+        assert genres.aucs[part.value]["blunt"][0] == pytest.approx(expected)
     expected = frame.groupby(pd.qcut(frame.conf_maxprob, 10), observed=True).correct.mean()
-    assert [one.accuracy for one in breakdown.bins("maxprob")] == expected.tolist()
+    assert [one.accuracy for one in bins_of(dump_of(result), frame.conf_maxprob.to_numpy())] == expected.tolist()
     worst = frame[~frame.correct].nlargest(15, "conf_maxprob")
-    assert [row["id"] for row in breakdown.mistakes("maxprob")] == worst.id.tolist()
+    assert [row[1] for row in mistakes_of(dump_of(result), "maxprob").worst] == ["id", *worst.id]
 
 
 @pytest.mark.parametrize("form", ["png", "svg"])
@@ -105,30 +110,31 @@ def test_a_slice_by_a_column_that_was_not_kept_says_to_keep_it(cli):
 
 @pytest.mark.browser
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-@pytest.mark.parametrize("width", [1280, 390])
-def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_as_text(width):
+def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_as_text():
     sets = [saved(name, table(seed, 200)) for seed, name in enumerate(["<b>dev", "far", "further"])]
-    address = Path(spscore.report(sets[0], ood=sets[1:], by="genre").out).absolute().as_uri()
+    week = saved("week", table(3, 200).drop(columns="correct"))
+    rule = spscore.calibrate(sets[0], method="maxprob", target_coverage=0.5, per="genre")
+    written = spscore.report([sets[0], week], ood=sets[1:], threshold=rule)
+    address = Path(written.out).absolute().as_uri()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            viewport={"width": width, "height": 800}, offline=True
-        )
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
         requests, events = [], []
         page.on("request", lambda request: requests.append(request.url))
         for event in ("dialog", "pageerror", "console"):
             page.on(event, lambda happened: events.append(happened))
         page.goto(address)
         assert ([url for url in requests if not url.startswith("data:")], events) == ([address], [])
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 13
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 23
         assert page.locator("script, b").count() == 0
-        assert (
-            page.locator("body > :nth-child(2)")
-            .inner_text()
-            .startswith("sharp beats MaxProb beyond noise on every set.")
-        )
-        assert page.locator(".mistakes td").nth(1).inner_text().startswith(MARKUP)
+        opening = page.locator("body > :nth-child(2)").inner_text()
+        assert opening.startswith("The 50% coverage target")
+        assert "<b>dev (IID)" in opening
+        assert page.get_by_text("sharp beats MaxProb beyond noise on every set.").count() == 1
+        assert page.locator(".mistakes td").nth(2).inner_text().startswith(MARKUP)
         assert page.get_by_text("OOD mean").count() == 1
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for width in (1280, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_a_method_fitted_on_the_rows_that_it_is_judged_on_is_no_winner(bundle, rows):

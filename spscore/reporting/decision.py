@@ -1,0 +1,199 @@
+"""What the report opens with: the model, its rule, and whether the rule's target holds on each set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from spscore.errors import counted, listed, printable
+from spscore.metrics.decisions import Decisions, row_costs
+from spscore.metrics.drift import profile_of
+from spscore.metrics.formatting import percent, share, threshold_text
+from spscore.metrics.intervals import Groups, Interval, Z
+from spscore.metrics.result import Answered, Slice, is_flattered
+from spscore.metrics.summary import confidence_of
+from spscore.reporting.shift import Shift
+from spscore.store.dump import Dump
+
+BROKEN, DRIFTED, IN_DOUBT, HOLDS, UNLABELLED, UNUSED = "broken", "drifted", "in doubt", "holds", "unlabelled", "unused"
+NO_TARGET = "no target"
+FEWEST_LEVELS = 10
+"""With fewer distinct confidences, two sets may have the same quantiles by chance."""
+OUTCOMES = {
+    BROKEN: "is broken on {}",
+    DRIFTED: "may not hold on {}, where confidences have drifted",
+    IN_DOUBT: "is in doubt on {}",
+    HOLDS: "holds on {}",
+    UNLABELLED: "cannot be checked on {} without labels",
+    UNUSED: "is not tested on {}, where no labelled row is answered",
+}
+"""What the headline says of a target, the worst outcome first."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a set fares under its threshold."""
+
+    answered: Answered
+    """Its risk is the error rate, on which a target is set."""
+    outcome: str
+    reason: str
+    remarks: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        return " ".join(filter(None, [self.reason, *self.remarks]))
+
+
+def standing_of(
+    dump: Dump, drifted: bool | None, slices: Sequence[Slice] = (), shift: Shift | None = None
+) -> Standing | None:
+    """Return None if the dump has no decisions. The `slices` and the `shift` are remarked on, and decide nothing."""
+    answered, rule = Decisions(dump, "error").answered(), dump.provenance.threshold
+    if answered is None:
+        return None
+    if rule is None or not (rule.target_risk or rule.target_coverage or rule.cost_wrong):
+        outcome, reason = NO_TARGET, ""
+    elif rule.target_coverage:
+        outcome, reason = _against_coverage(dump, answered, rule.target_coverage)
+    elif not dump.labelled.any():
+        outcome, reason = DRIFTED if drifted else UNLABELLED, "There are no labels to check the target with."
+    elif rule.cost_wrong and rule.cost_review:
+        outcome, reason = _against_costs(dump, rule.cost_wrong, rule.cost_review)
+    else:
+        outcome, reason = _against_risk(answered, rule.target_risk or 0)
+    remarks = [*(() if outcome == BROKEN else _slices_above_target(slices)), _caveat(dump, drifted)]
+    return Standing(answered, outcome, reason, [*remarks, shift.label_text if shift else ""])
+
+
+def _slices_above_target(slices: Sequence[Slice]) -> Iterator[str]:
+    for column, broken in groupby((one for one in slices if one.target_broken), lambda one: one.column):
+        values = listed((f"{one.value} ({percent(one.risk)})" for one in broken), limit=3)
+        yield f"But it is above the target beyond noise where {printable(column)} is {values}."
+
+
+def _against_risk(answered: Answered, target: float) -> tuple[str, str]:
+    if answered.risk is None or answered.risk_interval is None:
+        return UNUSED, "No labelled row is answered."
+    if broken := [group.value for group in answered.per_group if group.target_broken]:
+        where = f"where {printable(answered.per or '')} is {listed(broken)}"
+        return BROKEN, f"The risk is above {share(target)} beyond noise {where}."
+    if answered.target_broken:
+        return BROKEN, f"The risk is above {share(target)} beyond noise."
+    if answered.risk > target:
+        return IN_DOUBT, f"The risk is above {share(target)}, but within noise."
+    if above := [group.value for group in answered.per_group if (group.risk or 0) > target]:
+        where = f"where {printable(answered.per or '')} is {listed(above)}"
+        return IN_DOUBT, f"The risk is above {share(target)} {where}, but within noise."
+    # With this few rows, not even a clean record would show the target.
+    if answered.risk_interval[1] > 2 * target:
+        return IN_DOUBT, f"The risk is at most {share(target)}, but the rows are too few to rule out twice that."
+    intervals = [answered.risk_interval, *(group.risk_interval for group in answered.per_group)]
+    if any(interval and interval[1] > target for interval in intervals):
+        return (
+            HOLDS,
+            f"The risk is at most {share(target)}{_in_groups(answered)}, though its interval reaches above that.",
+        )
+    return HOLDS, f"The risk is below {share(target)} beyond noise{_in_groups(answered)}."
+
+
+def _in_groups(answered: Answered) -> str:
+    return f" for each {printable(answered.per)}" if answered.per else ""
+
+
+def _against_coverage(dump: Dump, answered: Answered, target: float) -> tuple[str, str]:
+    if answered.coverage >= target:
+        return HOLDS, f"The coverage is at least {share(target)}."
+    if coverage_interval(dump)[1] < target:
+        return BROKEN, f"The coverage is below {share(target)} beyond noise."
+    return IN_DOUBT, f"The coverage is below {share(target)}, but within noise."
+
+
+def coverage_interval(dump: Dump) -> Interval:
+    groups = dump.array("group_hash") if dump.has("group_hash") else np.arange(len(dump))
+    return Groups(groups).share_interval(~dump.array("abstain"))
+
+
+def _against_costs(dump: Dump, cost_wrong: float, cost_review: float) -> tuple[str, str]:
+    """A threshold that was chosen by cost should cost no more than answering every row, or than reviewing every row."""
+    labelled = dump.labelled
+    given, correct = ~dump.array("abstain")[labelled], dump.grades[labelled]
+    own, *plain = (
+        row_costs(chosen, correct, cost_wrong, cost_review)
+        for chosen in (given, np.ones_like(given), np.zeros_like(given))
+    )
+    reason = "A row costs {:.3g}, against {:.3g} for answering all and {:.3g} for reviewing all."
+    reason = reason.format(*(costs.mean() for costs in (own, *plain)))
+    groups, excesses = Groups(dump.array("group_hash")[labelled]), [own - costs for costs in plain]
+    if any(excess.mean() > Z * groups.standard_error(excess) for excess in excesses):
+        return BROKEN, reason
+    return IN_DOUBT if any(excess.mean() > 0 for excess in excesses) else HOLDS, reason
+
+
+def _caveat(dump: Dump, drifted: bool | None) -> str:
+    if _is_heldout(dump):
+        return "It was calibrated on these very rows, which flatters it."
+    if drifted:
+        return "Confidences have drifted."
+    return "Confidences show no drift." if drifted is False and not dump.labelled.any() else ""
+
+
+def _is_heldout(dump: Dump) -> bool:
+    run, rule = dump.provenance, dump.provenance.threshold
+    if rule is None:
+        return False
+    if is_flattered(run.fitted_on.get(rule.method, 0), len(dump)):
+        return True
+    if rule.profile is None or rule.method not in dump.methods or len(set(rule.profile.quantiles)) < FEWEST_LEVELS:
+        return False
+    return profile_of(confidence_of(dump, rule.method), rule.profile.groups).quantiles == rule.profile.quantiles
+
+
+def model_text(dump: Dump) -> str:
+    run = dump.provenance
+    if run.is_external:
+        return "not named; the scores were made elsewhere"
+    return f"{printable(run.model)} ({run.conditions.precision}, {run.conditions.model_hash[:12]})"
+
+
+def target_name(dump: Dump) -> str:
+    rule = dump.provenance.threshold
+    if rule and rule.target_coverage:
+        return f"The {share(rule.target_coverage)} coverage target"
+    if rule and rule.cost_wrong:
+        return "The cost target"
+    return f"The {share(rule.target_risk)} risk target" if rule and rule.target_risk else ""
+
+
+def target_text(dump: Dump) -> str:
+    rule = dump.provenance.threshold
+    each = f", for each {printable(rule.per)}" if rule and rule.per else ""
+    if rule and rule.target_coverage:
+        return f"answer at least {share(rule.target_coverage)} of the rows{each}"
+    if rule and rule.cost_wrong:
+        return f"the lowest cost, where a wrong answer costs {rule.cost_wrong:g} and a review {rule.cost_review:g}"
+    if rule and rule.target_risk:
+        if dump.is_graded:
+            return f"the answered rows' mean grade is at least {1 - rule.target_risk:g}{each}"
+        return f"at most {share(rule.target_risk)} of the answered rows are wrong{each}"
+    return "none"
+
+
+def rule_text(dump: Dump) -> str:
+    rule = dump.provenance.threshold
+    if rule is None:
+        return "answer where the abstain column is false" if dump.has("abstain") else "none, so every row is answered"
+    least = f"the threshold of the row's {printable(rule.per)}" if rule.per else threshold_text(rule.threshold)
+    return f"answer where {printable(rule.method)} is at least {least}, and review the rest"
+
+
+def standing_sentence(title: str, rows: int, standing: Standing) -> str:
+    answered = standing.answered
+    risk = "" if answered.risk is None else f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
+    return f"{title}: {answered.coverage:.1%} of {counted(rows, 'row')} are answered{risk}. {standing.text}".strip()
+
+
+def worst_outcome(standings: Sequence[Standing]) -> str:
+    found = {standing.outcome for standing in standings}
+    return next((outcome for outcome in OUTCOMES if outcome in found), NO_TARGET)

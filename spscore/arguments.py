@@ -100,6 +100,10 @@ def number(value: float | str) -> float:
         raise InputError(f"{quoted(repr(value))} is not a number.") from error
 
 
+def optional_number(value: float | str | None) -> float | None:
+    return None if value is None else number(value)
+
+
 def is_path(value: object) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 

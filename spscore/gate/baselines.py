@@ -10,6 +10,7 @@ import numpy as np
 
 from spscore.calibration.dumps import require_labelled
 from spscore.errors import InputError, counted, listed, quoted
+from spscore.gate.numbering import may_be_another_set
 from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.pairing import Pairing, baseline_set, is_superseded, row_keys, unknown_set
 from spscore.gate.verdict import AucCheck, Unchecked
@@ -150,10 +151,12 @@ def _comparisons(dump: Dump, pairing: Pairing) -> Iterator[tuple[str, paired.Com
 def _check(test: _Test, regressed: bool, p_value: float, tolerance: float, tests: int, strict: bool) -> AucCheck:
     comparison, shared = test.comparison, len(test.pairing.dump_rows)
     auc, accuracy, auroc = comparison.auc, comparison.accuracy, comparison.auroc
-    outcome = outcome_of(test.dump, test.method, regressed, unconfirmed=auc.rise > tolerance + 1e-9)
+    in_doubt = may_be_another_set(test.dump, test.pairing)
+    outcome = outcome_of(test.dump, test.method, regressed, unconfirmed=in_doubt or auc.rise > tolerance + 1e-9)
     return AucCheck(
         set=test.name,
         baseline_set=test.pairing.baseline.name,
+        set_in_doubt=in_doubt,
         method=test.method,
         passed=passes(outcome, strict),
         outcome=outcome,

@@ -10,7 +10,7 @@ PASSED, INCONCLUSIVE, WARNING, FAILED = "passed", "inconclusive", "warning", "fa
 
 
 def outcome_of(dump: Dump, method: str | None, failed: bool, unconfirmed: bool = False) -> str:
-    """A pass shows nothing if a change for the worse is `unconfirmed`, or if the method's calibrator saw the rows."""
+    """A pass shows nothing if it is `unconfirmed` that nothing got worse, or if the calibrator saw the rows."""
     if failed:
         return FAILED
     return INCONCLUSIVE if unconfirmed or is_flattered(fitted_on(dump, method), len(dump)) else PASSED

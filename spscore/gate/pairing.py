@@ -33,6 +33,8 @@ class Pairing:
     """Indices into the dump's labelled rows."""
     rivals: Sequence["Pairing"] = ()
     """The older sets that a table of a new name could just as well be."""
+    is_named: bool = True
+    """Whether the user named this set, as the baseline itself or by the dump's name."""
 
 
 def row_keys(dump: Dump) -> Ints:
@@ -101,7 +103,7 @@ def pair(name: str, dump: Dump, sets: Sequence[BaselineSet], given: Collection[s
             "%s: the baseline has no set %s, so it is compared with %s.\nIf it is a new set, add it with --update.",
             *(dump.name, quoted(name), quoted(chosen.baseline.name)),
         )
-    return replace(chosen, rivals=others if dump.provenance.is_external else ())
+    return replace(chosen, rivals=others if dump.provenance.is_external else (), is_named=False)
 
 
 def unknown_set(name: str, dump: Dump, candidates: Sequence[Pairing]) -> InputError:

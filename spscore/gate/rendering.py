@@ -98,6 +98,11 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
     details = (
         [f"compared with the baseline's set {quoted(check.baseline_set)}"] if check.baseline_set != check.set else []
     )
+    if check.set_in_doubt:
+        details += [
+            "these may be other rows: they are paired only by their numbering, and share too few mistakes to tell",
+            "if they are the same rows, give the file that set's name; if not, add it as a new set with --update",
+        ]
     if abs(check.from_accuracy) + abs(check.from_ranking) > 1e-9:
         accuracy = _direction("accuracy" in check.moved, check.accuracy - check.baseline_accuracy)
         ranking = _direction("ranking" in check.moved, (check.auroc or 0) - (check.baseline_auroc or 0))

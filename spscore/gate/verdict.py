@@ -12,6 +12,8 @@ class AucCheck:
     set: str
     baseline_set: str
     """The name of the baseline's set that it was compared with."""
+    set_in_doubt: bool
+    """Whether nothing but the rows' numbering links a table to that set. A pass is then inconclusive."""
     method: str
     passed: bool
     outcome: str

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows, numbers
+from spscore.arguments import Names, PathLike, Rows, numbers, optional_number
 from spscore.calibration.abstain import with_settings_of
 from spscore.calibration.choosing import choose_threshold, split_in_half, threshold_for_table
 from spscore.calibration.confidence import add_confidences
@@ -99,7 +99,7 @@ def calibrate(
         >>> done.met, done.threshold
     """
     reading, running = split_options(options)
-    risk, coverage, wrong, review = map(_number, (target_risk, target_coverage, cost_wrong, cost_review))
+    risk, coverage, wrong, review = map(optional_number, (target_risk, target_coverage, cost_wrong, cost_review))
     target = Target(risk, coverage, numbers(delta)[0], wrong, review, _one_column(per))
     if target.per is not None:
         refuse_labels(target.per, reading.columns)
@@ -151,10 +151,6 @@ def calibrate(
             raise InputError(f"{dump.name}: has too few labelled rows to fit p_correct on. It takes {FEWEST_GROUPS}.")
         with updating(bundle):
             return store_in_bundle(bundle.path, outcome, calibrators, maps, choosing)
-
-
-def _number(given: float | None) -> float | None:
-    return None if given is None else numbers([given])[0]
 
 
 def _one_column(per: str | None) -> str | None:

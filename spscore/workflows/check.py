@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows, each, is_path, names
+from spscore.arguments import Names, PathLike, Rows, each, is_path, names, number, optional_number
 from spscore.calibration.dumps import Dumps, open_dump, set_names
 from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError
@@ -23,6 +23,8 @@ from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump
 
+TOLERANCE, COVERAGE_TOLERANCE = 0.25, 0.01
+
 
 @with_shared_options
 def check(
@@ -31,8 +33,8 @@ def check(
     baseline: PathLike | Result | Rows | None = None,
     update: bool = False,
     method: Names | None = None,
-    tolerance: float = 0.25,
-    coverage_tolerance: float = 0.01,
+    tolerance: float | None = TOLERANCE,
+    coverage_tolerance: float | None = COVERAGE_TOLERANCE,
     strict: bool = False,
     max_auc: float | None = None,
     max_risk: float | None = None,
@@ -57,7 +59,7 @@ def check(
         tolerance: The rise in AUC, in points, that is allowed.
         coverage_tolerance: The fall in coverage, as a share of the rows, that is allowed.
         strict: Also fail on lost coverage, and on a check that is inconclusive: the set is too small to confirm a
-            change or to test for drift, or the method's calibrator was fitted on the rows.
+            change or to test for drift, it may not be the baseline's set, or its calibrator was fitted on its rows.
         max_auc: The highest AUC, in points, that any checked method may have.
         max_risk: The highest risk that the rows answered under the `abstain` column may have.
         min_coverage: The lowest share of the rows that the `abstain` column may leave answered.
@@ -81,7 +83,9 @@ def check(
         >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
         >>> assert spscore.check("artifacts/week.parquet", fail_on_drift=True)
     """
-    limits = Bounds(max_auc, max_risk, min_coverage)
+    limits = Bounds(*map(optional_number, (max_auc, max_risk, min_coverage)))
+    tolerance = TOLERANCE if tolerance is None else number(tolerance)
+    coverage_tolerance = COVERAGE_TOLERANCE if coverage_tolerance is None else number(coverage_tolerance)
     if baseline is None and (update or not (limits or fail_on_drift)):
         raise InputError(
             "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage or --fail-on-drift."
@@ -90,7 +94,7 @@ def check(
         raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")
     if not 0 <= coverage_tolerance <= 1:
         raise InputError(f"--coverage-tolerance is a share from 0 to 1 (0.01 is 1%), not {coverage_tolerance}.")
-    if tolerance is not None and not 0 <= tolerance <= 100:
+    if not 0 <= tolerance <= 100:
         raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
     sources, reading = each(dump, Result), table_options(options)
     earlier, stored = [] if heldout is None else each(heldout, Result), stored_path(baseline)

@@ -205,6 +205,43 @@ def test_a_renamed_table_is_never_paired_with_another_set_in_silence(cli, scores
     assert cli("check", renamed, easy, hard, "--baseline", "base.json").refused("easy_v2", "--update")
 
 
+@pytest.mark.parametrize("ids", [None, range(3000), [f"q{n + 1:04}" for n in range(3000)]], ids=["none", "n", "qn"])
+@pytest.mark.parametrize("order", [[], ["confidence"], ["correct"]], ids=str)
+def test_an_unrelated_table_that_is_numbered_alike_is_inconclusive(cli, ids, order):
+    def table(confidence, loss):
+        frame = pd.DataFrame({"confidence": confidence, "correct": loss == 0}).sort_values(order)
+        return frame if ids is None else frame.assign(id=ids)
+
+    ours, theirs = (table(*two_models(np.random.default_rng(seed), 3000)[0]) for seed in (0, 1))
+    spscore.check(saved(ours), baseline="base.json", update=True)
+    command = ["check", saved(theirs, "other.csv"), "--baseline", "base.json", "--tolerance", 5]
+    lenient, strict = cli(*command), cli(*command, "--strict")
+    assert (lenient.status, strict.status) == (0, 1)
+    assert all("inconclusive" in run.out and "may be other rows" in run.out for run in (lenient, strict))
+    assert spscore.check(saved(theirs), baseline="base.json", tolerance=5, strict=True)
+
+
+def test_a_renamed_table_passes_if_its_mistakes_or_its_ids_show_that_it_has_the_same_rows(scores):
+    spscore.check(saved(scores), baseline="base.json", update=True)
+    _, (confidence, loss), _ = two_models(np.random.default_rng(0), 3000)
+    second_model = scores.assign(confidence=confidence, correct=loss == 0).sample(frac=1, random_state=0)
+    assert spscore.check(saved(second_model, "v2.csv"), baseline="base.json", tolerance=5, strict=True)
+    tickets = scores.assign(id=[f"T-{7919 * n}" for n in range(3000)])
+    spscore.check(saved(tickets), baseline="base.json", update=True)
+    assert spscore.check(saved(tickets.assign(correct=True), "v3.csv"), baseline="base.json", strict=True)
+
+
+@pytest.mark.parametrize("keyword", ["tolerance", "coverage_tolerance", "max_auc", "max_risk", "min_coverage"])
+def test_a_limit_may_be_a_number_as_text_or_none_and_anything_else_is_refused(scores, keyword):
+    table = scores.assign(abstain=False)
+    as_text, as_number = (spscore.check(table, baseline=table, **{keyword: value}) for value in ("0.5", 0.5))
+    assert as_text == as_number
+    assert spscore.check(table, baseline=table, **{keyword: None}) == spscore.check(table, baseline=table)
+    for value in ("half", [0.5], float("nan")):
+        with pytest.raises(spscore.InputError):
+            spscore.check(table, baseline=table, **{keyword: value})
+
+
 def test_a_table_whose_own_set_has_other_rows_does_not_fall_back_on_another(cli, scores):
     sets = saved(scores[:1000], "easy.csv"), saved(scrambled(scores), "hard.csv")
     assert cli("check", *sets, "--baseline", "base.json", "--update").status == 0

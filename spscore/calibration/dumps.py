@@ -7,6 +7,7 @@ from pathlib import Path
 from spscore.arguments import PathLike, Rows, is_path
 from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
+from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.external.score_table import read_score_table
 from spscore.metrics.result import Result, dump_of
@@ -20,16 +21,24 @@ Dumps = PathLike | Result | Sequence[PathLike | Result] | Rows
 
 def as_dump(source: object) -> Dump | None:
     """Return the dump, or None if `source` is not a dump or a result of `score`."""
+    if isinstance(source, Dump):
+        return source
     if isinstance(source, Result):
         return dump_of(source)
     return read_dump(Path(source)) if is_path(source) and is_dump(Path(source)) else None
 
 
 def open_dump(source: object, options: ReadOptions) -> Dump:
-    if (dump := as_dump(source)) is not None:
-        return dump
     with ExitStack() as resources:
-        return read_score_table(open_any_table(source, options, resources), options)
+        return open_with_table(source, options, resources)[0]
+
+
+def open_with_table(source: object, options: ReadOptions, resources: ExitStack) -> tuple[Dump, Table | None]:
+    """Return the dump, and the table of scores that it was read from, if any, which can then be read again."""
+    if (dump := as_dump(source)) is not None:
+        return dump, None
+    table = open_any_table(source, options, resources)
+    return read_score_table(table, options), table
 
 
 def require_labelled(dump: Dump) -> Dump:

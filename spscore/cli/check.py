@@ -19,6 +19,9 @@ class Options(TableOptions, total=False):
             callback=split_at_commas,
         ),
     ]
+    threshold: Annotated[
+        str, option("T", "Answer the rows whose confidence is at least T. It may be a file from `calibrate --json`.")
+    ]
     tolerance: Annotated[float, option("POINTS", "The largest rise in AUC that always passes.", "0.25")]
     coverage_tolerance: Annotated[float, option("C", "The largest fall in coverage that always passes.", "0.01")]
     strict: Annotated[bool, Option("--strict", help="Also fail on lost coverage, and on an inconclusive check.")]

@@ -140,6 +140,12 @@ class TaskOptions(TypedDict, total=False):
     unit: Annotated[str, option("NAME", UNITS, "row", TASK)]
 
 
+Sort = Annotated[
+    str, option("confidence", "Put the least confident rows first.", autocompletion=lambda: ["confidence"])
+]
+Top = Annotated[int, option("K", "Give each row's K best candidates: the prediction and its runners-up.")]
+
+
 class MeasuringOptions(TypedDict, total=False):
     at_risk: Annotated[
         Shares, option("R,...", "Report the coverage at these risks.", "0.01,0.02,0.05", MEASURING, parser=Shares.parse)

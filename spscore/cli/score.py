@@ -12,7 +12,9 @@ from spscore.cli.options import (
     Model,
     ReadingOptions,
     RunningOptions,
+    Sort,
     TaskOptions,
+    Top,
     method_option,
     option,
     split_at_commas,
@@ -33,10 +35,8 @@ class Options(TaskOptions, ReadingOptions, RunningOptions, MeasuringOptions, tot
     ]
     heldout: Annotated[list[str], option("FILE", "Labelled rows, or their dump, to fit the methods on.")]
     keep: Annotated[list[str], option("A,B", "Input columns to copy to the output, or all.", callback=split_at_commas)]
-    sort: Annotated[
-        str, option("confidence", "Put the least confident rows first.", autocompletion=lambda: ["confidence"])
-    ]
-    top: Annotated[int, option("K", "Give each row's K best candidates: the prediction and its runners-up.")]
+    sort: Sort
+    top: Top
     store: Annotated[
         list[str],
         option("WHAT", STORE, callback=split_at_commas, autocompletion=lambda: ["samples", "hidden", "minimal"]),

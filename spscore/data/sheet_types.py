@@ -28,6 +28,13 @@ _KINDS = {
 _VALUE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, (pattern, _) in _KINDS.items()))
 
 
+def usual_formats(arrow_type: str | None) -> Formats:
+    """Return the formats of a dump's kept column, of which only the type is known. None stands for text."""
+    kinds = {"int64": NUMBER, "double": NUMBER, "bool": "boolean", "date32": "date", "timestamp[us]": "moment"}
+    kind = kinds.get(arrow_type or "")
+    return {kind: _KINDS[kind][1] or GENERAL} if kind else {}
+
+
 def sheet_value(text: str, formats: Formats) -> tuple[object, str] | None:
     """Return a kept cell's value and number format, or None if it is written as text."""
     if formats and (kind := _kind_of(text)) in formats:

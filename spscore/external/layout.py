@@ -268,7 +268,7 @@ def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
             f"If {quoted(scores)} is the probability of class 1 of two, use {layout.flag(probabilities=scores)}"
         )
     if not layout.label and unused and not layout.given.keys() & {"label", LABEL_SET, "correct"}:
-        log.warning(
+        log.info(
             "%s: has no label or correct column%s, so there will be no AUC.\nName one with %s or with %s",
             *(layout.file, among, layout.flag(label="NAME"), layout.flag(correct="NAME")),
         )

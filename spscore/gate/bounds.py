@@ -65,6 +65,6 @@ class Bounds:
 
 def _remedy(run: Provenance) -> str:
     if run.is_external:
-        return "Add a column named abstain, which is true for the rows that are not answered."
+        return "Add a column named abstain, which is true for the rows that are not answered, or give --threshold T."
     command = calibrate_command(run.model, run.conditions, target="--target-risk R")
     return f"Store a threshold: {command}\nThen score the file again, without --method."

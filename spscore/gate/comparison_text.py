@@ -94,7 +94,12 @@ def _flips(comparison: Comparison) -> list[str]:
 
 def _scored(row: dict[str, Any], side: str) -> str:
     verdict = {True: "right", False: "wrong", None: None}[row.get(f"correct_{side}")]
-    return f"{_cell(row.get(f'prediction_{side}', verdict))} ({row[f'confidence_{side}']:.3g})"
+    return f"{_cell(row.get(f'prediction_{side}', verdict))} ({_confidence(row[f'confidence_{side}'])})"
+
+
+def _confidence(value: float) -> str:
+    """Three digits would show most of a sure model's probabilities as 1."""
+    return threshold_text(value)[:8] if 0.99 < value < 1 else f"{value:.3g}"
 
 
 def _cell(value: str | list[str] | None) -> str:

@@ -10,10 +10,10 @@ import numpy as np
 
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
-from spscore.data.dataset import Dataset
 from spscore.data.sheet_types import GENERAL, Formats, sheet_value
 from spscore.errors import InputError
 from spscore.estimators.catalog import probability_methods
+from spscore.scoring.own_columns import OwnColumns
 from spscore.scoring.workbook import Cell, Heading, write_workbook
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
 from spscore.store.dump_stream import DumpStream
@@ -40,14 +40,14 @@ def require_room(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def write_review_sheet(path: Path, dump: DumpStream, dataset: Dataset, method: str, runners_up: Sequence[str]) -> None:
+def write_review_sheet(path: Path, dump: DumpStream, user: OwnColumns, method: str, runners_up: Sequence[str]) -> None:
     """`method` is the one whose column is headed "confidence"."""
     first = next(dump.blocks())
     own = [
-        _Column(name, source, partial(_kept_cell, formats=dataset.sheet_formats[name]), is_added=False)
-        for name, source in zip(dataset.kept, dump.provenance.kept, strict=True)
+        _Column(name, source, partial(_kept_cell, formats=formats), is_added=False)
+        for (name, formats), source in zip(user.formats.items(), dump.provenance.kept, strict=True)
     ]
-    columns = [*own, *_added_columns(dump, first, dataset, method, runners_up)]
+    columns = [*own, *_added_columns(dump, first, user, method, runners_up)]
     require_room(path, dump.rows, len(columns))
     taken = {plain(column.heading) for column in own}
     headings = [
@@ -71,17 +71,15 @@ def write_review_sheet(path: Path, dump: DumpStream, dataset: Dataset, method: s
 
 
 def _added_columns(
-    dump: DumpStream, first: Dump, dataset: Dataset, method: str, runners_up: Sequence[str]
+    dump: DumpStream, first: Dump, user: OwnColumns, method: str, runners_up: Sequence[str]
 ) -> Iterator[_Column]:
     def confidence(heading: str, name: str) -> _Column:
-        return _Column(heading, CONFIDENCE + name, _shown_as(SHARE if name in probability_methods(first) else DECIMAL))
+        return _Column(heading, CONFIDENCE + name, _shown_as(SHARE if _is_share(dump, first, name) else DECIMAL))
 
     if dump.provenance.conditions.unit and first.has("entity") and "entity" not in dump.provenance.kept:
         yield _Column("entity", "entity", _text)
         yield from (_Column(name, name, _shown_as(GENERAL)) for name in ("start", "end"))
-    yield _Column("prediction", "prediction", _text)
-    if first.has("choice"):
-        yield _Column("choice", "choice", _text)
+    yield from (_Column(name, name, _text) for name in ("prediction", "choice") if first.has(name))
     yield confidence("confidence", method)
     if dump.provenance.p_correct:
         yield _Column(P_CORRECT, P_CORRECT, _shown_as(SHARE))
@@ -90,16 +88,22 @@ def _added_columns(
     for name in runners_up:
         yield _Column(name, name, _shown_as(SHARE) if name.endswith("probability") else _text)
     yield from (confidence(CONFIDENCE + name, name) for name in first.methods if name != method)
-    if dataset.labelled_groups:
-        if dataset.roles.get("label") not in dataset.kept:
-            yield _Column("label", "label", _text)
+    if user.adds_label:
+        yield _Column("label", "label", _text)
+    if user.adds_correct:
         yield _Column("correct", "correct", _shown_as(GENERAL))
-    if any(block.array("truncated").any() for block in dump.blocks()):
+    if first.has("truncated") and any(block.array("truncated").any() for block in dump.blocks()):
         yield _Column("truncated", "truncated", _shown_as(GENERAL))
-    if "id" not in dataset.roles:
-        yield _Column("id", "id", partial(_kept_cell, formats={"number": GENERAL}))
-    elif dataset.roles["id"] not in dataset.kept:
-        yield _Column("id", "id", _text)
+    if user.adds_id:
+        yield _Column("id", "id", partial(_kept_cell, formats={"number": GENERAL} if user.is_id_a_position else {}))
+
+
+def _is_share(dump: DumpStream, first: Dump, method: str) -> bool:
+    """A confidence that was made elsewhere may be on any scale."""
+    if method not in probability_methods(first):
+        return False
+    values = (block.array(CONFIDENCE + method) for block in dump.blocks())
+    return not dump.provenance.is_external or all(part.min() >= 0 and part.max() <= 1 for part in values)
 
 
 def _unused(heading: str, taken: set[str]) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, Rows, each, is_path, names, number, optional_number
+from spscore.calibration.deciding import Threshold, threshold_given, with_threshold
 from spscore.calibration.dumps import Dumps, open_dump, set_names
 from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError
@@ -33,6 +34,7 @@ def check(
     baseline: PathLike | Result | Rows | None = None,
     update: bool = False,
     method: Names | None = None,
+    threshold: Threshold | None = None,
     tolerance: float | None = TOLERANCE,
     coverage_tolerance: float | None = COVERAGE_TOLERANCE,
     strict: bool = False,
@@ -56,6 +58,8 @@ def check(
             bounds or drift alone.
         update: Write the baseline instead of comparing with it, unless another check fails.
         method: The methods to check. The default is all that the baseline has.
+        threshold: Answer the rows whose confidence is at least this number, as in `eval`. An earlier dump or table
+            that has no decisions of its own gets it too.
         tolerance: The rise in AUC, in points, that is allowed.
         coverage_tolerance: The fall in coverage, as a share of the rows, that is allowed.
         strict: Also fail on lost coverage, and on a check that is inconclusive: the set is too small to confirm a
@@ -98,13 +102,20 @@ def check(
         raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
     sources, reading = each(dump, Result), table_options(options)
     earlier, stored = [] if heldout is None else each(heldout, Result), stored_path(baseline)
-    refuse_overwriting([junit, markdown], [*sources, *earlier, baseline])
-    refuse_overwriting([baseline if update and is_path(baseline) else None], [*sources, *earlier])
+    refuse_overwriting([junit, markdown], [*sources, *earlier, baseline, threshold])
+    refuse_overwriting([baseline if update and is_path(baseline) else None], [*sources, *earlier, threshold])
     if update and stored is None:
         raise InputError(
             "--update writes a baseline's JSON file, and --baseline names something else.\nName a new file."
         )
-    dumps = [open_dump(source, reading) for source in sources]
+    rule = threshold_given(threshold)
+
+    def decided(opened: Dump, is_earlier: bool = False) -> Dump:
+        if rule is None or (is_earlier and opened.has("abstain")):
+            return opened
+        return with_threshold(opened, rule, names(method))
+
+    dumps = [decided(open_dump(source, reading)) for source in sources]
     whole = dict(zip(set_names(dumps), dumps, strict=True))
     sets = {name: _with_only(opened, names(method)) for name, opened in whole.items()}
     reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
@@ -114,14 +125,18 @@ def check(
     bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened, strict))
     drift: tuple[DriftCheck, ...] = ()
     if fail_on_drift:
-        reference = join_dumps([open_dump(part, reading) for part in earlier]) if earlier else None
+        reference = (
+            decided(join_dumps([open_dump(part, reading) for part in earlier]), is_earlier=True) if earlier else None
+        )
         drift = tuple(check_drift(name, opened, reference, names(method), strict) for name, opened in whole.items())
     comparisons: tuple[AucCheck, ...] = ()
     coverage: tuple[CoverageCheck, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     if baseline is not None and not update:
         pairings, known = (
-            pair_with_stored(sets, stored) if stored else pair_with_dump(sets, open_dump(baseline, reading))
+            pair_with_stored(sets, stored)
+            if stored
+            else pair_with_dump(sets, decided(open_dump(baseline, reading), is_earlier=True))
         )
         comparisons, unchecked = compare_with_baseline(sets, pairings, known, tolerance, not names(method), strict)
         coverage, undecided = compare_coverage(sets, pairings, coverage_tolerance, strict)

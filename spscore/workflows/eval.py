@@ -1,13 +1,16 @@
 """`eval`: estimators and measures from dumps alone."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, each, is_path, is_several, names
 from spscore.calibration.deciding import Threshold
-from spscore.calibration.dumps import Dumps
+from spscore.calibration.dumps import Dumps, open_with_table
 from spscore.calibration.from_dumps import measure_options, wanted_methods, with_methods
+from spscore.errors import InputError, listed
 from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
@@ -15,6 +18,8 @@ from spscore.metrics.result import Result
 from spscore.metrics.slices import slice_column
 from spscore.metrics.summary import summarise
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
+from spscore.scoring.outputs import SUFFIXES, check_writable, refuse_overwriting
+from spscore.scoring.write_output import Presentation, write_measured
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
 
@@ -29,6 +34,9 @@ def eval(
     threshold: Threshold | None = None,
     by: Names | None = None,
     unit: str | None = None,
+    out: PathLike | None = None,
+    sort: str | None = None,
+    top: int | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
@@ -51,6 +59,10 @@ def eval(
             may also be what `calibrate` returned, or a file that holds its JSON.
         by: Columns to slice the rows by: kept columns, "label" or "prediction".
         unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
+        out: A file to write the rows to, with their confidences and decisions: .parquet, .csv, .jsonl, or .xlsx for
+            a review queue.
+        sort: "confidence" puts the least confident rows first in that file.
+        top: Give each row in that file its `top` best candidates: the prediction and its runners-up.
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
@@ -71,18 +83,45 @@ def eval(
         >>> result.methods["calib_c"].vs_maxprob
     """
     reading, sources, methods = table_options(options), each(dump, Result), methods_given(method)
-    computes = any(given is not None for given in (heldout, model, threshold, by, unit)) or methods.is_computed_anew
+    shape = Presentation(sort=sort, top=top)
+    path = _output(out, shape, sources, [*each(heldout, Result), threshold])
+    computes = (
+        any(given is not None for given in (heldout, model, threshold, by, unit, out)) or methods.is_computed_anew
+    )
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
-    others = [source for source, file in zip(sources, files, strict=True) if file is None]
-    estimated = iter(with_methods(others, methods, heldout, model, reading, threshold, unit))
-    results = []
-    for file in files:
-        one, whole = (next(estimated), None) if file is None else _measurable(file, methods.names)
-        one.column("correct")
-        measuring = measure_options(one, loss, auc_rule, at_risk, at_coverage)
-        columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(by))
-        results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
+    results, table = [], None
+    with ExitStack() as resources:
+        if path:
+            sources[0], table = open_with_table(sources[0], reading, resources)
+        others = [source for source, file in zip(sources, files, strict=True) if file is None]
+        estimated = iter(with_methods(others, methods, heldout, model, reading, threshold, unit))
+        for file in files:
+            one, whole = (next(estimated), None) if file is None else _measurable(file, methods.names)
+            one.column("correct")
+            measuring = measure_options(one, loss, auc_rule, at_risk, at_coverage)
+            columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(by))
+            results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
+        if path:
+            write_measured(one, table, path, shape)
+            results = [replace(results[0], out=str(path))]
     return results if is_several(dump, Result) else results[0]
+
+
+def _output(
+    out: PathLike | None, shape: Presentation, sources: Sequence[object], others: Sequence[object]
+) -> Path | None:
+    """Check `--out` before anything is read. `others` are the further inputs, which must not be overwritten either."""
+    if out is None:
+        if shape.sort or shape.top:
+            raise InputError("--sort and --top arrange the rows of a file, so they need --out FILE.")
+        return None
+    if (path := Path(out)).suffix.lower() not in SUFFIXES:
+        raise InputError(f"--out {path}: name a file ending in {listed(SUFFIXES)}.")
+    if len(sources) > 1:
+        raise InputError("--out writes the rows of one dump or table.\nRun `eval` once for each.")
+    refuse_overwriting([path], [*sources, *others])
+    check_writable(path)
+    return path
 
 
 def _complete_file(source: object, typed: Sequence[str]) -> DumpFile | None:

@@ -78,6 +78,22 @@ def test_a_dump_as_the_baseline_gives_what_its_stored_baseline_gives(bundle, row
         assert (check.auc, check.baseline_auc, check.se) == pytest.approx((stored.auc, stored.baseline_auc, stored.se))
 
 
+def test_a_threshold_gives_tables_their_decisions_but_leaves_an_earlier_tables_own(cli, scores):
+    threshold = scores.confidence.median()
+    old, new = (
+        saved(scores, "old.csv"),
+        saved(scores.assign(confidence=scores.confidence - scores.confidence.std()), "new.csv"),
+    )
+    (check,) = spscore.check(new, baseline=old, threshold=threshold).coverage
+    assert (check.lost, check.baseline_coverage) == (True, 0.5)
+    assert check.coverage == (pd.read_csv(new).confidence >= threshold).mean()
+    assert spscore.check(old, baseline=answering(scores, 0.3), threshold=threshold).coverage[0].baseline_coverage == 0.3
+    Path("rule.json").write_text(cli("calibrate", old, "--target-coverage", 0.6, "--json").out)
+    bounded = ["check", old, "--threshold", "rule.json", "--min-coverage"]
+    assert [cli(*bounded, least).status for least in (0.6, 0.61)] == [0, 1]
+    assert cli(*bounded, 0.5, "--markdown", "rule.json").refused("overwritten")
+
+
 def test_a_table_in_json_is_told_from_a_baseline_and_is_never_updated(cli, scores):
     scores.to_json("rows.json", orient="records")
     scores.to_json("lines.json", orient="records", lines=True)

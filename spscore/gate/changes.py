@@ -49,7 +49,7 @@ class Changes:
     def accuracy(self) -> PairedChange | None:
         if not self._losses:
             return None
-        before, after = (dump.correct[self._labelled] for dump in self._dumps)
+        before, after = (dump.grades[self._labelled] for dump in self._dumps)
         return _described(paired.share_change(before, after, self.groups), higher_is_better=True)
 
     def coverage(self) -> PairedChange | None:
@@ -73,7 +73,7 @@ class Changes:
         if costs or not (wrong and review and self._answered and self._losses):
             return None
         before, after = (
-            row_costs(answered, dump.correct, wrong, review)[self._labelled]
+            row_costs(answered, dump.grades, wrong, review)[self._labelled]
             for answered, dump in zip(self._answered, self._dumps, strict=True)
         )
         most = max(wrong, review)

@@ -93,7 +93,8 @@ def _flips(comparison: Comparison) -> list[str]:
 
 
 def _scored(row: dict[str, Any], side: str) -> str:
-    verdict = {True: "right", False: "wrong", None: None}[row.get(f"correct_{side}")]
+    grade = row.get(f"correct_{side}")
+    verdict = f"grade {grade:g}" if isinstance(grade, float) else {True: "right", False: "wrong", None: None}[grade]
     return f"{_cell(row.get(f'prediction_{side}', verdict))} ({_confidence(row[f'confidence_{side}'])})"
 
 

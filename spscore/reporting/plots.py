@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from spscore.metrics.curve_plot import GREY, RED, draw_curves, shortened, show_as_percent
 from spscore.metrics.intervals import Interval
-from spscore.metrics.result_text import method_title
+from spscore.metrics.result_text import accuracy_name, method_title
 from spscore.metrics.summary import confidence_of
 from spscore.reporting.bins import bins_of
 from spscore.reporting.figures import (
@@ -75,7 +75,7 @@ class Plotter:
         if min(every_place) >= 0 and max(every_place) <= 1:
             ends = [min(every_place), max(every_place)]
             lines += axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, label="accuracy = confidence")
-        axes.set(xlabel="mean confidence, in bins of equal size", ylabel="accuracy")
+        axes.set(xlabel="mean confidence, in bins of equal size", ylabel=accuracy_name(one.result))
         show_as_percent(axes.yaxis)
         add_legend(figure, lines)
         return Plot(f"{one.name}-accuracy-by-confidence", f"Accuracy against confidence for {one.name}", figure)
@@ -85,7 +85,7 @@ class Plotter:
         dots = [{"": (part.accuracy or 0, part.accuracy_interval)} for part in shown]
         figure, axes = self._dot_plot(f"Accuracy by predicted label: {shortened(one.title)}", slice_titles(shown), dots)
         axes.axvline(one.result.accuracy or 0, color=GREY, linestyle="--", linewidth=1)
-        axes.set_xlabel("accuracy, with 95% interval (dashed: all rows)")
+        axes.set_xlabel(f"{accuracy_name(one.result)}, with 95% interval (dashed: all rows)")
         show_as_percent(axes.xaxis)
         return Plot(f"{one.name}-accuracy-by-prediction", f"Accuracy by predicted label for {one.name}", figure)
 

@@ -50,7 +50,7 @@ def reported(name, dump, by=(), references=()):
     [
         # The 95% Wilson intervals of these risks end at 3.1%, 5.4%, 7.6%, 10.2% and 27.8%. The fourth starts at 6.7%.
         (RISK, (980, 20), "holds", "below 5% beyond noise"),
-        (RISK, (960, 40), "holds", "not beyond noise"),
+        (RISK, (960, 40), "holds", "its interval reaches above"),
         (RISK, (940, 60), "in doubt", "above 5%, but within noise"),
         (RISK, (917, 83), "broken", "above 5% beyond noise"),
         (RISK, (10, 0), "in doubt", "too few"),

@@ -170,3 +170,15 @@ def test_a_win_by_a_calibrator_that_saw_the_rows_is_no_verdict():
     dump = dump_of(good)
     seen = replace(dump, provenance=replace(dump.provenance, fitted_on={"confidence": 300}))
     assert [spscore.compare(bad, side).ship for side in (good, replace(good, _dump=lambda: seen))] == ["B", None]
+
+
+def test_graded_tables_are_compared_by_their_mean_grades(cli):
+    generator = np.random.default_rng(0)
+    grades = generator.uniform(size=(2, 200)).round(2)
+    for name, own in zip(("a.csv", "b.csv"), grades, strict=True):
+        pd.DataFrame({"id": range(200), "confidence": generator.uniform(size=200), "correct": own}).to_csv(
+            name, index=False
+        )
+    accuracy = spscore.compare("a.csv", "b.csv").accuracy
+    assert (accuracy.a, accuracy.b) == pytest.approx(tuple(grades.mean(axis=1)))
+    assert "grade 0." in cli("compare", "a.csv", "b.csv").out

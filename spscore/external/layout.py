@@ -99,7 +99,9 @@ def holds_scores(table: Table) -> bool:
     textless = not columns.has([*TEXT, [first for first, _ in PAIRS]])
     confident = columns.has(usual.CONFIDENCE) or any(map(_METHOD.fullmatch, table.columns))
     judged = columns.has(usual.CORRECT) or (predicted and labelled)
-    probable = columns.has(usual.PROBABILITIES) or bool(_class_columns(table.name, table.columns, _PROBABILITY))
+    by_class = _class_columns(table.name, table.columns, _PROBABILITY)
+    probable = columns.has(usual.PROBABILITIES) or bool(by_class)
+    labelled = labelled or (textless and bool(columns.called(["labels"]) or _flag_columns(columns, list(by_class))))
     return (
         (confident and (judged or textless)) or (probable and labelled) or (textless and bool(_rarer_classes(columns)))
     )

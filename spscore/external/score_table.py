@@ -51,7 +51,7 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     block, columns = block.take(good), {name: cells.take(good) for name, cells in (columns | scores).items()}
     columns = _judged(table, block, layout, options, columns, None if stated is None else stated.take(good))
     columns |= _own_f1_columns(block, layout)
-    own_columns = F1_COUNTS if "f1" in columns else ()
+    own_columns = MultiLabel.columns if "f1" in columns else ()
     dump = assembled(table, block, layout, columns, (good, skipped), task, classes=classes, own_columns=own_columns)
     if not layout.is_own_output:
         check_confidences(dump, layout)

@@ -4,7 +4,7 @@ The model always scores whole examples. Their dump is then split, so that estima
 ordinary rows. An example's parts stay in its group.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from spscore.data.list_arrays import zip_columns
 from spscore.data.spool import Spool
 from spscore.errors import InputError, quoted
 from spscore.store.dump import F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
-from spscore.store.dump_stream import DumpStream
+from spscore.store.dump_stream import BLOCK_ROWS, DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.protocol import Task
 
@@ -62,7 +62,7 @@ def in_unit(dump: Dump, unit: str | None) -> Dump:
 def split_rows(examples: DumpStream, step: Callable[[Dump], Dump] | None = None) -> DumpStream:
     """Split a dump of examples whose conditions name a unit. `step` is applied once to each block of parts."""
     spool, rows, sums, empty = Spool(), 0, np.zeros(4, np.int64), []
-    for block in examples.blocks():
+    for block in _small_blocks(examples):
         counts = (pc.sum(block.column(name), min_count=0).as_py() for name in F1_COUNTS)
         sums += [len(block), *counts]
         if len(parts := _parts(block)):
@@ -70,6 +70,13 @@ def split_rows(examples: DumpStream, step: Callable[[Dump], Dump] | None = None)
         rows, empty = rows + len(parts), [parts.table.slice(0, 0)]
     run = replace(examples.provenance, totals=Totals(*sums.tolist()))
     return DumpStream(examples.name, rows, run, lambda: iter(spool) if rows else empty)
+
+
+def _small_blocks(examples: DumpStream) -> Iterator[Dump]:
+    """Cut the blocks so that their parts make a block of the usual size, even if every label is a part."""
+    size = max(1, BLOCK_ROWS // max(1, len(examples.provenance.conditions.labels)))
+    for block in examples.blocks():
+        yield from (replace(block, table=block.table.slice(start, size)) for start in range(0, len(block) or 1, size))
 
 
 def _parts(block: Dump) -> Dump:

@@ -161,6 +161,6 @@ def _one_column(per: str | None) -> str | None:
 
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
     """A table with both scores and texts is scored again only if a model is named."""
-    if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "group"}:
+    if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "label_set", "group"}:
         return True
     return holds_scores(table) and (model is None or likely_task(table) is None)

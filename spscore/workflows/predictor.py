@@ -231,6 +231,8 @@ class Predictor:
         decisions = list(self._decisions(rows)) if len(rows) else []
         if self._stored.conditions.unit:
             decisions = _of_examples(examples, rows.column(PART).to_pylist(), decisions, owners)
+            shown = zip(decisions, self._task.label_probabilities(examples), strict=True)
+            decisions = [replace(decision, probabilities=probabilities) for decision, probabilities in shown]
         if examples.has("entities"):
             decisions = list(map(_with_entities, decisions, examples.column("entities").to_pylist()))
         return zip(decisions, examples.array("group_hash").tolist(), strict=True)

@@ -12,6 +12,9 @@ from spscore.store.dump import F1_COUNTS
 from spscore.tasks.multi_label.label_lists import NO_LABELS
 from spscore.tasks.probabilities import sigmoid_pairs
 
+NOT = "not "
+"""What stands before a label's name in the decision that it does not apply."""
+
 
 def applies(logits: Floats32 | Floats, ensemble: Floats32 | None = None) -> Bools:
     """Mark the labels with a probability of at least 0.5, without dropout or on average over an `ensemble`."""
@@ -43,6 +46,18 @@ def judged(chosen: Bools, labels: pa.ListArray, classes: Sequence[str]) -> dict[
         "label": labels,
         "correct": pa.array(wrong + missed == 0, mask=unlabelled),
         **f1_columns(found, wrong, missed, unlabelled),
+    }
+
+
+def judged_singly(
+    chosen: Bools, gold: Bools, unlabelled: Bools, places: Ints, classes: Sequence[str]
+) -> dict[str, pa.Array]:
+    """Return the same for decisions on single labels. `places` has each one's position among the classes."""
+    names = pa.array([*(NOT + name for name in classes), *classes], pa.string())
+    return {
+        "prediction": names.take(places + len(classes) * chosen),
+        "label": names.take(pa.array(places + len(classes) * gold, mask=unlabelled)),
+        "correct": pa.array(chosen == gold, mask=unlabelled),
     }
 
 

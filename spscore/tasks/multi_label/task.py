@@ -13,17 +13,18 @@ from spscore.data.columns import Columns, names_in
 from spscore.data.dataset import Dataset
 from spscore.data.example import Chunk, Example
 from spscore.data.layout import Layout
+from spscore.data.list_arrays import zip_columns
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
-from spscore.store.dump import F1_COUNTS, Dump
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Totals
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.classification.label_fit import warn_of_better_order
 from spscore.tasks.classification.layout import HEADER_ROLES
 from spscore.tasks.classification.task import Classification
 from spscore.tasks.model import Model, array_column, model_columns
 from spscore.tasks.multi_label.label_lists import NO_LABELS
-from spscore.tasks.multi_label.label_sets import applies, judged, membership, without_marker
+from spscore.tasks.multi_label.label_sets import NOT, applies, judged, judged_singly, membership, without_marker
 from spscore.tasks.multi_label.layout import LABELS, MultiLabelLayout
 from spscore.tasks.probabilities import best_probabilities, one_hot, sigmoid_pairs
 from spscore.tasks.products import Factors, ProductTask
@@ -41,7 +42,7 @@ class MultiLabel(ProductTask):
     predicts_labels = False
     training_roles = ("text", "text2")
     reads_files_of = (Classification.name,)
-    columns = (*F1_COUNTS, "part")
+    columns = (*F1_COUNTS, PART)
     unit = "label"
 
     def recognises(self, columns: Columns) -> bool:
@@ -74,39 +75,48 @@ class MultiLabel(ProductTask):
 
     def factors_like(self, member: Dump, dump: Dump) -> Factors:
         logits = member.padded("logits", 0)
-        if not dump.provenance.conditions.unit:
+        if not dump.has(PART):
             theirs, ours = ([name.casefold() for name in one.provenance.conditions.labels] for one in (member, dump))
             logits = logits[:, list(map(theirs.index, ours))]
         return _factors(logits, _chosen(dump))
 
     def label_probabilities(self, dump: Dump) -> list[dict[str, float]]:
-        classes = dump.provenance.conditions.labels
-        names = [[part] for part in dump.array("part")] if dump.provenance.conditions.unit else [classes] * len(dump)
-        rows = zip(names, sigmoid_pairs(dump.padded("logits", 0))[..., 1].tolist(), strict=True)
-        return [dict(sorted(zip(*row, strict=True), key=itemgetter(1), reverse=True)) for row in rows]
+        pairs = sigmoid_pairs(dump.padded("logits", 0))
+        if dump.has(PART):
+            rows = zip(dump.array(PART), pairs[:, 0].tolist(), strict=True)
+            named = [[(name, yes), (NOT + name, no)] for name, (no, yes) in rows]
+        else:
+            named = [list(zip(dump.provenance.conditions.labels, row, strict=True)) for row in pairs[..., 1].tolist()]
+        return [dict(sorted(row, key=itemgetter(1), reverse=True)) for row in named]
 
     def split(self, dump: Dump) -> tuple[Ints, dict[str, pa.Array]]:
         """Make one decision of each label of each row: "joy" or "not joy"."""
         classes, chosen = dump.provenance.conditions.labels, _chosen(dump).ravel()
         rows, places = np.divmod(np.arange(len(chosen)), len(classes))
-        names = pa.array([*(f"not {name}" for name in classes), *classes], pa.string())
-        gold, unlabelled = membership(_labels(dump), classes).ravel(), ~dump.labelled[rows]
+        gold, logits = membership(_labels(dump), classes).ravel(), dump.padded("logits", 0).reshape(-1, 1)
         columns = {
-            "part": pa.array(classes, pa.string()).take(places),
-            "prediction": names.take(places + len(classes) * chosen),
-            "label": names.take(pa.array(places + len(classes) * gold, mask=unlabelled)),
-            "correct": pa.array(chosen == gold, mask=unlabelled),
-            "logits": array_column(dump.padded("logits", 0).reshape(-1, 1)),
+            PART: pa.array(classes, pa.string()).take(places),
+            **judged_singly(chosen, gold, ~dump.labelled[rows], places, classes),
+            "logits": array_column(logits),
         }
+        if dump.provenance.is_external:
+            columns[CONFIDENCE + "maxprob"] = pa.array(_factors(logits, chosen).of_chosen)
         if dump.has("samples"):
             columns["samples"] = array_column(dump.padded("samples", 0).swapaxes(1, 2).reshape(len(rows), -1, 1))
+        if dump.has("hidden"):
+            # Each label repeats its example's states, so only the last is kept.
+            columns["hidden"] = array_column(dump.padded("hidden", 0)[rows, -1:])
+        if dump.has(TEXTS):
+            texts = dump.column(TEXTS).combine_chunks()
+            joined = pc.binary_join(texts.cast(pa.list_(pa.string())), " ").take(rows)
+            columns[TEXTS] = zip_columns([columns["prediction"], joined], len(rows)).cast(texts.type)
         return rows, columns
 
     def features(self, dump: Dump) -> Floats:
         """Return each text's length, MaxProb's logarithm, how many labels apply, and the labels' probabilities."""
         factors, chosen = self.factors(dump), _chosen(dump)
         probabilities = factors.probabilities[:, 1].reshape(chosen.shape)
-        if dump.provenance.conditions.unit:
+        if dump.has(PART):
             further = [_places(dump).astype(np.float64)]
         else:
             doubts = 1 - factors.of_chosen.reshape(chosen.shape)
@@ -117,7 +127,7 @@ class MultiLabel(ProductTask):
     def extra_features(self, dump: Dump) -> Floats:
         """Return which labels are predicted, and whether none or several are."""
         chosen, width = _chosen(dump), len(dump.provenance.conditions.labels)
-        if dump.provenance.conditions.unit:
+        if dump.has(PART):
             which = one_hot(_places(dump), width if width <= MOST_ENCODED_LABELS else 0)
             return np.column_stack([chosen, which]).astype(np.float64)
         counts = chosen.sum(axis=1)
@@ -125,11 +135,21 @@ class MultiLabel(ProductTask):
 
     def ensembled(self, dump: Dump, passes: int) -> Dump:
         conditions = replace(dump.provenance.conditions, predict="ensemble", samples=passes)
-        samples = dump.padded("samples", 0)[:, :passes]
-        changed = judged(applies(dump.padded("logits", 0), samples), _labels(dump), conditions.labels)
+        run, samples = (
+            replace(dump.provenance, conditions=conditions, passes=passes),
+            dump.padded("samples", 0)[:, :passes],
+        )
+        chosen = applies(dump.padded("logits", 0), samples)
+        if run.totals:
+            before, chosen, labelled = _chosen(dump).ravel(), chosen.ravel(), dump.labelled
+            gold = before == dump.correct
+            changed = judged_singly(chosen, gold, ~labelled, _places(dump), conditions.labels)
+            run = replace(run, totals=_recounted(run.totals, chosen[labelled], gold[labelled]))
+        else:
+            changed = judged(chosen, _labels(dump), conditions.labels)
         changed["samples"] = array_column(samples)
         columns = {name: changed.get(name, dump.table[name]) for name in dump.table.column_names}
-        return Dump(dump.name, pa.table(columns), replace(dump.provenance, conditions=conditions, passes=passes))
+        return Dump(dump.name, pa.table(columns), run)
 
     def training_row(self, example: Example) -> dict[str, object]:
         texts = dict(zip(("text", "text2"), example.texts, strict=False))
@@ -157,9 +177,15 @@ class MultiLabel(ProductTask):
 def _chosen(dump: Dump) -> Bools:
     """Mark what is predicted: [rows, labels]. A table made elsewhere may have had other cut-offs than one half."""
     predictions, conditions = dump.column("prediction").combine_chunks(), dump.provenance.conditions
-    if conditions.unit:
-        return np.asarray(pc.equal(predictions, dump.column("part").combine_chunks()))[:, None]
+    if dump.has(PART):
+        return np.asarray(pc.equal(predictions, dump.column(PART).combine_chunks()))[:, None]
     return membership(predictions, conditions.labels)
+
+
+def _recounted(totals: Totals, chosen: Bools, gold: Bools) -> Totals:
+    """Count other predictions of the same labels. A gold label that is out of scope has no row, and stays missed."""
+    found, gold_labels = int((chosen & gold).sum()), totals.true_positives + totals.false_negatives
+    return Totals(totals.examples, found, int(chosen.sum()) - found, gold_labels - found)
 
 
 def _labels(dump: Dump) -> pa.ListArray:
@@ -168,7 +194,7 @@ def _labels(dump: Dump) -> pa.ListArray:
 
 def _places(dump: Dump) -> Ints:
     """Return the position among the classes of each single decision's label."""
-    return np.asarray(pc.index_in(dump.column("part"), pa.array(dump.provenance.conditions.labels)), np.int64)
+    return np.asarray(pc.index_in(dump.column(PART), pa.array(dump.provenance.conditions.labels)), np.int64)
 
 
 def _factors(logits: Floats32, chosen: Bools) -> Factors:

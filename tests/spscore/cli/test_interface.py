@@ -54,7 +54,8 @@ def test_the_help_ends_with_examples_that_parse(cli, verb):
 
 def test_the_help_groups_the_flags_in_panels(cli):
     panels = re.findall(r"╭─ (.+?) ─", cli("score", "--help").out)
-    assert panels == ["Arguments", "Options", "Reading the input", "Running the model", "Measuring", "Printing"]
+    groups = ["Choosing the task", "Reading the input", "Running the model", "Measuring", "Printing"]
+    assert panels == ["Arguments", "Options", *groups]
 
 
 def test_the_help_can_be_shown_where_the_output_is_ascii():

@@ -65,6 +65,17 @@ def test_a_tables_own_cut_offs_are_judged_and_the_estimators_apply():
     assert result.table["conf_entropy"].to_numpy() == pytest.approx(np.exp(-entropy), abs=1e-6)
 
 
+@pytest.mark.parametrize("form", ["pipeline", "columns and marks"])
+def test_a_table_is_split_into_single_labels_to_measure_and_to_calibrate(form):
+    rows = list(map(FORMS[form], range(200)))
+    result = spscore.eval(rows, unit="label")
+    assert (result.rows, result.groups, result.accuracy) == (600, 200, pytest.approx((GOLD == CHOSEN).mean()))
+    sure = np.maximum(PROBABILITIES, 1 - PROBABILITIES).ravel()
+    assert result.table["conf_maxprob"].to_numpy() == pytest.approx(sure, abs=1e-6)
+    threshold = spscore.calibrate(rows, unit="label", target_coverage=0.5).threshold
+    assert threshold == pytest.approx(np.median(sure), abs=0.005)
+
+
 def test_a_classifiers_logits_with_a_stray_second_label_are_not_taken_for_sigmoids():
     rows = [{"label": [0, 2] if row == 7 else 1, "logits": LOGITS[row].tolist()} for row in range(200)]
     with pytest.raises(spscore.InputError, match=r"(?s)row 8.*use --columns label_set=label"):

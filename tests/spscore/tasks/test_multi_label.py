@@ -3,15 +3,24 @@
 import itertools
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
 import spscore
+from spscore.metrics.result import dump_of
+from spscore.scoring import chunks
 from spscore.store.bundle import read_manifest
+from spscore.store.dump import TEXTS
+from spscore.tasks import units
+from spscore.tasks.multi_label.task import MultiLabel
 from tests import tiny
+from tests.spscore.scoring.test_resume import interrupted
 
 LABELS = ("joy", "anger", "love", "fear")
 TASK = "multi-label-classification"
@@ -134,6 +143,85 @@ def test_its_own_output_measures_as_its_dump_does(model, rows, out):
     read = spscore.eval(out, loss="f1")
     assert (read.labelled, read.accuracy, read.f1) == (40, scored.accuracy, scored.f1)
     assert read.methods["maxprob"].auc == pytest.approx(scored.methods["maxprob"].auc)
+
+
+def test_each_label_of_each_row_is_one_decision_in_its_rows_group(model, rows, truth, monkeypatch):
+    monkeypatch.setattr(units, "BLOCK_ROWS", 100)
+    _, probabilities, gold = truth
+    by_row, result = (spscore.score(rows, model=model, unit=unit) for unit in ("row", "label"))
+    table, chosen = result.table.to_pydict(), (probabilities >= 0.5).ravel()
+    assert table["part"] == [*LABELS] * 240
+    assert table["prediction"] == np.where(chosen, table["part"], np.char.add("not ", table["part"])).tolist()
+    assert table["correct"] == (chosen == gold.ravel()).tolist()
+    assert table["conf_maxprob"] == pytest.approx(np.maximum(probabilities, 1 - probabilities).ravel(), abs=1e-4)
+    assert table["group_hash"] == np.repeat(by_row.table["group_hash"], 4).tolist()
+    assert (result.examples, result.f1, result.missed) == (240, by_row.f1, None)
+    assert spscore.eval(by_row, unit="label").methods == result.methods
+
+
+def test_every_estimator_works_on_single_labels(model, rows):
+    names = "entropy,margin,pnorm,temperature,calib_c,calib_r,calib_mcd,auto,mcd,mcd_lite,bald,mcd_variance,mahalanobis"
+    result = spscore.score(rows[140:], model=model, unit="label", method=names, heldout=rows[:140], samples=3)
+    # The gold labels are drawn from the model's probabilities, so distances and dropout need say nothing about them.
+    weak = {name for name, method in result.methods.items() if method.auroc < 0.6}
+    assert weak <= {"mahalanobis", "mcd", "mcd_lite", "mcd_variance", "bald"}
+    sampled = 1 / (1 + np.exp(-np.array(result.table["samples"].to_pylist())[..., 0]))
+    is_chosen = np.array(result.table["logits"].to_pylist()) >= 0
+    assert result.table["conf_mcd"].to_numpy() == pytest.approx(np.where(is_chosen, sampled, 1 - sampled).mean(axis=1))
+    distances = result.table["conf_mahalanobis"].to_numpy().reshape(-1, 4)
+    assert distances.std(axis=1).max() < 1e-9 < distances.std()
+
+
+def test_calib_t_reads_each_decision_beside_its_text(model, rows):
+    dump = dump_of(spscore.score(rows[:1], model=model))
+    dump = replace(dump, table=dump.table.append_column(TEXTS, pa.array([["a cat", "a dog"]])))
+    _, columns = MultiLabel().split(dump)
+    assert columns[TEXTS].to_pylist() == [[decision, "a cat a dog"] for decision in columns["prediction"].to_pylist()]
+
+
+def test_single_labels_go_through_thresholds_the_gate_the_report_and_the_predictor(model, rows):
+    shutil.copytree(model, "artifacts/model")
+    for_rows = spscore.calibrate(rows[:140], target_coverage=0.4)
+    for_labels = spscore.calibrate(rows[:140], unit="label", target_coverage=0.8, per="part", precision="int8")
+    assert {group.value for group in for_labels.per_group} == set(LABELS)
+    assert spscore.Predictor().threshold == for_rows.threshold
+    result = spscore.score(rows[140:], unit="label", out="labels.parquet")
+    assert result.answered.coverage == pytest.approx(0.8, abs=0.1)
+    decisions, table = spscore.Predictor(unit="label").predict_many(rows[140:]), result.table.to_pydict()
+    parts = [part for decision in decisions for part in decision.parts.values()]
+    assert [part.prediction for part in parts] == table["prediction"]
+    assert [part.abstain for part in parts] == table["abstain"]
+    joy = decisions[0].probabilities["joy"]
+    assert decisions[0].parts["joy"].probabilities == pytest.approx({"joy": joy, "not joy": 1 - joy})
+    spscore.check("labels.parquet", baseline="baseline.json", update=True)
+    assert spscore.check("labels.parquet", baseline="baseline.json")
+    spscore.score(rows[140:], unit="label", method="maxprob", max_length=5, out="cut/labels.parquet")
+    assert not spscore.check("cut/labels.parquet", baseline="baseline.json")
+    spscore.report("labels.parquet", out="report.html", by="part")
+    assert "not joy" in Path("report.html").read_text()
+
+
+def test_an_interrupted_run_on_single_labels_resumes_to_the_same_rows(cli, model, rows, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 20)
+    command = ["score", tiny.write_jsonl(Path("rows.jsonl"), rows), "--model", model, "--unit", "label", "--out"]
+    assert cli(*command, "whole.parquet").status == 0
+    interrupted(cli, *command, "resumed.parquet")
+    run = cli(*command, "resumed.parquet")
+    assert "resum" in run.err.replace("resumed.parquet", "")
+    assert pq.read_table("resumed.parquet") == pq.read_table("whole.parquet")
+
+
+@pytest.mark.parametrize(("key", "value"), [("unit", "label"), ("loss", "f1")])
+def test_a_study_gives_the_aucs_of_score(model, rows, key, value):
+    tiny.write_jsonl(Path("rows.jsonl"), rows[:60])
+    Path("study.toml").write_text(
+        f"methods = ['mcd']\nsamples = 2\nensemble = true\n{key} = '{value}'\n"
+        f"[[sets]]\nfile = 'rows.jsonl'\nsetting = 'IID'\n[[models]]\nmodel = '{model}'\n"
+    )
+    found = {figure.method: figure.auc for figure in spscore.study("study.toml").figures}
+    run = {"model": model, "method": "mcd", "samples": 2, key: value}
+    for name, predict in (("mcd", "plain"), ("mcd_ensemble", "ensemble")):
+        assert found[name] == pytest.approx(spscore.score(rows[:60], predict=predict, **run).methods["mcd"].auc)
 
 
 def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth, caplog):

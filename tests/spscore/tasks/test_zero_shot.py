@@ -7,14 +7,17 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
+from spscore.scoring import chunks
 from spscore.store.variant import Variant
 from spscore.tasks.prompt import Prompt
 from tests import tiny
+from tests.spscore.scoring.test_resume import interrupted
 
 LABELS, PROMPT = ("cat", "dog", "old bird"), "the {label} sings."
 ZERO_SHOT = {"labels": LABELS, "prompt": PROMPT}
@@ -189,3 +192,23 @@ def test_a_study_compares_two_prompts_of_one_bundle(bundle, topics):
     }
     assert found == pytest.approx(expected)
     assert found["own"] != found["usual"]
+
+
+def test_a_stopped_run_is_resumed_only_under_its_own_prompt(cli, own_bundle, topics, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 5)
+    for flags in (FLAGS[:2], FLAGS):
+        assert cli("score", topics, *flags, "--out", "whole.parquet").status == 0
+        interrupted(cli, "score", topics, *FLAGS, "--out", "again.parquet")
+        assert ("resuming" in cli("score", topics, *flags, "--out", "again.parquet").err) == (flags == FLAGS)
+        assert pq.read_table("again.parquet") == pq.read_table("whole.parquet")
+
+
+def test_the_gate_and_the_report_take_a_run_in_int8_with_hidden_states(bundle, topics):
+    run = {"model": bundle, "method": "mahalanobis,auto", "precision": "int8", **ZERO_SHOT}
+    exact = spscore.score(topics, model=bundle, **ZERO_SHOT).table["conf_maxprob"].to_numpy()
+    result = spscore.score(topics, out="topics.parquet", **run)
+    assert 0 < abs(result.table["conf_maxprob"].to_numpy() - exact).mean() < 0.05
+    spscore.check("topics.parquet", baseline="baseline.json", update=True)
+    assert spscore.check("topics.parquet", baseline="baseline.json")
+    spscore.report("topics.parquet", out="report.html")
+    assert "old bird" in Path("report.html").read_text()

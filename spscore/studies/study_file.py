@@ -1,6 +1,7 @@
 """A study's TOML file, read and checked."""
 
 import difflib
+import json
 import re
 import tomllib
 import unicodedata
@@ -17,6 +18,7 @@ from spscore.store.training import HELDOUT_SHARE, Recipe
 
 SETTINGS = ("IID", "OOD", "ADV")
 _FLAG = re.compile(r"--([a-z][a-z-]+)([ =](?:'[^']+=[^']+'|[^\s=]+=\S*[^\s.,]))?")
+_OUT_OF_SCOPE = re.compile(r"--out-of-scope[ =]([^\n]*[^\n.])$", re.MULTILINE)
 _EXAMPLES = {
     "models": "[[models]], in double brackets",
     "sets": "[[sets]], in double brackets",
@@ -113,7 +115,7 @@ class KeyLocator:
         try:
             yield
         except InputError as error:
-            raise self.error(key, _FLAG.sub(_as_key, str(error))) from error
+            raise self.error(key, _FLAG.sub(_as_key, _OUT_OF_SCOPE.sub(_as_list, str(error)))) from error
 
     def _line_of(self, key: str) -> int | None:
         found = None
@@ -124,6 +126,11 @@ class KeyLocator:
                 break
             found = matches[min(int(index or 0), len(matches) - 1)]
         return found
+
+
+def _as_list(flag: re.Match[str]) -> str:
+    labels = flag[1].strip("'").split(",")
+    return f"out_of_scope = {json.dumps(labels, ensure_ascii=False)}"
 
 
 def _as_key(flag: re.Match[str]) -> str:

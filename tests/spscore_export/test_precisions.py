@@ -130,7 +130,7 @@ def test_agreement_on_options_does_not_depend_on_a_shift_of_all_their_logits():
     exact = list(np.tile([[1], [0], [0], [0]], (3, 1)).astype("f"))
     rounded = [*exact[:7], exact[7] + 2, *exact[8:]]
     for shift in (0, 15):
-        agreement = _agreement([row + shift for row in rounded], [row + shift for row in exact])
+        agreement = _agreement([row + shift for row in rounded], [row + shift for row in exact], sigmoids=False)
         assert (agreement.rows, agreement.same_predictions) == (3, 2)
         assert agreement.largest_change == pytest.approx(np.e**2 / (np.e**2 + np.e + 2) - 1 / (np.e + 3))
 

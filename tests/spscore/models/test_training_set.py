@@ -22,9 +22,9 @@ def test_the_hint_for_minus_one_makes_it_a_class_of_its_own(other):
     assert training_set([-1, other], **hint).classes == ("-1", other)
 
 
-def test_the_only_advice_for_several_labels_is_one_that_training_can_follow():
+def test_the_advice_for_several_labels_is_one_that_training_can_follow():
     labels = [["a"], ["b"], ["a", "b"]]
-    with pytest.raises(spscore.InputError, match=r"\nLeave such rows out with --skip-bad-rows\.$"):
+    with pytest.raises(spscore.InputError, match=r"\nLeave such rows out with --skip-bad-rows\. To train"):
         training_set(labels)
     assert training_set(labels, skip_bad_rows=True).classes == ("a", "b")
 

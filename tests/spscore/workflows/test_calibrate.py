@@ -102,7 +102,7 @@ def test_exporting_again_names_only_the_calibrators_whose_graphs_changed(checkpo
     record["conditions"]["model_hash"] = "0" * 64
     path.write_text(json.dumps(record))
     spscore.export(checkpoint)
-    assert "will be refused: the calib_r calibrator." in caplog.text
+    assert "have changed: the calib_r calibrator." in caplog.text
     assert spscore.score(rows).answered.method == "calib_c"
 
 
@@ -127,11 +127,15 @@ def test_a_held_out_dump_from_other_settings_is_refused(cli, data, heldout):
 @pytest.mark.usefixtures("own_bundle")
 def test_eval_gives_scores_numbers_and_where_it_lacks_a_signal_a_command_that_records_it(cli, data):
     scored = spscore.score(data, method="mcd_lite,calib_c", seed=3, limit=60, out="mine.parquet")
+    first = scored.table.to_pydict()
     assert spscore.eval(scored.out).methods == scored.methods
     refusal = cli("eval", scored.out, "--method", "mcd")
     assert refusal.refused("needs 30 dropout samples", "has 10")
     assert cli(*shlex.split(refusal.err.partition(": spscore ")[2])).status == 0
-    assert spscore.eval(scored.out).methods == scored.methods
+    # Thirty passes share other batches than ten, which moves the last bits.
+    again = spscore.eval(scored.out).table
+    for column in ("conf_maxprob", "conf_mcd_lite", "conf_calib_c"):
+        assert again[column].to_pylist() == pytest.approx(first[column], abs=1e-6)
     assert spscore.eval(scored.out, method="mcd").methods["mcd"].auc > 0
 
 

@@ -176,7 +176,7 @@ def test_a_run_that_lacked_disk_or_memory_keeps_its_progress(encoder, monkeypatc
 @pytest.mark.parametrize(
     ("rows", "column", "classes"),
     [
-        ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], "", ["1", "negative"]),
+        ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], "", ["-1", "1"]),
         ([{"text": f"t{n}", "label": n / 7, "kind": "ab"[n % 2]} for n in range(20)], "kind", ["a", "b"]),
         ([{"text": f"t{n}", "label": None, "kind": "ab"[n % 2]} for n in range(20)], "kind", ["a", "b"]),
         ([{"question": "who", "context": "the cat", "answers": ["feline"], "span": "cat"}], "span", []),

@@ -70,7 +70,7 @@ def standing_of(
 def _slices_above_target(slices: Sequence[Slice]) -> Iterator[str]:
     for column, broken in groupby((one for one in slices if one.target_broken), lambda one: one.column):
         values = listed((f"{one.value} ({percent(one.risk)})" for one in broken), limit=3)
-        yield f"But it is above the target beyond noise where {printable(column)} is {values}."
+        yield f"The risk is above the target beyond noise where {printable(column)} is {values}."
 
 
 def _against_risk(answered: Answered, target: float) -> tuple[str, str]:
@@ -89,12 +89,11 @@ def _against_risk(answered: Answered, target: float) -> tuple[str, str]:
     # With this few rows, not even a clean record would show the target.
     if answered.risk_interval[1] > 2 * target:
         return IN_DOUBT, f"The risk is at most {share(target)}, but the rows are too few to rule out twice that."
-    intervals = [answered.risk_interval, *(group.risk_interval for group in answered.per_group)]
-    if any(interval and interval[1] > target for interval in intervals):
-        return (
-            HOLDS,
-            f"The risk is at most {share(target)}{_in_groups(answered)}, though its interval reaches above that.",
-        )
+    at_most = f"The risk is at most {share(target)}{_in_groups(answered)}"
+    if answered.risk_interval[1] > target:
+        return HOLDS, f"{at_most}, though its interval reaches above that."
+    if any(group.risk_interval and group.risk_interval[1] > target for group in answered.per_group):
+        return HOLDS, f"{at_most}, though a group's interval reaches above that."
     return HOLDS, f"The risk is below {share(target)} beyond noise{_in_groups(answered)}."
 
 
@@ -150,11 +149,15 @@ def _is_heldout(dump: Dump) -> bool:
     return profile_of(confidence_of(dump, rule.method), rule.profile.groups).quantiles == rule.profile.quantiles
 
 
-def model_text(dump: Dump) -> str:
+def model_text(dump: Dump, dumps: Sequence[Dump]) -> str:
+    """One model may have been run from several folders, so it is named as in the first of `dumps` that it made."""
     run = dump.provenance
     if run.is_external:
         return "not named; the scores were made elsewhere"
-    return f"{printable(run.model)} ({run.conditions.precision}, {run.conditions.model_hash[:12]})"
+    name = next(
+        one.provenance.model for one in dumps if one.provenance.conditions.model_hash == run.conditions.model_hash
+    )
+    return f"{printable(name)} ({run.conditions.precision}, {run.conditions.model_hash[:12]})"
 
 
 def target_name(dump: Dump) -> str:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from spscore.metrics.curve_plot import GREY, RED, draw_curves, shortened, show_as_percent
+from spscore.metrics.curve_plot import GREY, draw_curves, shortened, show_as_percent
 from spscore.metrics.intervals import Interval
 from spscore.metrics.result_text import accuracy_name, method_title
 from spscore.metrics.summary import confidence_of
@@ -28,7 +28,7 @@ from spscore.reporting.sets import ReportedSet, difference_rows, methods_of
 from spscore.reporting.slicing import Slices
 from spscore.store.dump import P_CORRECT
 
-P_CORRECT_STYLE: dict[str, Any] = {"color": RED, "marker": "*", "markersize": 7, "linestyle": ":"}
+P_CORRECT_STYLE: dict[str, Any] = {"color": "#6a3d9a", "marker": "*", "markersize": 7, "linestyle": ":"}
 
 
 class Plotter:
@@ -55,6 +55,8 @@ class Plotter:
     def risk_coverage(self, one: ReportedSet) -> Plot:
         figure, axes = new_figure(f"Risk against coverage: {shortened(one.title)}")
         styles = {name: self._styles[name] | {"marker": ""} for name in one.result.methods}
+        # Curves often lie on one another, and the deployed method's is the one that must show.
+        styles[one.leading_method]["zorder"] = 2.1
         add_legend(figure, draw_curves(axes, one.result, styles))
         return Plot(f"{one.name}-risk-coverage", f"Risk-coverage curves for {one.name}", figure)
 

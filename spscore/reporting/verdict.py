@@ -1,6 +1,7 @@
 """The sentences that open the report."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from spscore.metrics.formatting import figure, percent, share
 from spscore.metrics.result import is_flattered
@@ -40,7 +41,9 @@ def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
 
 def setup(sets: Sequence[ReportedSet]) -> list[tuple[str, str]]:
     """Name the model, the target and the rule. Where the sets differ in one, each version names its sets."""
-    subjects: dict[str, Callable[[Dump], str]] = {"Model": decision.model_text}
+    subjects: dict[str, Callable[[Dump], str]] = {
+        "Model": partial(decision.model_text, dumps=[one.dump for one in sets])
+    }
     subjects |= {"Target": decision.target_text} if any(one.standing for one in sets) else {}
     facts = []
     for subject, describe in (subjects | {"Threshold": decision.rule_text}).items():

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows, numbers, optional_number
+from spscore.arguments import Names, PathLike, Rows, number, optional_number
 from spscore.calibration.abstain import with_settings_of
 from spscore.calibration.choosing import choose_threshold, split_in_half, threshold_for_table
 from spscore.calibration.confidence import add_confidences
@@ -100,7 +100,7 @@ def calibrate(
     """
     reading, running = split_options(options)
     risk, coverage, wrong, review = map(optional_number, (target_risk, target_coverage, cost_wrong, cost_review))
-    target = Target(risk, coverage, numbers(delta)[0], wrong, review, _one_column(per))
+    target = Target(risk, coverage, number(delta), wrong, review, _one_column(per))
     if target.per is not None:
         refuse_labels(target.per, reading.columns)
     if (methods := methods_given(method)).custom:

@@ -150,9 +150,10 @@ def test_a_bundles_dumps_name_the_model_and_carry_the_heldout_profile(own_bundle
     unlabelled = [{name: value for name, value in row.items() if name != "label"} for row in rows]
     dev = spscore.score([*heldout_rows[:300], *unlabelled[:20]])
     spscore.calibrate(dev, target_coverage=0.5)
-    spscore.score(unlabelled, store="minimal", out="week.parquet")
+    spscore.score(unlabelled, model=own_bundle.absolute(), store="minimal", out="week.parquet")
     written = spscore.report([dev, "week.parquet"], model=own_bundle)
     assert written.decision[0].startswith("Model: artifacts/model (fp32, ")
+    assert written.decision[1].startswith("Target: ")
     assert written.decision[-2].endswith("calibrated on these very rows, which flatters it.")
     assert "Confidences show no drift. The largest change in predictions" in written.decision[-1]
     page = Path(written.out).read_text(encoding="utf-8")

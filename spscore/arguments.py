@@ -13,6 +13,8 @@ Pairs = str | Sequence[str] | Mapping[Any, Any]
 Numbers = float | Sequence[float]
 Rows = Any
 """A list of dicts, a dict of columns, a DataFrame, an Arrow table, a `datasets.Dataset`, or an array of texts."""
+Gold = PathLike | Sequence[PathLike] | Mapping[Any, Any] | Rows
+"""Files of gold answers, their rows, or a dict that gives each id's answers."""
 
 _FILE_NAME = re.compile(r"[^\n\0]{1,240}\.[A-Za-z]{2,8}|\S*/\S*")
 PASS_TEXTS = 'To score texts from Python, pass rows: [{"text": text} for text in texts].'

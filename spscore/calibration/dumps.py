@@ -1,5 +1,6 @@
 """Opening what `eval`, `check` and `report` take: a dump, a result of `score`, or a table made elsewhere."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,12 +10,14 @@ from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
-from spscore.external.score_table import read_score_table
+from spscore.external.reading import read_scores
 from spscore.metrics.result import Result, dump_of
 from spscore.scoring.outputs import distinct_names
 from spscore.store.dump import Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.guess import open_any_table
+
+log = logging.getLogger(__name__)
 
 Dumps = PathLike | Result | Sequence[PathLike | Result] | Rows
 
@@ -36,9 +39,10 @@ def open_dump(source: object, options: ReadOptions) -> Dump:
 def open_with_table(source: object, options: ReadOptions, resources: ExitStack) -> tuple[Dump, Table | None]:
     """Return the dump, and the table of scores that it was read from, if any, which can then be read again."""
     if (dump := as_dump(source)) is not None:
+        if options.gold and dump is not source:
+            log.warning("%s: is a dump, which keeps its own labels, so --gold is not used for it.", dump.name)
         return dump, None
-    table = open_any_table(source, options, resources)
-    return read_score_table(table, options), table
+    return read_scores(open_any_table(source, options, resources), options)
 
 
 def require_labelled(dump: Dump) -> Dump:

@@ -5,6 +5,7 @@ from typer import Argument
 import spscore
 from spscore.cli.options import (
     CalibTBase,
+    Gold,
     Json,
     Model,
     ReadingOptions,
@@ -19,6 +20,7 @@ Files = Annotated[list[str], Argument(metavar="HELDOUT...", help="Labelled files
 
 
 class Options(TaskOptions, ReadingOptions, RunningOptions, total=False):
+    gold: Gold
     model: Model
     method: Annotated[
         list[str], method_option("The methods to fit or choose from", "maxprob", custom=False, one_model=True)

@@ -3,11 +3,12 @@ from typing import Annotated, Unpack
 from typer import Option
 
 import spscore
-from spscore.cli.options import Dumps, Json, TableOptions, option, split_at_commas
+from spscore.cli.options import Dumps, Gold, Json, TableOptions, option, split_at_commas
 from spscore.cli.printing import print_outcome
 
 
 class Options(TableOptions, total=False):
+    gold: Gold
     baseline: Annotated[str, option("FILE", "The baseline, or an earlier dump, to compare the dumps with.")]
     update: Annotated[bool, Option("--update", help="Write the baseline from the dumps.")]
     method: Annotated[

@@ -5,7 +5,7 @@ from typer import Argument
 
 import spscore
 from spscore.cli.messages import show
-from spscore.cli.options import MEASURING, Json, TableOptions, method_option, option
+from spscore.cli.options import MEASURING, Gold, Json, TableOptions, method_option, option
 
 THRESHOLD = (
     "Answer the rows whose confidence is at least T. It may be a file from `calibrate --json`. "
@@ -14,6 +14,7 @@ THRESHOLD = (
 
 
 class Options(TableOptions, total=False):
+    gold: Gold
     method: Annotated[list[str], method_option("The methods to compare", "those in both dumps", one_model=True)]
     threshold: Annotated[list[str], option("T", THRESHOLD, "each dump's own decisions")]
     out: Annotated[str, option("FILE", "Write the rows that flipped to a .csv, .jsonl or .parquet file.")]

@@ -18,6 +18,7 @@ def eval(dump: Dumps, as_json: Json = False, **options: Unpack[Options]) -> int:
         spscore eval artifacts/test.parquet --method calib_c --heldout artifacts/dev.parquet
         spscore eval artifacts/test.parquet --threshold 0.9 --by tier,label
         spscore eval scores.csv --columns confidence=score,correct=is_right
+        spscore eval batch_output.jsonl --gold answers.csv
         spscore eval scores.csv --threshold rule.json --sort confidence --out review.xlsx
     """
     print_results(spscore.eval(dump=dump, **options), as_json)

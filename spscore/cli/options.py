@@ -55,7 +55,7 @@ def method_option(purpose: str, default: str | None = None, custom: bool = True,
     return option("A,B", text, default, callback=split_at_commas, autocompletion=complete)
 
 
-Dumps = Annotated[list[str], Argument(metavar="DUMP...", help="Dumps from `spscore score`, or tables of scores.")]
+Dumps = Annotated[list[str], Argument(metavar="DUMP...", help="Dumps from `spscore score`, tables of scores, or logs.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, one object per line.", rich_help_panel=OUTPUT)]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress or notes.", rich_help_panel=OUTPUT)]
 Model = Annotated[str, option("DIR", "The model's bundle.", "$SPSCORE_MODEL, then artifacts/model")]
@@ -65,9 +65,14 @@ MaxLength = Annotated[int, option("N", "Maximum tokens per input.", "at most 512
 ROLES = (
     "The column that holds each role: text, text2, label, verdict, id, question, context, answers, choices, "
     "tokens, tags or spans. In a table of scores: confidence, correct, probabilities, label, prediction, group or "
-    "id. A name may be a path such as data.text. Give column numbers if the file has no header."
+    "id. In a language model's log, also response, logprobs, finish_reason or gold_id. "
+    "A name may be a path such as data.text. Give column numbers if the file has no header."
 )
 OUT_OF_SCOPE = "A label that the model has no class for. Such a row is wrong whenever it is answered."
+
+
+GOLD = "Gold answers or verdicts, to join by id to a log or a table of scores. It may be repeated."
+Gold = Annotated[list[str], option("FILE", GOLD, panel=READING)]
 
 
 class TableOptions(TypedDict, total=False):
@@ -162,6 +167,7 @@ class MeasuringOptions(TypedDict, total=False):
 
 
 class EvalOptions(TableOptions, MeasuringOptions, total=False):
+    gold: Gold
     method: Annotated[list[str], method_option("The methods to measure", "those in the dump")]
     heldout: Annotated[list[str], option("DUMP", "A dump to fit the methods on. It may be repeated.")]
     model: Annotated[str, option("DIR", "A bundle whose stored calibrators and threshold are used.")]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from spscore.errors import InputError, quoted, require_at_least, require_choice
 
@@ -19,6 +20,8 @@ class ReadOptions:
     skip_bad_rows: bool = False
     limit: int | None = None
     ignore_gold: bool = False
+    gold: tuple[Any, ...] = ()
+    """Files or rows of gold answers, to be joined to scores made elsewhere."""
     for_sheet: bool = False
     """Whether the kept columns will be written to a spreadsheet."""
 

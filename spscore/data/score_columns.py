@@ -18,8 +18,20 @@ RARER_PREDICTION: Ranks = (
     ("predlabel", "labelpred", "predictionlabel", "predclass", "predictedclass", "predanswer", "predictedanswer"),
     ("predictions", "preds", "predlabels", "predictedlabels", "predict", "yhat", "ypredicted", "predictiontext"),
 )
+LOGPROBS: Ranks = (("tokenlogprobs",), ("logprobs", "logprobabilities", "outputlogprobs"), ("logprob",))
+GENERATED: Ranks = (
+    ("outputtext",),
+    ("modelanswer", "modeloutput", "generatedtext", "generatedanswer", "generation", "responsetext"),
+    ("completion", "output", "response"),
+)
+ANSWERS: Ranks = (("goldanswers", "goldenanswers", "correctanswers", "acceptedanswers"), ("answers", "references"))
+ANSWER: Ranks = (
+    ("goldanswer", "correctanswer", "expectedanswer", "referenceanswer", "answerkey", "ideal"),
+    ("answer", "answertext"),
+)
+ALIASES: Ranks = (("aliases", "answeraliases"),)
+CUSTOM_ID: Ranks = (("customid",),)
 GROUP: Ranks = (("group", "groupid", "grouphash"),)
 ABSTAIN: Ranks = (("abstain",),)
-HEADER_ROLES = tuple(
-    map(names_in, ([*CONFIDENCE, *PROBABILITIES, *LOGITS], CORRECT, LABEL, [*PREDICTION, *RARER_PREDICTION], ID))
-)
+_SCORES = (*CONFIDENCE, *PROBABILITIES, *LOGITS, *LOGPROBS)
+HEADER_ROLES = tuple(map(names_in, (_SCORES, CORRECT, [*LABEL, *ANSWERS], [*PREDICTION, *RARER_PREDICTION], ID)))

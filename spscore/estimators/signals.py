@@ -53,7 +53,8 @@ class Signals:
         if self.is_product or not (run.is_external and self.dump.has("prediction")):
             return likeliest
         # A table's own prediction need not be its likeliest class.
-        named = pc.index_in(self.dump.table["prediction"], pa.array(run.conditions.labels)).fill_null(-1).to_numpy()
+        classes = pa.array(run.conditions.labels, pa.string())
+        named = pc.index_in(self.dump.table["prediction"], classes).fill_null(-1).to_numpy()
         return np.where(named < 0, likeliest, named)
 
     @property

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from spscore.data import score_columns as usual
 from spscore.data.block import Block
-from spscore.data.columns import PAIRS, TEXT, Columns, names_in, plain
+from spscore.data.columns import PAIRS, TEXT, Columns, Ranks, names_in, plain
 from spscore.data.hints import pairs_flag
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning
 from spscore.data.table import Table
@@ -107,12 +107,20 @@ def holds_scores(table: Table) -> bool:
     )
 
 
+def has_class_scores(table: Table) -> bool:
+    """Beside log-probabilities, columns such as mean_prob and min_prob are not those of two classes."""
+    columns = Columns(table, {}, ())
+    patterns = [_PROBABILITY, _LOGIT, *([] if columns.has(usual.LOGPROBS) else [_RARER_PROBABILITY])]
+    by_class = any(_class_columns(table.name, table.columns, pattern) for pattern in patterns)
+    return by_class or columns.has([*usual.PROBABILITIES, *usual.LOGITS])
+
+
 def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> ScoresLayout:
     """Choose the columns. `block` holds all the rows, because names alone do not settle every choice."""
     if given.get(LABEL_SET):
         given = {**given, "label": given[LABEL_SET]}
     columns = Columns(table, given, ROLES)
-    confidences = _confidence_columns(columns, block)
+    confidences = confidence_columns(columns, block)
     correct = columns.choose("correct", usual.CORRECT)
     prediction = columns.choose("prediction", usual.PREDICTION)
     if not prediction and "prediction" not in given:
@@ -154,8 +162,9 @@ def _flag(given: Mapping[str, str], roles: Mapping[str, str]) -> str:
     return pairs_flag("--columns", {role: name for role, name in given.items() if plain(name) not in taken} | {**roles})
 
 
-def _confidence_columns(columns: Columns, block: Block) -> dict[str, str]:
-    main = columns.choose("confidence", usual.CONFIDENCE)
+def confidence_columns(columns: Columns, block: Block, ranks: Ranks = usual.CONFIDENCE) -> dict[str, str]:
+    """Return each method's column."""
+    main = columns.choose("confidence", ranks)
     named = [(match[1], name) for name in columns.free if (match := _METHOD.fullmatch(name))]
     if words := {name: None for _, name in named if _holds_words(block, name)}:
         log.warning("%s: not measured, because most cells are not numbers: %s", columns.table.name, listed(words))

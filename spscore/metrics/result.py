@@ -170,6 +170,7 @@ class Result:
     truncated: int | None
     skipped: int
     skipped_lines: tuple[int, ...]
+    left_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     device: str
     out: str | None = None
     signature: str

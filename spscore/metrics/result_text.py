@@ -6,7 +6,7 @@ from spscore.errors import counted, printable
 from spscore.metrics.decision_text import answered_text, slice_tables
 from spscore.metrics.formatting import Rows, figure, percent, share, table, threshold_text
 from spscore.metrics.result import MethodResult, Probabilities, Result, WorkingPoint, is_flattered
-from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED
+from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED, LEFT_OUT
 
 
 def result_text(result: Result) -> str:
@@ -32,7 +32,9 @@ def counts_text(result: Result) -> str:
         counts[0] += f" (one per {result.unit} in {counted(result.examples, 'example')})"
     counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
     where = ELSEWHERE if result.device == ELSEWHERE else f"on {result.device}"
-    return f"{printable(result.source)}: {', '.join(counts)}; scored {where}"
+    left_out = ", ".join(f"{len(ids):,} {LEFT_OUT[kind]}" for kind, ids in result.left_out.items())
+    text = f"{printable(result.source)}: {', '.join(counts)}; scored {where}"
+    return f"{text}; left out {left_out}" if left_out else text
 
 
 def missed_text(result: Result) -> str:

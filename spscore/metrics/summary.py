@@ -61,6 +61,7 @@ def summarise(
         truncated=pc.sum(dump.table["truncated"]).as_py() if dump.has("truncated") else None,
         skipped=len(run.skipped),
         skipped_lines=run.skipped,
+        left_out=run.left_out,
         answered=decisions.answered(),
         slices=tuple(one for column in by for one in decisions.slices(column)),
         p_correct=_p_correct(dump),

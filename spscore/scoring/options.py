@@ -3,14 +3,14 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ParamSpec, TypedDict, TypeVar, get_args
 
 import msgspec
 import numpy as np
 
-from spscore.arguments import Names, Pairs, names, pairs
+from spscore.arguments import Gold, Names, Pairs, each, names, pairs
 from spscore.data.options import ReadOptions
 from spscore.engine.devices import PRECISIONS, require_device
 from spscore.errors import InputError, require_at_least, require_choice, storable
@@ -120,8 +120,14 @@ def split_options(options: Mapping[str, Any], keep: Names | None = None) -> tupl
         raise InputError(f"--{name.replace('_', '-')}: {problem.replace(' | null', '').lower()}.") from None
 
 
-def table_options(options: Mapping[str, Any]) -> ReadOptions:
-    return split_options(options)[0]
+def table_options(options: Mapping[str, Any], gold: Gold | None = None) -> ReadOptions:
+    return with_gold(split_options(options)[0], gold)
+
+
+def with_gold(reading: ReadOptions, gold: Gold | None) -> ReadOptions:
+    # Each log is joined on its own, so rows that can be read only once are kept.
+    gold = list(gold) if isinstance(gold, Iterator) else gold
+    return reading if gold is None else replace(reading, gold=tuple(each(gold)))
 
 
 def _plain(value: object) -> object:

@@ -29,6 +29,14 @@ CROSS_FITTED = "cross-fitted"
 GRADED = "graded"
 """The loss of a table whose `correct` holds grades from 0 to 1. It is 1 − grade."""
 PASSING_GRADE = 0.5
+LEFT_OUT = {
+    "failed": "whose request failed",
+    "no_answer": "with a refusal or a tool call",
+    "no_logprobs": "without log-probabilities",
+    "cut_off": "whose answer was cut off",
+    "absent": "in the gold file only",
+}
+"""Why a language model's log gives a question no row, with the words that follow "3 rows" in a message."""
 ELSEWHERE = "elsewhere"
 """The model and the device of scores that spscore did not make."""
 COLUMNS = (
@@ -91,6 +99,8 @@ class Provenance:
     """Kept columns are stored as text. This gives the Arrow type of each that was not text in the input."""
     skipped: tuple[int, ...] = ()
     """The lines of the bad rows that were skipped."""
+    left_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a log, the ids of the questions that have no whole answer, by the keys of `LEFT_OUT`."""
     paired_by: str = "content"
     """What `content_hash` is computed from. An external table has no "content", only an "id" or a "position"."""
     threshold: AppliedThreshold | None = None

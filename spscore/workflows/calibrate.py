@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows, number, optional_number
+from spscore.arguments import Gold, Names, PathLike, Rows, number, optional_number
 from spscore.calibration.abstain import with_settings_of
 from spscore.calibration.choosing import choose_threshold, split_in_half, threshold_for_table
 from spscore.calibration.confidence import add_confidences
@@ -20,11 +20,11 @@ from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
 from spscore.estimators.methods import asked_methods, methods_given
 from spscore.external.layout import holds_scores
-from spscore.external.score_table import read_score_table
+from spscore.external.reading import is_log, read_scores
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.measures import REFERENCE
 from spscore.metrics.target import Target
-from spscore.scoring.options import Options, split_options, with_shared_options
+from spscore.scoring.options import Options, split_options, with_gold, with_shared_options
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle, updating
@@ -47,6 +47,7 @@ def calibrate(
     cost_wrong: float | None = None,
     cost_review: float | None = None,
     calib_t_base: PathLike = DEFAULT_BASE,
+    gold: Gold | None = None,
     **options: Unpack[Options],
 ) -> Calibrated:
     """Fit methods and a threshold on held-out rows, and store them in the bundle.
@@ -67,6 +68,7 @@ def calibrate(
         cost_wrong: The cost of a wrong answer. With `cost_review`, choose the threshold that costs the least.
         cost_review: The cost of reviewing a row, in the same unit.
         calib_t_base: The encoder that `calib_t` fine-tunes on the held-out rows: a hub id or a folder.
+        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
         label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
         out_of_scope: Labels in the file that the model has no class for.
@@ -112,8 +114,15 @@ def calibrate(
         opened = open_heldout(heldout, reading, resources)
         tables = [part for part in opened if isinstance(part, Table) and _is_scored(part, model, reading.columns)]
         if len(tables) == len(opened):
-            scores = join_dumps([in_unit(read_score_table(table, reading), running.unit) for table in tables])
+            reading = with_gold(reading, gold)
+            scores = join_dumps([in_unit(read_scores(table, reading)[0], running.unit) for table in tables])
             return threshold_for_table(scores, methods.names, target)
+        if gold is not None:
+            other = next(part for part in opened if not any(part is table for table in tables))
+            raise InputError(
+                f"{other.name}: holds no scores made elsewhere, and --gold is only for those.\n"
+                "Name its scores with --columns logprobs=NAME or confidence=NAME, or put the labels in the file itself."
+            )
         asked, estimators = asked_methods([REFERENCE], methods.names), methods.for_a_run()
         fitted = [estimator for estimator in estimators if estimator.needs_heldout]
         bundle = open_bundle(model)
@@ -161,6 +170,6 @@ def _one_column(per: str | None) -> str | None:
 
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
     """A table with both scores and texts is scored again only if a model is named."""
-    if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "label_set", "group"}:
+    if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "label_set", "group", "logprobs"}:
         return True
-    return holds_scores(table) and (model is None or likely_task(table) is None)
+    return (model is None or likely_task(table) is None) and (holds_scores(table) or is_log(table))

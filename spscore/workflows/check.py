@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows, each, is_path, names, number, optional_number
+from spscore.arguments import Gold, Names, PathLike, Rows, each, is_path, names, number, optional_number
 from spscore.calibration.deciding import Threshold, threshold_given, with_threshold
 from spscore.calibration.dumps import Dumps, open_dump, set_names
 from spscore.calibration.heldout import join_dumps
@@ -45,6 +45,7 @@ def check(
     heldout: Dumps | None = None,
     junit: PathLike | None = None,
     markdown: PathLike | None = None,
+    gold: Gold | None = None,
     **options: Unpack[TableOptions],
 ) -> Verdict:
     """Check whether selective prediction is worse than a baseline, is past a bound, or has drifted.
@@ -71,6 +72,7 @@ def check(
         heldout: Dumps or tables to test for drift against. The default is the rows that the threshold was chosen on.
         junit: A file to write the verdict to, as JUnit XML.
         markdown: A file to write the verdict to, as Markdown.
+        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
         label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
         out_of_scope: Labels in the file that the model has no class for.
@@ -100,7 +102,7 @@ def check(
         raise InputError(f"--coverage-tolerance is a share from 0 to 1 (0.01 is 1%), not {coverage_tolerance}.")
     if not 0 <= tolerance <= 100:
         raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
-    sources, reading = each(dump, Result), table_options(options)
+    sources, reading = each(dump, Result), table_options(options, gold)
     earlier, stored = [] if heldout is None else each(heldout, Result), stored_path(baseline)
     refuse_overwriting([junit, markdown], [*sources, *earlier, baseline, threshold])
     refuse_overwriting([baseline if update and is_path(baseline) else None], [*sources, *earlier, threshold])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import PathLike, Rows, each, is_several
+from spscore.arguments import Gold, PathLike, Rows, each, is_several
 from spscore.calibration.deciding import Threshold
 from spscore.calibration.from_dumps import measure_options
 from spscore.errors import InputError
@@ -33,6 +33,7 @@ def compare(
     out: PathLike | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
+    gold: Gold | None = None,
     **options: Unpack[TableOptions],
 ) -> Comparison:
     """Compare two models' scores on the same rows, and say which to ship.
@@ -46,6 +47,7 @@ def compare(
         out: A .csv, .jsonl or .parquet file to write the rows that flipped to.
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is that of `a`.
         auc_rule: "mean" or "trapezoid". The default is that of `a`.
+        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
         label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
         out_of_scope: Labels in the file that the model has no class for.
@@ -68,9 +70,9 @@ def compare(
     sources, path = [*each(a), *each(b)], None if out is None else Path(out)
     if path:
         require_format(path)
-        refuse_overwriting([path], sources)
+        refuse_overwriting([path], [*sources, *each(gold)])
         check_writable(path)
-    whole, methods = open_sides(sources, methods_given(method), threshold, table_options(options))
+    whole, methods = open_sides(sources, methods_given(method), threshold, table_options(options, gold))
     match = match_rows(*whole)
     dumps = [whole[0].take(match.first), whole[1].take(match.second)]
     measuring = measure_options(dumps[0], loss, auc_rule, (), ())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, each, is_path, is_several, names
+from spscore.arguments import Gold, Names, PathLike, each, is_path, is_several, names
 from spscore.calibration.deciding import Threshold
 from spscore.calibration.dumps import Dumps, open_with_table
 from spscore.calibration.from_dumps import measure_options, wanted_methods, with_methods
@@ -41,6 +41,7 @@ def eval(
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
+    gold: Gold | None = None,
     **options: Unpack[TableOptions],
 ) -> Result | list[Result]:
     """Measure dumps, or tables of scores made elsewhere, without running a model.
@@ -67,6 +68,7 @@ def eval(
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
         at_coverage: The coverages at which to report the risk.
+        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
         label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
         out_of_scope: Labels in the file that the model has no class for.
@@ -82,12 +84,11 @@ def eval(
         >>> result = spscore.eval("artifacts/test.parquet", method="margin,calib_c", heldout="artifacts/dev.parquet")
         >>> result.methods["calib_c"].vs_maxprob
     """
-    reading, sources, methods = table_options(options), each(dump, Result), methods_given(method)
+    reading, sources, methods = table_options(options, gold), each(dump, Result), methods_given(method)
     shape = Presentation(sort=sort, top=top)
-    path = _output(out, shape, sources, [*each(heldout, Result), threshold])
-    computes = (
-        any(given is not None for given in (heldout, model, threshold, by, unit, out)) or methods.is_computed_anew
-    )
+    path = _output(out, shape, sources, [*each(heldout, Result), *reading.gold, threshold])
+    settings = heldout, model, gold, threshold, by, unit, out
+    computes = any(given is not None for given in settings) or methods.is_computed_anew
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     results, table = [], None
     with ExitStack() as resources:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from spscore.arguments import Names, PathLike, each, names
+from spscore.arguments import Gold, Names, PathLike, each, names
 from spscore.calibration.deciding import Threshold
 from spscore.calibration.dumps import Dumps, open_dump, set_names
 from spscore.calibration.from_dumps import measure_options, with_methods
@@ -55,6 +55,7 @@ def report(
     auc_rule: str | None = None,
     at_risk: float | Sequence[float] = DEFAULT_RISKS,
     at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
+    gold: Gold | None = None,
     **options: Unpack[TableOptions],
 ) -> Report:
     """Write one self-contained HTML page that says whether the target holds on each set, and compares the methods.
@@ -80,6 +81,7 @@ def report(
         auc_rule: "mean" or "trapezoid". The default is the dump's.
         at_risk: The risks at which to report the coverage.
         at_coverage: The coverages at which to report the risk.
+        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
         label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
         out_of_scope: Labels in the file that the model has no class for.
@@ -104,7 +106,7 @@ def report(
         raise InputError("name at least one dump.")
     inputs = [source for _, source in sources]
     refuse_overwriting([out], [*inputs, *each(heldout, Result)])
-    reading = table_options(options)
+    reading = table_options(options, gold)
     dumps = with_methods(inputs, methods_given(method), heldout, model, reading, threshold, unit)
     columns, titles = slicing_columns(dumps, names(by)), set_names(dumps)
     check_writable(Path(out))

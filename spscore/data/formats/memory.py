@@ -132,7 +132,9 @@ def _items(column: Any) -> list[Any]:
     return list(column.tolist() if hasattr(column, "tolist") else column)
 
 
-def _rows_table(rows: Sequence[object]) -> Table:
+def _rows_table(rows: Sequence[Any]) -> Table:
+    # An API client's responses are pydantic models.
+    rows = [row.model_dump() if hasattr(row, "model_dump") else row for row in rows]
     if rows and not any(isinstance(row, Mapping) for row in rows):
         first = next((row for row in rows if cell_text(row) is not None), None)
         remedy = (

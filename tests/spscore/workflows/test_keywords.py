@@ -41,7 +41,8 @@ def test_a_shared_keyword_is_described_in_the_same_words_everywhere(name, shared
 
 def test_each_shared_keyword_reaches_the_reader_or_the_run():
     reading, running = split_options({})
-    assert set(Options.__annotations__) == {*asdict(reading), *asdict(running)} - {"keep", "ignore_gold", "for_sheet"}
+    not_shared = {"keep", "ignore_gold", "gold", "for_sheet"}
+    assert set(Options.__annotations__) == {*asdict(reading), *asdict(running)} - not_shared
 
 
 @pytest.mark.parametrize(("name", "keyword"), [("eval", "samples"), ("calibrate", "keep"), ("score", "ignore_gold")])

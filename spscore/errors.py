@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Collection, Iterable
 from itertools import islice
 from numbers import Integral
@@ -31,6 +32,16 @@ def printable(text: str) -> str:
 def for_terminal(text: str) -> str:
     """Escape the control characters that a file's name or a cell may have brought into a whole message."""
     return _CONTROLS.sub(lambda match: printable(match[0]), text)
+
+
+def shell_words(words: Iterable[str]) -> str:
+    """Quote a command's words. A message indents its lines, so a word with a line break is written as $'a\\nb'."""
+
+    def spelled(word: str) -> str:
+        escaped = word.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n").replace("\t", "\\t")
+        return f"$'{escaped}'" if "\n" in word or "\t" in word else shlex.quote(word)
+
+    return " ".join(map(spelled, words))
 
 
 def storable(text: str) -> str:

@@ -140,9 +140,10 @@ class Adapter:
         return size
 
 
-def find_adapter(source: str) -> Adapter | None:
+def find_adapter(source: str, quiet: bool = False) -> Adapter | None:
+    """`quiet` is for a first look, which a second call will repeat with its warnings."""
     if not has_file(source, ADAPTER_CONFIG):
-        if unused := [name for name in ADAPTER_WEIGHTS if (Path(source) / name).is_file()]:
+        if not quiet and (unused := [name for name in ADAPTER_WEIGHTS if (Path(source) / name).is_file()]):
             log.warning(
                 "%s: its %s is not applied, since there is no %s.\n"
                 "If the adapter is not merged into the other weights already, put that file back.",
@@ -151,7 +152,7 @@ def find_adapter(source: str) -> Adapter | None:
         return None
     from peft import load_peft_weights
 
-    settings = _load_settings(source)
+    settings = _load_settings(source, quiet)
     if settings.is_prompt_learning:
         raise InputError(
             f"{source}: is a prompt-learning adapter, which cannot be merged into its base.\n{SCORE_IT_ELSEWHERE}"
@@ -163,12 +164,13 @@ def find_adapter(source: str) -> Adapter | None:
         )
     with loading(source, "weights"):
         shapes = {name: weight.shape for name, weight in load_peft_weights(source, device="cpu").items()}
-    if others := [path.name for path in checkpoints_in(Path(source)) if not path.name.startswith("checkpoint-")]:
+    others = [path.name for path in checkpoints_in(Path(source)) if not path.name.startswith("checkpoint-")]
+    if others and not quiet:
         log.warning("%s: only its own adapter is exported, not those in its subfolders: %s", source, listed(others))
     return Adapter(source, settings, shapes)
 
 
-def _load_settings(source: str) -> Any:
+def _load_settings(source: str, quiet: bool) -> Any:
     """PEFT passes over a setting that it does not know, although the adapter may have been trained with it."""
     from peft import PEFT_TYPE_TO_CONFIG_MAPPING, PeftConfig, __version__
 
@@ -180,7 +182,7 @@ def _load_settings(source: str) -> Any:
                 f"{source}: is a {quoted(kind)} adapter, which peft {__version__} does not have.\n{upgrade}"
             )
         settings = PeftConfig.from_pretrained(source)
-    if ignored := [name for name, value in saved.items() if value and not hasattr(settings, name)]:
+    if not quiet and (ignored := [name for name, value in saved.items() if value and not hasattr(settings, name)]):
         log.warning(
             "%s: peft %s does not know these settings, so the adapter is exported and proved without them: %s.\n%s",
             *(source, __version__, listed(ignored), upgrade),

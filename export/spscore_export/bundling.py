@@ -10,6 +10,9 @@ import torch
 from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
+from spscore.store.language_model import NO_PROMPTING, Prompting
+from spscore.store.variant import OWN_TASK, Variant
+from spscore.tasks.catalog import task_named
 from spscore.tasks.protocol import Exported
 from spscore.tasks.resolve import prompt_to_store
 from spscore.version import __version__
@@ -17,10 +20,12 @@ from spscore_export.architectures.catalog import describe
 from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
 from spscore_export.empty_answers import gives_empty_answers
-from spscore_export.graphs.pair import GraphPair, Places
+from spscore_export.graphs.pair import NO_DROPOUT, GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.graphs.wrapped import is_optimum_folder, wrapped_graph
+from spscore_export.language.bundling import build_language_bundle
+from spscore_export.language.checkpoint import open_language_model
 from spscore_export.precisions import with_further_graphs
 from spscore_export.proof import prove
 from spscore_export.tokenizer import length_limit, save_tokenizer
@@ -28,7 +33,6 @@ from spscore_export.tokenizer import length_limit, save_tokenizer
 log = logging.getLogger("spscore.export")
 
 WRAPPED = "it wraps an optimum export, which has no dropout.\nExport the original checkpoint instead."
-NO_DROPOUT = "the model's dropout is 0, so every sample would be the same.\nExport it with --dropout 0.1."
 
 
 @torch.inference_mode(False)
@@ -41,17 +45,24 @@ def build_bundle(
     max_length: int | None,
     empty_answer: bool | None,
     prompt: str | None = None,
+    prompting: Prompting = NO_PROMPTING,
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
     log.info("loading %s", source)
+    if language_model := open_language_model(source, task, labels or (), dropout):
+        if empty_answer:
+            raise InputError(f"--empty-answer is for extractive QA, and {source} is a language model.\nLeave it out.")
+        return build_language_bundle(language_model, folder, max_length, prompt, prompting)
     checkpoint = open_checkpoint(source, task, labels, dropout)
+    exported = Exported(source, checkpoint.task, checkpoint.labels)
+    task_named(checkpoint.task).with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
     if empty_answer and not checkpoint.head.finds_spans:
         raise InputError(
             f"--empty-answer is for question answering, and {source} is a {checkpoint.task} model.\nLeave it out."
         )
     if prompt is not None:
-        prompt = prompt_to_store(Exported(source, checkpoint.task, checkpoint.labels), prompt)
+        prompt = prompt_to_store(exported, prompt)
     pair, parts = _graphs(checkpoint, dropout)
     places: Places = {}
     graphs = pair.save(folder, places)

@@ -69,13 +69,13 @@ class Checkpoint:
     def network(self) -> Network:
         """The model, which is loaded on first use because a wrapped graph has no PyTorch weights."""
         network = self._load(self.config, merge=True)
-        saved, loaded = _saved_class(self.config, self.adapter), type(network.model).__name__
+        saved, loaded = saved_class(self.config, self.adapter), type(network.model).__name__
         check_class(self.source, saved, loaded, self.config, self.adapter is not None)
         return network
 
     def as_saved(self) -> Network:
         """Load the model afresh, with none of the export's changes to its configuration, and its adapter unmerged."""
-        return self._load(_saved_config(self.source, self.adapter), merge=False)
+        return self._load(saved_config(self.source, self.adapter), merge=False)
 
     def _load(self, config: PreTrainedConfig, merge: bool) -> Network:
         # A cross-encoder with one logit per pair can score options unchanged.
@@ -106,7 +106,7 @@ class Checkpoint:
 def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None, dropout: float | None) -> Checkpoint:
     require_checkpoint(source)
     adapter = find_adapter(source)
-    config = _saved_config(source, adapter)
+    config = saved_config(source, adapter)
     tokenizer = load_tokenizer(adapter.tokenizer_source(config) if adapter else source, config)
     is_named, task = task is not None, _task(source, config, adapter, task or (adapter.task if adapter else None))
     if task == CLASSIFICATION and config.problem_type == MULTI_LABEL_PROBLEM and not is_named:
@@ -122,15 +122,15 @@ def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None,
             check_label_count(source, saved_settings(source))
     elif labels:
         raise InputError(f"--labels is for classifiers, and {source} is a {task} model.\nLeave it out.")
-    _set_for_scoring(source, config, tokenizer, dropout)
+    set_for_scoring(source, config, tokenizer, dropout)
     return Checkpoint(source, config, task, names, tokenizer, adapter)
 
 
-def _saved_config(source: str, adapter: Adapter | None) -> PreTrainedConfig:
+def saved_config(source: str, adapter: Adapter | None) -> PreTrainedConfig:
     return adapter.model_config() if adapter else load_config(source)
 
 
-def _saved_class(config: PreTrainedConfig, adapter: Adapter | None) -> str:
+def saved_class(config: PreTrainedConfig, adapter: Adapter | None) -> str:
     """Return the name of the class that the model was saved from, or an empty text if that was not recorded."""
     trained = adapter.trained_class if adapter else ""
     # An adapter that was put on the encoder alone leaves the head to its base.
@@ -143,21 +143,21 @@ def _task(source: str, config: PreTrainedConfig, adapter: Adapter | None, reques
     if requested is not None:
         task = TasksManager.map_from_synonym(full_name(requested))
         if task not in HEADS:
-            raise InputError(f"--task takes one of {listed(HEADS)}, not {quoted(requested)}.")
+            raise InputError(f"--task takes one of {listed([*HEADS, 'text-generation'])}, not {quoted(requested)}.")
         return str(task)
-    saved_class = _saved_class(config, adapter)
+    saved = saved_class(config, adapter)
     try:
         # Given an id, optimum answers with the hub's tags, and given a folder it raises.
-        task = TasksManager.infer_task_from_model(getattr(transformers, saved_class))
+        task = TasksManager.infer_task_from_model(getattr(transformers, saved))
     except (AttributeError, ValueError) as error:
-        problem = f"its class, {saved_class}," if saved_class else "its config.json"
+        problem = f"its class, {saved}," if saved else "its config.json"
         raise InputError(
             f"{source}: {problem} does not tell the task.\nName it with --task: {listed(HEADS)}."
         ) from error
     task = TasksManager.map_from_synonym(task)
     if task not in HEADS:
         raise InputError(
-            f"{source}: is a {saved_class} ({task}), with no trained head for {listed(HEADS)}.\n"
+            f"{source}: is a {saved} ({task}), with no trained head for {listed(HEADS)}.\n"
             f"{fine_tune_first(adapter.base if adapter else source)}\n"
             "If its config.json is wrong, name the task with --task."
         )
@@ -166,7 +166,7 @@ def _task(source: str, config: PreTrainedConfig, adapter: Adapter | None, reques
 
 def _refuse_lookalike_head(source: str, config: PreTrainedConfig, adapter: Adapter | None, task: str) -> None:
     """A tagger's head has the names and shapes of a classifier's, so either would load as the other."""
-    saved = _saved_class(config, adapter)
+    saved = saved_class(config, adapter)
     is_tagger, is_classifier = saved.endswith("ForTokenClassification"), saved.endswith("ForSequenceClassification")
     if adapter and adapter.settings.task_type:
         is_tagger, is_classifier = adapter.task == TOKEN_CLASSIFICATION, adapter.task == CLASSIFICATION
@@ -226,7 +226,7 @@ def is_dropout_rate(name: str, value: object) -> bool:
     return type(value) in (int, float) and ("dropout" in name or name.endswith("pdrop"))
 
 
-def _set_for_scoring(source: str, config: Any, tokenizer: PreTrainedTokenizerFast, dropout: float | None) -> None:
+def set_for_scoring(source: str, config: Any, tokenizer: PreTrainedTokenizerFast, dropout: float | None) -> None:
     for name, value in config.to_dict().items():
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         # LayerDrop skips whole layers at random. It is no part of Monte Carlo dropout.

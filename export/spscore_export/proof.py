@@ -1,6 +1,7 @@
 """The checks that a bundle must pass before it is kept. They run it through the engine that scores."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
@@ -8,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from spscore.arrays import Floats32, Ints
+from spscore.arrays import Floats, Floats32, Ints
 from spscore.engine.batching import pad
 from spscore.engine.engine import Engine
 from spscore.engine.keys import dropout_keys
@@ -42,18 +43,18 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
     for row, tokens, expected in zip(rows, sequences, expected_inputs, strict=True):
         inputs = pad([tokens], checkpoint.pad_id)
         if not all(np.array_equal(inputs[name], values) for name, values in expected.items()):
-            raise _failure(checkpoint, f"its tokens for {quoted(row[0])} differ from transformers'")
+            raise failure(checkpoint, f"its tokens for {quoted(row[0])} differ from transformers'")
 
     engine = Engine(bundle)
     logits = [engine.score(Sequences.of(sequences)).logits]
     alone = [engine.score(Sequences.of([tokens])).logits for tokens in sequences]
-    proof = Proof(len(rows), _error(checkpoint, logits, alone, "in a batch differ from its logits row by row"))
+    proof = Proof(len(rows), checked_error(checkpoint, logits, alone, "in a batch differ from its logits row by row"))
     if bundle.manifest.route == "wrapped":
         _check_width(checkpoint, alone[0].shape[-1])
         return proof
 
     expected_logits = _saved_logits(checkpoint, expected_inputs)
-    proof = replace(proof, logit_error=_error(checkpoint, logits, expected_logits, "differ from PyTorch's"))
+    proof = replace(proof, logit_error=checked_error(checkpoint, logits, expected_logits, "differ from PyTorch's"))
     if not sites:
         return proof
     sample_error = _prove_masks(engine, checkpoint, sequences[:-1], sites)
@@ -70,7 +71,7 @@ def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
     outputs = (Engine(bundle, cuda_graphs=cuda).score(sequences, passes) for cuda in (True, False))
     got, expected = ([array for array in (output.logits, output.samples) if array is not None] for output in outputs)
     try:
-        _error(checkpoint, got, expected, "differ")
+        checked_error(checkpoint, got, expected, "differ")
     except InputError:
         raise InputError("The layout for CUDA, which it needs, gave other logits than the proved graphs.") from None
 
@@ -109,22 +110,27 @@ def _prove_masks(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tok
     samples = [engine.samples(Sequences.of(sequences), passes=2, seed=0)[:, 1]]
     keys = dropout_keys(Sequences.of(sequences), 0, 2)[:, 1]
     replayed = [_replay(checkpoint, tokens, key, sites) for tokens, key in zip(sequences, keys, strict=True)]
-    return _error(checkpoint, samples, replayed, "under dropout differ from PyTorch's under the same masks")
+    return checked_error(checkpoint, samples, replayed, "under dropout differ from PyTorch's under the same masks")
 
 
 def _replay(checkpoint: Checkpoint, tokens: Tokens, key: Ints, sites: Sequence[Site]) -> Floats32:
+    with replaying(checkpoint, key, sites):
+        logits: Floats32 = checkpoint.network.logits(pad([tokens], checkpoint.pad_id), training=True)[0]
+    return logits
+
+
+def replaying(checkpoint: Checkpoint, key: Ints, sites: Sequence[Site]) -> AbstractContextManager[object]:
+    """Within this context, PyTorch's dropout takes the keyed masks of one pass over one unpadded input."""
     remaining = list(reversed(sites))
 
     def dropout(x: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> torch.Tensor:
         if not training or p == 0:
             return x
         if not remaining or abs(remaining[-1].rate - p) > 1e-6:
-            raise _failure(checkpoint, "its dropout sites are not PyTorch's")
+            raise failure(checkpoint, "its dropout sites are not PyTorch's")
         return x * torch.from_numpy(keyed_mask(key, remaining.pop(), tuple(x.shape)))
 
-    with patch("torch.nn.functional.dropout", dropout):
-        logits: Floats32 = checkpoint.network.logits(pad([tokens], checkpoint.pad_id), training=True)[0]
-    return logits
+    return patch("torch.nn.functional.dropout", dropout)
 
 
 def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens]) -> tuple[float, float]:
@@ -132,34 +138,39 @@ def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[To
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         batches = (pad([tokens] * SPREAD_PASSES, checkpoint.pad_id) for tokens in sequences)
-        pytorch_spreads = np.array([_spread(checkpoint.network.logits(batch, training=True)) for batch in batches])
+        pytorch_spreads = np.array([spread_of(checkpoint.network.logits(batch, training=True)) for batch in batches])
     flat = Sequences.of(sequences)
     by_input = flat.split(engine.samples(flat, SPREAD_PASSES, seed=0))
-    spreads = np.array([_spread(passes.swapaxes(0, -2)) for passes in by_input])
+    spreads = np.array([spread_of(passes.swapaxes(0, -2)) for passes in by_input])
+    return compare_spreads(checkpoint, spreads, pytorch_spreads)
+
+
+def compare_spreads(checkpoint: Checkpoint, spreads: Floats, pytorch_spreads: Floats) -> tuple[float, float]:
+    """Refuse spreads, one for each input, that differ from PyTorch's by more than chance. Return the two means."""
     if not (spreads > 0).all():
-        raise _failure(checkpoint, "its dropout samples are all the same")
+        raise failure(checkpoint, "its dropout samples are all the same")
     log_ratios = np.log(spreads / pytorch_spreads)
     noise = SPREAD_STANDARD_ERRORS * log_ratios.std(ddof=1) / np.sqrt(len(log_ratios))
     if abs(log_ratios.mean()) > SPREAD_TOLERANCE + noise:
         reason = f"its samples spread by {spreads.mean():.3g} and PyTorch's by {pytorch_spreads.mean():.3g}"
-        raise _failure(checkpoint, reason)
+        raise failure(checkpoint, reason)
     return float(spreads.mean()), float(pytorch_spreads.mean())
 
 
-def _spread(passes: Floats32) -> float:
+def spread_of(passes: Floats32) -> float:
     return float(passes.astype(np.float64).std(axis=0, ddof=1).mean())
 
 
-def _error(checkpoint: Checkpoint, got: Sequence[Floats32], expected: Sequence[Floats32], claim: str) -> float:
+def checked_error(checkpoint: Checkpoint, got: Sequence[Floats32], expected: Sequence[Floats32], claim: str) -> float:
     values, reference = (np.concatenate([row.ravel() for row in rows]) for rows in (got, expected))
     if not np.isfinite(reference).all():
         remedy = "Its training may have diverged. Export an earlier checkpoint, or train with a lower learning rate."
-        raise _failure(checkpoint, "the model gives logits that are not finite", remedy)
+        raise failure(checkpoint, "the model gives logits that are not finite", remedy)
     error = float(np.abs(values - reference).max())
     if not error <= TOLERANCE * max(1, np.abs(reference).max()):
-        raise _failure(checkpoint, f"its logits {claim} by {error:.3g}")
+        raise failure(checkpoint, f"its logits {claim} by {error:.3g}")
     return error
 
 
-def _failure(checkpoint: Checkpoint, reason: str, remedy: str = SCORE_IT_ELSEWHERE) -> InputError:
+def failure(checkpoint: Checkpoint, reason: str, remedy: str = SCORE_IT_ELSEWHERE) -> InputError:
     return InputError(f"{checkpoint.source}: the export failed its proof and was not kept: {reason}.\n{remedy}")

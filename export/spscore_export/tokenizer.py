@@ -72,8 +72,10 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerFast, path: Path) -> None:
     plain_tokenizer(tokenizer).save(str(path), pretty=False)
 
 
-def length_limit(config: Any, tokenizer: PreTrainedTokenizerFast, requested: int | None, usual: int) -> int:
-    positions = getattr(config, "max_position_embeddings", None) or 0
+def length_limit(
+    config: Any, tokenizer: PreTrainedTokenizerFast, requested: int | None, usual: int, positions: int | None = None
+) -> int:
+    positions = positions or getattr(config, "max_position_embeddings", None) or 0
     if config.model_type in RESERVES_POSITIONS:
         positions -= config.pad_token_id + 1
     if requested is None:

@@ -1,11 +1,9 @@
 """The one place that applies an estimator, and the check that a dump has what the estimator declared."""
 
-import shlex
-
 from spscore.arrays import Floats
 from spscore.data.formats import memory
 from spscore.data.source import STDIN_NAME
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, listed, shell_words
 from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
@@ -34,6 +32,11 @@ def require_signals(dump: Dump, estimator: Estimator) -> None:
     require_passes(dump, estimator.passes(Signals(dump).samples), estimator.name)
     if estimator.needs_states and not dump.has("hidden"):
         raise _lacking(dump, f"{estimator.name} needs hidden states, and it has none.", "hidden")
+    if estimator.max_sampled_answers and Signals(dump).lacks_sampled_answers:
+        raise InputError(
+            f"{dump.name}: {estimator.name} needs answers sampled from the model, and it has none.\n"
+            f"Score the file with it: spscore score FILE --method {estimator.name}"
+        )
     if estimator.needs_texts and not dump.has(TEXTS):
         raise _needs_texts(dump, estimator)
 
@@ -67,4 +70,4 @@ def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
         command.append(f"--out={dump.name}")
     if custom := [name for name in dump.methods if name not in builtins]:
         problem += f"\nTo keep {listed(custom)}, add your own classes to the --method below."
-    return InputError(f"{dump.name}: {problem}\nRecord them with: {shlex.join(command)}")
+    return InputError(f"{dump.name}: {problem}\nRecord them with: {shell_words(command)}")

@@ -66,7 +66,7 @@ def score_heldout(
     """Return all the parts as one dump, under the scorer's conditions."""
     recording = recording_for(estimators, scorer)
     for dump in (part for part in parts if isinstance(part, Dump)):
-        made, now = (c.for_method(recording.passes > 0) for c in (dump.provenance.conditions, scorer.conditions))
+        made, now = (c.for_method(recording.is_random) for c in (dump.provenance.conditions, scorer.conditions))
         if differences := made.differences(now):
             remedy = "Name the file itself, not its dump."
             if made.holds_for(scorer.bundle):

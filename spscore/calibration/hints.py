@@ -1,11 +1,10 @@
 """The commands that messages advise. Each has the flags without which it would do something else."""
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 
 from spscore.arguments import PathLike
-from spscore.errors import InputError
+from spscore.errors import InputError, shell_words
 from spscore.store.bundle import bundle_folder, read_manifest
 from spscore.store.conditions import Conditions
 from spscore.store.threshold import StoredThreshold
@@ -17,10 +16,10 @@ def calibrate_command(model: PathLike, conditions: Conditions, method: str | Non
     flags += conditions.flags
     with suppress(InputError, ValueError):
         flags.remove(f"--max-length={read_manifest(Path(model)).max_length}")
-    parts = ["spscore calibrate HELDOUT", method and f"--method {method}", target, shlex.join(flags)]
+    parts = ["spscore calibrate HELDOUT", method and f"--method {method}", target, shell_words(flags)]
     return " ".join(filter(None, parts))
 
 
 def set_threshold_again(model: PathLike, stored: StoredThreshold, conditions: Conditions) -> str:
     """Advise the stored threshold's method and target, for runs under `conditions`."""
-    return f"Set it again: {calibrate_command(model, conditions, stored.method, shlex.join(stored.target_flags))}"
+    return f"Set it again: {calibrate_command(model, conditions, stored.method, shell_words(stored.target_flags))}"

@@ -37,7 +37,8 @@ def recording_for(estimators: Sequence[Estimator], scorer: Scorer, store: Collec
     if needing and not bundle.manifest.gives_states:
         raise InputError(f"{bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}")
     states = bundle.manifest.gives_states and (bool(needing) or any(one.reads_states for one in estimators))
-    return Recording(passes, states, any(estimator.reads_texts for estimator in estimators))
+    answers = max((one.sampled_answers(samples) for one in estimators if scorer.task.generates), default=0)
+    return Recording(passes, states, any(one.reads_texts for one in estimators), sampled_answers=answers)
 
 
 @dataclass(frozen=True)

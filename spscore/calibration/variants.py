@@ -1,11 +1,10 @@
 """Finding the threshold for a run's task, labels, prompt and unit, among those that a bundle holds."""
 
 import logging
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from spscore.errors import InputError
+from spscore.errors import InputError, shell_words
 from spscore.scoring.options import split_options
 from spscore.store.bundle import Bundle
 from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold
@@ -23,7 +22,7 @@ def threshold_for(bundle: Bundle, options: Mapping[str, Any]) -> StoredThreshold
     if stored := read_threshold(bundle.path, variant):
         return stored
     if near := [one for one in _with_thresholds(bundle) if (one.task, one.unit) == (variant.task, variant.unit)]:
-        others = "".join(f"\nIt has one for: {shlex.join(one.flags)}" for one in near[:LISTED_VARIANTS])
+        others = "".join(f"\nIt has one for: {shell_words(one.flags)}" for one in near[:LISTED_VARIANTS])
         log.warning("%s: has no threshold for these labels and this prompt, so no row abstains.%s", bundle.path, others)
     return None
 
@@ -33,7 +32,7 @@ def require_threshold(bundle: Bundle, options: Mapping[str, Any]) -> StoredThres
     variant = _asked(bundle, options)
     if stored := read_threshold(bundle.path, variant):
         return stored
-    command = f"spscore calibrate HELDOUT {shlex.join([f'--model={bundle.path}', *variant.flags])} --target-risk R"
+    command = f"spscore calibrate HELDOUT {shell_words([f'--model={bundle.path}', *variant.flags])} --target-risk R"
     others = "".join(
         "\nIt has one for: " + ", ".join(f"{name}={value!r}" for name, value in one.keywords.items())
         for one in _with_thresholds(bundle)[:LISTED_VARIANTS]

@@ -1,21 +1,24 @@
-from typing import Annotated, TypedDict, Unpack
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 import spscore
 from spscore.cli.messages import show
-from spscore.cli.options import MaxLength, option
+from spscore.cli.options import MaxLength, PromptingOptions, option
 
 MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
-TASKS = "text-classification, multi-label-classification, token-classification, question-answering or multiple-choice."
+TASKS = (
+    "text-classification, multi-label-classification, token-classification, question-answering, multiple-choice "
+    "or text-generation."
+)
 EMPTY_ANSWER = "Whether a QA model may say that there is no answer."
 
 
-class Options(TypedDict, total=False):
+class Options(PromptingOptions, total=False):
     out: Annotated[str, option("DIR", "The folder to write the bundle to.", "artifacts/model")]
     task: Annotated[str, option("NAME", TASKS, "inferred from the model's class")]
     labels: Annotated[str, option("A,B,...", "The names of the classes, in the order of the model's outputs.")]
-    prompt: Annotated[str, option("TEXT", "An NLI model's default hypothesis for zero-shot classification.")]
+    prompt: Annotated[str, option("TEXT", "A language model's default prompt, or an NLI model's default hypothesis.")]
     dropout: Annotated[float, option("P", "Set every dropout rate to P. Use it for a model whose own rates are 0.")]
     max_length: MaxLength
     empty_answer: Annotated[bool, Option(help=EMPTY_ANSWER, show_default="found by testing the model")]

@@ -4,6 +4,7 @@ A class here is a group of options. Its keys are the keywords of the Python API,
 Each default lives in the Python API, and `show_default` only tells the user what it is.
 """
 
+import re
 from typing import Annotated, Any, Literal, TypedDict
 
 from typer import Argument, BadParameter, Option
@@ -60,7 +61,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON, one object per line.",
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress or notes.", rich_help_panel=OUTPUT)]
 Model = Annotated[str, option("DIR", "The model's bundle.", "$SPSCORE_MODEL, then artifacts/model")]
 CalibTBase = Annotated[str, option("MODEL", "The encoder that calib_t trains.", "google-bert/bert-base-uncased")]
-MaxLength = Annotated[int, option("N", "Maximum tokens per input.", "at most 512, or 384 for extractive QA")]
+MaxLength = Annotated[
+    int, option("N", "Maximum tokens per input.", "at most 512; 384 for extractive QA; 2048 for a language model")
+]
 
 ROLES = (
     "The column that holds each role: text, text2, label, verdict, id, question, context, answers, choices, "
@@ -133,15 +136,30 @@ def labels_typed(values: list[str] | None) -> list[str]:
 UNITS = "What is answered or withheld: a whole row, each entity of a tagger, or each label of a multi-label model."
 
 
-class TaskOptions(TypedDict, total=False):
-    task: Annotated[str, option("NAME", "zero-shot-classification, for an NLI model.", "the bundle's own", TASK)]
+def stops_typed(values: list[str] | None) -> list[str]:
+    """A line break is the usual stop string, and is awkward to type, so backslashes escape as in Python."""
+    escapes = {"n": "\n", "t": "\t", "\\": "\\"}
+    return [re.sub(r"\\([nt\\])", lambda match: escapes[match[1]], value) for value in values or ()]
+
+
+TASKS = "zero-shot-classification for an NLI model. multiple-choice or text-generation for a language model."
+PROMPT = "A language model's prompt, with {columns} in braces, or an NLI model's hypothesis for each {label}."
+STOP = "A text that ends a generated answer, where \\n is a line break. It may be repeated."
+
+
+class PromptingOptions(TypedDict, total=False):
+    chat: Annotated[bool, option(None, "Wrap the prompt in the model's chat template.", None, TASK)]
+    stop: Annotated[list[str], option("TEXT", STOP, None, TASK, callback=stops_typed)]
+    max_new_tokens: Annotated[int, option("N", "Maximum tokens per generated answer.", "32", TASK)]
+
+
+class TaskOptions(PromptingOptions, total=False):
+    task: Annotated[str, option("NAME", TASKS, "the bundle's own", TASK)]
     labels: Annotated[
         list[str],
-        option("A,B,...", "The labels that a zero-shot classifier chooses from.", None, TASK, callback=labels_typed),
+        option("A,B,...", "The labels that an NLI or language model chooses from.", None, TASK, callback=labels_typed),
     ]
-    prompt: Annotated[
-        str, option("TEXT", "The hypothesis for each label.", "the bundle's, then This example is {label}.", TASK)
-    ]
+    prompt: Annotated[str, option("TEXT", PROMPT, "the bundle's, then This example is {label}.", TASK)]
     unit: Annotated[str, option("NAME", UNITS, "row", TASK)]
 
 

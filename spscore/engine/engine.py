@@ -56,6 +56,8 @@ class _Work:
 class Engine:
     """Each sequence's output is the same, up to rounding, whatever else is run with it. Threads may share an engine."""
 
+    cuda_streams = CUDA_STREAMS
+
     def __init__(
         self,
         bundle: Bundle,
@@ -72,7 +74,7 @@ class Engine:
         self._cuda_graphs = not on_cpu if cuda_graphs is None else cuda_graphs
         # A CPU runs one single-threaded batch per core, which spares the cores from waiting on each other.
         # One example makes too few batches for that, so each of its batches takes all the cores.
-        self.streams = 1 if single_examples else cores if on_cpu else CUDA_STREAMS
+        self.streams = 1 if single_examples else cores if on_cpu else self.cuda_streams
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
         self._dropout_budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_DROPOUT_BATCH_TOKENS)
         self._too_many_tokens = math.inf

@@ -24,6 +24,9 @@ _CLASSES = (
     "mcd_variance:McdVariance",
     "bald:Bald",
     "mahalanobis:Mahalanobis",
+    "token_probability:MeanToken",
+    "token_probability:MinToken",
+    "consistency:Consistency",
     "ensemble:Ensemble",
 )
 _ALL = (resolve_name(f"spscore.estimators.{path}")() for path in _CLASSES)

@@ -3,7 +3,6 @@
 from spscore.arrays import Floats
 from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
-from spscore.tasks.probabilities import entropy
 from spscore.tasks.products import stored_product
 
 
@@ -12,4 +11,4 @@ class Entropy(DirectEstimator):
 
     def confidence(self, signals: Signals) -> Floats:
         factors = signals.factors
-        return stored_product(-factors.summed(entropy(factors.probabilities)))
+        return stored_product(-factors.summed(factors.entropy))

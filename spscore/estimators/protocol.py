@@ -33,6 +33,8 @@ class BaseEstimator:
     name: str
     max_passes = 0
     """The number of dropout passes that it reads, unless `--samples` is lower."""
+    max_sampled_answers = 0
+    """The number of sampled answers that it reads where answers are generated, unless `--samples` is lower."""
     needs_states = False
     optional_states = False
     """Whether it reads hidden states where there are any, and does without them elsewhere."""
@@ -63,9 +65,12 @@ class BaseEstimator:
         """Return the number of dropout passes that it needs in a run with this `--samples`."""
         return min(samples, self.max_passes)
 
+    def sampled_answers(self, samples: int) -> int:
+        return min(samples, self.max_sampled_answers)
+
     def conditions(self, run: Conditions) -> Conditions:
         """Return the run settings that affect this estimator's output."""
-        return run.for_method(self.passes(run.samples or 0) > 0)
+        return run.for_method(self.passes(run.samples or 0) + self.sampled_answers(run.samples or 0) > 0)
 
 
 class DirectEstimator(BaseEstimator, ABC):

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.store.dump import TEXTS, Dump
+from spscore.data.list_arrays import list_lengths
+from spscore.store.dump import SAMPLED_ANSWERS, TEXTS, TOKEN_LOGPROBS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.probabilities import log_odds, one_hot
 from spscore.tasks.products import Factors, ProductTask
@@ -90,6 +91,23 @@ class Signals:
         if isinstance(task := self.task, ProductTask):
             return task.factors(self.dump)
         return Factors.one_per_row(self.probabilities, self.predicted)
+
+    @cached_property
+    def tokens(self) -> Factors:
+        """The tokens of a language model's prediction. Any other model's factors stand for them."""
+        if not self.dump.has(TOKEN_LOGPROBS) or TOKEN_LOGPROBS in self.dump.provenance.kept:
+            return self.factors
+        column = self.dump.column(TOKEN_LOGPROBS).combine_chunks()
+        probabilities = np.exp(np.asarray(column.flatten(), np.float64))[:, None]
+        return Factors(probabilities, list_lengths(column), np.zeros(len(probabilities), np.int64))
+
+    @property
+    def lacks_sampled_answers(self) -> bool:
+        return self.task.generates and not self.dump.has(SAMPLED_ANSWERS)
+
+    @property
+    def sampled_answers(self) -> list[list[str]]:
+        return list(self.dump.column(SAMPLED_ANSWERS).to_pylist())
 
     def sampled_factors(self, passes: int) -> Factors:
         """Return the same in each of the first dropout passes."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from spscore.errors import InputError
@@ -14,6 +15,7 @@ from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training
 from spscore.tasks.protocol import Exported
+from spscore.tasks.resolve import exported
 from spscore.version import __version__
 
 
@@ -43,8 +45,7 @@ class ModelCache:
     def described(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Exported:
         """Return what the model is or will be exported as, without loading any weights."""
         if _is_bundle(bundle := self._folder_for(source, labels, dropout)):
-            manifest = read_manifest(bundle)
-            return Exported(source, manifest.task, manifest.labels, manifest.prompt)
+            return replace(exported(Bundle(bundle, read_manifest(bundle))), name=source)
         with extra("export", "exporting"):
             from spscore_export.checkpoint import open_checkpoint
         with _outside_export():

@@ -9,6 +9,7 @@ from spscore.models.stale import warn_of_stale_calibration
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, TOKENIZER, Bundle, carry_over, read_manifest
 from spscore.store.journal import holds_a_running_journal
+from spscore.store.language_model import NO_PROMPTING, Prompting
 from spscore.store.lock import locked
 from spscore.store.training import read_training
 
@@ -22,6 +23,7 @@ def export_bundle(
     max_length: int | None = None,
     empty_answer: bool | None = None,
     prompt: str | None = None,
+    prompting: Prompting = NO_PROMPTING,
 ) -> None:
     if dropout is not None and not 0 <= dropout < 1:
         raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
@@ -37,7 +39,7 @@ def export_bundle(
         from spscore_export.bundling import build_bundle
 
     with locked(folder), replacing_folder(folder) as draft:
-        manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer, prompt)
+        manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer, prompt, prompting)
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
         _refuse_during_calibration(folder)

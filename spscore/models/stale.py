@@ -1,10 +1,9 @@
 """The calibrators and the threshold that an export has kept, and that do not hold for the new bundle."""
 
 import logging
-import shlex
 from dataclasses import replace
 
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, listed, shell_words
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import calibrated_methods, read_calibrator
 from spscore.store.conditions import Conditions
@@ -25,7 +24,7 @@ def _warn_of_variant(bundle: Bundle, variant: Variant, earlier_max_length: int) 
 
     def command(method: str, conditions: Conditions, *target: str) -> str:
         flags = _flags(conditions, bundle, earlier_max_length)
-        return shlex.join(["spscore", "calibrate", "HELDOUT", "--method", method, *target, *flags])
+        return shell_words(["spscore", "calibrate", "HELDOUT", "--method", method, *target, *flags])
 
     for method in calibrated_methods(bundle.path, variant):
         try:

@@ -14,7 +14,7 @@ from spscore.arguments import Gold, Names, Pairs, each, names, pairs
 from spscore.data.options import ReadOptions
 from spscore.engine.devices import PRECISIONS, require_device
 from spscore.errors import InputError, require_at_least, require_choice, storable
-from spscore.store.variant import Variant
+from spscore.store.variant import OWN_TASK, Variant
 from spscore.tasks.probabilities import PREDICT
 
 MAX_SAMPLES = 1000
@@ -42,6 +42,9 @@ class Options(TableOptions, total=False):
     task: str | None
     labels: Names | None
     prompt: str | None
+    chat: bool | None
+    stop: Names | None
+    max_new_tokens: int | None
     unit: str | None
     device: str | None
     precision: str | None
@@ -67,11 +70,14 @@ class RunOptions:
     labels: tuple[str, ...] = ()
     prompt: str | None = None
     unit: str | None = None
+    chat: bool | None = None
+    stop: tuple[str, ...] = ()
+    max_new_tokens: int | None = None
 
     @property
     def variant(self) -> Variant:
         """What was asked for. `resolve_variant` checks it against a model, and fills in the defaults."""
-        return Variant(task=self.task, labels=self.labels, prompt=self.prompt, unit=self.unit)
+        return Variant(**{name: getattr(self, name) for name in vars(OWN_TASK)})
 
     def __post_init__(self) -> None:
         require_choice("--precision", self.precision, PRECISIONS)
@@ -111,6 +117,9 @@ def split_options(options: Mapping[str, Any], keep: Names | None = None) -> tupl
         "labels": names(options.get("labels")),
         "keep": names(keep),
     }
+    # A stop string may hold commas, or be nothing but spaces.
+    if isinstance(given.get("stop"), str):
+        given["stop"] = [given["stop"]]
     if type(given.get("skip_bad_rows")) is int:
         given["skip_bad_rows"] = bool(given["skip_bad_rows"])
     try:

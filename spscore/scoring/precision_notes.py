@@ -32,13 +32,14 @@ def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
         log.warning("fp16 is for CUDA. A CPU gains nothing from it.")
 
 
-def faster_precision(engine: Engine, seconds_spent: float, seconds_left: float) -> str | None:
+def faster_precision(engine: Engine, seconds_spent: float, seconds_left: float, task: str = "") -> str | None:
     """Return the precision that a long fp32 run should be compared with, if there is one."""
     faster = choose_precision(engine.bundle, engine.device, "fast")
     long = LONG_SECONDS if engine.device == "cpu" else LONG_CUDA_SECONDS
     # A run's first moments are slow, and say little about the rest.
     is_long = seconds_left >= long and seconds_spent >= long / 10
-    could_be_faster = engine.precision == "fp32" and faster != "fp32"
+    lower = engine.bundle.manifest.precisions.get(faster)
+    could_be_faster = engine.precision == "fp32" and faster != "fp32" and not (lower and task in lower.unfit_for)
     return faster if could_be_faster and is_long and log.isEnabledFor(logging.INFO) else None
 
 
@@ -64,7 +65,7 @@ def suggest_precision(engine: Engine, faster: str, inputs: Sequences, seconds_le
 
 def _seconds(running: Engine, precision: str, batch: Sequences) -> float:
     """Time one batch. On a CPU only this thread's time counts, so other programs do not disturb the figure."""
-    engine = Engine(running.bundle, running.device, precision, 1, running.budget, single_examples=True)
+    engine = type(running)(running.bundle, running.device, precision, 1, running.budget, single_examples=True)
     clock = time.thread_time if running.device == "cpu" else time.perf_counter
     engine.score(batch)
     started = clock()

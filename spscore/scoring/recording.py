@@ -42,6 +42,13 @@ class Recording:
     texts: bool = False
     """Whether each chunk's dump gets the column `TEXTS`."""
     step: ChunkStep | None = None
+    sampled_answers: int = 0
+    """The number of answers to sample for each row."""
+
+    @property
+    def is_random(self) -> bool:
+        """Whether --samples and --seed bear on what is recorded."""
+        return self.passes + self.sampled_answers > 0
 
     @property
     def second_models(self) -> tuple[SecondModel, ...]:

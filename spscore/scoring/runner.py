@@ -16,6 +16,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.devices import choose_device, choose_precision
 from spscore.engine.engine import Engine
+from spscore.engine.language.engine import LanguageEngine
 from spscore.engine.sequences import Sequences
 from spscore.errors import InputError, counted, storable
 from spscore.progress import Advance
@@ -27,6 +28,7 @@ from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
 from spscore.store.dump import TEXTS, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
+from spscore.store.variant import OWN_TASK
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.guess import examples_table, likely_task
 from spscore.tasks.model import Model, array_column
@@ -65,11 +67,17 @@ class Runner:
         self._encoder = Encoder.of(bundle, options.max_length)
         device = device or choose_device(options.device, options.precision)
         precision = choose_precision(bundle, device, options.precision)
+        lower = bundle.manifest.precisions.get(precision)
+        if lower and (reason := lower.unfit_for.get(self.task.name)):
+            if options.precision != "fast":
+                raise InputError(f"{bundle.path}: has no {precision} for {self.task.name}.\n{reason}")
+            precision = "fp32"
         if precision != options.precision:
             log.info("--precision %s is %s on %s", options.precision, precision, device)
         warn_of_precision(bundle, precision, device)
         self.options = options = replace(options, precision=precision, **vars(variant))
-        self.engine = Engine(bundle, device, precision, options.threads, options.batch_tokens, single_examples)
+        engine_class = LanguageEngine if bundle.manifest.language_model else Engine
+        self.engine = engine_class(bundle, device, precision, options.threads, options.batch_tokens, single_examples)
         self._operations = operations_per_token(bundle)
         self._open_engine = partial(Engine, device=device, threads=options.threads, single_examples=single_examples)
         self._classifiers: dict[tuple[str, str], Classifier] = {}
@@ -86,6 +94,9 @@ class Runner:
             model_labels=bundle.manifest.labels if variant.labels else None,
             prompt=variant.prompt,
             unit=variant.unit,
+            chat=variant.chat,
+            stop=variant.stop or None,
+            max_new_tokens=variant.max_new_tokens,
         )
 
     def load(self, recording: Recording) -> None:
@@ -105,7 +116,10 @@ class Runner:
     def operations(self, recording: Recording) -> float:
         """Estimate the work for one token, over all passes and models."""
         second = sum(operations_per_token(model.bundle) for model in recording.second_models)
-        return self._operations * self.task.inputs_per_row * (1 + recording.passes) + second
+        return (
+            self._operations * self.task.inputs_per_row * (1 + recording.passes + recording.sampled_answers / 4)
+            + second
+        )
 
     def chunks(self, batches: Iterable[Chunk], recording: Recording) -> Iterator[Chunk]:
         repeats = (1 + recording.passes) * self.task.inputs_per_row - 1
@@ -166,6 +180,7 @@ class Runner:
             recording.states,
             advance=lambda share: advance(share * len(chunk)),
             place=lambda row: f"{job.name}, {job.unit} {chunk['line'][row]}",
+            sampled_answers=recording.sampled_answers,
         )
         table = pa.table(
             {
@@ -193,7 +208,12 @@ def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tupl
     if likely not in (None, task.name, *task.reads_files_of):
         raise InputError(
             f"{table.name}: looks like a {likely} file, and {model} is a {task.name} model.\n"
-            "Use a model for the file's task, or name the columns to read with --columns."
+            + (
+                f"Add --task {likely}"
+                if task.task_meant(likely, OWN_TASK) != likely
+                else "Use a model for the file's task"
+            )
+            + ", or name the columns to read with --columns."
         )
     spelled_out = replace(options, keep=named_or_all(table, options.keep))
     return check_dataset(*task.layout(table, spelled_out, labels), options)

@@ -76,7 +76,7 @@ class Scorer:
     def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
         job = self._runner.job(dataset, recording)
-        recorded = recording.states, recording.texts, recording.step and recording.step.key
+        recorded = recording.states, recording.texts, recording.step and recording.step.key, recording.sampled_answers
         # The paths of the file and the bundle are left out of the key, so that a run resumes after either is moved.
         run = record_hash(
             [replace(job.run, source="", model=""), recorded, dataset.fingerprint, self._runner.engine.budget]
@@ -112,7 +112,8 @@ class Scorer:
         The dump and the messages are given `name`. The recording's step is not applied.
         """
         # Hidden states come from the dropout-free pass, and asking for them must not cost the dropout passes again.
-        job = self._runner.job(dataset, Recording(recording.passes, recording.states and not recording.passes))
+        states = recording.states and not recording.passes
+        job = self._runner.job(dataset, Recording(recording.passes, states, sampled_answers=recording.sampled_answers))
         table = self._cached(replace(job, name=name), examples, cache)
         table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))
         if recording.states and recording.passes:
@@ -130,8 +131,12 @@ class Scorer:
 
     def _cached(self, job: Job, examples: Sequence[Example], folder: Path) -> pa.Table:
         # The unit changes only the hidden states of an example.
-        conditions, unit = replace(job.run.conditions.for_method(job.run.passes > 0), unit=None), self.conditions.unit
+        conditions, unit = (
+            replace(job.run.conditions.for_method(job.recording.is_random), unit=None),
+            self.conditions.unit,
+        )
         settings = [*cache_origin(job.run), conditions, job.run.passes, job.run.merged_classes]
+        settings += [job.recording.sampled_answers] if job.recording.sampled_answers else []
         plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states", unit])
         cache = RowCache(with_states) if job.recording.states else RowCache(plain, with_states)
         keys, held = list(map(_row_key, examples)), cache.held()

@@ -56,7 +56,7 @@ class LocalWorkers:
                     yield oldest, (table := scores.result())
                     done, spent = done + len(table), time.perf_counter() - started
                     left = spent / done * (job.rows - oldest - len(table))
-                    if may_advise and (faster := faster_precision(engine, spent, left)):
+                    if may_advise and (faster := faster_precision(engine, spent, left, runner.task.name)):
                         # The trial must have the device to itself.
                         wait([future for _, future in under_way])
                         suggest_precision(engine, faster, runner.first_input(chunk), left)

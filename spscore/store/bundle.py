@@ -10,6 +10,7 @@ from typing import Literal
 
 from spscore.errors import InputError
 from spscore.store.hashes import file_hash, model_hash
+from spscore.store.language_model import NO_PROMPTING, LanguageModel, Prompting
 from spscore.store.lock import locked
 from spscore.store.records import decode_record, write_record
 
@@ -39,6 +40,8 @@ class Graph:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     """The names of the file's inputs and outputs. A manifest may leave both empty."""
+    part: str = ""
+    """Which part of a language model it is. Other models are whole in each graph."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class LowerPrecision:
     agreement: Agreement
     fp32_share: float = 0
     """The share that stays in fp32 of the multiplications that could have been rounded."""
+    unfit_for: dict[str, str] = field(default_factory=dict)
+    """The bundle's tasks that it is not offered for, each with the reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +98,8 @@ class Manifest:
     """Whether a question-answering model may say that there is no answer."""
     prompt: str | None = None
     """The default of --prompt."""
+    prompting: Prompting = NO_PROMPTING
+    language_model: LanguageModel | None = None
     max_length: int
     truncation_side: Literal["left", "right"] = "right"
     pad_id: int
@@ -141,7 +148,7 @@ class Bundle:
         """Hash one precision's files only, so that a new int8 graph leaves fp32 calibrators valid."""
         return model_hash(self.manifest.files_for(precision))
 
-    def graph(self, precision: str, dropout: bool = False, for_cuda: bool = False) -> Graph:
+    def graph(self, precision: str, dropout: bool = False, for_cuda: bool = False, part: str = "") -> Graph:
         """Return the graph that can do what is asked, or raise an error that names what is missing."""
         # TF32 is a way for CUDA to multiply fp32 numbers, and takes the fp32 graphs.
         stored = "fp32" if precision == "tf32" else precision
@@ -152,7 +159,7 @@ class Bundle:
             reason = self.manifest.missing_precisions.get(precision, EXPORT_AGAIN)
             raise InputError(f"{self.path}: has no {precision} graph. Its precisions are: {held}.\n{reason}")
         for graph in graphs:
-            if graph.dropout == dropout:
+            if graph.dropout == dropout and part in ("", graph.part):
                 return graph
         reason = self.manifest.no_dropout_reason or f"its {precision} graph has no dropout."
         raise InputError(f"{self.path}: cannot run Monte Carlo dropout: {reason}")

@@ -1,7 +1,6 @@
 """Fitted estimators in a bundle: an ONNX file or a bundle each, and a record of what it was fitted on."""
 
 import hashlib
-import shlex
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from spscore.arrays import Ints
-from spscore.errors import InputError
+from spscore.errors import InputError, shell_words
 from spscore.store.atomic import remove, replacing_folder, write_bytes
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Conditions
@@ -81,7 +80,8 @@ def read_calibrator(bundle: Path, method: str, variant: Variant = OWN_TASK) -> C
     if not path.exists():
         return None
     remedy = (
-        f"Fit it again: spscore calibrate HELDOUT --method {method} --model {shlex.join([str(bundle), *variant.flags])}"
+        f"Fit it again: spscore calibrate HELDOUT --method {method} "
+        f"--model {shell_words([str(bundle), *variant.flags])}"
     )
     record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
     graph = _graph_path(path.parent, method, record.sha256)

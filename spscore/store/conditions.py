@@ -6,7 +6,7 @@ from spscore.errors import listed, quoted
 from spscore.store.bundle import Bundle
 from spscore.store.variant import Variant
 
-_OF_VARIANT = ("task", "model_labels", "prompt", "unit")
+_OF_VARIANT = ("task", "model_labels", "prompt", "unit", "chat", "stop", "max_new_tokens")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +26,22 @@ class Conditions:
     prompt: str | None = None
     unit: str | None = None
     """What a row of the dump is, such as "entity". It is None if a row is a whole example."""
+    chat: bool | None = None
+    stop: tuple[str, ...] | None = None
+    max_new_tokens: int | None = None
 
     @property
     def variant(self) -> Variant:
         labels = () if self.model_labels is None else self.labels
-        return Variant(task=self.task, labels=labels, prompt=self.prompt, unit=self.unit)
+        return Variant(
+            task=self.task,
+            labels=labels,
+            prompt=self.prompt,
+            unit=self.unit,
+            chat=self.chat,
+            stop=self.stop or (),
+            max_new_tokens=self.max_new_tokens,
+        )
 
     @property
     def hashed(self) -> dict[str, object]:

@@ -22,6 +22,8 @@ PART = "part"
 CONFIDENCE, FIT = "conf_", "fit_"
 TEXTS = "spscore:texts"
 """Each row's texts, as a list. The column is there only while a method needs it, and no output has it."""
+TOKEN_LOGPROBS, SAMPLED_ANSWERS = "token_logprobs", "sampled_answers"
+"""A language model's log-probability of each token of its prediction, and the answers that were sampled from it."""
 F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
 NO_LABELS = "(no labels)"

@@ -21,11 +21,14 @@ class Variant:
     labels: tuple[str, ...] = ()
     prompt: str | None = None
     unit: str | None = None
+    chat: bool | None = None
+    stop: tuple[str, ...] = ()
+    max_new_tokens: int | None = None
 
     @property
     def keywords(self) -> dict[str, object]:
         """The keywords of `score` that ask for it."""
-        return {name: value for name, value in vars(self).items() if value}
+        return {name: value for name, value in vars(self).items() if value or value is False}
 
     @property
     def flags(self) -> list[str]:
@@ -36,13 +39,17 @@ class Variant:
             *(("labels", one) for one in labels),
             ("prompt", self.prompt),
             ("unit", self.unit),
+            ("max-new-tokens", self.max_new_tokens),
         ]
-        return [f"--{name}={value}" for name, value in pairs if value]
+        chat = [] if self.chat is None else ["--chat" if self.chat else "--no-chat"]
+        stops = ("--stop=" + text.replace("\\", "\\\\").replace("\n", "\\n") for text in self.stop)
+        return [*(f"--{name}={value}" for name, value in pairs if value), *chat, *stops]
 
     @property
     def key(self) -> str:
         """A name that is part of the stored format."""
-        return record_hash([self.task, self.labels, self.prompt, self.unit])
+        prompting = [bool(self.chat), list(filter(None, self.stop)), self.max_new_tokens]
+        return record_hash([self.task, self.labels, self.prompt, self.unit, *(prompting if any(prompting) else ())])
 
     def folder(self, bundle: Path) -> Path:
         """Return the folder of its threshold, calibrators and maps.

@@ -3,13 +3,19 @@
 from spscore.errors import InputError, quoted
 from spscore.tasks.classification.task import Classification
 from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.generation.task import Generation
 from spscore.tasks.multi_label.task import MultiLabel
 from spscore.tasks.multiple_choice.task import MultipleChoice
+from spscore.tasks.prompted_choice.classifier import PromptedClassifier
+from spscore.tasks.prompted_choice.task import PromptedChoice
 from spscore.tasks.protocol import Task
 from spscore.tasks.token_classification.task import TokenClassification
 from spscore.tasks.zero_shot.task import ZeroShot
 
 TASKS: tuple[Task, ...] = (
+    PromptedClassifier(),
+    PromptedChoice(),
+    Generation(),
     MultipleChoice(),
     ExtractiveQA(),
     TokenClassification(),
@@ -29,6 +35,8 @@ _SHORT_NAMES = {
     "multi-label": "multi-label-classification",
     "multilabel": "multi-label-classification",
     "zero-shot": "zero-shot-classification",
+    "generation": "text-generation",
+    "text2text-generation": "text-generation",
     "ner": "token-classification",
     "tagging": "token-classification",
 }

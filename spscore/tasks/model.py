@@ -30,6 +30,8 @@ class Model:
     """Reports that a further share of the chunk is done."""
     place: Callable[[int], str]
     """Returns the file and line of one of the chunk's rows."""
+    sampled_answers: int = 0
+    """The number of answers that a task that generates should sample for each row."""
 
     def score(self, sequences: Sequences, rows: Ints, share: float = 1) -> Outputs:
         """Run the model, with the dropout passes and the hidden states that the run needs.

@@ -10,7 +10,7 @@ import numpy as np
 from spscore.arrays import Bools, Floats, Ints
 from spscore.data.list_arrays import offsets_of
 from spscore.store.dump import Dump
-from spscore.tasks.probabilities import one_hot
+from spscore.tasks.probabilities import entropy, one_hot
 from spscore.tasks.protocol import Task
 
 SMALLEST_PRODUCT = 1e-300
@@ -36,10 +36,16 @@ class Factors:
     """The number of factors in each row. It may be 0."""
     chosen: Ints
     """The class that each factor's prediction is."""
+    entropies: Floats | None = None
+    """Each factor's entropy, if `probabilities` lists only its likeliest classes."""
 
     @classmethod
     def one_per_row(cls, probabilities: Floats, chosen: Ints) -> "Factors":
         return cls(probabilities, np.ones(len(chosen), np.int64), chosen)
+
+    @property
+    def entropy(self) -> Floats:
+        return entropy(self.probabilities) if self.entropies is None else self.entropies
 
     @property
     def is_chosen(self) -> Bools:

@@ -44,6 +44,13 @@ class Prompt:
         fields = (*(f"{{{name}}}" for name in self.fields), "")
         return "".join(text + field for text, field in zip(literals, fields, strict=True))
 
+    def with_text(self, field: str, value: str) -> "Prompt":
+        """Return the prompt with one field filled in for all rows."""
+        literals = [self.literals[0]]
+        for name, text in zip(self.fields, self.literals[1:], strict=True):
+            literals += [literals.pop() + value + text] if name == field else [text]
+        return Prompt(tuple(literals), tuple(name for name in self.fields if name != field))
+
     def filled(self, values: Mapping[str, pa.StringArray]) -> pa.StringArray:
         """Return one text per row of the fields' `values`."""
         pieces = [self.literals[0]]

@@ -19,6 +19,7 @@ from spscore.errors import InputError
 from spscore.store.bundle import Manifest
 from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
+from spscore.store.language_model import NO_PROMPTING, Prompting
 from spscore.store.variant import OWN_TASK, Variant
 from spscore.tasks.model import Model
 from spscore.tasks.probabilities import class_probabilities, predicted
@@ -32,6 +33,8 @@ class Exported:
     task: str
     labels: tuple[str, ...]
     prompt: str | None = None
+    prompting: Prompting = NO_PROMPTING
+    has_chat_template: bool = False
 
 
 class Task(ABC):
@@ -70,6 +73,10 @@ class Task(ABC):
     """The other tasks whose files look just like its own."""
     runs_on: ClassVar[Sequence[str]] = ()
     """The other tasks whose bundles can do it, with no export of its own."""
+    model_kind: ClassVar[str] = "an NLI model"
+    """What an error calls those bundles."""
+    generates: ClassVar[bool] = False
+    """Whether it generates its answers, so that further ones can be sampled."""
     takes_prompt: ClassVar[bool] = False
     """Whether it has a use for --prompt and --labels. If so, it overrides `checked_prompt`, `variant` and `bound`."""
     inputs_per_row = 1
@@ -117,6 +124,19 @@ class Task(ABC):
                 "Leave it out. A model's own classes are named by `spscore export --labels`."
             )
         return OWN_TASK
+
+    def with_prompting(self, model: Exported, variant: Variant, asked: Variant) -> Variant:
+        """Check --chat, --stop and --max-new-tokens, and return `variant` with those that hold."""
+        if asked.chat:
+            raise InputError(f"--chat is for a language model, and does not apply to {self.name}.\nLeave it out.")
+        if asked.stop or asked.max_new_tokens is not None:
+            flag = "--stop" if asked.stop else "--max-new-tokens"
+            raise InputError(f"{flag} is for text-generation, and does not apply to {self.name}.\nLeave it out.")
+        return variant
+
+    def task_meant(self, name: str | None, asked: Variant) -> str | None:
+        """Return the task that a bundle of this task does when --task gives `name`. None leaves that to the flags."""
+        return name
 
     def bound(self, variant: Variant) -> "Task":
         """Return the task that reads and scores under a variant. What a dump means must not depend on this."""

@@ -12,14 +12,17 @@ from spscore.tasks.units import checked_unit
 
 
 def exported(bundle: Bundle) -> Exported:
-    return Exported(str(bundle.path), bundle.manifest.task, bundle.manifest.labels, bundle.manifest.prompt)
+    manifest, model = bundle.manifest, bundle.manifest.language_model
+    has_template = model is not None and model.chat_template is not None
+    return Exported(str(bundle.path), manifest.task, manifest.labels, manifest.prompt, manifest.prompting, has_template)
 
 
 def resolve_variant(model: Exported, asked: Variant) -> Variant:
     """Check what was asked of a model, and fill in the defaults. Equal runs get equal variants."""
     task = _task_asked(model, asked)
     prompt = model.prompt if asked.prompt is None and task.takes_prompt else asked.prompt
-    return replace(task.variant(model, asked.labels, prompt), unit=checked_unit(task, asked.unit))
+    variant = task.with_prompting(model, task.variant(model, asked.labels, prompt), asked)
+    return replace(variant, unit=checked_unit(task, asked.unit))
 
 
 def task_for(model: Exported, variant: Variant) -> Task:
@@ -35,14 +38,19 @@ def prompt_to_store(model: Exported, prompt: str) -> str:
 def _task_asked(model: Exported, asked: Variant) -> Task:
     own = task_named(model.task)
     others = [task for task in catalog.TASKS if model.task in task.runs_on]
-    if asked.task is None:
+    name = own.task_meant(asked.task and full_name(asked.task), asked)
+    if name is None:
         # Labels or a prompt that the model's own task has no use for mean the task that has.
         is_prompted = bool(asked.labels) or asked.prompt is not None
         return next((task for task in (own, *others) if task.takes_prompt), own) if is_prompted else own
-    require_choice("--task", name := full_name(asked.task), [task.name for task in reversed(catalog.TASKS)])
+    require_choice("--task", name, [task.name for task in reversed(catalog.TASKS)])
     if (task := task_named(name)) not in (own, *others):
         raise InputError(
             f"{model.name}: is a {model.task} model, and cannot do {name}.\n"
-            + ("Use an NLI model." if task.runs_on else "If it was trained for that, give --task to `spscore export`.")
+            + (
+                f"Use {task.model_kind}."
+                if task.runs_on
+                else "If it was trained for that, give --task to `spscore export`."
+            )
         )
     return task

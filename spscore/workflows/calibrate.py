@@ -77,9 +77,14 @@ def calibrate(
         sheet: The name of the sheet to read from a workbook.
         skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
         limit: Read only the first `limit` examples of each file.
-        task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
-        labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
-        prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
+        task: "zero-shot-classification" for an NLI model, or "multiple-choice" or "text-generation" for a language
+            model. `labels` alone makes either a classifier.
+        labels: The labels that such a classifier chooses from, as a list or as "a,b".
+        prompt: A language model's prompt, with columns in braces, or an NLI model's hypothesis for each label. The
+            default is the bundle's, and then for an NLI model "This example is {label}.".
+        chat: Whether to wrap a language model's prompt in its chat template. The default is the bundle's.
+        stop: The texts that end a generated answer: one, or a list. The default is the bundle's.
+        max_new_tokens: Maximum tokens per generated answer. The default is the bundle's, or 32.
         unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
         precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest

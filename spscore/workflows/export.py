@@ -5,7 +5,9 @@ from pathlib import Path
 
 from spscore.arguments import Names, PathLike, names
 from spscore.models.export import export_bundle
+from spscore.scoring.options import split_options
 from spscore.store.bundle import DEFAULT_FOLDER
+from spscore.store.language_model import Prompting
 
 
 def export(
@@ -15,6 +17,9 @@ def export(
     task: str | None = None,
     labels: Names | None = None,
     prompt: str | None = None,
+    chat: bool | None = None,
+    stop: Names | None = None,
+    max_new_tokens: int | None = None,
     dropout: float | None = None,
     max_length: int | None = None,
     empty_answer: bool | None = None,
@@ -29,9 +34,14 @@ def export(
         out: A new folder, an empty one, or a bundle to replace.
         task: The task, such as "text-classification". By default it is found from the model's class.
         labels: The names of the classes, in the order of the model's outputs. The default is those in its config.json.
-        prompt: The default hypothesis when an NLI model is a zero-shot classifier, such as "This is about {label}.".
+            For a language model, they are the labels that it chooses from.
+        prompt: A language model's default prompt, or an NLI model's default hypothesis as a zero-shot classifier.
+        chat: Whether a language model's prompt is wrapped in its chat template by default.
+        stop: The default texts that end a generated answer: one, or a list.
+        max_new_tokens: The default limit on a generated answer's tokens, in place of 32.
         dropout: A rate that replaces every dropout rate in the model's configuration.
-        max_length: Maximum tokens per input. The default is the model's limit, up to 512, or 384 for extractive QA.
+        max_length: Maximum tokens per input. The default is the model's limit, up to 512, 384 for extractive QA,
+            or 2,048 for a language model.
         empty_answer: Whether a question-answering model may say that there is no answer. By default this is found by
             trying it.
 
@@ -41,5 +51,9 @@ def export(
     Example:
         >>> bundle = spscore.export("cross-encoder/nli-MiniLM2-L6-H768", out="nli")
     """
-    export_bundle(os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer, prompt)
+    asked = split_options({"chat": chat, "stop": stop, "max_new_tokens": max_new_tokens})[1]
+    prompting = Prompting(chat=asked.chat, stop=asked.stop, max_new_tokens=asked.max_new_tokens)
+    export_bundle(
+        os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer, prompt, prompting
+    )
     return Path(out)

@@ -100,9 +100,14 @@ class Predictor:
 
     Args:
         model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
-        task: "zero-shot-classification" to use an NLI model as a classifier. `labels` alone implies it.
-        labels: The labels that a zero-shot classifier chooses from, as a list or as "a,b".
-        prompt: The hypothesis for each of those labels. The default is the bundle's, or "This example is {label}.".
+        task: "zero-shot-classification" for an NLI model, or "multiple-choice" or "text-generation" for a language
+            model. `labels` alone makes either a classifier.
+        labels: The labels that such a classifier chooses from, as a list or as "a,b".
+        prompt: A language model's prompt, with columns in braces, or an NLI model's hypothesis for each label. The
+            default is the bundle's, and then for an NLI model "This example is {label}.".
+        chat: Whether to wrap a language model's prompt in its chat template. The default is the bundle's.
+        stop: The texts that end a generated answer: one, or a list. The default is the bundle's.
+        max_new_tokens: Maximum tokens per generated answer. The default is the bundle's, or 32.
         unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
         columns: The key of an example for each role, such as `{"text": "Body"}`. By default they are detected.
         device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
@@ -125,13 +130,17 @@ class Predictor:
         task: str | None = None,
         labels: Names | None = None,
         prompt: str | None = None,
+        chat: bool | None = None,
+        stop: Names | None = None,
+        max_new_tokens: int | None = None,
         unit: str | None = None,
         columns: Pairs | None = None,
         device: str = "auto",
         threads: int | None = None,
     ) -> None:
         bundle = open_bundle(model)
-        stored = require_threshold(bundle, {"task": task, "labels": labels, "prompt": prompt, "unit": unit})
+        prompting = {"chat": chat, "stop": stop, "max_new_tokens": max_new_tokens}
+        stored = require_threshold(bundle, prompting | {"task": task, "labels": labels, "prompt": prompt, "unit": unit})
         options = {"columns": columns, "device": device, "threads": threads}
         self._reading, running = split_options(abstain.with_settings_of(stored.conditions, bundle, options))
         self._stored = stored

@@ -143,7 +143,7 @@ def test_a_classifier_whose_head_would_load_as_a_taggers_is_refused(cli, source)
 
 
 def test_the_proof_sees_a_change_that_the_export_made_to_the_configuration(cli, source, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_set_for_scoring", lambda _, config, *__: setattr(config, "hidden_act", "relu"))
+    monkeypatch.setattr(checkpoints, "set_for_scoring", lambda _, config, *__: setattr(config, "hidden_act", "relu"))
     assert cli("export", source).refused("failed its proof", "differ from PyTorch's")
 
 

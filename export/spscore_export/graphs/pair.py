@@ -1,7 +1,7 @@
 """The pair of graphs that a route makes, with and without dropout, and how it is saved."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from spscore.engine.rewrites.states import layer_outputs
 from spscore.store.bundle import Batching, Graph
 from spscore_export.graphs.masks import Site
 
+NO_DROPOUT = "the model's dropout is 0, so every sample would be the same.\nExport it with --dropout 0.1."
 INLINE_BYTES = 1024
 """Shape inference must be able to read small constants, so they stay in the graph."""
 
@@ -41,22 +42,27 @@ class GraphPair:
         if self.dropout is not None:
             graph = Graph(f"{prefix}dropout.onnx", self.precision, dropout=True, batching=self._batching, padded=padded)
             models[graph] = self.dropout
-        for model in models.values():
-            passes.RemoveUnusedNodesPass()(model)
-            # The exporter's notes hold stack traces, whose paths would make the model hash differ by machine.
-            passes.ClearMetadataAndDocStringPass()(model)
-        _share_weights(list(models.values()), folder / f"{prefix}weights.bin", places)
-        for graph, model in models.items():
-            ir.save(model, folder / graph.file)
-        return tuple(
-            replace(graph, inputs=_names(model.graph.inputs), outputs=_names(model.graph.outputs))
-            for graph, model in models.items()
-        )
+        return save_models(models, folder, places, prefix)
 
     @property
     def _batching(self) -> Batching:
         needs = {site.batching for site in self.sites}
         return "one_row" if "one_row" in needs else "one_sample" if "one_sample" in needs else "any"
+
+
+def save_models(models: Mapping[Graph, ir.Model], folder: Path, places: Places, prefix: str) -> tuple[Graph, ...]:
+    """Write each model and their shared weights. Return the graphs with the names of their inputs and outputs."""
+    for model in models.values():
+        passes.RemoveUnusedNodesPass()(model)
+        # The exporter's notes hold stack traces, whose paths would make the model hash differ by machine.
+        passes.ClearMetadataAndDocStringPass()(model)
+    _share_weights(list(models.values()), folder / f"{prefix}weights.bin", places)
+    for graph, model in models.items():
+        ir.save(model, folder / graph.file)
+    return tuple(
+        replace(graph, inputs=_names(model.graph.inputs), outputs=_names(model.graph.outputs))
+        for graph, model in models.items()
+    )
 
 
 def _names(values: Iterable[ir.Value]) -> tuple[str, ...]:

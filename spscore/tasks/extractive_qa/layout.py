@@ -55,7 +55,7 @@ class ExtractiveLayout:
 
     def _content(self, cells: Mapping[str, object]) -> Content:
         question = required_text(cells.get(self._question, MISSING), self._question)
-        passages = _passages(structured(cells.get(self._context, MISSING), self._context), self._context) or ("",)
+        passages = passages_of(structured(cells.get(self._context, MISSING), self._context), self._context) or ("",)
         return Content(
             (question, *passages), tuple(sorted(passages)), self._gold(cells, passages), (), self._starts(cells)
         )
@@ -117,7 +117,7 @@ def _marked_starts(marked: object) -> Iterator[int]:
         yield int(number[1])
 
 
-def _passages(context: object, column: str) -> tuple[str, ...]:
+def passages_of(context: object, column: str) -> tuple[str, ...]:
     if isinstance(context, Mapping):
         context = structured(text_of(context, "sentences", "text", "passage_text"), column)
     return tuple(_passage(item, column) for item in (context if isinstance(context, list) else [context]))

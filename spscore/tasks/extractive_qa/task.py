@@ -68,7 +68,7 @@ class ExtractiveQA(Task):
         predictions, window, is_empty = list(map(str.strip, cuts)), search.windows_of(spans), spans == EMPTY
         return {
             "prediction": pa.array(predictions, pa.string()),
-            **_judged(predictions, chunk["gold"]),
+            **judged_answers(predictions, chunk["gold"]),
             "passage": pa.array(windows.passage[window], pa.int32(), mask=is_empty),
             "start": pa.array(starts, pa.int32(), mask=is_empty),
             "end": pa.array(starts + list(map(len, predictions)), pa.int32(), mask=is_empty),
@@ -150,7 +150,7 @@ class ExtractiveQA(Task):
             )
 
 
-def _judged(predictions: Sequence[str], gold: pa.ListArray) -> dict[str, pa.Array]:
+def judged_answers(predictions: Sequence[str], gold: pa.ListArray) -> dict[str, pa.Array]:
     answers, labels = gold.to_pylist(), first_items(gold)
     verdicts = [judge(text, row) if row else (None, None) for text, row in zip(predictions, answers, strict=True)]
     correct, f1 = zip(*verdicts, strict=True)

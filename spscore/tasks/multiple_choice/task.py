@@ -34,25 +34,19 @@ class MultipleChoice(Task):
         return table, MultipleChoiceLayout(table, options)
 
     def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
-        counts, gold = list_lengths(chunk["options"]), chunk["gold"]
+        counts = list_lengths(chunk["options"])
         rows, options = np.repeat(np.arange(len(chunk)), counts), pc.list_slice(chunk["texts"], 1).flatten()
         # The question comes after its context, and must not be the part that is cut.
         encoded = model.encoder.encode_columns([first_items(chunk["texts"]).take(rows), options], first_keeps_end=True)
         outputs = model.score(encoded.sequences, rows)
         logits, samples, states = outputs.logits, outputs.samples, outputs.states
         ensemble = samples if model.run.conditions.predict == "ensemble" else None
-        chosen = _best_options(logits if ensemble is None else ensemble[..., 0], counts)
-        predictions = chunk["options"].flatten().take(chosen)
-        matches = pc.equal(gold.flatten(), predictions.take(pc.list_parent_indices(gold)))
+        chosen, judged = chosen_options(chunk, options, logits if ensemble is None else ensemble[..., 0])
         return {
-            "prediction": predictions,
-            "label": first_items(gold),
-            "correct": pa.array(row_sums(np.asarray(matches), list_lengths(gold)) > 0, mask=np.asarray(gold.is_null())),
-            "choice": options.take(chosen),
-            "option_names": chunk["options"],
+            **judged,
             **model_columns(
                 ragged_column(logits.ravel(), counts),
-                None if samples is None else _samples_column(samples[..., 0], counts),
+                None if samples is None else samples_column(samples[..., 0], counts),
                 encoded.text_lengths[chosen],
                 row_sums(encoded.truncated, counts) > 0,
                 None if states is None else states[chosen],
@@ -72,6 +66,20 @@ class MultipleChoice(Task):
         return list(dump.column("option_names").to_pylist())
 
 
+def chosen_options(chunk: Chunk, options: pa.StringArray, logits: Floats32) -> tuple[Ints, dict[str, pa.Array]]:
+    """Return each row's prediction as an index into `options`, and its columns. `logits` is [options, passes]."""
+    chosen, gold = _best_options(logits, list_lengths(chunk["options"])), chunk["gold"]
+    predictions = chunk["options"].flatten().take(chosen)
+    matches = pc.equal(gold.flatten(), predictions.take(pc.list_parent_indices(gold)))
+    return chosen, {
+        "prediction": predictions,
+        "label": first_items(gold),
+        "correct": pa.array(row_sums(np.asarray(matches), list_lengths(gold)) > 0, mask=np.asarray(gold.is_null())),
+        "choice": options.take(chosen),
+        "option_names": chunk["options"],
+    }
+
+
 def _best_options(logits: Floats32, counts: Ints) -> Ints:
     """Return each row's first option of highest mean probability, as an index into `logits`: [options, passes]."""
     starts, rows = offsets_of(counts)[:-1], np.repeat(np.arange(len(counts)), counts)
@@ -80,7 +88,7 @@ def _best_options(logits: Floats32, counts: Ints) -> Ints:
     return np.asarray(np.lexsort((-probabilities.mean(axis=1), rows))[starts])
 
 
-def _samples_column(samples: Floats32, counts: Ints) -> pa.Array:
+def samples_column(samples: Floats32, counts: Ints) -> pa.Array:
     """Return [options, passes] as one list per row, which holds a list of the row's options for each pass."""
     options, passes = samples.shape
     starts, lengths = offsets_of(counts)[:-1, None] + options * np.arange(passes), np.repeat(counts, passes)

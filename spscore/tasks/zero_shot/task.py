@@ -61,16 +61,7 @@ class ZeroShot(Classification):
 
     def variant(self, model: Exported, labels: tuple[str, ...], prompt: str | None) -> Variant:
         prompt = self.checked_prompt(model, prompt)
-        if not 2 <= len(labels) <= MOST_LABELS:
-            raise InputError(
-                f"zero-shot classification chooses from 2 to {MOST_LABELS:,} labels, and --labels gives "
-                f"{len(labels):,}.\nName them, as in --labels sport,politics,business"
-            )
-        spellings = Counter(map(spelling, labels))
-        if repeated := [label for label in labels if spellings[spelling(label)] > 1]:
-            raise InputError(f"--labels gives one label twice: {listed(repeated)}.")
-        if broken := [label for label in labels if storable(label) != label]:
-            raise InputError(f"--labels: {quoted(broken[0])} is not valid Unicode.")
+        check_labels(labels, "zero-shot classification")
         return Variant(task=self.name, labels=labels, prompt=prompt)
 
     def bound(self, variant: Variant) -> "ZeroShot":
@@ -102,6 +93,20 @@ class ZeroShot(Classification):
                 None if outputs.states is None else outputs.states[chosen],
             ),
         }
+
+
+def check_labels(labels: Sequence[str], chooser: str) -> None:
+    """Refuse --labels that cannot be chosen from. `chooser` names what would choose."""
+    if not 2 <= len(labels) <= MOST_LABELS:
+        raise InputError(
+            f"{chooser} chooses from 2 to {MOST_LABELS:,} labels, and --labels gives {len(labels):,}.\n"
+            "Name them, as in --labels sport,politics,business"
+        )
+    spellings = Counter(map(spelling, labels))
+    if repeated := [label for label in labels if spellings[spelling(label)] > 1]:
+        raise InputError(f"--labels gives one label twice: {listed(repeated)}.")
+    if broken := [label for label in labels if storable(label) != label]:
+        raise InputError(f"--labels: {quoted(broken[0])} is not valid Unicode.")
 
 
 def _entailment(classes: Sequence[str]) -> int | None:

@@ -1,0 +1,1 @@
+"""Exporting a language model: its graphs, its proof and its bundle."""

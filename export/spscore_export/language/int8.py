@@ -1,0 +1,81 @@
+"""A language model's layers in 8 bits, and whether they keep its answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+import pyarrow as pa
+
+from spscore.arrays import Floats
+from spscore.engine.builder import CONTRIB, Builder
+from spscore.engine.language.decoding import Ending
+from spscore.engine.language.engine import LanguageEngine
+from spscore.store.bundle import Agreement, Bundle
+from spscore.tasks.encoder import Encoder
+from spscore.tasks.generation.answer_text import AnswerText
+from spscore.tasks.probabilities import softmax
+from spscore.tasks.prompt import Prompt
+from spscore.tasks.prompted.tokens import PromptEncoder
+from spscore_export.architectures.language_description import Dense
+from spscore_export.language.questions import QUESTIONS
+
+BLOCK = 64
+"""So many inputs share a scale. A few channels of a language model are thousands of times the rest."""
+IN_8_BITS = 4
+"""The accuracy level at which MatMulNBits rounds each block of each token's inputs too."""
+LEAST_SAME = 0.98
+ANSWER_TOKENS = 8
+PROMPT = Prompt.parse("Question: {question}\nAnswer:")
+
+Answers = list[tuple[object, Floats]]
+"""Each row's answer, and the probabilities of its candidates."""
+
+
+def int8_product(builder: Builder, dense: Dense, x: ir.Value) -> ir.Value:
+    outputs, inputs = dense.weight.shape
+    blocks = np.pad(dense.weight, [(0, 0), (0, -inputs % BLOCK)]).reshape(outputs, -1, BLOCK)
+    steps = np.maximum(np.abs(blocks).max(axis=-1, keepdims=True), 1e-20) / np.float32(127)
+    codes = (np.rint(blocks / steps) + 128).astype(np.uint8)
+    shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": IN_8_BITS}
+    product = builder.op("MatMulNBits", x, codes, steps.ravel(), domain=CONTRIB, **shape)
+    return product if dense.bias is None else builder.op("Add", product, dense.bias)
+
+
+def agreements(bundle: Bundle) -> tuple[Agreement, Agreement]:
+    """Return how far int8 is from fp32 in the options that it chooses, and in the answers that it generates."""
+    choices, texts = zip(*(_answers(bundle, precision) for precision in ("int8", "fp32")), strict=True)
+    return _agreement(*choices), _agreement(*texts)
+
+
+def shortfall(agreement: Agreement, kind: str) -> str | None:
+    """Return why int8 is not offered, or None if it keeps enough of the answers."""
+    if agreement.same_predictions >= LEAST_SAME * agreement.rows:
+        return None
+    kept = f"{agreement.same_predictions} of {agreement.rows} {kind}"
+    return f"At export it kept {kept}, and it is offered where it keeps {LEAST_SAME:.0%}."
+
+
+def _answers(bundle: Bundle, precision: str) -> tuple[Answers, Answers]:
+    engine, tokens = LanguageEngine(bundle, precision=precision), Encoder.of(bundle)
+    encoder = PromptEncoder(tokens, engine.model, PROMPT, bool(bundle.manifest.prompting.chat), lambda _: "int8")
+    questions, options = zip(*QUESTIONS, strict=True)
+    answers = [tuple(encoder.answers(pa.array(own), np.zeros(len(own), np.int64))) for own in options]
+    lengths = np.array([[len(answer) for answer in own] for own in answers])
+    prompts = encoder.encode({"question": pa.array(questions)}, max(ANSWER_TOKENS, int(lengths.max()))).prompts
+    found = engine.likelihoods(prompts, answers).log_probabilities
+    sums = np.add.reduceat(found, lengths.cumsum() - lengths.ravel()).reshape(lengths.shape)
+    text = AnswerText(tokens.tokenizer, engine.model.end_ids, ["\n"])
+    generated = engine.generate(prompts, Ending(ANSWER_TOKENS, text.has_stopped))
+    products = np.exp([one.log_probabilities[:, 0].sum() for one in generated])
+    texts = text.of([one.tokens.tolist() for one in generated])
+    return (
+        [(int(row.argmax()), row) for row in softmax(sums)],
+        [(answer, np.array([product, 1 - product])) for answer, product in zip(texts, products, strict=True)],
+    )
+
+
+def _agreement(got: Sequence[tuple[object, Floats]], expected: Sequence[tuple[object, Floats]]) -> Agreement:
+    pairs = list(zip(got, expected, strict=True))
+    changes = np.nan_to_num([np.abs(ours[1] - theirs[1]).sum() / 2 for ours, theirs in pairs], nan=1)
+    same = sum(ours[0] == theirs[0] for ours, theirs in pairs)
+    return Agreement(len(pairs), same, float(changes.mean()), float(changes.max()))

@@ -1,0 +1,1 @@
+"""Running a language model: the likelihood of given answers, and generated ones."""

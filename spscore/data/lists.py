@@ -15,6 +15,7 @@ from spscore.errors import quoted
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})\s*+,?+\s*+)*+\]")
 _NUMPY = re.compile(rf"({_STRING})|array\(|,\s*+dtype=\w+\)|\)|(\}})(?=\s+\{{)")
+_TUPLES = re.compile(r"\[\s*\(")
 _STRUCTURE = re.compile(r"""\s*(\[\s*)?\{\s*["'][\w ]+["']\s*:|\s*\[\s*\[\s*["']""")
 _BRACKETED = re.compile(r"\[(.*)\]", re.DOTALL)
 _QUOTED_ITEM = re.compile(r"""(?:^|,)\s*+["']""")
@@ -74,4 +75,8 @@ def _parsed(text: str) -> object:
             # NumPy writes ['a' 'b'], which Python would read as ['ab'].
             if _STRINGS.fullmatch(text):
                 return [ast.literal_eval(string) for string in re.findall(_STRING, text)]
+            # Python's tuples need their brackets, which `_NUMPY` takes for the ends of arrays.
+            with suppress(*_UNREADABLE):
+                if _TUPLES.search(text):
+                    return ast.literal_eval(text)
             return ast.literal_eval(_NUMPY.sub(lambda match: match[1] or ("}," if match[2] else ""), text))

@@ -63,5 +63,5 @@ def task_to_train(table: Table, options: ReadOptions, asked: str | None = None) 
     named = (task for task in reversed(TASKS) if options.columns.keys() & set(task.training_roles))
     task = next(named, None) or task_named(likely_task(table) or DEFAULT_TASK.name)
     if not task.training_roles:
-        raise InputError(f"{table.name}: looks like a {task.name} file. finetune trains classifiers and extractive QA.")
+        raise InputError(f"{table.name}: looks like a {task.name} file, a task that finetune cannot train.")
     return task

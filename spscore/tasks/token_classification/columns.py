@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from spscore.data.cells import RowError
-from spscore.data.columns import ID, TEXT, Columns, Ranks, names_in, plain
+from spscore.data.columns import ID, PAIRS, TEXT, Columns, Ranks, names_in, plain
 from spscore.data.fields import parsed
 from spscore.data.formats.conll import WORDS_COLUMN, is_tag_column
 from spscore.errors import InputError
@@ -23,7 +23,7 @@ HEADER_ROLES = (names_in(TOKENS), names_in(TAGS), names_in(ID))
 
 def is_tagging_file(columns: Columns) -> bool:
     """A file that a classifier could read is not one, even if it has words or entities besides."""
-    if columns.has(TOKENS) and not columns.has(TEXT):
+    if columns.has(TOKENS) and not columns.has([*TEXT, [first for first, _ in PAIRS]]):
         return True
     return any(_has_spans(columns, name) for name in columns.called(("label", "labels")))
 

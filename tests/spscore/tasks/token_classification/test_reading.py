@@ -1,0 +1,173 @@
+"""The ways in which people save tagged text, read without a model."""
+
+import json
+import shlex
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import spscore
+from spscore.errors import InputError
+from spscore.tasks.token_classification.entities import spans_in
+from tests.spscore.data.reading import examples, json_lines, saved, warnings_in
+from tests.spscore.tasks.token_classification.tagging import TAGS, TASK
+
+WORDS = [["Ada", "Byron", "saw", "Rome", "Oslo"], ["#", '"', "no"], ["Zoë"]]
+BIO = [["B-PER", "I-PER", "O", "B-LOC", "B-LOC"], ["O", "O", "O"], ["B-PER"]]
+TEXTS = list(map(" ".join, WORDS))
+SPANS = [[(0, 9, "PER"), (14, 18, "LOC"), (19, 23, "LOC")], [], [(0, 3, "PER")]]
+ROWS = [{"tokens": words, "ner_tags": tags} for words, tags in zip(WORDS, BIO, strict=True)]
+CONLL_ORDER = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
+
+
+def read(data, classes=TAGS, **options):
+    return [(e.texts[0], e.gold and spans_in(e.gold)) for e in examples(data, classes, TASK, **options)]
+
+
+def conll(line="{word} {tag}", tags=BIO, gap="\n", end="\n"):
+    sentences = (
+        "".join(line.format(word=word, tag=tag, n=n) + end for n, (word, tag) in enumerate(zip(*row, strict=True), 1))
+        for row in zip(WORDS, tags, strict=True)
+    )
+    return gap.join(sentences)
+
+
+def with_spans(form):
+    return [form(text, spans) for text, spans in zip(TEXTS, SPANS, strict=True)]
+
+
+def objects(spans, start="start", end="end", label="label"):
+    return [{start: first, end: last, label: kind} for first, last, kind in spans]
+
+
+def label_studio(text, spans):
+    results = [{"type": "labels", "value": {"start": a, "end": b, "labels": [kind]}} for a, b, kind in spans]
+    return {"data": {"text": text}, "annotations": [{"result": results}]}
+
+
+FILES = {
+    "two columns": conll(),
+    "CoNLL-2003": "-DOCSTART- -X- -X- O\n\n" + conll("{word} NN B-NP {tag}"),
+    "tabs, CRLF and a byte-order mark": "\ufeff" + conll("{word}\t{tag}", gap="\t\r\n\r\n", end="\r\n"),
+    "CR CR LF": conll(gap="\r\r\n", end="\r\r\n"),
+    "a header": "word\ttag\n" + conll("{word}\t{tag}"),
+    "comments and numbers": "# sent_id = 1\n" + conll("{n}\t{word}\t{tag}\tO", gap="\n# text = more\n"),
+    "IOB1": conll(tags=[["I-PER", "I-PER", "O", "I-LOC", "B-LOC"], BIO[1], ["I-PER"]]),
+    "BIOES": conll(tags=[["B-PER", "E-PER", "O", "S-LOC", "S-LOC"], BIO[1], ["S-PER"]]),
+    "BILOU, spelt out": conll(tags=[["B-person", "L-person", "O", "U-Location", "U-Location"], BIO[1], ["U-person"]]),
+    "names": json_lines(ROWS),
+    "numbers": json_lines(row | {"ner_tags": list(map(TAGS.index, row["ner_tags"]))} for row in ROWS),
+    "lists in CSV": pd.DataFrame(ROWS).to_csv(index=False),
+    "spaced in CSV": pd.DataFrame({"text": TEXTS, "labels": map(" ".join, BIO)}).to_csv(index=False),
+    "doccano": json_lines(with_spans(lambda text, spans: {"text": text, "label": spans})),
+    "doccano with relations": json_lines(
+        with_spans(lambda text, spans: {"text": text, "entities": objects(spans, "start_offset", "end_offset")})
+    ),
+    "spans in CSV": pd.DataFrame({"text": TEXTS, "entities": SPANS}).to_csv(index=False),
+    "spaCy's pairs": json.dumps(with_spans(lambda text, spans: [text, {"entities": spans}])),
+    "spaCy's pairs in lines": json_lines(with_spans(lambda text, spans: [text, {"entities": spans}])),
+    "spaCy's documents": json_lines(
+        with_spans(lambda text, spans: {"text": text, "ents": objects(spans), "tokens": [{"id": 0, "start": 0}]})
+    ),
+    "Prodigy": json_lines(
+        with_spans(
+            lambda text, spans: (
+                {"text": text, "_input_hash": 1, "answer": "accept"} | ({"spans": objects(spans)} if spans else {})
+            )
+        )
+    ),
+    "Label Studio": json.dumps(with_spans(label_studio)),
+}
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_every_form_gives_the_same_entities(form, caplog):
+    assert read(saved(FILES[form])) == list(zip(TEXTS, SPANS, strict=True))
+    assert not warnings_in(caplog)
+
+
+def test_numbers_take_the_names_that_a_parquet_file_gives_them():
+    table = pa.table({"tokens": WORDS, "ner_tags": [list(map(CONLL_ORDER.index, tags)) for tags in BIO]})
+    features = {"ner_tags": {"feature": {"names": CONLL_ORDER, "_type": "ClassLabel"}, "_type": "List"}}
+    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), "a.pq")
+    assert [spans for _, spans in read("a.pq")] == SPANS
+
+
+def test_numbers_in_another_order_are_noticed_and_the_hint_mends_them(tagger, tagged, cli):
+    # As in real text, no entity's tag is on most of the words.
+    tagged = [*tagged, *[{"tokens": ["a", "the"], "ner_tags": ["O", "O"]}] * 200]
+    saved(json_lines(row | {"ner_tags": list(map(CONLL_ORDER.index, row["ner_tags"]))} for row in tagged))
+    warning = cli("score", "data.txt", "--model", tagger).err
+    assert "Try " in warning
+    hint = warning.partition("Try ")[2].splitlines()[0]
+    mended = cli("score", "data.txt", "--model", tagger, "--json", *shlex.split(hint))
+    assert json.loads(mended.out)["f1"] == spscore.score(tagged, model=tagger).f1
+    assert "warning" not in mended.err
+
+
+def test_a_type_is_mapped_ignored_or_missed_and_two_mapped_types_stay_two_entities():
+    rows = [{"tokens": list("abcde"), "tags": ["B-city", "I-river", "B-drug", "B-date", "B-PER"]}]
+    with pytest.raises(InputError, match=r'row 1: the model has no type "city", "river", "drug", "date"'):
+        read(rows)
+    ((_, spans),) = read(rows, label_map={"city": "LOC", "river": "loc", "date": "O"}, out_of_scope="drug")
+    assert spans == [(0, 1, "LOC"), (2, 3, "LOC"), (4, 5, "drug"), (8, 9, "PER")]
+
+
+def test_parts_of_speech_are_judged_word_by_word():
+    file = saved("1\tdogs\tNOUN\n2-3\tdon't\t_\n2\tfood\tNOUN\n3\teat\tVERB\n\n", "a.conllu")
+    assert read(file, ("VERB", "NOUN")) == [("dogs food eat", [(0, 4, "NOUN"), (5, 9, "NOUN"), (10, 13, "VERB")])]
+
+
+def test_no_entities_is_a_label_and_no_cell_is_none():
+    rows = [{"text": " Ada ", "label": [[0, 5, "PER"]]}, {"text": "a", "label": []}, {"text": "b", "label": None}]
+    assert [spans for _, spans in read(rows)] == [[(1, 4, "PER")], [], None]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (conll() + "\nNew York B-LOC\n", "line 13: the line has 3 columns, and most have 2"),
+        (conll("{word} {tag} {tag}"), 'the tags could equally be "2" or "3"'),
+        (json_lines([*ROWS, {"tokens": ["a", "b"], "ner_tags": ["O"]}]), "line 4: the row has 2 words and 1 tag"),
+        (json_lines([*ROWS, {"tokens": ["a"], "ner_tags": [-100]}]), 'line 4: the tag "-100" is not among'),
+        (json_lines([{"tokens": ["a"] * 9, "ner_tags": [4] * 9}] * 9), "most of its tags are 4"),
+        (json_lines([{"text": "Ada", "label": [[0, 4, "PER"]]}] * 2), "line 1: the entity from 0 to 4 marks no part"),
+        (
+            json_lines([{"text": "🙂 Ada ran", "spans": [{"start": 3, "end": 6, "label": "PER", "text": "Ada"}]}] * 2),
+            "emoji",
+        ),
+        ("word,tag\nAda,B-PER\nran,O\n", "one word per row"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(content, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(content))
+
+
+def test_offsets_that_cut_a_word_are_warned_of(caplog):
+    read([{"text": "Ada Byron ran", "label": [[0, 8, "PER"]]}])
+    assert "inside a word" in warnings_in(caplog)[0]
+
+
+def test_plain_text_has_a_text_on_each_line_whatever_its_commas_and_quotes(tagger):
+    lines = ['the cat, the dog and "a bird', "text", "a man, a woman"]
+    saved("\n\n".join(lines))
+    expected = spscore.score([{"text": line} for line in lines], model=tagger).table
+    assert spscore.score("data.txt", model=tagger).table.equals(expected)
+
+
+def test_a_classifier_refuses_a_tagging_file_and_reads_one_that_also_has_labels(bundle, rows, cli):
+    assert cli("score", saved(conll()), "--model", bundle).refused("looks like a token-classification file")
+    extended = [row | {"tokens": ["a"], "entities": [[0, 1, "PER"]]} for row in rows[:5]]
+    assert "entities" in spscore.score(extended, model=bundle, keep="entities").table.column_names
+
+
+def test_the_public_sets_have_their_published_sizes(shared):
+    classes = (*TAGS, "B-ORG", "B-MISC")
+    assert len(read(shared / "conll/conllpp_test.txt", classes)) == 3453
+    rows = read(
+        shared / "wnut17/emerging.test.annotated", classes, out_of_scope="corporation,group,product,creative-work"
+    )
+    assert (len(rows), sum(len(spans) for _, spans in rows)) == (1287, 1079)

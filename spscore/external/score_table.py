@@ -16,6 +16,7 @@ from spscore.external.compared_labels import ComparedLabels
 from spscore.external.label_scores import advise_on_sets, is_multi_label, judged_by_label, without_label_flags
 from spscore.external.layout import ScoresLayout, scores_layout
 from spscore.external.plausibility import check_confidences, check_gold, check_stated_verdicts
+from spscore.external.tagged_scores import TAGGING, own_entities, read_tagged_scores, tagged_roles
 from spscore.external.unused_columns import check_unused_columns
 from spscore.external.values import Arrays, NumberReader, grades, number_in, text_column, texts_of, truths
 from spscore.store.dump import CONFIDENCE, F1_COUNTS, Dump
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 def read_score_table(table: Table, options: ReadOptions) -> Dump:
     """Read a table of scores as a dump. Columns that have no role are kept, for the report."""
     block = all_rows(table, options)
+    if roles := tagged_roles(table, options.columns):
+        return read_tagged_scores(table, block, roles, options)
     layout = scores_layout(table, block, options.columns)
     numbers = NumberReader(block)
     scores = {CONFIDENCE + method: pa.array(numbers.column(name)) for method, name in layout.confidences.items()}
@@ -36,7 +39,8 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     stated = _stated_verdicts(block, layout)
     columns = {"abstain": truths(block, layout.abstain).fill_null(False)} if layout.abstain else {}
     classes: tuple[str, ...] = ()
-    task = DEFAULT_TASK.name
+    entities = own_entities(block, layout)
+    task, columns = TAGGING.name if entities else DEFAULT_TASK.name, columns | entities
     if layout.classes:
         classes, values = read_class_values(block, layout, numbers)
         if is_multi_label(table, block, layout, classes, values, options):
@@ -51,8 +55,9 @@ def read_score_table(table: Table, options: ReadOptions) -> Dump:
     block, columns = block.take(good), {name: cells.take(good) for name, cells in (columns | scores).items()}
     columns = _judged(table, block, layout, options, columns, None if stated is None else stated.take(good))
     columns |= _own_f1_columns(block, layout)
-    own_columns = MultiLabel.columns if "f1" in columns else ()
-    dump = assembled(table, block, layout, columns, (good, skipped), task, classes=classes, own_columns=own_columns)
+    own = TAGGING.columns if entities else MultiLabel.columns if "f1" in columns else ()
+    rows = good, skipped
+    dump = assembled(table, block, layout, columns, rows, task, classes=classes, own_columns=own, also_used=entities)
     if not layout.is_own_output:
         check_confidences(dump, layout)
         check_gold(dump, block, layout)

@@ -21,6 +21,7 @@ from spscore.errors import InputError, listed, quoted
 from spscore.estimators.methods import asked_methods, methods_given
 from spscore.external.layout import holds_scores
 from spscore.external.reading import is_log, read_scores
+from spscore.external.tagged_scores import tagged_roles
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.measures import REFERENCE
 from spscore.metrics.target import Target
@@ -176,5 +177,7 @@ def _one_column(per: str | None) -> str | None:
 def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
     """A table with both scores and texts is scored again only if a model is named."""
     if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "label_set", "group", "logprobs"}:
+        return True
+    if model is None and "label" in (tagged_roles(table, columns) or ()):
         return True
     return (model is None or likely_task(table) is None) and (holds_scores(table) or is_log(table))

@@ -45,8 +45,14 @@ def open_with_table(source: object, options: ReadOptions, resources: ExitStack) 
     return read_scores(open_any_table(source, options, resources), options)
 
 
+def require_rows(dump: Dump) -> Dump:
+    if not len(dump):
+        raise InputError(f"{dump.name}: has no rows, because no {dump.provenance.conditions.unit} was predicted.")
+    return dump
+
+
 def require_labelled(dump: Dump) -> Dump:
-    dump.column("correct")
+    require_rows(dump).column("correct")
     if not dump.labelled.any():
         raise InputError(f"{dump.name}: has no labelled rows, so nothing says which predictions are right.")
     return dump

@@ -20,7 +20,7 @@ from spscore.calibration.heldout import join_dumps
 from spscore.data.options import ReadOptions
 from spscore.errors import listed
 from spscore.estimators.catalog import builtin_behind, estimators_named
-from spscore.estimators.methods import Methods, asked_methods
+from spscore.estimators.methods import Methods, asked_methods, methods_given
 from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.metrics.measures import REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
@@ -95,6 +95,13 @@ def with_methods(
         deployed = [name for name in scored.methods if name not in (*dump.methods, *names)]
         done.append(scored.only_methods([*names, *deployed]))
     return done
+
+
+def open_in_unit(source: object, reading: ReadOptions, unit: str | None) -> Dump:
+    """Open a dump as it is, or split it and compute those of its methods that need no fitting."""
+    if unit is None:
+        return open_dump(source, reading)
+    return with_methods([source], methods_given(None), None, None, reading, unit=unit)[0]
 
 
 def _at_hand(opened: Dump, dump: Dump) -> list[str]:

@@ -3,7 +3,7 @@ from typing import Annotated, Unpack
 from typer import Option
 
 import spscore
-from spscore.cli.options import Dumps, Gold, Json, TableOptions, option, split_at_commas
+from spscore.cli.options import UNITS, Dumps, Gold, Json, TableOptions, option, split_at_commas
 from spscore.cli.printing import print_outcome
 
 
@@ -23,6 +23,7 @@ class Options(TableOptions, total=False):
     threshold: Annotated[
         str, option("T", "Answer the rows whose confidence is at least T. It may be a file from `calibrate --json`.")
     ]
+    unit: Annotated[str, option("NAME", UNITS, "the dump's")]
     tolerance: Annotated[float, option("POINTS", "The largest rise in AUC that always passes.", "0.25")]
     coverage_tolerance: Annotated[float, option("C", "The largest fall in coverage that always passes.", "0.01")]
     strict: Annotated[bool, Option("--strict", help="Also fail on lost coverage, and on an inconclusive check.")]

@@ -5,7 +5,7 @@ from typer import Argument
 
 import spscore
 from spscore.cli.messages import show
-from spscore.cli.options import MEASURING, Gold, Json, TableOptions, method_option, option
+from spscore.cli.options import MEASURING, UNITS, Gold, Json, TableOptions, method_option, option
 
 THRESHOLD = (
     "Answer the rows whose confidence is at least T. It may be a file from `calibrate --json`. "
@@ -17,6 +17,7 @@ class Options(TableOptions, total=False):
     gold: Gold
     method: Annotated[list[str], method_option("The methods to compare", "those in both dumps", one_model=True)]
     threshold: Annotated[list[str], option("T", THRESHOLD, "each dump's own decisions")]
+    unit: Annotated[str, option("NAME", UNITS, "the dump's")]
     out: Annotated[str, option("FILE", "Write the rows that flipped to a .csv, .jsonl or .parquet file.")]
     loss: Annotated[
         Literal["error", "f1"], option("error|f1", "With f1, the risk of an answer is 1 - F1.", "A's", MEASURING)

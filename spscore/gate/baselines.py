@@ -15,7 +15,7 @@ from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.pairing import Pairing, baseline_set, is_superseded, row_keys, unknown_set
 from spscore.gate.verdict import AucCheck, Unchecked
 from spscore.metrics import paired
-from spscore.metrics.intervals import FEWEST_GROUPS, Groups
+from spscore.metrics.intervals import FEWEST_GROUPS
 from spscore.metrics.result import is_flattered
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import BaselineSet, read_baseline, write_baseline
@@ -53,7 +53,8 @@ def _kept(earlier: Sequence[BaselineSet], written: Mapping[str, BaselineSet], pa
     """Return the earlier sets that are not replaced, and warn of what goes with those that are."""
     for stored in earlier:
         if new := written.get(stored.name):
-            lost = [counted(rows, "row")] if (rows := len(np.setdiff1d(stored.keys, new.keys))) else []
+            rows = 0 if new.examples and new.examples == stored.examples else len(np.setdiff1d(stored.keys, new.keys))
+            lost = [counted(rows, "row")] if rows else []
             lost += [method for method in stored.ranks if method not in new.ranks]
             if lost:
                 log.warning(
@@ -134,7 +135,7 @@ def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Itera
 def _comparisons(dump: Dump, pairing: Pairing) -> Iterator[tuple[str, paired.Comparison]]:
     stored = pairing.baseline
     rows = judged_rows(dump, stored.loss)
-    groups = Groups(rows.groups[pairing.dump_rows])
+    groups = pairing.groups(dump)
     shared = len(pairing.dump_rows)
     if groups.count < 2 or groups.count < min(FEWEST_GROUPS, shared / 4):
         raise InputError(
@@ -164,7 +165,7 @@ def _check(test: _Test, regressed: bool, p_value: float, tolerance: float, tests
         rows=shared,
         groups=auc.groups,
         new_rows=int(test.dump.labelled.sum()) - shared,
-        lost_rows=len(test.pairing.baseline.keys) - shared,
+        lost_rows=len(test.pairing.baseline.keys) - len(test.pairing.baseline_rows),
         baseline_auc=auc.before,
         auc=auc.after,
         se=auc.se,

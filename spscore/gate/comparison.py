@@ -11,6 +11,8 @@ from spscore.metrics.intervals import Interval
 from spscore.metrics.result import Answered
 
 A, B = "A", "B"
+BY_EXAMPLE = "example"
+"""What is paired where each model has rows of its own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +81,8 @@ class Comparison:
     auc: PairedChange | None
     """In points, by each side's own method. The other measures are shares, or a cost per row."""
     accuracy: PairedChange | None
+    recall: PairedChange | None
+    """It is there for dumps of entities, whose `accuracy` is the precision."""
     coverage: PairedChange | None
     risk: PairedChange | None
     cost: PairedChange | None

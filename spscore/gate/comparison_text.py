@@ -3,7 +3,7 @@
 from typing import Any
 
 from spscore.errors import counted, printable
-from spscore.gate.comparison import A, B, Comparison, PairedChange, Side
+from spscore.gate.comparison import BY_EXAMPLE, A, B, Comparison, PairedChange, Side
 from spscore.gate.flips import OWN_COLUMNS
 from spscore.metrics.formatting import NONE, figure, share, table, threshold_text
 
@@ -18,7 +18,9 @@ def comparison_text(comparison: Comparison) -> str:
 def _heading(comparison: Comparison) -> list[str]:
     a, b = comparison.a, comparison.b
     rows = f"{counted(comparison.rows, 'row')} paired by {comparison.paired_by}, {comparison.labelled:,} labelled"
-    if a.unpaired or b.unpaired:
+    if comparison.paired_by == BY_EXAMPLE:
+        rows = f"the same examples; {comparison.rows:,} entities, {a.unpaired:,} only in A and {b.unpaired:,} only in B"
+    elif a.unpaired or b.unpaired:
         rows += f"; left over: {a.unpaired:,} in A, {b.unpaired:,} in B"
     return [f"{A}  {_side(a)}", f"{B}  {_side(b)}", rows]
 
@@ -38,7 +40,8 @@ def _side(side: Side) -> str:
 def _measures(comparison: Comparison) -> list[str]:
     leading = " → ".join(dict.fromkeys([comparison.a.method, comparison.b.method]))
     aucs = {leading: comparison.auc} | comparison.methods
-    shares = {"accuracy": comparison.accuracy, "coverage": comparison.coverage, "risk": comparison.risk}
+    shares = {"precision" if comparison.recall else "accuracy": comparison.accuracy, "recall": comparison.recall}
+    shares |= {"coverage": comparison.coverage, "risk": comparison.risk}
     rows = [
         *(_measure(f"AUC, {name}", change, ".2f") for name, change in aucs.items() if change),
         *(_measure(name, change, ".2f", percent=True) for name, change in shares.items() if change),
@@ -103,8 +106,8 @@ def _confidence(value: float) -> str:
     return threshold_text(value)[:8] if 0.99 < value < 1 else f"{value:.3g}"
 
 
-def _cell(value: str | list[str] | None) -> str:
-    text = f"[{', '.join(value)}]" if isinstance(value, list) else value or NONE
+def _cell(value: str | int | list[str] | None) -> str:
+    text = f"[{', '.join(value)}]" if isinstance(value, list) else NONE if value in (None, "") else str(value)
     return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 1] + "…"
 
 

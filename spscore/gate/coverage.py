@@ -8,7 +8,6 @@ from spscore.gate.outcomes import WARNING, outcome_of, passes
 from spscore.gate.pairing import Pairing
 from spscore.gate.verdict import CoverageCheck, Unchecked
 from spscore.metrics import paired
-from spscore.metrics.intervals import Groups
 from spscore.store.dump import Dump
 
 log = logging.getLogger(__name__)
@@ -63,5 +62,5 @@ def _changes(dump: Dump, pairing: Pairing, answered: Bools) -> tuple[paired.Chan
     stored, rows = pairing.baseline, dump.labelled.nonzero()[0][pairing.dump_rows]
     before: tuple[Bools, Floats] = answered[pairing.baseline_rows], stored.losses[pairing.baseline_rows]
     after = ~dump.array("abstain")[rows], dump.losses(stored.loss)[rows]
-    groups = Groups(dump.array("group_hash")[rows])
+    groups = pairing.groups(dump)
     return paired.share_change(before[0], after[0], groups), paired.risk_change(before, after, groups)

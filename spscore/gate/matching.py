@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spscore.arrays import Ints
 from spscore.errors import InputError, counted, quoted
-from spscore.gate.pairing import MIN_SHARED, Label, keys_of, label_keys, require_distinct_ids
+from spscore.gate.pairing import MIN_SHARED, Label, ids_of, keys_of, label_keys, require_distinct_ids
 from spscore.store.dump import Dump
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,8 @@ def _identities(dump: Dump, paired_by: str) -> list[object]:
         return list(range(len(dump)))
     if paired_by == "id":
         require_distinct_ids(dump)
-    return list(dump.column("id" if paired_by == "id" else "content_hash").to_pylist())
+        return list(ids_of(dump))
+    return list(dump.column("content_hash").to_pylist())
 
 
 def _labels(first: Dump, second: Dump) -> list[list[Label]]:

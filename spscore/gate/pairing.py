@@ -1,6 +1,7 @@
 """Matching a dump's rows with a baseline's."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -12,15 +13,22 @@ from spscore.arrays import Ints
 from spscore.errors import InputError, listed, quoted, storable
 from spscore.gate.label_key import label_key
 from spscore.metrics.curve import POINTS, Ranking
+from spscore.metrics.intervals import Groups
+from spscore.metrics.paired import UnpairedRows
 from spscore.metrics.summary import judged_rows
 from spscore.scoring.outputs import longer_names_of
 from spscore.store.baseline import BaselineSet
-from spscore.store.dump import Dump
+from spscore.store.dump import PART, Dump
 from spscore.store.hashes import text_hash
+from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 
 MIN_SHARED = 0.5
+SAME_EXAMPLES = (
+    "Entities are compared only on the same texts with the same gold entities and type names, in two dumps or in two "
+    "tables. Score the same file with both models."
+)
 
 Label = tuple[str, ...]
 
@@ -35,6 +43,22 @@ class Pairing:
     """The older sets that a table of a new name could just as well be."""
     is_named: bool = True
     """Whether the user named this set, as the baseline itself or by the dump's name."""
+
+    @classmethod
+    def of_own_rows(cls, baseline: BaselineSet, dump: Dump) -> "Pairing":
+        return cls(baseline, np.arange(len(baseline.keys)), np.arange(dump.labelled.sum()))
+
+    def groups(self, dump: Dump) -> Groups:
+        ours, theirs = dump.array("group_hash")[dump.labelled][self.dump_rows], self.baseline.groups
+        return Groups(ours) if theirs is None else UnpairedRows(theirs, ours)
+
+
+def examples_key(dump: Dump) -> str | None:
+    """Return what identifies a dump's examples, if it has rows of its own. A table's `data_hash` holds no labels."""
+    run = dump.provenance
+    if not (run.totals and has_own_rows(run)):
+        return None
+    return f"{run.paired_by}:{run.data_hash}:{run.totals.true_positives + run.totals.false_negatives}"
 
 
 def row_keys(dump: Dump) -> Ints:
@@ -79,12 +103,22 @@ def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
         losses=rows.loss[order],
         ranks={method: ranking.level[order] for method, ranking in rankings.items()},
         answered=~dump.array("abstain")[dump.labelled][order] if dump.has("abstain") else None,
+        examples=examples_key(dump),
+        groups=rows.groups[order] if has_own_rows(run) else None,
     )
 
 
 def pair(name: str, dump: Dump, sets: Sequence[BaselineSet], given: Collection[str]) -> Pairing:
     """Pair a dump with the set of its name, or else with the set that has its rows. `given` names all the dumps."""
     keys, longer_names = row_keys(dump), [longer for longer in longer_names_of(dump.name) if longer not in given]
+    if examples := examples_key(dump):
+        alike = sorted((one for one in sets if one.examples == examples), key=lambda one: one.name != name)
+        if not alike:
+            raise InputError(
+                f"{dump.name}: cannot be compared: the baseline has no entities of these examples.\n"
+                f"{SAME_EXAMPLES} If the set has changed for good, use --update."
+            )
+        return Pairing.of_own_rows(alike[0], dump)
     pairings = [_paired(keys, stored) for stored in sets]
     named = [pairing for wanted in (name, *longer_names) for pairing in pairings if pairing.baseline.name == wanted]
     # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
@@ -117,7 +151,9 @@ def unknown_set(name: str, dump: Dump, candidates: Sequence[Pairing]) -> InputEr
 
 def _too_few_shared(dump: Dump, rows: int, nearest: Pairing) -> InputError:
     stored, paired_by = nearest.baseline, dump.provenance.paired_by
-    if stored.paired_by == paired_by:
+    if unit := re.search(r"\|unit:(\w+)\|", "" if dump.provenance.conditions.unit else stored.signature):
+        cause = f"The baseline has a row for each {unit[1]}, so add --unit {unit[1]}."
+    elif stored.paired_by == paired_by:
         same = {"content": "texts", "id": f"ids (such as {quoted(dump.array('id')[0])})"}.get(paired_by, "positions")
         cause = f"Rows are paired if their {same} and any labels are the same."
     else:
@@ -139,8 +175,14 @@ def _paired(keys: Ints, stored: BaselineSet) -> Pairing:
     return Pairing(stored, baseline_rows, dump_rows)
 
 
+def ids_of(dump: Dump) -> list[tuple[str, ...]]:
+    """The parts of an example share its id, so each is named by its `part` too."""
+    names = ("id", PART) if dump.provenance.conditions.unit else ("id",)
+    return list(zip(*(dump.column(name).to_pylist() for name in names), strict=True))
+
+
 def require_distinct_ids(dump: Dump) -> None:
-    for identifier, count in Counter(dump.column("id").to_pylist()).most_common(1):
+    for (identifier, *_), count in Counter(ids_of(dump)).most_common(1):
         if count > 1:
             raise InputError(
                 f"{dump.name}: the id {quoted(identifier)} is on {count} rows, so they cannot be paired by id."

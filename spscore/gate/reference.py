@@ -9,6 +9,7 @@ from spscore.arguments import is_path
 from spscore.calibration.dumps import require_labelled, set_names
 from spscore.errors import InputError, listed
 from spscore.gate.matching import match_rows
+from spscore.gate.own_rows import have_own_rows
 from spscore.gate.pairing import Pairing, baseline_set, pair
 from spscore.store.baseline import BaselineSet, read_baseline, update_hint
 from spscore.store.dump import Dump
@@ -52,7 +53,10 @@ def pair_with_dump(sets: dict[str, Dump], earlier: Dump) -> tuple[dict[str, Pair
                 f"{dump.name}: has {listed(dump.methods)}, and the baseline has {listed(earlier.methods)}.\n"
                 "Use `spscore compare`, or give them a method in common: a table's column conf_NAME is the method NAME."
             )
-        match = match_rows(earlier, _labelled(dump))
+        if have_own_rows(earlier, _labelled(dump)):
+            pairings[name] = Pairing.of_own_rows(stored, dump)
+            continue
+        match = match_rows(earlier, dump)
         judged = labelled[match.first]
         # A pairing counts only the labelled rows.
         before, after = labelled.cumsum()[match.first] - 1, dump.labelled.cumsum()[match.second] - 1
@@ -61,7 +65,7 @@ def pair_with_dump(sets: dict[str, Dump], earlier: Dump) -> tuple[dict[str, Pair
 
 
 def _labelled(dump: Dump) -> Dump:
-    if dump.has("correct") and not dump.labelled.any():
+    if len(dump) and dump.has("correct") and not dump.labelled.any():
         raise InputError(
             f"{dump.name}: has no labelled rows, so its AUC cannot be compared with a baseline's.\n"
             "To test it for drift, give --fail-on-drift and no --baseline. --heldout names the rows to test against."

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from spscore.errors import counted, printable, quoted
 from spscore.escapes import for_markdown
 from spscore.gate.outcomes import FAILED, INCONCLUSIVE, PASSED, WARNING
-from spscore.gate.verdict import AucCheck, BoundCheck, CoverageCheck, DriftCheck, Verdict
+from spscore.gate.verdict import AucCheck, BoundCheck, CoverageCheck, DriftCheck, RecallCheck, Verdict
 from spscore.metrics.drift import FEWEST_GROUPS
 from spscore.metrics.formatting import figure, share
 from spscore.metrics.intervals import Interval
@@ -79,6 +79,7 @@ def _findings(verdict: Verdict) -> list[_Finding]:
     return [
         *(_compared(check, verdict.tolerance) for check in verdict.comparisons),
         *map(_covered, verdict.coverage),
+        *map(_recalled, verdict.recall),
         *map(_bounded, verdict.bounds),
         *map(_drifted, verdict.drift),
         *(_Finding(printable(u.set), printable(u.method or "every method"), SKIP, u.reason) for u in verdict.unchecked),
@@ -147,6 +148,18 @@ def _covered(check: CoverageCheck) -> _Finding:
     return _finding(check, "coverage", summary, details)
 
 
+def _recalled(check: RecallCheck) -> _Finding:
+    tolerance, significance = f"the tolerance of {100 * check.tolerance:g}", _significance(check.p_value)
+    if check.outcome == FAILED:
+        judgement = f"fewer gold entities are found ({significance})"
+    elif check.outcome == INCONCLUSIVE:
+        judgement = f"a fall past {tolerance}, but the set is too small to confirm it ({significance})"
+    else:
+        judgement = f"within {tolerance}" if check.recall < check.baseline_recall else "no worse"
+    change = _share_change(check.baseline_recall, check.recall, check.interval, 1)
+    return _finding(check, "recall", f"{change}, {judgement}")
+
+
 def _share_change(before: float, after: float, interval: Interval, digits: int) -> str:
     change = figure(100 * (after - before), (100 * interval[0], 100 * interval[1]), f"+.{digits}f")
     return f"{before:.{digits}%} → {after:.{digits}%} ({change} points)"
@@ -168,7 +181,10 @@ def _drifted(check: DriftCheck) -> _Finding:
 
 
 def _finding(
-    check: AucCheck | BoundCheck | CoverageCheck | DriftCheck, name: str, summary: str, details: Sequence[str] = ()
+    check: AucCheck | BoundCheck | CoverageCheck | DriftCheck | RecallCheck,
+    name: str,
+    summary: str,
+    details: Sequence[str] = (),
 ) -> _Finding:
     if isinstance(check, AucCheck | BoundCheck) and check.fitted_on:
         summary += f"; its calibrator was fitted on {check.fitted_on:,} of these rows, which flatters it"

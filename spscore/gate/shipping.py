@@ -12,6 +12,7 @@ OTHER = {A: B, B: A}
 _MERITS = {
     "auc": "has the lower AUC",
     "accuracy": "is more accurate",
+    "recall": "finds more of the gold entities",
     "coverage": "answers more rows",
     "risk": "has the lower risk",
     "cost": "costs less per row",

@@ -16,11 +16,15 @@ log = logging.getLogger(__name__)
 
 
 def open_sides(
-    sources: Sequence[object], asked: Methods, threshold: Threshold | Sequence[Threshold] | None, reading: ReadOptions
+    sources: Sequence[object],
+    asked: Methods,
+    threshold: Threshold | Sequence[Threshold] | None,
+    reading: ReadOptions,
+    unit: str | None,
 ) -> tuple[list[Dump], list[str]]:
     """Return the two dumps with their decisions, and the method that each is judged by."""
     rules = _rules(threshold)
-    dumps = [with_methods([source], asked, None, None, reading)[0] for source in sources]
+    dumps = [with_methods([source], asked, None, None, reading, unit=unit)[0] for source in sources]
     deployed = [
         rule if isinstance(rule, Rule) else d.provenance.threshold for d, rule in zip(dumps, rules, strict=True)
     ]

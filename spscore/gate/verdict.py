@@ -83,6 +83,21 @@ class CoverageCheck:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RecallCheck:
+    """For a dump of entities, the share of the gold ones that are predicted, compared with the baseline's."""
+
+    set: str
+    passed: bool
+    outcome: str
+    tolerance: float
+    baseline_recall: float
+    recall: float
+    interval: Interval
+    """The 95% interval of the change."""
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class DriftCheck:
     set: str
     method: str
@@ -115,6 +130,7 @@ class Verdict:
     tolerance: float
     comparisons: tuple[AucCheck, ...]
     coverage: tuple[CoverageCheck, ...]
+    recall: tuple[RecallCheck, ...] = ()
     bounds: tuple[BoundCheck, ...]
     drift: tuple[DriftCheck, ...]
     unchecked: tuple[Unchecked, ...]

@@ -7,13 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from spscore.arrays import Bools, Floats
+from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import POINTS, Ranking, normalised_auc
 from spscore.metrics.influence import Influence
 from spscore.metrics.intervals import Groups, Interval
 
 ALPHA = 0.05
 POWER = 0.8
+
+
+class UnpairedRows(Groups):
+    """The groups of two sides that share their groups and not their rows. Each function below takes it as `groups`."""
+
+    def __init__(self, before: Ints, after: Ints) -> None:
+        super().__init__(np.concatenate([before, after]))
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,8 @@ def compare(
     """Compare two (confidences, losses) pairs for the same rows. The rows must form at least two groups."""
     old, new = (Influence(Ranking.of(confidence), loss) for confidence, loss in (before, after))
 
-    def change(first: float, second: float, influence: Floats, unit: int = 1) -> Change:
-        return Change(unit * first, unit * second, unit * _standard_error(influence, groups), groups.count)
+    def change(first: float, second: float, influences: tuple[Floats, Floats], unit: int = 1) -> Change:
+        return Change(unit * first, unit * second, unit * _error_of_change(*influences, groups), groups.count)
 
     aucs = old.curve.auc(rule), new.curve.auc(rule)
     errors = old.curve.error, new.curve.error
@@ -85,9 +92,9 @@ def compare(
     shares = [normalised_auc(*side) for side in zip(aucs, oracles, errors, strict=True)]
     from_ranking = np.nan_to_num((shares[1] - shares[0]) * (sum(errors) - sum(oracles)) / 2)
     return Comparison(
-        change(*aucs, new.auc - old.auc, POINTS),
-        change(1 - errors[0], 1 - errors[1], before[1] - after[1]),
-        change(old.curve.auroc, new.curve.auroc, new.auroc - old.auroc),
+        change(*aucs, (old.auc, new.auc), POINTS),
+        change(1 - errors[0], 1 - errors[1], (before[1], after[1])),
+        change(old.curve.auroc, new.curve.auroc, (old.auroc, new.auroc)),
         POINTS * float(aucs[1] - aucs[0] - from_ranking),
     )
 
@@ -97,7 +104,7 @@ def share_change(before: Bools | Floats, after: Bools | Floats, groups: Groups, 
 
     One more row that differs each way is added to the variance, so that a few rows that all agree prove nothing.
     """
-    se = _standard_error(after.astype(np.float64) - before, groups)
+    se = _error_of_change(before.astype(np.float64), after.astype(np.float64), groups)
     unseen = most / len(before)
     return Change(float(before.mean()), float(after.mean()), math.hypot(se, unseen, unseen), groups.count)
 
@@ -114,8 +121,27 @@ def risk_change(before: tuple[Bools, Floats], after: tuple[Bools, Floats], group
         risks.append(float(loss[answered].mean()))
         influences.append(answered * (loss - risks[-1]) / answered.mean())
         unseen.append(1 / int(answered.sum()))
-    se = _standard_error(influences[1] - influences[0], groups)
+    se = _error_of_change(influences[0], influences[1], groups)
     return Change(risks[0], risks[1], math.hypot(se, *unseen), groups.count)
+
+
+def count_change(before: Bools, after: Bools, total: int, groups: Groups) -> Change:
+    """Compare the numbers of marked rows, as shares of a `total` that is the same for both, as in recall.
+
+    `groups` must be `UnpairedRows`.
+    """
+    signed = np.concatenate([-before.astype(np.float64), after])
+    se = math.hypot(_standard_error(signed * len(signed), groups), 1, 1) / total
+    return Change(int(before.sum()) / total, int(after.sum()) / total, se, groups.count)
+
+
+def _error_of_change(before: Floats, after: Floats, groups: Groups) -> float:
+    """Return the standard error of a measure's change, from each side's influence function."""
+    if not isinstance(groups, UnpairedRows):
+        return _standard_error(after - before, groups)
+    rows = len(before) + len(after)
+    parts = [(before.mean() - before) * rows / len(before), (after - after.mean()) * rows / len(after)]
+    return _standard_error(np.concatenate(parts), groups)
 
 
 def _standard_error(influence: Floats, groups: Groups) -> float:

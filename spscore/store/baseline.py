@@ -34,6 +34,9 @@ class BaselineSet:
     """For each method, each row's level of confidence; 0 is the most confident."""
     answered: Bools | None = None
     """Which rows the threshold answered, if the dump had an `abstain` column."""
+    examples: str | None = None
+    groups: Ints | None = None
+    """Where each model has rows of its own, what identifies the examples as a whole, and each row's group."""
 
 
 class _StoredSet(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -49,6 +52,8 @@ class _StoredSet(msgspec.Struct, frozen=True, omit_defaults=True):
     ranks: dict[str, bytes]
     coverage: float | None = None
     answered: bytes | None = None
+    examples: str | None = None
+    groups: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,8 @@ def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
             {method: _packed(ranks, "<u4") for method, ranks in s.ranks.items()},
             None if s.answered is None else round(float(s.answered.mean()), 4),
             None if s.answered is None else _packed(s.answered, "u1"),
+            s.examples,
+            None if s.groups is None else _packed(s.groups, "<i8"),
         )
         for s in sets
     )
@@ -98,6 +105,8 @@ def read_baseline(path: Path) -> list[BaselineSet]:
                 losses=_unpacked(s.losses, "<f8", s.rows),
                 ranks={method: _unpacked(ranks, "<u4", s.rows).astype(np.int64) for method, ranks in s.ranks.items()},
                 answered=None if s.answered is None else _unpacked(s.answered, "u1", s.rows).astype(bool),
+                examples=s.examples,
+                groups=None if s.groups is None else _unpacked(s.groups, "<i8", s.rows),
             )
             for s in record.sets
         ]

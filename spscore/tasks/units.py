@@ -21,6 +21,8 @@ from spscore.tasks.catalog import task_named
 from spscore.tasks.protocol import Task
 
 ROW = "row"
+NO_PART = "O"
+"""What stands for a part that a model did not predict."""
 REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
 """The columns that a part takes from its example, besides the id and the kept columns."""
 

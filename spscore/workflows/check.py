@@ -6,7 +6,8 @@ from typing import Unpack
 
 from spscore.arguments import Gold, Names, PathLike, Rows, each, is_path, names, number, optional_number
 from spscore.calibration.deciding import Threshold, threshold_given, with_threshold
-from spscore.calibration.dumps import Dumps, open_dump, set_names
+from spscore.calibration.dumps import Dumps, set_names
+from spscore.calibration.from_dumps import open_in_unit
 from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError
 from spscore.estimators.methods import asked_methods
@@ -15,9 +16,10 @@ from spscore.gate.bounds import Bounds
 from spscore.gate.coverage import compare_coverage
 from spscore.gate.drift import check_drift
 from spscore.gate.outcomes import passes, worst
+from spscore.gate.own_rows import compare_recall
 from spscore.gate.reference import pair_with_dump, pair_with_stored, stored_path
 from spscore.gate.rendering import junit_xml, markdown_text
-from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, Unchecked, Verdict
+from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, RecallCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.scoring.outputs import check_writable, refuse_overwriting
@@ -35,6 +37,7 @@ def check(
     update: bool = False,
     method: Names | None = None,
     threshold: Threshold | None = None,
+    unit: str | None = None,
     tolerance: float | None = TOLERANCE,
     coverage_tolerance: float | None = COVERAGE_TOLERANCE,
     strict: bool = False,
@@ -61,8 +64,9 @@ def check(
         method: The methods to check. The default is all that the baseline has.
         threshold: Answer the rows whose confidence is at least this number, as in `eval`. An earlier dump or table
             that has no decisions of its own gets it too.
+        unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
         tolerance: The rise in AUC, in points, that is allowed.
-        coverage_tolerance: The fall in coverage, as a share of the rows, that is allowed.
+        coverage_tolerance: The fall in coverage, as a share of the rows, that is allowed, and in recall of entities.
         strict: Also fail on lost coverage, and on a check that is inconclusive: the set is too small to confirm a
             change or to test for drift, it may not be the baseline's set, or its calibrator was fitted on its rows.
         max_auc: The highest AUC, in points, that any checked method may have.
@@ -117,7 +121,7 @@ def check(
             return opened
         return with_threshold(opened, rule, names(method))
 
-    dumps = [decided(open_dump(source, reading)) for source in sources]
+    dumps = [decided(open_in_unit(source, reading, unit)) for source in sources]
     whole = dict(zip(set_names(dumps), dumps, strict=True))
     sets = {name: _with_only(opened, names(method)) for name, opened in whole.items()}
     reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
@@ -128,22 +132,26 @@ def check(
     drift: tuple[DriftCheck, ...] = ()
     if fail_on_drift:
         reference = (
-            decided(join_dumps([open_dump(part, reading) for part in earlier]), is_earlier=True) if earlier else None
+            decided(join_dumps([open_in_unit(part, reading, unit) for part in earlier]), is_earlier=True)
+            if earlier
+            else None
         )
         drift = tuple(check_drift(name, opened, reference, names(method), strict) for name, opened in whole.items())
     comparisons: tuple[AucCheck, ...] = ()
     coverage: tuple[CoverageCheck, ...] = ()
+    recall: tuple[RecallCheck, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     if baseline is not None and not update:
         pairings, known = (
             pair_with_stored(sets, stored)
             if stored
-            else pair_with_dump(sets, decided(open_dump(baseline, reading), is_earlier=True))
+            else pair_with_dump(sets, decided(open_in_unit(baseline, reading, unit), is_earlier=True))
         )
         comparisons, unchecked = compare_with_baseline(sets, pairings, known, tolerance, not names(method), strict)
         coverage, undecided = compare_coverage(sets, pairings, coverage_tolerance, strict)
         unchecked += undecided
-    outcome = worst(one.outcome for checks in (comparisons, coverage, bounds, drift) for one in checks)
+        recall = compare_recall(sets, pairings, coverage_tolerance, strict)
+    outcome = worst(one.outcome for checks in (comparisons, coverage, recall, bounds, drift) for one in checks)
     passed = passes(outcome, strict)
     updated = update_baseline(sets, stored) if stored and update and passed else None
     verdict = Verdict(
@@ -152,6 +160,7 @@ def check(
         tolerance=tolerance,
         comparisons=comparisons,
         coverage=coverage,
+        recall=recall,
         bounds=bounds,
         drift=drift,
         unchecked=unchecked,

@@ -6,14 +6,16 @@ from typing import Unpack
 
 from spscore.arguments import Gold, PathLike, Rows, each, is_several
 from spscore.calibration.deciding import Threshold
+from spscore.calibration.dumps import require_rows
 from spscore.calibration.from_dumps import measure_options
 from spscore.errors import InputError
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.gate.changes import Changes
-from spscore.gate.comparison import A, B, Comparison, Side
+from spscore.gate.comparison import BY_EXAMPLE, A, B, Comparison, Side
 from spscore.gate.flips import find_flips, require_format, write_flips
 from spscore.gate.matching import match_rows
 from spscore.gate.outcomes import fitted_on
+from spscore.gate.own_rows import have_own_rows, on_all_rows
 from spscore.gate.shipping import choose
 from spscore.gate.sides import open_sides
 from spscore.metrics.decisions import Decisions
@@ -30,6 +32,7 @@ def compare(
     *,
     method: MethodArgument = None,
     threshold: Threshold | Sequence[Threshold] | None = None,
+    unit: str | None = None,
     out: PathLike | None = None,
     loss: str | None = None,
     auc_rule: str | None = None,
@@ -44,6 +47,7 @@ def compare(
         method: The methods to compare, as `eval` takes them. The default is those that both dumps have.
         threshold: Answer the rows whose confidence is at least this number, in place of the dumps' own decisions. It
             may also be what `calibrate` returned, or a file that holds its JSON. A pair gives one to each dump.
+        unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
         out: A .csv, .jsonl or .parquet file to write the rows that flipped to.
         loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is that of `a`.
         auc_rule: "mean" or "trapezoid". The default is that of `a`.
@@ -72,16 +76,22 @@ def compare(
         require_format(path)
         refuse_overwriting([path], [*sources, *each(gold)])
         check_writable(path)
-    whole, methods = open_sides(sources, methods_given(method), threshold, table_options(options, gold))
-    match = match_rows(*whole)
-    dumps = [whole[0].take(match.first), whole[1].take(match.second)]
+    whole, methods = open_sides(sources, methods_given(method), threshold, table_options(options, gold), unit)
+    if have_own_rows(*whole):
+        dumps, paired_by = list(map(require_rows, whole)), BY_EXAMPLE
+        side_by_side, shared_rows = on_all_rows(dumps)
+    else:
+        match = match_rows(*whole)
+        dumps = side_by_side = [whole[0].take(match.first), whole[1].take(match.second)]
+        paired_by, shared_rows = match.paired_by, len(match.first)
     measuring = measure_options(dumps[0], loss, auc_rule, (), ())
-    sides = [_side(*side, measuring.loss) for side in zip(whole, dumps, methods, strict=True)]
+    sides = [_side(*side, measuring.loss, shared_rows) for side in zip(whole, dumps, methods, strict=True)]
 
     changes = Changes(dumps, measuring)
     measures = {
         "auc": changes.auc(methods),
         "accuracy": changes.accuracy(),
+        "recall": changes.recall(),
         "coverage": changes.coverage(),
         "risk": changes.risk(),
         "cost": changes.cost(),
@@ -89,7 +99,7 @@ def compare(
     shared = [name for name in dumps[0].methods if name in dumps[1].methods]
     measured = {name: change for name, change in measures.items() if change}
     ship, reason = choose({A: sides[0], B: sides[1]}, measured, changes.groups.count)
-    flips, flipped = find_flips(dumps, methods)
+    flips, flipped = find_flips(side_by_side, methods)
     if path:
         write_flips(path, flipped, dumps[1])
     return Comparison(
@@ -97,9 +107,9 @@ def compare(
         reason=reason,
         a=sides[0],
         b=sides[1],
-        paired_by=match.paired_by,
-        rows=len(dumps[0]),
-        labelled=int(dumps[0].labelled.sum()),
+        paired_by=paired_by,
+        rows=len(side_by_side[0]),
+        labelled=int(side_by_side[0].labelled.sum()),
         groups=changes.groups.count,
         loss=measuring.loss,
         **measures,
@@ -110,13 +120,13 @@ def compare(
     )
 
 
-def _side(whole: Dump, paired: Dump, method: str, loss: str) -> Side:
+def _side(whole: Dump, paired: Dump, method: str, loss: str, shared_rows: int) -> Side:
     return Side(
         source=whole.name,
         signature=whole.provenance.signature,
         method=method,
         fitted_on=fitted_on(whole, method),
         rows=len(whole),
-        unpaired=len(whole) - len(paired),
+        unpaired=len(whole) - shared_rows,
         answered=Decisions(paired, loss).answered(),
     )

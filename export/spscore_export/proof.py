@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from spscore.arrays import Floats, Floats32, Ints
@@ -17,6 +19,7 @@ from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Bundle, Proof
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.token_classification.words import given_words
 from spscore_export import probes
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site, keyed_mask
@@ -45,6 +48,8 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
         if not all(np.array_equal(inputs[name], values) for name, values in expected.items()):
             raise failure(checkpoint, f"its tokens for {quoted(row[0])} differ from transformers'")
 
+    if checkpoint.head.tags_tokens:
+        _prove_words(bundle, checkpoint)
     engine = Engine(bundle)
     logits = [engine.score(Sequences.of(sequences)).logits]
     alone = [engine.score(Sequences.of([tokens])).logits for tokens in sequences]
@@ -74,6 +79,16 @@ def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
         checked_error(checkpoint, got, expected, "differ")
     except InputError:
         raise InputError("The layout for CUDA, which it needs, gave other logits than the proved graphs.") from None
+
+
+def _prove_words(bundle: Bundle, checkpoint: Checkpoint) -> None:
+    """Words that come split are tokenised one by one, and each must begin where it does in transformers."""
+    rows = [text.split() for text, *_ in (*probes.ORDINARY, *probes.AWKWARD)]
+    words = given_words(Encoder.of(bundle), pa.array(rows))
+    expected = checkpoint.tokenizer(rows, is_split_into_words=True, add_special_tokens=False)
+    firsts = [expected.word_ids(n).index(word) for n, row in enumerate(rows) for word in range(len(row))]
+    if (words.tokens.ids.tolist(), words.first_token.tolist()) != (list(chain(*expected["input_ids"])), firsts):
+        raise failure(checkpoint, "its tokens for single words differ from transformers'")
 
 
 def _reference_inputs(checkpoint: Checkpoint, row: Sequence[str], max_length: int) -> dict[str, Ints]:

@@ -16,11 +16,11 @@ RESERVES_POSITIONS = ("camembert", "data2vec-text", "longformer", "mpnet", "robe
 """These count positions from just after the padding id, so RoBERTa's table of 514 holds 512 tokens."""
 
 
-def load_tokenizer(source: str, config: PreTrainedConfig) -> PreTrainedTokenizerFast:
+def load_tokenizer(source: str, config: PreTrainedConfig, **settings: Any) -> PreTrainedTokenizerFast:
     save_it = f"Save the one that it was trained with: tokenizer.save_pretrained({source!r})"
     try:
         with loading(source, "tokenizer", save_it):
-            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **settings)
     except InputError as error:
         # For some architectures, transformers blames a missing package where there is no file at all.
         files = [file for pattern in ("tokenizer*", "vocab*", "*.model") for file in Path(source).glob(pattern)]

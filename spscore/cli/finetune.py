@@ -6,7 +6,7 @@ import spscore
 from spscore.cli.messages import show
 from spscore.cli.options import DeviceOptions, MaxLength, ReadingOptions, option
 
-TASKS = "text-classification, multi-label-classification or question-answering."
+TASKS = "text-classification, multi-label-classification, token-classification or question-answering."
 
 
 class Options(ReadingOptions, DeviceOptions, total=False):

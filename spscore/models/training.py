@@ -22,7 +22,7 @@ PROGRESS = "progress"
 
 def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
     task = task_named(data.task)
-    if recipe.label_smoothing and not task.has_classes:
+    if recipe.label_smoothing and not data.classes:
         raise InputError(f"--label-smoothing is for classifiers, and {data.name} is a {data.task} file.\nLeave it out.")
     return Training(
         base=base,

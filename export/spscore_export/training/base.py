@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tokenizers.pre_tokenizers import ByteLevel
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from spscore.data.labels.synonyms import meanings
@@ -66,6 +67,9 @@ def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) 
         )
     config = load_config(source)
     tokenizer = load_tokenizer(source, config)
+    if HEADS[task].tags_tokens and isinstance(tokenizer.backend_tokenizer.pre_tokenizer, ByteLevel):
+        # Otherwise a word would have other tokens by itself than it has in a text.
+        tokenizer = load_tokenizer(source, config, add_prefix_space=True)
     if getattr(config, "pad_token_id", None) is None:
         config.pad_token_id = unused_pad_id(tokenizer, config.vocab_size)
     known = [str(name) for _, name in sorted((config.id2label or {}).items())]

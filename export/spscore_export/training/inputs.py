@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 
 from spscore.data.example import Example
 from spscore.engine.sequences import Tokens
-from spscore.errors import InputError, counted
+from spscore.errors import InputError, counted, listed
 from spscore.tasks.extractive_qa.windows import encode_windows
 from spscore_export.training.answer_spans import NO_ANSWER, window_targets
 from spscore_export.training.base import Base
+from spscore_export.training.word_tags import IGNORED, window_tags
 
 log = logging.getLogger("spscore.finetune")
 
@@ -23,7 +25,7 @@ CHUNK_ROWS = 1024
 class Input:
     tokens: Tokens
     targets: tuple[int, ...]
-    """The class, 0 or 1 for each of several labels, or the positions of an answer's first and last tokens."""
+    """The class, 0 or 1 for each of several labels, each token's tag, or an answer's first and last positions."""
 
 
 def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
@@ -31,6 +33,8 @@ def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[
     examples = sorted(examples, key=lambda example: (example.content_hash, example.gold))
     if base.head.finds_spans:
         return _question_inputs(base, name, examples)
+    if base.head.tags_tokens:
+        return _tagging_inputs(base, name, examples)
     numbers = {label: number for number, label in enumerate(base.classes)}
 
     @cache
@@ -44,6 +48,21 @@ def training_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[
         truncated += int(encoded.truncated.sum())
     if truncated:
         log.warning("%s: %s truncated to fit %d tokens", name, counted(truncated, "row"), base.encoder.max_length)
+    return inputs
+
+
+def _tagging_inputs(base: Base, name: str, examples: Sequence[Example]) -> list[Input]:
+    if len(base.classes) < 2:
+        raise InputError(
+            f"{name}: has no entities to learn.\nName their column with --columns tags=NAME or spans=NAME."
+        )
+    log.info("%s: %d tags: %s", name, len(base.classes), listed(base.classes))
+    inputs = []
+    for chunk in _chunks(examples):
+        sequences, targets = window_tags(base.encoder, chunk, base.classes)
+        for number, tags in enumerate(np.split(targets, sequences.offsets[1:-1])):
+            if (tags != IGNORED).any():
+                inputs.append(Input(sequences[number], tuple(tags.tolist())))
     return inputs
 
 

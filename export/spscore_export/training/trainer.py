@@ -21,6 +21,7 @@ from spscore.store.training import Recipe
 from spscore_export.loading import quietly
 from spscore_export.training.base import Base
 from spscore_export.training.inputs import Input
+from spscore_export.training.label_shares import start_at_label_shares
 from spscore_export.training.steps import PartsTrainer, split_batch
 
 log = logging.getLogger("spscore.finetune")
@@ -45,6 +46,8 @@ def train(
     set_seed(recipe.seed)
     # The Trainer's own reload misses weights that a checkpoint stores under older names, as BERT's norms are.
     model = base.load(saved)
+    if base.head.sigmoids and not (saved or base.keeps_head):
+        start_at_label_shares(model, inputs)
     with quietly(), _threads(threads), progress("training", steps - done, "steps") as advance:
         arguments = _arguments(recipe, states, gpu)
         if gpu is not None:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from safetensors.numpy import load_file
 from sklearn.metrics import f1_score
 
 import spscore
@@ -230,6 +231,13 @@ def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth
     spscore.score([text | {"labels": row} for text, row in zip(texts, numbers, strict=True)], model=model)
     assert "100.0% in another" in caplog.text
     assert "--label-map 0=fear,1=joy,2=anger" in caplog.text
+
+
+def test_a_new_head_starts_at_each_labels_share_of_the_rows(encoder):
+    rows = [{"text": f"a cat {n}", "tags": ["cat"] * (n < 88) + ["dog"] * (n >= 89)} for n in range(98)]
+    spscore.finetune(encoder, rows, out="trained", task=TASK, epochs=1, learning_rate=1e-9, heldout_share=0)
+    bias = load_file("trained/model.safetensors")["classifier.bias"]
+    assert 1 / (1 + np.exp(-bias)) == pytest.approx([0.89, 0.1], abs=1e-4)
 
 
 def test_finetune_learns_several_labels_and_none(cli, encoder):

@@ -39,7 +39,7 @@ from spscore.engine.sessions import available_cores
 from spscore.store.bundle import open_bundle
 
 SMALL, BASE = Shape("six layers", 6), Shape("BERT-base", 12)
-READER, TRACED = Shape("QA", 6, "QuestionAnswering"), Shape("DeBERTa", 4, family="deberta-v2")
+READER, TRACED = Shape("QA", 6, "QuestionAnswering"), Shape("DeBERTa-v2", 4, family="deberta-v2")
 PEER_SETTINGS = [(streams, tokens) for streams in (1, 2) for tokens in (16384, 65536)]
 SHARE_IN_FP32 = 0.2
 """fp32 is several times slower, so it scores only the start of the file."""

@@ -17,9 +17,9 @@ from spscore.tasks.protocol import Exported
 from spscore.tasks.resolve import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
-from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
 from spscore_export.empty_answers import gives_empty_answers
+from spscore_export.forms import Forms, TracedForms, TunedForms
 from spscore_export.graphs.pair import NO_DROPOUT, GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
@@ -63,7 +63,7 @@ def build_bundle(
         )
     if prompt is not None:
         prompt = prompt_to_store(exported, prompt)
-    pair, parts = _graphs(checkpoint, dropout)
+    pair, forms = _graphs(checkpoint, dropout)
     places: Places = {}
     graphs = pair.save(folder, places)
     save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
@@ -89,17 +89,18 @@ def build_bundle(
     if checkpoint.head.finds_spans:
         empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
         manifest = replace(manifest, empty_answer=empty_answer)
-    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, parts, places)
+    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, places)
     write_manifest(folder, manifest)
     return manifest
 
 
-def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, Description | None]:
+def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, Forms | None]:
     if is_optimum_folder(checkpoint.source):
         if dropout:
             log.warning("--dropout has no effect: %s", WRAPPED)
         return wrapped_graph(checkpoint.source, checkpoint.head.outputs), None
     if parts := describe(checkpoint.network.model):
-        return tuned_graphs(parts), parts
+        return tuned_graphs(parts), TunedForms(parts)
     log.info("tracing %s", checkpoint.config.model_type)
-    return traced_graphs(checkpoint), None
+    pair = traced_graphs(checkpoint)
+    return pair, TracedForms(pair.copy(), checkpoint)

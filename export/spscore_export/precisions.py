@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,26 +17,23 @@ from spscore.store.hashes import file_hash
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.probabilities import sigmoid_pairs, softmax
 from spscore_export import probes
-from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint
-from spscore_export.graphs.arithmetic import Fp16, Int8
-from spscore_export.graphs.cuda import CudaGraph
+from spscore_export.forms import Forms, TunedForms
 from spscore_export.graphs.pair import GraphPair, Places
-from spscore_export.graphs.tuned import tuned_graphs
-from spscore_export.int8.choice import choose, products_of
+from spscore_export.int8.choice import choose
 from spscore_export.int8.texts import QUANTISING_TEXTS, TAGGING_TEXTS
 from spscore_export.overflow import refuse_overflow
 from spscore_export.proof import prove_cuda_graphs
 
 log = logging.getLogger("spscore.export")
 
-NOT_TUNED = "Only the tuned route, for BERT-shaped encoders, makes one."
+WRAPPED = "It wraps an optimum export, which is left as it is. Export the original checkpoint instead."
 
 
-def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Description | None, places: Places) -> Manifest:
+def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, places: Places) -> Manifest:
     """Write the graphs into the bundle's folder. A precision that cannot be made is left out, with the reason."""
-    if parts is None:
-        return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), NOT_TUNED))
+    if forms is None:
+        return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), WRAPPED))
     log.info("making the int8 and fp16 graphs")
     head = checkpoint.head
     rows = probes.questions_for_agreement() if head.finds_spans else probes.for_agreement()
@@ -61,19 +57,23 @@ def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, parts: Descripti
         trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
         logits = logits_of(Engine(trial, precision=pair.precision))
         lower = replace(lower, agreement=_agreement(logits, expected, checkpoint.head.sigmoids))
+        if lower.agreement.is_poor and pair.route == "traced" and pair.precision == "int8":
+            raise InputError(f"It was not faithful: it moved {lower.agreement.mean_change:.1%} of a row's probability.")
         return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
 
     with _optional(bundle.path, "int8", missing):
-        manifest = add_precision(*_int8(checkpoint, parts, observed))
+        manifest = add_precision(*_int8(checkpoint, forms, observed))
     with _optional(bundle.path, "fp16", missing):
-        # The fp16 graphs have this layout too, so they are made only once it is proved.
-        with _removed_on_failure(bundle.path, "cuda"):
-            graphs, files = save(tuned_graphs(parts, layout=CudaGraph), "cuda")
-            trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
-            prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
-        manifest = trial
+        # A tuned model's fp16 graphs have this layout too, so they are made only once it is proved.
+        if for_cuda := forms.for_cuda():
+            with _removed_on_failure(bundle.path, "cuda"):
+                graphs, files = save(for_cuda, "cuda")
+                trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
+                prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
+            manifest = trial
+        parts = forms.parts if isinstance(forms, TunedForms) else None
         refuse_overflow(checkpoint.network, parts, observed, checkpoint.pad_id)
-        manifest = add_precision(tuned_graphs(parts, "fp16", Fp16, CudaGraph))
+        manifest = add_precision(forms.fp16())
     return replace(manifest, missing_precisions=missing)
 
 
@@ -103,12 +103,12 @@ def _encoded(bundle: Bundle, checkpoint: Checkpoint, texts: Sequence[Sequence[st
     return [tokens for tokens in inputs if tokens.ids.max() < checkpoint.config.vocab_size]
 
 
-def _int8(checkpoint: Checkpoint, parts: Description, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
+def _int8(checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
     """Return the graphs, and the share of their products that stay in fp32."""
-    quantised = choose(checkpoint.network, parts, texts, checkpoint.pad_id)
-    sizes = {product.linears[0]: product.size for product in products_of(parts)}
-    kept = sum(size for linear, size in sizes.items() if linear not in quantised)
-    return tuned_graphs(parts, "int8", partial(Int8, quantised=quantised)), kept / (sum(sizes.values()) or 1)
+    products = forms.products(texts)
+    quantised = choose(checkpoint.network, products, texts, checkpoint.pad_id)
+    kept = sum(product.size for product in products if product.linears[0] not in quantised)
+    return forms.int8(quantised), kept / (sum(product.size for product in products) or 1)
 
 
 def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32], sigmoids: bool) -> Agreement:

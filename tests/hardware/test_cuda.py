@@ -30,6 +30,7 @@ WIDE = {
     "max_position_embeddings": 320,
     "initializer_range": 0.08,
 }
+DEBERTA = WIDE | {"pooler_hidden_size": 192}
 MODELS = {
     "bert": ("bert", "SequenceClassification", WIDE | {"intermediate_size": 256}),
     "roberta": ("xlm-roberta", "SequenceClassification", WIDE),
@@ -37,7 +38,8 @@ MODELS = {
     "odd heads": ("bert", "SequenceClassification", {"hidden_size": 26}),
     "reader": ("distilbert", "QuestionAnswering", {"dim": 192, "n_heads": 3, "initializer_range": 0.08}),
     "choice": ("bert", "MultipleChoice", WIDE),
-    "traced": ("deberta-v2", "SequenceClassification", WIDE | {"pooler_hidden_size": 192, "num_hidden_layers": 1}),
+    "deberta": ("deberta-v2", "SequenceClassification", DEBERTA),
+    "traced": ("deberta-v2", "SequenceClassification", DEBERTA | {"share_att_key": False, "num_hidden_layers": 1}),
     "modernbert": ("modernbert", "SequenceClassification", WIDE | {"num_hidden_layers": 2, "mlp_dropout": 0.1}),
     "bart": ("bart", "SequenceClassification", {"d_model": 192, "init_std": 0.08}),
 }
@@ -64,8 +66,6 @@ def column(result, name):
 
 @pytest.mark.parametrize("precision", list(TOLERANCES))
 def test_logits_samples_and_hidden_states_are_the_cpus_in_any_batch(exported, precision):
-    if precision in exported.manifest.missing_precisions:
-        pytest.skip("a traced model has no fp16 graph")
     sequences = inputs(exported)
     expected = Engine(exported).score(sequences, 3, states=True)
     for batch_tokens in (1, 700, None):
@@ -74,8 +74,8 @@ def test_logits_samples_and_hidden_states_are_the_cpus_in_any_batch(exported, pr
 
 
 def test_the_same_run_gives_the_same_bits(exported):
-    precision, sequences = "fp16" if exported.manifest.precisions else "fp32", inputs(exported, 300)
-    runs = [Engine(exported, "cuda", precision, batch_tokens=2000).score(sequences, 2) for _ in range(2)]
+    sequences = inputs(exported, 300)
+    runs = [Engine(exported, "cuda", "fp16", batch_tokens=2000).score(sequences, 2) for _ in range(2)]
     assert_near(*runs, tolerance=0)
 
 

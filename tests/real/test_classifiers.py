@@ -73,15 +73,17 @@ def test_confidences_do_not_depend_on_batches_order_threads_or_splits(shared, ex
     assert np.abs(others - whole).max() < 1e-5
 
 
-@pytest.mark.parametrize("model", ["cross-encoder/nli-deberta-v3-xsmall", "facebook/bart-large-mnli"])
-def test_a_traced_model_scores_the_example_file(exported, model):
-    assert open_bundle(exported(model)).manifest.route == "traced"
+@pytest.mark.parametrize(
+    ("model", "route"), [("cross-encoder/nli-deberta-v3-xsmall", "tuned"), ("facebook/bart-large-mnli", "traced")]
+)
+def test_other_architectures_score_the_example_file(exported, model, route):
+    assert open_bundle(exported(model)).manifest.route == route
     result = spscore.score(EXAMPLE, model=exported(model), method="mcd", samples=2, limit=45)
     assert result.accuracy > 0.7
     assert result.table["conf_mcd"] != result.table["conf_maxprob"]
 
 
-def test_modernbert_is_refused_without_a_head_and_traced_with_one_and_a_dropout_rate():
+def test_modernbert_is_refused_without_a_head_and_exported_with_one_and_a_dropout_rate():
     base = "answerdotai/ModernBERT-base"
     with pytest.raises(spscore.InputError, match="no trained head"):
         spscore.export(base)

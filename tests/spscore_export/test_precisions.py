@@ -16,7 +16,8 @@ from spscore.engine.rewrites.loading import rewritten
 from spscore.scoring import chunks, precision_notes
 from spscore.store.bundle import read_manifest
 from spscore_export.int8.choice import _kept_in_fp32
-from spscore_export.int8.quantised import quantise
+from spscore_export.int8.quantised import outlying_channels, quantise
+from spscore_export.int8.rounding import rounded
 from spscore_export.precisions import _agreement
 from tests import tiny
 
@@ -39,8 +40,8 @@ def test_a_lower_precision_is_near_fp32_with_and_without_dropout(bundle, unlabel
         ("hidden", {"store": "hidden"}),
         ("samples", {"method": "mcd", "samples": 3}),
     ):
-        exact, rounded = (logits(unlabelled, bundle, column, precision=p, **options) for p in ("fp32", precision))
-        assert 0 < np.abs(rounded - exact).mean() < error * np.abs(exact).mean()
+        exact, lower = (logits(unlabelled, bundle, column, precision=p, **options) for p in ("fp32", precision))
+        assert 0 < np.abs(lower - exact).mean() < error * np.abs(exact).mean()
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp16"])
@@ -79,6 +80,50 @@ def test_outlying_channels_do_not_cost_the_others_their_bits():
     assert error < ((np.rint(new / step) * step - new) @ weight).std() / 8
 
 
+def test_channels_that_stay_in_fp32_leave_the_rest_their_bits_after_an_activation():
+    generator = np.random.default_rng(0)
+    weight, inputs = generator.normal(size=(400, 8)).astype("f"), generator.random((200, 400)).astype("f")
+    inputs[:, [7, 300]] *= 60
+    seen, new, bias = inputs[:100], inputs[100:], np.ones(8, "f")
+    outliers = outlying_channels(weight, seen, after_activation=True)
+    assert outliers.tolist() == [7, 300]
+    without, kept = (quantise(weight, bias, seen, True, chosen)(new) - new @ weight - 1 for chosen in (None, outliers))
+    assert np.abs(kept).mean() < np.abs(without).mean() / 5
+
+
+@given(st.integers(0, 99))
+def test_rounding_in_turn_errs_less_than_rounding_alone_on_new_inputs_like_the_observed_ones(seed):
+    generator = np.random.default_rng(seed)
+    exact, factors = generator.uniform(-50, 50, (70, 30)).astype("f"), generator.normal(size=(3, 70))
+    seen, new = (generator.normal(size=(2, 200, 3)) @ factors + 0.1 * generator.normal(size=(2, 200, 70))).astype("f")
+    assert (new @ (rounded(exact, seen) - exact)).std() < 0.7 * (new @ (np.rint(exact) - exact)).std()
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("albert", tiny.CONFIGS["bert"] | {"embedding_size": 16}),
+        ("gpt2", {"n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 96, "initializer_range": 0.2}),
+    ],
+)
+def test_a_traced_model_gets_both_lower_precisions(family, settings, unlabelled, monkeypatch):
+    monkeypatch.setitem(tiny.CONFIGS, family, settings)
+    bundle = spscore.export(tiny.checkpoint(Path("source"), family), dropout=0.1)
+    options = {"column": "samples", "method": "mcd", "samples": 2}
+    exact = logits(unlabelled, bundle, **options)
+    for precision, error in (("int8", 0.05), ("fp16", 0.005)):
+        lower = logits(unlabelled, bundle, precision=precision, **options)
+        assert 0 < np.abs(lower - exact).mean() < error * np.abs(exact).mean()
+    assert (bundle / "fp16-weights.bin").stat().st_size == 0
+
+
+def test_a_traced_model_gets_no_int8_graph_that_is_not_faithful(cli, monkeypatch):
+    monkeypatch.setattr("spscore.store.bundle.POOR_CHANGE", 1e-6)
+    source = tiny.checkpoint(Path("source"), hidden_act="silu", num_hidden_layers=1)
+    assert "int8     none. It was not faithful" in cli("export", source).out
+    assert not list(Path("artifacts/model").glob("int8*"))
+
+
 def test_the_layers_kept_in_fp32_are_the_worst_for_their_size_and_no_more_than_needed():
     sizes = np.array([1, 4, 1, 4, 4, 4, 4])
     assert _kept_in_fp32(np.full(7, 1e-4), sizes) == set()
@@ -87,9 +132,9 @@ def test_the_layers_kept_in_fp32_are_the_worst_for_their_size_and_no_more_than_n
 
 
 def test_the_recorded_agreement_foretells_new_rows_and_a_poor_one_is_warned_of(cli, own_bundle, data, unlabelled):
-    exact, rounded = (torch.tensor(logits(unlabelled, own_bundle, precision=p)).softmax(-1) for p in ("fp32", "int8"))
+    exact, lower = (torch.tensor(logits(unlabelled, own_bundle, precision=p)).softmax(-1) for p in ("fp32", "int8"))
     recorded = read_manifest(own_bundle).precisions["int8"].agreement.mean_change
-    assert recorded / 3 < (exact - rounded).abs().sum(-1).mean() / 2 < recorded * 3
+    assert recorded / 3 < (exact - lower).abs().sum(-1).mean() / 2 < recorded * 3
     manifest = json.loads((own_bundle / "manifest.json").read_text())
     for change, warned in ((0.009, False), (0.02, True)):
         manifest["precisions"]["int8"]["agreement"]["mean_change"] = change
@@ -128,9 +173,9 @@ def test_a_precision_that_cannot_be_made_does_not_cost_the_export(cli):
 
 def test_agreement_on_options_does_not_depend_on_a_shift_of_all_their_logits():
     exact = list(np.tile([[1], [0], [0], [0]], (3, 1)).astype("f"))
-    rounded = [*exact[:7], exact[7] + 2, *exact[8:]]
+    lower = [*exact[:7], exact[7] + 2, *exact[8:]]
     for shift in (0, 15):
-        agreement = _agreement([row + shift for row in rounded], [row + shift for row in exact], sigmoids=False)
+        agreement = _agreement([row + shift for row in lower], [row + shift for row in exact], sigmoids=False)
         assert (agreement.rows, agreement.same_predictions) == (3, 2)
         assert agreement.largest_change == pytest.approx(np.e**2 / (np.e**2 + np.e + 2) - 1 / (np.e + 3))
 

@@ -11,7 +11,7 @@ from spscore.engine import engine
 from spscore.store.bundle import read_manifest
 from spscore.tasks import encoder
 from spscore_export import bundling, proof
-from spscore_export.graphs import grouped_masks, masks, tuned
+from spscore_export.graphs import grouped_masks, masks, tuned, writer
 
 
 def without_first_site(parts):
@@ -55,7 +55,7 @@ def test_a_layout_for_cuda_that_computes_something_else_is_not_kept(checkpoint, 
 
 
 def test_a_graph_that_attends_to_padding_is_not_kept(checkpoint, own_bundle, monkeypatch):
-    monkeypatch.setattr(tuned, "MASKED_SCORE", 0.0)
+    monkeypatch.setattr(writer, "MASKED_SCORE", 0.0)
     assert_not_kept(checkpoint, own_bundle, "row by row")
 
 

@@ -11,7 +11,7 @@ from spscore.store.bundle import open_bundle
 from spscore.store.hashes import model_hash
 from tests import tiny
 
-ROUTES = {family: "traced" if family in ("deberta-v2", "modernbert", "bart") else "tuned" for family in tiny.CONFIGS}
+ROUTES = {family: "traced" if family == "bart" else "tuned" for family in tiny.CONFIGS}
 AWKWARD = [
     {"premise": "the cat [SEP] sleeps [PAD] in the park", "hypothesis": "a cat"},
     {"premise": "old dog " * 80, "hypothesis": "the red bird " * 20},
@@ -79,9 +79,9 @@ def test_a_bert_that_the_tuned_graph_cannot_express_is_traced():
 @pytest.mark.parametrize(
     ("head", "task"), [("QuestionAnswering", "question-answering"), ("MultipleChoice", "multiple-choice")]
 )
-@pytest.mark.parametrize("family", ["bert", "roberta", "electra", "distilbert", "deberta-v2"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "electra", "distilbert", "deberta-v2", "modernbert"])
 def test_question_answering_heads_take_the_same_routes_and_pass_the_same_proof(family, head, task):
-    manifest = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, head=head))).manifest
+    manifest = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, head=head), dropout=0.1)).manifest
     assert (manifest.task, manifest.route) == (task, ROUTES[family])
     assert max(manifest.proof.logit_error, manifest.proof.sample_error) < 1e-4
 

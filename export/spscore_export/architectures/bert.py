@@ -4,14 +4,14 @@ from typing import Any
 
 from torch import nn
 
-from spscore_export.architectures.description import Description, Embeddings, HeadStep, Layer
+from spscore_export.architectures.description import Description, Embeddings, HeadStep, Layer, RelativePositions
 
 
 def describe(model: Any) -> Description | None:
     config, base, head = model.config, model.base_model, _head(model)
     if head is None or getattr(config, "is_decoder", False):
         return None
-    layers, tags = tuple(map(_layer, base.encoder.layer)), is_tagger(model)
+    layers, tags = tuple(layer_of(layer, _projections(layer)) for layer in base.encoder.layer), is_tagger(model)
     heads, per_token = config.num_attention_heads, tags or hasattr(model, "qa_outputs")
     return Description(embeddings_of(base), layers, heads, config.hidden_act, head, per_token, tags)
 
@@ -33,12 +33,16 @@ def embeddings_of(base: Any) -> Embeddings:
     )
 
 
-def _layer(module: Any) -> Layer:
+def _projections(module: Any) -> tuple[nn.Linear, ...]:
+    attention = module.attention.self
+    return attention.query, attention.key, attention.value
+
+
+def layer_of(module: Any, projections: tuple[nn.Linear, ...], positions: RelativePositions | None = None) -> Layer:
     attention, mixed, output = module.attention.self, module.attention.output, module.output
     return Layer(
-        query=attention.query,
-        key=attention.key,
-        value=attention.value,
+        projections=projections,
+        positions=positions,
         attention_dropout=attention.dropout.p,
         mix=mixed.dense,
         mix_dropout=mixed.dropout.p,

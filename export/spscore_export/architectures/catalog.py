@@ -4,14 +4,26 @@ from collections.abc import Callable
 
 from transformers import PreTrainedModel
 
-from spscore_export.architectures import bart, bert, distilbert, gpt2, language_description, llama, t5
-from spscore_export.architectures.description import ACTIVATIONS, Description
+from spscore_export.architectures import (
+    bart,
+    bert,
+    deberta,
+    distilbert,
+    gpt2,
+    language_description,
+    llama,
+    modernbert,
+    t5,
+)
+from spscore_export.architectures.description import Description
 from spscore_export.architectures.language_description import LanguageDescription
 
 ARCHITECTURES: dict[str, Callable[[PreTrainedModel], Description | None]] = {
     "bert": bert.describe,
+    "deberta-v2": deberta.describe,
     "distilbert": distilbert.describe,
     "electra": bert.describe,
+    "modernbert": modernbert.describe,
     "roberta": bert.describe,
     "xlm-roberta": bert.describe,
 }
@@ -31,7 +43,7 @@ def describe(model: PreTrainedModel) -> Description | None:
     """Return None for a model that a tuned graph cannot express, which is then traced."""
     describe_model = ARCHITECTURES.get(model.config.model_type)
     description = describe_model(model) if describe_model else None
-    return description if description and description.activation in ACTIVATIONS else None
+    return description if description and description.has_known_activations else None
 
 
 def describe_language_model(model: PreTrainedModel) -> LanguageDescription | None:

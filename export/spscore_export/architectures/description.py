@@ -4,36 +4,64 @@ from dataclasses import dataclass
 
 from torch import nn
 
-ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
+from spscore.arrays import Floats32, Ints
 
-HeadStep = nn.Linear | nn.Dropout | str
-"""A layer, a dropout site or the name of an activation."""
+ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
+HEAD_ACTIVATIONS = ("gelu", "relu", "tanh")
+
+HeadStep = nn.Linear | nn.Dropout | nn.LayerNorm | str
+"""A layer, a dropout site, a norm, or one of `HEAD_ACTIVATIONS`."""
 
 
 @dataclass(frozen=True)
 class Embeddings:
     words: nn.Embedding
-    positions: nn.Embedding
+    positions: nn.Embedding | None
+    """None where the attention sees to the positions."""
     types: nn.Embedding | None
     norm: nn.LayerNorm
     dropout: float
-    projection: nn.Linear | None
-    position_pad: int | None
+    projection: nn.Linear | None = None
+    position_pad: int | None = None
     """RoBERTa counts positions from this token id, and skips the tokens that have it."""
 
 
 @dataclass(frozen=True)
-class Layer:
-    """Self-attention, then a feed-forward block. Each is followed by dropout, the residual and a norm."""
+class RelativePositions:
+    """A table of vectors for the distances between tokens, which each layer projects as it does the tokens."""
 
-    query: nn.Linear
-    key: nn.Linear
-    value: nn.Linear
+    table: Floats32
+    rows: Ints
+    """The table's row for each distance from -n to n. A greater distance takes the row at the nearer end."""
+    dropout: float
+
+
+@dataclass(frozen=True)
+class RotaryPositions:
+    """Queries and keys are rotated by angles that grow with the position."""
+
+    frequencies: Floats32
+    length: int
+    """The most positions that the model takes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """Self-attention, then a feed-forward block. Each has its dropout, its residual and its norm."""
+
+    projections: tuple[nn.Linear, ...]
+    """The layers whose outputs, side by side, are the queries, the keys and the values."""
+    positions: RelativePositions | RotaryPositions | None = None
+    window: int | None = None
+    """With rotary positions, the greatest distance at which one token attends to another."""
     attention_dropout: float
     mix: nn.Linear
     mix_dropout: float
-    mix_norm: nn.LayerNorm
+    mix_norm: nn.LayerNorm | None
     up: nn.Linear
+    gated: bool = False
+    """Whether the second half of `up`'s outputs multiplies the activation of the first half."""
+    inner_dropout: float = 0.0
     down: nn.Linear
     down_dropout: float
     down_norm: nn.LayerNorm
@@ -51,3 +79,20 @@ class Description:
     """False for a head that reads the first token alone."""
     tags_tokens: bool = False
     """Whether such a head gives each token's tags, and not a span's start and end."""
+    averages_tokens: bool = False
+    """Whether such a head reads only the tokens' mean."""
+    final_norm: nn.LayerNorm | None = None
+    """A model that has one applies each layer's norms before their blocks, and not after the residuals."""
+
+    @property
+    def has_known_activations(self) -> bool:
+        in_head = {step for step in self.head if isinstance(step, str)}
+        return self.activation in ACTIVATIONS and in_head <= set(HEAD_ACTIVATIONS)
+
+    @property
+    def width(self) -> int:
+        return self.layers[0].mix.out_features
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads

@@ -20,9 +20,7 @@ def describe(model: Any) -> Description:
 def _layer(module: Any) -> Layer:
     attention, feed_forward = module.attention, module.ffn
     return Layer(
-        query=attention.q_lin,
-        key=attention.k_lin,
-        value=attention.v_lin,
+        projections=(attention.q_lin, attention.k_lin, attention.v_lin),
         attention_dropout=attention.dropout.p,
         mix=attention.out_lin,
         mix_dropout=0.0,

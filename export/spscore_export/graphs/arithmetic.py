@@ -11,6 +11,9 @@ from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB, Builder, Operand
 from spscore_export.int8.quantised import Quantised
 
+Product = tuple[ir.Value, Operand]
+"""An input times a layer's weights, and the bias that is still to be added, if there is one."""
+
 
 class Fp32:
     dtype = ir.DataType.FLOAT
@@ -21,10 +24,27 @@ class Fp32:
     def weights(self, array: Floats32 | ir.Value) -> Operand:
         return array
 
-    def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> tuple[ir.Value, Operand]:
-        """Return `x` times the layers' weights side by side, and the bias that is still to be added."""
+    def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> Product:
+        """Multiply `x` by the layers' weights side by side."""
         weight, bias = joined(linears)
-        return self._op("MatMul", x, self.weights(weight)), self.weights(bias)
+        return self._op("MatMul", x, self.weights(weight)), self._bias(linears, bias)
+
+    def parts(self, linears: Sequence[nn.Linear], x: ir.Value, count: int) -> list[Product]:
+        """Return `product` in equal parts. Splitting its output would cost one more pass over memory."""
+        return [self.unrounded_part(linears, x, number, count) for number in range(count)]
+
+    def unrounded_part(self, linears: Sequence[nn.Linear], x: ir.Value, number: int, count: int) -> Product:
+        """Return one of `parts`, but never in 8 bits."""
+        weight, bias = joined(linears)
+        # Taken from the joined weights as the graph loads, so that the bundle stores no second copy.
+        part = self._op("Gather", weight.reshape(len(weight), count, -1), number, axis=1)
+        return self._op("MatMul", x, self.weights(part)), self._bias(linears, bias.reshape(count, -1)[number])
+
+    def biased(self, product: Product) -> ir.Value:
+        return product[0] if product[1] is None else self._op("Add", *product)
+
+    def _bias(self, linears: Sequence[nn.Linear], bias: Floats32) -> Operand:
+        return None if linears[0].bias is None else self.weights(bias)
 
 
 class Fp16(Fp32):
@@ -42,26 +62,43 @@ class Int8(Fp32):
         super().__init__(builder)
         self._quantised = quantised
 
-    def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> tuple[ir.Value, Operand]:
+    def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> Product:
+        return self.parts(linears, x, 1)[0] if linears[0] in self._quantised else super().product(linears, x)
+
+    def parts(self, linears: Sequence[nn.Linear], x: ir.Value, count: int) -> list[Product]:
         layer, op = self._quantised.get(linears[0]), self._op
         if layer is None:
-            return super().product(linears, x)
-        rows = op("Flatten", x, axis=2)
-        if layer.centre is None:
-            reach = op("ReduceMax", rows, [1])
-        else:
-            rows = op("Mul", op("Sub", rows, layer.centre), layer.gain)
-            reach = op("ReduceMax", op("Abs", rows), [1])
+            return super().parts(linears, x, count)
+        zero, shape = np.array(layer.zero, np.uint8), op("Concat", op("Shape", x, end=2), [-1], axis=0)
+        codes, step = self._rounded(layer, op("Flatten", x, axis=2))
+        outliers = op("Gather", x, layer.outliers, axis=2)
+        products: list[Product] = []
+        for columns in np.split(np.arange(len(layer.bias)), count):
+            weight, steps = layer.codes[:, columns], layer.steps[columns]
+            product = op("Reshape", op("MatMulIntegerToFloat", codes, weight, step, steps, zero, domain=CONTRIB), shape)
+            if len(layer.outliers):
+                product = op("Add", product, op("MatMul", outliers, layer.outlier_weight[:, columns]))
+            products.append((product, layer.bias[columns]))
+        return products
+
+    def _rounded(self, layer: Quantised, rows: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Return the codes of [tokens, channels], and each token's step as [tokens, 1]."""
+        op = self._op
+        rows = rows if layer.centre is None else op("Sub", rows, layer.centre)
+        rows = rows if (layer.gain == 1).all() else op("Mul", rows, layer.gain)
+        reach = op("ReduceMax", rows if layer.centre is None else op("Abs", rows), [1])
         step = op("Max", op("Div", reach, np.float32(255 - layer.zero)), np.float32(layer.least_step))
-        steps, zero = op("Squeeze", step, [1]), np.array(layer.zero, np.uint8)
-        codes = op("QuantizeLinear", rows, steps, op("Expand", zero, op("Shape", steps)), axis=0)
-        product = op("MatMulIntegerToFloat", codes, layer.codes, step, layer.steps, zero, domain=CONTRIB)
-        return op("Reshape", product, op("Concat", op("Shape", x, end=2), [-1], axis=0)), layer.bias
+        steps = op("Squeeze", step, [1])
+        zeros = op("Expand", np.array(layer.zero, np.uint8), op("Shape", steps))
+        return op("QuantizeLinear", rows, steps, zeros, axis=0), step
 
 
 def joined(linears: Sequence[nn.Linear]) -> tuple[Floats32, Floats32]:
-    """Return the layers' weights side by side as [inputs, outputs], and their biases."""
-    weight = np.hstack([array_of(linear.weight).T for linear in linears])
+    """Return the layers' weights side by side as [inputs, outputs], and their biases, which are 0 if they have none."""
+    # GPT-2's Conv1D is a linear layer whose weight is stored the other way round.
+    weight = np.hstack([array_of(one.weight.T if isinstance(one, nn.Linear) else one.weight) for one in linears])
+    if linears[0].bias is None:
+        return weight, np.zeros(weight.shape[1], np.float32)
     return weight, np.concatenate([array_of(linear.bias) for linear in linears])
 
 

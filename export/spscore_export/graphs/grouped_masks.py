@@ -9,7 +9,7 @@ from spscore_export.graphs.masks import CHUNK, Axis, MaskBuilder, Site, scattere
 
 
 class GroupedMaskBuilder(MaskBuilder):
-    """Requires that each tensor's first axis is the batch, and that each other axis is a number or `TOKENS`."""
+    """Requires that each axis after the batch is a number or `TOKENS`."""
 
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
@@ -20,6 +20,8 @@ class GroupedMaskBuilder(MaskBuilder):
 
     def _mask(self, x: ir.Value, axes: tuple[Axis, ...], site: Site, dtype: ir.DataType) -> ir.Value:
         op = self._builder.op
+        if site.batching != "any":
+            return super()._mask(x, axes, site, dtype)
         if axes not in self._groups:
             numbers = self._builder.constant(np.empty(0, np.int64))
             self._groups[axes] = numbers, self._all_rows(numbers, axes)

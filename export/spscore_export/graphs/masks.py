@@ -7,6 +7,7 @@ independently, different keys choose independently, and padding moves no coordin
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -65,9 +66,27 @@ class MaskBuilder:
         self.sites.append(site := Site(len(self.sites), rate, batching))
         return self._builder.op("Mul", x, self._mask(x, axes, site, dtype))
 
+    def drop_part(self, x: ir.Value, coordinates: Sequence[ir.Value], rate: float, dtype: ir.DataType) -> ir.Value:
+        """Drop out `x`, of five axes, which holds only some chunks of the tensor that PyTorch drops out.
+
+        `coordinates` give each chunk's place in that tensor, for each of its axes after the batch.
+        """
+        if rate == 0:
+            return x
+        self.sites.append(site := Site(len(self.sites), rate))
+        op, place = self._builder.op, self._builder.constant(np.array(scattered("site", site.number)))
+        for depth, coordinate in enumerate(reversed(coordinates)):
+            place = op("Add", place, op("Mul", coordinate, scattered("axis", depth)))
+        chunks = op("Gather", self._bank(rate, dtype), self._rows_at(op("Mod", place, PRIME), 5, site))
+        return op("Mul", x, self._joined_chunks(chunks, x, 5))
+
     def _mask(self, x: ir.Value, axes: tuple[Axis, ...], site: Site, dtype: ir.DataType) -> ir.Value:
         op, rank = self._builder.op, len(axes) + 1
         chunks = op("Gather", self._bank(site.rate, dtype), self._bank_rows(x, rank, site))
+        return self._joined_chunks(chunks, x, rank)
+
+    def _joined_chunks(self, chunks: ir.Value, x: ir.Value, rank: int) -> ir.Value:
+        op = self._builder.op
         mask = op("Reshape", chunks, [0] * (rank - 1) + [-1])
         return op("Slice", mask, [0], op("Shape", x, start=-1), [-1])
 
@@ -82,9 +101,11 @@ class MaskBuilder:
                 size = op("Div", op("Add", size, CHUNK - 1), CHUNK)
             steps = op("Mul", op("Range", 0, size, 1), scattered("axis", depth))
             place = op("Add", place, op("Reshape", steps, [-1] + [1] * depth))
-        place = op("Mod", place, PRIME)
+        return self._rows_at(op("Mod", place, PRIME), rank, site)
 
-        key = self._key if batched else op("Slice", self._key, [0], [1], [0])
+    def _rows_at(self, place: ir.Value, rank: int, site: Site) -> ir.Value:
+        op = self._builder.op
+        key = self._key if site.batching == "any" else op("Slice", self._key, [0], [1], [0])
         shape_of_key = [-1] + [1] * (rank - 1)
         return self._polynomial(
             [op("Reshape", op("Gather", key, c, axis=1), shape_of_key) for c in site.key_columns], place

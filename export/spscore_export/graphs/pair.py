@@ -29,14 +29,18 @@ class GraphPair:
     dropout: ir.Model | None = None
     sites: tuple[Site, ...] = ()
     precision: str = "fp32"
+    padded: bool = True
+
+    def copy(self) -> "GraphPair":
+        """Return a pair that shares only its weights with this one. Saving a pair moves its own to a file."""
+        return replace(self, plain=self.plain.clone(), dropout=self.dropout and self.dropout.clone())
 
     def save(self, folder: Path, places: Places, prefix: str = "") -> tuple[Graph, ...]:
         """Writes the graphs, and one file of the weights that are not yet in `places`.
 
         Weights outside the graphs can be shared, and are not under protobuf's 2 GB limit.
         """
-        # Padding moves an fp32 sum by its last bit, which is enough to round an activation the other way.
-        padded = self.precision != "int8"
+        padded = self.padded
         states = self.route != "wrapped" and bool(layer_outputs(self.plain.graph, self.route == "tuned"))
         models = {Graph(f"{prefix}model.onnx", self.precision, hidden_states=states, padded=padded): self.plain}
         if self.dropout is not None:

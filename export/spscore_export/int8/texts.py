@@ -44,6 +44,49 @@ _PASSAGES = (
         "The home side won the final 2-1 on Saturday night in front of 61,000 people. Their captain, who had missed "
         "the semi-final through injury, headed the winner in the 88th minute. The visitors had led at half time.",
     ),
+    (
+        "Why did the assembly refuse to ratify the treaty?",
+        "By the spring of 1683 the duchy had been at war for eleven years, and its treasury was empty. The regent, "
+        "Margarethe of Halm, sent envoys to the coast with orders to accept almost any terms. The treaty that they "
+        "brought back surrendered two border forts and the right to levy tolls on the river, but left the ruling house "
+        "in place. The assembly, most of whose members were merchants, refused to ratify it because the tolls paid the "
+        "interest on their loans. Historians disagree about what followed: older accounts describe a coup, while the "
+        "town records (rediscovered in the 1970s) suggest a negotiated settlement, under which the debt was converted "
+        "into grants of forest land. Peace was proclaimed on 2 November, and lasted for two generations.",
+    ),
+    (
+        "How many bits does the checksum take up?",
+        "A packet consists of a header, a payload and a trailer. The header holds the addresses of the sender and the "
+        "receiver, a sequence number, and a 16-bit checksum that lets routers detect corruption. Because packets may "
+        "travel by different routes, they can arrive out of order; the receiving computer therefore stores them in a "
+        "buffer until the gaps are filled. If no acknowledgement comes back within a fixed time, typically 200 "
+        "milliseconds, the sender transmits the packet again and halves its rate. This mechanism, known as congestion "
+        "control, was added after the network repeatedly collapsed under load. Critics note that it performs poorly on "
+        "wireless links, where losses are caused by interference rather than by traffic.",
+    ),
+    (
+        "Which institution trains most of the region's nurses?",
+        "The province has a population of roughly 4.2 million, of whom 38% live in the capital. Its economy was long "
+        "dominated by wool, timber and copper, although tourism and financial services now employ more people. The "
+        "climate is mild and wet in the west, and semi-arid beyond the mountains, where summer temperatures exceed 40 "
+        "degrees. Education is compulsory between the ages of six and sixteen. There are three public universities, "
+        "and the Lakeside Institute of Health, founded by a religious order, trains most of the region's nurses. The "
+        "legislature has 75 members, elected every four years by proportional representation, and no party has won a "
+        "majority since the constitution was amended.",
+    ),
+)
+_LONG_SINGLES = (
+    "I went in with low expectations, having hated the book, and for the first half hour I thought I'd been wrong. The "
+    "photography is lovely and the girl who plays the younger sister is a real find. Then the plot starts.<br /><br />"
+    "Nobody in this movie behaves like a human being. They split up, they go into the cellar, they explain things to "
+    "each other that they both already know. My wife fell asleep. The ending, which I won't spoil, is either very "
+    "clever or a complete cheat, and a week later I still can't decide which. Worth renting on a rainy night if you "
+    "like the director, but don't pay full price. 5/10",
+    "Hello, I upgraded to the annual plan last Thursday and was charged twice, once for $119 and once for $128.52. I "
+    "called your support line and waited forty minutes before being cut off. To be fair, the app itself has been "
+    "excellent, and the new calendar is exactly what our team needed. But now two colleagues can't log in at all, "
+    "and the reset link says that it has expired as soon as they click it. Could someone please refund the second "
+    "payment and tell me what is going on? We have a client deadline on Monday. Many thanks in advance.",
 )
 _WITH_NAMES = (
     "Ingrid Halvorsen joined Nordvik Shipping in Bergen after six years at the World Bank.",
@@ -56,6 +99,6 @@ _WITH_NAMES = (
     "TOKYO SHARES CLOSE HIGHER AS YEN SLIPS",
 )
 
-QUANTISING_TEXTS: tuple[tuple[str, ...], ...] = (*_PAIRS, *((text,) for text in _SINGLES), *_PASSAGES)
+QUANTISING_TEXTS: tuple[tuple[str, ...], ...] = (*_PAIRS, *((text,) for text in _SINGLES + _LONG_SINGLES), *_PASSAGES)
 TAGGING_TEXTS: tuple[tuple[str, ...], ...] = tuple((text,) for *_, text in QUANTISING_TEXTS) + tuple(zip(_WITH_NAMES))
 """A tagger never sees a pair, and its activations are largest at names."""

@@ -9,7 +9,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from spscore.engine.keys import KEY_INPUT
 from spscore.engine.rewrites.casts import fix_cast_types
-from spscore.engine.rewrites.packing import pack_tokens
+from spscore.engine.rewrites.packing import can_be_packed, pack_tokens
 from spscore.engine.rewrites.repeats import repeat_rows
 from spscore.engine.rewrites.shared_weights import SharedWeights
 from spscore.engine.rewrites.splits import split_without_sequences
@@ -45,7 +45,7 @@ def rewritten(path: Path, tuned: bool, states: bool, shared: SharedWeights | Non
         sought_tokens = feed_token_places(graph)
         if any(value.name == KEY_INPUT for value in graph.inputs):
             repeat_rows(graph)
-        elif tuned and any(node.op_type == "MultiHeadAttention" for node in graph):
+        elif tuned and can_be_packed(graph):
             pack_tokens(graph)
         RemoveUnusedNodesPass()(model)
         weights = shared.take_from(graph)

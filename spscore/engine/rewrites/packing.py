@@ -15,8 +15,14 @@ PER_TOKEN = (*NORMS, "Add", "BiasGelu", "Cast", "FastGelu", "MatMul", "Relu", "S
 """The operators with which a tuned graph computes each token's output from that token and from weights."""
 
 
+def can_be_packed(graph: ir.Graph) -> bool:
+    """Rotary positions are read from a token's place in its row, which packing would lose."""
+    operators = {node.op_type for node in graph}
+    return "MultiHeadAttention" in operators and "RotaryEmbedding" not in operators
+
+
 def pack_tokens(graph: ir.Graph) -> None:
-    """Requires a tuned graph with fused attention. Adds `PACKING_INPUTS`, and keeps the real tokens' outputs.
+    """Requires a tuned graph that `can_be_packed`. Adds `PACKING_INPUTS`, and keeps the real tokens' outputs.
 
     Values are [packed, width] from the embeddings' norm on, and are padded again for any operator that needs rows.
     """

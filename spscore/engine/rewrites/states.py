@@ -11,6 +11,8 @@ import onnx_ir as ir
 from spscore.engine.builder import Builder
 
 HIDDEN = "hidden"
+LAYER_OUTPUT = "layer_output_"
+"""How the names of the layers' outputs start, in a graph where counting its norms would not find them."""
 NORMS = ("LayerNormalization", "SkipLayerNormalization", "EmbedLayerNormalization")
 DEPTHS, TOKEN_DEPTHS = (3, 4, 5, 6), (4, 6)
 """In sixths of the model's layers."""
@@ -18,6 +20,8 @@ DEPTHS, TOKEN_DEPTHS = (3, 4, 5, 6), (4, 6)
 
 def layer_outputs(graph: ir.Graph, tuned: bool) -> list[ir.Value]:
     """Return each layer's output, taking every two norms after the embeddings' norm as a layer."""
+    if named := [value for node in graph for value in node.outputs if str(value.name).startswith(LAYER_OUTPUT)]:
+        return named
     norms = [node.outputs[0] for node in graph if node.op_type in NORMS]
     if not tuned:
         by_token = [v for v in norms if v.shape and list(map(str, v.shape[:-1])) == ["batch", "tokens"]]

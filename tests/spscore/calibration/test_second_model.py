@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -115,8 +116,9 @@ def test_calib_t_follows_the_runs_precision_unless_its_record_has_none(own_bundl
     assert logits != rounded.table["calibrator_logits"].to_pylist()
 
 
-def test_calib_t_runs_in_fp32_if_its_bundle_lacks_the_runs_precision(own_bundle, rows, precisions):
-    base = tiny.checkpoint(Path("base"), "deberta-v2", head="")
+def test_calib_t_runs_in_fp32_if_its_bundle_lacks_the_runs_precision(own_bundle, rows, precisions, monkeypatch):
+    monkeypatch.setattr("spscore_export.precisions.choose", Mock(side_effect=RuntimeError("it cannot be quantised")))
+    base = tiny.checkpoint(Path("base"), head="")
     spscore.score(rows[:10], method="calib_t", heldout=rows[12:60], calib_t_base=base, precision="int8")
     assert precisions == ["fp32"]
 

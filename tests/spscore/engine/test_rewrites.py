@@ -77,6 +77,8 @@ def assert_same_outputs(bundle, precision, tolerance, passes=3):
         ("xlm-roberta", "SequenceClassification", {"attention_probs_dropout_prob": 0}),
         ("electra", "SequenceClassification", {"hidden_size": 128}),
         ("distilbert", "QuestionAnswering", {}),
+        ("deberta-v2", "TokenClassification", {}),
+        ("modernbert", "QuestionAnswering", {"attention_dropout": 0.1}),
     ],
 )
 @pytest.mark.usefixtures("as_if_cuda")
@@ -95,10 +97,13 @@ def test_the_first_releases_graphs_take_the_same_rewrites(folder, precision, tol
     assert_same_outputs(open_bundle(FIXTURES / folder), precision, tolerance, passes)
 
 
-@pytest.mark.parametrize(("family", "settings"), [("modernbert", {"mlp_dropout": 0.1}), ("bart", {})])
+@pytest.mark.parametrize(
+    ("family", "settings"), [("modernbert", {"mlp_dropout": 0.1, "hidden_activation": "silu"}), ("bart", {})]
+)
 def test_a_traced_graph_loses_the_operators_that_make_the_host_wait(as_if_cuda, family, settings):
     bundle = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, num_hidden_layers=1, **settings)))
     assert_same_outputs(bundle, "fp32", 1e-5)
+    assert_same_outputs(bundle, "fp16", 1e-2)
     waiting = {"CastLike", "NonZero", "SequenceAt", "SplitToSequence"}
     assert waiting & {node.op_type for node in ir.load(bundle.path / "model.onnx").graph} > {"CastLike"}
     assert waiting & {node.op_type for graph in as_if_cuda[0] for node in graph} == set()

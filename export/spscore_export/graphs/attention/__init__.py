@@ -1,0 +1,1 @@
+"""Self-attention in a tuned graph: one module for each kind."""

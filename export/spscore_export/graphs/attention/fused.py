@@ -1,0 +1,23 @@
+"""Attention as one operator, wherever there is no dropout to apply inside it."""
+
+import onnx_ir as ir
+
+from spscore.engine.builder import CONTRIB
+from spscore_export.architectures.description import Layer
+from spscore_export.graphs.attention.plain import Attention
+
+
+class FusedAttention(Attention):
+    def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
+        arithmetic = self._writer.arithmetic
+        q, (k, _), v = arithmetic.parts(layer.projections, x, 3)
+        # The key's bias adds the same number to each of a query's scores, which the softmax ignores.
+        return self._fused(layer, arithmetic.biased(q), k, arithmetic.biased(v))
+
+    def _fused(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        """Attention, from queries, keys and values of [batch, tokens, width]."""
+        # No fused attention takes a keyed mask, or on CUDA heads whose width is not a multiple of 8.
+        if (self._writer.masks and layer.attention_dropout) or self._head_width % 8:
+            return self._written_out(layer, *map(self._by_head, (q, k, v)))
+        lengths = self._writer.lengths
+        return self._op("MultiHeadAttention", q, k, v, None, lengths, domain=CONTRIB, num_heads=self._heads)

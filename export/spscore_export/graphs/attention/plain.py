@@ -1,0 +1,67 @@
+"""Attention that knows nothing of positions, written out as matrix products and a softmax."""
+
+import onnx_ir as ir
+
+from spscore.arrays import Floats32
+from spscore.engine.builder import CONTRIB
+from spscore_export.architectures.description import Description, Layer
+from spscore_export.graphs.arithmetic import array_of
+from spscore_export.graphs.masks import TOKENS, Axis
+from spscore_export.graphs.writer import Writer
+
+
+class Attention:
+    def __init__(self, writer: Writer, parts: Description) -> None:
+        self._writer, self._op = writer, writer.op
+        self._heads, self._head_width, self._width = parts.heads, parts.head_width, parts.width
+
+    def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
+        """Return [batch, tokens, width]: the heads' outputs side by side."""
+        op, arithmetic = self._op, self._writer.arithmetic
+        all_three = arithmetic.biased(arithmetic.product(layer.projections, x))
+        by_head = op(
+            "Transpose", op("Reshape", all_three, [0, 0, 3 * self._heads, self._head_width]), perm=[0, 2, 1, 3]
+        )
+        return self._written_out(layer, *self._writer.builder.multi("Split", 3, by_head, axis=1, num_outputs=3))
+
+    def of_first_token(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
+        """Attention from the first token alone, without projecting the other tokens to keys and values.
+
+        With one query, q·(Wx) is (Wᵀq)·x and Σ p(Wx + b) is W(Σ px) + b Σ p. The key's bias adds the same
+        number to every score, so the softmax does not see it.
+        """
+        op, constant, (to_query, to_key, to_value) = self._op, self._writer.arithmetic.weights, layer.projections
+        by_head = (self._heads, self._head_width, self._width)
+
+        def each_head(rows: ir.Value, weights: Floats32) -> ir.Value:
+            product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), constant(weights))
+            return op("Transpose", product, perm=[1, 0, 2])
+
+        query = op("Reshape", self._writer.linear(to_query, first), [0, self._heads, self._head_width])
+        query = each_head(query, array_of(to_key.weight).reshape(by_head))
+        scores = self._dot(query, x, self._head_width**-0.5)
+        weights = op("Squeeze", self._weights(layer, op("Unsqueeze", scores, [2]), 1), [2])
+        values = each_head(op("MatMul", weights, x), array_of(to_value.weight).reshape(by_head).swapaxes(1, 2))
+        bias = op("Mul", op("ReduceSum", weights, [2]), constant(array_of(to_value.bias).reshape(by_head[:2])))
+        return op("Reshape", op("Add", values, bias), [0, 1, self._width])
+
+    def _written_out(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        """Attention, from queries, keys and values of [batch, heads, tokens, head width]."""
+        context = self._op("MatMul", self._weights(layer, self._scores(layer, q, k), TOKENS), v)
+        return self._op("Reshape", self._op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, self._width])
+
+    def _scores(self, layer: Layer, q: ir.Value, k: ir.Value) -> ir.Value:
+        return self._dot(q, k, self._head_width**-0.5)
+
+    def _weights(self, layer: Layer, scores: ir.Value, queries: Axis) -> ir.Value:
+        bias = self._writer.score_bias
+        weights = self._op("Softmax", scores if bias is None else self._op("Add", scores, bias), axis=-1)
+        return self._writer.drop(weights, (self._heads, queries, TOKENS), layer.attention_dropout)
+
+    def _dot(self, left: ir.Value, right: ir.Value, scale: float) -> ir.Value:
+        """Return the dot product of each vector of `left` with each of `right`, times `scale`."""
+        return self._op("FusedMatMul", left, right, domain=CONTRIB, transB=1, alpha=scale)
+
+    def _by_head(self, x: ir.Value) -> ir.Value:
+        """Turn [batch, tokens, width] into [batch, heads, tokens, head width]."""
+        return self._op("Transpose", self._op("Reshape", x, [0, 0, self._heads, self._head_width]), perm=[0, 2, 1, 3])

@@ -1,0 +1,50 @@
+"""ModernBERT's attention: rotary positions, and in most layers a window around each token."""
+
+import numpy as np
+import onnx_ir as ir
+
+from spscore.engine.builder import CONTRIB, Operand
+from spscore_export.architectures.description import Description, Layer, RotaryPositions
+from spscore_export.graphs.attention.fused import FusedAttention
+from spscore_export.graphs.attention.windows import Windows
+from spscore_export.graphs.writer import Writer
+
+
+class RotaryAttention(FusedAttention):
+    def __init__(self, writer: Writer, parts: Description) -> None:
+        super().__init__(writer, parts)
+        reaches = dict.fromkeys(layer.window for layer in parts.layers)
+        self._windows = {reach: Windows(writer, parts.heads, reach) for reach in reaches if reach is not None}
+        self._angles: dict[bytes, tuple[Operand, Operand]] = {}
+
+    def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
+        arithmetic = self._writer.arithmetic
+        q, k, v = map(arithmetic.biased, arithmetic.parts(layer.projections, x, 3))
+        q, k = self._rotated(layer, q), self._rotated(layer, k)
+        if layer.window is None:
+            return self._fused(layer, q, k, v)
+        return self._in_windows(layer, self._windows[layer.window], q, k, v)
+
+    def of_first_token(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
+        return self._op("Slice", self.of_every_token(layer, x), [0], [1], [1])
+
+    def _rotated(self, layer: Layer, x: ir.Value) -> ir.Value:
+        positions, constant = layer.positions, self._writer.arithmetic.weights
+        assert isinstance(positions, RotaryPositions)
+        if (key := positions.frequencies.tobytes()) not in self._angles:
+            # PyTorch rounds the angles to float32 too, which shows at far positions.
+            angles = np.outer(np.arange(positions.length, dtype=np.float32), positions.frequencies).astype(np.float64)
+            self._angles[key] = constant(np.cos(angles).astype(np.float32)), constant(np.sin(angles).astype(np.float32))
+        return self._op("RotaryEmbedding", x, [0], *self._angles[key], domain=CONTRIB, num_heads=self._heads)
+
+    def _in_windows(self, layer: Layer, windows: Windows, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        op, masks = self._op, self._writer.masks
+        q = op("Gather", self._by_head(q), windows.queries, axis=2)
+        k, v = (op("Gather", self._by_head(one), windows.keys, axis=2) for one in (k, v))
+        weights = op("Softmax", op("Add", self._scores(layer, q, k), windows.score_bias), axis=-1)
+        if masks:
+            dtype = self._writer.arithmetic.dtype
+            weights = masks.drop_part(weights, windows.coordinates, layer.attention_dropout, dtype)
+        context = op("Transpose", op("MatMul", weights, v), perm=[0, 2, 3, 1, 4])
+        tokens = op("Unsqueeze", self._writer.tokens, [0])
+        return op("Slice", op("Reshape", context, [0, -1, self._width]), [0], tokens, [1])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
@@ -28,6 +29,7 @@ from spscore_export.language.bundling import build_language_bundle
 from spscore_export.language.checkpoint import open_language_model
 from spscore_export.precisions import with_further_graphs
 from spscore_export.proof import prove
+from spscore_export.sample import read_sample
 from spscore_export.tokenizer import length_limit, save_tokenizer
 
 log = logging.getLogger("spscore.export")
@@ -46,12 +48,15 @@ def build_bundle(
     empty_answer: bool | None,
     prompt: str | None = None,
     prompting: Prompting = NO_PROMPTING,
+    sample: tuple[Path, ReadOptions] | None = None,
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
     log.info("loading %s", source)
     if language_model := open_language_model(source, task, labels or (), dropout):
         if empty_answer:
             raise InputError(f"--empty-answer is for extractive QA, and {source} is a language model.\nLeave it out.")
+        if sample:
+            raise InputError(f"--sample is for encoders, and {source} is a language model.\nLeave it out.")
         return build_language_bundle(language_model, folder, max_length, prompt, prompting)
     checkpoint = open_checkpoint(source, task, labels, dropout)
     exported = Exported(source, checkpoint.task, checkpoint.labels)
@@ -63,6 +68,9 @@ def build_bundle(
         )
     if prompt is not None:
         prompt = prompt_to_store(exported, prompt)
+    if sample and is_optimum_folder(source):
+        raise InputError(f"--sample is for int8 and fp16, which the optimum export {source} lacks.\nLeave it out.")
+    rows = read_sample(*sample, checkpoint) if sample else None
     pair, forms = _graphs(checkpoint, dropout)
     places: Places = {}
     graphs = pair.save(folder, places)
@@ -89,7 +97,7 @@ def build_bundle(
     if checkpoint.head.finds_spans:
         empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
         manifest = replace(manifest, empty_answer=empty_answer)
-    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, places)
+    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, places, rows)
     write_manifest(folder, manifest)
     return manifest
 

@@ -4,46 +4,46 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from spscore.arrays import Floats, Floats32
+from spscore.arrays import Floats32
 from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manifest
 from spscore.store.hashes import file_hash
-from spscore.tasks.encoder import Encoder
 from spscore.tasks.probabilities import sigmoid_pairs, softmax
-from spscore_export import probes
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.forms import Forms, TunedForms
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.int8.choice import choose
-from spscore_export.int8.texts import QUANTISING_TEXTS, TAGGING_TEXTS
 from spscore_export.overflow import refuse_overflow
 from spscore_export.proof import prove_cuda_graphs
+from spscore_export.sample import Sample, compared_inputs, observed_inputs
 
 log = logging.getLogger("spscore.export")
 
 WRAPPED = "It wraps an optimum export, which is left as it is. Export the original checkpoint instead."
 
 
-def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, places: Places) -> Manifest:
+def with_further_graphs(
+    bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, places: Places, sample: Sample | None
+) -> Manifest:
     """Write the graphs into the bundle's folder. A precision that cannot be made is left out, with the reason."""
     if forms is None:
         return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), WRAPPED))
     log.info("making the int8 and fp16 graphs")
-    head = checkpoint.head
-    rows = probes.questions_for_agreement() if head.finds_spans else probes.for_agreement()
-    rows, texts = (probes.sentences_for_agreement(), TAGGING_TEXTS) if head.tags_tokens else (rows, QUANTISING_TEXTS)
-    observed = _encoded(bundle, checkpoint, texts)
-    compared = Sequences.of(_encoded(bundle, checkpoint, rows))
+    observed, rows = observed_inputs(bundle, checkpoint, sample), compared_inputs(bundle, checkpoint, sample)
+    compared = Sequences.of([tokens for row in rows for tokens in row])
 
     def logits_of(engine: Engine) -> list[Floats32]:
-        """Return each text's logits, with the candidates of each softmax on the last axis."""
-        return [logits.T if head.finds_spans else logits for logits in compared.split(engine.score(compared).logits)]
+        """Return each row's logits, with the candidates of each softmax on the last axis."""
+        by_input = iter(compared.split(engine.score(compared).logits))
+        by_row = (np.concatenate(list(islice(by_input, len(row)))) for row in rows)
+        return [logits.T if checkpoint.head.finds_spans else logits for logits in by_row]
 
     expected, manifest = logits_of(Engine(bundle)), bundle.manifest
     missing: dict[str, str] = {}
@@ -56,7 +56,8 @@ def with_further_graphs(bundle: Bundle, checkpoint: Checkpoint, forms: Forms | N
         lower = LowerPrecision(*save(pair, pair.precision), Agreement(0, 0, 1, 1), fp32_share)
         trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
         logits = logits_of(Engine(trial, precision=pair.precision))
-        lower = replace(lower, agreement=_agreement(logits, expected, checkpoint.head.sigmoids))
+        agreement = _agreement(logits, expected, checkpoint.head.sigmoids)
+        lower = replace(lower, agreement=agreement, sample=sample.name if sample else None)
         if lower.agreement.is_poor and pair.route == "traced" and pair.precision == "int8":
             raise InputError(f"It was not faithful: it moved {lower.agreement.mean_change:.1%} of a row's probability.")
         return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
@@ -97,12 +98,6 @@ def _removed_on_failure(folder: Path, name: str) -> Iterator[None]:
         raise
 
 
-def _encoded(bundle: Bundle, checkpoint: Checkpoint, texts: Sequence[Sequence[str]]) -> list[Tokens]:
-    """Leave out the texts with a token that was added to the tokenizer and not to the model."""
-    inputs = map(Encoder.of(bundle).encode_one, texts)
-    return [tokens for tokens in inputs if tokens.ids.max() < checkpoint.config.vocab_size]
-
-
 def _int8(checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
     """Return the graphs, and the share of their products that stay in fp32."""
     products = forms.products(texts)
@@ -112,16 +107,8 @@ def _int8(checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens]) -> tupl
 
 
 def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32], sigmoids: bool) -> Agreement:
-    probabilities = (list(map(sigmoid_pairs, side)) if sigmoids else _probabilities(side) for side in (got, expected))
+    probabilities = (map(sigmoid_pairs if sigmoids else softmax, side) for side in (got, expected))
     pairs = list(zip(*probabilities, strict=True))
     changes = np.nan_to_num([np.abs(a - b).sum(axis=-1).max() / 2 for a, b in pairs], nan=1)
     same = sum(np.array_equal(a.argmax(axis=-1), b.argmax(axis=-1)) for a, b in pairs)
     return Agreement(len(pairs), same, float(changes.mean()), float(changes.max()))
-
-
-def _probabilities(outputs: Sequence[Floats32]) -> list[Floats]:
-    """Take a softmax over classes or tags, over the tokens for a span's start and end, or over a question's options."""
-    if outputs[0].shape == (1,):
-        starts = range(0, len(outputs), probes.OPTIONS)
-        return [softmax(np.concatenate(outputs[start : start + probes.OPTIONS])) for start in starts]
-    return [softmax(logits) for logits in outputs]

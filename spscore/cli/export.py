@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 import spscore
 from spscore.cli.messages import show
-from spscore.cli.options import MaxLength, PromptingOptions, option
+from spscore.cli.options import FileOptions, MaxLength, PromptingOptions, option
 
 MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
 TASKS = (
@@ -12,9 +12,10 @@ TASKS = (
     "or text-generation."
 )
 EMPTY_ANSWER = "Whether a QA model may say that there is no answer."
+SAMPLE = "Texts like those that you will score, to make the int8 graph from and to measure its agreement on."
 
 
-class Options(PromptingOptions, total=False):
+class Options(PromptingOptions, FileOptions, total=False):
     out: Annotated[str, option("DIR", "The folder to write the bundle to.", "artifacts/model")]
     task: Annotated[str, option("NAME", TASKS, "inferred from the model's class")]
     labels: Annotated[str, option("A,B,...", "The names of the classes, in the order of the model's outputs.")]
@@ -22,6 +23,7 @@ class Options(PromptingOptions, total=False):
     dropout: Annotated[float, option("P", "Set every dropout rate to P. Use it for a model whose own rates are 0.")]
     max_length: MaxLength
     empty_answer: Annotated[bool, Option(help=EMPTY_ANSWER, show_default="found by testing the model")]
+    sample: Annotated[str, option("FILE", SAMPLE, "built-in English texts")]
 
 
 def export(model: Annotated[str, Argument(metavar="MODEL", help=MODELS)], **options: Unpack[Options]) -> int:

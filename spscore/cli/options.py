@@ -78,12 +78,8 @@ GOLD = "Gold answers or verdicts, to join by id to a log or a table of scores. I
 Gold = Annotated[list[str], option("FILE", GOLD, panel=READING)]
 
 
-class TableOptions(TypedDict, total=False):
+class FileOptions(TypedDict, total=False):
     columns: Annotated[list[str], option("ROLE=NAME,...", ROLES, panel=READING)]
-    label_map: Annotated[
-        list[str], option("FILE=MODEL,...", "The model's label for each label in the file.", panel=READING)
-    ]
-    out_of_scope: Annotated[list[str], option("LABEL", OUT_OF_SCOPE, panel=READING, callback=split_at_commas)]
     skip_bad_rows: Annotated[
         bool, Option("--skip-bad-rows", help="List the rows that cannot be read, and go on.", rich_help_panel=READING)
     ]
@@ -92,6 +88,13 @@ class TableOptions(TypedDict, total=False):
         Literal["auto", "csv", "none"], option("auto|csv|none", "Whether double quotes enclose cells.", "auto", READING)
     ]
     sheet: Annotated[str, option("NAME", "The sheet to read from an xlsx workbook.", panel=READING)]
+
+
+class TableOptions(FileOptions, total=False):
+    label_map: Annotated[
+        list[str], option("FILE=MODEL,...", "The model's label for each label in the file.", panel=READING)
+    ]
+    out_of_scope: Annotated[list[str], option("LABEL", OUT_OF_SCOPE, panel=READING, callback=split_at_commas)]
 
 
 class ReadingOptions(TableOptions, total=False):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_at_least
 from spscore.extras import extra
 from spscore.models.stale import warn_of_stale_calibration
@@ -24,6 +25,7 @@ def export_bundle(
     empty_answer: bool | None = None,
     prompt: str | None = None,
     prompting: Prompting = NO_PROMPTING,
+    sample: tuple[Path, ReadOptions] | None = None,
 ) -> None:
     if dropout is not None and not 0 <= dropout < 1:
         raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
@@ -39,7 +41,9 @@ def export_bundle(
         from spscore_export.bundling import build_bundle
 
     with locked(folder), replacing_folder(folder) as draft:
-        manifest = build_bundle(source, draft, task, labels, dropout, max_length, empty_answer, prompt, prompting)
+        manifest = build_bundle(
+            source, draft, task, labels, dropout, max_length, empty_answer, prompt, prompting, sample
+        )
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
         _refuse_during_calibration(folder)

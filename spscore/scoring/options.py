@@ -23,16 +23,21 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
-class TableOptions(TypedDict, total=False):
-    """The keywords for reading a file. None means that a keyword was not given."""
+class FileOptions(TypedDict, total=False):
+    """The keywords for reading a file's texts. None means that a keyword was not given."""
 
     columns: Pairs | None
-    label_map: Pairs | None
-    out_of_scope: Names | None
     encoding: str | None
     quoting: str | None
     sheet: str | None
     skip_bad_rows: bool | None
+
+
+class TableOptions(FileOptions, total=False):
+    """The keywords for reading a file's texts and labels."""
+
+    label_map: Pairs | None
+    out_of_scope: Names | None
 
 
 class Options(TableOptions, total=False):

@@ -83,6 +83,8 @@ class LowerPrecision:
     """The share that stays in fp32 of the multiplications that could have been rounded."""
     unfit_for: dict[str, str] = field(default_factory=dict)
     """The bundle's tasks that it is not offered for, each with the reason."""
+    sample: str | None = None
+    """The name of the file whose texts it was made from and measured on, if not on built-in ones."""
 
 
 @dataclass(frozen=True, kw_only=True)

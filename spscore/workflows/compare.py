@@ -53,12 +53,12 @@ def compare(
         auc_rule: "mean" or "trapezoid". The default is that of `a`.
         gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
         columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
-        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
-        out_of_scope: Labels in the file that the model has no class for.
         encoding: The encoding of a text file. The default is "utf-8".
         quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
         sheet: The name of the sheet to read from a workbook.
         skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
+        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
+        out_of_scope: Labels in the file that the model has no class for.
 
     Returns:
         An object whose attributes are the JSON keys of `spscore compare`. `ship` is "A", "B", or None if the rows

@@ -2,14 +2,18 @@
 
 import os
 from pathlib import Path
+from typing import Unpack
 
 from spscore.arguments import Names, PathLike, names
+from spscore.data.options import ReadOptions
+from spscore.errors import InputError
 from spscore.models.export import export_bundle
-from spscore.scoring.options import split_options
+from spscore.scoring.options import FileOptions, split_options, with_shared_options
 from spscore.store.bundle import DEFAULT_FOLDER
 from spscore.store.language_model import Prompting
 
 
+@with_shared_options
 def export(
     model: PathLike,
     *,
@@ -23,6 +27,8 @@ def export(
     dropout: float | None = None,
     max_length: int | None = None,
     empty_answer: bool | None = None,
+    sample: PathLike | None = None,
+    **options: Unpack[FileOptions],
 ) -> Path:
     """Export a fine-tuned model to a bundle of ONNX graphs, and check them against PyTorch.
 
@@ -44,6 +50,13 @@ def export(
             or 2,048 for a language model.
         empty_answer: Whether a question-answering model may say that there is no answer. By default this is found by
             trying it.
+        sample: A file of texts like those that will be scored, with or without labels. The int8 graph is made from some
+            of its rows, and its agreement with fp32 is measured on others. By default both use built-in English texts.
+        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
+        encoding: The encoding of a text file. The default is "utf-8".
+        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
+        sheet: The name of the sheet to read from a workbook.
+        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
 
     Returns:
         The bundle's folder.
@@ -51,9 +64,14 @@ def export(
     Example:
         >>> bundle = spscore.export("cross-encoder/nli-MiniLM2-L6-H768", out="nli")
     """
-    asked = split_options({"chat": chat, "stop": stop, "max_new_tokens": max_new_tokens})[1]
+    reading, asked = split_options({**options, "chat": chat, "stop": stop, "max_new_tokens": max_new_tokens})
+    if sample is None and reading != ReadOptions():
+        raise InputError(
+            "the options for reading a file apply only to --sample.\nAdd --sample FILE, or leave them out."
+        )
+    texts = None if sample is None else (Path(sample), reading)
     prompting = Prompting(chat=asked.chat, stop=asked.stop, max_new_tokens=asked.max_new_tokens)
     export_bundle(
-        os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer, prompt, prompting
+        os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer, prompt, prompting, texts
     )
     return Path(out)

@@ -172,8 +172,8 @@ def test_a_precision_that_cannot_be_made_does_not_cost_the_export(cli):
 
 
 def test_agreement_on_options_does_not_depend_on_a_shift_of_all_their_logits():
-    exact = list(np.tile([[1], [0], [0], [0]], (3, 1)).astype("f"))
-    lower = [*exact[:7], exact[7] + 2, *exact[8:]]
+    exact = list(np.tile([1, 0, 0, 0], (3, 1)).astype("f"))
+    lower = [exact[0], exact[1] + [0, 0, 0, 2], exact[2]]
     for shift in (0, 15):
         agreement = _agreement([row + shift for row in lower], [row + shift for row in exact], sigmoids=False)
         assert (agreement.rows, agreement.same_predictions) == (3, 2)

@@ -34,6 +34,8 @@ def _agreement_text(lower: LowerPrecision) -> str:
     )
     if agreement.is_poor:
         text += ", which is poor"
+    if lower.sample:
+        text += f"\nmeasured on rows of {printable(lower.sample)}"
     for reason in dict.fromkeys(lower.unfit_for.values()):
         text += f"\nnot for {listed(task for task, why in lower.unfit_for.items() if why == reason)}. {reason}"
     if lower.fp32_share > 0:

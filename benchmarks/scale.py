@@ -19,6 +19,7 @@ from pathlib import Path
 import spscore
 
 TIME_RATIO, MEMORY_RATIO, SORTS = 11, 1.5, 20
+FOREST_ROWS, FOREST_SECONDS = 30_000, 10
 ROUNDS = 5
 WORDS = ("a", "the", "cat", "dog", "bird", "man", "runs", "sleeps", "sings", "eats", "in", "on", "park", "red", "old")
 LABELS = ("contradiction", "entailment", "neutral")
@@ -36,12 +37,14 @@ def main() -> int:
         exporter.join()
         (small_time, small_memory), (time_taken, memory) = (score(folder, count) for count in (rows // 10, rows))
         evaluating, ordering, sorting = eval_and_sorts(folder / "dump.parquet")
+        fitting = cross_fitting(folder)
     print(f"eval: {evaluating:.3f} s; ordering the rows by confidence: {ordering:.3f} s")
     print(f"sorting the confidences without their rows: {sorting:.4f} s, or 1/{evaluating / sorting:.0f} of eval")
     ratios = {
         "time, for ten times the rows": (time_taken / small_time, TIME_RATIO),
         "peak memory, for ten times the rows": (memory / small_memory, MEMORY_RATIO),
         "eval, in orderings of its rows": (evaluating / ordering, SORTS),
+        f"CPU seconds to cross-fit calib_c on {FOREST_ROWS:,} rows": (fitting, FOREST_SECONDS),
     }
     for title, (ratio, target) in ratios.items():
         print(f"{title}: {ratio:.2f} (at most {target}){'' if ratio <= target else ' MISSED'}")
@@ -70,6 +73,16 @@ def score(folder: Path, rows: int) -> tuple[float, float]:
     row_bytes = (folder / "dump.parquet").stat().st_size / rows
     print(f"{rows:,} rows: {seconds:.1f} s, {megabytes:.0f} MB, a dump of {row_bytes:.0f} bytes a row")
     return seconds, megabytes
+
+
+def cross_fitting(folder: Path) -> float:
+    """Return the CPU seconds that `calib_c` takes on a dump of `FOREST_ROWS` rows."""
+    scored = spscore.score(
+        folder / "rows.jsonl", model=folder / "model", limit=FOREST_ROWS, out=folder / "part.parquet"
+    )
+    started = time.process_time()
+    spscore.eval(scored.out, method="calib_c")  # type: ignore[union-attr]
+    return time.process_time() - started
 
 
 def sentence(number: int) -> str:

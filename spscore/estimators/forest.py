@@ -13,13 +13,16 @@ from spscore.estimators.formulas import session_of
 TREES = 200
 LEAF_ROWS = 20
 """scikit-learn's default of one ties a quarter of the rows at a confidence of 1."""
+MANY_ROWS = 10_000
+LARGE_FOREST = {"n_estimators": 100, "max_samples": 4000}
+"""Above `MANY_ROWS`, each tree draws only some of the rows. Such trees differ more, and together rank as well."""
 _LEAF = -1
 
 
 def fit_classifier(features: Floats, correct: Bools) -> bytes:
     from sklearn.ensemble import RandomForestClassifier
 
-    forest = RandomForestClassifier(**_settings()).fit(features, correct)
+    forest = RandomForestClassifier(**_settings(len(features))).fit(features, correct)
     trees = [estimator.tree_ for estimator in forest.estimators_]
     return _to_onnx(trees, [tree.value[:, 0] @ forest.classes_ for tree in trees], features.shape[1])
 
@@ -27,7 +30,8 @@ def fit_classifier(features: Floats, correct: Bools) -> bytes:
 def fit_regressor(features: Floats, target: Floats) -> bytes:
     from sklearn.ensemble import RandomForestRegressor
 
-    trees = [estimator.tree_ for estimator in RandomForestRegressor(**_settings()).fit(features, target).estimators_]
+    forest = RandomForestRegressor(**_settings(len(features))).fit(features, target)
+    trees = [estimator.tree_ for estimator in forest.estimators_]
     return _to_onnx(trees, [tree.value[:, 0, 0] for tree in trees], features.shape[1])
 
 
@@ -44,8 +48,9 @@ def apply_forest(graph: bytes, features: Floats) -> Floats:
     return confidence
 
 
-def _settings() -> dict[str, int]:
-    return {"n_estimators": TREES, "min_samples_leaf": LEAF_ROWS, "random_state": 0, "n_jobs": available_cores()}
+def _settings(rows: int) -> dict[str, int]:
+    usual = {"n_estimators": TREES, "min_samples_leaf": LEAF_ROWS, "random_state": 0, "n_jobs": available_cores()}
+    return usual | LARGE_FOREST if rows > MANY_ROWS else usual
 
 
 def _to_onnx(trees: Sequence[Any], values: Sequence[Floats], width: int) -> bytes:

@@ -25,3 +25,13 @@ def test_stored_forests_give_scikit_learns_own_predictions(rows):
 def test_a_forest_that_saw_one_outcome_predicts_it(outcome):
     features = np.arange(100.0)[:, None]
     assert apply_forest(fit_classifier(features, np.full(100, outcome)), features) == pytest.approx(float(outcome))
+
+
+def test_a_forest_for_many_rows_is_no_larger_for_more_and_still_finds_who_is_right():
+    generator = np.random.default_rng(0)
+    features = generator.random((41_000, 3))
+    chance = 0.5 + 0.5 * features[:, 0] * (features[:, 1] > 0.3)
+    correct = generator.random(len(chance)) < chance
+    smaller, larger = (fit_classifier(features[:rows], correct[:rows]) for rows in (12_000, 40_000))
+    assert len(larger) < 1.3 * len(smaller)
+    assert np.abs(apply_forest(larger, features[40_000:]) - chance[40_000:]).mean() < 0.04

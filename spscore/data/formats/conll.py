@@ -1,5 +1,6 @@
 """CoNLL columns: a line for each word, and a blank line after each sentence. A sentence is one row."""
 
+import csv
 import logging
 import re
 from collections import Counter
@@ -39,6 +40,8 @@ class Shape:
     is_numbered: bool
     """Whether the first column counts a sentence's words, which then come second."""
     has_header: bool
+    delimiter: str | None = None
+    """It is given if a spreadsheet saved the columns as CSV, with its rules for quotes."""
 
 
 def is_tag_column(cells: Sequence[str]) -> bool:
@@ -52,11 +55,20 @@ def conll_shape(source: Source, options: ReadOptions, for_tagger: bool) -> Shape
     top: list[str] = []
     with suppress(InputError):
         top += (line for _, line in islice(_lines(source, options.encoding), TOP_LINES))
-    filled = [line for line in top if line.strip() and not line.startswith(("#", DOCUMENT_START))]
-    if not filled or options.columns.get("text"):
+    if options.columns.get("text"):
+        return None
+    is_named = bool(_SUFFIX.search(source.member or source.name)) or options.columns.get("tokens", "").isdecimal()
+    delimiters = [",", ";", *(["\t"] if top and top[0].startswith('"') and top[0].endswith('"') else []), None]
+    return next(filter(None, (_shape(top, delimiter, is_named, for_tagger) for delimiter in delimiters)), None)
+
+
+def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger: bool) -> Shape | None:
+    top = ["" if _is_blank(line, delimiter) else line for line in top]
+    filled = [line for line in top if line and not line.startswith(("#", DOCUMENT_START))]
+    if not filled or (delimiter and "" not in top):
         return None
     tabs = sum("\t" in line.strip() for line in filled) > 0.9 * len(filled)
-    rows = [_cells(line, tabs) for line in filled]
+    rows = [_cells(line, tabs, delimiter) for line in filled]
     ((width, alike),) = Counter(map(len, rows)).most_common(1)
     has_header = width > 1 and rows[0][0].casefold() in _WORD_HEADINGS and not any(map(_TAG.fullmatch, rows[0]))
     columns = list(zip(*(row for row in rows[has_header:] if len(row) == width), strict=True))
@@ -69,7 +81,8 @@ def conll_shape(source: Source, options: ReadOptions, for_tagger: bool) -> Shape
     sentences = sum(bool(line.strip()) and not before.strip() for before, line in zip(["", *top], top, strict=False))
     has_sentences = 1 < sentences <= len(rows) / 2
     is_tagged = any(map(is_tag_column, columns[1:]))
-    is_named = bool(_SUFFIX.search(source.member or source.name)) or options.columns.get("tokens", "").isdecimal()
+    if delimiter:
+        return Shape(tabs, width, is_numbered, has_header, delimiter) if has_sentences and is_tagged else None
     looks_so = has_sentences and (is_tagged or (for_tagger and alike == len(rows) and not has_header))
     if is_named or looks_so or (is_tagged and not has_header and (for_tagger or not tabs)):
         return Shape(tabs, width, is_numbered, has_header)
@@ -93,7 +106,16 @@ def _lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
         before = line
 
 
-def _cells(line: str, tabs: bool) -> list[str]:
+def _is_blank(line: str, delimiter: str | None) -> bool:
+    return not (line.strip(f'{delimiter}" \t') if delimiter else line).strip()
+
+
+def _cells(line: str, tabs: bool, delimiter: str | None) -> list[str]:
+    if delimiter:
+        try:
+            return [cell.strip(" ") for cell in next(csv.reader([line], delimiter=delimiter))]
+        except csv.Error:
+            return [line]
     if not tabs or "\t" not in line.strip(" \t"):
         return _SPACES.split(line.strip(" \t"))
     # A spreadsheet writes a quotation mark as four.
@@ -112,12 +134,12 @@ def _sentences(source: Source, encoding: str, shape: Shape) -> Records:
     bad: BadRow | None = None
     first, size, header_is_next = 0, 0, shape.has_header
     for number, line in _lines(source, encoding):
-        if not line.strip() or line.startswith(DOCUMENT_START):
+        if _is_blank(line, shape.delimiter) or line.removeprefix('"').startswith(DOCUMENT_START):
             if bad or rows:
                 yield bad or _record(first, rows, size, shape)
             rows, bad, size = [], None, 0
             continue
-        cells = _cells(line, shape.tabs)
+        cells = _cells(line, shape.tabs, shape.delimiter)
         if (not rows and _is_comment(line, cells, shape)) or (shape.is_numbered and _NOT_A_WORD.fullmatch(cells[0])):
             continue
         if header_is_next:

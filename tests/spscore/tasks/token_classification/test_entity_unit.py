@@ -1,15 +1,20 @@
 """`--unit entity`, through every command."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pyarrow.parquet as pq
 import pytest
 
 import spscore
 from spscore.errors import InputError
 from spscore.metrics.result_text import result_text
+from spscore.scoring import chunks
 from tests import tiny
+from tests.spscore.scoring.test_resume import interrupted
 
 METHODS = "entropy,margin,pnorm,temperature,calib_c,calib_r,calib_mcd,mahalanobis,auto,mcd,mcd_lite,mcd_variance,bald"
 
@@ -96,3 +101,35 @@ def test_a_unit_that_the_task_lacks_is_refused(cli, bundle, data, tagger):
     assert cli("score", data, "--model", bundle, "--unit", "entity").refused("only row", "text-classification")
     assert cli("score", data, "--model", tagger, "--unit", "word").refused("row or entity")
     assert cli("score", data, "--model", tagger, "--unit", "entity", "--loss", "f1").refused("--loss f1")
+
+
+def test_a_stopped_run_resumes_to_the_same_entities(cli, tagger, tagged, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 5)
+    command = ("score", tiny.write_jsonl(Path("rows.jsonl"), tagged[:40]), "--model", tagger, "--unit", "entity")
+    command += ("--precision", "int8", "--method", "mcd", "--samples", "2")
+    assert cli(*command, "--out", "whole.parquet").status == 0
+    interrupted(cli, *command, "--out", "again.parquet")
+    assert "resuming" in cli(*command, "--out", "again.parquet").err
+    assert pq.read_table("again.parquet") == pq.read_table("whole.parquet")
+
+
+def test_a_review_sheet_has_each_entity_beside_its_text(tagger, tagged):
+    rows = [{"text": " ".join(row["tokens"])} for row in tagged[:20]]
+    result = spscore.score(rows, model=tagger, unit="entity", sort="confidence", out="review.xlsx")
+    header, *cells = openpyxl.load_workbook("review.xlsx").active.values
+    assert header[:6] == ("text", "entity", "start", "end", "prediction", "confidence")
+    assert [text[start:end] for text, _, start, end, *_ in cells] == [row[1] for row in cells]
+    assert [row[5] for row in cells] == pytest.approx(sorted(result.table["conf_maxprob"].to_pylist()))
+
+
+def test_slices_are_by_type_for_entities_and_by_the_whole_set_for_rows(by_row, by_entity):
+    for result in (by_row, by_entity):
+        slices = spscore.eval(result, by="prediction").slices
+        expected = Counter(name or "(blank)" for name in result.table["prediction"].to_pylist())
+        assert {one.value: one.rows for one in slices} == expected
+
+
+def test_a_calibrator_that_reads_texts_gets_each_entity_in_its_context(tagger, tagged, encoder):
+    run = {"method": "calib_t", "heldout": tagged[20:60], "calib_t_base": encoder}
+    table = spscore.score(tagged[:20], model=tagger, unit="entity", **run).table
+    assert len(table["conf_calib_t"].unique()) > len(table["id"].unique())

@@ -26,8 +26,8 @@ class Decisions:
         self._loss = dump.losses(loss) if self._labelled.any() else np.empty(0)
 
     def answered(self) -> Answered | None:
-        """Measure the rows that are answered. Return None if there is no `abstain` column."""
-        if self._given is None:
+        """Measure the rows that are answered. Return None if there is no `abstain` column, or no row."""
+        if self._given is None or not len(self._given):
             return None
         rule, given, judged = self._rule, self._given, self._given & self._labelled
         risk, risk_interval = self._share(self._loss, judged)

@@ -93,7 +93,7 @@ def test_each_unit_keeps_its_own_threshold_and_predictor_agrees_with_score(tagge
     ]
 
     nothing = spscore.score([{"text": ""}], unit="entity", out="none.csv")
-    assert (nothing.rows, nothing.examples) == (0, 1)
+    assert (nothing.rows, nothing.examples, nothing.answered) == (0, 1, None)
     assert spscore.Predictor(unit="entity").predict("").entities == ()
 
 

@@ -13,7 +13,7 @@ from spscore.calibration.deciding import (
     with_stored_threshold,
     with_threshold,
 )
-from spscore.calibration.dumps import Dumps, open_dump
+from spscore.calibration.dumps import Dumps, open_dump, require_rows
 from spscore.calibration.estimate import require_signals
 from spscore.calibration.fitting import from_bundle, from_heldout
 from spscore.calibration.heldout import join_dumps
@@ -61,7 +61,7 @@ def with_methods(
     """Open each source, and return it with the confidences of the wanted methods, its decisions and `p_correct`."""
     rule = threshold_given(threshold)
     opened = [open_dump(source, reading) for source in sources]
-    dumps = [in_unit(dump, unit) for dump in opened]
+    dumps = [require_rows(in_unit(dump, unit)) for dump in opened]
     wanted = [
         wanted_methods([*_at_hand(*pair), *asked.custom], asked.names) for pair in zip(opened, dumps, strict=True)
     ]
@@ -100,7 +100,7 @@ def with_methods(
 def open_in_unit(source: object, reading: ReadOptions, unit: str | None) -> Dump:
     """Open a dump as it is, or split it and compute those of its methods that need no fitting."""
     if unit is None:
-        return open_dump(source, reading)
+        return require_rows(open_dump(source, reading))
     return with_methods([source], methods_given(None), None, None, reading, unit=unit)[0]
 
 

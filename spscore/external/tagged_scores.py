@@ -36,8 +36,10 @@ log = logging.getLogger(__name__)
 
 TAGGING = TokenClassification()
 ROLES = ("text", "tokens", "prediction", "confidence", "label", "tags", "spans", "group", "id")
-PREDICTED = ("predtags", "predictedtags", "predictedentities", "predentities", "entities", "ents", "spans")
-PREDICTED += tuple(names_in([*usual.PREDICTION, *usual.RARER_PREDICTION]))
+PREDICTED = (
+    *("predtags", "predictedtags", "predictedentities", "predentities", "entities", "ents", "spans"),
+    *names_in([*usual.PREDICTION, *usual.RARER_PREDICTION]),
+)
 PER_WORD = ("confidences", "scores", *names_in([*usual.CONFIDENCE, *usual.PROBABILITIES]))
 GOLD = (*names.SPANS[:1], *names.TAGS, ("truetags", "tags"), *usual.LABEL, *usual.RARER_LABEL, *names.SPANS[1:])
 SCORE_FIELDS = ("confidence", "score", "probability", "prob")
@@ -135,7 +137,9 @@ def _columns(table: Table, block: Block, roles: Mapping[str, str], options: Read
     if not label:
         log.warning("%s: has no gold tags or entities, so there will be no AUC.\nUse --columns label=NAME", table.name)
     found = [[(*_place(row, span), math.exp(score)) for span, score in row.found.items()] for row in rows]
-    golden = [spans and [_place(row, span) for span in spans] for row, spans in zip(rows, gold, strict=True)]
+    golden = [
+        None if spans is None else [_place(row, span) for span in spans] for row, spans in zip(rows, gold, strict=True)
+    ]
     confidence = stored_product(pa.array([row.logarithm for row in rows], pa.float64()).to_numpy())
     columns = judged(pa.array(found, _FOUND_TYPE), pa.array(golden, _GOLD_TYPE))
     return columns | {CONFIDENCE + ("maxprob" if by_word else "confidence"): pa.array(confidence)}

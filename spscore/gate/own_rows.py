@@ -16,11 +16,8 @@ from spscore.gate.outcomes import outcome_of, passes
 from spscore.gate.pairing import SAME_EXAMPLES, Pairing, examples_key, keys_of
 from spscore.gate.verdict import RecallCheck
 from spscore.metrics import paired
-from spscore.store.dump import Dump
+from spscore.store.dump import PLACE, Dump
 from spscore.tasks.units import NO_PART, ROW, has_own_rows
-
-PLACE = ("entity", "start", "end")
-"""The columns that show a person which entity a row is."""
 
 
 def have_own_rows(first: Dump, second: Dump) -> bool:

@@ -30,6 +30,8 @@ def default_method(dump: Dump) -> str:
 
 def curve_table(dump: Dump, method: str | None) -> pa.Table:
     """The curve is that of the labelled rows. If there are none, it is that of all rows, and its risks are null."""
+    if not len(dump):
+        raise InputError(f"{dump.name}: has no rows, so it has no curve.")
     method = default_method(dump) if method is None else method
     require_methods(dump, [method])
     is_labelled = dump.labelled.any()

@@ -130,7 +130,7 @@ def count_change(before: Bools, after: Bools, total: int, groups: Groups) -> Cha
 
     `groups` must be `UnpairedRows`.
     """
-    signed = np.concatenate([-before.astype(np.float64), after])
+    signed = np.concatenate([-before.astype(np.float64), after.astype(np.float64)])
     se = math.hypot(_standard_error(signed * len(signed), groups), 1, 1) / total
     return Change(int(before.sum()) / total, int(after.sum()) / total, se, groups.count)
 

@@ -17,7 +17,7 @@ from spscore.scoring import own_columns
 from spscore.scoring.outputs import SHEET, WRITERS
 from spscore.scoring.runners_up import RUNNER_UP, with_runners_up
 from spscore.scoring.sorting import sorted_by
-from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
+from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
@@ -102,7 +102,7 @@ def _arranged(dump: DumpStream, shape: Presentation) -> tuple[DumpStream, list[s
     runners_up: list[str] = []
     if shape.top:
         dump, runners_up = with_runners_up(dump, task_named(dump.provenance.task), shape.top)
-    return sorted_by(dump, CONFIDENCE + _leading_method(dump)) if shape.sort else dump, runners_up
+    return sorted_by(dump, CONFIDENCE + _leading_method(dump)) if shape.sort and dump.rows else dump, runners_up
 
 
 def _write_sheet(path: Path, dump: DumpStream, own: own_columns.OwnColumns, runners_up: Sequence[str]) -> None:
@@ -132,4 +132,7 @@ def _leading_method(dump: DumpStream) -> str:
 def _minimal(dump: Dump, runners_up: Sequence[str]) -> Dump:
     confidences = [CONFIDENCE + method for method in dump.methods]
     added = [P_CORRECT] if dump.provenance.p_correct else []
-    return dump.select(["id", "prediction", *dump.provenance.kept, *confidences, "abstain", *added, *runners_up])
+    # An entity or a label is of no use without its place.
+    shown = ["id", PART, *PLACE] if dump.provenance.conditions.unit else ["id", "entities"]
+    shown = [name for name in shown if name not in dump.provenance.kept]
+    return dump.select([*shown, "prediction", *dump.provenance.kept, *confidences, "abstain", *added, *runners_up])

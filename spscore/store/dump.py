@@ -19,6 +19,8 @@ FORMAT_VERSION = 2
 P_CORRECT = "p_correct"
 PART = "part"
 """With --unit, the column that names each row within its example."""
+PLACE = ("entity", "start", "end")
+"""With --unit entity, the columns that show a person which entity a row is."""
 CONFIDENCE, FIT = "conf_", "fit_"
 TEXTS = "spscore:texts"
 """Each row's texts, as a list. The column is there only while a method needs it, and no output has it."""

@@ -6,7 +6,6 @@ from typing import Unpack
 
 from spscore.arguments import Gold, PathLike, Rows, each, is_several
 from spscore.calibration.deciding import Threshold
-from spscore.calibration.dumps import require_rows
 from spscore.calibration.from_dumps import measure_options
 from spscore.errors import InputError
 from spscore.estimators.methods import MethodArgument, methods_given
@@ -78,7 +77,7 @@ def compare(
         check_writable(path)
     whole, methods = open_sides(sources, methods_given(method), threshold, table_options(options, gold), unit)
     if have_own_rows(*whole):
-        dumps, paired_by = list(map(require_rows, whole)), BY_EXAMPLE
+        dumps, paired_by = whole, BY_EXAMPLE
         side_by_side, shared_rows = on_all_rows(dumps)
     else:
         match = match_rows(*whole)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -92,8 +93,11 @@ def test_each_unit_keeps_its_own_threshold_and_predictor_agrees_with_score(tagge
         (e["entity"], e["abstain"]) for e in entities.table.to_pylist()
     ]
 
-    nothing = spscore.score([{"text": ""}], unit="entity", out="none.csv")
+    nothing = spscore.score([{"text": ""}], unit="entity", out="none.csv", sort="confidence")
     assert (nothing.rows, nothing.examples, nothing.answered) == (0, 1, None)
+    for use in (spscore.report, partial(spscore.eval, by="prediction"), spscore.Result.curve):
+        with pytest.raises(InputError, match="has no rows"):
+            use(nothing)
     assert spscore.Predictor(unit="entity").predict("").entities == ()
 
 
@@ -120,6 +124,11 @@ def test_a_review_sheet_has_each_entity_beside_its_text(tagger, tagged):
     assert header[:6] == ("text", "entity", "start", "end", "prediction", "confidence")
     assert [text[start:end] for text, _, start, end, *_ in cells] == [row[1] for row in cells]
     assert [row[5] for row in cells] == pytest.approx(sorted(result.table["conf_maxprob"].to_pylist()))
+
+
+def test_a_minimal_output_still_says_where_each_entity_is(tagger, tagged, by_row, by_entity):
+    for whole, unit, column in ((by_row, "row", "entities"), (by_entity, "entity", "start")):
+        assert spscore.score(tagged, model=tagger, unit=unit, store="minimal").table[column] == whole.table[column]
 
 
 def test_slices_are_by_type_for_entities_and_by_the_whole_set_for_rows(by_row, by_entity):

@@ -31,6 +31,7 @@ lint: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.int8_agreement
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.tagging
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -18,6 +18,7 @@ from spscore.store.hashes import file_hash, record_hash
 
 ROOT = Path(__file__).parents[1]
 MODULES = {"spscore": "spscore_run", "PyTorch": "pytorch", "optimum": "optimum_onnx", "OpenVINO": "openvino_ir"}
+MODULES |= {"pipeline": "tagging_pipeline"}
 REQUIREMENTS = ROOT / "benchmarks" / "contenders" / "requirements.txt"
 TUNING_PASSES = 2
 ELSEWHERE = ("optimum", "OpenVINO")

@@ -39,7 +39,7 @@ def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Targ
         works.calibrate_auto(folder / "bundle", spare, chosen[1].precision, "cpu")
     tuning_file = works.write_rows(folder / f"{work.name}-{work.tuning_rows}.jsonl", spare[: work.tuning_rows])
     tunings, notes = _tunings(launcher, chosen, tuning_file)
-    runs, start_ups, gemm = _rounds(launcher, tunings, file, rounds)
+    runs, start_ups, gemm = timed_rounds(launcher, tunings, file, rounds)
 
     count, results = works.operations(setup, file), []
     for one, tuning in tunings.items():
@@ -69,7 +69,7 @@ def _tunings(launcher: Launcher, chosen: Sequence[Contender], rows: Path) -> tup
     return tunings, notes
 
 
-def _rounds(
+def timed_rounds(
     launcher: Launcher, tunings: dict[Contender, Tuning], file: Path, rounds: int
 ) -> tuple[dict[Contender, list[Run]], dict[Contender, float], dict[str, float]]:
     """Return each contender's runs and start-up time, and the median GEMM rates that were measured between runs."""

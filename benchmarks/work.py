@@ -24,6 +24,7 @@ from spscore.tasks.catalog import task_named
 NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl.gz"
 SENTIMENT_MODEL, IMDB = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "imdb_cad/orig/test.tsv"
 QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
+TAGGING_MODEL, CONLL = "dslim/bert-base-NER", "conll/conllpp_test.txt"
 SPARE_ROWS = 128
 """Other rows than the timed ones, on which the peers are tuned and calibrated."""
 
@@ -79,7 +80,8 @@ def calibrate_auto(bundle: Path, rows: list[Row], precision: str, device: str) -
 
 
 def _published(work: Work) -> tuple[Any, Any]:
-    kind = "QuestionAnswering" if work.answers_questions else "SequenceClassification"
+    heads = {QA_MODEL: "QuestionAnswering", TAGGING_MODEL: "TokenClassification"}
+    kind = heads.get(work.model, "SequenceClassification")
     model = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(work.model)
     return model, transformers.AutoTokenizer.from_pretrained(work.model)
 
@@ -96,6 +98,8 @@ def rows_of(work: Work, data: Path, bundle: Path) -> tuple[list[Row], list[Row]]
 
 
 def _row(work: Work, texts: Sequence[str], gold: Sequence[str]) -> Row:
+    if work.model == TAGGING_MODEL:
+        return {"text": texts[0]}
     if work.answers_questions:
         return {"question": texts[0].strip(), "context": texts[1], "answers": list(gold)}
     return dict(zip(["premise", "hypothesis"] if len(texts) > 1 else ["text"], texts, strict=True), label=gold[0])

@@ -108,7 +108,7 @@ def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, F
             log.warning("--dropout has no effect: %s", WRAPPED)
         return wrapped_graph(checkpoint.source, checkpoint.head.outputs), None
     if parts := describe(checkpoint.network.model):
-        return tuned_graphs(parts), TunedForms(parts)
+        return tuned_graphs(parts), TunedForms(parts, checkpoint)
     log.info("tracing %s", checkpoint.config.model_type)
     pair = traced_graphs(checkpoint)
     return pair, TracedForms(pair.copy(), checkpoint)

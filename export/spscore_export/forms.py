@@ -20,6 +20,7 @@ from spscore_export.graphs.tuned import UnpaddedGraph, tuned_graphs
 from spscore_export.int8.choice import Product
 from spscore_export.int8.observing import recording
 from spscore_export.int8.quantised import Quantised
+from spscore_export.overflow import fitted_to_fp16, refuse_overflow
 
 NO_PRODUCTS = "None of its layers is a plain matrix product over its tokens."
 
@@ -27,6 +28,7 @@ NO_PRODUCTS = "None of its layers is a plain matrix product over its tokens."
 @dataclass(frozen=True)
 class TunedForms:
     parts: Description
+    checkpoint: Checkpoint
 
     def products(self, texts: Sequence[Tokens]) -> list[Product]:
         """Return the products that may be rounded to 8 bits."""
@@ -38,8 +40,9 @@ class TunedForms:
     def for_cuda(self) -> GraphPair | None:
         return tuned_graphs(self.parts, layout=CudaGraph)
 
-    def fp16(self) -> GraphPair:
-        return tuned_graphs(self.parts, "fp16", Fp16, CudaGraph)
+    def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
+        parts = fitted_to_fp16(self.checkpoint.network, self.parts, texts, self.checkpoint.pad_id)
+        return tuned_graphs(parts, "fp16", Fp16, CudaGraph)
 
     def _products(self) -> Iterator[Product]:
         """What a classifier's last layer computes for one token only is not worth rounding."""
@@ -74,9 +77,10 @@ class TracedForms:
     def for_cuda(self) -> GraphPair | None:
         return None
 
-    def fp16(self) -> GraphPair:
+    def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
         if not self._layers():
             raise InputError(NO_PRODUCTS)
+        refuse_overflow(self.checkpoint.network, texts, self.checkpoint.pad_id)
         return in_fp16(self.pair, self._layers())
 
     def _layers(self) -> dict[str, nn.Linear]:

@@ -3,7 +3,9 @@
 A CPU runs an fp16 graph in fp32 between its casts, and so would not show an overflow. PyTorch is watched instead.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,21 +18,44 @@ from spscore_export.architectures.description import Description, Layer
 from spscore_export.int8.observing import Calls, recording
 from spscore_export.network import Network
 
+LIMIT = float(np.finfo(np.float16).max)
 HEADROOM = 8
 WATCHED_TEXTS = 4
 
 
-def refuse_overflow(network: Network, parts: Description | None, texts: Sequence[Tokens], pad_id: int) -> None:
-    """`parts` is None for a traced graph, whose attention stays in fp32."""
-    layers = [module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]
-    with recording(layers) as calls:
+def refuse_overflow(network: Network, texts: Sequence[Tokens], pad_id: int) -> None:
+    """For a traced graph, in which only the layers' products are in fp16."""
+    _refuse(network, _watched(network, texts, pad_id), [])
+
+
+def fitted_to_fp16(network: Network, parts: Description, texts: Sequence[Tokens], pad_id: int) -> Description:
+    """Return `parts` with each gated block shrunk as far as it needs. Refuse a model with other large values."""
+    calls, layers = _watched(network, texts, pad_id), []
+    scores = [_scores(layer, parts.heads, calls) for layer in parts.layers]
+    for layer in parts.layers:
+        if parts.final_norm and layer.gated and layer.down.bias is None:
+            excess = _peak(calls.pop(layer.down)[0]) * HEADROOM / LIMIT
+            layers.append(replace(layer, shrinkage=2 ** math.ceil(math.log2(max(1, excess)))))
+        else:
+            layers.append(layer)
+    _refuse(network, calls, scores)
+    return replace(parts, layers=tuple(layers))
+
+
+def _watched(network: Network, texts: Sequence[Tokens], pad_id: int) -> Calls:
+    with recording([module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]) as calls:
         network.logits(pad(texts[:WATCHED_TEXTS], pad_id))
-    values = [parameter.detach() for parameter in network.parameters()]
-    values += [tensor for layer_calls in calls.values() for call in layer_calls for tensor in call]
-    values += [_scores(layer, parts.heads, calls) for layer in parts.layers] if parts else []
-    peak, limit = max(float(value.abs().max()) for value in values), float(np.finfo(np.float16).max)
-    if peak * HEADROOM > limit:
-        raise InputError(f"Its weights or activations reach {peak:,.0f}, too near fp16's limit of {limit:,.0f}.")
+    return calls
+
+
+def _refuse(network: Network, calls: Calls, scores: Sequence[torch.Tensor]) -> None:
+    seen = (tensor for layer_calls in calls.values() for call in layer_calls for tensor in call)
+    if (peak := _peak([*network.parameters(), *seen, *scores])) * HEADROOM > LIMIT:
+        raise InputError(f"Its weights or activations reach {peak:,.0f}, too near fp16's limit of {LIMIT:,.0f}.")
+
+
+def _peak(tensors: Iterable[torch.Tensor]) -> float:
+    return max(float(tensor.detach().abs().max()) for tensor in tensors)
 
 
 def _scores(layer: Layer, heads: int, calls: Calls) -> torch.Tensor:

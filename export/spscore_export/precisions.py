@@ -17,10 +17,9 @@ from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manif
 from spscore.store.hashes import file_hash
 from spscore.tasks.probabilities import sigmoid_pairs, softmax
 from spscore_export.checkpoint import Checkpoint
-from spscore_export.forms import Forms, TunedForms
+from spscore_export.forms import Forms
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.int8.choice import choose
-from spscore_export.overflow import refuse_overflow
 from spscore_export.proof import prove_cuda_graphs
 from spscore_export.sample import Sample, compared_inputs, observed_inputs
 
@@ -72,9 +71,7 @@ def with_further_graphs(
                 trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
                 prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
             manifest = trial
-        parts = forms.parts if isinstance(forms, TunedForms) else None
-        refuse_overflow(checkpoint.network, parts, observed, checkpoint.pad_id)
-        manifest = add_precision(forms.fp16())
+        manifest = add_precision(forms.fp16(observed))
     return replace(manifest, missing_precisions=missing)
 
 

@@ -190,6 +190,20 @@ def test_a_model_too_large_for_fp16_gets_no_such_graph(cli, data, biases):
     assert cli("score", data, "--precision", "fp16").refused("no fp16 graph", "too near")
 
 
+def test_a_gated_block_too_large_for_fp16_is_shrunk_to_fit(unlabelled):
+    source, network = tiny.checkpoint(Path("large"), "modernbert"), tiny.model("modernbert")
+    network.model.layers[0].mlp.Wi.weight.data *= 150
+    network.save_pretrained(source)
+    bundle, peaks = spscore.export(source), []
+    network.model.layers[0].mlp.register_forward_hook(lambda *call: peaks.append(call[2].abs().max()))
+    exact = tiny.pytorch_logits(source, unlabelled[:9], network)
+    np.testing.assert_allclose(logits(unlabelled[:9], bundle, precision="fp16"), exact, atol=0.02)
+    graph = onnx.load(bundle / "fp16-model.onnx", load_external_data=False).graph
+    scalars = [onnx.numpy_helper.to_array(one) for one in graph.initializer if not one.dims]
+    (factor,) = (float(value) for value in scalars if value.dtype == np.float16 and 0 < value < 1)
+    assert max(peaks) > 65504 > 4 * factor * max(peaks)
+
+
 def test_a_long_fp32_run_says_what_int8_would_save(cli, own_bundle, data, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 100)
     monkeypatch.setattr("spscore.store.bundle.POOR_CHANGE", 1)

@@ -18,7 +18,7 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(scope="module", params=list(ROUTES))
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ROUTES])
 def exported(request, tmp_path_factory):
     """A checkpoint and its bundle. ModernBERT's dropout is 0, so it is given one."""
     source = tiny.checkpoint(tmp_path_factory.mktemp("source"), request.param)

@@ -61,6 +61,8 @@ class Layer:
     up: nn.Linear
     gated: bool = False
     """Whether the second half of `up`'s outputs multiplies the activation of the first half."""
+    shrinkage: int = 1
+    """A power of two that divides the gate and multiplies the block's output, so that the values between fit fp16."""
     inner_dropout: float = 0.0
     down: nn.Linear
     down_dropout: float

@@ -6,6 +6,7 @@ computes only what the head reads.
 
 from collections.abc import Callable
 
+import numpy as np
 import onnx_ir as ir
 from torch import nn
 
@@ -87,18 +88,19 @@ class TunedGraph:
         def converted(value: ir.Value, to: ir.DataType) -> ir.Value:
             return value if dtype == ir.DataType.FLOAT else writer.cast(value, to)
 
-        def plus(skip: ir.Value, value: ir.Value, linear: nn.Linear, rate: float, queries: Axis) -> ir.Value:
+        def output(value: ir.Value, linear: nn.Linear, rate: float, queries: Axis) -> ir.Value:
             dropped = writer.drop(writer.linear(linear, value), (queries, self._parts.width), rate)
-            return self._op("Add", converted(dropped, ir.DataType.FLOAT), skip)
+            return converted(dropped, ir.DataType.FLOAT)
 
         for number, layer in enumerate(self._parts.layers):
             normed = x if layer.mix_norm is None else writer.norm(layer.mix_norm, x)
             if number:
                 normed.name = f"{LAYER_OUTPUT}{number}"
             x, context, queries = self._attend(layer, converted(normed, dtype), x)
-            x = plus(x, context, layer.mix, layer.mix_dropout, queries)
+            x = self._op("Add", output(context, layer.mix, layer.mix_dropout, queries), x)
             inner = self._activated(layer, converted(writer.norm(layer.down_norm, x), dtype), queries)
-            x = plus(x, inner, layer.down, layer.down_dropout, queries)
+            block = output(inner, layer.down, layer.down_dropout, queries)
+            x = self._op("Add", self._times(block, layer.shrinkage, ir.DataType.FLOAT), x)
         writer.arithmetic = Fp32(writer.builder)
         assert self._parts.final_norm is not None
         x = writer.norm(self._parts.final_norm, x)
@@ -123,8 +125,11 @@ class TunedGraph:
         else:
             inner = self._gelu(product)
         for gate in gates:
-            inner = op("Mul", inner, arithmetic.biased(gate))
+            inner = op("Mul", inner, self._times(arithmetic.biased(gate), 1 / layer.shrinkage, arithmetic.dtype))
         return self.writer.drop(inner, (queries, layer.down.in_features), layer.inner_dropout)
+
+    def _times(self, x: ir.Value, factor: float, dtype: ir.DataType) -> ir.Value:
+        return x if factor == 1 else self._op("Mul", x, np.array(factor, dtype.numpy()))
 
     def _gelu(self, product: Product) -> ir.Value:
         return self._op("Gelu", product[0]) if product[1] is None else self._op("BiasGelu", *product, domain=CONTRIB)

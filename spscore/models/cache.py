@@ -48,8 +48,10 @@ class ModelCache:
             return replace(exported(Bundle(bundle, read_manifest(bundle))), name=source)
         with extra("export", "exporting"):
             from spscore_export.checkpoint import open_checkpoint
+            from spscore_export.language.checkpoint import open_language_model
         with _outside_export():
-            checkpoint = open_checkpoint(source, None, labels, dropout)
+            checkpoint = open_language_model(source, None, labels, dropout)
+            checkpoint = checkpoint or open_checkpoint(source, None, labels, dropout)
         return Exported(source, checkpoint.task, checkpoint.labels)
 
     def _folder_for(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Path:

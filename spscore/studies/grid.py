@@ -23,7 +23,8 @@ def run_study(plan: Plan, out: Path) -> tuple[list[Figure], dict[Path, DumpsBySe
     # What a graph can do is known only once it is exported, and finding out should not wait for hours of training.
     for trial in (subject.trials[0] for subject in plan.subjects):
         if isinstance(trial.model, Published):
-            recording_for(plan.estimators, Scorer(trial.model.bundle(plan.cache), plan.running))
+            running = replace(plan.running, **vars(trial.variant))
+            recording_for(plan.estimators, Scorer(trial.model.bundle(plan.cache), running))
     runs = [
         [run_trial(plan, trial, one.sets, out / "work" / "scores") for trial in one.trials] for one in plan.subjects
     ]

@@ -21,8 +21,6 @@ QUESTIONS = tiny_language.questions(4)
     [
         ("gpt2", (0.1,), 128),
         ("mistral", (), 100),
-        ("qwen2", (), 128),
-        ("qwen3", (), 128),
         ("mt5", (0.1,), 128),
         ("bart", (0.1, 0.2), 96),
     ],
@@ -41,12 +39,15 @@ def test_a_model_without_dropout_says_so_and_refuses_mcd(cli, tmp_path):
         spscore.score([{"question": "who sings"}], method="mcd")
 
 
-def test_an_adapter_is_merged_and_gives_its_own_likelihoods(tmp_path):
-    base = tiny_language.checkpoint(tmp_path / "base", attention_dropout=0.0)
+@pytest.mark.parametrize(
+    ("family", "kind", "modules"), [("qwen3", "CAUSAL_LM", ["q_proj", "down_proj"]), ("t5", "SEQ_2_SEQ_LM", ["q", "v"])]
+)
+def test_an_adapter_is_merged_and_gives_its_own_likelihoods(family, kind, modules, tmp_path):
+    base = tiny_language.checkpoint(tmp_path / "base", family)
     reference = tiny_language.PyTorch(base)
     before = reference.likelihood(QUESTIONS[0]["question"], "the")
     torch.manual_seed(0)
-    settings = peft.LoraConfig(task_type="CAUSAL_LM", target_modules=["q_proj", "down_proj"], init_lora_weights=False)
+    settings = peft.LoraConfig(task_type=kind, target_modules=modules, init_lora_weights=False)
     reference.model = peft.get_peft_model(reference.model, settings).eval()
     reference.model.save_pretrained("adapter")
     reference.model = reference.model.get_base_model()

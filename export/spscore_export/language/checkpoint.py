@@ -93,7 +93,7 @@ def start_and_end_ids(checkpoint: Checkpoint, model: PreTrainedModel) -> tuple[t
         )
 
     def setting(name: str) -> list[int]:
-        value = next((found for one in (settings, config) if (found := getattr(one, name, None)) is not None), [])
+        value: Any = next((found for one in (settings, config) if (found := getattr(one, name, None)) is not None), [])
         return list(value) if isinstance(value, list | tuple) else [value]
 
     ends = (token for token in [*setting("eos_token_id"), checkpoint.tokenizer.eos_token_id] if token is not None)

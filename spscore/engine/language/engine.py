@@ -95,7 +95,7 @@ class LanguageEngine(Engine):
         if not states:
             return Likelihoods(log_probabilities, None)
         rows = np.array([tree.row for tree in trees])
-        order = np.lexsort(([-best for _, best, _ in found], rows))
+        order = np.lexsort((np.array([-best for _, best, _ in found]), rows))
         likeliest = order[np.searchsorted(rows, np.arange(len(answers)))]
         return Likelihoods(log_probabilities, np.stack([found[number][2] for number in likeliest]))
 

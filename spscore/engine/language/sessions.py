@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from spscore.engine.failures import load_failure
@@ -13,6 +14,7 @@ from spscore.store.bundle import Bundle
 ENCODER, DECODER = "encoder", "decoder"
 LIKELIHOOD, GREEDY, SAMPLE = "likelihood", "greedy", "sample"
 """The three heads. Each turns the decoder's states into logits, and gives only a few numbers for each state."""
+JOINED_TABLES = 32
 
 
 class Session:
@@ -36,7 +38,7 @@ class Session:
         # The outputs keep their binding alive, which would otherwise keep an outdated cache.
         binding.clear_binding_inputs()
         outputs = binding.get_outputs()
-        return [value.numpy().copy() for value in outputs[:to_host]] + outputs[to_host:]
+        return [*(value.numpy().copy() for value in outputs[:to_host]), *outputs[to_host:]]
 
 
 class Sessions:
@@ -61,6 +63,9 @@ class Sessions:
 
     def gather(self, tables: Sequence[Any], index: Any, width: int) -> ort.OrtValue:
         """Put the tables' vectors of `width` end to end, and return those at `index`, without leaving the device."""
+        if len(tables) > 1:
+            # Each session keeps the most memory that it has needed, so one must serve many numbers of tables.
+            tables = [*tables, *[np.zeros((0, 1, 1, width), np.float32)] * (-len(tables) % JOINED_TABLES)]
         with self._lock:
             if (key := (len(tables), width)) not in self._opened:
                 self._opened[key] = Session(open_session(_gather_graph(*key), self._device), self._gpu, {})

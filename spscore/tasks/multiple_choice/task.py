@@ -1,6 +1,7 @@
 """Multiple choice: one logit for each pair of the question and an option, and a softmax over a row's options."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ from spscore.tasks.protocol import Task
 
 class MultipleChoice(Task):
     name = "multiple-choice"
-    columns = ("option_names",)
+    columns: ClassVar[Sequence[str]] = ("option_names",)
     header_roles = HEADER_ROLES
     can_ensemble = True
 

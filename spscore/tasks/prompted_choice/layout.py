@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spscore.data.block import Block
-from spscore.data.columns import LABEL, Columns
-from spscore.data.fields import with_nested_fields
+from spscore.data.columns import LABEL, TEXT, Columns
+from spscore.data.fields import parsed, with_nested_fields
 from spscore.data.labels.matching import LabelReading
 from spscore.data.layout import Content, Contents
 from spscore.data.list_arrays import zip_columns
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.data.unused_columns import TEXTS, unused_texts, warn_of_column
-from spscore.errors import listed, quoted
+from spscore.errors import InputError, listed, quoted
 from spscore.tasks.classification.exports import unpack_export
 from spscore.tasks.classification.layout import ClassificationLayout, text_columns
 from spscore.tasks.multiple_choice.layout import CONTEXT, QUESTION, MultipleChoiceLayout
@@ -26,11 +26,17 @@ class PromptedChoiceLayout(MultipleChoiceLayout):
     def __init__(self, table: Table, options: ReadOptions, fields: Sequence[str]) -> None:
         self.table, self._fields, given = with_nested_fields(table, fields), fields, options.columns
         further = [field for field in fields if field not in ("question", "choices")]
-        self._named = field_columns(self.table, given, further, {"context": CONTEXT})
+        self._named = field_columns(self.table, given, further, {"context": CONTEXT, "text": TEXT})
         roles = {role: name for role, name in given.items() if role not in further} | {"context": ""}
         if "question" not in (*fields, *roles) and further and not Columns(self.table, {}, ()).has(QUESTION):
             roles["question"] = self._named[further[-1]]
         super().__init__(self.table, replace(options, columns=roles))
+        stems = map(parsed, self.table.sample([self._question])[self._question])
+        if not (self._choices or self._options or any(isinstance(stem, Mapping) for stem in stems)):
+            raise InputError(
+                f"{table.name}: has no column of options.\nIf all rows choose from the same ones, give them with "
+                "--labels. Otherwise name their column with --columns choices=NAME, or several with choices=NAME+NAME."
+            )
         refuse_gold_in_prompt([self._label], self._named.values())
         self.roles |= {f"{{{field}}}": column for field, column in self._named.items()}
         used = [*self._named.values(), *([self._question] if "question" in fields else [])]

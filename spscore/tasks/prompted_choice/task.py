@@ -11,6 +11,7 @@ from spscore.data.list_arrays import list_lengths
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.store.dump import Dump
+from spscore.tasks.classification.task import Classification
 from spscore.tasks.model import Model, ragged_column
 from spscore.tasks.multiple_choice.task import MultipleChoice, chosen_options, samples_column
 from spscore.tasks.prompted.task import CHOICE, PromptedTask
@@ -21,7 +22,7 @@ from spscore.tasks.prompted_choice.likelihoods import COLUMNS, length_features, 
 class PromptedChoice(PromptedTask, MultipleChoice):
     name = CHOICE
     columns = (*MultipleChoice.columns, *COLUMNS)
-    reads_files_of = (MultipleChoice.name,)
+    reads_files_of = (MultipleChoice.name, Classification.name)
     example_prompt = "Question: {question} Answer:"
 
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:

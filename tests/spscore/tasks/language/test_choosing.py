@@ -90,6 +90,16 @@ def test_roles_stand_for_nested_questions_passages_and_the_list_of_options(llama
     assert (found["label"], found["option_names"]) == ("B", ["A", "B"])
 
 
+def test_a_file_without_a_question_column_is_read_if_it_has_options(llama):
+    (found,) = chosen(
+        llama, [{"sentence": "the cat", "option1": "a", "option2": "is", "answer": "2"}], "{text}"
+    ).to_pylist()
+    assert found["logits"] == pytest.approx([llama.pytorch.likelihood("the cat", one) for one in ("a", "is")], abs=1e-3)
+    assert found["label"] == "2"
+    with pytest.raises(spscore.InputError, match=r"has no column of options.\n.*--labels"):
+        chosen(llama, tiny.animal_rows(2), "{text}")
+
+
 def test_a_passage_that_the_prompt_leaves_out_is_named(llama, caplog):
     rows = [row | {"passage": "the park"} for row in QUESTIONS[:2]]
     chosen(llama, rows, columns={"context": ""})

@@ -216,6 +216,31 @@ def test_a_threshold_is_bound_to_the_stop_strings_and_the_hints_flags_find_it(ll
     assert predictor.predict(labelled[0]).confidence == pytest.approx(table["conf_consistency"][0].as_py(), rel=1e-3)
 
 
+def test_the_other_commands_take_a_generated_dump(llama, labelled, cli):
+    data = tiny.write_jsonl(Path("dev.jsonl"), labelled[:40])
+    table, other = generated(llama, data, out="a.parquet"), generated(llama, data, "{question}", out="b.parquet")
+    same = np.array(table["prediction"]) == np.array(other["prediction"])
+    mean = (np.array(table["conf_maxprob"]) + same * np.array(other["conf_maxprob"])) / 2
+    found = spscore.eval(["a.parquet", "b.parquet"], method="ensemble")[0].table["conf_ensemble"]
+    assert found.to_pylist() == pytest.approx(mean)
+    assert cli("compare", "a.parquet", "b.parquet").status == 0
+    assert cli("check", "a.parquet", "--baseline", "baseline.json", "--update").status == 0
+    assert cli("check", "a.parquet", "--baseline", "baseline.json").status == 0
+    assert cli("report", "a.parquet", "--out", "report.html").status == 0
+    assert "zzz" in Path("report.html").read_text()
+
+
+def test_a_study_exports_a_language_model_and_samples_its_answers(llama, labelled):
+    data = tiny.write_jsonl(Path("dev.jsonl"), labelled[:30])
+    Path("study.toml").write_text(
+        'methods = ["consistency"]\nsamples = 2\n[[sets]]\nfile = "dev.jsonl"\nsetting = "IID"\n'
+        f"[[models]]\nmodel = '{open_bundle(llama.bundle).manifest.source}'\nprompt = {json.dumps(PROMPT)}\n"
+    )
+    expected = spscore.score(data, model=llama.bundle, prompt=PROMPT, method="consistency", samples=2).methods
+    found = {figure.method: figure.auc for figure in spscore.study("study.toml").figures}
+    assert found == pytest.approx({name: method.auc for name, method in expected.items()})
+
+
 def test_a_batch_that_runs_out_of_memory_is_halved(llama, monkeypatch, caplog):
     expected, decode = generated(llama)["prediction"], Network.decode
 

@@ -18,6 +18,7 @@ from spscore.data.formats.detect import open_table
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table, table_of
 from spscore.errors import InputError, counted, listed, quoted, storable
+from spscore.external.layout import LABEL_SET
 from spscore.external.logs.answer_layout import id_column
 from spscore.external.logs.left_out import ABSENT, named_rows
 from spscore.external.logs.short_answers import gold_in
@@ -30,7 +31,7 @@ GOLD_ID = "gold_id"
 PREFIX = "gold:"
 """What a column of the gold file is called in the joined table, where the model's answer may have the same name."""
 
-_ROLES = ("correct", "answers", "label")
+_ROLES = ("correct", "answers", "label", LABEL_SET)
 _ANSWER_NAMES = names_in([*usual.ANSWERS, *usual.ANSWER])
 _GOLD: Ranks = (*usual.ANSWERS, *usual.LABEL, *usual.ANSWER, *usual.RARER_LABEL, ("output", "completion", "response"))
 _HEADER_ROLES = tuple(map(names_in, ([*usual.CUSTOM_ID, *ID], [*_GOLD, *usual.CORRECT])))
@@ -76,8 +77,9 @@ class GoldFiles:
             if role == "answers":
                 given.pop("label", None)
                 is_text = "answers" in self.options.columns or plain(column) in _ANSWER_NAMES
-                role = "answers" if is_text and not has_classes else "label"
-            given[role] = name
+                given[LABEL_SET if LABEL_SET in given else "answers" if is_text and not has_classes else "label"] = name
+            else:
+                given[role] = name
         table = with_derived(self.table, derived)
         names = {PREFIX + self.columns["answers"]: self.class_names} if self.class_names else {}
         if not Columns(table, {}, ()).has(usual.CORRECT) and not given["correct"]:
@@ -184,7 +186,7 @@ class GoldFiles:
     def _roles_in(self, gold: Table) -> dict[str, str]:
         """Return the gold file's column for `answers`, `correct` and `group`, as far as it has them."""
         given = {role: name.removeprefix(PREFIX) for role, name in self.options.columns.items()}
-        given["answers"] = given.get("answers") or given.get("label") or ""
+        given["answers"] = given.get("answers") or given.get("label") or given.get(LABEL_SET) or ""
         wanted = {role: given[role] for role in ("answers", "correct") if given.get(role)}
         if given.get("group") and not _has(self.table, given["group"]):
             wanted["group"] = given["group"]

@@ -97,7 +97,7 @@ def holds_scores(table: Table) -> bool:
     labelled, predicted = columns.has(usual.LABEL), columns.has([*usual.PREDICTION, *usual.RARER_PREDICTION])
     # A dataset may have its annotators' confidence or a teacher's logits, and then it has texts too.
     textless = not columns.has([*TEXT, [first for first, _ in PAIRS]])
-    confident = columns.has(usual.CONFIDENCE) or any(map(_METHOD.fullmatch, table.columns))
+    confident = columns.has(usual.CONFIDENCE) or has_named_methods(table)
     judged = columns.has(usual.CORRECT) or (predicted and labelled)
     by_class = _class_columns(table.name, table.columns, _PROBABILITY)
     probable = columns.has(usual.PROBABILITIES) or bool(by_class)
@@ -105,6 +105,10 @@ def holds_scores(table: Table) -> bool:
     return (
         (confident and (judged or textless)) or (probable and labelled) or (textless and bool(_rarer_classes(columns)))
     )
+
+
+def has_named_methods(table: Table) -> bool:
+    return any(map(_METHOD.fullmatch, table.columns))
 
 
 def has_class_scores(table: Table) -> bool:

@@ -11,7 +11,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, quoted
 from spscore.external.gold_file import GOLD_ID, GoldFiles
-from spscore.external.layout import has_class_scores, holds_scores
+from spscore.external.layout import has_class_scores, has_named_methods
 from spscore.external.logs import responses
 from spscore.external.logs.answer_layout import has_answer_lists, logprobs_column
 from spscore.external.logs.answer_table import read_answer_table
@@ -39,10 +39,8 @@ def read_scores(table: Table, options: ReadOptions) -> tuple[Dump, Table | None]
     options = replace(options, columns={role: name for role, name in given.items() if role != responses.ROLE})
     if uses_log and (column := responses.response_column(table, given)) is not None:
         table = responses.answers_table(table, column, options)
-    elif not uses_log and "logprobs" not in given and (unused := logprobs_column(table)):
-        flag = pairs_flag("--columns", {**given, "logprobs": unused})
-        message = "%s: has scores of its own, so %s is not used. To measure it too, use %s"
-        log.info(message, table.name, quoted(unused), flag)
+    elif not uses_log:
+        _comment_on_unused_log(table, given)
     has_logprobs = uses_log and bool(given.get("logprobs", logprobs_column(table)))
     has_classes = not has_logprobs and (has_class_scores(table) or any(map(given.get, _CLASS_ROLES)))
     if gold := GoldFiles(table, options) if options.gold else None:
@@ -68,10 +66,20 @@ def is_log(table: Table) -> bool:
 
 def _has_own_scores(table: Table, given: Mapping[str, str]) -> bool:
     """Such a table keeps its methods, and so its thresholds, though it may have log-probabilities too."""
-    if any(map(given.get, {"confidence", *_CLASS_ROLES})):
+    if any(map(given.get, {"confidence", *_CLASS_ROLES})) or has_class_scores(table):
         return True
     columns = Columns(table, {}, ())
     is_judged = columns.has([*usual.CORRECT, *usual.PREDICTION, *usual.RARER_PREDICTION])
-    return has_class_scores(table) or (
-        "confidence" not in given and is_judged and (holds_scores(table) or columns.has(usual.CONFIDENCE))
-    )
+    is_judged = is_judged or any(map(given.get, ("correct", "prediction")))
+    # In a log that has neither, a column called score is not the model's.
+    ranks = () if "confidence" in given else usual.CONFIDENCE if is_judged else usual.CONFIDENCE[:2]
+    return columns.has(ranks) or has_named_methods(table)
+
+
+def _comment_on_unused_log(table: Table, given: Mapping[str, str]) -> None:
+    role, column = "logprobs", logprobs_column(table)
+    if column is None and responses.ROLE in table.columns:
+        role, column = responses.ROLE, responses.response_column(replace(table, columns=(responses.ROLE,)), {})
+    if column and role not in given:
+        message = "%s: has scores of its own, so %s is not used. To measure it too, use %s"
+        log.info(message, table.name, quoted(column), pairs_flag("--columns", {**given, role: column}))

@@ -38,7 +38,7 @@ class NumberReader:
     def column(self, name: str) -> Floats:
         """Return a column's numbers, with NaN in bad rows."""
         cells = self._block.cells(name)
-        if (numbers := _plain_numbers(cells)) is not None:
+        if (numbers := plain_numbers(cells)) is not None:
             return numbers
         numbers = np.array(self._block.convert(lambda cell: self._number(cell, name), cells), np.float64)
         has_sign = np.array([isinstance(cell, str) and cell.rstrip().endswith("%") for cell in cells], bool)
@@ -50,7 +50,7 @@ class NumberReader:
 
     def row(self, cells: Sequence[object], column: str) -> Floats:
         """Return the numbers of one row's list, or raise `RowError`."""
-        numbers = _plain_numbers(cells)
+        numbers = plain_numbers(cells)
         return np.array([self._number(cell, column) for cell in cells]) if numbers is None else numbers
 
     def conclude(self, file: str) -> None:
@@ -133,7 +133,8 @@ def _ends_with_mean(texts: Sequence[str]) -> bool:
     return abs(verdicts.count(True) / len(verdicts) - number_in(last)) <= 0.005
 
 
-def _plain_numbers(cells: Sequence[object]) -> Floats | None:
+def plain_numbers(cells: Sequence[object]) -> Floats | None:
+    """Return the cells as an array if all are finite numbers in Python's own form, which is the fast case."""
     if set(map(type, cells)) <= {str, float, int}:
         with suppress(ValueError, OverflowError):
             numbers = np.array(cells, np.float64)

@@ -32,9 +32,13 @@ def counts_text(result: Result) -> str:
         counts[0] += f" (one per {result.unit} in {counted(result.examples, 'example')})"
     counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
     where = ELSEWHERE if result.device == ELSEWHERE else f"on {result.device}"
-    left_out = ", ".join(f"{len(ids):,} {LEFT_OUT[kind]}" for kind, ids in result.left_out.items())
     text = f"{printable(result.source)}: {', '.join(counts)}; scored {where}"
-    return f"{text}; left out {left_out}" if left_out else text
+    return f"{text}; {left_out_text(result)}" if result.left_out else text
+
+
+def left_out_text(result: Result) -> str:
+    """Count a log's questions that have no whole answer, by cause."""
+    return "left out " + ", ".join(f"{len(ids):,} {LEFT_OUT[kind]}" for kind, ids in result.left_out.items())
 
 
 def missed_text(result: Result) -> str:

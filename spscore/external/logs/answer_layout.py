@@ -112,7 +112,5 @@ def _require_way_to_judge(layout: AnswerLayout, columns: Columns) -> None:
             f"{listed(columns.table.columns, 20)}.\nName the model's with {scores.flag(prediction='NAME')}"
         )
     if not scores.label and not scores.given.keys() & {"label", "answers", "correct"}:
-        log.warning(
-            "%s: has no gold answers, so there will be no AUC.\nJoin them by id with --gold FILE, or use %s",
-            *(scores.file, scores.flag(answers="NAME")),
-        )
+        message = "%s: has no gold answers, so there will be no AUC.\nJoin them by id with --gold FILE, or use %s"
+        log.info(message, scores.file, scores.flag(answers="NAME"))

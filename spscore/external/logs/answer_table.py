@@ -24,7 +24,6 @@ from spscore.external.logs.answer_layout import AnswerLayout, answer_layout
 from spscore.external.logs.left_out import Fault, named_rows, whole_rows
 from spscore.external.logs.short_answers import Gold, gold_columns, gold_in, judged_columns, settled_gold
 from spscore.external.logs.token_logprobs import (
-    TOKEN_LOGPROBS,
     UNLIKELY,
     is_single_number,
     token_columns,
@@ -33,7 +32,7 @@ from spscore.external.logs.token_logprobs import (
 from spscore.external.plausibility import check_confidences
 from spscore.external.values import Arrays, NumberReader, grades, texts_of, truths
 from spscore.store.dump import CONFIDENCE, Dump
-from spscore.tasks.catalog import DEFAULT_TASK
+from spscore.tasks.generation.task import Generation
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +62,8 @@ def read_answer_table(table: Table, options: ReadOptions) -> Dump:
         columns = {name: cells for name, cells in columns.items() if name not in computed} | computed
     _comment_on_repeats(table.name, [ids[row] for row in good])
     dump = assembled(
-        *(table, block, scores, columns, (rows.good, rows.skipped), DEFAULT_TASK.name),
-        own_columns=[TOKEN_LOGPROBS],
+        *(table, block, scores, columns, (rows.good, rows.skipped), Generation.name),
+        own_columns=Generation.columns,
         also_used=layout.own_roles.values(),
     )
     check_confidences(dump, scores)

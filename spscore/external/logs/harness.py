@@ -17,7 +17,7 @@ from spscore.data.fields import parsed
 from spscore.data.lists import listed_cell, parsed_text
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError, listed, quoted, storable
+from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.external.assembly import all_rows, assembled
 from spscore.external.layout import ScoresLayout
 from spscore.external.logs.left_out import NO_LOGPROBS, Fault, whole_rows
@@ -214,6 +214,9 @@ def _judged(layout: ScoresLayout, questions: Sequence[_Options], verdicts: pa.Ar
         "text_lengths": pa.array([[]] * len(counts), pa.list_(pa.int32())),
         "conf_maxprob": pa.array(softmax(scores).max(axis=1)),
     }
+    if layout.correct and verdicts.null_count:
+        message = "%s: %s has no value on %s, which count as unlabelled."
+        log.warning(message, layout.file, layout.correct, counted(verdicts.null_count, "row"))
     if all(one.texts for one in questions):
         columns["choice"] = pa.array([storable(one.texts[n]) for one, n in zip(questions, chosen, strict=True)])
     if verdicts.type == pa.bool_() and (labels := _labels(layout, questions, chosen, verdicts.to_pylist(), block)):

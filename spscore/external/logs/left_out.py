@@ -1,7 +1,7 @@
 """Rows of a log that hold no whole answer. They are counted and named, and no measure includes them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from spscore.store.dump import LEFT_OUT, Dump
 log = logging.getLogger(__name__)
 
 FAILED, NO_ANSWER, NO_LOGPROBS, CUT_OFF, ABSENT = LEFT_OUT
-LISTED_IDS = 20
+LISTED_IDS = 10
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def whole_rows(
     )
 
 
-def named_rows(names: Sequence[str] | Mapping[str, object]) -> str:
+def named_rows(names: Sequence[str]) -> str:
     return listed(map(quoted, names), LISTED_IDS)
 
 

@@ -34,6 +34,8 @@ _API_KEYS = {
     *("system_fingerprint", "service_tier", "prompt_logprobs", "prompt_token_ids", "kv_transfer_params"),
 }
 _LISTS_WITH_ROLES = set(names_in([*usual.ANSWERS, *usual.ANSWER, *usual.ALIASES, *usual.LABEL, *usual.RARER_LABEL]))
+_END_OF_REASONING = "</think>"
+_SPECIAL_TOKEN = re.compile(r"<[|｜/].*>")
 _SERVER_ID = re.compile(r"(chatcmpl|cmpl|resp|batch_req|vllm|gen)[-_]")
 
 
@@ -68,7 +70,8 @@ def refuse_requests(table: Table) -> None:
 def answers_table(table: Table, column: str, options: ReadOptions) -> Table:
     """Return a table with each response's text, log-probabilities and ending, and the row's other columns."""
     named = set(map(plain, options.named_columns))
-    others = [name for name in table.columns if name != column and (plain(name) in named or name not in _API_KEYS)]
+    own_keys = _API_KEYS if column == WHOLE_ROW else {column}
+    others = [name for name in table.columns if name != column and (plain(name) in named or name not in own_keys)]
     has_other_id = Columns(replace(table, columns=tuple(set(others) - {"id"})), {}, ()).has([*usual.CUSTOM_ID, *ID])
     with_several_choices = 0
 
@@ -159,8 +162,8 @@ def _choice(choice: Mapping[str, Any], body: Mapping[str, Any]) -> _Answer:
     content = message.get("content")
     parts = [part.get("text") for part in _objects(content) if part.get("type") == "text"] or [content]
     text = "".join(cell_text(part) or "" for part in parts)
-    if not text and (message.get("refusal") or _objects(message.get("tool_calls")) or message.get("function_call")):
-        return _Answer(finish_reason="refusal")
+    if content is None or (not text and (message.get("refusal") or _objects(message.get("tool_calls")))):
+        return _Answer(finish_reason="refusal" if reason in (None, "stop", "tool_calls", "function_call") else reason)
     if not isinstance(logprobs, Mapping):
         return _Answer(text, None, reason)
     entries = _objects(logprobs.get("content"))
@@ -170,9 +173,9 @@ def _choice(choice: Mapping[str, Any], body: Mapping[str, Any]) -> _Answer:
     texts = [cell_text(token) or "" for token in tokens]
     if not entries and len(values) > 1 and is_blank(values[0]):
         return _after_prompt(_Answer(text, values, reason), texts, body)
-    if message.get("reasoning_content") or message.get("reasoning") or "</think>" in text:
-        text = text.rpartition("</think>")[2]
-        return _Answer(text, _after_reasoning(text, texts, values), reason)
+    reasoning, _, text = text.rpartition(_END_OF_REASONING)
+    if reasoning := reasoning or cell_text(message.get("reasoning_content") or message.get("reasoning")) or "":
+        return _Answer(text, _after_reasoning(reasoning, text, texts, values), reason)
     return _Answer(text, None if _ends_early("".join(texts), text) else values, reason)
 
 
@@ -197,11 +200,18 @@ def _after_prompt(echoed: _Answer, tokens: Sequence[str], body: Mapping[str, Any
     return replace(echoed, text=text, logprobs=values[-int(count) :])
 
 
-def _after_reasoning(text: str, tokens: Sequence[str], values: Sequence[object]) -> Sequence[object] | None:
+def _after_reasoning(
+    reasoning: str, text: str, tokens: Sequence[str], values: Sequence[object]
+) -> Sequence[object] | None:
     """vLLM lists the tokens of the reasoning too. Return the values from the answer's first token on."""
-    start = "".join(tokens).rfind(text.strip())
-    if start < 0 or not text.strip():
+    # A short answer, such as "d", must not be found inside <|im_end|>.
+    masked = "".join("\0" * len(token) if _SPECIAL_TOKEN.fullmatch(token) else token for token in tokens)
+    before, mark, _ = "".join(tokens).rpartition(_END_OF_REASONING)
+    start = masked.rfind(text.strip(), len(before + mark)) if text.strip() else -1
+    # Tokens that hold parts of characters do not spell the text.
+    if start < 0 and not mark and len(masked) >= len(reasoning):
         return None
+    start = max(start, len(before + mark))
     return [value for value, end in zip(values, accumulate(map(len, tokens)), strict=False) if end > start]
 
 

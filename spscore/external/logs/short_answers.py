@@ -64,7 +64,7 @@ def settled_gold(file: str, gold: Sequence[Gold], predictions: Sequence[str], ru
     given = set(map(spelling, predictions))
     singles = {answers[0] for answers in gold if answers and len(answers) == 1}
     marks = {text for text in singles if is_missing_marker(text) and spelling(text) not in given}
-    marks -= set(filter(rules.mentions, marks))
+    marks = {text for text in marks if not rules.mentions(text)}
     if marks:
         log.warning("%s: rows whose gold answer is %s count as unlabelled.", file, listed(map(quoted, sorted(marks))))
     marks |= {text for text in singles if rules.is_mapped(text) and rules.mapped(text) in ("", "-")}
@@ -93,6 +93,13 @@ def judged_columns(file: str, predictions: Sequence[str], gold: Sequence[Gold], 
     correct, f1 = zip(*map(judged, predictions, gold), strict=True)
     wrong = [(text, row or ()) for text, row, right in zip(predictions, gold, correct, strict=True) if right is False]
     _comment_on_mistakes(file, wrong, len(gold) - correct.count(None))
+    labelled = [(text, answers) for text, answers in zip(predictions, gold, strict=True) if answers is not None]
+    if len(labelled) >= FEW_ROWS and all(answers == (text,) for text, answers in labelled):
+        log.warning(
+            "%s: every gold answer is the model's answer to the letter, so that column may be the model's own.\n"
+            "If so, name the gold answers with --columns answers=NAME, or join them with --gold FILE.",
+            file,
+        )
     return {"correct": pa.array(correct, pa.bool_()), "f1": pa.array(f1, pa.float64())}
 
 
@@ -104,6 +111,8 @@ def _comment_on_mistakes(file: str, wrong: Sequence[tuple[str, Sequence[str]]], 
             *(file, counted(unanswerable, "row")),
         )
     wrong = [(text, answers) for text, answers in wrong if answers]
+    if blank := sum(not text for text, _ in wrong):
+        log.warning("%s: the answer is blank on %s, which count as mistakes.", file, counted(blank, "row"))
     wordy = [(text, one) for text, answers in wrong if (one := next((a for a in answers if _holds(text, a)), None))]
     joined = [(text, one) for text, (one, *_) in wrong if text.strip() and _is_part(text, one)]
     if joined:

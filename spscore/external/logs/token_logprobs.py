@@ -14,11 +14,10 @@ from spscore.data.labels.synonyms import is_missing_marker
 from spscore.data.list_arrays import lists_of, offsets_of
 from spscore.data.lists import listed_cell, text_of
 from spscore.errors import quoted
-from spscore.external.values import Arrays, number_in
-from spscore.store.dump import CONFIDENCE
+from spscore.external.values import Arrays, number_in, plain_numbers
+from spscore.store.dump import CONFIDENCE, TOKEN_LOGPROBS
 from spscore.tasks.products import stored_product
 
-TOKEN_LOGPROBS = "token_logprobs"
 UNLIKELY = -9999.0
 """What servers write for a token that was not among the 20 likeliest, or whose probability is 0."""
 ROUNDING = 1e-3
@@ -30,7 +29,9 @@ def token_logprobs(cell: object, column: str) -> Floats | None:
     if isinstance(cell, np.ndarray) and cell.dtype.kind == "f" and cell.ndim == 1:
         values = cell.astype(np.float64)
     else:
-        values = np.array([_logprob(item, column) for item in _items(cell, column)], np.float64)
+        items = _items(cell, column)
+        plain = plain_numbers(items)
+        values = np.array([_logprob(item, column) for item in items], np.float64) if plain is None else plain
     if not len(values) or np.isnan(values).any():
         return None
     if values.max() > ROUNDING:

@@ -104,6 +104,12 @@ def test_a_table_with_a_confidence_keeps_its_one_method_unless_the_advice_is_fol
     }
 
 
+def test_a_confidence_stays_the_one_method_whatever_else_the_table_has():
+    assert list(spscore.eval(table("confidence,logprobs", (0.9, "[-0.1]"))).methods) == ["confidence"]
+    scores = table("score,ok,logprobs", (0.9, 1, "[-0.1]"))
+    assert list(spscore.eval(scores, columns="correct=ok").methods) == ["confidence"]
+
+
 def test_one_number_per_row_gives_only_maxprob():
     result = spscore.eval(table("logprob,correct", (-0.5, 1), (-2, 0)))
     assert (list(result.methods), result.table["conf_maxprob"][0].as_py()) == (["maxprob"], math.exp(-0.5))
@@ -130,7 +136,13 @@ def test_classes_log_probabilities_are_not_taken_for_tokens(cli):
 
 @pytest.mark.parametrize(
     ("prediction", "gold", "words"),
-    [("It is Paris.", "Paris", "contain"), ("Paris", "Paris|Lutetia", "as a list"), ("yes", "1", "--label-map")],
+    [
+        ("It is Paris.", "Paris", "contain"),
+        ("Paris", "Paris|Lutetia", "as a list"),
+        ("yes", "1", "--label-map"),
+        ("Paris", "Paris", "the model's own"),
+        ("", "Paris", "blank on 10 rows"),
+    ],
 )
 def test_signs_that_exact_match_misjudges_are_pointed_out(cli, prediction, gold, words):
     assert words in cli("eval", table("prediction,label,logprobs", (prediction, gold, "[-0.1]"), times=10)).err

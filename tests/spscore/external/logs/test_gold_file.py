@@ -81,6 +81,12 @@ def test_any_table_of_scores_may_be_joined(header, rows, name):
     assert spscore.eval(scores, gold=gold).table["correct"].to_pylist() == [True, False]
 
 
+def test_a_multi_label_table_takes_its_sets_from_the_gold_file():
+    scores = table("id,p_joy,p_love", (0, 0.9, 0.8), (1, 0.9, 0.1))
+    gold = [{"id": 1, "feelings": ["love"]}, {"id": 0, "feelings": ["love", "joy"]}]
+    assert spscore.eval(scores, gold=gold, columns="label_set=feelings").table["correct"].to_pylist() == [True, False]
+
+
 def test_unusual_names_are_asked_for_and_then_used(cli):
     log, gold = written(batch()), table("key,solution", *GOLD.items(), name="gold.csv")
     assert cli("eval", log, "--gold", gold).refused("gold.csv", "gold_id=NAME")

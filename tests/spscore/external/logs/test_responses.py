@@ -104,6 +104,7 @@ INCOMPLETE = [
     ("failed", batch_line("x", chat(PARIS, "abort"))),
     ("no_answer", batch_line("x", chat({}, content=None, refusal="I cannot."))),
     ("no_answer", batch_line("x", chat({}, "tool_calls", content=None, tool_calls=[{"id": "call"}]))),
+    ("no_answer", batch_line("x", chat(PARIS, content=None))),
     ("no_logprobs", batch_line("x", changed(chat(PARIS), logprobs=None))),
     ("no_logprobs", batch_line("x", changed(chat(PARIS), logprobs={"content": []}))),
     ("no_logprobs", batch_line("x", chat({"Pa": -0.01, "ris": None}))),
@@ -112,6 +113,7 @@ INCOMPLETE = [
     ("cut_off", batch_line("x", chat(PARIS, "length"))),
     ("cut_off", batch_line("x", chat({"Paris": -0.01}, "length"))),
     ("cut_off", batch_line("x", completion(PARIS, "content_filter"))),
+    ("cut_off", batch_line("x", chat(PARIS, "length", content=None, reasoning="Paris"))),
     ("cut_off", batch_line("x", output(PARIS, "incomplete"))),
 ]
 
@@ -123,6 +125,25 @@ def test_an_answer_that_is_not_whole_is_counted_and_named_but_not_measured(kind,
     assert (result.left_out, result.skipped, result.skipped_lines) == ({kind: ("x",)}, 1, (1,))
     assert "left out 1 row" in caplog.text
     assert '"x"' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message", "expected"),
+    [
+        ({"<think>": -1, "d": -2, "</think>": -3, "\nd": -0.5}, {}, [-0.5]),
+        ({"d?": -2, "<|end|>": -3, "d": -0.5, "<|im_end|>": -0.1}, {"content": "d", "reasoning": "d?"}, [-0.5, -0.1]),
+        ({"Hm": -2, "</think>": -3, "\ufffd": -0.5, "": -0.1}, {"content": "é", "reasoning": "Hm"}, [-0.5, -0.1]),
+        ({"\ufffd": -0.5, "": -0.1}, {"content": "é", "reasoning_content": "This is not listed."}, [-0.5, -0.1]),
+    ],
+)
+def test_only_the_tokens_after_the_reasoning_count(tokens, message, expected):
+    assert spscore.eval([chat(tokens, **message)]).table["token_logprobs"].to_pylist() == [expected]
+
+
+def test_a_log_that_has_a_confidence_says_how_to_measure_its_responses_too(cli):
+    log = written(line | {"confidence": 0.5, "correct": True} for line in batch())
+    run = cli("eval", log, *advised(cli("eval", log).err), "--json")
+    assert set(json.loads(run.out)["methods"]) == {"confidence", *CONFIDENCES}
 
 
 def test_a_request_that_was_tried_again_counts_once():
@@ -172,6 +193,13 @@ def test_a_row_may_bring_its_own_gold_answers_verdict_or_extracted_answer():
     assert spscore.eval([row | {"correct": 0.75} for row in rows]).accuracy == 0.75
 
 
+@pytest.mark.parametrize("method", ["calib_c", "auto", "entropy", "margin", "mcd", "consistency"])
+def test_a_method_that_needs_more_than_the_log_holds_is_refused(method):
+    log = [line | {"custom_id": f"{n}", "correct": n % 2} for n, line in enumerate(batch() * 30)]
+    with pytest.raises(spscore.InputError, match=r"^data: "):
+        spscore.eval(log, method=method)
+
+
 def test_what_is_no_finished_response_is_refused(cli):
     request = {"custom_id": "x", "method": "POST", "url": "/v1/chat/completions", "body": {"messages": []}}
     assert cli("eval", written([request])).refused("requests", "output")
@@ -198,7 +226,8 @@ def test_every_command_reads_a_batch_in_any_order(cli):
     Path("rule.json").write_text(cli("calibrate", "old.jsonl", "--gold", gold, "--target-risk", 0.25, "--json").out)
     assert spscore.eval("old.jsonl", gold=gold, threshold="rule.json").answered.risk < 0.25
     assert cli("report", "old.jsonl", "--gold", gold, "--out", "report.html").status == 0
-    assert "min_token" in Path("report.html").read_text(encoding="utf-8")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert ("min_token" in page, "By prediction" in page) == (True, False)
     run = cli("eval", "old.jsonl", "--gold", gold, "--threshold", 0.9, "--out", "rows.csv")
     assert "warning" not in run.err
     assert spscore.eval("rows.csv").accuracy == spscore.eval("old.jsonl", gold=gold).accuracy

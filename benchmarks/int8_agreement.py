@@ -18,7 +18,7 @@ from benchmarks.work import Work
 
 CASES = (
     replace(works.PUBLIC[0], name="SNLI", rows=10_000),
-    Work("SST-2", works.SENTIMENT_MODEL, "sst2/dev.tsv", 872, 0),
+    Work("SST-2", works.SENTIMENT_MODEL, works.SST2, 872, 0),
     replace(works.PUBLIC[2], name="SQuAD", rows=500),
 )
 
@@ -30,7 +30,7 @@ def main() -> int:
     given, faithful = parser.parse_args(), []
     for case in CASES:
         folder = given.cache / cache_name() / Path(case.model).name
-        works.prepare_model(case, folder)
+        works.prepare_model(case, folder, given.data)
         score = partial(spscore.score, given.data / case.file, model=folder / "bundle", limit=case.rows, device="cpu")
         exact, rounded = (score(precision=p, out=folder / f"{p}.parquet") for p in ("fp32", "int8"))
         faithful.append(compare(case, exact, rounded))

@@ -61,6 +61,9 @@ class Run:
 def contenders(work: Work) -> list[Contender]:
     """spscore in fp32, which the others are compared with, comes first."""
     precisions = {"spscore": ["fp32", "int8"], "PyTorch": ["fp32", "bf16"]}
+    if work.over_fp32_peers:
+        precisions |= {tool: ["fp32"] for tool in ("PyTorch", *ELSEWHERE)}
+        return [Contender(tool, precision, work.method) for tool in precisions for precision in precisions[tool]]
     # Neither optimum nor OpenVINO keeps dropout.
     if not work.passes:
         precisions["optimum"] = ["fp32", "int8"]
@@ -119,11 +122,11 @@ class Launcher:
         with process.child:
             yield process
 
-    def convert(self, spare_rows: Path) -> None:
-        if not self.setup.path("openvino/int8.bin").exists():
+    def convert(self, spare_rows: Path, int8: bool) -> None:
+        if not self.setup.path(f"openvino/{'int8' if int8 else 'fp32'}.bin").exists():
             command = _command(self._peers_python(), "converting", self.setup)
             with self.setup.path("log").open("a") as log:
-                arguments = [str(spare_rows), "vnni" if machine.has_vnni() else "plain"]
+                arguments = [str(spare_rows), "fp32" if not int8 else "vnni" if machine.has_vnni() else "plain"]
                 environment = os.environ | NO_TELEMETRY
                 if subprocess.call([*command, *arguments], stdout=log, stderr=log, cwd=ROOT, env=environment):
                     sys.exit(f"the peers' graphs could not be made; see {log.name}")

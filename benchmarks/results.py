@@ -83,9 +83,15 @@ def targets(work: Work, results: Sequence[Outcome], vnni: bool) -> Iterator[Targ
     exact, lower = results[:2]
     peers = [one for one in results if one.contender.is_peer]
     name = lower.contender.precision
+    if work.over_fp32_peers:
+        for ours, least in zip((exact, lower), work.over_fp32_peers, strict=True):
+            yield _ahead(f"{ours.contender.precision} over the fastest fp32 peer", ours, peers, least)
+        return
     yield _ahead("fp32 over the fastest fp32 peer", exact, [p for p in peers if p.contender.precision == "fp32"], 1)
     if name == "int8":
         yield Target("fp32's share of the GEMM rate", exact.gemm_share or 0, least=0.75)
+        if vnni or work.passes:
+            yield Target("int8's share of the GEMM rate", lower.gemm_share or 0, least=0.7 if vnni else 0.8)
     # These rows are few, so the limit is given the room that chance needs. int8_agreement holds it on whole sets.
     chance = 2 * math.sqrt(work.least_same * (1 - work.least_same) / len(lower.losses))
     yield Target(f"{name}'s share of fp32's predictions", lower.same, least=round(work.least_same - chance, 3))

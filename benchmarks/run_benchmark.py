@@ -28,14 +28,14 @@ TOO_SLOW = 5
 def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Target]:
     """Prints the table and the targets."""
     folder, chosen = cache / cache_name() / Path(work.model).name, contenders(work)
-    works.prepare_model(work, folder)
+    works.prepare_model(work, folder, data)
     setup = Setup(str(folder), "fp32", work.method, work.passes, work.answers_questions, "cpu", available_cores(), 1)
     launcher, (rows, spare) = Launcher(setup, cache / "peers"), works.rows_of(work, data, folder / "bundle")
     file = works.write_rows(folder / f"{work.name}.jsonl", rows)
     works.write_rows(folder / "warm.jsonl", spare[: 2 * setup.cores])
     if any(contender.tool in ELSEWHERE for contender in chosen):
-        launcher.convert(works.write_rows(folder / "spare.jsonl", spare))
-    if not work.passes:
+        launcher.convert(works.write_rows(folder / "spare.jsonl", spare), int8=not work.over_fp32_peers)
+    if any(contender.method == "auto" for contender in chosen):
         works.calibrate_auto(folder / "bundle", spare, chosen[1].precision, "cpu")
     tuning_file = works.write_rows(folder / f"{work.name}-{work.tuning_rows}.jsonl", spare[: work.tuning_rows])
     tunings, notes = _tunings(launcher, chosen, tuning_file)
@@ -45,7 +45,9 @@ def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Targ
     for one, tuning in tunings.items():
         operations = (1 + work.passes) * count(not one.is_peer and not work.answers_questions)
         seconds = statistics.median(run.seconds for run in runs[one])
-        share = operations / seconds / gemm[one.precision] if one.precision in gemm else None
+        share = (
+            operations / seconds / gemm[one.precision] if one.precision in gemm and not work.over_fp32_peers else None
+        )
         results.append(_outcome(one, tuning, runs[one], runs[chosen[0]][0], rows, share, start_ups[one]))
     found = list(targets(work, results, vnni=machine.has_vnni()))
     if work.passes:

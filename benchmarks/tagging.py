@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     print(machine.description(), flush=True)
     work = works.Work("conll", works.TAGGING_MODEL, works.CONLL, given.rows, min(given.rows, works.SPARE_ROWS))
     folder = given.cache.resolve() / cache_name() / Path(work.model).name
-    works.prepare_model(work, folder)
+    works.prepare_model(work, folder, given.data)
     launcher = Launcher(Setup(str(folder), "fp32", "maxprob", 0, False, "cpu", available_cores(), 1), folder)
     rows, spare = works.rows_of(work, given.data, folder / "bundle")
     works.write_rows(folder / "warm.jsonl", spare[: 2 * available_cores()])

@@ -13,6 +13,7 @@ import transformers
 import spscore
 from benchmarks.contenders.peer import Texts
 from benchmarks.contenders.serving import Setup
+from benchmarks.fitted_head import with_fitted_head
 from spscore.estimators import auto
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, read_manifest
@@ -25,6 +26,7 @@ NLI_MODEL, SNLI = "cross-encoder/nli-MiniLM2-L6-H768", "snli/snli_1.0_test.jsonl
 SENTIMENT_MODEL, IMDB = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "imdb_cad/orig/test.tsv"
 QA_MODEL, SQUAD = "distilbert/distilbert-base-cased-distilled-squad", "squad1/dev-v1.1.part2.json"
 TAGGING_MODEL, CONLL = "dslim/bert-base-NER", "conll/conllpp_test.txt"
+DEBERTA, MODERNBERT, SST2 = "cross-encoder/nli-deberta-v3-small", "answerdotai/ModernBERT-base", "sst2/dev.tsv"
 SPARE_ROWS = 128
 """Other rows than the timed ones, on which the peers are tuned and calibrated."""
 
@@ -43,6 +45,8 @@ class Work:
     least_same: float = 0.995
     most_auc_change: float = 0.1
     """What a contender must keep of fp32's predictions and AUC to be faithful."""
+    over_fp32_peers: tuple[float, float] | None = None
+    """For a model that is timed against fp32 peers alone: the least ratios to the fastest of them, in fp32 and int8."""
 
     @property
     def method(self) -> str:
@@ -58,14 +62,16 @@ PUBLIC = (
     Work("imdb", SENTIMENT_MODEL, IMDB, 64, 16),
     Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
     Work("mcd", NLI_MODEL, SNLI, 128, 64, passes=30),
+    Work("deberta", DEBERTA, SNLI, 500, 64, over_fp32_peers=(1.3, 2)),
+    Work("modernbert", MODERNBERT, SST2, 250, 48, over_fp32_peers=(1, 2)),
 )
 
 
-def prepare_model(work: Work, folder: Path) -> None:
+def prepare_model(work: Work, folder: Path, data: Path) -> None:
     """Fills `folder` with the checkpoint and its bundle, unless it has them."""
     if not (folder / "checkpoint").exists():
         with replacing_folder(folder / "checkpoint") as draft:
-            for part in _published(work):
+            for part in _published(work, data):
                 part.save_pretrained(draft)
     if not (folder / "bundle" / MANIFEST).exists():
         spscore.export(folder / "checkpoint", out=folder / "bundle")
@@ -79,11 +85,13 @@ def calibrate_auto(bundle: Path, rows: list[Row], precision: str, device: str) -
             spscore.calibrate(rows[:SPARE_ROWS], model=bundle, method="auto", precision=precision, device=device)
 
 
-def _published(work: Work) -> tuple[Any, Any]:
+def _published(work: Work, data: Path) -> tuple[Any, Any]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(work.model)
+    if work.model == MODERNBERT:
+        return with_fitted_head(work.model, data), tokenizer
     heads = {QA_MODEL: "QuestionAnswering", TAGGING_MODEL: "TokenClassification"}
     kind = heads.get(work.model, "SequenceClassification")
-    model = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(work.model)
-    return model, transformers.AutoTokenizer.from_pretrained(work.model)
+    return getattr(transformers, f"AutoModelFor{kind}").from_pretrained(work.model), tokenizer
 
 
 def rows_of(work: Work, data: Path, bundle: Path) -> tuple[list[Row], list[Row]]:

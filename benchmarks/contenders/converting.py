@@ -17,12 +17,16 @@ from benchmarks.contenders.serving import Setup
 CALIBRATION_ROWS = 128
 
 
-def to_optimum(setup: Setup, vnni: bool) -> None:
+def to_optimum(setup: Setup) -> None:
     task = "question-answering" if setup.answers_questions else "text-classification"
     exported, folder = setup.path("exported"), setup.path("optimum")
     main_export(str(setup.path("checkpoint")), exported, task=task, do_validation=False)
     # O2 is every fusion that keeps the function; O3 approximates GELU.
     ORTOptimizer.from_pretrained(exported).optimize(AutoOptimizationConfig.O2(), folder)
+
+
+def quantise_for_optimum(setup: Setup, vnni: bool) -> None:
+    folder = setup.path("optimum")
     # The quantiser needs the types of the fused operators' outputs.
     optimised = folder / "model_optimized.onnx"
     graph = SymbolicShapeInference.infer_shapes(onnx.load(optimised), auto_merge=True)
@@ -38,9 +42,11 @@ def to_optimum(setup: Setup, vnni: bool) -> None:
     ORTQuantizer.from_pretrained(folder, optimised.name).quantize(quantisation, folder)
 
 
-def to_openvino(setup: Setup, rows: Path) -> None:
+def to_openvino(setup: Setup, rows: Path | None) -> None:
     model, texts = openvino.convert_model(setup.path("exported/model.onnx")), Texts(setup)
     openvino.save_model(model, setup.path("openvino/fp32.xml"), compress_to_fp16=False)
+    if rows is None:
+        return
     examples = nncf.Dataset([texts.padded(windows[:1]) for windows in texts.read(rows.read_bytes().splitlines())[1]])
     quantised = nncf.quantize(model, examples, model_type=nncf.ModelType.TRANSFORMER, subset_size=CALIBRATION_ROWS)
     openvino.save_model(quantised, setup.path("openvino/int8.xml"), compress_to_fp16=False)
@@ -48,5 +54,7 @@ def to_openvino(setup: Setup, rows: Path) -> None:
 
 if __name__ == "__main__":
     given = Setup(**json.loads(sys.argv[1]))
-    to_optimum(given, vnni=sys.argv[3] == "vnni")
-    to_openvino(given, Path(sys.argv[2]))
+    to_optimum(given)
+    if quantised := sys.argv[3] != "fp32":
+        quantise_for_optimum(given, vnni=sys.argv[3] == "vnni")
+    to_openvino(given, Path(sys.argv[2]) if quantised else None)

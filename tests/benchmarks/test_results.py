@@ -53,3 +53,10 @@ def test_dropout_confidences_further_from_pytorchs_than_its_own_noise_are_missed
 
 def test_large_rates_are_written_out():
     assert "| 12,346 |" in table([outcome("spscore", "fp16", 12345.6)])
+
+
+def test_a_model_that_is_timed_against_fp32_peers_alone_must_be_ahead_by_its_own_ratios():
+    assert missed([*OURS, PYTORCH], replace(PLAIN, over_fp32_peers=(1, 2))) == []
+    assert missed([*OURS, PYTORCH], replace(PLAIN, over_fp32_peers=(1.3, 2))) == [
+        "fp32 over the fastest fp32 peer (PyTorch fp32)"
+    ]

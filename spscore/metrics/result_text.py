@@ -16,7 +16,7 @@ def result_text(result: Result) -> str:
         tables = [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
         lines += [line for rows in tables for line in (*table(rows), "")]
         lines += [legend_text(result)]
-    else:
+    elif result.rows:
         lines += [f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."]
     if answered := result.answered:
         lines += [answered_text(answered)]

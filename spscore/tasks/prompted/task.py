@@ -8,9 +8,12 @@ from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.columns import Columns
+from spscore.data.example import Chunk
 from spscore.engine.language.engine import LanguageEngine
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Manifest
@@ -104,6 +107,10 @@ class PromptedTask(Task):
     def fields(self) -> list[str]:
         """The prompt's fields that are read from the file, in the order of a row's first texts."""
         return list(dict.fromkeys(self.prompt.fields))
+
+    def field_values(self, chunk: Chunk) -> dict[str, pa.StringArray]:
+        """Return each row's text for each of `fields`."""
+        return {field: pc.list_element(chunk["texts"], number) for number, field in enumerate(self.fields)}
 
     def loaded(self, model: Model) -> tuple[LanguageEngine, PromptEncoder]:
         engine = model.engine

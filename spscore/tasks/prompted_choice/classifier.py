@@ -5,20 +5,23 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from spscore.data.columns import Columns
 from spscore.data.example import Chunk
 from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
+from spscore.errors import InputError
 from spscore.store.variant import Variant
 from spscore.tasks.classification.task import Classification, classified
 from spscore.tasks.extractive_qa.task import ExtractiveQA
 from spscore.tasks.model import Model, array_column
+from spscore.tasks.multiple_choice.layout import has_choices
+from spscore.tasks.multiple_choice.task import MultipleChoice
 from spscore.tasks.probabilities import predicted
 from spscore.tasks.prompt import Prompt
 from spscore.tasks.prompted.task import CLASSIFICATION, PromptedTask
-from spscore.tasks.prompted_choice.layout import PromptedClassesLayout
+from spscore.tasks.prompted_choice.layout import LetteredChoiceLayout, PromptedClassesLayout
 from spscore.tasks.prompted_choice.likelihoods import COLUMNS, score_options
 from spscore.tasks.protocol import Exported
 from spscore.tasks.zero_shot.task import check_labels
@@ -32,7 +35,7 @@ LABELS_PER_INPUT = 10
 class PromptedClassifier(PromptedTask, Classification):
     name = CLASSIFICATION
     columns = COLUMNS
-    reads_files_of = (Classification.name, ExtractiveQA.name)
+    reads_files_of = (Classification.name, ExtractiveQA.name, MultipleChoice.name)
     example_prompt = "Review: {text} Sentiment:"
 
     def variant(self, model: Exported, labels: tuple[str, ...], prompt: str | None) -> Variant:
@@ -51,14 +54,23 @@ class PromptedClassifier(PromptedTask, Classification):
         return super().prompt.with_text(LABELS, ", ".join(self.asked.labels))
 
     def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+        has_options = has_choices(Columns(table, {}, ()))
+        if "choices" in self.fields and (has_options or options.columns.get("choices")):
+            lettered = LetteredChoiceLayout(table, options, self.fields, classes)
+            return lettered.table, lettered
+        if has_options and not options.columns.keys() - {"id", "label"}:
+            raise InputError(
+                f"{table.name}: looks like a multiple-choice file, and --prompt does not show its options.\n"
+                "To choose among the options' texts, use --task multiple-choice without --labels. "
+                "To let the labels stand for the options, put {choices} in --prompt."
+            )
         layout = PromptedClassesLayout(table, options, classes, self.fields)
         return layout.table, layout
 
     def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
         labels, rows = model.run.conditions.labels, len(chunk)
-        values = {field: pc.list_element(chunk["texts"], number) for number, field in enumerate(self.fields)}
         options = pa.array(labels).take(np.tile(np.arange(len(labels)), rows))
-        scored = score_options(self, model, values, options, np.full(rows, len(labels)))
+        scored = score_options(self, model, self.field_values(chunk), options, np.full(rows, len(labels)))
         logits, samples = scored.logits.reshape(rows, -1), None
         if scored.samples is not None:
             samples = scored.samples.reshape(rows, len(labels), -1).swapaxes(1, 2)

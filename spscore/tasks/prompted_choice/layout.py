@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spscore.data.block import Block
+from spscore.data.cells import RowError
 from spscore.data.columns import LABEL, TEXT, Columns
 from spscore.data.fields import parsed, with_nested_fields
 from spscore.data.labels.matching import LabelReading
@@ -49,10 +50,36 @@ class PromptedChoiceLayout(MultipleChoiceLayout):
             field: stem if column == self._question else field_text(cells, column)
             for field, column in self._named.items()
         }
-        marks = string.ascii_uppercase if len(options) <= 26 else range(1, len(options) + 1)
-        values |= {"question": stem, "choices": "\n".join(map("{}. {}".format, marks, options))}
+        values |= {"question": stem, "choices": "\n".join(map("{}. {}".format, self._marks(len(options)), options))}
         texts = (*(values[field] for field in self._fields), *options)
         return content._replace(texts=texts, group=(values.get("context") or stem,))
+
+    def _marks(self, count: int) -> Sequence[str]:
+        """Return what `{choices}` writes before each of `count` options."""
+        return string.ascii_uppercase if count <= 26 else [str(number) for number in range(1, count + 1)]
+
+
+class LetteredChoiceLayout(PromptedChoiceLayout):
+    """A multiple-choice file for a classifier. Each label, such as B, stands for the option at its place."""
+
+    def __init__(self, table: Table, options: ReadOptions, fields: Sequence[str], labels: tuple[str, ...]) -> None:
+        super().__init__(table, options, fields)
+        self._letters = labels
+
+    def _marks(self, count: int) -> Sequence[str]:
+        if count > len(self._letters):
+            raise RowError(f"the question has {count} options, and --labels has only {len(self._letters)} labels.")
+        return self._letters
+
+    def _content(self, cells: Mapping[str, object]) -> Content:
+        content = super()._content(cells)
+        letters = dict(zip(content.options, self._letters, strict=False))
+        if content.gold and len(content.gold) > 1:
+            raise RowError("several options are right, and a classifier has one gold label.\nLeave out --labels.")
+        if content.gold and content.gold[0] not in letters and content.gold[0] in self._letters:
+            raise RowError(f"{quoted(content.gold[0])} is both in --out-of-scope and in --labels.")
+        gold = content.gold and tuple(letters.get(name, name) for name in content.gold)
+        return Content(content.texts[: len(self._fields)], content.group, gold)
 
 
 class PromptedClassesLayout:

@@ -30,7 +30,7 @@ class PromptedChoice(PromptedTask, MultipleChoice):
         return layout.table, layout
 
     def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
-        values = {field: pc.list_element(chunk["texts"], number) for number, field in enumerate(self.fields)}
+        values = self.field_values(chunk)
         options, counts = pc.list_slice(chunk["texts"], len(values)).flatten(), list_lengths(chunk["options"])
         scored = score_options(self, model, values, options, counts)
         ensemble = scored.samples if model.run.conditions.predict == "ensemble" else None

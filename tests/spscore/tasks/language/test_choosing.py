@@ -162,3 +162,19 @@ def test_slips_in_the_flags_are_named(cli, llama, bundle):
     )
     assert cli("score", data, "--model", bundle, "--task", "text-generation").refused("Use a language model")
     assert "is a backslash and an n" in cli(*choose, "--prompt", "{question}\\nthe").err
+
+
+def test_labels_stand_for_the_options_that_the_prompt_lists(llama):
+    rows = [
+        {"question": "who", "choices": ["cat", "dog", "bird"], "answer": "bird"},
+        {"question": "what", "choices": ["red", "old"], "answer": "red"},
+    ]
+    table = chosen(llama, rows, "{question}\n{choices}\nAnswer:", labels="X,Y,Z")
+    assert table["label"].to_pylist() == ["Z", "X"]
+    prompts = ["who\nX. cat\nY. dog\nZ. bird\nAnswer:", "what\nX. red\nY. old\nAnswer:"]
+    expected = [llama.pytorch.likelihood(prompt, label) for prompt in prompts for label in "XYZ"]
+    assert flat(table["logits"]) == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(spscore.InputError, match="has 3 options, and --labels has only 2"):
+        chosen(llama, rows, "{question}\n{choices}", labels="X,Y")
+    with pytest.raises(spscore.InputError, match=r"put \{choices\} in --prompt"):
+        chosen(llama, rows, "{question}", labels="X,Y,Z")

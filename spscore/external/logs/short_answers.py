@@ -2,9 +2,7 @@
 
 import logging
 import re
-import string
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 
 import pyarrow as pa
 
@@ -15,7 +13,8 @@ from spscore.data.labels.synonyms import is_missing_marker, spelling
 from spscore.data.lists import listed_cell, structured, text_of
 from spscore.errors import counted, listed, quoted, storable
 from spscore.external.values import Arrays
-from spscore.tasks.extractive_qa.answers import judge, normalised
+from spscore.tasks.extractive_qa.answers import normalised
+from spscore.tasks.generation.match_by_value import verdict
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +24,6 @@ Gold = tuple[str, ...] | None
 FEW_ROWS = 10
 """With fewer labelled rows, having no right answer is no sign of a slip."""
 NOTABLE_SHARE = 0.2
-
-_NUMBER = re.compile(r"\$?([+-]?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+))[.%]?")
 
 
 def gold_in(cell: object, column: str, holds_lists: bool) -> Gold:
@@ -41,22 +38,6 @@ def gold_in(cell: object, column: str, holds_lists: bool) -> Gold:
     items = value if isinstance(value, list) else [value]
     texts = [required_text(text_of(item, "text"), column).strip() for item in items if not is_blank(item)]
     return tuple(dict.fromkeys(map(storable, texts))) if texts or not items else None
-
-
-def verdict(prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
-    """Return whether the prediction equals a gold answer, and its best F1 with one.
-
-    SQuAD's rule drops signs, decimal points and the word "a". It would take -5 for 5, and no answer for the option A.
-    """
-    number, verdicts = _number(prediction), []
-    for answer in gold:
-        if number is not None and (expected := _number(answer)) is not None:
-            verdicts.append((number == expected, float(number == expected)))
-        elif not normalised(answer):
-            verdicts.append((is_same := _bare(prediction) == _bare(answer), float(is_same)))
-        else:
-            verdicts.append(judge(prediction, [answer]))
-    return max(verdicts, default=(not prediction.strip(), float(not prediction.strip())))
 
 
 def settled_gold(file: str, gold: Sequence[Gold], predictions: Sequence[str], rules: LabelRules) -> list[Gold]:
@@ -134,15 +115,6 @@ def _comment_on_mistakes(file: str, wrong: Sequence[tuple[str, Sequence[str]]], 
             "If the gold answers are codes, give the model's word for each, in the form %s",
             *(file, quoted(text), quoted(answer), pairs_flag("--label-map", {"CODE": "WORD"})),
         )
-
-
-def _number(text: str) -> Decimal | None:
-    match = _NUMBER.fullmatch(text.strip().replace("−", "-"))
-    return Decimal(match[1].replace(",", "")) if match else None
-
-
-def _bare(text: str) -> str:
-    return text.strip(string.punctuation + string.whitespace).casefold() or text.strip()
 
 
 def _holds(text: str, answer: str) -> bool:

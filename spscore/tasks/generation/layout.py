@@ -7,9 +7,9 @@ from spscore.data.cells import cell_text
 from spscore.data.columns import CONTEXT, QUESTION, TEXT, Columns, Ranks
 from spscore.data.fields import parsed, with_nested_fields
 from spscore.data.labels.rules import LabelRules, means_unlabelled
-from spscore.data.labels.synonyms import spelling
 from spscore.data.layout import Content
 from spscore.data.options import ReadOptions
+from spscore.data.score_columns import ALIASES
 from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.tasks.extractive_qa.layout import ANSWERS, IMPOSSIBLE, ExtractiveLayout
@@ -20,7 +20,6 @@ TARGETS: Ranks = (
     ("output", "completion", "response"),
 )
 LABELS: Ranks = (("goldlabel",), ("label", "labels"))
-ALIASES: Ranks = (("aliases", "answeraliases"),)
 ROLES = {"question": QUESTION, "context": CONTEXT, "text": TEXT}
 
 
@@ -67,11 +66,22 @@ class GenerationLayout(ExtractiveLayout):
         cell, aliases = cells.get(self._answers), parsed(cells.get(self._aliases or ""))
         if isinstance(answer := parsed(cell), Mapping) and "value" in answer:
             cell, aliases = answer["value"], parsed(answer.get("aliases"))
-        name = self._rules.name(cell_text(cell) or "")
-        if spelling(name) in self._rules.label_map:
-            return (self._rules.label_map[spelling(name)],)
-        if self._is_label and means_unlabelled(name):
+        text = cell_text(cell) or ""
+        if self._rules.is_mapped(text):
+            gold: tuple[str, ...] | None = (text,)
+        elif self._is_label and means_unlabelled(name := self._rules.name(text)):
+            self._markers.update(filter(None, [name.strip()]))
             return None
-        gold = self._gold({**cells, self._answers: name if self._rules.class_names else cell}, texts)
+        else:
+            gold = self._gold({**cells, self._answers: cell}, texts)
+        if not (gold := self._mapped(gold or ())):
+            return None
         others = map(cell_text, aliases if isinstance(aliases, list) else [aliases])
-        return gold and tuple(dict.fromkeys([*gold, *filter(None, others)]))
+        return tuple(dict.fromkeys([*gold, *filter(None, others)]))
+
+    def _mapped(self, answers: tuple[str, ...]) -> tuple[str, ...]:
+        """Apply --label-map and the file's class names. An answer that is mapped to nothing or to "-" is dropped."""
+        rules = self._rules
+        return tuple(
+            rules.mapped(one) for one in answers if not rules.is_mapped(one) or rules.mapped(one) not in ("", "-")
+        )

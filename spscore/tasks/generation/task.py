@@ -1,6 +1,5 @@
 """Generating a short answer greedily. Its probability is the product of its tokens', the end token's included."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.heads import BEST_TOKENS
-from spscore.errors import InputError, counted, quoted, require_at_least, storable
+from spscore.errors import InputError, quoted, require_at_least, storable
 from spscore.store.bundle import Manifest
 from spscore.store.dump import SAMPLED_ANSWERS, TOKEN_LOGPROBS, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
@@ -29,17 +28,14 @@ from spscore.tasks.extractive_qa.nested_questions import flatten_questions, is_n
 from spscore.tasks.extractive_qa.task import ExtractiveQA, judged_answers
 from spscore.tasks.generation.answer_text import AnswerText
 from spscore.tasks.generation.layout import GenerationLayout
+from spscore.tasks.generation.slips import warn_of_cut_off, warn_of_misjudged, warn_of_no_right_answer
 from spscore.tasks.model import Model, model_columns, ragged_column
 from spscore.tasks.products import Factors, ProductTask
 from spscore.tasks.prompted.task import GENERATION, PromptedTask, require_finite
 from spscore.tasks.protocol import Exported
 
-log = logging.getLogger(__name__)
-
 DEFAULT_NEW_TOKENS = 32
 TOKEN_ENTROPIES, CUT_OFF = "token_entropies", "cut_off"
-FEW_ROWS = 20
-"""With fewer labelled rows than this, having no right answer is no sign of a slip."""
 
 
 class Generation(PromptedTask, ProductTask):
@@ -73,8 +69,7 @@ class Generation(PromptedTask, ProductTask):
         (engine, encoder), passes, seed = self.loaded(model), model.run.passes, model.run.conditions.seed or 0
         text = AnswerText(model.encoder.tokenizer, engine.model.end_ids, self.asked.stop)
         ending = Ending(self.asked.max_new_tokens or DEFAULT_NEW_TOKENS, text.has_stopped if text.stops else None)
-        values = {field: pc.list_element(chunk["texts"], number) for number, field in enumerate(self.fields)}
-        encoded, part = encoder.encode(values, ending.most_tokens), 1 / (1 + passes)
+        encoded, part = encoder.encode(self.field_values(chunk), ending.most_tokens), 1 / (1 + passes)
         found = engine.generate(
             encoded.prompts, ending, model.sampled_answers, seed, model.states, lambda s: model.advance(s * part)
         )
@@ -157,19 +152,7 @@ class Generation(PromptedTask, ProductTask):
 
     def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         comment_on_rule(dump)
-        if cut_off := sum(int(block.array(CUT_OFF).sum()) for block in dump.blocks()):
-            log.warning(
-                "%s: %s of %s did not end within %s, and are judged as they stand.\n"
-                "End them with a stop string, such as --stop '\\n', or raise --max-new-tokens.",
-                *(dump.name, f"{cut_off:,}", counted(dump.rows, "answer")),
-                counted(self.asked.max_new_tokens or 0, "token"),
-            )
-        labelled = sum(int(block.labelled.sum()) for block in dump.blocks())
-        if labelled >= FEW_ROWS and not any(block.correct.any() for block in dump.blocks()):
-            block = next(block for block in dump.blocks() if block.labelled.any())
-            (row,) = block.take(block.labelled.nonzero()[0][:1]).table.select(["prediction", "label"]).to_pylist()
-            log.warning(
-                "%s: no answer equals its gold answer. The first is %s, where the file has %s.\n"
-                "Check the prompt and --stop. If the file has codes for the answers, name them with --label-map.",
-                *(dump.name, quoted(row["prediction"]), quoted(row["label"])),
-            )
+        cut_off = sum(int(block.array(CUT_OFF).sum()) for block in dump.blocks())
+        warn_of_cut_off(dump, cut_off, self.asked)
+        warn_of_no_right_answer(dump)
+        warn_of_misjudged(dump)

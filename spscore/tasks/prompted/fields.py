@@ -34,9 +34,12 @@ def field_text(cells: Mapping[str, object], column: str) -> str:
 
 
 def refuse_gold_in_prompt(gold: Iterable[str | None], columns: Iterable[str]) -> None:
-    if shown := set(gold).intersection(columns):
+    names = list(filter(None, gold))
+    # A path such as answers.text[0] leads into the gold column.
+    paths = tuple(name + separator for name in names for separator in ".[")
+    if shown := [column for column in columns if column in names or column.startswith(paths)]:
         raise InputError(
-            f"--prompt names {quoted(shown.pop())}, which would show the model each row's gold answer.\n"
+            f"--prompt names {quoted(shown[0])}, which would show the model each row's gold answer.\n"
             "End the prompt where the answer would begin. If that column is not the gold answer, name the one that "
             "is with --columns label=NAME."
         )

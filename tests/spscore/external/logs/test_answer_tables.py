@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import spscore
-from spscore.external.logs.short_answers import verdict
 from spscore.tasks.extractive_qa.answers import judge
+from spscore.tasks.generation.match_by_value import verdict
 from tests.spscore.external.logs.made_logs import ANSWERS, CONFIDENCES, entries, written
 from tests.spscore.external.tables import advised, table
 

@@ -20,6 +20,7 @@ from spscore.engine.language.results import Prompts
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.answers import judge
+from spscore.tasks.generation.answer_text import AnswerText
 from spscore.tasks.prompt import Prompt
 from spscore.tasks.prompted.tokens import PromptEncoder
 from tests import tiny, tiny_language
@@ -155,7 +156,11 @@ def test_a_long_prompt_loses_the_middle_of_its_longest_field_and_never_its_instr
         ({"answer": {"value": "cat", "aliases": ["puss"]}}, {}, ["cat", "puss"]),
         ({"target": 12}, {}, ["12"]),
         ({"label": 1}, {"label_map": {0: "no", 1: "yes"}}, ["yes"]),
+        ({"answers": [1, "sure"]}, {"label_map": {0: "no", 1: "yes"}}, ["yes", "sure"]),
+        ({"answer": "unsure"}, {"label_map": {"unsure": "-"}}, None),
+        ({"answer": "unsure"}, {"label_map": {"unsure": ""}}, None),
         ({"label": -1}, {}, None),
+        ({"label": -1}, {"label_map": {-1: "-1"}}, ["-1"]),
         ({"Solution": "cat"}, {"columns": {"label": "Solution"}}, ["cat"]),
     ],
 )
@@ -264,3 +269,24 @@ def test_slips_are_named(llama, cli):
         "--labels does not apply"
     )
     assert "no answer equals its gold answer" in cli(*generate, "{question}", "--max-new-tokens", 2).err
+
+
+def test_a_label_that_is_taken_for_none_is_named(llama, caplog):
+    generated(llama, [ROWS[0] | {"label": label} for label in ("-1", "4")], max_new_tokens=1)
+    assert "rows whose answer is -1 count as unlabelled" in caplog.text
+
+
+def test_a_path_into_the_gold_answers_is_refused(llama):
+    with pytest.raises(spscore.InputError, match="would show the model each row's gold"):
+        generated(llama, [ROWS[0] | {"answers": {"text": ["cat"]}}], "{question} {answers.text[0]}")
+
+
+def test_verdicts_that_the_normalisation_decides_are_named_and_the_hint_judges_them_by_value(llama, cli, monkeypatch):
+    monkeypatch.setattr(AnswerText, "of", lambda self, answers: ["5", "12", "", "7"])
+    rows = [row | {"answer": answer} for row, answer in zip(ROWS, ["-5", "12.0", "A", "7"], strict=False)]
+    data = tiny.write_jsonl(Path("dev.jsonl"), rows)
+    run = cli("score", data, "--model", llama.bundle, "--prompt", PROMPT, "--out", "answers.csv", "--json")
+    assert json.loads(run.out)["accuracy"] == 0.75
+    assert 'the verdict on 3 rows. The answer "5" counts as right for "-5"' in run.err
+    command = run.err.partition("and run: spscore ")[2].splitlines()[0].split()
+    assert json.loads(cli(*command, "--json").out)["accuracy"] == 0.5

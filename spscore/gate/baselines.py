@@ -24,6 +24,9 @@ from spscore.store.lock import locked
 
 log = logging.getLogger(__name__)
 
+UNANSWERED_SHARE = 0.01
+"""A pass shows nothing if a log has no whole answer for more than this share of the baseline's rows."""
+
 
 def require_methods(dump: Dump, methods: Sequence[str], wanted_by: str) -> None:
     """Refuse a dump that lacks any of `methods`. `wanted_by` ends the sentence, as in "the baseline has"."""
@@ -153,7 +156,10 @@ def _check(test: _Test, regressed: bool, p_value: float, tolerance: float, tests
     comparison, shared = test.comparison, len(test.pairing.dump_rows)
     auc, accuracy, auroc = comparison.auc, comparison.accuracy, comparison.auroc
     in_doubt = may_be_another_set(test.dump, test.pairing)
-    outcome = outcome_of(test.dump, test.method, regressed, unconfirmed=in_doubt or auc.rise > tolerance + 1e-9)
+    lost = len(test.pairing.baseline.keys) - len(test.pairing.baseline_rows)
+    unanswered = min(lost, sum(map(len, test.dump.provenance.left_out.values())))
+    is_partial = unanswered > UNANSWERED_SHARE * len(test.pairing.baseline.keys)
+    outcome = outcome_of(test.dump, test.method, regressed, in_doubt or is_partial or auc.rise > tolerance + 1e-9)
     return AucCheck(
         set=test.name,
         baseline_set=test.pairing.baseline.name,
@@ -165,7 +171,8 @@ def _check(test: _Test, regressed: bool, p_value: float, tolerance: float, tests
         rows=shared,
         groups=auc.groups,
         new_rows=int(test.dump.labelled.sum()) - shared,
-        lost_rows=len(test.pairing.baseline.keys) - len(test.pairing.baseline_rows),
+        lost_rows=lost,
+        unanswered_rows=unanswered,
         baseline_auc=auc.before,
         auc=auc.after,
         se=auc.se,

@@ -124,6 +124,8 @@ def _compared(check: AucCheck, tolerance: float) -> _Finding:
             f"{counted(check.rows, 'row')} paired; "
             f"left over: {check.new_rows:,} here, {check.lost_rows:,} in the baseline"
         ]
+    if check.unanswered_rows:
+        details += [f"the log has no whole answer for {check.unanswered_rows:,} of the baseline's rows"]
     return _finding(check, check.method, summary, details)
 
 

@@ -24,6 +24,8 @@ class AucCheck:
     groups: int
     new_rows: int
     lost_rows: int
+    unanswered_rows: int
+    """How many of `lost_rows` a log's failed or cut-off answers can explain. Over 1% makes a pass inconclusive."""
     baseline_auc: float
     auc: float
     se: float

@@ -194,9 +194,16 @@ def _after_prompt(echoed: _Answer, tokens: Sequence[str], body: Mapping[str, Any
     count, values = number_in(cell_text(value_at(body, ["usage", "completion_tokens"])) or ""), _listed(echoed.logprobs)
     if not 0 < count < len(values) == len(tokens) or len(_objects(body.get("choices"))) > 1:
         return replace(echoed, logprobs=None)
-    # The last tokens may be an end token or a stop string, which the text leaves out.
-    starts = list(accumulate(tokens[-int(count) :]))
-    text = next((start for start in reversed(starts) if echoed.text.endswith(start)), "")
+    prompt = "".join(tokens[: -int(count)])
+    if echoed.text.startswith(prompt):
+        text = echoed.text.removeprefix(prompt)
+    else:
+        # The last tokens may be an end token or a stop string, which the text leaves out.
+        starts = list(accumulate(tokens[-int(count) :]))
+        text = next((start for start in reversed(starts) if echoed.text.endswith(start)), "")
+        # Tokens that hold parts of characters do not spell the answer, which must not pass for an empty one.
+        if not text and not echoed.text.endswith(tokens[-int(count) - 1] or "\0"):
+            return replace(echoed, logprobs=None)
     return replace(echoed, text=text, logprobs=values[-int(count) :])
 
 

@@ -232,3 +232,29 @@ def test_every_command_reads_a_batch_in_any_order(cli):
     assert "warning" not in run.err
     assert spscore.eval("rows.csv").accuracy == spscore.eval("old.jsonl", gold=gold).accuracy
     assert cli("compare", "old.jsonl", "new.jsonl", "--gold", gold, "--out", gold).refused("gold.jsonl")
+
+
+def test_an_echoed_answer_that_its_tokens_do_not_spell_is_not_taken_for_an_empty_one():
+    def echoed(name, prompt, text):
+        return changed(completion({"\ufffd": -0.5, "\ufffd\ufffd": -0.1}, prompt=prompt), text=text) | {"id": name}
+
+    rows = [
+        echoed("found", ["Q", ":"], "Q:京"),
+        echoed("lost", ["<s>", ":"], ":京"),
+        echoed("empty", ["<s>", ":"], ":"),
+    ]
+    result = spscore.eval(rows)
+    assert result.table["prediction"].to_pylist() == ["京", ""]
+    assert list(result.left_out["no_logprobs"]) == ["lost"]
+
+
+def test_a_check_is_inconclusive_if_the_new_log_lacks_whole_answers_that_the_baseline_had(cli):
+    answers = {f"q{n}": {"Paris" if n % 3 else "Rome": -0.01 * (n + 1), ".": -0.01} for n in range(60)}
+    gold = written(({"id": name, "answer": "Paris"} for name in answers), "gold.jsonl")
+    old = written((batch_line(name, chat(tokens)) for name, tokens in answers.items()), "old.jsonl")
+    endings = ["length"] * 10 + ["stop"] * 50
+    new = written(batch_line(name, chat(answers[name], end)) for name, end in zip(answers, endings, strict=True))
+    run = cli("check", new, "--baseline", old, "--gold", gold, "--strict")
+    assert (run.status, "no whole answer for 10 of the baseline's rows" in run.out) == (1, True)
+    assert spscore.check(new, baseline=old, gold=gold).outcome == "inconclusive"
+    assert spscore.check(old, baseline=new, gold=gold).outcome == "passed"

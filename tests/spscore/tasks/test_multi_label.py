@@ -225,6 +225,23 @@ def test_a_study_gives_the_aucs_of_score(model, rows, key, value):
         assert found[name] == pytest.approx(spscore.score(rows[:60], predict=predict, **run).methods["mcd"].auc)
 
 
+def test_a_study_needs_the_task_to_train_on_sets_of_labels(cli, encoder, rows):
+    for name, part in (("train", rows[:140]), ("test", rows[140:])):
+        tiny.write_jsonl(Path(f"{name}.jsonl"), part)
+    study = f"[[sets]]\nfile = 'test.jsonl'\nsetting = 'IID'\n[[models]]\nbase = '{encoder}'\ntrain = 'train.jsonl'\n"
+    for key, status in (("", 2), (f"task = '{TASK}'", 0)):
+        Path("study.toml").write_text(f"methods = ['margin']\n{study}{key}")
+        assert cli("study", "study.toml", "--dry-run").status == status
+
+
+def test_an_ensemble_of_models_averages_each_labels_probability(model, rows):
+    results = [spscore.score(rows[:20], model=model, precision=precision) for precision in ("fp32", "int8")]
+    first, second = (1 / (1 + np.exp(-np.ravel(one.table["logits"].to_pylist()))) for one in results)
+    expected = np.where(first >= 0.5, first + second, 2 - first - second) / 2
+    ensemble = spscore.eval(results, method="ensemble", unit="label")[0].table["conf_ensemble"]
+    assert ensemble.to_numpy() == pytest.approx(expected, abs=1e-6)
+
+
 def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth, caplog):
     texts, probabilities, _ = truth
     numbers = [np.flatnonzero(np.roll(row >= 0.5, 1)).tolist() for row in probabilities]

@@ -42,7 +42,7 @@ def test_every_form_of_the_worked_example_has_its_auc(content):
         ("confidence,correct\n0.9,1\nhigh,0\n", ["line 3", '"high"']),
         ("confidence,correct\n0.9,1\nnan,0\n", ["line 3", "finite"]),
         ("confidence,correct\n0.9,1\n,0\n", ["line 3", "finite"]),
-        ("confidence,correct\n0.9,0.5\n", ["line 2", "true, false"]),
+        ("confidence,correct\n0.9,1.5\n", ["line 2", "true, false"]),
         ("confidence;correct\n1,234;1\n999;0\n", ["decimals or thousands"]),
         ("p_a,p_b,label\n2.5,-1.5,a\n", ["line 2", "from 0 to 1"]),
         ("p_a,p_b,label\n0.5,0.5,c\n", ["line 2", 'label "c"']),

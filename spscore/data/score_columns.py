@@ -18,7 +18,11 @@ RARER_PREDICTION: Ranks = (
     ("predlabel", "labelpred", "predictionlabel", "predclass", "predictedclass", "predanswer", "predictedanswer"),
     ("predictions", "preds", "predlabels", "predictedlabels", "predict", "yhat", "ypredicted", "predictiontext"),
 )
-LOGPROBS: Ranks = (("tokenlogprobs",), ("logprobs", "logprobabilities", "outputlogprobs"), ("logprob",))
+LOGPROBS: Ranks = (
+    ("tokenlogprobs",),
+    ("logprobs", "logprobabilities", "outputlogprobs"),
+    ("logprob", "cumulativelogprob"),
+)
 GENERATED: Ranks = (
     ("outputtext",),
     ("modelanswer", "modeloutput", "generatedtext", "generatedanswer", "generation", "responsetext"),

@@ -152,3 +152,8 @@ def test_label_map_names_codes_and_a_missing_mark_is_no_answer():
     rows = [("Yes.", "1", "[-0.1]"), ("No", "1", "[-0.2]"), ("No", "NA", "[-0.3]"), ("No", "-1", "[-0.3]")]
     found = spscore.eval(table("prediction,label,logprobs", *rows), label_map={1: "yes", -1: "-"}).table
     assert found["correct"].to_pylist() == [True, False, None, None]
+
+
+def test_the_sums_that_vllm_gives_offline_are_read_without_a_flag():
+    rows = [{"prediction": "b", "cumulative_logprob": -0.5 * n, "answer": "b"} for n in range(1, 3)]
+    assert spscore.eval(rows).table["conf_maxprob"].to_pylist() == pytest.approx([0.60653, 0.36788], rel=1e-4)

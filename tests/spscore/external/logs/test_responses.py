@@ -146,6 +146,11 @@ def test_a_log_that_has_a_confidence_says_how_to_measure_its_responses_too(cli):
     assert set(json.loads(run.out)["methods"]) == {"confidence", *CONFIDENCES}
 
 
+def test_the_report_says_how_many_answers_were_not_whole():
+    page = spscore.report(written([INCOMPLETE[-1][1], *batch()]), gold=GOLD | {"x": "Paris"}, out="report.html")
+    assert "The measures have left out 1 " in page.read_text()
+
+
 def test_a_request_that_was_tried_again_counts_once():
     result = spscore.eval([batch_line("q1", None, status=500), *batch()], gold=GOLD)
     assert_is_the_example(result)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from spscore.data.block import BadRow, Record, Records, blocks_of
+from spscore.data.formats.plain_text import ends_a_sentence
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 WORDS_COLUMN = "tokens"
 """The words, as a list. Every column of the file is there too, by its number."""
 TOP_LINES = 500
+LONGEST_MEAN_WORD = 12
 DOCUMENT_START = "-DOCSTART-"
 
 _TAG = re.compile(r"O|[BIESLUM][-_]\S+")
@@ -38,8 +40,10 @@ class Shape:
     tabs: bool
     width: int
     is_numbered: bool
-    """Whether the first column counts a sentence's words, which then come second."""
+    """Whether the first column counts a sentence's words."""
     has_header: bool
+    word_column: int
+    """The position of the words. They come second after their numbers, or after their tags."""
     delimiter: str | None = None
     """It is given if a spreadsheet saved the columns as CSV, with its rules for quotes."""
 
@@ -71,22 +75,35 @@ def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger
     rows = [_cells(line, tabs, delimiter) for line in filled]
     ((width, alike),) = Counter(map(len, rows)).most_common(1)
     has_header = width > 1 and rows[0][0].casefold() in _WORD_HEADINGS and not any(map(_TAG.fullmatch, rows[0]))
+    if rows[0][0].casefold().startswith(("sent", "doc")) and _WORD_HEADINGS & set(map(str.casefold, rows[0])):
+        # A table whose first column names each word's sentence is read by its header.
+        return None
     columns = list(zip(*(row for row in rows[has_header:] if len(row) == width), strict=True))
     if not columns or alike < min(0.9 * len(rows), len(rows) - 1):
         return None
     is_numbered = width > 2 and all(cell[:1].isdigit() for cell in columns[0]) and columns[0][0][0] in "01"
-    if sum(" " in word for word in columns[is_numbered]) > 0.1 * len(rows):
+    tags_lead = width == 2 and "O" in columns[0] and is_tag_column(columns[0]) and not is_tag_column(columns[1])
+    word_column = int(is_numbered or tags_lead)
+    if sum(" " in word for word in columns[word_column]) > 0.1 * len(rows):
         return None
     # A blank line after every line makes a double-spaced table, and not sentences.
     sentences = sum(bool(line.strip()) and not before.strip() for before, line in zip(["", *top], top, strict=False))
     has_sentences = 1 < sentences <= len(rows) / 2
-    is_tagged = any(map(is_tag_column, columns[1:]))
+    is_tagged = tags_lead or any(map(is_tag_column, columns[1:]))
+    shape = Shape(tabs, width, is_numbered, has_header, word_column, delimiter)
     if delimiter:
-        return Shape(tabs, width, is_numbered, has_header, delimiter) if has_sentences and is_tagged else None
-    looks_so = has_sentences and (is_tagged or (for_tagger and alike == len(rows) and not has_header))
+        return shape if has_sentences and is_tagged else None
+    are_words = alike == len(rows) and not has_header and not _is_prose(filled, columns[word_column])
+    looks_so = has_sentences and (is_tagged or (for_tagger and are_words))
     if is_named or looks_so or (is_tagged and not has_header and (for_tagger or not tabs)):
-        return Shape(tabs, width, is_numbered, has_header)
+        return shape
     return None
+
+
+def _is_prose(filled: Sequence[str], words: Sequence[str]) -> bool:
+    """Paragraphs in a script without spaces also have one "word" on each line, and blank lines between them."""
+    is_long = sum(map(len, words)) > LONGEST_MEAN_WORD * len(words)
+    return is_long or sum(map(ends_a_sentence, filled)) > len(filled) / 2
 
 
 def conll_table(source: Source, options: ReadOptions, shape: Shape) -> Table:
@@ -159,4 +176,4 @@ def _sentences(source: Source, encoding: str, shape: Shape) -> Records:
 
 def _record(line: int, rows: Sequence[Sequence[str]], size: int, shape: Shape) -> Record:
     columns = {str(number): list(cells) for number, cells in enumerate(zip(*rows, strict=True), 1)}
-    return Record(line, {WORDS_COLUMN: columns["2" if shape.is_numbered else "1"], **columns}, size)
+    return Record(line, {WORDS_COLUMN: columns[str(shape.word_column + 1)], **columns}, size)

@@ -22,6 +22,7 @@ _UNREAD = {
     b"BZh91AY": "packed with bzip2.\nUnpack it, or pack it with gzip",
     b"\xfd7zXZ": "packed with xz.\nUnpack it, or pack it with gzip",
     b"\x28\xb5\x2f\xfd": "packed with Zstandard.\nUnpack it, or pack it with gzip",
+    b"\x78\x9c": "packed with zlib, as a .spacy file is.\nWrite each document's `to_json()` on a line of its own",
     b"version https://git-lfs": "a Git LFS pointer, not the data.\nFetch the data with `git lfs pull`",
 }
 

@@ -241,6 +241,9 @@ def _wrapped_rows(document: Any) -> list[Any] | None:
         return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
     if any(isinstance(document.get(key), str) for key in ("text", "sentence", "sentence1", "premise", "question")):
         return None
+    words = document.get("tokens")
+    if isinstance(words, list) and words and all(isinstance(word, str) and " " not in word for word in words):
+        return None
     for key in ("data", "rows", "records", "examples", "items"):
         if isinstance(document.get(key), list):
             return list(document[key])

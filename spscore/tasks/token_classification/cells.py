@@ -38,7 +38,9 @@ def tags_in(cell: object, column: str) -> list[str] | None:
     if not isinstance(items, list):
         if is_blank(items):
             return None
-        items = (cell_text(items) or "").replace(",", " ").split() if "O," in str(items) else str(items).split()
+        # A comma that stands alone is a part of speech.
+        text = cell_text(items) or ""
+        items = text.split() if "," in text.split() else text.replace(",", " ").split()
     tags = items if set(map(type, items)) <= {str} else [cell_text(item) or "" for item in items]
     return None if tags and _WITHHELD.issuperset(tags) else tags
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from spscore.data.cells import RowError
-from spscore.data.columns import ID, PAIRS, TEXT, Columns, Ranks, names_in, plain
+from spscore.data.columns import ID, PAIRS, TEXT, Columns, Ranks, names_in
 from spscore.data.fields import parsed
 from spscore.data.formats.conll import WORDS_COLUMN, is_tag_column
 from spscore.errors import InputError
@@ -13,12 +13,12 @@ from spscore.tasks.token_classification.cells import holds_spans, tags_in, words
 ROLES = ("text", "tokens", "tags", "spans", "label", "id")
 TOKENS: Ranks = (("tokens", "words"),)
 TAGS: Ranks = (("nertags", "nerlabels", "entitytags", "biotags", "iobtags", "goldtags"),)
-MAYBE_TAGS: Ranks = (("ner", "tags", "nertag", "wordlabels", "slots"), ("labels", "label"))
+MAYBE_TAGS: Ranks = (("ner", "tags", "nertag", "wordlabels", "slots"), ("labels", "label", "tag"))
 SPANS: Ranks = (("goldentities", "goldspans"), ("entities", "ents", "spans"))
 MAYBE_SPANS: Ranks = (("label", "labels", "annotations", "annotation", "ner"),)
 # Some versions of doccano call the text "data".
 ONE_TEXT: Ranks = (*TEXT, ("data",))
-HEADER_ROLES = (names_in(TOKENS), names_in(TAGS), names_in(ID))
+HEADER_ROLES = ([*names_in(TOKENS), "token", "word"], names_in(TAGS), names_in(ID))
 
 
 def is_tagging_file(columns: Columns) -> bool:
@@ -43,7 +43,7 @@ def choose_columns(columns: Columns, fits: Callable[[list[str]], bool]) -> dict[
     tokens = None if given.get("text") and "tokens" not in given else columns.choose("tokens", TOKENS)
     words = tokens or text
     if words is None:
-        raise _no_text(columns)
+        raise columns.missing("words or the text", "tokens=NAME or --columns text=NAME")
     if not given.get("spans"):
         tags = given["tags"] if "tags" in given else _tags_column(columns, words, fits)
         is_split = given.get("tokens") or not text or all(isinstance(c, list) for c in _sample(columns, text))
@@ -82,7 +82,9 @@ def _tags_column(columns: Columns, words: str, fits: Callable[[list[str]], bool]
 
 def _numbered_tags(columns: Columns, fits: Callable[[list[str]], bool]) -> str | None:
     """Choose among a CoNLL file's columns: the one with the model's tags, or else the last that holds any."""
-    tags = {name: sampled_tags(columns, name) for name in columns.free if name.isdecimal() and name != "1"}
+    tags = {name: sampled_tags(columns, name) for name in columns.free if name.isdecimal()}
+    if not is_tag_column(tags.get("1", [])):
+        tags.pop("1", None)
     if fitting := [name for name in tags if fits(tags[name])]:
         return _only(columns, "tags", fitting)
     return next((name for name in reversed(tags) if is_tag_column(tags[name])), None)
@@ -110,12 +112,3 @@ def _only(columns: Columns, role: str, found: Sequence[str]) -> str:
     if len(found) > 1:
         raise columns.ambiguous(role, found)
     return found[0]
-
-
-def _no_text(columns: Columns) -> InputError:
-    if not {"word", "token"}.isdisjoint(map(plain, columns.free)):
-        return InputError(
-            f"{columns.table.name}: has one word per row, and nothing shows where a sentence ends.\n"
-            "Save its words and tags with tabs between them, and a blank line after each sentence."
-        )
-    return columns.missing("words or the text", "tokens=NAME or --columns text=NAME")

@@ -26,6 +26,7 @@ from spscore.tasks.token_classification.columns import ROLES, choose_columns, sa
 from spscore.tasks.token_classification.entities import Span, gold_of
 from spscore.tasks.token_classification.gold_types import GoldTypes
 from spscore.tasks.token_classification.tags import OUTSIDE, Tag, TagSet, are_word_by_word, parse_tag
+from spscore.tasks.token_classification.word_rows import with_whole_sentences
 from spscore.tasks.token_classification.words import joined_places
 
 log = logging.getLogger(__name__)
@@ -38,8 +39,8 @@ class TaggingLayout:
     """Without `classes`, the file is one to train on."""
 
     def __init__(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> None:
-        self.table = _with_wrapped_text(table)
-        columns = Columns(self.table, options.columns, ROLES)
+        self.table, given = with_whole_sentences(_with_wrapped_text(table), options.columns)
+        columns = Columns(self.table, given, ROLES)
         self._word_by_word = bool(classes) and are_word_by_word(classes)
         self._types = GoldTypes(classes, options, (), self._word_by_word)
         self.roles = choose_columns(columns, self._fits) | {"id": columns.choose_id()}

@@ -17,7 +17,7 @@ def examples(data, classes=SENTIMENT, task="text-classification", keep=None, **o
     reading, _ = split_options(options, keep)
     task = task_named(task)
     with ExitStack() as resources:
-        table = open_any_table(data, reading, resources)
+        table = open_any_table(data, reading, resources, task)
         return list(check_dataset(*task.layout(table, reading, classes), reading).examples())
 
 

@@ -47,7 +47,17 @@ def label_studio(text, spans):
     return {"data": {"text": text}, "annotations": [{"result": results}]}
 
 
+WORD_ROWS = pd.DataFrame({"sentence_id": range(3), "words": WORDS, "labels": BIO}).explode(["words", "labels"])
+KAGGLE = WORD_ROWS.set_axis(["Sentence #", "Word", "Tag"], axis=1).assign(POS="NN")
+KAGGLE["Sentence #"] = KAGGLE["Sentence #"].map("Sentence: {}".format).mask(KAGGLE.index.duplicated())
+
 FILES = {
+    "a word per row": WORD_ROWS.to_csv(index=False),
+    "a word per row, with tabs": WORD_ROWS.to_csv(index=False, sep="\t"),
+    "a word per row, in JSON": WORD_ROWS.to_json(orient="records", lines=True),
+    "a word per row, in documents": WORD_ROWS.assign(doc_id=WORD_ROWS.index, sentence_id=0).to_csv(index=False),
+    "a sentence named at its first word": KAGGLE.to_csv(index=False),
+    "tags before words": conll("{tag}\t{word}"),
     "two columns": conll(),
     "CoNLL-2003": "-DOCSTART- -X- -X- O\n\n" + conll("{word} NN B-NP {tag}"),
     "tabs, CRLF and a byte-order mark": "\ufeff" + conll("{word}\t{tag}", gap="\t\r\n\r\n", end="\r\n"),
@@ -89,6 +99,31 @@ FILES = {
 def test_every_form_gives_the_same_entities(form, caplog):
     assert read(saved(FILES[form])) == list(zip(TEXTS, SPANS, strict=True))
     assert not warnings_in(caplog)
+
+
+def test_a_limit_counts_sentences_and_not_the_rows_of_their_words():
+    assert [spans for _, spans in read(WORD_ROWS, limit=2)] == SPANS[:2]
+
+
+def test_a_file_of_one_sentence_is_not_taken_for_two_columns_of_words():
+    assert read(saved(json_lines(ROWS[:1]))) == [(TEXTS[0], SPANS[0])]
+
+
+@pytest.mark.parametrize("tags", ["B-PER,I-PER", "B-PER, I-PER", "3,4"])
+def test_commas_separate_tags_even_where_none_is_outside(tags):
+    assert read([{"sentence": "Ada Byron", "word_labels": tags}]) == [("Ada Byron", [(0, 9, "PER")])]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "今天天气很好。\n我们去了北京。\n\n他在上海工作。\n她住在广州。\n",
+        "Ada ran home.\nBob sat down.\n\nEve went out.\nTom came in.\n",
+        "Context, as ever, matters to Ada.\nBob ran.\n",
+    ],
+)
+def test_prose_is_taken_neither_for_conll_columns_nor_for_a_header(content):
+    assert read(saved(content)) == [(line, None) for line in content.splitlines() if line]
 
 
 def test_numbers_take_the_names_that_a_parquet_file_gives_them():
@@ -142,6 +177,8 @@ def test_no_entities_is_a_label_and_no_cell_is_none():
             "emoji",
         ),
         ("word,tag\nAda,B-PER\nran,O\n", "one word per row"),
+        ("tokens,ner_tags\nAda,B-PER\nByron,I-PER\nran,O\n", "one word per row"),
+        ("sentence_id,word,tag\n1,Ada,B-PER\n1,ran,O\n2,Bob,\n2,ran,O\n", "line 4: a word has no tag"),
     ],
 )
 def test_a_fault_is_named_with_its_line(content, message):

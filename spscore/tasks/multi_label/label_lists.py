@@ -12,11 +12,13 @@ from spscore.data.bad_rows import warn_of_rows
 from spscore.data.block import Block
 from spscore.data.cells import MISSING, RowError, cell_text, is_blank
 from spscore.data.example import TEXTS
+from spscore.data.hints import pairs_flag
 from spscore.data.labels.advice import whole_number
 from spscore.data.labels.classes import ClassFinder
 from spscore.data.labels.label_cells import Votes, marks_of
 from spscore.data.labels.matching import LabelMatcher, LabelReading
 from spscore.data.labels.rules import means_unlabelled
+from spscore.data.labels.synonyms import spelling
 from spscore.data.lists import listed_cell
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
@@ -30,7 +32,7 @@ EMPTY_LIST = "[]"
 
 SEPARATORS = (r"\|", ";", "[\n\t]", ",", r"(?<=\w)#(?=\w)")
 """In the order that they are tried, since a name may hold a later one, as in "Arts, Culture; Sport"."""
-_BETWEEN_KNOWN_LABELS = (r"\s", r"\+", "/")
+_BETWEEN_KNOWN_LABELS = (r"\s", r"\+", "/", "&")
 _NUMBERS = re.compile(r"[0-9]+(?:\.0*)?(?:[\s,;|]+[0-9]+(?:\.0*)?)+")
 _COLLECTION = re.compile(r"""\{([^:]*)\}|\((.*)\)|set\(()\)""", re.DOTALL)
 
@@ -43,6 +45,7 @@ class LabelLists:
 
     def __init__(self, table: Table, column: str, options: ReadOptions, classes: tuple[str, ...]) -> None:
         self._table, self._column, self._classes = table, column, classes
+        self._meaning_none = {spelling(label) for label, name in options.label_map.items() if name == EMPTY_LIST}
         self._blank, options = options.label_map.get(""), without_blank(options)
         names = table.class_names.get(column, ())
         self._labels = LabelMatcher(classes, options, names, self._all) if classes else ClassFinder(options, names)
@@ -92,12 +95,23 @@ class LabelLists:
         return NO_LABELS if is_empty else None
 
     def _gold_of(self, cell: object) -> Gold:
-        found = {self._labels.match(label) for label in self._names(cell)}
+        names = self._names(cell)
+        try:
+            found = set(map(self._labels.match, names))
+        except RowError as error:
+            if len(names) != 1 or whole_number(names[0]) is not None:
+                raise
+            flag = pairs_flag("--label-map", {names[0]: EMPTY_LIST})
+            raise RowError(f"{error}\nIf it means that no label applies, use {flag}") from error
         if None in found and len(found) > 1:
             raise RowError(f"the labels {quoted(cell_text(cell))} mix classes with a mark that means unlabelled.")
         return None if None in found else tuple(sorted(filter(None, found))) or NO_LABELS
 
     def _names(self, cell: object) -> Sequence[str]:
+        """Return a cell's labels, less those that --label-map says stand for having none."""
+        return [name for name in self._written_names(cell) if spelling(name) not in self._meaning_none]
+
+    def _written_names(self, cell: object) -> Sequence[str]:
         """Return the labels as the file writes them, with a vector's as their positions."""
         items = self._items(cell)
         numbers = list(map(whole_number, items))
@@ -114,7 +128,8 @@ class LabelLists:
         return [self._classes[place] if is_numbered else str(place) for place, mark in enumerate(numbers) if mark]
 
     def _items(self, cell: object) -> list[str]:
-        if isinstance(cell, str) and not _NUMBERS.fullmatch(cell.strip()) and self._labels.is_named(cell):
+        is_one_label = isinstance(cell, str) and (self._labels.is_named(cell) or spelling(cell) in self._meaning_none)
+        if isinstance(cell, str) and is_one_label and not _NUMBERS.fullmatch(cell.strip()):
             return [cell]
         cell = _unpacked(cell)
         if isinstance(cell, list | Mapping):
@@ -157,11 +172,12 @@ class LabelLists:
 
 
 def without_blank(options: ReadOptions) -> ReadOptions:
-    """Return the options without what --label-map says of an empty cell, which is no label to match."""
+    """Return the options without what --label-map says of an empty cell or set, which is no label to match."""
     blank = options.label_map.get("", "")
     if blank != EMPTY_LIST and not means_unlabelled(blank):
         raise InputError(f"--label-map: an empty cell can mean - or {EMPTY_LIST}, not {quoted(blank)}.")
-    return replace(options, label_map={label: name for label, name in options.label_map.items() if label})
+    label_map = {label: name for label, name in options.label_map.items() if label and name != EMPTY_LIST}
+    return replace(options, label_map=label_map)
 
 
 def _unpacked(cell: object) -> object:

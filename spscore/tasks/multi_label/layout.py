@@ -1,12 +1,14 @@
 """One text or a pair, and labels in a list, a separated string, or a column each."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from string import digits
 
 import pyarrow as pa
 
 from spscore.data.block import Block
 from spscore.data.cells import cell_text, is_blank
-from spscore.data.columns import LABEL, Columns, Ranks, find_columns
+from spscore.data.columns import LABEL, Columns, Ranks, find_columns, plain
 from spscore.data.example import TEXTS
 from spscore.data.fields import Derived, with_derived
 from spscore.data.hints import pairs_flag
@@ -15,7 +17,8 @@ from spscore.data.layout import Contents
 from spscore.data.list_arrays import zip_columns
 from spscore.data.options import ReadOptions, several_columns
 from spscore.data.table import Table
-from spscore.errors import InputError, counted, listed
+from spscore.data.unused_columns import warn_of_column
+from spscore.errors import InputError, counted, listed, quoted
 from spscore.tasks.classification.exports import unpack_export
 from spscore.tasks.classification.label_columns import label_column
 from spscore.tasks.classification.layout import text_columns, warn_of_unused_texts
@@ -46,7 +49,10 @@ class MultiLabelLayout:
         self._gold = self._named_gold(several) if several else self._found_gold(columns, questions)
         self.roles: dict[str, str | None] = dict(zip(("text", "text2"), self._texts, strict=False))
         self.roles |= {**(self._gold.roles if self._gold else {}), "id": columns.choose_id()}
-        warn_of_unused_texts(columns, self._texts, {*self.roles.values(), *several, *questions, *options.keep})
+        used = {*self.roles.values(), *several, *questions, *options.keep}
+        warn_of_unused_texts(columns, self._texts, used)
+        if label := self.roles.get("label"):
+            _warn_of_further_labels(self.table, label, used)
 
     def read(self, block: Block) -> Contents:
         texts = [block.texts(column) for column in self._texts]
@@ -103,6 +109,17 @@ class MultiLabelLayout:
             return LabelFlags(self.table, {column: column for column in marked}, options, classes)
         column = columns.choose_gold("label", LABELS, self._texts, ignore=False)
         return LabelLists(self.table, column, options, classes) if column else None
+
+
+def _warn_of_further_labels(table: Table, label: str, used: Collection[str | None]) -> None:
+    """A sheet may continue a row's labels in columns such as `label2` and `label3`."""
+    stem = plain(label).rstrip(digits)
+    if further := [name for name in table.columns if stem and plain(name).rstrip(digits) == stem and name not in used]:
+        warn_of_column(
+            table,
+            f"the labels were taken from {quoted(label)}, and not from {listed(map(quoted, further))}.\n"
+            f"If a row's labels continue there, use {pairs_flag('--columns', {'label': '+'.join([label, *further])})}",
+        )
 
 
 def _filled_cells(*cells: object) -> list[str | None]:

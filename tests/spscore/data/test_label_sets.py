@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -162,3 +163,26 @@ def test_goemotions_is_read_as_it_is_downloaded(shared):
     classes = tuple((shared / "goemotions/labels.txt").read_text().split())
     labels = read(shared / "goemotions/dev.tsv", classes, columns="text=1,label=2,id=3")
     assert (len(labels), labels[1], sum(map(len, labels))) == (5426, ["approval", "neutral"], 6380)
+
+
+@pytest.mark.parametrize("word", ["none", "No label, really"])
+def test_a_word_that_stands_for_no_label_can_be_mapped_to_the_empty_set(word):
+    rows = with_labels(";".join(labels) or word for labels in SETS)
+    assert read(rows, label_map={word: "[]"}) == SETS
+
+
+def test_the_hint_for_a_word_that_stands_for_no_label_gives_the_empty_set():
+    rows = with_labels(" & ".join(labels) or "none" for labels in SETS)
+    with pytest.raises(InputError, match="If it means that no label applies") as refusal:
+        read(rows)
+    assert read(rows, label_map=shlex.split(str(refusal.value).splitlines()[-1])[-1]) == SETS
+
+
+def test_labels_that_continue_in_numbered_columns_are_not_dropped_in_silence(caplog):
+    names = ("label", "label 2", "label 3")
+    file = as_csv([{"text": "a", **dict(zip(names, [*labels, "", "", ""], strict=False))} for labels in SETS])
+    read(file)
+    (hint,) = (message for message in caplog.messages if "labels continue there" in message)
+    caplog.clear()
+    assert read(file, columns=shlex.split(hint.splitlines()[-1].partition("use ")[2])[1]) == SETS
+    assert "labels continue there" not in caplog.text

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from spscore.errors import InputError, shell_words
 from spscore.scoring.options import split_options
 from spscore.store.bundle import Bundle
 from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold
-from spscore.store.variant import Variant, stored_variants
+from spscore.store.variant import OWN_TASK, Variant, stored_variants
 from spscore.tasks.resolve import exported, resolve_variant
+from spscore.tasks.units import ROW
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +19,16 @@ LISTED_VARIANTS = 5
 
 
 def threshold_for(bundle: Bundle, options: Mapping[str, Any]) -> StoredThreshold | None:
-    """Return the threshold for what `options` ask. If only other labels or prompts have one, warn."""
+    """Return the threshold for what `options` ask. If only other labels, prompts or units have one, say so."""
     variant = _asked(bundle, options)
     if stored := read_threshold(bundle.path, variant):
         return stored
-    if near := [one for one in _with_thresholds(bundle) if (one.task, one.unit) == (variant.task, variant.unit)]:
+    calibrated = _with_thresholds(bundle)
+    if near := [one for one in calibrated if (one.task, one.unit) == (variant.task, variant.unit)]:
         others = "".join(f"\nIt has one for: {shell_words(one.flags)}" for one in near[:LISTED_VARIANTS])
         log.warning("%s: has no threshold for these labels and this prompt, so no row abstains.%s", bundle.path, others)
+    elif units := [one.unit or ROW for one in calibrated if replace(one, unit=variant.unit) == variant]:
+        log.info("%s: its threshold is for --unit %s, so nothing is withheld in this run.", bundle.path, units[0])
     return None
 
 
@@ -36,6 +41,7 @@ def require_threshold(bundle: Bundle, options: Mapping[str, Any]) -> StoredThres
     others = "".join(
         "\nIt has one for: " + ", ".join(f"{name}={value!r}" for name, value in one.keywords.items())
         for one in _with_thresholds(bundle)[:LISTED_VARIANTS]
+        if one.keywords
     )
     scope = " for this task" if others or variant.keywords else ""
     raise InputError(f"{bundle.path}: has no threshold{scope}.\nSet one: {command}{others}")
@@ -46,4 +52,4 @@ def _asked(bundle: Bundle, options: Mapping[str, Any]) -> Variant:
 
 
 def _with_thresholds(bundle: Bundle) -> list[Variant]:
-    return [one for one in stored_variants(bundle.path) if (one.folder(bundle.path) / THRESHOLD).exists()]
+    return [one for one in (OWN_TASK, *stored_variants(bundle.path)) if (one.folder(bundle.path) / THRESHOLD).exists()]

@@ -17,7 +17,7 @@ from spscore.metrics.result_text import method_title
 from spscore.metrics.slices import MAX_SLICES, find_slice_column, rows_by_value, sliceable_columns
 from spscore.metrics.summary import judged_rows
 from spscore.store.dump import Dump
-from spscore.tasks.units import predicts_labels
+from spscore.tasks.units import has_own_rows, predicts_labels
 
 INTERVAL_GROUPS = 30
 """With fewer groups than this, a normal interval for an AUC is far too narrow."""
@@ -64,7 +64,8 @@ def slices_to_show(result: Result, named: Sequence[str]) -> list[Slices]:
     dump, answered = dump_of(result), result.answered
     decisions, columns = Decisions(dump, result.loss), [*([answered.per] if answered and answered.per else []), *named]
     classes = ["prediction"] if answered or result.labelled else []
-    classes += ["label"] if answered and result.labelled else []
+    # A spurious entity's label is O, so that slice would always be wholly wrong, and the others flattered.
+    classes += ["label"] if answered and result.labelled and not has_own_rows(dump.provenance) else []
     columns += filter(dump.has, classes) if predicts_labels(dump.provenance) else ()
     sliced = []
     for column in dict.fromkeys(columns):

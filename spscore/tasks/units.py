@@ -50,6 +50,11 @@ def has_own_rows(run: Provenance) -> bool:
 def in_unit(dump: Dump, unit: str | None) -> Dump:
     """Return a stored dump in the unit that was asked for. A dump that is split loses its confidences."""
     run = dump.provenance
+    if run.is_external and unit not in (None, ROW) and task_named(run.task).unit is None:
+        raise InputError(
+            f"{dump.name}: has no scores of single entities or labels for --unit to split it by.\n"
+            "If each row already is one, leave --unit out. If spscore wrote the file, give its Parquet dump instead."
+        )
     if unit is None or (unit := checked_unit(task_named(run.task), unit)) == run.conditions.unit:
         return dump
     if unit is None:

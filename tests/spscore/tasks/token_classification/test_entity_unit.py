@@ -142,3 +142,26 @@ def test_a_calibrator_that_reads_texts_gets_each_entity_in_its_context(tagger, t
     run = {"method": "calib_t", "heldout": tagged[20:60], "calib_t_base": encoder}
     table = spscore.score(tagged[:20], model=tagger, unit="entity", **run).table
     assert len(table["conf_calib_t"].unique()) > len(table["id"].unique())
+
+
+@pytest.mark.parametrize(("calibrated", "scored"), [("entity", "row"), ("row", "entity")])
+def test_a_run_says_that_the_threshold_is_for_the_other_unit(tagger, tagged, calibrated, scored, caplog):
+    shutil.copytree(tagger, "artifacts/model")
+    spscore.calibrate(tagged, target_coverage=0.5, unit=calibrated)
+    assert "abstain" not in spscore.score(tagged[:5], unit=scored).table.column_names
+    assert f"its threshold is for --unit {calibrated}" in caplog.text
+
+
+def test_the_report_does_not_blame_a_threshold_for_spurious_entities_all_being_wrong(tagger, tagged, tagged_heldout):
+    shutil.copytree(tagger, "artifacts/model")
+    spscore.calibrate(tagged_heldout, target_risk=0.5, unit="entity")
+    spscore.report(spscore.score(tagged, unit="entity"), out="report.html")
+    page = Path("report.html").read_text()
+    assert "By prediction" in page
+    assert "By label" not in page
+    assert "where label is" not in page
+
+
+def test_a_table_that_cannot_be_split_says_what_to_give_instead(tagger, tagged, cli):
+    spscore.score(tagged[:20], model=tagger, unit="entity", out="entities.csv")
+    assert cli("eval", "entities.csv", "--unit", "entity").refused("entities.csv", "leave --unit out", "Parquet dump")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from spscore.data.block import BadRow, Record, Records, blocks_of
+from spscore.data.formats.grid import HEADER_SEARCH_ROWS
 from spscore.data.formats.plain_text import ends_a_sentence
 from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
@@ -32,6 +33,7 @@ _SPACES = re.compile("[ \t]+")
 _COMMENT = re.compile(r"#\s*[\w.]+\s*=|#\s+[^\W\d]+\s.*[a-z]")
 _NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")
 """CoNLL-U's number for a contraction or an elided word."""
+_SENTENCE_HEADING = re.compile(r"sentence([ _-]?(#|\w+))?|sent[ _-]?id")
 _WORD_HEADINGS = frozenset({"word", "words", "token", "tokens", "form", "text"})
 
 
@@ -59,11 +61,17 @@ def conll_shape(source: Source, options: ReadOptions, for_tagger: bool) -> Shape
     top: list[str] = []
     with suppress(InputError):
         top += (line for _, line in islice(_lines(source, options.encoding), TOP_LINES))
-    if options.columns.get("text"):
+    if options.columns.get("text") or any(map(_is_header_of_word_rows, top[:HEADER_SEARCH_ROWS])):
         return None
     is_named = bool(_SUFFIX.search(source.member or source.name)) or options.columns.get("tokens", "").isdecimal()
     delimiters = [",", ";", *(["\t"] if top and top[0].startswith('"') and top[0].endswith('"') else []), None]
     return next(filter(None, (_shape(top, delimiter, is_named, for_tagger) for delimiter in delimiters)), None)
+
+
+def _is_header_of_word_rows(line: str) -> bool:
+    """A table that names each word's sentence in a column is read by its header, whatever its blank lines."""
+    cells = [cell.strip('" ').casefold() for cell in re.split("[\t,;]", line)]
+    return not _WORD_HEADINGS.isdisjoint(cells) and any(map(_SENTENCE_HEADING.fullmatch, cells))
 
 
 def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger: bool) -> Shape | None:
@@ -75,9 +83,6 @@ def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger
     rows = [_cells(line, tabs, delimiter) for line in filled]
     ((width, alike),) = Counter(map(len, rows)).most_common(1)
     has_header = width > 1 and rows[0][0].casefold() in _WORD_HEADINGS and not any(map(_TAG.fullmatch, rows[0]))
-    if rows[0][0].casefold().startswith(("sent", "doc")) and _WORD_HEADINGS & set(map(str.casefold, rows[0])):
-        # A table whose first column names each word's sentence is read by its header.
-        return None
     columns = list(zip(*(row for row in rows[has_header:] if len(row) == width), strict=True))
     if not columns or alike < min(0.9 * len(rows), len(rows) - 1):
         return None

@@ -29,8 +29,10 @@ def with_whole_sentences(table: Table, given: Mapping[str, str]) -> tuple[Table,
     words = columns.given.get("tokens") or next(iter(columns.candidates(WORD)), None)
     if words is None or given.get("text") or given.get("spans") or not _has_one_word_per_row(table, words):
         return table, given
-    if not (sentence := columns.candidates(SENTENCE)[:1]):
-        if any(is_tag_column([cell_text(cell) or "" for cell in cells]) for cells in _samples(table)):
+    sample = table.sample(table.columns)
+    sentence = [name for name in columns.candidates(SENTENCE) if not all(map(is_blank, sample[name]))][:1]
+    if not sentence:
+        if any(is_tag_column([cell_text(cell) or "" for cell in cells]) for cells in sample.values()):
             raise InputError(
                 f"{table.name}: has one word per row, and nothing shows where a sentence ends.\n"
                 "Add a column called sentence_id, or put a blank line after each sentence."
@@ -44,10 +46,6 @@ def with_whole_sentences(table: Table, given: Mapping[str, str]) -> tuple[Table,
 
     # A column of ids numbers the words, and not the sentences.
     return replace(table, blocks=blocks, row_ids=None), {"id": "", **given, "tokens": words}
-
-
-def _samples(table: Table) -> list[list[object]]:
-    return list(table.sample(table.columns).values())
 
 
 def _has_one_word_per_row(table: Table, column: str) -> bool:

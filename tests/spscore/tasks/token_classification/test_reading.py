@@ -54,6 +54,8 @@ KAGGLE["Sentence #"] = KAGGLE["Sentence #"].map("Sentence: {}".format).mask(KAGG
 FILES = {
     "a word per row": WORD_ROWS.to_csv(index=False),
     "a word per row, with tabs": WORD_ROWS.to_csv(index=False, sep="\t"),
+    "a word per row, under a title": "Entities\n\n" + WORD_ROWS.to_csv(sep="\t").replace("\n2", "\n\n2"),
+    "a word per row, with an empty row": WORD_ROWS.to_csv(index=False).replace("\n0,saw", "\n\n0,saw"),
     "a word per row, in JSON": WORD_ROWS.to_json(orient="records", lines=True),
     "a word per row, in documents": WORD_ROWS.assign(doc_id=WORD_ROWS.index, sentence_id=0).to_csv(index=False),
     "a sentence named at its first word": KAGGLE.to_csv(index=False),
@@ -178,6 +180,7 @@ def test_no_entities_is_a_label_and_no_cell_is_none():
         ),
         ("word,tag\nAda,B-PER\nran,O\n", "one word per row"),
         ("tokens,ner_tags\nAda,B-PER\nByron,I-PER\nran,O\n", "one word per row"),
+        ("sentence_id,word,tag\n,Ada,B-PER\n,ran,O\n", "one word per row"),
         ("sentence_id,word,tag\n1,Ada,B-PER\n1,ran,O\n2,Bob,\n2,ran,O\n", "line 4: a word has no tag"),
     ],
 )

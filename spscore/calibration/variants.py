@@ -9,7 +9,8 @@ from spscore.errors import InputError, shell_words
 from spscore.scoring.options import split_options
 from spscore.store.bundle import Bundle
 from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold
-from spscore.store.variant import OWN_TASK, Variant, stored_variants
+from spscore.store.variant import Variant, stored_variants
+from spscore.tasks.catalog import task_named
 from spscore.tasks.resolve import exported, resolve_variant
 from spscore.tasks.units import ROW
 
@@ -23,12 +24,14 @@ def threshold_for(bundle: Bundle, options: Mapping[str, Any]) -> StoredThreshold
     variant = _asked(bundle, options)
     if stored := read_threshold(bundle.path, variant):
         return stored
-    calibrated = _with_thresholds(bundle)
-    if near := [one for one in calibrated if (one.task, one.unit) == (variant.task, variant.unit)]:
+    other_unit = None if variant.unit else task_named(variant.task or bundle.manifest.task).unit
+    if near := [one for one in _with_thresholds(bundle) if (one.task, one.unit) == (variant.task, variant.unit)]:
         others = "".join(f"\nIt has one for: {shell_words(one.flags)}" for one in near[:LISTED_VARIANTS])
         log.warning("%s: has no threshold for these labels and this prompt, so no row abstains.%s", bundle.path, others)
-    elif units := [one.unit or ROW for one in calibrated if replace(one, unit=variant.unit) == variant]:
-        log.info("%s: its threshold is for --unit %s, so nothing is withheld in this run.", bundle.path, units[0])
+    elif _has_threshold(bundle, replace(variant, unit=other_unit)):
+        log.info(
+            "%s: its threshold is for --unit %s, so nothing is withheld in this run.", bundle.path, other_unit or ROW
+        )
     return None
 
 
@@ -41,7 +44,6 @@ def require_threshold(bundle: Bundle, options: Mapping[str, Any]) -> StoredThres
     others = "".join(
         "\nIt has one for: " + ", ".join(f"{name}={value!r}" for name, value in one.keywords.items())
         for one in _with_thresholds(bundle)[:LISTED_VARIANTS]
-        if one.keywords
     )
     scope = " for this task" if others or variant.keywords else ""
     raise InputError(f"{bundle.path}: has no threshold{scope}.\nSet one: {command}{others}")
@@ -52,4 +54,8 @@ def _asked(bundle: Bundle, options: Mapping[str, Any]) -> Variant:
 
 
 def _with_thresholds(bundle: Bundle) -> list[Variant]:
-    return [one for one in (OWN_TASK, *stored_variants(bundle.path)) if (one.folder(bundle.path) / THRESHOLD).exists()]
+    return [one for one in stored_variants(bundle.path) if _has_threshold(bundle, one)]
+
+
+def _has_threshold(bundle: Bundle, variant: Variant) -> bool:
+    return (variant.folder(bundle.path) / THRESHOLD).exists()

@@ -9,7 +9,7 @@ from spscore.data.cells import cell_text, is_blank
 from spscore.data.columns import Columns, Ranks
 from spscore.data.fields import parsed
 from spscore.data.formats.conll import is_tag_column
-from spscore.data.table import Table
+from spscore.data.table import EXAMPLE, Table
 from spscore.errors import InputError, quoted
 from spscore.tasks.token_classification.columns import ROLES
 
@@ -25,6 +25,9 @@ DOCUMENT: Ranks = (("docid", "documentid", "document", "doc"),)
 
 def with_whole_sentences(table: Table, given: Mapping[str, str]) -> tuple[Table, Mapping[str, str]]:
     """Join a table's rows into sentences if each holds one word. Return the table, and the roles of its columns."""
+    if table.name == EXAMPLE:
+        # `Predictor` owes a decision for each row that it is given.
+        return table, given
     columns = Columns(table, given, ROLES)
     words = columns.given.get("tokens") or next(iter(columns.candidates(WORD)), None)
     if words is None or given.get("text") or given.get("spans") or not _has_one_word_per_row(table, words):

@@ -165,3 +165,10 @@ def test_the_report_does_not_blame_a_threshold_for_spurious_entities_all_being_w
 def test_a_table_that_cannot_be_split_says_what_to_give_instead(tagger, tagged, cli):
     spscore.score(tagged[:20], model=tagger, unit="entity", out="entities.csv")
     assert cli("eval", "entities.csv", "--unit", "entity").refused("entities.csv", "leave --unit out", "Parquet dump")
+
+
+def test_predictor_never_joins_examples_of_one_word_into_a_sentence(tagger, tagged):
+    shutil.copytree(tagger, "artifacts/model")
+    spscore.calibrate(tagged, target_coverage=0.5)
+    examples = [{"sentence_id": 1, "tokens": word} for word in ("cat", "dog")]
+    assert len(spscore.Predictor().predict_many(examples)) == 2

@@ -103,7 +103,8 @@ def number(value: float | str) -> float:
 
 
 def optional_number(value: float | str | None) -> float | None:
-    return None if value is None else number(value)
+    """A whole number stays one, because results give a limit back as it was given."""
+    return value if value is None or type(value) is int else number(value)
 
 
 def is_path(value: object) -> TypeGuard[PathLike]:

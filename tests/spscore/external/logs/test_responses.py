@@ -147,8 +147,8 @@ def test_a_log_that_has_a_confidence_says_how_to_measure_its_responses_too(cli):
 
 
 def test_the_report_says_how_many_answers_were_not_whole():
-    page = spscore.report(written([INCOMPLETE[-1][1], *batch()]), gold=GOLD | {"x": "Paris"}, out="report.html")
-    assert "The measures have left out 1 " in page.read_text()
+    spscore.report(written([INCOMPLETE[-1][1], *batch()]), gold=GOLD | {"x": "Paris"}, out="report.html")
+    assert "The measures have left out 1 " in Path("report.html").read_text()
 
 
 def test_a_request_that_was_tried_again_counts_once():

@@ -10,7 +10,7 @@ from spscore.data.dataset import Dataset
 from spscore.data.table import Table
 from spscore.errors import InputError, require_at_least, require_choice
 from spscore.estimators.catalog import probability_methods
-from spscore.metrics.measures import MeasureOptions
+from spscore.metrics.measures import REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
 from spscore.scoring import own_columns
@@ -61,11 +61,12 @@ def finish(
     dump: DumpStream, dataset: Dataset, path: Path | None, measuring: MeasureOptions, shape: Presentation
 ) -> Result:
     dump = replace(dump, provenance=replace(dump.provenance, auc_rule=measuring.auc_rule, loss=measuring.loss))
-    dump, runners_up = _arranged(dump, shape)
+    method = _leading_method(dump)
+    dump, runners_up = _arranged(dump, shape, method)
     shown: Callable[[Dump], Dump] = partial(_minimal, runners_up=runners_up) if shape.minimal else lambda block: block
     stored = _spooled(dump, path)
     if path and is_sheet(path):
-        _write_sheet(path, stored.stream(), own_columns.of_dataset(dataset), runners_up)
+        _write_sheet(path, stored.stream(), own_columns.of_dataset(dataset), method, runners_up)
     elif path and path.suffix.lower() == ".parquet" and not shape.minimal:
         stored.copy_to(path)
     elif path:
@@ -75,21 +76,26 @@ def finish(
     return replace(result, out=str(path) if path else None)
 
 
-def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentation) -> None:
-    """Write the rows that `eval` measured. `table` is the table of scores that they were read from, if any."""
+def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentation, typed: Sequence[str]) -> None:
+    """Write the rows that `eval` measured.
+
+    `table` is the table of scores that they were read from, if any, and `typed` the methods that the user named.
+    """
     shape.require_fit(task_named(dump.provenance.task))
     if shape.top and table and not dump.has("logits"):
         raise InputError(f"{dump.name}: has no probabilities or logits for the classes, so --top has no runners-up.")
     dump = dump.without(*_runners_up_in(dump)) if shape.top else dump
+    method = _leading_method(DumpStream.of(dump), None if typed else _main_method_of_table(dump))
     if is_sheet(path):
         own = own_columns.of_dump(dump)
         # The parts of --unit are not the table's rows.
         if table and not dump.provenance.conditions.unit:
             dump, own = own_columns.with_table_columns(dump, table)
-        rows, runners_up = _arranged(DumpStream.of(dump), shape)
-        _write_sheet(path, rows, own, runners_up or _runners_up_in(dump))
+        rows, runners_up = _arranged(DumpStream.of(dump), shape, method)
+        _write_sheet(path, rows, own, method, runners_up or _runners_up_in(dump))
     else:
-        rows, _ = _arranged(DumpStream.of(dump if path.suffix.lower() == ".parquet" else dump.without("hidden")), shape)
+        dump = dump if path.suffix.lower() == ".parquet" else dump.without("hidden")
+        rows, _ = _arranged(DumpStream.of(dump), shape, method)
         WRITERS[path.suffix.lower()](path, rows)
 
 
@@ -97,19 +103,21 @@ def _runners_up_in(dump: Dump) -> list[str]:
     return [name for name in dump.table.column_names if name.startswith(RUNNER_UP) and name not in dump.provenance.kept]
 
 
-def _arranged(dump: DumpStream, shape: Presentation) -> tuple[DumpStream, list[str]]:
+def _arranged(dump: DumpStream, shape: Presentation, method: str) -> tuple[DumpStream, list[str]]:
     """Return the rows in their order with any runners-up, and the names of the runners-up's columns."""
     runners_up: list[str] = []
     if shape.top:
         dump, runners_up = with_runners_up(dump, task_named(dump.provenance.task), shape.top)
-    return sorted_by(dump, CONFIDENCE + _leading_method(dump)) if shape.sort and dump.rows else dump, runners_up
+    return sorted_by(dump, CONFIDENCE + method) if shape.sort and dump.rows else dump, runners_up
 
 
-def _write_sheet(path: Path, dump: DumpStream, own: own_columns.OwnColumns, runners_up: Sequence[str]) -> None:
+def _write_sheet(
+    path: Path, dump: DumpStream, own: own_columns.OwnColumns, method: str, runners_up: Sequence[str]
+) -> None:
     # openpyxl takes a fifth of a second to import.
     from spscore.scoring.review_sheet import write_review_sheet
 
-    write_review_sheet(path, dump, own, _leading_method(dump), runners_up)
+    write_review_sheet(path, dump, own, method, runners_up)
 
 
 def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
@@ -122,11 +130,18 @@ def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
     return DumpFile(dump.name, file)
 
 
-def _leading_method(dump: DumpStream) -> str:
-    """Return the method that made the decisions, or else the last one that was named."""
+def _leading_method(dump: DumpStream, default: str | None = None) -> str:
+    """Return the method that made the decisions, or else `default`, or else the last one that was named."""
     rule = dump.provenance.threshold
     methods = next(dump.blocks()).methods
-    return rule.method if rule and rule.method in methods else methods[-1]
+    return rule.method if rule and rule.method in methods else default or methods[-1]
+
+
+def _main_method_of_table(dump: Dump) -> str | None:
+    """Return the method that leads scores made elsewhere, where the order of the columns means nothing."""
+    if not dump.provenance.is_external:
+        return None
+    return next(name for name in ("confidence", REFERENCE, *dump.methods) if name in dump.methods)
 
 
 def _minimal(dump: Dump, runners_up: Sequence[str]) -> Dump:

@@ -103,7 +103,7 @@ def eval(
             columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(by))
             results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
         if path:
-            write_measured(one, table, path, shape)
+            write_measured(one, table, path, shape, methods.names)
             results = [replace(results[0], out=str(path))]
     return results if is_several(dump, Result) else results[0]
 

@@ -92,3 +92,9 @@ def test_what_cannot_be_written_is_refused(cli):
     assert cli("eval", "a.csv", "b.csv", "--out", "c.csv").refused("once for each")
     assert cli("eval", "a.csv", "--out", "c.txt").refused(".xlsx")
     assert cli("eval", "a.csv", "--top", 2, "--out", "c.csv").refused("no probabilities")
+
+
+@pytest.mark.parametrize(("method", "expected"), [(None, [0.5, 0.7, 0.9]), ("judge", [0.1, 0.2, 0.3])])
+def test_a_tables_further_confidence_takes_the_place_of_its_main_one_only_if_it_is_named(method, expected):
+    spscore.eval(TICKETS.assign(conf_judge=[0.1, 0.3, 0.2]), method=method, sort="confidence", out="review.xlsx")
+    assert pd.read_excel("review.xlsx").confidence.tolist() == expected

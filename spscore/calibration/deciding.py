@@ -1,5 +1,6 @@
 """Adding `abstain` and `p_correct` to existing dumps, from a threshold, a bundle or held-out rows."""
 
+import json
 import logging
 import math
 import numbers
@@ -8,22 +9,25 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from spscore.arguments import PathLike, is_path
+from spscore.arrays import Floats
 from spscore.calibration import abstain
 from spscore.calibration.confidence import add_confidences
 from spscore.calibration.fitting import from_bundle
 from spscore.calibration.probabilities import fit_map, has_rows_for_a_map, stored_map, with_probabilities
-from spscore.errors import InputError, listed, quoted
+from spscore.errors import InputError, listed, printable, quoted
 from spscore.estimators.catalog import ESTIMATORS, builtin_behind
 from spscore.estimators.methods import asked_methods
 from spscore.metrics.calibrated import Calibrated, rule_of
 from spscore.metrics.measures import REFERENCE
 from spscore.metrics.slices import slice_column
+from spscore.metrics.summary import confidence_of
 from spscore.store.bundle import Bundle
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.store.threshold import Rule, StoredThreshold, read_threshold
+from spscore.store.threshold import THRESHOLD, Rule, StoredThreshold, read_threshold
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +44,20 @@ def threshold_given(threshold: Threshold | None) -> float | Rule | None:
         if (rule := rule_of(threshold)) is None:
             raise InputError("--threshold: that run of `calibrate` found no threshold.")
         return rule
-    if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
+    if not isinstance(threshold, numbers.Real) or isinstance(threshold, bool) or not math.isfinite(threshold):
         raise InputError(f"--threshold takes a number, such as 0.9, not {quoted(threshold)}.")
     return float(threshold)
 
 
 def _number_or_file(given: PathLike) -> float | Calibrated:
-    path = Path(given)
+    path, usage = Path(given), "--threshold takes a number, or a file that holds what `calibrate --json` printed"
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Calibrated) if path.is_file() else float(str(given))
-    except (ValueError, msgspec.DecodeError) as error:
-        raise InputError(
-            f"--threshold takes a number, or a file that holds what `calibrate --json` printed, not {quoted(given)}."
-        ) from error
+        # PowerShell's `>` writes UTF-16 or a byte-order mark, which `json` detects.
+        return msgspec.convert(json.loads(path.read_bytes()), Calibrated) if path.is_file() else float(str(given))
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        cause = "holds something else" if path.is_file() else "is not a number, and there is no such file"
+        hint = "\nFor a bundle's threshold, give its folder to `eval --model`." if path.name == THRESHOLD else ""
+        raise InputError(f"{usage}. {quoted(given)} {cause}.{hint}") from error
 
 
 def leading_method(dump: Dump, typed: Sequence[str], purpose: str) -> str:
@@ -78,11 +83,24 @@ def with_threshold(dump: Dump, threshold: float | Rule, typed: Sequence[str]) ->
             )
         return abstain.with_abstentions(DumpStream.of(dump), threshold).whole()
     method, earlier = leading_method(dump, typed, "--threshold applies to"), dump.provenance.threshold
+    confidence = confidence_of(dump, method)
+    if threshold > 1 and confidence.max() <= 1:
+        message = "%s: no row is answered, because --threshold is %g and %s is never above 1. For 90%%, give 0.9."
+        log.warning(message, dump.name, threshold, printable(method))
+    if dump.provenance.is_external:
+        threshold = _in_precision_of(confidence, threshold)
     rule = Rule(method=method, threshold=threshold)
     if earlier:
         kept = {name: getattr(earlier, name) for name in ("target_risk", "cost_wrong", "cost_review")}
         rule = replace(rule, **kept)
     return abstain.with_abstentions(DumpStream.of(dump), rule).whole()
+
+
+def _in_precision_of(confidence: Floats, threshold: float) -> float:
+    """Lower the threshold to its float32 value if a row has just that value, since 0.9 in float32 is below 0.9."""
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(threshold))
+    return rounded if rounded < threshold and (confidence == rounded).any() else threshold
 
 
 def with_stored_threshold(dump: Dump, bundle: Bundle) -> Dump:

@@ -1,0 +1,49 @@
+"""`--threshold`: a number or a file, applied to a dump or a table of scores."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import spscore
+
+
+@pytest.fixture
+def scores():
+    generator = np.random.default_rng(0)
+    confidence = generator.uniform(0.5, 1, 600)
+    table = pd.DataFrame({"confidence": confidence, "correct": generator.random(600) < confidence})
+    table.to_csv("dev.csv", index=False)
+    return table
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.7, 0.9, 0.95])
+def test_a_float32_confidence_that_equals_the_threshold_is_answered(threshold):
+    confidence = np.array([threshold - 1e-6, threshold, threshold, 1], np.float32)
+    assert spscore.eval({"confidence": confidence}, threshold=threshold).answered.rows == 3
+
+
+def test_a_threshold_in_per_cent_gets_a_warning_only_where_the_confidences_are_shares(scores, caplog):
+    spscore.eval(scores.assign(confidence=100 * scores.confidence), threshold=90)
+    assert "give 0.9" not in caplog.text
+    spscore.eval(scores, threshold=90)
+    assert "give 0.9" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_thresholds_file_is_read_as_any_shell_saves_it(cli, scores, encoding):
+    printed = cli("calibrate", "dev.csv", "--target-coverage", 0.5, "--json").out
+    Path("rule.json").write_text(printed, encoding=encoding)
+    assert spscore.eval(scores, threshold="rule.json").answered.threshold == json.loads(printed)["threshold"]
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [("rule.jsn", "no such file"), ("dev.csv", "something else"), ("threshold.json", "--model"), (True, "a number")],
+)
+def test_a_threshold_that_cannot_be_read_is_refused_with_the_cause(scores, given, cause):
+    Path("threshold.json").write_text('{"threshold": 0.9}')
+    with pytest.raises(spscore.InputError, match=cause):
+        spscore.eval(scores, threshold=given)

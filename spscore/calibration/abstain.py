@@ -114,7 +114,8 @@ def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
         # Evenly spaced rows show a drift as well as millions would.
         step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + rule.method, "group_hash", "abstain"]
         sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
-        if drifted := has_drifted(rule.profile, confidence_of(sample, rule.method), sample.group_count()):
+        groups = sample.group_count() if sample.has("group_hash") else len(sample)
+        if drifted := has_drifted(rule.profile, confidence_of(sample, rule.method), groups):
             warn_of_drift(dump.name, rule, 1 - float(sample.array("abstain").mean()))
     applied = AppliedThreshold(**rule.rule_fields(), drifted=bool(drifted), drift_tested=drifted is not None)
     return dump.map(abstaining, replace(dump.provenance, format_version=rule.needed_version, threshold=applied))

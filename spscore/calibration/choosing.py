@@ -15,6 +15,7 @@ from spscore.estimators.methods import asked_methods
 from spscore.metrics.answering import abstentions, answerable_rows
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.decisions import row_costs
+from spscore.metrics.drift import heldout_profile
 from spscore.metrics.operating_point import OperatingPoint, operating_point
 from spscore.metrics.per_group import point_per_group
 from spscore.metrics.target import Target
@@ -34,6 +35,7 @@ def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
 
 def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], target: Target) -> Calibrated:
     """Find each method's threshold on `choosing`, which is all or part of `heldout`, and take the best."""
+    with_unlabelled = choosing
     if target.needs_labels:
         choosing = choosing.take(np.flatnonzero(require_labelled(choosing).labelled))
     if target.per is not None:
@@ -62,6 +64,7 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         per=target.per,
         per_group=points[0].per_group if points else (),
         thresholds=tuple(points),
+        profile=heldout_profile(with_unlabelled, best.method) if best else None,
     )
 
 

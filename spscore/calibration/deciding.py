@@ -25,7 +25,7 @@ from spscore.metrics.measures import REFERENCE
 from spscore.metrics.slices import slice_column
 from spscore.metrics.summary import confidence_of
 from spscore.store.bundle import Bundle
-from spscore.store.dump import Dump
+from spscore.store.dump import AppliedThreshold, Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import THRESHOLD, Rule, StoredThreshold, read_threshold
 
@@ -93,7 +93,16 @@ def with_threshold(dump: Dump, threshold: float | Rule, typed: Sequence[str]) ->
     if earlier:
         kept = {name: getattr(earlier, name) for name in ("target_risk", "cost_wrong", "cost_review")}
         rule = replace(rule, **kept)
-    return abstain.with_abstentions(DumpStream.of(dump), rule).whole()
+    decided = abstain.with_abstentions(DumpStream.of(dump), rule).whole()
+    if earlier is None or earlier.method != method:
+        return decided
+    # Whether the confidences have drifted does not depend on the threshold.
+    applied = AppliedThreshold(
+        **replace(rule, profile=earlier.profile).rule_fields(),
+        drifted=earlier.drifted,
+        drift_tested=earlier.drift_tested,
+    )
+    return replace(decided, provenance=replace(decided.provenance, threshold=applied))
 
 
 def _in_precision_of(confidence: Floats, threshold: float) -> float:

@@ -8,7 +8,6 @@ from pathlib import Path
 from spscore.calibration.hints import set_threshold_again
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.metrics.calibrated import Calibrated, rule_of
-from spscore.metrics.drift import heldout_profile
 from spscore.store.calibrators import Calibrators, write_calibrator
 from spscore.store.dump import Dump
 from spscore.store.probability_map import ProbabilityMap, write_probability_map
@@ -47,7 +46,7 @@ def store_in_bundle(
 def _stored(rule: Rule, outcome: Calibrated, dump: Dump, calibrators: Calibrators) -> StoredThreshold:
     point, method = outcome.thresholds[0], rule.method
     return StoredThreshold(
-        **replace(rule, profile=heldout_profile(dump, method)).rule_fields(),
+        **rule.rule_fields(),
         format_version=rule.needed_version,
         rows=point.rows,
         risk=point.risk,

@@ -24,7 +24,10 @@ def check_drift(name: str, dump: Dump, heldout: Dump | None, typed: Sequence[str
     rule = dump.provenance.threshold
     # A model can be as confident as ever and more often wrong, which only labels show.
     if dump.labelled.any() and (answered := Decisions(dump, "error").answered()) and answered.target_broken:
-        log.warning("%s: %s.\nTo fail on that, add --max-risk.", dump.name, broken_target_text(answered))
+        # --max-risk bounds the whole set's risk, which can be on target while a group's is not.
+        is_above = (answered.risk or 0) > (answered.target_risk or 0)
+        hint = f"\nTo fail on that, add --max-risk {answered.target_risk:g}." if is_above else ""
+        log.warning("%s: %s.%s", dump.name, broken_target_text(answered), hint)
     if heldout is not None:
         method = leading_method(dump, typed, "--fail-on-drift tests")
         return _tested(name, dump, method, _profile(heldout, dump, method), _coverage(heldout), strict)

@@ -1,9 +1,9 @@
 """What `calibrate` returns. The field names are the keys of its JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from spscore.metrics.operating_point import GroupPoint, OperatingPoint
-from spscore.store.threshold import Rule
+from spscore.store.threshold import ConfidenceProfile, Rule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,8 @@ class Calibrated:
     """With `per`, the best method's threshold for each group, in place of `threshold`."""
     thresholds: tuple[OperatingPoint, ...]
     """The threshold of every method, best first."""
+    profile: ConfidenceProfile | None = field(default=None, repr=False)
+    """A summary of the rows that the threshold was chosen on, which later rows are tested for drift against."""
 
     def __bool__(self) -> bool:
         return self.met
@@ -57,4 +59,5 @@ def rule_of(done: Calibrated) -> Rule | None:
         cost_wrong=done.cost_wrong,
         cost_review=done.cost_review,
         coverage=done.thresholds[0].coverage,
+        profile=done.profile,
     )

@@ -47,3 +47,31 @@ def test_a_threshold_that_cannot_be_read_is_refused_with_the_cause(scores, given
     Path("threshold.json").write_text('{"threshold": 0.9}')
     with pytest.raises(spscore.InputError, match=cause):
         spscore.eval(scores, threshold=given)
+
+
+def test_a_thresholds_file_is_enough_to_find_drift_and_to_mark_its_own_rows(cli, scores):
+    Path("rule.json").write_text(cli("calibrate", "dev.csv", "--target-risk", 0.2, "--json").out)
+    week = scores[["confidence"]][:300]
+    assert spscore.check(week, threshold="rule.json", fail_on_drift=True)
+    assert not spscore.check(week**3, threshold="rule.json", fail_on_drift=True)
+    assert "calibrated on these very rows" in cli("report", "dev.csv", "--threshold", "rule.json").out
+
+
+def test_trying_another_threshold_keeps_the_rows_to_test_for_drift_against(scores):
+    week = spscore.eval(
+        scores.assign(confidence=scores.confidence**3), threshold=spscore.calibrate(scores, target_coverage=0.5)
+    )
+    (check,) = spscore.check(week, threshold=0.6, fail_on_drift=True).drift
+    assert (check.drifted, check.heldout_coverage) == (True, None)
+    assert check.coverage == pytest.approx((scores.confidence**3 >= 0.6).mean())
+
+
+def test_the_hint_to_bound_the_risk_is_given_only_where_it_would_fail_the_check(caplog):
+    table = pd.DataFrame({"confidence": 0.9, "correct": True, "tier": ["free"] * 900 + ["gold"] * 100})
+    rule = spscore.calibrate(table, target_risk=0.1, per="tier")
+    for mistakes in (50, 200):
+        caplog.clear()
+        week = table.assign(correct=table.index < 1000 - mistakes)
+        spscore.check(week, threshold=rule, fail_on_drift=True)
+        assert "above the target" in caplog.text
+        assert ("--max-risk 0.1" in caplog.text) == (not spscore.check(week, threshold=rule, max_risk=0.1))

@@ -16,6 +16,7 @@ from spscore.metrics.answering import abstentions, answerable_rows
 from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
+from spscore.metrics.formatting import cost_text
 from spscore.metrics.operating_point import OperatingPoint, operating_point
 from spscore.metrics.per_group import point_per_group
 from spscore.metrics.target import Target
@@ -46,7 +47,7 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
     points.sort(key=lambda point: (not point.met, _loss_of(point, target)))
     best = points[0] if points and points[0].met else None
     costs = target.costs
-    return Calibrated(
+    outcome = Calibrated(
         met=best is not None or not target,
         labelled=int(heldout.labelled.sum()),
         mistakes=int((heldout.labelled & ~heldout.correct).sum()),
@@ -66,6 +67,21 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         thresholds=tuple(points),
         profile=heldout_profile(with_unlabelled, best.method) if best else None,
     )
+    _warn_of_no_saving(heldout.name, outcome)
+    return outcome
+
+
+def _warn_of_no_saving(name: str, outcome: Calibrated) -> None:
+    """The cheapest threshold on the rows that chose it may still cost more on other rows than having none."""
+    plain_costs = {"reviewing": outcome.cost_reviewing_all, "answering": outcome.cost_answering_all}
+    cheaper = [(cost, way) for way, cost in plain_costs.items() if cost is not None and cost < (outcome.cost or 0)]
+    if cheaper:
+        cost, way = min(cheaper)
+        log.warning(
+            "%s: out of fold the threshold costs %s per row, and %s every row costs only %s.\n"
+            "These rows do not show that a threshold saves anything.",
+            *(name, cost_text(outcome.cost or 0), way, cost_text(cost)),
+        )
 
 
 def threshold_for_table(table: Dump, typed: Sequence[str], target: Target) -> Calibrated:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from spscore.errors import counted, listed, printable
-from spscore.metrics.formatting import Rows, percent, share, threshold_text
+from spscore.metrics.formatting import Rows, cost_text, percent, share, threshold_text
 from spscore.metrics.result import Answered, Result, Slice
 
 SHOWN_SLICES = 25
@@ -18,7 +18,7 @@ def answered_text(answered: Answered) -> str:
     if answered.risk is not None:
         text += f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
     if answered.cost is not None:
-        text += f" and a cost of {answered.cost:.3g} per row"
+        text += f" and a cost of {cost_text(answered.cost)} per row"
     if answered.target_broken:
         text += f"; {broken_target_text(answered)}"
     if answered.drifted:

@@ -40,6 +40,11 @@ def threshold_text(threshold: float | None) -> str:
     return f"{Context(6 + nines, ROUND_FLOOR).create_decimal(repr(threshold)):g}"
 
 
+def cost_text(cost: float) -> str:
+    """Give three digits, or a whole number where three digits would need an exponent."""
+    return f"{cost:,.0f}" if abs(cost) >= 100 else f"{cost:.3g}"
+
+
 def table(rows: Rows) -> list[str]:
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

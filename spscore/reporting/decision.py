@@ -9,7 +9,7 @@ import numpy as np
 from spscore.errors import counted, listed, printable
 from spscore.metrics.decisions import Decisions, row_costs
 from spscore.metrics.drift import profile_of
-from spscore.metrics.formatting import percent, share, threshold_text
+from spscore.metrics.formatting import cost_text, percent, share, threshold_text
 from spscore.metrics.intervals import Groups, Interval, Z
 from spscore.metrics.result import Answered, Slice, is_flattered
 from spscore.metrics.summary import confidence_of
@@ -122,8 +122,8 @@ def _against_costs(dump: Dump, cost_wrong: float, cost_review: float) -> tuple[s
         row_costs(chosen, correct, cost_wrong, cost_review)
         for chosen in (given, np.ones_like(given), np.zeros_like(given))
     )
-    reason = "A row costs {:.3g}, against {:.3g} for answering all and {:.3g} for reviewing all."
-    reason = reason.format(*(costs.mean() for costs in (own, *plain)))
+    reason = "A row costs {}, against {} for answering all and {} for reviewing all."
+    reason = reason.format(*(cost_text(costs.mean()) for costs in (own, *plain)))
     groups, excesses = Groups(dump.array("group_hash")[labelled]), [own - costs for costs in plain]
     if any(excess.mean() > Z * groups.standard_error(excess) for excess in excesses):
         return BROKEN, reason

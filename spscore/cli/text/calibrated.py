@@ -2,7 +2,7 @@
 
 from spscore.errors import counted, printable
 from spscore.metrics.calibrated import Calibrated
-from spscore.metrics.formatting import NONE, percent, share, table, threshold_text
+from spscore.metrics.formatting import NONE, cost_text, percent, share, table, threshold_text
 from spscore.metrics.operating_point import GroupPoint, OperatingPoint
 from spscore.metrics.per_group import TOO_FEW_ROWS
 
@@ -50,7 +50,7 @@ def _group_row(group: GroupPoint, done: Calibrated) -> list[str]:
 
 def _row(point: OperatingPoint, done: Calibrated) -> list[str]:
     if point.cost is not None:
-        status = f"costs {point.cost:.3g} per row"
+        status = f"costs {cost_text(point.cost)} per row"
     elif done.target_risk is None:
         status = "" if point.met else "short of the target"
     else:
@@ -68,7 +68,7 @@ def _promise(done: Calibrated, best: OperatingPoint) -> list[str]:
     if done.per:
         lines += [f"a row whose {printable(done.per)} has no threshold, or is not listed, goes to review"]
     if done.cost is not None:
-        lines += [f"cost per row: {done.cost:.3g}, estimated out of fold; {_plain_costs(done)}"]
+        lines += [f"cost per row: {cost_text(done.cost)}, estimated out of fold; {_plain_costs(done)}"]
     if best.risk_bound is not None:
         bound = share(best.risk_bound) if done.target_risk else percent(best.risk_bound, digits=2)
         lines += [f"with probability {share(1 - done.delta)}, the risk on data like this is at most {bound}"]
@@ -77,7 +77,8 @@ def _promise(done: Calibrated, best: OperatingPoint) -> list[str]:
 
 
 def _plain_costs(done: Calibrated) -> str:
-    return f"answering all costs {done.cost_answering_all:.3g}, and reviewing all costs {done.cost_reviewing_all:.3g}"
+    answering, reviewing = (cost_text(cost or 0) for cost in (done.cost_answering_all, done.cost_reviewing_all))
+    return f"answering all costs {answering}, and reviewing all costs {reviewing}"
 
 
 def _advice(done: Calibrated, best: OperatingPoint) -> list[str]:

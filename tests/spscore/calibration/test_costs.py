@@ -68,3 +68,13 @@ def test_where_reviewing_everything_is_cheapest_it_exits_1_and_says_so(cli):
 )
 def test_flags_that_do_not_make_one_target_are_refused(cli, own_bundle, heldout, flags, words):
     assert cli("calibrate", heldout, *flags).refused(words)
+
+
+@pytest.mark.parametrize(("cost_wrong", "warns"), [(10, False), (100_000, True)])
+def test_a_threshold_that_costs_more_out_of_fold_than_reviewing_all_gets_a_warning(cli, cost_wrong, warns):
+    # The fold that holds the most confident mistake does not know of it, and answers it.
+    table = pd.DataFrame({"confidence": np.arange(200) / 200, "correct": [n >= 50 and n != 120 for n in range(200)]})
+    table.to_csv("dev.csv", index=False)
+    run = cli("calibrate", "dev.csv", "--cost-wrong", cost_wrong, "--cost-review", 1)
+    assert ("reviewing every row costs only 1." in run.err) == warns
+    assert f"answering all costs {'25,500' if warns else '2.55'}," in run.out

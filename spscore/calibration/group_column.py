@@ -35,7 +35,7 @@ def keeping(reading: ReadOptions, per: str | None, unit: str | None = None) -> R
 def group_column(heldout: Dump, per: str) -> str:
     """Return the dump's name for the column. Refuse one that is the labels under another name."""
     column = "prediction" if plain(per) == "prediction" and heldout.has("prediction") else None
-    column = column or slice_column(heldout, per, "--per")
+    column = column or slice_column(heldout, per, "--per", refused=FROM_LABELS)
     values = list(slices_of(heldout, column, "--per"))
     labelled = heldout.take(np.flatnonzero(heldout.labelled))
     if column != "prediction" and len(labelled) >= ROWS_PER_VALUE * len(values):

@@ -41,11 +41,18 @@ def slice_tables(result: Result) -> list[Rows]:
     if result.answered and result.answered.per:
         columns.setdefault(result.answered.per, list(result.answered.per_group))
     per = result.answered.per if result.answered else None
-    return [_largest_slices(column, slices, with_thresholds=column == per) for column, slices in columns.items()]
+    return [_shortened_table(column, slices, with_thresholds=column == per) for column, slices in columns.items()]
 
 
-def _largest_slices(column: str, slices: Sequence[Slice], with_thresholds: bool) -> Rows:
-    rows, hidden = slice_table(column, slices[:SHOWN_SLICES], with_thresholds), len(slices) - SHOWN_SLICES
+def slices_worth_showing(slices: Sequence[Slice]) -> list[Slice]:
+    """Return the first slices, which are the largest, and then any others that break the target."""
+    broken = [one for one in slices[SHOWN_SLICES:] if one.target_broken]
+    return [*slices[:SHOWN_SLICES], *broken[:SHOWN_SLICES]]
+
+
+def _shortened_table(column: str, slices: Sequence[Slice], with_thresholds: bool) -> Rows:
+    shown = slices_worth_showing(slices)
+    rows, hidden = slice_table(column, shown, with_thresholds), len(slices) - len(shown)
     return [*rows, [f"{hidden:,} more in --json", *[""] * (len(rows[0]) - 1)]] if hidden > 0 else rows
 
 

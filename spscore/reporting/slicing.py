@@ -7,7 +7,7 @@ from itertools import islice
 from spscore.arrays import Ints
 from spscore.errors import InputError, listed, quoted
 from spscore.metrics.curve import POINTS
-from spscore.metrics.decision_text import SHOWN_SLICES, slice_table
+from spscore.metrics.decision_text import slice_table, slices_worth_showing
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.formatting import Rows, figure
 from spscore.metrics.intervals import Interval
@@ -74,8 +74,7 @@ def slices_to_show(result: Result, named: Sequence[str]) -> list[Slices]:
             measured, count = sorted(answered.per_group, key=lambda one: -one.rows), len(answered.per_group)
         else:
             measured, count = decisions.measured(column, dict(islice(members.items(), MAX_SLICES))), len(members)
-        broken = (one for one in measured[SHOWN_SLICES:] if one.target_broken)
-        shown = [*measured[:SHOWN_SLICES], *islice(broken, SHOWN_SLICES)]
+        shown = slices_worth_showing(measured)
         with_auc = [one.value for one in shown if column in named and one.labelled and one.value in members]
         aucs = {value: _aucs(dump, members[value]) for value in with_auc}
         sliced.append(Slices(column, shown, count - len(shown), aucs))

@@ -116,3 +116,20 @@ def test_the_guarantee_holds_for_all_groups_at_once_at_little_cost_in_coverage()
 
 def _dump_of(columns):
     return dump_of(spscore.eval(pd.DataFrame(columns), by="tier"))
+
+
+def test_a_small_slice_that_breaks_the_target_is_printed_among_many(cli):
+    queues = [f"queue-{number // 40}" for number in range(1200)] + ["rare"] * 20
+    table = pd.DataFrame({"confidence": 0.9, "correct": True, "queue": queues})
+    table.to_csv("dev.csv", index=False)
+    table.assign(correct=table.queue != "rare").to_csv("week.csv", index=False)
+    Path("rule.json").write_text(cli("calibrate", "dev.csv", "--target-risk", 0.05, "--json").out)
+    printed = cli("eval", "week.csv", "--threshold", "rule.json", "--by", "queue").out
+    assert [line.split()[0] for line in printed.splitlines() if line.endswith("above the target")] == ["rare"]
+    assert "5 more in --json" in printed
+
+
+def test_the_columns_that_are_offered_for_groups_leave_out_the_label():
+    table = {"confidence": [0.9, 0.8], "label": ["a", "b"], "prediction": ["a", "b"], "tier": ["x", "y"]}
+    with pytest.raises(spscore.InputError, match=r"It could use: tier, prediction\."):
+        spscore.calibrate(table, target_risk=0.1, per="teir")

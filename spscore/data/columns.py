@@ -167,5 +167,8 @@ def find_columns(table: Table, names: Sequence[str], flag: str) -> list[str]:
     for name, columns in zip(names, found, strict=True):
         if len(columns) != 1:
             problem = "has more than one column" if columns else "has no column"
-            raise InputError(f"{table.name}: {problem} {quoted(name)} ({flag}). It has: {listed(table.columns, 20)}.")
+            remedy = f"\nRename one, or name other columns with {flag}." if columns else ""
+            raise InputError(
+                f"{table.name}: {problem} {quoted(name)} ({flag}). It has: {listed(table.columns, 20)}.{remedy}"
+            )
     return [columns[0] for columns in found]

@@ -102,8 +102,8 @@ def _scored(row: dict[str, Any], side: str) -> str:
 
 
 def _confidence(value: float) -> str:
-    """Three digits would show most of a sure model's probabilities as 1."""
-    return threshold_text(value)[:8] if 0.99 < value < 1 else f"{value:.3g}"
+    """Round a probability down, so that it never seems to reach a threshold, or 1, when it does not."""
+    return threshold_text(value)[: 8 if value > 0.99 else 5] if 0.1 <= value < 1 else f"{value:.3g}"
 
 
 def _cell(value: str | int | list[str] | None) -> str:

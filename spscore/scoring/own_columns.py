@@ -1,5 +1,6 @@
 """The user's own columns in a review sheet, from a dataset file, a dump or a table of scores."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -12,8 +13,10 @@ from spscore.data.dataset import Dataset
 from spscore.data.kept import KeptTypes
 from spscore.data.sheet_types import Formats, SheetTypes, usual_formats
 from spscore.data.table import Table
-from spscore.errors import storable
+from spscore.errors import listed, quoted, storable
 from spscore.store.dump import CONFIDENCE, Dump, kept_name
+
+log = logging.getLogger(__name__)
 
 _RESTATED = ("prediction", "confidence", "abstain")
 """A sheet has its own version of these columns of a table of scores."""
@@ -62,6 +65,9 @@ def with_table_columns(dump: Dump, table: Table) -> tuple[Dump, OwnColumns]:
         if table.columns.count(name) == 1
         if kept_name(name) in run.kept or not (plain(name) in _RESTATED or name.startswith(CONFIDENCE))
     ]
+    if repeated := [name for name in dict.fromkeys(table.columns) if name and table.columns.count(name) > 1]:
+        message = "%s: the sheet leaves out the columns that share a name: %s.\nRename them to keep them."
+        log.warning(message, table.name, listed(map(quoted, repeated)))
     types, sheet_types = KeptTypes(names), SheetTypes(names, table.has_types)
     texts: dict[str, list[str | None]] = {name: [] for name in names}
     for whole in table.blocks(tuple(dict.fromkeys(table.columns))):

@@ -75,3 +75,9 @@ def test_the_hint_to_bound_the_risk_is_given_only_where_it_would_fail_the_check(
         spscore.check(week, threshold=rule, fail_on_drift=True)
         assert "above the target" in caplog.text
         assert ("--max-risk 0.1" in caplog.text) == (not spscore.check(week, threshold=rule, max_risk=0.1))
+
+
+def test_a_flipped_row_below_the_threshold_is_not_shown_as_reaching_it(cli):
+    for name, confidence in (("a.csv", 0.95), ("b.csv", 0.8999)):
+        pd.DataFrame({"confidence": [confidence, 0.5], "correct": [True, False]}).to_csv(name, index=False)
+    assert "right (0.899)" in cli("compare", "a.csv", "b.csv", "--threshold", 0.9).out

@@ -98,3 +98,16 @@ def test_what_cannot_be_written_is_refused(cli):
 def test_a_tables_further_confidence_takes_the_place_of_its_main_one_only_if_it_is_named(method, expected):
     spscore.eval(TICKETS.assign(conf_judge=[0.1, 0.3, 0.2]), method=method, sort="confidence", out="review.xlsx")
     assert pd.read_excel("review.xlsx").confidence.tolist() == expected
+
+
+def test_columns_that_share_a_name_are_not_left_out_silently(caplog):
+    Path("week.csv").write_text("note,note,confidence\na,b,0.9\n")
+    spscore.eval("week.csv", out="review.xlsx")
+    assert 'share a name: "note"' in caplog.text
+
+
+def test_an_unlabelled_log_is_led_by_maxprob_and_gets_no_warning(caplog):
+    log = [{"id": "a", "prediction": "Paris", "logprobs": [-0.1, -0.2]}]
+    spscore.eval(log, out="review.xlsx")
+    assert pd.read_excel("review.xlsx").confidence.tolist() == pytest.approx([np.exp(-0.3)])
+    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []

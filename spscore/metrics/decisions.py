@@ -88,9 +88,13 @@ class Decisions:
         judged = labelled[self._given[labelled]]
         coverage, coverage_interval = self._share(self._given, rows)
         risk, risk_interval = self._share(self._loss, judged)
+        threshold = self._threshold_of(column, rows)
+        if self._rule and self._rule.per == column and threshold is None:
+            # The rule sends the whole group to review, so its coverage is certain.
+            coverage_interval = (0.0, 0.0)
         return replace(
             measured,
-            threshold=self._threshold_of(column, rows),
+            threshold=threshold,
             answered=int(self._given[rows].sum()),
             coverage=coverage,
             coverage_interval=coverage_interval,

@@ -133,3 +133,9 @@ def test_the_columns_that_are_offered_for_groups_leave_out_the_label():
     table = {"confidence": [0.9, 0.8], "label": ["a", "b"], "prediction": ["a", "b"], "tier": ["x", "y"]}
     with pytest.raises(spscore.InputError, match=r"It could use: tier, prediction\."):
         spscore.calibrate(table, target_risk=0.1, per="teir")
+
+
+def test_a_group_that_always_goes_to_review_has_no_doubt_in_its_coverage():
+    table = pd.DataFrame({"confidence": 0.9, "correct": True, "tier": ["free"] * 200 + ["gold"] * 3})
+    free, gold = spscore.eval(table, threshold=spscore.calibrate(table, target_risk=0.1, per="tier")).answered.per_group
+    assert (free.coverage_interval[0] < 1, gold.coverage_interval) == (True, (0, 0))

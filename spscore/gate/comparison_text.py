@@ -72,7 +72,8 @@ def _flips(comparison: Comparison) -> list[str]:
         "now answered": flips.now_answered,
         "now reviewed": flips.now_reviewed,
     }
-    lines = [f"{counted(len(flipped), 'row')} flipped: " + ", ".join(f"{n:,} {k}" for k, n in counts.items() if n)]
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    lines = [f"{counted(len(flipped), 'row')} flipped: {kinds}"]
     if flips.new_answered_mistakes:
         lines += [f"B answers {counted(flips.new_answered_mistakes, 'row')} wrongly where A was right or abstained"]
     kept = [name for name in flipped.column_names if name not in OWN_COLUMNS][:SHOWN_KEPT]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from spscore.gate.comparison import A, B, PairedChange, Side
 from spscore.metrics import paired
-from spscore.metrics.formatting import share
+from spscore.metrics.formatting import joined_with_and, share
 from spscore.metrics.intervals import FEWEST_GROUPS
 from spscore.metrics.result import is_flattered
 
@@ -84,8 +84,4 @@ def _breaks_target(side: Side) -> bool:
 
 def _merits(wins: Mapping[str, str]) -> str:
     merits = {side: [_MERITS[name] for name, winner in wins.items() if winner == side] for side in (A, B)}
-    return ", while ".join(f"{side} {_joined(phrases)}" for side, phrases in merits.items() if phrases)
-
-
-def _joined(phrases: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+    return ", while ".join(f"{side} {joined_with_and(phrases)}" for side, phrases in merits.items() if phrases)

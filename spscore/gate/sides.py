@@ -26,7 +26,7 @@ def open_sides(
     rules = _rules(threshold)
     dumps = [with_methods([source], asked, None, None, reading, unit=unit)[0] for source in sources]
     deployed = [
-        rule if isinstance(rule, Rule) else d.provenance.threshold for d, rule in zip(dumps, rules, strict=True)
+        rule if isinstance(rule, Rule) else dump.provenance.threshold for dump, rule in zip(dumps, rules, strict=True)
     ]
     methods = _methods(dumps, [rule.method if rule else None for rule in deployed], asked.names)
     dumps = [

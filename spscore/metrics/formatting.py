@@ -45,6 +45,11 @@ def cost_text(cost: float) -> str:
     return f"{cost:,.0f}" if abs(cost) >= 100 else f"{cost:.3g}"
 
 
+def joined_with_and(phrases: Sequence[str]) -> str:
+    """Return "a", "a and b" or "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+
+
 def table(rows: Rows) -> list[str]:
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from spscore.metrics.formatting import figure, percent, share
+from spscore.metrics.formatting import figure, joined_with_and, percent, share
 from spscore.metrics.result import is_flattered
 from spscore.reporting import decision
 from spscore.reporting.sets import ReportedSet, labelled_sets, methods_of
@@ -21,10 +21,10 @@ def headline(sets: Sequence[ReportedSet]) -> str:
         highest = ", the highest of any set" if sum(other.risk is not None for other, _ in decided) > 1 else ""
         return f"The threshold answers {answered.coverage:.1%} of {title}{risk}{highest}."
     if drifted := [one.title for one in sets if one.shift and one.shift.drifted]:
-        return f"Confidences have drifted on {_joined(drifted)}."
+        return f"Confidences have drifted on {joined_with_and(drifted)}."
     if labelled := labelled_sets(sets):
         return methods_headline(labelled)
-    return f"Without labels, the risk on {_joined([one.title for one in sets])} is not known."
+    return f"Without labels, the risk on {joined_with_and([one.title for one in sets])} is not known."
 
 
 def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
@@ -32,7 +32,7 @@ def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
         (one.standing.outcome, one.title) for one in sets if one.standing and decision.target_name(one.dump) == target
     ]
     first, *others = (
-        wording.format(_joined(titles))
+        wording.format(joined_with_and(titles))
         for outcome, wording in decision.OUTCOMES.items()
         if (titles := [title for found, title in outcomes if found == outcome])
     )
@@ -51,7 +51,8 @@ def setup(sets: Sequence[ReportedSet]) -> list[tuple[str, str]]:
         for one in sets:
             titles.setdefault(describe(one.dump), []).append(one.title)
         facts += [
-            (subject, f"{text} (for {_joined(own)})" if len(titles) > 1 else text) for text, own in titles.items()
+            (subject, f"{text} (for {joined_with_and(own)})" if len(titles) > 1 else text)
+            for text, own in titles.items()
         ]
     return facts
 
@@ -75,7 +76,8 @@ def methods_headline(sets: Sequence[ReportedSet]) -> str:
     winners = [name for name in fair if _sets_where(sets, name, "better")]
     if not winners:
         return "No method beats MaxProb beyond noise" + ("." if fair == methods_of(sets) else " on rows new to it.")
-    if len(compared) > 1 and (always := [n for n in winners if len(_sets_where(sets, n, "better")) == len(compared)]):
+    always = [name for name in winners if len(_sets_where(sets, name, "better")) == len(compared)]
+    if len(compared) > 1 and always:
         return f"{_beat(always)} MaxProb beyond noise on every set."
     return f"{_beat(winners)} MaxProb beyond noise" + (
         " on some sets, and no method does on all." if len(compared) > 1 else "."
@@ -100,9 +102,11 @@ def _finding(sets: Sequence[ReportedSet], name: str) -> str:
     title = f"{name} ({CROSS_FITTED})" if cross_fitted else name
     sentences = [f"{title} {_outcome(measured, name)}."]
     if unmeasured := [one.title for one in sets if name not in one.result.methods]:
-        sentences.append(f"It was not measured on {_joined(unmeasured)}.")
+        sentences.append(f"It was not measured on {joined_with_and(unmeasured)}.")
     if flattered := _fitted_on(sets, name):
-        sentences.append(f"It was fitted on some of the very rows of {_joined(flattered)}, which flatters it there.")
+        sentences.append(
+            f"It was fitted on some of the very rows of {joined_with_and(flattered)}, which flatters it there."
+        )
     if cost := measured[0].costs.get(name):
         sentences.append(f"It costs {cost}.")
     return " ".join(sentences)
@@ -110,12 +114,14 @@ def _finding(sets: Sequence[ReportedSet], name: str) -> str:
 
 def _outcome(sets: Sequence[ReportedSet], name: str) -> str:
     if not any(name in one.differences for one in sets):
-        return "has an AUC of " + _joined([f"{figure(one.result.methods[name].auc)} on {one.title}" for one in sets])
+        return "has an AUC of " + joined_with_and(
+            [f"{figure(one.result.methods[name].auc)} on {one.title}" for one in sets]
+        )
     clauses = []
     for verdict in ("better", "worse"):
         if found := _sets_where(sets, name, verdict):
             amounts = [f"{one.title} by {abs(one.differences[name].auc):.2f}" for one in found]
-            clauses.append(f"{verdict} than MaxProb on {_joined(amounts)}")
+            clauses.append(f"{verdict} than MaxProb on {joined_with_and(amounts)}")
     if clauses and _sets_where(sets, name, "within noise"):
         clauses.append("within noise elsewhere")
     return "is " + ("; ".join(clauses) or "within noise of MaxProb")
@@ -132,8 +138,4 @@ def _fitted_on(sets: Sequence[ReportedSet], method: str) -> list[str]:
 
 
 def _beat(methods: Sequence[str]) -> str:
-    return f"{_joined(methods)} {'beats' if len(methods) == 1 else 'beat'}"
-
-
-def _joined(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f"{joined_with_and(methods)} {'beats' if len(methods) == 1 else 'beat'}"

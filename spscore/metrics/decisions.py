@@ -115,7 +115,13 @@ class Decisions:
         if self._rule is None or self._rule.target_risk is None:
             return None
         interval = self._share(self._correct, judged, z=NormalDist().inv_cdf(1 - 0.025 / tests))[1]
-        return None if interval is None else 1 - interval[1] > self._rule.target_risk
+        if interval is None or 1 - interval[1] <= self._rule.target_risk:
+            return None if interval is None else False
+        from scipy.special import betainc
+
+        # Wilson's interval is too narrow for a few rows, so the exact binomial tail has to agree.
+        rows, mistakes = len(grades := self._correct[judged]), float((1 - grades).sum())
+        return bool(betainc(mistakes, rows - mistakes + 1, self._rule.target_risk) <= 0.025 / tests)
 
     def _cost(self) -> float | None:
         rule, labelled = self._rule, self._labelled

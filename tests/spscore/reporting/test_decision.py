@@ -11,6 +11,7 @@ import spscore
 from spscore.calibration.deciding import with_threshold
 from spscore.calibration.dumps import open_dump
 from spscore.data.options import ReadOptions
+from spscore.metrics.decisions import Decisions
 from spscore.metrics.measures import MeasureOptions
 from spscore.reporting import decision_plots, verdict
 from spscore.reporting.decision import standing_of
@@ -104,6 +105,14 @@ def test_a_slice_above_a_target_that_holds_overall_is_named_in_the_opening():
     one = reported("test", decided(joined(table(945, 5, tier="a"), table(40, 10, tier="b")), RISK), by=["tier"])
     assert one.standing.outcome == "holds"
     assert verdict.decisions([one])[-1].endswith("above the target beyond noise where tier is b (20.0%).")
+
+
+@pytest.mark.parametrize(("mistakes", "is_broken"), [(1, False), (2, False), (3, True)])
+def test_among_many_slices_a_mistake_or_two_do_not_break_the_target(mistakes, is_broken):
+    """At 5% risk, three mistakes in three rows are the first to be rarer than 2.5% split over 41 slices."""
+    frame = joined(table(0, mistakes, queue="rare"), *(table(30, 0, queue=f"q{n}") for n in range(40)))
+    slices = Decisions(decided(frame, RISK), "error").slices("queue")
+    assert [one.value for one in slices if one.target_broken] == ["rare"] * is_broken
 
 
 def test_a_small_slice_that_breaks_the_target_is_shown_among_more_values_than_eval_takes():

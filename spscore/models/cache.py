@@ -74,6 +74,10 @@ def _content_key(source: str) -> list[str]:
     return [source_hash(name) or name for name in sources]
 
 
+class ExportError(InputError):
+    """The flags in its message are those of `spscore export`, even where a study has keys of the same names."""
+
+
 @contextmanager
 def _outside_export() -> Iterator[None]:
     """A study has none of the flags that the export's refusals advise."""
@@ -83,7 +87,7 @@ def _outside_export() -> Iterator[None]:
         if " --" not in str(error):
             raise
         advice = "Flags go to `spscore export`: export the model first, and name its bundle in the study."
-        raise InputError(f"{error}\n{advice}") from error
+        raise ExportError(f"{error}\n{advice}") from error
 
 
 def _is_bundle(folder: Path) -> bool:

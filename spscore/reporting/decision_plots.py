@@ -56,7 +56,12 @@ def group_curves(one: ReportedSet) -> Plot | None:
     finish_axes(axes, max(heights), one.result.loss)
     axes.set_xlabel("coverage within the group")
     add_legend(figure, lines)
-    return Plot(f"{one.name}-thresholds-per-{rule.per}", f"Thresholds per {rule.per} for {one.name}", figure)
+    return Plot(
+        f"{one.name}-thresholds-per-{rule.per}",
+        f"Thresholds per {rule.per} for {one.name}",
+        figure,
+        shows_decision=True,
+    )
 
 
 def slices_at_threshold(one: ReportedSet, slices: Slices) -> Plot | None:
@@ -89,7 +94,7 @@ def slices_at_threshold(one: ReportedSet, slices: Slices) -> Plot | None:
     label_rows(coverages, slice_titles(shown))
     show_as_percent(*(axes.xaxis for axes in figure.axes))
     description = f"Coverage and risk at the threshold by {slices.column} for {one.name}"
-    return Plot(f"{one.name}-at-threshold-by-{slices.column}", description, figure)
+    return Plot(f"{one.name}-at-threshold-by-{slices.column}", description, figure, shows_decision=True)
 
 
 def _dot(axes: Axes, place: int, value: float | None, interval: tuple[float, float] | None, colour: str) -> None:
@@ -125,7 +130,12 @@ def confidences(one: ReportedSet, shift: Shift) -> Plot:
     )
     show_as_percent(axes.yaxis)
     add_legend(figure, lines)
-    return Plot(f"{one.name}-confidences", f"The confidences of {one.name} beside the held-out set's", figure)
+    return Plot(
+        f"{one.name}-confidences",
+        f"The confidences of {one.name} beside the held-out set's",
+        figure,
+        shows_decision=True,
+    )
 
 
 def predicted_labels(one: ReportedSet, shift: Shift) -> Plot | None:
@@ -141,7 +151,12 @@ def predicted_labels(one: ReportedSet, shift: Shift) -> Plot | None:
     axes.set_xlabel("share of the rows")
     show_as_percent(axes.xaxis)
     figure.legend([bar[0] for bar in bars], [shortened(name) for name, _ in sets], loc="outside lower center", ncols=2)
-    return Plot(f"{one.name}-predicted-labels", f"The predicted labels of {one.name} beside the held-out set's", figure)
+    return Plot(
+        f"{one.name}-predicted-labels",
+        f"The predicted labels of {one.name} beside the held-out set's",
+        figure,
+        shows_decision=True,
+    )
 
 
 def _colours(sets: int) -> list[str]:

@@ -47,6 +47,8 @@ class Plot:
     name: str
     description: str
     figure: Figure
+    shows_decision: bool = False
+    """Such plots are listed last, so that the others keep their places whether or not there is a threshold."""
 
     def image(self, form: str) -> bytes:
         content = io.BytesIO()

@@ -91,7 +91,8 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
         counted=counted,
         shown_labels=SHOWN_LABELS,
     )
-    return page, [*filter(None, [differences]), *(plot for section in sections for plot in section.plots)]
+    plots = [*filter(None, [differences]), *(plot for section in sections for plot in section.plots)]
+    return page, sorted(plots, key=lambda plot: plot.shows_decision)
 
 
 def _embedded(plot: Plot) -> str:

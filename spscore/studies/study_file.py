@@ -14,6 +14,7 @@ import msgspec
 
 from spscore.data.source import stem
 from spscore.errors import InputError, listed, quoted, require_at_least, require_choice
+from spscore.models.cache import ExportError
 from spscore.store.training import HELDOUT_SHARE, Recipe
 
 SETTINGS = ("IID", "OOD", "ADV")
@@ -114,6 +115,8 @@ class KeyLocator:
         """Add the entry's line to any error, and replace the flags in its message with the study file's keys."""
         try:
             yield
+        except ExportError as error:
+            raise self.error(key, str(error)) from error
         except InputError as error:
             raise self.error(key, _FLAG.sub(_as_key, _OUT_OF_SCOPE.sub(_as_list, str(error)))) from error
 

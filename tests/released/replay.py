@@ -55,7 +55,9 @@ def dump_file(path):
 
 
 def differences(found, expected, tolerance, where=""):
-    """Yield each place where `found` departs from `expected`. Keys that only `found` has are allowed."""
+    """Yield each place where `found` departs from `expected`. It may add keys, and further figures at the end."""
+    if where.endswith(".figures") and isinstance(found, list):
+        found = found[: len(expected)]
     if _is_wider(found, expected, tolerance, where):
         return
     if isinstance(expected, dict) and isinstance(found, dict):

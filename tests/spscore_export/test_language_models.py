@@ -84,14 +84,17 @@ def test_flags_that_do_not_fit_the_model_are_refused(cli, checkpoint, tmp_path):
     assert cli("export", checkpoint, "--task", "text-generation").refused("cannot export a bert model", "llama")
 
 
-@pytest.mark.parametrize(("chosen", "generated"), [(98, 97), (97, 97)])
-def test_int8_is_offered_for_the_tasks_whose_answers_it_keeps(chosen, generated, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("chosen", "generated", "moved"), [(98, 97, 0.01), (97, 97, 0.01), (100, 97, 0.02)])
+def test_int8_is_offered_for_the_tasks_whose_answers_it_keeps(chosen, generated, moved, monkeypatch, tmp_path):
     measure = int8.agreements
 
     def with_counts(bundle):
         found = measure(bundle)
         assert all(one.rows == 100 and one.same_predictions > 70 and 0 < one.mean_change < 0.05 for one in found)
-        return [replace(one, same_predictions=count) for one, count in zip(found, (chosen, generated), strict=True)]
+        return [
+            replace(one, same_predictions=count, mean_change=moved)
+            for one, count in zip(found, (chosen, generated), strict=True)
+        ]
 
     monkeypatch.setattr(int8, "agreements", with_counts)
     bundle = spscore.export(tiny_language.checkpoint(tmp_path / "saved", "qwen2"), prompt="{question}")

@@ -49,10 +49,13 @@ def agreements(bundle: Bundle) -> tuple[Agreement, Agreement]:
 
 def shortfall(agreement: Agreement, kind: str) -> str | None:
     """Return why int8 is not offered, or None if it keeps enough of the answers."""
-    if agreement.same_predictions >= LEAST_SAME * agreement.rows:
-        return None
-    kept = f"{agreement.same_predictions} of {agreement.rows} {kind}"
-    return f"At export it kept {kept}, and it is offered where it keeps {LEAST_SAME:.0%}."
+    kept = f"At export it kept {agreement.same_predictions} of {agreement.rows} {kind}"
+    if agreement.same_predictions < LEAST_SAME * agreement.rows:
+        return f"{kept}, and it is offered where it keeps {LEAST_SAME:.0%}."
+    # So few rows can keep their answers by luck. How far their probabilities move is the steadier sign.
+    if agreement.is_poor:
+        return f"{kept}, but moved {agreement.mean_change:.1%} of a row's probability, so other rows would change more."
+    return None
 
 
 def _answers(bundle: Bundle, precision: str) -> tuple[Answers, Answers]:

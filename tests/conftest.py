@@ -1,3 +1,4 @@
+import gc
 import logging
 import shutil
 from dataclasses import dataclass
@@ -14,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_collection_finish():
+    # Otherwise every full garbage collection walks all of torch and transformers again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

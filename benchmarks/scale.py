@@ -31,10 +31,7 @@ def main() -> int:
     rows = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # A child's peak memory starts at its parent's, so torch is kept out of this process.
-        exporter = multiprocessing.get_context("spawn").Process(target=export_tiny_model, args=[folder])
-        exporter.start()
-        exporter.join()
+        export_tiny_model(folder)
         (small_time, small_memory), (time_taken, memory) = (score(folder, count) for count in (rows // 10, rows))
         evaluating, ordering, sorting = eval_and_sorts(folder / "dump.parquet")
         fitting = cross_fitting(folder)
@@ -52,6 +49,13 @@ def main() -> int:
 
 
 def export_tiny_model(folder: Path) -> None:
+    # A child's peak memory starts at its parent's, so torch is kept out of this process.
+    exporter = multiprocessing.get_context("spawn").Process(target=_export, args=[folder])
+    exporter.start()
+    exporter.join()
+
+
+def _export(folder: Path) -> None:
     from tests import tiny
 
     spscore.export(tiny.checkpoint(folder / "checkpoint", num_hidden_layers=1), out=folder / "model")
@@ -65,14 +69,19 @@ def score(folder: Path, rows: int) -> tuple[float, float]:
             file.write(json.dumps(row) + "\n")
     command = ["score", "rows.jsonl", "--model", "model", "--out", "dump.parquet", "--quiet"]
     started = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-m", "spscore", *command], cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit("spscore score failed")
-    seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    megabytes = peak_megabytes(["-m", "spscore", *command], folder)
+    seconds = time.perf_counter() - started
     row_bytes = (folder / "dump.parquet").stat().st_size / rows
     print(f"{rows:,} rows: {seconds:.1f} s, {megabytes:.0f} MB, a dump of {row_bytes:.0f} bytes a row")
     return seconds, megabytes
+
+
+def peak_megabytes(arguments: list[str], folder: Path) -> float:
+    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"failed: python {' '.join(arguments)}")
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def cross_fitting(folder: Path) -> float:

@@ -5,15 +5,12 @@ Exits 1 if sorting adds more than a quarter of the larger file's size to the pea
 
 import argparse
 import csv
-import multiprocessing
-import os
 import random
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.scale import export_tiny_model, sentence
+from benchmarks.scale import export_tiny_model, peak_megabytes, sentence
 
 NOTE_BYTES = 2000
 MOST_ADDED = 0.25
@@ -38,10 +35,7 @@ def main() -> int:
     most = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # A child's peak memory starts at its parent's, so torch is kept out of this process.
-        exporter = multiprocessing.get_context("spawn").Process(target=export_tiny_model, args=[folder])
-        exporter.start()
-        exporter.join()
+        export_tiny_model(folder)
         for rows in (most // 10, most):
             size, peaks = write_rows(folder / "rows.csv", rows), {}
             print(f"{rows:,} rows, in a file of {size:.0f} MB", flush=True)
@@ -65,14 +59,6 @@ def write_rows(path: Path, rows: int) -> float:
             [sentence(n), sentence(n * 7919), generator.randbytes(NOTE_BYTES // 2).hex()] for n in range(rows)
         )
     return path.stat().st_size / 2**20
-
-
-def peak_megabytes(arguments: list[str], folder: Path) -> float:
-    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"failed: python {' '.join(arguments)}")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from torch import nn
 from transformers.pytorch_utils import Conv1D
@@ -63,28 +63,29 @@ class TracedForms:
     def products(self, texts: Sequence[Tokens]) -> list[Product]:
         """Return the products that may be rounded to 8 bits: the layers that are called on tokens alone."""
         batch = pad(texts[:2], self.checkpoint.pad_id)
-        with recording(list(self._layers().values())) as calls:
+        with recording(list(self._layers.values())) as calls:
             self.checkpoint.network.logits(batch)
         shape = batch["input_ids"].shape
-        layers = [layer for layer in self._layers().values() if {x.shape[:-1] for x, _ in calls[layer]} == {shape}]
+        layers = [layer for layer in self._layers.values() if {x.shape[:-1] for x, _ in calls[layer]} == {shape}]
         if not layers:
             raise InputError(NO_PRODUCTS)
         return [Product((layer,), after_activation=None) for layer in layers]
 
     def int8(self, quantised: Mapping[nn.Linear, Quantised]) -> GraphPair:
-        return in_int8(self.pair, self._layers(), quantised)
+        return in_int8(self.pair, self._layers, quantised)
 
     def for_cuda(self) -> GraphPair | None:
         return None
 
     def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
-        if not self._layers():
+        if not self._layers:
             raise InputError(NO_PRODUCTS)
         refuse_overflow(self.checkpoint.network, texts, self.checkpoint.pad_id)
-        return in_fp16(self.pair, self._layers())
+        return in_fp16(self.pair, self._layers)
 
+    @cached_property
     def _layers(self) -> dict[str, nn.Linear]:
-        """Return the layers below the head by the names of their weights, which the traced graph keeps."""
+        """The layers below the head by the names of their weights, which the traced graph keeps."""
         network = self.checkpoint.network
         below_head = set(network.model.base_model.modules())
         modules = ((name, module) for name, module in network.named_modules() if module in below_head)

@@ -28,8 +28,10 @@ class Attention:
         """Attention from the first token alone, without projecting the other tokens to keys and values.
 
         With one query, q·(Wx) is (Wᵀq)·x and Σ p(Wx + b) is W(Σ px) + b Σ p. The key's bias adds the same
-        number to every score, so the softmax does not see it.
+        number to every score, so the softmax does not see it. Neither holds if the attention sees to positions.
         """
+        if layer.positions is not None:
+            return self._op("Slice", self.of_every_token(layer, x), [0], [1], [1])
         op, constant, (to_query, to_key, to_value) = self._op, self._writer.arithmetic.weights, layer.projections
         by_head = (self._heads, self._head_width, self._width)
 

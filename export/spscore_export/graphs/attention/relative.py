@@ -29,9 +29,6 @@ class RelativeAttention(Attention):
         parts = arithmetic.parts(layer.projections, x, 3)
         return self._written_out(layer, *(self._by_head(arithmetic.biased(part)) for part in parts))
 
-    def of_first_token(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
-        return self._op("Slice", self.of_every_token(layer, x), [0], [1], [1])
-
     def _scores(self, layer: Layer, q: ir.Value, k: ir.Value) -> ir.Value:
         op, scale = self._op, (3 * self._head_width) ** -0.5
         as_queries, as_keys = self._projected_distances(layer)

@@ -25,9 +25,6 @@ class RotaryAttention(FusedAttention):
             return self._fused(layer, q, k, v)
         return self._in_windows(layer, self._windows[layer.window], q, k, v)
 
-    def of_first_token(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
-        return self._op("Slice", self.of_every_token(layer, x), [0], [1], [1])
-
     def _rotated(self, layer: Layer, x: ir.Value) -> ir.Value:
         positions, constant = layer.positions, self._writer.arithmetic.weights
         assert isinstance(positions, RotaryPositions)

@@ -41,7 +41,7 @@ def main() -> int:
         "time, for ten times the rows": (time_taken / small_time, TIME_RATIO),
         "peak memory, for ten times the rows": (memory / small_memory, MEMORY_RATIO),
         "eval, in orderings of its rows": (evaluating / ordering, SORTS),
-        f"CPU seconds to cross-fit calib_c on {FOREST_ROWS:,} rows": (fitting, FOREST_SECONDS),
+        f"CPU seconds to cross-fit calib_c on {min(rows, FOREST_ROWS):,} rows": (fitting, FOREST_SECONDS),
     }
     for title, (ratio, target) in ratios.items():
         print(f"{title}: {ratio:.2f} (at most {target}){'' if ratio <= target else ' MISSED'}")

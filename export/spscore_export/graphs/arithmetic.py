@@ -83,11 +83,17 @@ class Int8(Fp32):
 
     def _rounded(self, layer: Quantised, rows: ir.Value) -> tuple[ir.Value, ir.Value]:
         """Return the codes of [tokens, channels], and each token's step as [tokens, 1]."""
-        op = self._op
-        rows = rows if layer.centre is None else op("Sub", rows, layer.centre)
-        rows = rows if (layer.gain == 1).all() else op("Mul", rows, layer.gain)
-        reach = op("ReduceMax", rows if layer.centre is None else op("Abs", rows), [1])
-        step = op("Max", op("Div", reach, np.float32(255 - layer.zero)), np.float32(layer.least_step))
+        op, largest_code = self._op, np.float32(255 - layer.zero)
+        if layer.centre is not None:
+            # This is (rows − centre) × gain, in one pass over memory.
+            no_shift, unit_variance = np.zeros_like(layer.gain), np.ones_like(layer.gain)
+            rows = op("BatchNormalization", rows, layer.gain, no_shift, layer.centre, unit_variance, epsilon=0.0)
+        elif (layer.gain != 1).any():
+            rows = op("Mul", rows, layer.gain)
+        needed = [op("Div", op("ReduceMax", rows, [1]), largest_code)]
+        if layer.centre is not None:
+            needed.append(op("Div", op("ReduceMin", rows, [1]), -largest_code))
+        step = op("Max", *needed, np.float32(layer.least_step))
         steps = op("Squeeze", step, [1])
         zeros = op("Expand", np.array(layer.zero, np.uint8), op("Shape", steps))
         return op("QuantizeLinear", rows, steps, zeros, axis=0), step

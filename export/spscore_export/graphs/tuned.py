@@ -14,7 +14,7 @@ from spscore.engine.builder import CONTRIB, Builder
 from spscore.engine.rewrites.states import LAYER_OUTPUT
 from spscore_export.architectures.description import Description, Layer, RelativePositions, RotaryPositions
 from spscore_export.graphs.arithmetic import Fp32, Product, array_of
-from spscore_export.graphs.attention.fused import FusedAttention
+from spscore_export.graphs.attention.fused import InPlaceAttention
 from spscore_export.graphs.attention.plain import Attention
 from spscore_export.graphs.attention.relative import RelativeAttention
 from spscore_export.graphs.attention.rotary import RotaryAttention
@@ -174,10 +174,14 @@ class TunedGraph:
 class UnpaddedGraph(TunedGraph):
     """The layout for int8. Padding moves an fp32 sum by its last bit, which may round an activation the other way."""
 
-    plain_attention = FusedAttention
+    plain_attention = InPlaceAttention
 
     def _is_padded(self) -> bool:
         return False
+
+    def _gelu(self, product: Product) -> ir.Value:
+        # The tanh form is faster, and errs by at most 0.0005, a fourteenth of the least step of the codes it becomes.
+        return self._op("FastGelu", *product, domain=CONTRIB)
 
 
 def tuned_graphs(

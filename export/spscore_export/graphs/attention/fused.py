@@ -6,6 +6,8 @@ from spscore.engine.builder import CONTRIB
 from spscore_export.architectures.description import Layer
 from spscore_export.graphs.attention.plain import Attention
 
+ATTENTION_OPSET = 23
+
 
 class FusedAttention(Attention):
     def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
@@ -19,5 +21,16 @@ class FusedAttention(Attention):
         # No fused attention takes a keyed mask, or on CUDA heads whose width is not a multiple of 8.
         if (self._writer.masks and layer.attention_dropout) or self._head_width % 8:
             return self._written_out(layer, *map(self._by_head, (q, k, v)))
+        return self._one_operator(q, k, v)
+
+    def _one_operator(self, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
         lengths = self._writer.lengths
         return self._op("MultiHeadAttention", q, k, v, None, lengths, domain=CONTRIB, num_heads=self._heads)
+
+
+class InPlaceAttention(FusedAttention):
+    """For a CPU, without padding. ONNX's own operator reads each head where it lies; the other copies it first."""
+
+    def _one_operator(self, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        self._writer.builder.graph.opset_imports[""] = ATTENTION_OPSET
+        return self._op("Attention", q, k, v, q_num_heads=self._heads, kv_num_heads=self._heads)

@@ -4,7 +4,6 @@ Rows of equal confidence form one level, and each carries its level's mean loss,
 order. All measures here are shares; the AUC becomes points when it is reported.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -36,99 +35,150 @@ class Ranking:
         values = np.unique(loss)
         return cls(values.searchsorted(loss), -values)
 
-    def curve(self, loss: Floats, counts: Ints | None = None) -> "Curve":
-        """Return the risk-coverage curve. In a bootstrap resample, `counts` says how often each row was drawn."""
-        sizes = np.bincount(self.level, counts).astype(np.int64, copy=False)
-        losses = np.bincount(self.level, loss if counts is None else loss * counts)
-        drawn = slice(None) if counts is None else sizes > 0
-        return Curve(sizes[drawn], np.asarray(losses[drawn], np.float64))
+    def curve(self, loss: Floats) -> "Curve":
+        """Return the risk-coverage curve."""
+        return Curve(np.bincount(self.level), np.asarray(np.bincount(self.level, loss), np.float64))
+
+    def curves(self, loss: Floats, counts: Ints) -> "Curves":
+        """Return the curve of each bootstrap resample. `counts` is [resamples, rows]: how often each row was drawn."""
+        shape = len(counts), len(self.thresholds)
+        cells = (self.level + shape[1] * np.arange(shape[0])[:, None]).ravel()
+        sizes, losses = (np.bincount(cells, weights.ravel()).reshape(shape) for weights in (counts, loss * counts))
+        return Curves(sizes.astype(np.int64), losses)
 
 
 @dataclass(frozen=True)
-class Curve:
+class Curves:
+    """Any number of curves, measured at once. The last axis is the level, and a resample may leave a level empty."""
+
     sizes: Ints
     losses: Floats
     """Each level's number of rows and total loss."""
 
     @cached_property
     def covered(self) -> Ints:
-        return self.sizes.cumsum()
+        return self.sizes.cumsum(axis=-1)
 
     @cached_property
     def covered_loss(self) -> Floats:
-        return self.losses.cumsum()
+        return self.losses.cumsum(axis=-1)
+
+    @cached_property
+    def mean_losses(self) -> Floats:
+        return self.losses / np.maximum(self.sizes, 1)
 
     @property
-    def mean_losses(self) -> Floats:
-        return self.losses / self.sizes
+    def row_counts(self) -> Ints:
+        return self.covered[..., -1]
+
+    @property
+    def errors(self) -> Floats:
+        return self.covered_loss[..., -1] / self.row_counts
+
+    def aucs(self, rule: str = "mean") -> Floats:
+        """Return the mean of r_k, which is the mean loss of the k most confident rows.
+
+        Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
+        level's sum takes only a difference of harmonic numbers.
+        """
+        before = self.covered - self.sizes
+        harmonic = _harmonic_numbers(1 << int(self.row_counts.max()).bit_length())
+        excess = self.covered_loss - self.losses
+        excess -= before * self.mean_losses
+        excess *= harmonic[self.covered] - harmonic[before]
+        total = self.covered_loss[..., -1] + excess.sum(axis=-1)
+        if rule == "trapezoid":
+            total -= (self.losses_of_first(np.ones_like(self.row_counts)) + self.errors) / 2
+        return np.asarray(np.maximum(0.0, total / self.row_counts))
+
+    @cached_property
+    def augrcs(self) -> Floats:
+        """The area under the generalised risk, which is the answered rows' loss over all rows (Traub et al. 2024)."""
+        return np.asarray((self.sizes * (self.covered_loss - self.losses / 2)).sum(axis=-1) / self.row_counts**2)
+
+    @property
+    def aurocs(self) -> Floats:
+        """The chance that a right row is more confident than a wrong one, a tie counting half."""
+        errors = _unless_all_alike(self.errors)
+        # Rounding makes a flawless ranking exactly 1, and its reverse exactly 0.
+        return np.round(1 - (self.augrcs - errors**2 / 2) / (errors * (1 - errors)), 13) + 0.0
+
+    def losses_of_first(self, k: Ints) -> Floats:
+        """Return the total loss of each curve's `k` most confident rows."""
+        level = (self.covered >= k[..., None]).argmax(axis=-1, keepdims=True)
+        covered_loss, covered, losses, sizes = (
+            np.take_along_axis(values, level, axis=-1)[..., 0]
+            for values in (self.covered_loss, self.covered, self.losses, self.sizes)
+        )
+        return np.asarray(covered_loss - (covered - k) * losses / np.maximum(sizes, 1))
+
+    def risks_at(self, coverage: float) -> Floats:
+        k = np.maximum(1, _rows_covering(coverage, self.row_counts))
+        return self.losses_of_first(k) / k
+
+    def coverages_at(self, risk: float) -> Floats:
+        """Return the highest coverage that a threshold can give at a risk of at most `risk`."""
+        within = self.covered_loss <= (risk + 1e-12) * self.covered
+        return np.asarray((self.covered * within).max(axis=-1) / self.row_counts)
+
+
+class Curve(Curves):
+    """A single curve, whose measures are plain numbers."""
 
     @property
     def rows(self) -> int:
-        return int(self.covered[-1])
+        return int(self.row_counts)
 
     @property
     def error(self) -> float:
-        return float(self.covered_loss[-1] / self.rows)
+        return float(self.errors)
+
+    @property
+    def augrc(self) -> float:
+        return float(self.augrcs)
+
+    @property
+    def auroc(self) -> float:
+        return float(self.aurocs)
 
     def risks(self) -> Floats:
         """Return r_k, the mean loss of the k most confident rows, for k = 1…n."""
         return np.asarray(np.repeat(self.mean_losses, self.sizes).cumsum() / np.arange(1, self.rows + 1))
 
     def auc(self, rule: str = "mean") -> float:
-        """Return the mean of r_k.
-
-        Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
-        level's sum takes only a difference of harmonic numbers.
-        """
-        before = self.covered - self.sizes
-        harmonic = _harmonic_numbers(1 << self.rows.bit_length())
-        excess = self.covered_loss - self.losses
-        excess -= before * self.mean_losses
-        excess *= harmonic[self.covered] - harmonic[before]
-        total = self.covered_loss[-1] + excess.sum()
-        if rule == "trapezoid":
-            total -= (self.mean_losses[0] + self.error) / 2
-        return max(0.0, float(total / self.rows))
-
-    @cached_property
-    def augrc(self) -> float:
-        """The area under the generalised risk, which is the answered rows' loss over all rows (Traub et al. 2024)."""
-        return float((self.sizes * (self.covered_loss - self.losses / 2)).sum() / self.rows**2)
-
-    @property
-    def auroc(self) -> float:
-        """The chance that a right row is more confident than a wrong one, a tie counting half."""
-        error = self.error
-        if not 0 < error < 1:
-            return math.nan
-        # Rounding makes a flawless ranking exactly 1, and its reverse exactly 0.
-        return round(1 - (self.augrc - error**2 / 2) / (error * (1 - error)), 13) + 0.0
+        return float(self.aucs(rule))
 
     def rows_at(self, coverage: float) -> int:
         return max(1, rows_covering(coverage, self.rows))
 
     def loss_of_first(self, k: int) -> float:
-        level = self.covered.searchsorted(k)
-        return float(self.covered_loss[level] - (self.covered[level] - k) * self.losses[level] / self.sizes[level])
+        return float(self.losses_of_first(np.array(k)))
 
     def risk_at(self, coverage: float) -> float:
-        k = self.rows_at(coverage)
-        return self.loss_of_first(k) / k
+        return float(self.risks_at(coverage))
 
     def coverage_at(self, risk: float) -> float:
-        """Return the highest coverage that a threshold can give at a risk of at most `risk`."""
-        within = self.covered[self.covered_loss <= (risk + 1e-12) * self.covered]
-        return float(within[-1] / self.rows) if len(within) else 0.0
+        return float(self.coverages_at(risk))
 
 
 def rows_covering(coverage: float, rows: int) -> int:
-    # In floating point, 0.07 * 100 is slightly above 7.
-    return math.ceil(round(coverage * rows, 6))
+    return int(_rows_covering(coverage, np.array(rows)))
 
 
-def normalised_auc(auc: float, oracle: float, error: float) -> float:
+def normalised_auc(auc: Floats | float, oracle: Floats | float, error: Floats | float) -> Floats:
     """Rescale an AUC so that the oracle's ranking gives 0 and a random ranking gives 1."""
-    return (auc - oracle) / (error - oracle) if 0 < error < 1 and error - oracle > 1e-12 else math.nan
+    room = _unless_all_alike(error) - oracle
+    return np.asarray((auc - oracle) / np.where(room > 1e-12, room, np.nan))
+
+
+def _rows_covering(coverage: float, rows: Ints) -> Ints:
+    # In floating point, 0.07 * 100 is slightly above 7.
+    return np.asarray(np.ceil(np.round(coverage * rows, 6)), np.int64)
+
+
+def _unless_all_alike(error: Floats | float) -> Floats:
+    """Return the error, or NaN where every row is right or every row is wrong, so that there is nothing to rank."""
+    return np.where((error > 0) & (error < 1), error, np.nan)
 
 
 @lru_cache(maxsize=2)

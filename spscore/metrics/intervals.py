@@ -10,6 +10,8 @@ from spscore.arrays import Bools, Floats, Ints
 
 BOOTSTRAP_ROWS = 20_000
 RESAMPLES = 1000
+BLOCK_CELLS = 2**16
+"""Resamples are measured in blocks of about this many counts, which stay in a CPU's cache."""
 Z = 1.959963984540054
 FEWEST_GROUPS = 10
 FEWEST_OUTCOMES = 5
@@ -41,11 +43,12 @@ class Groups:
         self.count = len(self._sizes)
 
     def resamples(self) -> Iterator[Ints]:
-        """Draw the groups with replacement, and yield how often each row is in each resample."""
-        generator = np.random.default_rng(0)
-        for _ in range(RESAMPLES):
-            drawn = generator.integers(self.count, size=self.count)
-            yield np.bincount(drawn, minlength=self.count)[self._index]
+        """Draw the groups with replacement. Yield blocks of [resamples, rows]: how often each row is in each."""
+        generator, size = np.random.default_rng(0), max(1, BLOCK_CELLS // len(self._index))
+        for start in range(0, RESAMPLES, size):
+            drawn = generator.integers(self.count, size=(min(size, RESAMPLES - start), self.count))
+            cells = drawn + self.count * np.arange(len(drawn))[:, None]
+            yield np.bincount(cells.ravel(), minlength=drawn.size).reshape(drawn.shape).take(self._index, axis=1)
 
     def design_effect(self, outcomes: Bools | Floats) -> float:
         """Return the variance of a share, divided by the variance that it would have if the rows were independent."""

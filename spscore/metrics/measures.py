@@ -9,7 +9,7 @@ import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import require_choice, require_share
-from spscore.metrics.curve import AUC_RULES, Ranking, normalised_auc, rows_covering
+from spscore.metrics.curve import AUC_RULES, Curves, Ranking, normalised_auc, rows_covering
 from spscore.metrics.influence import Influence
 from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Spread, bootstrap_spread, normal_spread
 from spscore.store.dump import GRADED, PASSING_GRADE
@@ -83,8 +83,9 @@ class Measures:
 
     def bootstrapped(self) -> dict[Key, Spread | None]:
         grades, loss = self._rows.grades, self._rows.loss
-        replicates = np.array([list(self._values(grades, loss, counts).values()) for counts in self.groups.resamples()])
-        return self._widened(dict(zip(self.values, map(bootstrap_spread, replicates.T), strict=True)))
+        blocks = [self._measured(grades, loss, counts) for counts in self.groups.resamples()]
+        replicates = {key: np.concatenate([block[key] for block in blocks]) for key in self.values}
+        return self._widened({key: bootstrap_spread(values) for key, values in replicates.items()})
 
     def analytic(self) -> dict[Key, Spread | None]:
         bounds = {"difference": (-1.0, 1.0), "normalised_auc": (0.0, math.inf)}
@@ -125,21 +126,27 @@ class Measures:
                         risk = self.values[name, "risk", coverage]
                         yield (name, "risk", coverage), risk + groups.unseen_share(covered) * (extreme - risk)
 
-    def _values(self, grades: Floats, loss: Floats, counts: Ints | None = None) -> dict[Key, float]:
+    def _values(self, grades: Floats, loss: Floats) -> dict[Key, float]:
+        return {key: float(value) for key, value in self._measured(grades, loss).items()}
+
+    def _measured(self, grades: Floats, loss: Floats, counts: Ints | None = None) -> dict[Key, Floats]:
+        """Measure the rows as they are, or each of the resamples in `counts`."""
+
+        def curves_of(ranking: Ranking) -> Curves:
+            return ranking.curve(loss) if counts is None else ranking.curves(loss, counts)
+
         options = self._options
-        oracle = self._oracle.curve(loss, counts).auc(options.auc_rule)
-        values: dict[Key, float] = {
-            ("", "accuracy", 0): float(np.average(grades, weights=counts)),
-            ("", "oracle_auc", 0): oracle,
-        }
+        oracle = curves_of(self._oracle).aucs(options.auc_rule)
+        accuracy = grades.mean() if counts is None else (grades * counts).sum(axis=1) / counts.sum(axis=1)
+        values: dict[Key, Floats] = {("", "accuracy", 0): np.asarray(accuracy), ("", "oracle_auc", 0): oracle}
         for name, ranking in self._rankings.items():
-            curve = ranking.curve(loss, counts)
-            auc = values[name, "auc", 0] = curve.auc(options.auc_rule)
-            values[name, "normalised_auc", 0] = normalised_auc(auc, oracle, curve.error)
-            values[name, "augrc", 0] = curve.augrc
-            values[name, "auroc", 0] = curve.auroc
-            values |= {(name, "coverage", risk): curve.coverage_at(risk) for risk in options.at_risk}
-            values |= {(name, "risk", coverage): curve.risk_at(coverage) for coverage in options.at_coverage}
+            curves = curves_of(ranking)
+            auc = values[name, "auc", 0] = curves.aucs(options.auc_rule)
+            values[name, "normalised_auc", 0] = normalised_auc(auc, oracle, curves.errors)
+            values[name, "augrc", 0] = curves.augrcs
+            values[name, "auroc", 0] = curves.aurocs
+            values |= {(name, "coverage", risk): curves.coverages_at(risk) for risk in options.at_risk}
+            values |= {(name, "risk", coverage): curves.risks_at(coverage) for coverage in options.at_coverage}
         for name in self._compared:
             values[name, "difference", 0] = values[name, "auc", 0] - values[REFERENCE, "auc", 0]
         return values

@@ -89,7 +89,7 @@ def compare(
     errors = old.curve.error, new.curve.error
     oracles = [Ranking.by_loss(loss).curve(loss).auc(rule) for _, loss in (before, after)]
     # AUC = oracle + normalised AUC × (error − oracle), and only the normalised AUC depends on the ranking.
-    shares = [normalised_auc(*side) for side in zip(aucs, oracles, errors, strict=True)]
+    shares = [float(normalised_auc(*side)) for side in zip(aucs, oracles, errors, strict=True)]
     from_ranking = np.nan_to_num((shares[1] - shares[0]) * (sum(errors) - sum(oracles)) / 2)
     return Comparison(
         change(*aucs, (old.auc, new.auc), POINTS),

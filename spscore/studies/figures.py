@@ -106,7 +106,8 @@ def _measure(one: RankedSet) -> _Measured:
     rankings, groups = [(Ranking.of(ranked.confidence), ranked.loss) for ranked in flat], Groups(one.groups)
     aucs = np.array([ranking.curve(loss).auc() for ranking, loss in rankings])
     if len(one.groups) <= BOOTSTRAP_ROWS:
-        replicates = np.array([[r.curve(loss, counts).auc() for r, loss in rankings] for counts in groups.resamples()])
+        blocks = ([ranking.curves(loss, counts).aucs() for ranking, loss in rankings] for counts in groups.resamples())
+        replicates = np.hstack(list(blocks)).T
     else:
         covariance = groups.covariance([Influence(ranking, loss).auc for ranking, loss in rankings])
         generator = np.random.default_rng(list(one.name.encode()))

@@ -15,9 +15,9 @@ scored = st.lists(st.tuples(confidences, st.sampled_from([0.0, 1.0])), min_size=
 graded = st.lists(st.tuples(confidences, st.sampled_from([0.0, 0.25, 0.5, 1.0])), min_size=1, max_size=40)
 
 
-def curve(rows, counts=None):
+def curve(rows):
     confidence, loss = np.array(rows, dtype=float).T
-    return Ranking.of(confidence).curve(loss, counts)
+    return Ranking.of(confidence).curve(loss)
 
 
 def brute_force_risks(rows):
@@ -89,8 +89,16 @@ def test_coverage_at_a_risk_is_the_most_that_any_threshold_gives(rows, percent):
     assert curve(rows).coverage_at(percent / 100) == best / len(rows)
 
 
-@given(graded, st.randoms())
-def test_counting_a_row_twice_is_the_same_as_holding_it_twice(rows, generator):
-    counts = np.array([1] + [generator.randint(0, 3) for _ in rows[1:]])
-    repeated = [row for row, count in zip(rows, counts, strict=True) for _ in range(count)]
-    assert curve(rows, counts).auc() == pytest.approx(np.mean(brute_force_risks(repeated)), abs=1e-12)
+@given(graded, st.integers(0, 99), st.sampled_from([0, 0.1, 0.5, 1]))
+def test_each_resample_measures_as_if_it_held_its_rows_as_often_as_it_counts_them(rows, seed, share):
+    generator, (confidence, loss) = np.random.default_rng(seed), np.array(rows).T
+    counts = generator.multinomial(len(rows), np.full(len(rows), 1 / len(rows)), 3)
+    curves = Ranking.of(confidence).curves(loss, counts)
+    for number, drawn in enumerate(counts):
+        repeated = [row for row, count in zip(rows, drawn, strict=True) for _ in range(count)]
+        one = curve(repeated)
+        expected = (np.mean(brute_force_risks(repeated)), one.auc("trapezoid"), one.augrc, one.auroc)
+        found = (curves.aucs(), curves.aucs("trapezoid"), curves.augrcs, curves.aurocs)
+        expected += (one.risk_at(share), one.coverage_at(share))
+        found += (curves.risks_at(share), curves.coverages_at(share))
+        assert [values[number] for values in found] == pytest.approx(expected, abs=1e-12, nan_ok=True)

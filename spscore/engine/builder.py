@@ -38,7 +38,7 @@ class Builder:
 
     def constant(self, array: NDArray[Any]) -> ir.Value:
         name = self._name("constant")
-        tensor = ir.tensor(np.asarray(array, order="C"), name=name)
+        tensor = ir.Tensor(np.asarray(array, order="C"), name=name)
         value = ir.val(name, tensor.dtype, array.shape, const_value=tensor)
         self.graph.register_initializer(value)
         return value

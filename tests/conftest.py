@@ -29,6 +29,18 @@ def _own_folder(tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "spscore")
 
 
+@pytest.fixture
+def small_forests(monkeypatch):
+    """For tests of what is done with a forest, and not of how well it ranks."""
+    monkeypatch.setattr("spscore.estimators.forest.TREES", 10)
+
+
+@pytest.fixture
+def fp32_only(monkeypatch):
+    """For tests of an export that read none of its further graphs, which take half of its time."""
+    monkeypatch.setattr("spscore_export.bundling.with_further_graphs", lambda bundle, *_: bundle.manifest)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

@@ -23,9 +23,8 @@ def test_the_published_model_passes(cli, exported):
     assert gate(cli, exported(NLI)).status == 0
 
 
-def test_the_model_with_half_of_its_attention_zeroed_fails(cli, monkeypatch):
-    # The gate reads only fp32, and the other graphs take most of an export's time.
-    monkeypatch.setattr("spscore_export.bundling.with_further_graphs", lambda bundle, *_: bundle.manifest)
+@pytest.mark.usefixtures("fp32_only")
+def test_the_model_with_half_of_its_attention_zeroed_fails(cli):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(NLI)
     with torch.no_grad():
         for layer in model.base_model.encoder.layer[::2]:

@@ -15,6 +15,7 @@ import spscore
 from spscore.store.bundle import open_bundle
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("fp32_only")
 ROWS = tiny.pairs(12)
 
 

@@ -15,18 +15,12 @@ from safetensors.torch import load_file, save_file
 
 import spscore
 from spscore.store.bundle import read_manifest
-from spscore_export import bundling
 from spscore_export import checkpoint as checkpoints
 from spscore_export.checkpoint import open_checkpoint
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("fp32_only")
 ROWS = tiny.pairs(6)
-
-
-@pytest.fixture(autouse=True)
-def _only_fp32(monkeypatch):
-    """The other precisions take most of a tiny export's time."""
-    monkeypatch.setattr(bundling, "with_further_graphs", lambda bundle, *_: bundle.manifest)
 
 
 @pytest.fixture

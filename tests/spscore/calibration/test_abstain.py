@@ -14,7 +14,7 @@ from spscore.workflows import predictor
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
 
-pytestmark = pytest.mark.usefixtures("own_bundle")
+pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
 
 def test_score_applies_the_stored_threshold_on_labelled_and_unlabelled_files(cli, heldout, data, caplog):

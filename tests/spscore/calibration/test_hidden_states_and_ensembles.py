@@ -9,7 +9,7 @@ from spscore.store.journal import Journal
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
 
-pytestmark = pytest.mark.usefixtures("own_bundle")
+pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
 
 @pytest.fixture

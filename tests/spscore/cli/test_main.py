@@ -12,7 +12,7 @@ import pytest
 from spscore.workflows import doctor
 from tests import tiny
 
-pytestmark = pytest.mark.usefixtures("own_bundle")
+pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from spscore.store.calibrators import read_calibrator
 from spscore.store.threshold import read_threshold
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("small_forests")
+
 
 @pytest.mark.parametrize(("limit", "asked", "after"), [(64, None, 96), (96, 64, 64)])
 def test_the_commands_that_an_export_prints_fit_again_what_it_outdated(cli, checkpoint, data, limit, asked, after):

@@ -19,6 +19,7 @@ from spscore.store.training import Recipe
 from spscore.workflows import study as workflow
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("small_forests")
 ONE_SET = 'methods = ["maxprob"]\n[[models]]\nmodel = "{}"\n[[sets]]\nfile = "a.jsonl"\nsetting = "IID"'
 STUDY = """\
 methods = ["mcd", "mcd_lite", "calib_c"]
@@ -44,11 +45,16 @@ setting = "ADV"
 """
 
 
+@pytest.fixture(scope="module")
+def other_sets(checkpoint):
+    return {name: tiny.labelled_pairs(checkpoint, 30 * seed, seed) for seed, name in enumerate("ab", 2)}
+
+
 @pytest.fixture
-def study_file(bundle, checkpoint, data, heldout):
+def study_file(bundle, other_sets, data, heldout):
     shutil.copytree(bundle, "model")
-    for seed, name in enumerate("ab", 2):
-        tiny.write_jsonl(Path(f"{name}.jsonl"), tiny.labelled_pairs(checkpoint, 30 * seed, seed))
+    for name, rows in other_sets.items():
+        tiny.write_jsonl(Path(f"{name}.jsonl"), rows)
     return write(STUDY)
 
 

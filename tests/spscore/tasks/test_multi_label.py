@@ -23,6 +23,7 @@ from spscore.tasks.multi_label.task import MultiLabel
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted
 
+pytestmark = pytest.mark.usefixtures("small_forests")
 LABELS = ("joy", "anger", "love", "fear")
 TASK = "multi-label-classification"
 

@@ -9,6 +9,8 @@ import transformers
 import spscore
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("small_forests")
+
 
 def questions(count):
     generator = random.Random(0)

@@ -9,6 +9,8 @@ from spscore.engine.devices import choose_precision
 from spscore.store.bundle import open_bundle
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("small_forests")
+
 
 def column(result, method="calib_c"):
     return result.table[f"conf_{method}"].to_pylist()

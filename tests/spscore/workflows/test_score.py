@@ -12,6 +12,7 @@ from spscore.engine.engine import Engine
 from spscore.scoring import chunks
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("small_forests")
 ALL = ["maxprob", "mcd", "mcd_lite", "calib_c", "calib_r", "calib_mcd"]
 
 

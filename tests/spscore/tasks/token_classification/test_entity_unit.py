@@ -17,6 +17,7 @@ from spscore.scoring import chunks
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted
 
+pytestmark = pytest.mark.usefixtures("small_forests")
 METHODS = "entropy,margin,pnorm,temperature,calib_c,calib_r,calib_mcd,mahalanobis,auto,mcd,mcd_lite,mcd_variance,bald"
 
 

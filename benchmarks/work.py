@@ -61,7 +61,7 @@ PUBLIC = (
     Work("snli", NLI_MODEL, SNLI, 1000, 128),
     Work("imdb", SENTIMENT_MODEL, IMDB, 64, 16),
     Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
-    Work("mcd", NLI_MODEL, SNLI, 128, 64, passes=30),
+    Work("mcd", NLI_MODEL, SNLI, 64, 64, passes=30),
     Work("deberta", DEBERTA, SNLI, 500, 64, over_fp32_peers=(1.3, 2)),
     Work("modernbert", MODERNBERT, SST2, 250, 48, over_fp32_peers=(1, 2)),
 )

@@ -22,7 +22,10 @@ def to_optimum(setup: Setup) -> None:
     exported, folder = setup.path("exported"), setup.path("optimum")
     main_export(str(setup.path("checkpoint")), exported, task=task, do_validation=False)
     # O2 is every fusion that keeps the function; O3 approximates GELU.
-    ORTOptimizer.from_pretrained(exported).optimize(AutoOptimizationConfig.O2(), folder)
+    optimizer = ORTOptimizer.from_pretrained(exported)
+    # Shape inference copies all the weights at each of DeBERTa's branches, and runs out of memory.
+    settings = AutoOptimizationConfig.O2(disable_shape_inference=optimizer.model_type == "deberta-v2")
+    optimizer.optimize(settings, folder)
 
 
 def quantise_for_optimum(setup: Setup, vnni: bool) -> None:

@@ -17,7 +17,7 @@ from spscore_export.graphs.cuda import CudaGraph
 from spscore_export.graphs.lowered import in_fp16, in_int8
 from spscore_export.graphs.pair import GraphPair
 from spscore_export.graphs.tuned import UnpaddedGraph, tuned_graphs
-from spscore_export.int8.choice import Product
+from spscore_export.int8.choice import Candidate
 from spscore_export.int8.observing import recording
 from spscore_export.int8.quantised import Quantised
 from spscore_export.overflow import fitted_to_fp16, refuse_overflow
@@ -30,7 +30,7 @@ class TunedForms:
     parts: Description
     checkpoint: Checkpoint
 
-    def products(self, texts: Sequence[Tokens]) -> list[Product]:
+    def products(self, texts: Sequence[Tokens]) -> list[Candidate]:
         """Return the products that may be rounded to 8 bits."""
         return list(self._products())
 
@@ -44,14 +44,14 @@ class TunedForms:
         parts = fitted_to_fp16(self.checkpoint.network, self.parts, texts, self.checkpoint.pad_id)
         return tuned_graphs(parts, "fp16", Fp16, CudaGraph)
 
-    def _products(self) -> Iterator[Product]:
+    def _products(self) -> Iterator[Candidate]:
         """What a classifier's last layer computes for one token only is not worth rounding."""
         for layer in self.parts.layers:
             is_whole = self.parts.head_reads_every_token or layer is not self.parts.layers[-1]
             if is_whole or layer.positions is not None:
-                yield Product(layer.projections)
+                yield Candidate(layer.projections)
             if is_whole:
-                yield from (Product((layer.mix,)), Product((layer.up,)), Product((layer.down,), not layer.gated))
+                yield from (Candidate((layer.mix,)), Candidate((layer.up,)), Candidate((layer.down,), not layer.gated))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class TracedForms:
     """The fp32 graphs, with their weights still in memory."""
     checkpoint: Checkpoint
 
-    def products(self, texts: Sequence[Tokens]) -> list[Product]:
+    def products(self, texts: Sequence[Tokens]) -> list[Candidate]:
         """Return the products that may be rounded to 8 bits: the layers that are called on tokens alone."""
         batch = pad(texts[:2], self.checkpoint.pad_id)
         with recording(list(self._layers.values())) as calls:
@@ -69,7 +69,7 @@ class TracedForms:
         layers = [layer for layer in self._layers.values() if {x.shape[:-1] for x, _ in calls[layer]} == {shape}]
         if not layers:
             raise InputError(NO_PRODUCTS)
-        return [Product((layer,), after_activation=None) for layer in layers]
+        return [Candidate((layer,), after_activation=None) for layer in layers]
 
     def int8(self, quantised: Mapping[nn.Linear, Quantised]) -> GraphPair:
         return in_int8(self.pair, self._layers, quantised)

@@ -4,6 +4,7 @@ A CPU runs an fp16 graph in fp32 between its casts, and so would not show an ove
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -11,46 +12,53 @@ import numpy as np
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from spscore.engine.batching import pad
 from spscore.engine.sequences import Tokens
 from spscore.errors import InputError
 from spscore_export.architectures.description import Description, Layer
-from spscore_export.int8.observing import Calls, recording
+from spscore_export.int8.observing import Calls, padded_batches, recording
 from spscore_export.network import Network
 
 LIMIT = float(np.finfo(np.float16).max)
 HEADROOM = 8
-WATCHED_TEXTS = 4
+
+Peaks = dict[torch.nn.Module, float]
 
 
 def refuse_overflow(network: Network, texts: Sequence[Tokens], pad_id: int) -> None:
     """For a traced graph, in which only the layers' products are in fp16."""
-    _refuse(network, _watched(network, texts, pad_id), [])
+    _refuse(network, _peaks(network, texts, pad_id))
 
 
 def fitted_to_fp16(network: Network, parts: Description, texts: Sequence[Tokens], pad_id: int) -> Description:
     """Return `parts` with each gated block shrunk as far as it needs. Refuse a model with other large values."""
-    calls, layers = _watched(network, texts, pad_id), []
-    scores = [_scores(layer, parts.heads, calls) for layer in parts.layers]
+    peaks, layers = _peaks(network, texts, pad_id, parts), []
     for layer in parts.layers:
         if parts.final_norm and layer.gated and layer.down.bias is None:
-            excess = _peak(calls.pop(layer.down)[0]) * HEADROOM / LIMIT
+            excess = peaks.pop(layer.down) * HEADROOM / LIMIT
             layers.append(replace(layer, shrinkage=2 ** math.ceil(math.log2(max(1, excess)))))
         else:
             layers.append(layer)
-    _refuse(network, calls, scores)
+    _refuse(network, peaks)
     return replace(parts, layers=tuple(layers))
 
 
-def _watched(network: Network, texts: Sequence[Tokens], pad_id: int) -> Calls:
-    with recording([module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]) as calls:
-        network.logits(pad(texts[:WATCHED_TEXTS], pad_id))
-    return calls
+def _peaks(network: Network, texts: Sequence[Tokens], pad_id: int, parts: Description | None = None) -> Peaks:
+    """Return the largest input or output of each linear layer. With `parts`, attention's scores count as queries."""
+    linears = [module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]
+    peaks: Peaks = defaultdict(float)
+    for batch, _ in padded_batches(texts, pad_id):
+        with recording(linears) as calls:
+            network.logits(batch)
+        seen = {linear: [tensor for call in own for tensor in call] for linear, own in calls.items()}
+        if parts:
+            for layer in parts.layers:
+                seen[layer.projections[0]].append(_scores(layer, parts.heads, calls))
+        peaks |= {linear: max(peaks[linear], _peak(tensors)) for linear, tensors in seen.items()}
+    return peaks
 
 
-def _refuse(network: Network, calls: Calls, scores: Sequence[torch.Tensor]) -> None:
-    seen = (tensor for layer_calls in calls.values() for call in layer_calls for tensor in call)
-    if (peak := _peak([*network.parameters(), *seen, *scores])) * HEADROOM > LIMIT:
+def _refuse(network: Network, peaks: Peaks) -> None:
+    if (peak := max(_peak(network.parameters()), *peaks.values())) * HEADROOM > LIMIT:
         raise InputError(f"Its weights or activations reach {peak:,.0f}, too near fp16's limit of {LIMIT:,.0f}.")
 
 

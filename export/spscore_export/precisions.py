@@ -25,6 +25,7 @@ from spscore_export.sample import Sample, compared_inputs, observed_inputs
 
 log = logging.getLogger("spscore.export")
 
+CHECKED_PASSES = 8
 WRAPPED = "It wraps an optimum export, which is left as it is. Export the original checkpoint instead."
 
 
@@ -44,7 +45,8 @@ def with_further_graphs(
         by_row = (np.concatenate(list(islice(by_input, len(row)))) for row in rows)
         return [logits.T if checkpoint.head.finds_spans else logits for logits in by_row]
 
-    expected, manifest = logits_of(Engine(bundle)), bundle.manifest
+    exact = Engine(bundle)
+    expected, manifest = logits_of(exact), bundle.manifest
     missing: dict[str, str] = {}
 
     def save(pair: GraphPair, name: str) -> tuple[tuple[Graph, ...], dict[str, str]]:
@@ -54,11 +56,16 @@ def with_further_graphs(
     def add_precision(pair: GraphPair, fp32_share: float = 0) -> Manifest:
         lower = LowerPrecision(*save(pair, pair.precision), Agreement(0, 0, 1, 1), fp32_share)
         trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
-        logits = logits_of(Engine(trial, precision=pair.precision))
-        agreement = _agreement(logits, expected, checkpoint.head.sigmoids)
+        engine = Engine(trial, precision=pair.precision)
+        agreement = _agreement(logits_of(engine), expected, checkpoint.head.sigmoids)
         lower = replace(lower, agreement=agreement, sample=sample.name if sample else None)
         if lower.agreement.is_poor and pair.route == "traced" and pair.precision == "int8":
-            raise InputError(f"It was not faithful: it moved {lower.agreement.mean_change:.1%} of a row's probability.")
+            remedy = "" if sample else " With --sample FILE it is made from your own texts, and may be."
+            raise InputError(
+                f"It was not faithful: it moved {agreement.mean_change:.1%} of a row's probability.{remedy}"
+            )
+        if pair.route == "traced" and pair.dropout:
+            _check_dropout(engine, exact, Sequences.of(rows[0]))
         return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
 
     with _optional(bundle.path, "int8", missing):
@@ -71,7 +78,9 @@ def with_further_graphs(
                 trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
                 prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
             manifest = trial
-        manifest = add_precision(forms.fp16(observed))
+        # A sample may lack the texts on which the model's values are largest, such as those with punctuation.
+        built_in = observed_inputs(bundle, checkpoint, None) if sample else []
+        manifest = add_precision(forms.fp16([*observed, *built_in]))
     return replace(manifest, missing_precisions=missing)
 
 
@@ -101,6 +110,14 @@ def _int8(checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens]) -> tupl
     quantised = choose(checkpoint.network, products, texts, checkpoint.pad_id)
     kept = sum(product.size for product in products if product.linears[0] not in quantised)
     return forms.int8(quantised), kept / (sum(product.size for product in products) or 1)
+
+
+def _check_dropout(lower: Engine, exact: Engine, inputs: Sequences) -> None:
+    """A traced dropout graph is rewritten apart from the plain one. Its passes must still vary as fp32's do."""
+    got, expected = (engine.samples(inputs, CHECKED_PASSES, seed=0) for engine in (lower, exact))
+    got, expected = (samples - samples.mean(axis=1, keepdims=True) for samples in (got, expected))
+    if not np.abs(got - expected).mean() <= np.abs(expected).mean():
+        raise InputError("Its dropout passes do not follow those of fp32.")
 
 
 def _agreement(got: Sequence[Floats32], expected: Sequence[Floats32], sigmoids: bool) -> Agreement:

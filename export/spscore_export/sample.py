@@ -8,6 +8,7 @@ from pathlib import Path
 
 from spscore.data.dataset import check_dataset
 from spscore.data.example import Example
+from spscore.data.labels.synonyms import is_nli
 from spscore.data.options import ReadOptions
 from spscore.engine.sequences import Tokens
 from spscore.errors import InputError, counted
@@ -21,7 +22,12 @@ from spscore_export.int8.texts import QUANTISING_TEXTS, TAGGING_TEXTS
 
 FEWEST_ROWS, MOST_ROWS = 20, 400
 OBSERVED_TOKENS, COMPARED_TOKENS = 2048, 8192
-LONGEST_OBSERVED = 256
+LONGEST_OBSERVED, LONGEST_COMPARED = 256, 400
+"""Longer texts are cut, so that the agreement rests on at least twenty rows where the sample has them."""
+PAIRS_FOR_ZERO_SHOT = (
+    "For zero-shot use too, --sample needs pairs: name the texts' column premise, and add a column hypothesis "
+    'that holds sentences such as "This example is sport."'
+)
 
 Row = Sequence[Sequence[str]]
 """A row's model inputs, each of one text or two. Only a question with options has more than one."""
@@ -41,13 +47,20 @@ def read_sample(path: Path, options: ReadOptions, checkpoint: Checkpoint) -> Sam
     task = task_named(checkpoint.task)
     with ExitStack() as resources:
         table = open_any_table(path, options, resources, task)
-        dataset = check_dataset(*task.layout(table, replace(options, ignore_gold=True), checkpoint.labels), options)
+        try:
+            table, layout = task.layout(table, replace(options, ignore_gold=True), checkpoint.labels)
+        except InputError as error:
+            if is_nli(checkpoint.labels):
+                raise InputError(f"{error}\n{PAIRS_FOR_ZERO_SHOT}") from error
+            raise
+        dataset = check_dataset(table, layout, options)
         # One row of each group, so that the two halves share no premise and no passage.
         chosen = _one_of_each_group(dataset.examples())
     if len(chosen) < FEWEST_ROWS:
+        kind = "passage" if checkpoint.head.finds_spans else "first text" if len(chosen[0].texts) > 1 else "text"
         raise InputError(
-            f"{dataset.name}: has {counted(len(chosen), 'different text')}, and --sample needs {FEWEST_ROWS}.\n"
-            "Give more rows, or leave --sample out."
+            f"{dataset.name}: has {counted(len(chosen), f'different {kind}')}, and --sample needs {FEWEST_ROWS}.\n"
+            f"Add rows with other {kind}s, or leave --sample out."
         )
     has_options = checkpoint.task == MULTIPLE_CHOICE
     rows = [[(one.texts[0], text) for text in one.texts[1:]] if has_options else [one.texts[:2]] for one in chosen]
@@ -64,9 +77,8 @@ def observed_inputs(bundle: Bundle, checkpoint: Checkpoint, sample: Sample | Non
 
 def compared_inputs(bundle: Bundle, checkpoint: Checkpoint, sample: Sample | None) -> list[list[Tokens]]:
     """Return the inputs of each row that the agreement is measured on."""
-    return _encoded(
-        sample.to_compare if sample else _probes(checkpoint), Encoder.of(bundle), checkpoint, COMPARED_TOKENS
-    )
+    encoder = Encoder.of(bundle, min(LONGEST_COMPARED, bundle.manifest.max_length))
+    return _encoded(sample.to_compare if sample else _probes(checkpoint), encoder, checkpoint, COMPARED_TOKENS)
 
 
 def _one_of_each_group(examples: Iterable[Example]) -> list[Example]:
@@ -97,6 +109,6 @@ def _encoded(rows: Sequence[Row], encoder: Encoder, checkpoint: Checkpoint, budg
         inputs = list(map(encoder.encode_one, row))
         if all(tokens.ids.max() < checkpoint.config.vocab_size for tokens in inputs):
             encoded.append(inputs)
-            if (budget := budget - sum(map(len, inputs))) <= 0:
+            if (budget := budget - min(sum(map(len, inputs)), LONGEST_COMPARED)) <= 0:
                 break
     return encoded

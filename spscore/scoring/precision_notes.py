@@ -24,7 +24,7 @@ def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
     if lower and lower.agreement.is_poor:
         moved, rows, same = lower.agreement.mean_change, lower.agreement.rows, lower.agreement.same_predictions
         log.warning(
-            "%s\nCompare it with fp32 on rows of your own before you rely on it.",
+            "%s\nCompare it with fp32 on rows of your own before you rely on it. export --sample FILE does that.",
             f"{bundle.path}: at export, {precision} moved {moved:.1%} of a row's probability on average, "
             f"and changed {rows - same} of {rows} predictions.",
         )

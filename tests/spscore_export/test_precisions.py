@@ -12,13 +12,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
+from spscore.engine.engine import Engine
 from spscore.engine.rewrites.loading import rewritten
+from spscore.engine.sequences import Sequences, Tokens
 from spscore.scoring import chunks, precision_notes
-from spscore.store.bundle import read_manifest
+from spscore.store.bundle import open_bundle, read_manifest
+from spscore.tasks.encoder import Encoder
+from spscore_export.checkpoint import open_checkpoint
 from spscore_export.int8.choice import _kept_in_fp32
 from spscore_export.int8.quantised import outlying_channels, quantise
 from spscore_export.int8.rounding import rounded
-from spscore_export.precisions import _agreement
+from spscore_export.overflow import refuse_overflow
+from spscore_export.precisions import _agreement, _check_dropout
 from tests import tiny
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -122,6 +127,30 @@ def test_a_traced_model_gets_no_int8_graph_that_is_not_faithful(cli, monkeypatch
     source = tiny.checkpoint(Path("source"), hidden_act="silu", num_hidden_layers=1)
     assert "int8     none. It was not faithful" in cli("export", source).out
     assert not list(Path("artifacts/model").glob("int8*"))
+
+
+def test_a_dropout_graph_whose_passes_do_not_follow_fp32s_is_refused(bundle):
+    exact, inputs = (
+        Engine(open_bundle(bundle)),
+        Sequences.of([Encoder.of(open_bundle(bundle)).encode_one(["a", "cat"])]),
+    )
+    lower = Engine(open_bundle(bundle), precision="int8")
+    _check_dropout(lower, exact, inputs)
+    lower.samples = lambda *given, seed: exact.samples(*given, seed + 1)
+    with pytest.raises(spscore.InputError, match="do not follow"):
+        _check_dropout(lower, exact, inputs)
+
+
+def test_an_overflow_is_found_whichever_text_shows_it(checkpoint):
+    model, texts = open_checkpoint(str(checkpoint), None, None, None), [["a cat"]] * 30 + [["a bird"]]
+    encoded = [Tokens(ids := np.array(model.tokenizer(*text)["input_ids"]), np.zeros_like(ids)) for text in texts]
+    bird = tiny.VOCABULARY.index("bird")
+    model.network.model.bert.embeddings.register_forward_hook(
+        lambda _, __, given, output: output + 1e4 * (given["input_ids"] == bird)[..., None], with_kwargs=True
+    )
+    refuse_overflow(model.network, encoded[:-1], model.pad_id)
+    with pytest.raises(spscore.InputError, match="too near"):
+        refuse_overflow(model.network, encoded, model.pad_id)
 
 
 def test_the_layers_kept_in_fp32_are_the_worst_for_their_size_and_no_more_than_needed():

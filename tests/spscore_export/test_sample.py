@@ -48,12 +48,22 @@ def test_a_question_is_compared_over_its_own_options():
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--sample", "few.jsonl"], "has 4 different texts, and --sample needs 20"),
+        (["--sample", "few.jsonl"], "has 4 different first texts, and --sample needs 20"),
+        (["--sample", "single.jsonl"], "add a column hypothesis"),
         (["--sample", "absent.jsonl"], "absent.jsonl"),
         (["--sheet", "first"], "only to --sample"),
     ],
 )
 def test_a_sample_that_cannot_serve_is_refused(cli, checkpoint, flags, words):
     tiny.write_jsonl(Path("few.jsonl"), tiny.pairs(12))
+    tiny.write_jsonl(Path("single.jsonl"), [{"text": row["premise"]} for row in tiny.pairs(90)])
     assert cli("export", checkpoint, *flags).refused(words)
     assert not Path("artifacts/model").exists()
+
+
+def test_long_texts_are_cut_so_that_twenty_rows_are_compared():
+    generator = random.Random(0)
+    source = tiny.checkpoint(Path("source"), "modernbert", max_position_embeddings=1200, num_hidden_layers=1)
+    rows = [{"premise": " ".join(generator.choices(tiny.WORDS, k=1200)), "hypothesis": "a cat"} for _ in range(60)]
+    bundle = spscore.export(source, max_length=1200, sample=tiny.write_jsonl(Path("long.jsonl"), rows))
+    assert read_manifest(bundle).precisions["int8"].agreement.rows >= 20

@@ -180,7 +180,7 @@ class UnpaddedGraph(TunedGraph):
         return False
 
     def _gelu(self, product: Product) -> ir.Value:
-        # The tanh form is faster, and errs by at most 0.0005, a fourteenth of the least step of the codes it becomes.
+        # The tanh form is faster, and errs by at most 0.0005, which is far less than rounding to 8 bits does.
         return self._op("FastGelu", *product, domain=CONTRIB)
 
 

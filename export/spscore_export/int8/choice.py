@@ -21,7 +21,9 @@ MOST_FP32_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Product:
+class Candidate:
+    """A matrix product that may be rounded: one layer, or several that share their input."""
+
     linears: tuple[nn.Linear, ...]
     after_activation: bool | None = False
     """Whether its input is an activation function's output. With None, that is judged from the input's values."""
@@ -32,7 +34,7 @@ class Product:
 
 
 def choose(
-    network: Network, products: Sequence[Product], texts: Sequence[Tokens], pad_id: int
+    network: Network, products: Sequence[Candidate], texts: Sequence[Tokens], pad_id: int
 ) -> dict[nn.Linear, Quantised]:
     """Return the quantised form of each product that is to be rounded, keyed by its first layer."""
     if not products:
@@ -47,7 +49,7 @@ def choose(
     }
 
 
-def _best_form(product: Product, seen: Observed) -> tuple[Quantised, float]:
+def _best_form(product: Candidate, seen: Observed) -> tuple[Quantised, float]:
     """Return the product in 8 bits, and its error's variance. Outlying channels stay in fp32 only where that pays."""
     (weight, bias), given = joined(product.linears), product.after_activation
     exact, after_activation = seen.inputs @ weight + bias, is_activation_output(seen.inputs) if given is None else given

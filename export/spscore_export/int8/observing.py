@@ -40,6 +40,13 @@ def recording(layers: Sequence[nn.Module]) -> Iterator[Calls]:
         yield calls
 
 
+def padded_batches(texts: Sequence[Tokens], pad_id: int) -> Iterator[tuple[dict[str, Ints], Ints]]:
+    """Yield each batch's inputs, and the numbers of its texts."""
+    lengths = np.array([len(tokens) for tokens in texts])
+    for members in plan_batches(lengths, np.zeros_like(lengths), BATCH_TOKENS):
+        yield pad([texts[i] for i in members], pad_id), members
+
+
 def observe(
     network: Network, groups: Sequence[Sequence[nn.Linear]], texts: Sequence[Tokens], pad_id: int
 ) -> Iterator[Observed]:
@@ -47,8 +54,8 @@ def observe(
     linears, lengths = [linear for group in groups for linear in group], np.array([len(tokens) for tokens in texts])
     seen: dict[nn.Module, list[Observed]] = defaultdict(list)
     sharing = {linear for group in groups for linear in group[1:]}
-    for members in plan_batches(lengths, np.zeros_like(lengths), BATCH_TOKENS):
-        feed = {name: torch.from_numpy(a) for name, a in pad([texts[i] for i in members], pad_id).items()}
+    for batch, members in padded_batches(texts, pad_id):
+        feed = {name: torch.from_numpy(array) for name, array in batch.items()}
         real, owners = feed["attention_mask"] > 0, np.repeat(members, lengths[members])
         with recording(linears) as calls, torch.enable_grad():
             outputs = network.eval().requires_grad_()(*(feed[name] for name in network.input_names))

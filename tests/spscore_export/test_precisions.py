@@ -130,11 +130,8 @@ def test_a_traced_model_gets_no_int8_graph_that_is_not_faithful(cli, monkeypatch
 
 
 def test_a_dropout_graph_whose_passes_do_not_follow_fp32s_is_refused(bundle):
-    exact, inputs = (
-        Engine(open_bundle(bundle)),
-        Sequences.of([Encoder.of(open_bundle(bundle)).encode_one(["a", "cat"])]),
-    )
-    lower = Engine(open_bundle(bundle), precision="int8")
+    exact, lower = (Engine(open_bundle(bundle), precision=precision) for precision in ("fp32", "int8"))
+    inputs = Sequences.of([Encoder.of(exact.bundle).encode_one(["a", "cat"])])
     _check_dropout(lower, exact, inputs)
     lower.samples = lambda *given, seed: exact.samples(*given, seed + 1)
     with pytest.raises(spscore.InputError, match="do not follow"):

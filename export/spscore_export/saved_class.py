@@ -13,7 +13,8 @@ log = logging.getLogger("spscore.export")
 
 def is_custom_class(name: str) -> bool:
     """Return whether a class is the user's, whose `forward` may do anything with the weights."""
-    return bool(name) and name not in transformers.__all__
+    # dir() takes half a second on this module, and hasattr() would import the class.
+    return bool(name) and name not in vars(transformers)["__all__"]
 
 
 def check_class(source: str, saved: str, loaded: str, config: PreTrainedConfig, is_adapter: bool) -> None:

@@ -44,7 +44,7 @@ class Ranking:
         shape = len(counts), len(self.thresholds)
         cells = (self.level + shape[1] * np.arange(shape[0])[:, None]).ravel()
         sizes, losses = (np.bincount(cells, weights.ravel()).reshape(shape) for weights in (counts, loss * counts))
-        return Curves(sizes.astype(np.int64), losses)
+        return Curves(sizes.astype(np.int64), np.asarray(losses, np.float64))
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 import json
 import os
+import select
+import signal
 import subprocess
 import sys
 import time
 import venv
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -95,12 +97,31 @@ class Process:
         self.start_up = time.perf_counter() - started
 
     def score(self, file: Path, batch_tokens: int) -> Run:
-        print(json.dumps([str(file), batch_tokens]), file=self.child.stdin, flush=True)
+        self._ask(file, batch_tokens)
         return Run(**json.loads(self._reply()))
+
+    def score_in_turns(self, file: Path, batch_tokens: int, turn: float) -> Generator[Run | None, None, None]:
+        """Run for `turn` seconds at each step, and stay paused in between. Only the last step yields the run."""
+        assert self.child.stdout is not None
+        seconds, started = 0.0, time.perf_counter()
+        self._ask(file, batch_tokens)
+        while not select.select([self.child.stdout], [], [], turn)[0]:
+            self.child.send_signal(signal.SIGSTOP)
+            seconds += time.perf_counter() - started
+            try:
+                yield None
+            finally:
+                started = time.perf_counter()
+                self.child.send_signal(signal.SIGCONT)
+        seconds += time.perf_counter() - started
+        yield replace(Run(**json.loads(self._reply())), seconds=seconds)
 
     def warm(self, beside: Path) -> None:
         """Score some rows in a batch each, so that every stream runs."""
         self.score(beside.with_name("warm.jsonl"), 1)
+
+    def _ask(self, file: Path, batch_tokens: int) -> None:
+        print(json.dumps([str(file), batch_tokens]), file=self.child.stdin, flush=True)
 
     def _reply(self) -> str:
         assert self.child.stdout is not None

@@ -3,8 +3,9 @@
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,8 @@ from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.answers import exact_match, normalised
 
+TURN_SECONDS = 1.0
+"""The slowest contender's turn."""
 TOO_SLOW = 5
 """A lower-precision peer is left out if it takes this many times as long as spscore in fp32 on the tuning rows."""
 
@@ -63,7 +66,7 @@ def _tunings(launcher: Launcher, chosen: Sequence[Contender], rows: Path) -> tup
     pace, tunings, notes = launcher.tuned(chosen[0], rows, np.inf).seconds, {}, []
     for one in chosen:
         slowest = np.inf if one.precision == "fp32" else TOO_SLOW * pace
-        tuning = launcher.tuned(one, rows, slowest) if one.is_peer else Tuning(1, 0)
+        tuning = launcher.tuned(one, rows, slowest)
         if tuning.seconds > slowest:
             notes.append(f"{one.name} is left out: it took {tuning.seconds / pace:.0f} times as long as spscore fp32")
         else:
@@ -74,7 +77,13 @@ def _tunings(launcher: Launcher, chosen: Sequence[Contender], rows: Path) -> tup
 def timed_rounds(
     launcher: Launcher, tunings: dict[Contender, Tuning], file: Path, rounds: int
 ) -> tuple[dict[Contender, list[Run]], dict[Contender, float], dict[str, float]]:
-    """Return each contender's runs and start-up time, and the median GEMM rates that were measured between runs."""
+    """Return each contender's runs and start-up time, and the median GEMM rates that were measured between rounds.
+
+    A shared machine's speed drifts by a fifth within a minute. So the contenders take short turns, each in proportion
+    to the time that it needs, and every run is spread over the whole round.
+    """
+    longest = max(tuning.seconds for tuning in tunings.values())
+    turns = {one: TURN_SECONDS * (tuning.seconds / longest if tuning.seconds else 1) for one, tuning in tunings.items()}
     runs: dict[Contender, list[Run]] = {contender: [] for contender in tunings}
     gemm = []
     with ExitStack() as running:
@@ -85,8 +94,13 @@ def timed_rounds(
             process.warm(file)
         for _ in range(rounds):
             gemm.append(machine.gemm_rates())
-            for one, process in processes.items():
-                runs[one].append(process.score(file, tunings[one].batch_tokens))
+            steps = [
+                running.enter_context(closing(process.score_in_turns(file, tunings[one].batch_tokens, turns[one])))
+                for one, process in processes.items()
+            ]
+            for step in zip_longest(*steps):
+                for one, run in zip(processes, step, strict=True):
+                    runs[one] += [run] if run else []
     medians = {precision: statistics.median(rates[precision] for rates in gemm) for precision in gemm[0]}
     return runs, {one: process.start_up for one, process in processes.items()}, medians
 

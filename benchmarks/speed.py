@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--device", choices=("cpu", "cuda"), default="cpu", help="cuda runs benchmarks.gpu instead (default: cpu)"
     )
     parser.add_argument("--work", nargs="+", choices=known, help="default: all")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
+    parser.add_argument("--rounds", type=int, default=2, help="runs of each contender (default: 2)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
     parser.add_argument("--cache", type=Path, default=Path("artifacts/benchmark"), help="keeps the models and peers")
     given = parser.parse_args(argv)

@@ -7,9 +7,11 @@ from pathlib import Path
 import nncf
 import onnx
 import openvino
+import torch
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 from optimum.exporters.onnx import main_export
 from optimum.onnxruntime import AutoOptimizationConfig, AutoQuantizationConfig, ORTOptimizer, ORTQuantizer
+from transformers import AutoModelForSequenceClassification
 
 from benchmarks.contenders.peer import Texts
 from benchmarks.contenders.serving import Setup
@@ -46,7 +48,14 @@ def quantise_for_optimum(setup: Setup, vnni: bool) -> None:
 
 
 def to_openvino(setup: Setup, rows: Path | None) -> None:
-    model, texts = openvino.convert_model(setup.path("exported/model.onnx")), Texts(setup)
+    texts = Texts(setup)
+    if texts.config["model_type"] == "deberta-v2":
+        # OpenVINO cannot run the branches in DeBERTa's ONNX graph, so it converts the PyTorch model.
+        network = AutoModelForSequenceClassification.from_pretrained(setup.path("checkpoint"), torchscript=True)
+        example = dict.fromkeys(("input_ids", "attention_mask"), torch.ones((2, 16), dtype=torch.int64))
+        model = openvino.convert_model(network, example_input=example)
+    else:
+        model = openvino.convert_model(setup.path("exported/model.onnx"))
     openvino.save_model(model, setup.path("openvino/fp32.xml"), compress_to_fp16=False)
     if rows is None:
         return

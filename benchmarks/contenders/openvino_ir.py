@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openvino
 from numpy.typing import NDArray
 
@@ -18,6 +19,8 @@ def load(setup: Setup) -> Callable[[Path, int], Scores]:
     if setup.precision != "int8":
         settings |= {"INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[setup.precision]}
     compiled, own = openvino.Core().compile_model(graph, "CPU", settings), threading.local()
+    # Two threads can deadlock if both make OpenVINO's first use of NumPy.
+    openvino.Tensor(np.zeros(1)).data.fill(0)
 
     def run(inputs: Inputs) -> tuple[NDArray[Any], ...]:
         if not hasattr(own, "request"):

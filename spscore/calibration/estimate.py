@@ -8,7 +8,7 @@ from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
 from spscore.store.calibrators import Calibrator
-from spscore.store.dump import TEXTS, Dump
+from spscore.store.dump import NEARNESS, TEXTS, Dump
 
 
 def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | None) -> Floats:
@@ -24,6 +24,9 @@ def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | No
         assert isinstance(calibrator.model, bytes)
         return estimator.confidence(signals, calibrator.model)
     except MissingSignal as missing:
+        if str(missing) == NEARNESS:
+            problem = f"{name} was fitted with the places of rival answers, which an earlier release did not record."
+            raise _lacking(dump, problem, "hidden") from None
         raise _lacking(dump, f"{name} was fitted with hidden states, and it has none.", str(missing)) from None
 
 

@@ -26,7 +26,7 @@ from spscore.metrics.measures import REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import GRADED, Dump
+from spscore.store.dump import GRADED, NEARNESS, Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.units import in_unit
 
@@ -123,7 +123,7 @@ def _fittable(estimators: Sequence[Estimator]) -> list[Estimator]:
 
 
 def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence[Dump]) -> Calibrators:
-    """An estimator that can do without hidden states is fitted without them, unless every dump has them."""
+    """An estimator that can do without a signal is fitted without it, unless every dump has it."""
     joined, lacking = join_dumps(parts), [dump for dump in (*parts, *dumps) if not dump.has("hidden")]
     if lacking and (readers := [estimator for estimator in estimators if estimator.reads_states]):
         for estimator in readers:
@@ -135,6 +135,8 @@ def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence
                 *(lacking[0].name, listed(estimator.name for estimator in readers)),
             )
         joined = joined.without("hidden")
+    if not all(dump.has(NEARNESS) for dump in dumps):
+        joined = joined.without(NEARNESS)
     return from_heldout(estimators, joined)
 
 

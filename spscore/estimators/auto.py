@@ -1,6 +1,7 @@
 """`auto`: MaxProb's log-odds, corrected by the task's extra features and by probes of the hidden states.
 
 The correction is a penalised logistic regression of correctness, and is kept only where cross-validation shows a gain.
+A classifier's correction is weakened for rows unlike the held-out ones, about which the regression has no evidence.
 """
 
 from collections.abc import Callable
@@ -10,15 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spscore.arrays import Bools, Floats, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
+from spscore.estimators.auto_graph import RegressionGraph, Strength, maxprob_graph
 from spscore.estimators.folds import assign_folds
-from spscore.estimators.formulas import Choice, choice_in, formula, inputs_of, run_formula
+from spscore.estimators.formulas import Choice, choice_in, inputs_of, run_formula
 from spscore.estimators.probes import Probes, fit_probes
 from spscore.estimators.protocol import FittedEstimator
-from spscore.estimators.signals import Signals
+from spscore.estimators.signals import MissingSignal, Signals
+from spscore.estimators.subspaces import Subspaces, fit_subspaces
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
-from spscore.tasks.probabilities import LEAST_PROBABILITY, one_hot, predicted
+from spscore.store.dump import NEARNESS
+from spscore.tasks.probabilities import membership, one_hot, predicted
 
 PENALTY = 10.0
 LIGHT_PENALTY = 1e-2
@@ -27,37 +31,8 @@ MIN_ROWS = 10
 """The fewest right rows, and the fewest wrong ones, that a regression is fitted on."""
 MAX_ROWS = 20_000
 STANDARD_ERRORS = 1.0
-
-_MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"
-_REGRESSION = """(double[rows, width] features {inputs}) => (double[rows] confidence) {{
-    from_features = MatMul(features, slopes)
-    {probes}
-    score = Add({terms}, intercept)
-    against = Neg(score)
-    odds = Exp(against)
-    total = Add(one, odds)
-    confidence = Div(one, total)
-}}"""
-_PROBES = """
-    first = Constant<value_ints=[0]>()
-    last = Constant<value_ints=[2]>()
-    by_state = Transpose<perm=[1, 0, 2]>(states)
-    products = MatMul(by_state, weights)
-    logits = Add(products, biases)
-    probabilities = Softmax<axis=-1>(logits)
-    others = Sub(one, chosen)
-    inside = Mul(probabilities, chosen)
-    outside = Mul(probabilities, others)
-    for_it = ReduceSum<keepdims=0>(inside, last)
-    against_it = ReduceSum<keepdims=0>(outside, last)
-    floored_for = Add(for_it, least)
-    floored_against = Add(against_it, least)
-    ratios = Div(floored_for, floored_against)
-    log_odds = Log(ratios)
-    support = ReduceMean<keepdims=0>(log_odds, first)
-    from_probes = Mul(support, support_slope)
-    from_both = Add(from_features, from_probes)
-"""
+FAR_PERCENTILE = 95
+"""The correction is at its weakest for a row that is further off than this percentage of the held-out rows."""
 
 
 class Auto(FittedEstimator):
@@ -70,26 +45,26 @@ class Auto(FittedEstimator):
             heldout = Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MAX_ROWS).astype(np.int64)))
         correct, fold = heldout.correct, assign_folds(heldout.dump)
         if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not fold.any():
-            return formula(_MAXPROB, Choice("maxprob", "there are too few mistakes or right answers to learn from"))
-        features, probing = _features(heldout), _probing(heldout, fold) if heldout.dump.has("hidden") else None
-        scale = max(float(probing.support.std()), 1e-6) if probing else 1.0
-        columns = np.column_stack([features, probing.support / scale]) if probing else features
-        gains, reason = _cross_validated(heldout, columns, fold)
+            return maxprob_graph("there are too few mistakes or right answers to learn from")
+        features = _features(heldout)
+        probing = _probing(heldout, fold) if heldout.dump.has("hidden") else None
+        distances = _distances(heldout.states, fold) if probing and probing.of_classes else None
+        columns = np.column_stack([features, *(part.column.values for part in (probing, distances) if part)])
+        gains, reason = _cross_validated(heldout, columns, fold, distances.row_strengths if distances else 1.0)
         if not gains:
-            return formula(_MAXPROB, Choice("maxprob", reason))
-        choice = Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason)
+            return maxprob_graph(reason)
+
         intercept, slopes = _regression(columns, correct)
-        constants = {"intercept": np.array(intercept), "one": np.array(1.0), "slopes": slopes[: features.shape[1]]}
-        if probing is None:
-            return formula(_REGRESSION.format(inputs="", probes="", terms="from_features"), choice, **constants)
-        constants |= {"weights": probing.probes.weights, "biases": probing.probes.biases}
-        constants |= {"support_slope": np.array(slopes[-1] / scale), "least": np.array(LEAST_PROBABILITY)}
-        inputs = ", double[rows, vectors, size] states"
-        if probing.of_classes:
-            inputs += ", double[rows, classes] chosen"
-        else:
-            constants["chosen"] = np.array([0.0, 1.0])
-        return formula(_REGRESSION.format(inputs=inputs, probes=_PROBES, terms="from_both"), choice, **constants)
+        width, name = features.shape[1], "features_with_nearness" if heldout.dump.has(NEARNESS) else "features"
+        graph = RegressionGraph(name, intercept, slopes[:width])
+        if probing:
+            graph.add_probes(probing.probes, slopes[width] / probing.column.scale, probing.of_classes)
+        if distances:
+            slope = slopes[-1] / distances.column.scale
+            graph.intercept -= slope * distances.column.centre
+            plain_intercept, (plain_slope,) = _regression(columns[:, :1], correct)
+            graph.add_distances(distances.subspaces, slope, distances.strength, (plain_intercept, plain_slope))
+        return graph.stored(Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason))
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
@@ -97,27 +72,60 @@ class Auto(FittedEstimator):
     def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
         makers: dict[str, Callable[[], NDArray[Any]]] = {
             "maxprob": lambda: signals.prediction_probability,
-            "features": lambda: _features(signals),
+            "features": lambda: _features(Signals(signals.dump.without(NEARNESS))),
+            "features_with_nearness": lambda: _features_with_nearness(signals),
             "states": lambda: signals.states,
-            "chosen": lambda: one_hot(_predicted_class(signals), signals.logits.shape[1]),
+            "predicted": lambda: _predicted_classes(signals),
+            "chosen": lambda: one_hot(_likeliest_class(signals), signals.logits.shape[1]),
         }
         return run_formula(calibrator, **{name: makers[name]() for name in inputs_of(calibrator)})
 
 
 @dataclass(frozen=True)
+class _Column:
+    """A feature of the held-out rows, scaled to vary by 1 so that the penalty treats all features alike."""
+
+    unscaled: Floats
+    centre: float = 0.0
+
+    @property
+    def scale(self) -> float:
+        return max(float(self.unscaled.std()), 1e-6)
+
+    @property
+    def values(self) -> Floats:
+        return (self.unscaled - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
 class _Probing:
     probes: Probes
-    support: Floats
+    column: _Column
     """Each held-out row's log-odds for its prediction, from probes that did not see its fold."""
     of_classes: bool
     """Whether the probes predict the true class. If the task has no classes, they predict correctness."""
+
+
+@dataclass(frozen=True)
+class _Distances:
+    subspaces: Subspaces
+    column: _Column
+    """The distance of each held-out row's last state, from a subspace that did not see its fold."""
+    strength: Strength
+    row_strengths: Floats
 
 
 def _features(signals: Signals) -> Floats:
     return np.column_stack([signals.prediction_log_odds, signals.task.extra_features(signals.dump)])
 
 
-def _predicted_class(signals: Signals) -> Ints:
+def _features_with_nearness(signals: Signals) -> Floats:
+    if not signals.dump.has(NEARNESS):
+        raise MissingSignal(NEARNESS)
+    return _features(signals)
+
+
+def _likeliest_class(signals: Signals) -> Ints:
     """Return the prediction among the model's classes, even if the file's labels merge some of them."""
     return (
         predicted(signals.logits, signals.dump.ensemble)
@@ -126,17 +134,33 @@ def _predicted_class(signals: Signals) -> Ints:
     )
 
 
+def _predicted_classes(signals: Signals) -> Bools:
+    """Mark the model's classes that make up each prediction. There are several where the file's labels merge them."""
+    merged = signals.dump.provenance.merged_classes
+    return np.asarray(signals.is_predicted @ membership(merged).T) if merged else signals.is_predicted
+
+
 def _probing(heldout: Signals, fold: Ints) -> _Probing:
     classes, states = heldout.task.classes(heldout.dump), heldout.states
     if classes is None:
         targets, count, chosen = heldout.correct.astype(np.int64), 2, np.ones(len(fold), np.int64)
     else:
-        targets, count, chosen = classes, heldout.logits.shape[1], _predicted_class(heldout)
+        targets, count, chosen = classes, heldout.logits.shape[1], heldout.predicted
     *by_fold, whole = fit_probes(states, targets, count, fold)
     support = np.empty(len(fold))
     for number, probes in enumerate(by_fold):
         support[fold == number] = probes.support(states[fold == number], chosen[fold == number])
-    return _Probing(whole, support, classes is not None)
+    return _Probing(whole, _Column(support), classes is not None)
+
+
+def _distances(states: Floats32, fold: Ints) -> _Distances:
+    distances = np.empty(states.shape[:2])
+    for number in np.unique(fold):
+        distances[fold == number] = fit_subspaces(states[fold != number]).distances(states[fold == number])
+    last, mean = distances[:, -1], distances.mean(axis=1)
+    near, far = np.percentile(mean, [50, FAR_PERCENTILE])
+    strength = Strength(near, max(far, near + 1e-6))
+    return _Distances(fit_subspaces(states), _Column(last, last.mean()), strength, strength.at(mean))
 
 
 def _regression(columns: Floats, correct: Bools) -> tuple[float, Floats]:
@@ -165,7 +189,7 @@ def _out_of_fold(columns: Floats, correct: Bools, fold: Ints) -> Floats:
     return scores
 
 
-def _cross_validated(heldout: Signals, columns: Floats, fold: Ints) -> tuple[bool, str]:
+def _cross_validated(heldout: Signals, columns: Floats, fold: Ints, strength: Floats | float) -> tuple[bool, str]:
     """Return whether the regression gains over MaxProb, and the reason.
 
     A gain is a lower AUC than MaxProb's, and a log loss clearly below that of a rescaled MaxProb.
@@ -173,6 +197,7 @@ def _cross_validated(heldout: Signals, columns: Floats, fold: Ints) -> tuple[boo
     """
     correct, errors = heldout.correct, heldout.dump.losses("error")
     plain, corrected = (_out_of_fold(part, correct, fold) for part in (columns[:, :1], columns))
+    corrected = plain + strength * (corrected - plain)
     saved = _log_losses(plain, correct) - _log_losses(corrected, correct)
     noise = Groups(heldout.dump.array("group_hash")).standard_error(saved)
     before, after = (POINTS * Ranking.of(scores).curve(errors).auc("mean") for scores in (columns[:, 0], corrected))

@@ -17,7 +17,7 @@ from spscore.tasks.protocol import Task
 
 
 class MissingSignal(Exception):  # noqa: N818
-    """A dump lacks what `score --store NAME` records. Its one argument is the name."""
+    """A dump lacks a column that `score` records. Its one argument is the column's name."""
 
 
 class Signals:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from spscore.escapes import for_spreadsheet
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import FIT, Dump
+from spscore.store.dump import FIT, NEARNESS, Dump
 from spscore.store.dump_stream import DumpStream
 
 
@@ -44,7 +44,8 @@ def _with_fits(dump: Dump) -> Dump:
 def _columns(dump: Dump) -> list[str]:
     """Order the columns so that the arrays and the hashes come after those that a person reads."""
     last = [name for name in ("logits", "text_lengths", "truncated", "content_hash", "group_hash") if dump.has(name)]
-    return [name for name in dump.table.column_names if name not in (*last, "samples", "calibrator_logits")] + last
+    left_out = ("samples", "calibrator_logits", NEARNESS)
+    return [name for name in dump.table.column_names if name not in (*last, *left_out)] + last
 
 
 def _rows(dump: Dump) -> Iterator[dict[str, Any]]:

@@ -28,6 +28,8 @@ TOKEN_LOGPROBS, SAMPLED_ANSWERS = "token_logprobs", "sampled_answers"
 """A language model's log-probability of each token of its prediction, and the answers that were sampled from it."""
 F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
+NEARNESS = "answer_nearness"
+"""Where an extracted answer's rivals lie in the passage. The first release's dumps lack it."""
 NO_LABELS = "(no labels)"
 CROSS_FITTED = "cross-fitted"
 GRADED = "graded"
@@ -46,7 +48,7 @@ ELSEWHERE = "elsewhere"
 COLUMNS = (
     *("id", "prediction", "label", "correct", "abstain", "logits", "samples", "hidden"),
     *("f1", "answerable", "gold_answers", "passage", "start", "end", "answer_length", "best_answers", "choice"),
-    *("text_lengths", "truncated", "content_hash", "group_hash", "calibrator_logits"),
+    *("text_lengths", "truncated", "content_hash", "group_hash", "calibrator_logits", NEARNESS),
 )
 
 

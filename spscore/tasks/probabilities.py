@@ -28,8 +28,12 @@ def class_probabilities(logits: Floats32, merged_classes: Sequence[str] = ()) ->
     probabilities = softmax(logits)
     if not merged_classes:
         return probabilities
-    membership = np.array([[name == judged for judged in dict.fromkeys(merged_classes)] for name in merged_classes])
-    return np.asarray(probabilities @ membership)
+    return np.asarray(probabilities @ membership(merged_classes))
+
+
+def membership(merged_classes: Sequence[str]) -> Bools:
+    """Return which merged class each of the model's classes belongs to: [classes, merged classes]."""
+    return np.array([[name == judged for judged in dict.fromkeys(merged_classes)] for name in merged_classes])
 
 
 def predicted(logits: Floats32, ensemble: Floats32 | None = None, merged_classes: Sequence[str] = ()) -> Ints:

@@ -76,12 +76,20 @@ class SpanSearch:
 
     def cut(self, spans: Ints) -> tuple[list[str], Ints]:
         """Return each span's characters and where they start in its passage. The empty answer has none."""
-        starts, ends, shift = np.zeros((3, len(spans)), np.int64)
-        real, characters, text = spans != EMPTY, self._windows.characters, self._windows.text
+        (starts, ends), real, text = self.bounds(spans), spans != EMPTY, self._windows.text
+        cuts = [text[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+        starts[real] -= self._windows.text_start[self.windows_holding(spans[real])]
+        return cuts, starts
+
+    def bounds(self, spans: Ints) -> tuple[Ints, Ints]:
+        """Return where each span starts and ends in the windows' `text`. Both are 0 for the empty answer."""
+        starts, ends = np.zeros((2, *spans.shape), np.int64)
+        real, characters = spans != EMPTY, self._windows.characters
         place, further = np.divmod(spans[real], LONGEST_ANSWER)
-        starts[real], ends[real] = characters[self._token[place], 0], characters[self._token[place] + further, 1]
-        shift[real] = self._windows.text_start[self._window[place]]
-        return [text[a:b] for a, b in zip((starts + shift).tolist(), (ends + shift).tolist(), strict=True)], starts
+        shift = self._windows.text_start[self._window[place]]
+        starts[real] = characters[self._token[place], 0] + shift
+        ends[real] = characters[self._token[place] + further, 1] + shift
+        return starts, ends
 
     def _ranked(self, logits: Floats32) -> Answers:
         """Search each pass of `logits`: [tokens, passes, 2]. The result is [passes, questions, CANDIDATES]."""

@@ -18,13 +18,14 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import counted
 from spscore.store.bundle import Manifest
-from spscore.store.dump import Dump, Provenance
+from spscore.store.dump import NEARNESS, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import text_hash
 from spscore.tasks.extractive_qa.answer_rule import by_squad, comment_on_rule
 from spscore.tasks.extractive_qa.answers import judge, normalised
 from spscore.tasks.extractive_qa.layout import ANSWERS, HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
 from spscore.tasks.extractive_qa.long_passages import run_windows
+from spscore.tasks.extractive_qa.nearness import ELSEWHERE, OVERLAPPING, SAME_SENTENCE, log_odds_within, nearness
 from spscore.tasks.extractive_qa.nested_questions import flatten_questions, is_nested
 from spscore.tasks.extractive_qa.search import CANDIDATES, EMPTY, LONGEST_ANSWER, Answers, SpanSearch
 from spscore.tasks.extractive_qa.windows import encode_windows
@@ -74,6 +75,7 @@ class ExtractiveQA(Task):
             "end": pa.array(starts + list(map(len, predictions)), pa.int32(), mask=is_empty),
             "answer_length": pa.array(np.where(is_empty, 0, spans % LONGEST_ANSWER + 1), pa.int32()),
             "best_answers": _shown_answers(search, best, found.clip(1, SHOWN_ANSWERS)),
+            NEARNESS: _nearness_column(nearness(windows, search, best.spans), found),
             **model_columns(
                 _scores_column(best.scores, found),
                 None if samples is None else _scores_column(search.rescore(best, samples), found),
@@ -89,17 +91,25 @@ class ExtractiveQA(Task):
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
 
     def extra_features(self, dump: Dump) -> Floats:
-        """Return the answer's length, and the odds of all the best answers that share a word with it.
+        """Return the odds of the best answers that are near the prediction, and its length.
 
         Where the rivals only cut the same answer differently, any of them may match a gold one.
         """
         probabilities = softmax(dump.padded("logits", -np.inf))
+        if dump.has(NEARNESS):
+            levels = dump.padded(NEARNESS, ELSEWHERE)
+            odds = [log_odds_within(probabilities, levels, least) for least in (SAME_SENTENCE, OVERLAPPING)]
+        else:
+            odds = [self._log_odds_of_shared_words(dump, probabilities)]
+        return np.column_stack([np.column_stack(odds) / 2, 1.5 * np.log(np.maximum(dump.array("answer_length"), 1))])
+
+    def _log_odds_of_shared_words(self, dump: Dump, probabilities: Floats) -> Floats:
+        """A dump without the rivals' places can only tell which of them share a word with the prediction."""
         overlapping = np.zeros(probabilities.shape, bool)
         overlapping[:, 0] = True
         for row, (best, *rivals) in zip(overlapping, self.candidates(dump), strict=True):
             row[1 : 1 + len(rivals)] = [not set(best.split()).isdisjoint(rival.split()) for rival in rivals]
-        odds = log_odds(probabilities, overlapping)
-        return np.column_stack([odds / 2, 1.5 * np.log(np.maximum(dump.array("answer_length"), 1))])
+        return log_odds(probabilities, overlapping)
 
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         return [list(map(normalised, best)) for best in dump.column("best_answers").to_pylist()]
@@ -166,6 +176,11 @@ def judged_answers(predictions: Sequence[str], gold: pa.ListArray) -> dict[str, 
 def _shown_answers(search: SpanSearch, best: Answers, counts: Ints) -> pa.Array:
     cuts, _ = search.cut(best.spans[np.arange(CANDIDATES) < counts[:, None]])
     return lists_of(pc.utf8_trim_whitespace(pa.array(cuts, pa.string())), counts)
+
+
+def _nearness_column(levels: Ints, found: Ints) -> pa.Array:
+    counts = np.where(found > 0, found, CANDIDATES)
+    return lists_of(pa.array(levels[np.arange(CANDIDATES) < counts[:, None]], pa.int8()), counts)
 
 
 def _scores_column(scores: Floats32, found: Ints) -> pa.Array:

@@ -3,13 +3,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
 
-from spscore.calibration.fitting import cross_fit
-from spscore.estimators import auto
+from spscore.calibration import from_dumps
+from spscore.calibration.estimate import estimate
+from spscore.calibration.fitting import cross_fit, from_heldout
+from spscore.errors import InputError
+from spscore.estimators import auto, auto_graph
 from spscore.estimators.catalog import ESTIMATORS
+from spscore.estimators.folds import assign_folds
 from spscore.estimators.probes import SHRINKAGE, fit_probes
 from spscore.estimators.signals import Signals
+from spscore.estimators.subspaces import fit_subspaces
 from spscore.metrics.curve import Ranking
+from spscore.store.dump import NEARNESS
 from spscore.tasks.extractive_qa.task import ExtractiveQA
 from spscore.tasks.model import array_column
 from tests.spscore.estimators.made import confidence, dump, fitted, log
@@ -99,14 +107,63 @@ def test_the_regression_minimises_the_log_loss_with_a_light_penalty_on_maxprob(s
     np.testing.assert_allclose(gradient, 0, atol=1e-6)
 
 
-def test_the_stored_graph_computes_what_was_fitted(monkeypatch):
-    made, seen, regression, probing = simulated(500), {}, auto._regression, auto._probing
-    monkeypatch.setattr(auto, "_regression", lambda *given: seen.update(fit=regression(*given)) or seen["fit"])
-    monkeypatch.setattr(auto, "_probing", lambda *given: seen.update(probing=probing(*given)) or seen["probing"])
-    confidences, signals = fitted("auto", made, made), Signals(made)
-    support = seen["probing"].probes.support(signals.states, signals.predicted) / seen["probing"].support.std()
-    columns = np.column_stack([signals.prediction_log_odds, np.eye(3)[signals.predicted], support])
-    np.testing.assert_allclose(confidences, expit(seen["fit"][0] + columns @ seen["fit"][1]), atol=1e-9)
+def shifted(made, by):
+    """Add noise to the states, more for each later row."""
+    states = Signals(made).states
+    noise = np.random.default_rng(5).normal(size=states.shape) * np.linspace(0, by, len(made))[:, None, None]
+    return made.with_column("hidden", array_column((states + noise).astype(np.float32)))
+
+
+def test_the_stored_graph_computes_what_was_fitted_for_rows_near_and_far():
+    heldout, made = Signals(simulated(500)), Signals(shifted(simulated(200, seed=1), by=3))
+    fold = assign_folds(heldout.dump)
+    probing, distances = auto._probing(heldout, fold), auto._distances(heldout.states, fold)
+    support, last = probing.column.unscaled, distances.column.unscaled
+
+    def columns(signals, their_support, their_last):
+        scaled = [their_support / support.std(), (their_last - last.mean()) / last.std()]
+        return np.column_stack([signals.prediction_log_odds, np.eye(3)[signals.predicted], *scaled])
+
+    far = distances.subspaces.distances(made.states)
+    old, new = (
+        columns(heldout, support, last),
+        columns(made, probing.probes.support(made.states, made.predicted), far[:, -1]),
+    )
+    fits = (auto._regression(old[:, :width], heldout.correct) for width in (1, None))
+    plain, corrected = (intercept + new[:, : len(slopes)] @ slopes for intercept, slopes in fits)
+    strength = np.interp(far.mean(axis=1), [distances.strength.near, distances.strength.far], [1, 0.3])
+    assert {0.3, 1} < set(strength)
+    expected = expit(plain + strength * (corrected - plain))
+    np.testing.assert_allclose(fitted("auto", heldout.dump, made.dump), expected, atol=1e-9)
+
+
+def test_a_distance_is_what_lies_outside_the_principal_directions():
+    generator = np.random.default_rng(0)
+    mixing = generator.normal(size=(16, 40))
+    states = 5 + generator.normal(size=(300, 1, 16)) @ mixing + generator.normal(size=(300, 1, 40)) / 10
+    new = generator.normal(5, 3, size=(20, 1, 40))
+    scaler = StandardScaler().fit(states[:, 0])
+    principal, standard = PCA(16, svd_solver="full").fit(scaler.transform(states[:, 0])), scaler.transform(new[:, 0])
+    expected = np.square(standard - principal.inverse_transform(principal.transform(standard))).sum(axis=1)
+    np.testing.assert_allclose(fit_subspaces(states).distances(new)[:, 0], np.log(expected), atol=1e-4)
+
+
+def test_where_the_states_have_moved_far_off_the_correction_costs_less_than_half_as_much(monkeypatch):
+    heldout, made = simulated(2000), shifted(simulated(2000, telling=0, seed=1), by=4)
+    maxprob, weakened = auc(confidence("maxprob", made), made), auc(fitted("auto", heldout, made), made)
+    monkeypatch.setattr(auto_graph, "LEAST_STRENGTH", 1.0)
+    assert weakened - maxprob < (auc(fitted("auto", heldout, made), made) - maxprob) / 2
+
+
+def test_states_that_never_vary_give_finite_confidences_for_rows_whose_states_do(monkeypatch):
+    monkeypatch.setattr(auto, "_cross_validated", lambda *_: (True, ""))
+    heldout = simulated(300).with_column("hidden", array_column(np.ones((300, 2, 16), np.float32)))
+    assert np.isfinite(fitted("auto", heldout, simulated(50, seed=1))).all()
+
+
+def test_with_two_way_labels_the_probes_support_every_class_that_the_prediction_merges():
+    made = dump(log([[0.4, 0.25, 0.35], [0.2, 0.7, 0.1]]), folded=("no", "yes", "no"))
+    assert auto._predicted_classes(Signals(made)).tolist() == [[True, False, True], [False, True, False]]
 
 
 def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypatch):
@@ -118,8 +175,50 @@ def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypat
     assert auc(confidences, made) < auc(maxprob, made)
 
 
-def test_an_answers_extra_features_are_the_odds_of_answers_that_overlap_it_and_its_length():
+def test_without_their_places_an_answers_features_are_the_odds_of_rivals_that_share_a_word_and_its_length():
     answers = [["the red barn", "A barn", "blue house"], [""]]
     made = dump(log([[0.5, 0.3, 0.1, 0.1], [0.25] * 4]), best_answers=answers, answer_length=[3, 0])
     expected = [[np.log(0.8 / 0.2) / 2, 1.5 * np.log(3)], [np.log(1 / 3) / 2, 0]]
     np.testing.assert_allclose(ExtractiveQA().extra_features(made), expected, atol=1e-6)
+
+
+def test_an_answers_features_are_the_odds_of_its_sentence_and_of_its_place_and_its_length():
+    made = dump(log([[0.5, 0.25, 0.15, 0.1]]), answer_nearness=[[2, 0, 2, 1]], answer_length=[3])
+    expected = [[np.log(0.75 / (0.25 + 0.1)) / 2, np.log(0.65 / (0.35 + 0.1)) / 2, 1.5 * np.log(3)]]
+    np.testing.assert_allclose(ExtractiveQA().extra_features(made), expected, atol=1e-6)
+
+
+def answered(rows, seed):
+    """An answer is more often wrong if it is long, or if its rival lies in another sentence."""
+    generator = np.random.default_rng(seed)
+    levels, lengths = generator.integers(0, 3, rows), generator.integers(1, 9, rows)
+    logits = np.column_stack([generator.random(rows), np.zeros(rows), np.full(rows, -3)])
+    correct = generator.random(rows) < expit(1 + 2 * levels - lengths / 2)
+    return dump(
+        logits,
+        task="question-answering",
+        correct=correct,
+        best_answers=[["a", "b", "c"]] * rows,
+        answer_length=lengths,
+        answer_nearness=[[2, level, 0] for level in levels],
+        content_hash=generator.permutation(rows) + rows * seed,
+        group_hash=np.arange(rows) + rows * seed,
+    )
+
+
+def test_the_places_of_rivals_lower_the_auc_and_a_calibrator_fitted_without_them_ignores_them():
+    heldout, made = answered(1000, 0), answered(1000, 1)
+    earlier = fitted("auto", heldout.without(NEARNESS), made)
+    assert earlier.tolist() == fitted("auto", heldout.without(NEARNESS), made.without(NEARNESS)).tolist()
+    assert (
+        auc(fitted("auto", heldout, made), made) < auc(earlier, made) - 2 < auc(confidence("maxprob", made), made) - 4
+    )
+
+
+def test_a_dump_without_the_places_of_rivals_gets_a_fit_without_them_and_refuses_one_with_them():
+    heldout, made, estimator = answered(1000, 0), answered(1000, 1).without(NEARNESS), ESTIMATORS["auto"]
+    calibrator = from_dumps._fit([estimator], [heldout], [made])["auto"]
+    expected = fitted("auto", heldout.without(NEARNESS), made)
+    np.testing.assert_allclose(estimate(estimator, Signals(made), calibrator), expected)
+    with pytest.raises(InputError, match=r"places of rival answers.*\nRecord them with: spscore score"):
+        estimate(estimator, Signals(made), from_heldout([estimator], heldout)["auto"])

@@ -14,6 +14,7 @@ from spscore.engine.engine import Outputs
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.answers import judge, normalised, normalised_column
+from spscore.tasks.extractive_qa.nearness import nearness
 from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
 from spscore.tasks.extractive_qa.task import ExtractiveQA
 from spscore.tasks.extractive_qa.windows import encode_windows
@@ -95,6 +96,39 @@ def test_a_dropout_pass_scores_the_given_answer_first_and_then_its_rivals(encode
                 by_place = {place: score for score, _, place in every_span(windows, number, passages, sample)}
                 own = ranked.pop(key, by_place.get(place, empty_score(windows, number, sample)))
                 assert scores[np.isfinite(scores)].tolist() == [own, *ranked.values()][:20]
+
+
+sentences = st.lists(
+    st.lists(st.sampled_from(tiny.WORDS[:8]), min_size=1, max_size=9).map(" ".join), min_size=1, max_size=12
+)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.lists(sentences.map(". ".join), min_size=1, max_size=2), min_size=1, max_size=2),
+    st.integers(0, 99),
+    st.booleans(),
+)
+def test_a_rival_overlaps_the_answer_or_ends_in_its_sentence_or_lies_elsewhere(encoder, questions, seed, empty_answer):
+    windows = windows_for(encoder, questions)
+    search = SpanSearch(windows, empty_answer)
+    best = search.best(noise(windows, seed))
+    found = nearness(windows, search, best.spans)
+    for number, passages in enumerate(questions):
+        places = []
+        for column in np.flatnonzero(np.isfinite(best.scores[number])):
+            spans = best.spans[:, column]
+            (cuts, starts), passage = search.cut(spans), windows.passage[search.windows_of(spans)[number]]
+            start, end = starts[number], starts[number] + len(cuts[number])
+            sentence = passage, passages[passage][: end - 1].count(".")
+            places.append((sentence if cuts[number] else None, {(passage, place) for place in range(start, end)}))
+        if not places:
+            continue
+        (sentence, characters), *rivals = places
+        expected = [
+            2 if characters & others else int(sentence is not None and sentence == theirs) for theirs, others in rivals
+        ]
+        assert found[number, : len(places)].tolist() == [2, *expected]
 
 
 @given(st.integers(0, 400), st.integers(1, 200))

@@ -135,7 +135,12 @@ def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence
                 *(lacking[0].name, listed(estimator.name for estimator in readers)),
             )
         joined = joined.without("hidden")
-    if not all(dump.has(NEARNESS) for dump in dumps):
+    earlier = [dump for dump in (*parts, *dumps) if not dump.has_nearness]
+    if earlier and any(dump.has_nearness for dump in (*parts, *dumps)):
+        if readers := listed(estimator.name for estimator in estimators if estimator.optional_states):
+            log.info(
+                "%s: has no %s, so %s goes without. Score its file again to use it", earlier[0].name, NEARNESS, readers
+            )
         joined = joined.without(NEARNESS)
     return from_heldout(estimators, joined)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.estimators.auto_graph import RegressionGraph, Strength, maxprob_graph
+from spscore.estimators.auto_graph import DistanceTerm, ProbeTerm, Strength, maxprob_graph, regression_graph
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import Choice, choice_in, inputs_of, run_formula
 from spscore.estimators.probes import Probes, fit_probes
@@ -55,30 +55,33 @@ class Auto(FittedEstimator):
             return maxprob_graph(reason)
 
         intercept, slopes = _regression(columns, correct)
-        width, name = features.shape[1], "features_with_nearness" if heldout.dump.has(NEARNESS) else "features"
-        graph = RegressionGraph(name, intercept, slopes[:width])
+        feature_slopes, further_slopes = np.split(slopes, [features.shape[1]])
+        probe_term = distance_term = None
         if probing:
-            graph.add_probes(probing.probes, slopes[width] / probing.column.scale, probing.of_classes)
+            probe_term = ProbeTerm(probing.probes, further_slopes[0] / probing.column.scale, probing.of_classes)
         if distances:
-            slope = slopes[-1] / distances.column.scale
-            graph.intercept -= slope * distances.column.centre
-            plain_intercept, (plain_slope,) = _regression(columns[:, :1], correct)
-            graph.add_distances(distances.subspaces, slope, distances.strength, (plain_intercept, plain_slope))
-        return graph.stored(Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason))
+            column, (plain_intercept, plain_slopes) = distances.column, _regression(columns[:, :1], correct)
+            slope, plain = further_slopes[1] / column.scale, (plain_intercept, plain_slopes[0])
+            distance_term = DistanceTerm(distances.subspaces, column.centre, slope, distances.strength, *plain)
+        name = "features_with_nearness" if heldout.dump.has_nearness else "features"
+        choice = Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason)
+        return regression_graph(choice, name, intercept, feature_slopes, probe_term, distance_term)
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
 
     def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
         makers: dict[str, Callable[[], NDArray[Any]]] = {
+            # If several signals are missing, the states are reported, since recording them mends the others too.
+            "states": lambda: signals.states,
             "maxprob": lambda: signals.prediction_probability,
             "features": lambda: _features(Signals(signals.dump.without(NEARNESS))),
             "features_with_nearness": lambda: _features_with_nearness(signals),
-            "states": lambda: signals.states,
             "predicted": lambda: _predicted_classes(signals),
             "chosen": lambda: one_hot(_likeliest_class(signals), signals.logits.shape[1]),
         }
-        return run_formula(calibrator, **{name: makers[name]() for name in inputs_of(calibrator)})
+        inputs = inputs_of(calibrator)
+        return run_formula(calibrator, **{name: make() for name, make in makers.items() if name in inputs})
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ def _features(signals: Signals) -> Floats:
 
 
 def _features_with_nearness(signals: Signals) -> Floats:
-    if not signals.dump.has(NEARNESS):
+    if not signals.dump.has_nearness:
         raise MissingSignal(NEARNESS)
     return _features(signals)
 

@@ -1,13 +1,12 @@
 """What `auto` has fitted, and the ONNX graph that stores it.
 
-An input's name says how it is computed, so a stored graph keeps its results. A feature that changes gets a new name.
+An input's name says how it is computed, so a stored graph keeps its results. A feature that changes gets a new name,
+and the calibrator's record a new format version.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spscore.arrays import Floats
 from spscore.estimators.formulas import Choice, formula
@@ -19,6 +18,10 @@ LEAST_STRENGTH = 0.3
 """The share of the correction that a row keeps however far it is from the held-out rows."""
 
 _MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"
+_LINEAR = """
+    from_features = MatMul({features}, slopes)
+    linear = Add(from_features, intercept)
+"""
 _PROBES = """
     first = Constant<value_ints=[0]>()
     last = Constant<value_ints=[2]>()
@@ -50,7 +53,8 @@ _DISTANCES = """
     distances = Log(floored_square)
     last_state = Constant<value_int=-1>()
     last_distance = Gather(distances, last_state)
-    from_distance = Mul(last_distance, distance_slope)
+    centred_distance = Sub(last_distance, distance_centre)
+    from_distance = Mul(centred_distance, distance_slope)
     corrected = Add(with_probes, from_distance)
 
     mean_distance = ReduceMean<keepdims=0>(distances, first)
@@ -86,48 +90,69 @@ class Strength:
         return np.asarray(np.interp(distances, [self.near, self.far], [1, LEAST_STRENGTH]))
 
 
+@dataclass(frozen=True)
+class ProbeTerm:
+    probes: Probes
+    slope: float
+    of_classes: bool
+    """Whether the probes predict the true class, and not whether the model is right."""
+
+
+@dataclass(frozen=True)
+class DistanceTerm:
+    """The last state's distance as a feature, and the regression on MaxProb alone that far rows are moved towards."""
+
+    subspaces: Subspaces
+    centre: float
+    slope: float
+    strength: Strength
+    plain_intercept: float
+    plain_slope: float
+
+
 def maxprob_graph(reason: str) -> bytes:
     return formula(_MAXPROB, Choice("maxprob", reason))
 
 
-@dataclass
-class RegressionGraph:
-    """A logistic regression's graph, to which the terms that read hidden states are added in turn."""
-
-    features: str
-    """The name of the input whose first column is MaxProb's log-odds."""
-    intercept: float
-    slopes: Floats
-    _inputs: list[str] = field(default_factory=list)
-    _nodes: list[str] = field(default_factory=list)
-    _constants: dict[str, NDArray[Any] | float] = field(default_factory=dict)
-    _score: str = "linear"
-
-    def add_probes(self, probes: Probes, slope: float, of_classes: bool) -> None:
-        """Add the probes' support. Probes that are not `of_classes` predict whether the model is right."""
-        self._inputs.append("double[rows, vectors, size] states")
-        if of_classes:
-            self._inputs.append("double[rows, classes] predicted")
+def regression_graph(
+    choice: Choice,
+    features: str,
+    intercept: float,
+    slopes: Floats,
+    probes: ProbeTerm | None,
+    distances: DistanceTerm | None,
+) -> bytes:
+    """`features` names the input whose first column is MaxProb's log-odds. Distances are used only beside probes."""
+    inputs, nodes, score = [f"double[rows, width] {features}"], _LINEAR, "linear"
+    constants: dict[str, Floats | float] = {"intercept": intercept, "slopes": slopes, "one": 1.0}
+    if probes:
+        inputs.append("double[rows, vectors, size] states")
+        if probes.of_classes:
+            inputs.append("double[rows, classes] predicted")
         else:
-            self._constants["predicted"] = np.array([0.0, 1.0])
-        self._constants |= {"weights": probes.weights, "biases": probes.biases}
-        self._constants |= {"support_slope": slope, "least": LEAST_PROBABILITY}
-        self._nodes.append(_PROBES)
-        self._score = "with_probes"
+            constants["predicted"] = np.array([0.0, 1.0])
+        constants |= {"weights": probes.probes.weights, "biases": probes.probes.biases}
+        constants |= {"support_slope": probes.slope, "least": LEAST_PROBABILITY}
+        nodes, score = nodes + _PROBES, "with_probes"
+    if probes and distances:
+        constants |= _distance_constants(distances)
+        nodes, score = nodes + _DISTANCES, "weakened"
+    body = (nodes + _CONFIDENCE).format(features=features, score=score)
+    arrays = {name: np.asarray(value, np.float64) for name, value in constants.items()}
+    return formula(f"({', '.join(inputs)}) => (double[rows] confidence) {{ {body} }}", choice, **arrays)
 
-    def add_distances(self, subspaces: Subspaces, slope: float, strength: Strength, plain: tuple[float, float]) -> None:
-        """Add the last state's distance, and move far rows towards the `plain` intercept and slope. Follows probes."""
-        self._constants |= {"centres": subspaces.centres, "scales": subspaces.scales}
-        self._constants |= {"directions": subspaces.directions, "least_square": LEAST_SQUARE, "distance_slope": slope}
-        self._constants |= {"near": strength.near, "fall": (1 - LEAST_STRENGTH) / (strength.far - strength.near)}
-        self._constants |= {"least_strength": LEAST_STRENGTH, "plain_intercept": plain[0], "plain_slope": plain[1]}
-        self._nodes.append(_DISTANCES.format(features=self.features))
-        self._score = "weakened"
 
-    def stored(self, choice: Choice) -> bytes:
-        inputs = ", ".join([f"double[rows, width] {self.features}", *self._inputs])
-        linear = f"from_features = MatMul({self.features}, slopes)\nlinear = Add(from_features, intercept)"
-        nodes = "\n".join([linear, *self._nodes, _CONFIDENCE.format(score=self._score)])
-        constants = self._constants | {"intercept": self.intercept, "slopes": self.slopes, "one": 1.0}
-        arrays = {name: np.asarray(value, np.float64) for name, value in constants.items()}
-        return formula(f"({inputs}) => (double[rows] confidence) {{ {nodes} }}", choice, **arrays)
+def _distance_constants(term: DistanceTerm) -> dict[str, Floats | float]:
+    return {
+        "centres": term.subspaces.centres,
+        "scales": term.subspaces.scales,
+        "directions": term.subspaces.directions,
+        "least_square": LEAST_SQUARE,
+        "distance_centre": term.centre,
+        "distance_slope": term.slope,
+        "near": term.strength.near,
+        "fall": (1 - LEAST_STRENGTH) / (term.strength.far - term.strength.near),
+        "least_strength": LEAST_STRENGTH,
+        "plain_intercept": term.plain_intercept,
+        "plain_slope": term.plain_slope,
+    }

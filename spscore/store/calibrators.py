@@ -17,7 +17,9 @@ from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
 from spscore.store.variant import OWN_TASK, Variant
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+INPUTS_OF_VERSION_2 = {"predicted", "features_with_nearness"}
+"""A reader of version 1 cannot compute these inputs of a graph."""
 FOLDER = "calibrators"
 
 
@@ -68,7 +70,7 @@ def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     else:
         write_bytes(path, calibrator.model)
     rows = calibrator.fitted_rows.astype("<i8").tobytes()
-    record = _Record(FORMAT_VERSION, calibrator.conditions, digest, rows, calibrator.model_precision)
+    record = _Record(_lowest_version(calibrator.model), calibrator.conditions, digest, rows, calibrator.model_precision)
     write_record(folder / f"{method}.json", record)
     # The second pattern finds the drafts of killed runs.
     for earlier in {*folder.glob(f"{method}-{'[0-9a-f]' * 12}*"), *folder.glob(f".{method}[-.]*.partial")} - {path}:
@@ -96,6 +98,13 @@ def read_calibrator(bundle: Path, method: str, variant: Variant = OWN_TASK) -> C
 
 def calibrated_methods(bundle: Path, variant: Variant = OWN_TASK) -> list[str]:
     return sorted(path.stem for path in (variant.folder(bundle) / FOLDER).glob("*.json"))
+
+
+def _lowest_version(model: bytes | Bundle) -> int:
+    import onnx
+
+    inputs = [] if isinstance(model, Bundle) else onnx.load_model_from_string(model).graph.input
+    return 2 if any(value.name in INPUTS_OF_VERSION_2 for value in inputs) else 1
 
 
 def _graph_path(folder: Path, method: str, digest: str) -> Path:

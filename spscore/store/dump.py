@@ -29,7 +29,7 @@ TOKEN_LOGPROBS, SAMPLED_ANSWERS = "token_logprobs", "sampled_answers"
 F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
 NEARNESS = "answer_nearness"
-"""Where an extracted answer's rivals lie in the passage. The first release's dumps lack it."""
+"""How near each of an extracted answer's rivals is to it in the passage. Dumps of version 0.1 lack it."""
 NO_LABELS = "(no labels)"
 CROSS_FITTED = "cross-fitted"
 GRADED = "graded"
@@ -189,6 +189,11 @@ class Dump:
 
     def has(self, column: str) -> bool:
         return bool(self.table.schema.get_all_field_indices(column))
+
+    @property
+    def has_nearness(self) -> bool:
+        """In a dump of version 0.1, a column of that name is one of the user's own."""
+        return self.has(NEARNESS) and NEARNESS not in self.provenance.kept
 
     def column(self, name: str) -> pa.ChunkedArray:
         if not self.has(name) and self.provenance.is_external:

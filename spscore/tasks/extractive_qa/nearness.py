@@ -1,4 +1,4 @@
-"""Where a prediction's rivals lie in the passage.
+"""How near a prediction's rivals are to it in the passage.
 
 A rival that overlaps the prediction only cuts the same answer differently. One in another sentence means that the model
 is unsure where the answer is, which is what a distracting sentence causes.
@@ -12,7 +12,7 @@ from spscore.arrays import Floats, Ints
 from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
 from spscore.tasks.extractive_qa.windows import Windows
 
-ELSEWHERE, SAME_SENTENCE, OVERLAPPING = 0, 1, 2
+APART, SAME_SENTENCE, OVERLAPPING = 0, 1, 2
 
 _SENTENCE_END = re.compile(r"""[.!?]["'”’)]?(?=\s)|[。！？]|\n(?=\n)""")
 
@@ -24,18 +24,18 @@ def nearness(windows: Windows, search: SpanSearch, spans: Ints) -> Ints:
     # Some tokenizers count the space before a word as part of it, so a span's last character gives its sentence.
     sentences = breaks.searchsorted(ends - 1, side="right")
     overlaps = (starts < ends[:, :1]) & (ends > starts[:, :1])
-    levels = np.select([overlaps, sentences == sentences[:, :1]], [OVERLAPPING, SAME_SENTENCE], ELSEWHERE)
-    levels[(spans == EMPTY) | (spans[:, :1] == EMPTY)] = ELSEWHERE
-    levels[:, 0] = OVERLAPPING
-    return levels
+    near = np.select([overlaps, sentences == sentences[:, :1]], [OVERLAPPING, SAME_SENTENCE], APART)
+    near[(spans == EMPTY) | (spans[:, :1] == EMPTY)] = APART
+    near[:, 0] = OVERLAPPING
+    return near
 
 
-def log_odds_within(probabilities: Floats, levels: Ints, least: int) -> Floats:
-    """Return the log-odds of the candidates that are at least that near to the prediction.
+def log_odds_within(probabilities: Floats, near: Ints, least: int) -> Floats:
+    """Return the log-odds of the candidates whose nearness is `least` or more.
 
     The answers beyond the listed ones count against it as much as the last listed one. Without that, the odds would be
     infinite wherever all the listed ones are near.
     """
     last = np.where(probabilities > 0, probabilities, 1).min(axis=1)
-    near, far = (np.sum(probabilities, axis=1, where=side) for side in (levels >= least, levels < least))
-    return np.asarray(np.log(near) - np.log(far + last))
+    inside, outside = (np.sum(probabilities, axis=1, where=side) for side in (near >= least, near < least))
+    return np.asarray(np.log(inside) - np.log(outside + last))

@@ -25,7 +25,7 @@ from spscore.tasks.extractive_qa.answer_rule import by_squad, comment_on_rule
 from spscore.tasks.extractive_qa.answers import judge, normalised
 from spscore.tasks.extractive_qa.layout import ANSWERS, HEADER_ROLES, UNANSWERABLE, ExtractiveLayout
 from spscore.tasks.extractive_qa.long_passages import run_windows
-from spscore.tasks.extractive_qa.nearness import ELSEWHERE, OVERLAPPING, SAME_SENTENCE, log_odds_within, nearness
+from spscore.tasks.extractive_qa.nearness import APART, OVERLAPPING, SAME_SENTENCE, log_odds_within, nearness
 from spscore.tasks.extractive_qa.nested_questions import flatten_questions, is_nested
 from spscore.tasks.extractive_qa.search import CANDIDATES, EMPTY, LONGEST_ANSWER, Answers, SpanSearch
 from spscore.tasks.extractive_qa.windows import encode_windows
@@ -96,15 +96,15 @@ class ExtractiveQA(Task):
         Where the rivals only cut the same answer differently, any of them may match a gold one.
         """
         probabilities = softmax(dump.padded("logits", -np.inf))
-        if dump.has(NEARNESS):
-            levels = dump.padded(NEARNESS, ELSEWHERE)
-            odds = [log_odds_within(probabilities, levels, least) for least in (SAME_SENTENCE, OVERLAPPING)]
+        if dump.has_nearness:
+            near = dump.padded(NEARNESS, APART)
+            odds = [log_odds_within(probabilities, near, least) for least in (SAME_SENTENCE, OVERLAPPING)]
         else:
             odds = [self._log_odds_of_shared_words(dump, probabilities)]
         return np.column_stack([np.column_stack(odds) / 2, 1.5 * np.log(np.maximum(dump.array("answer_length"), 1))])
 
     def _log_odds_of_shared_words(self, dump: Dump, probabilities: Floats) -> Floats:
-        """A dump without the rivals' places can only tell which of them share a word with the prediction."""
+        """A dump without their nearness can only tell which rivals share a word with the prediction."""
         overlapping = np.zeros(probabilities.shape, bool)
         overlapping[:, 0] = True
         for row, (best, *rivals) in zip(overlapping, self.candidates(dump), strict=True):
@@ -178,9 +178,9 @@ def _shown_answers(search: SpanSearch, best: Answers, counts: Ints) -> pa.Array:
     return lists_of(pc.utf8_trim_whitespace(pa.array(cuts, pa.string())), counts)
 
 
-def _nearness_column(levels: Ints, found: Ints) -> pa.Array:
+def _nearness_column(near: Ints, found: Ints) -> pa.Array:
     counts = np.where(found > 0, found, CANDIDATES)
-    return lists_of(pa.array(levels[np.arange(CANDIDATES) < counts[:, None]], pa.int8()), counts)
+    return lists_of(pa.array(near[np.arange(CANDIDATES) < counts[:, None]], pa.int8()), counts)
 
 
 def _scores_column(scores: Floats32, found: Ints) -> pa.Array:

@@ -175,7 +175,7 @@ def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypat
     assert auc(confidences, made) < auc(maxprob, made)
 
 
-def test_without_their_places_an_answers_features_are_the_odds_of_rivals_that_share_a_word_and_its_length():
+def test_without_nearness_an_answers_features_are_the_odds_of_rivals_that_share_a_word_and_its_length():
     answers = [["the red barn", "A barn", "blue house"], [""]]
     made = dump(log([[0.5, 0.3, 0.1, 0.1], [0.25] * 4]), best_answers=answers, answer_length=[3, 0])
     expected = [[np.log(0.8 / 0.2) / 2, 1.5 * np.log(3)], [np.log(1 / 3) / 2, 0]]
@@ -206,7 +206,7 @@ def answered(rows, seed):
     )
 
 
-def test_the_places_of_rivals_lower_the_auc_and_a_calibrator_fitted_without_them_ignores_them():
+def test_the_nearness_of_rivals_lowers_the_auc_and_a_calibrator_fitted_without_it_ignores_it():
     heldout, made = answered(1000, 0), answered(1000, 1)
     earlier = fitted("auto", heldout.without(NEARNESS), made)
     assert earlier.tolist() == fitted("auto", heldout.without(NEARNESS), made.without(NEARNESS)).tolist()
@@ -215,10 +215,10 @@ def test_the_places_of_rivals_lower_the_auc_and_a_calibrator_fitted_without_them
     )
 
 
-def test_a_dump_without_the_places_of_rivals_gets_a_fit_without_them_and_refuses_one_with_them():
+def test_a_dump_without_nearness_gets_a_fit_without_it_and_refuses_one_with_it():
     heldout, made, estimator = answered(1000, 0), answered(1000, 1).without(NEARNESS), ESTIMATORS["auto"]
     calibrator = from_dumps._fit([estimator], [heldout], [made])["auto"]
     expected = fitted("auto", heldout.without(NEARNESS), made)
     np.testing.assert_allclose(estimate(estimator, Signals(made), calibrator), expected)
-    with pytest.raises(InputError, match=r"places of rival answers.*\nRecord them with: spscore score"):
+    with pytest.raises(InputError, match=r"answer_nearness.*\nRecord them with: spscore score"):
         estimate(estimator, Signals(made), from_heldout([estimator], heldout)["auto"])

@@ -137,9 +137,9 @@ def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence
         joined = joined.without("hidden")
     earlier = [dump for dump in (*parts, *dumps) if not dump.has_nearness]
     if earlier and any(dump.has_nearness for dump in (*parts, *dumps)):
-        if readers := listed(estimator.name for estimator in estimators if estimator.optional_states):
+        if names := listed(estimator.name for estimator in estimators if estimator.optional_states):
             log.info(
-                "%s: has no %s, so %s goes without. Score its file again to use it", earlier[0].name, NEARNESS, readers
+                "%s: has no %s, so %s goes without. Score its file again to use it", earlier[0].name, NEARNESS, names
             )
         joined = joined.without(NEARNESS)
     return from_heldout(estimators, joined)

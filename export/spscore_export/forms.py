@@ -62,7 +62,7 @@ class TracedForms:
 
     def products(self, texts: Sequence[Tokens]) -> list[Candidate]:
         """Return the products that may be rounded to 8 bits: the layers that are called on tokens alone."""
-        batch = pad(texts[:2], self.checkpoint.pad_id)
+        batch = pad([texts[0]] * 2, self.checkpoint.pad_id)
         with recording(list(self._layers.values())) as calls:
             self.checkpoint.network.logits(batch)
         shape = batch["input_ids"].shape

@@ -46,7 +46,7 @@ def _peaks(network: Network, texts: Sequence[Tokens], pad_id: int, parts: Descri
     """Return the largest input or output of each linear layer. With `parts`, attention's scores count as queries."""
     linears = [module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]
     peaks: Peaks = defaultdict(float)
-    for batch, _ in padded_batches(texts, pad_id):
+    for batch, _ in padded_batches(network, texts, pad_id):
         with recording(linears) as calls:
             network.logits(batch)
         seen = {linear: [tensor for call in own for tensor in call] for linear, own in calls.items()}

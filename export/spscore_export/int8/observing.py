@@ -40,10 +40,14 @@ def recording(layers: Sequence[nn.Module]) -> Iterator[Calls]:
         yield calls
 
 
-def padded_batches(texts: Sequence[Tokens], pad_id: int) -> Iterator[tuple[dict[str, Ints], Ints]]:
+def padded_batches(network: Network, texts: Sequence[Tokens], pad_id: int) -> Iterator[tuple[dict[str, Ints], Ints]]:
     """Yield each batch's inputs, and the numbers of its texts."""
-    lengths = np.array([len(tokens) for tokens in texts])
-    for members in plan_batches(lengths, np.zeros_like(lengths), BATCH_TOKENS):
+    lengths, config = np.array([len(tokens) for tokens in texts]), network.model.config
+    kinds = np.zeros_like(lengths)
+    if config.is_encoder_decoder:
+        # BART refuses a batch whose texts differ in their number of end tokens, as a single text and a pair do.
+        kinds = np.array([np.count_nonzero(tokens.ids == config.eos_token_id) for tokens in texts])
+    for members in plan_batches(lengths, kinds, BATCH_TOKENS):
         yield pad([texts[i] for i in members], pad_id), members
 
 
@@ -54,7 +58,7 @@ def observe(
     linears, lengths = [linear for group in groups for linear in group], np.array([len(tokens) for tokens in texts])
     seen: dict[nn.Module, list[Observed]] = defaultdict(list)
     sharing = {linear for group in groups for linear in group[1:]}
-    for batch, members in padded_batches(texts, pad_id):
+    for batch, members in padded_batches(network, texts, pad_id):
         feed = {name: torch.from_numpy(array) for name, array in batch.items()}
         real, owners = feed["attention_mask"] > 0, np.repeat(members, lengths[members])
         with recording(linears) as calls, torch.enable_grad():

@@ -102,6 +102,7 @@ def test_the_first_releases_graphs_take_the_same_rewrites(folder, precision, tol
 )
 def test_a_traced_graph_loses_the_operators_that_make_the_host_wait(as_if_cuda, family, settings):
     bundle = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, num_hidden_layers=1, **settings)))
+    assert [reason for reason in bundle.manifest.missing_precisions.values() if "failed" in reason] == []
     assert_same_outputs(bundle, "fp32", 1e-5)
     assert_same_outputs(bundle, "fp16", 1e-2)
     waiting = {"CastLike", "NonZero", "SequenceAt", "SplitToSequence"}

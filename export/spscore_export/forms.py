@@ -41,7 +41,7 @@ class TunedForms:
         return tuned_graphs(self.parts, layout=CudaGraph)
 
     def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
-        parts = fitted_to_fp16(self.checkpoint.network, self.parts, texts, self.checkpoint.pad_id)
+        parts = fitted_to_fp16(self.checkpoint, self.parts, texts)
         return tuned_graphs(parts, "fp16", Fp16, CudaGraph)
 
     def _products(self) -> Iterator[Candidate]:
@@ -80,7 +80,7 @@ class TracedForms:
     def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
         if not self._layers:
             raise InputError(NO_PRODUCTS)
-        refuse_overflow(self.checkpoint.network, texts, self.checkpoint.pad_id)
+        refuse_overflow(self.checkpoint, texts)
         return in_fp16(self.pair, self._layers)
 
     @cached_property

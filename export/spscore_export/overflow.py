@@ -15,6 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from spscore.engine.sequences import Tokens
 from spscore.errors import InputError
 from spscore_export.architectures.description import Description, Layer
+from spscore_export.checkpoint import Checkpoint
 from spscore_export.int8.observing import Calls, padded_batches, recording
 from spscore_export.network import Network
 
@@ -24,29 +25,30 @@ HEADROOM = 8
 Peaks = dict[torch.nn.Module, float]
 
 
-def refuse_overflow(network: Network, texts: Sequence[Tokens], pad_id: int) -> None:
+def refuse_overflow(checkpoint: Checkpoint, texts: Sequence[Tokens]) -> None:
     """For a traced graph, in which only the layers' products are in fp16."""
-    _refuse(network, _peaks(network, texts, pad_id))
+    _refuse(checkpoint.network, _peaks(checkpoint, texts))
 
 
-def fitted_to_fp16(network: Network, parts: Description, texts: Sequence[Tokens], pad_id: int) -> Description:
+def fitted_to_fp16(checkpoint: Checkpoint, parts: Description, texts: Sequence[Tokens]) -> Description:
     """Return `parts` with each gated block shrunk as far as it needs. Refuse a model with other large values."""
-    peaks, layers = _peaks(network, texts, pad_id, parts), []
+    peaks, layers = _peaks(checkpoint, texts, parts), []
     for layer in parts.layers:
         if parts.final_norm and layer.gated and layer.down.bias is None:
             excess = peaks.pop(layer.down) * HEADROOM / LIMIT
             layers.append(replace(layer, shrinkage=2 ** math.ceil(math.log2(max(1, excess)))))
         else:
             layers.append(layer)
-    _refuse(network, peaks)
+    _refuse(checkpoint.network, peaks)
     return replace(parts, layers=tuple(layers))
 
 
-def _peaks(network: Network, texts: Sequence[Tokens], pad_id: int, parts: Description | None = None) -> Peaks:
+def _peaks(checkpoint: Checkpoint, texts: Sequence[Tokens], parts: Description | None = None) -> Peaks:
     """Return the largest input or output of each linear layer. With `parts`, attention's scores count as queries."""
+    network = checkpoint.network
     linears = [module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]
     peaks: Peaks = defaultdict(float)
-    for batch, _ in padded_batches(network, texts, pad_id):
+    for batch, _ in padded_batches(checkpoint, texts):
         with recording(linears) as calls:
             network.logits(batch)
         seen = {linear: [tensor for call in own for tensor in call] for linear, own in calls.items()}

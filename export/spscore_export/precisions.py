@@ -107,7 +107,7 @@ def _removed_on_failure(folder: Path, name: str) -> Iterator[None]:
 def _int8(checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
     """Return the graphs, and the share of their products that stay in fp32."""
     products = forms.products(texts)
-    quantised = choose(checkpoint.network, products, texts, checkpoint.pad_id)
+    quantised = choose(checkpoint, products, texts)
     kept = sum(product.size for product in products if product.linears[0] not in quantised)
     return forms.int8(quantised), kept / (sum(product.size for product in products) or 1)
 

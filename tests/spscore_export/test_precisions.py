@@ -145,9 +145,9 @@ def test_an_overflow_is_found_whichever_text_shows_it(checkpoint):
     model.network.model.bert.embeddings.register_forward_hook(
         lambda _, __, given, output: output + 1e4 * (given["input_ids"] == bird)[..., None], with_kwargs=True
     )
-    refuse_overflow(model.network, encoded[:-1], model.pad_id)
+    refuse_overflow(model, encoded[:-1])
     with pytest.raises(spscore.InputError, match="too near"):
-        refuse_overflow(model.network, encoded, model.pad_id)
+        refuse_overflow(model, encoded)
 
 
 def test_the_layers_kept_in_fp32_are_the_worst_for_their_size_and_no_more_than_needed():

@@ -8,10 +8,10 @@ from torch import nn
 
 from spscore.arrays import Floats, Ints
 from spscore.engine.sequences import Tokens
+from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.arithmetic import joined
 from spscore_export.int8.observing import Observed, observe
 from spscore_export.int8.quantised import Quantised, is_activation_output, outlying_channels, quantise
-from spscore_export.network import Network
 
 TOLERATED_ERROR = 0.1
 """The error allowed in the gap between the two best logits, as a root mean square over rows."""
@@ -34,12 +34,12 @@ class Candidate:
 
 
 def choose(
-    network: Network, products: Sequence[Candidate], texts: Sequence[Tokens], pad_id: int
+    checkpoint: Checkpoint, products: Sequence[Candidate], texts: Sequence[Tokens]
 ) -> dict[nn.Linear, Quantised]:
     """Return the quantised form of each product that is to be rounded, keyed by its first layer."""
     if not products:
         return {}
-    observed = observe(network, [product.linears for product in products], texts, pad_id)
+    observed = observe(checkpoint, [product.linears for product in products], texts)
     quantised, variances = zip(*map(_best_form, products, observed), strict=True)
     kept = _kept_in_fp32(np.array(variances), np.array([product.size for product in products]))
     return {

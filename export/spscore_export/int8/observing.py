@@ -12,7 +12,7 @@ from torch import nn
 from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import pad, plan_batches
 from spscore.engine.sequences import Tokens
-from spscore_export.network import Network
+from spscore_export.checkpoint import Checkpoint
 
 BATCH_TOKENS = 512
 
@@ -40,25 +40,26 @@ def recording(layers: Sequence[nn.Module]) -> Iterator[Calls]:
         yield calls
 
 
-def padded_batches(network: Network, texts: Sequence[Tokens], pad_id: int) -> Iterator[tuple[dict[str, Ints], Ints]]:
+def padded_batches(checkpoint: Checkpoint, texts: Sequence[Tokens]) -> Iterator[tuple[dict[str, Ints], Ints]]:
     """Yield each batch's inputs, and the numbers of its texts."""
-    lengths, config = np.array([len(tokens) for tokens in texts]), network.model.config
+    lengths = np.array([len(tokens) for tokens in texts])
     kinds = np.zeros_like(lengths)
-    if config.is_encoder_decoder:
+    if checkpoint.pooled_id is not None:
         # BART refuses a batch whose texts differ in their number of end tokens, as a single text and a pair do.
-        kinds = np.array([np.count_nonzero(tokens.ids == config.eos_token_id) for tokens in texts])
+        kinds = np.array([np.count_nonzero(tokens.ids == checkpoint.pooled_id) for tokens in texts])
     for members in plan_batches(lengths, kinds, BATCH_TOKENS):
-        yield pad([texts[i] for i in members], pad_id), members
+        yield pad([texts[i] for i in members], checkpoint.pad_id), members
 
 
 def observe(
-    network: Network, groups: Sequence[Sequence[nn.Linear]], texts: Sequence[Tokens], pad_id: int
+    checkpoint: Checkpoint, groups: Sequence[Sequence[nn.Linear]], texts: Sequence[Tokens]
 ) -> Iterator[Observed]:
     """Run the texts, and yield what each group of layers saw."""
     linears, lengths = [linear for group in groups for linear in group], np.array([len(tokens) for tokens in texts])
     seen: dict[nn.Module, list[Observed]] = defaultdict(list)
     sharing = {linear for group in groups for linear in group[1:]}
-    for batch, members in padded_batches(network, texts, pad_id):
+    network = checkpoint.network
+    for batch, members in padded_batches(checkpoint, texts):
         feed = {name: torch.from_numpy(array) for name, array in batch.items()}
         real, owners = feed["attention_mask"] > 0, np.repeat(members, lengths[members])
         with recording(linears) as calls, torch.enable_grad():

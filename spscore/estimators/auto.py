@@ -1,6 +1,7 @@
 """`auto`: MaxProb's log-odds, corrected by the task's extra features and by probes of the hidden states.
 
 The correction is a penalised logistic regression of correctness, and is kept only where cross-validation shows a gain.
+Where it shows none, as with a few hundred rows, a classifier's probes may still be added at a fixed weight.
 A classifier's correction is weakened for rows unlike the held-out ones, about which the regression has no evidence.
 """
 
@@ -13,26 +14,27 @@ from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.estimators.auto_graph import DistanceTerm, ProbeTerm, Strength, maxprob_graph, regression_graph
+from spscore.estimators.auto_validation import Validation
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import Choice, choice_in, inputs_of, run_formula
+from spscore.estimators.logistic import fit_logistic
 from spscore.estimators.probes import Probes, fit_probes
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
 from spscore.estimators.subspaces import Subspaces, fit_subspaces
-from spscore.metrics.curve import POINTS, Ranking
-from spscore.metrics.intervals import Groups
 from spscore.store.dump import NEARNESS
 from spscore.tasks.probabilities import membership, one_hot, predicted
 
-PENALTY = 10.0
-LIGHT_PENALTY = 1e-2
-"""The penalty on the intercept and on MaxProb, which only keeps them finite."""
 MIN_ROWS = 10
 """The fewest right rows, and the fewest wrong ones, that a regression is fitted on."""
 MAX_ROWS = 20_000
-STANDARD_ERRORS = 1.0
 FAR_PERCENTILE = 95
 """The correction is at its weakest for a row that is further off than this percentage of the held-out rows."""
+LEAST_STRENGTH = 0.3
+"""The share of a regression's correction that a row keeps however far it is from the held-out rows."""
+FIXED_WEIGHT = 1 / 3
+"""The standard deviation of the probes' term at a fixed weight, as a share of that of MaxProb's log-odds."""
+FIXED_REASON = "they tell right rows from wrong ones, but a full regression shows no clear gain on these rows"
 
 
 class Auto(FittedEstimator):
@@ -46,26 +48,25 @@ class Auto(FittedEstimator):
         correct, fold = heldout.correct, assign_folds(heldout.dump)
         if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not fold.any():
             return maxprob_graph("there are too few mistakes or right answers to learn from")
-        features = _features(heldout)
         probing = _probing(heldout, fold) if heldout.dump.has("hidden") else None
         distances = _distances(heldout.states, fold) if probing and probing.of_classes else None
-        columns = np.column_stack([features, *(part.column.values for part in (probing, distances) if part)])
-        gains, reason = _cross_validated(heldout, columns, fold, distances.row_strengths if distances else 1.0)
-        if not gains:
-            return maxprob_graph(reason)
+        evidence, validation = _Evidence(heldout, probing, distances), Validation(heldout, fold)
+        columns = evidence.columns
 
-        intercept, slopes = _regression(columns, correct)
-        feature_slopes, further_slopes = np.split(slopes, [features.shape[1]])
-        probe_term = distance_term = None
-        if probing:
-            probe_term = ProbeTerm(probing.probes, further_slopes[0] / probing.column.scale, probing.of_classes)
-        if distances:
-            column, (plain_intercept, plain_slopes) = distances.column, _regression(columns[:, :1], correct)
-            slope, plain = further_slopes[1] / column.scale, (plain_intercept, plain_slopes[0])
-            distance_term = DistanceTerm(distances.subspaces, column.centre, slope, distances.strength, *plain)
-        name = "features_with_nearness" if heldout.dump.has_nearness else "features"
-        choice = Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason)
-        return regression_graph(choice, name, intercept, feature_slopes, probe_term, distance_term)
+        gains, reason = validation.regression_gains(columns, distances.strengths(LEAST_STRENGTH) if distances else 1.0)
+        if gains:
+            choice = Choice(f"a regression {'with probes' if probing else 'without hidden states'}", reason)
+            return evidence.graph(choice, *fit_logistic(columns, correct), LEAST_STRENGTH)
+
+        if probing and distances and validation.predicts_correctness(probing.column.values):
+            # No gain was shown for this form, so a far row gets none of its correction.
+            weights, least_strength = _fixed_weights(columns), 0.0
+            combined = columns @ weights[:, None]
+            if not validation.clearly_loses(combined, distances.strengths(least_strength)):
+                intercept, (slope,) = fit_logistic(combined, correct)
+                choice = Choice("probes at a fixed weight", FIXED_REASON)
+                return evidence.graph(choice, intercept, slope * weights, least_strength)
+        return maxprob_graph(reason)
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
@@ -114,8 +115,59 @@ class _Distances:
     subspaces: Subspaces
     column: _Column
     """The distance of each held-out row's last state, from a subspace that did not see its fold."""
-    strength: Strength
-    row_strengths: Floats
+    means: Floats
+    """The same, averaged over the row's states."""
+
+    def strength(self, least: float) -> Strength:
+        near, far = np.percentile(self.means, [50, FAR_PERCENTILE])
+        return Strength(near, max(far, near + 1e-6), least)
+
+    def strengths(self, least: float) -> Floats:
+        """Return the share of the correction that each held-out row gets."""
+        return self.strength(least).at(self.means)
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """All that is known of the held-out rows."""
+
+    heldout: Signals
+    probing: _Probing | None
+    distances: _Distances | None
+
+    @property
+    def columns(self) -> Floats:
+        """MaxProb's log-odds and the task's features, followed by the probes' column and the distance's."""
+        further = (part.column.values for part in (self.probing, self.distances) if part)
+        return np.column_stack([_features(self.heldout), *further])
+
+    def graph(self, choice: Choice, intercept: float, slopes: Floats, least_strength: float) -> bytes:
+        """Return the stored form of a regression that has a slope for each of `columns`."""
+        heldout, probing, distances = self.heldout, self.probing, self.distances
+        feature_slopes, further_slopes = np.split(slopes, [_features(heldout).shape[1]])
+        probe_term = distance_term = None
+        if probing:
+            probe_term = ProbeTerm(probing.probes, further_slopes[0] / probing.column.scale, probing.of_classes)
+        if distances:
+            plain_intercept, (plain_slope,) = fit_logistic(heldout.prediction_log_odds[:, None], heldout.correct)
+            distance_term = DistanceTerm(
+                distances.subspaces,
+                distances.column.centre,
+                further_slopes[1] / distances.column.scale,
+                distances.strength(least_strength),
+                plain_intercept,
+                plain_slope,
+            )
+        name = "features_with_nearness" if heldout.dump.has_nearness else "features"
+        return regression_graph(choice, name, intercept, feature_slopes, probe_term, distance_term)
+
+
+def _fixed_weights(columns: Floats) -> Floats:
+    """Return the weights that add a classifier's probes to MaxProb's log-odds, and leave out its other columns."""
+    weights = np.zeros(columns.shape[1])
+    maxprob, probes = 0, -2
+    weights[maxprob], weights[probes] = 1, FIXED_WEIGHT * columns[:, maxprob].std()
+    return weights
 
 
 def _features(signals: Signals) -> Floats:
@@ -160,50 +212,5 @@ def _distances(states: Floats32, fold: Ints) -> _Distances:
     distances = np.empty(states.shape[:2])
     for number in np.unique(fold):
         distances[fold == number] = fit_subspaces(states[fold != number]).distances(states[fold == number])
-    last, mean = distances[:, -1], distances.mean(axis=1)
-    near, far = np.percentile(mean, [50, FAR_PERCENTILE])
-    strength = Strength(near, max(far, near + 1e-6))
-    return _Distances(fit_subspaces(states), _Column(last, last.mean()), strength, strength.at(mean))
-
-
-def _regression(columns: Floats, correct: Bools) -> tuple[float, Floats]:
-    """Return the intercept and the slopes. The first column is MaxProb's."""
-    from sklearn.linear_model import LogisticRegression
-
-    # scikit-learn has one penalty for all weights. Dividing a column by √p makes the penalty on its weight p.
-    scales = np.sqrt([LIGHT_PENALTY, LIGHT_PENALTY, *[PENALTY] * (columns.shape[1] - 1)])
-    design = np.column_stack([np.ones(len(columns)), columns]) / scales
-    # It also refuses rows with only one outcome, as a fold's can be. Two rows of zeros add both, and move no weight.
-    design, outcomes = np.vstack([design, np.zeros((2, len(scales)))]), np.append(correct, [False, True])
-    model = LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-10).fit(design, outcomes)
-    weights = model.coef_[0] / scales
-    return float(weights[0]), weights[1:]
-
-
-def _log_losses(scores: Floats, correct: Bools) -> Floats:
-    return np.asarray(np.logaddexp(0, np.where(correct, -scores, scores)))
-
-
-def _out_of_fold(columns: Floats, correct: Bools, fold: Ints) -> Floats:
-    scores = np.empty(len(fold))
-    for number in np.unique(fold):
-        intercept, slopes = _regression(columns[fold != number], correct[fold != number])
-        scores[fold == number] = intercept + columns[fold == number] @ slopes
-    return scores
-
-
-def _cross_validated(heldout: Signals, columns: Floats, fold: Ints, strength: Floats | float) -> tuple[bool, str]:
-    """Return whether the regression gains over MaxProb, and the reason.
-
-    A gain is a lower AUC than MaxProb's, and a log loss clearly below that of a rescaled MaxProb.
-    The AUC depends on a few confident mistakes, so it takes the log loss to tell a gain from noise.
-    """
-    correct, errors = heldout.correct, heldout.dump.losses("error")
-    plain, corrected = (_out_of_fold(part, correct, fold) for part in (columns[:, :1], columns))
-    corrected = plain + strength * (corrected - plain)
-    saved = _log_losses(plain, correct) - _log_losses(corrected, correct)
-    noise = Groups(heldout.dump.array("group_hash")).standard_error(saved)
-    before, after = (POINTS * Ranking.of(scores).curve(errors).auc("mean") for scores in (columns[:, 0], corrected))
-    gains = bool(after < before and saved.mean() > STANDARD_ERRORS * noise)
-    reason = f"its cross-validated AUC is {after:.2f} against maxprob's {before:.2f}"
-    return gains, f"{reason}, but its log loss is not clearly lower" if after < before and not gains else reason
+    last = distances[:, -1]
+    return _Distances(fit_subspaces(states), _Column(last, last.mean()), distances.mean(axis=1))

@@ -14,9 +14,6 @@ from spscore.estimators.probes import Probes
 from spscore.estimators.subspaces import LEAST_SQUARE, Subspaces
 from spscore.tasks.probabilities import LEAST_PROBABILITY
 
-LEAST_STRENGTH = 0.3
-"""The share of the correction that a row keeps however far it is from the held-out rows."""
-
 _MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"
 _LINEAR = """
     from_features = MatMul({features}, slopes)
@@ -81,13 +78,14 @@ _CONFIDENCE = """
 
 @dataclass(frozen=True)
 class Strength:
-    """The share of the correction that a row gets: all of it up to the distance `near`, and the least from `far`."""
+    """The share of the correction that a row gets: all of it up to the distance `near`, and `least` from `far`."""
 
     near: float
     far: float
+    least: float
 
     def at(self, distances: Floats) -> Floats:
-        return np.asarray(np.interp(distances, [self.near, self.far], [1, LEAST_STRENGTH]))
+        return np.asarray(np.interp(distances, [self.near, self.far], [1, self.least]))
 
 
 @dataclass(frozen=True)
@@ -151,8 +149,8 @@ def _distance_constants(term: DistanceTerm) -> dict[str, Floats | float]:
         "distance_centre": term.centre,
         "distance_slope": term.slope,
         "near": term.strength.near,
-        "fall": (1 - LEAST_STRENGTH) / (term.strength.far - term.strength.near),
-        "least_strength": LEAST_STRENGTH,
+        "fall": (1 - term.strength.least) / (term.strength.far - term.strength.near),
+        "least_strength": term.strength.least,
         "plain_intercept": term.plain_intercept,
         "plain_slope": term.plain_slope,
     }

@@ -10,9 +10,11 @@ from spscore.calibration import from_dumps
 from spscore.calibration.estimate import estimate
 from spscore.calibration.fitting import cross_fit, from_heldout
 from spscore.errors import InputError
-from spscore.estimators import auto, auto_graph
+from spscore.estimators import auto
+from spscore.estimators.auto_validation import Validation
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds
+from spscore.estimators.logistic import fit_logistic
 from spscore.estimators.probes import SHRINKAGE, fit_probes
 from spscore.estimators.signals import Signals
 from spscore.estimators.subspaces import fit_subspaces
@@ -65,6 +67,61 @@ def test_states_of_noise_nearly_always_leave_maxprob_exactly_as_it_is():
     assert sum(kept) >= 17
 
 
+def echoing(rows, seed):
+    """The states repeat the logits, with noise and a faint second view of the true class, as a real model's do."""
+    made = simulated(rows, telling=0.7, seed=seed)
+    signals, directions = Signals(made), np.random.default_rng(98).normal(size=(3, 2, 16)) / 4
+    states = signals.states + np.einsum("rc,csw->rsw", signals.logits, directions)
+    return made.with_column("hidden", array_column(states.astype(np.float32)))
+
+
+def form(heldout):
+    return ESTIMATORS["auto"].choice(ESTIMATORS["auto"].fit(Signals(heldout))).form
+
+
+def test_with_too_few_rows_for_a_regression_probes_at_a_fixed_weight_lower_the_auc():
+    made = echoing(5000, seed=99)
+    heldouts = [heldout for seed in range(12) if form(heldout := echoing(120, seed)) == "probes at a fixed weight"]
+    assert len(heldouts) >= 4
+    aucs = [auc(fitted("auto", heldout, made), made) for heldout in heldouts]
+    assert max(aucs) < auc(confidence("maxprob", made), made)
+
+
+def test_probes_that_only_repeat_the_logits_with_noise_are_left_out_once_there_are_rows_enough_to_show_it():
+    made = simulated(20_000, telling=0)
+    signals = Signals(made)
+    states = signals.states + np.einsum(
+        "rc,csw->rsw", signals.logits, np.random.default_rng(0).normal(size=(3, 2, 16)) / 16
+    )
+    heldout = Signals(made.with_column("hidden", array_column(states.astype(np.float32))))
+    fold = assign_folds(heldout.dump)
+    assert Validation(heldout, fold).predicts_correctness(auto._probing(heldout, fold).column.values)
+    assert form(heldout.dump) == "maxprob"
+
+
+def test_the_fixed_weight_is_a_third_of_maxprobs_spread_for_near_rows_and_nothing_for_far_ones(monkeypatch):
+    monkeypatch.setattr(Validation, "regression_gains", lambda *_: (False, ""))
+    heldout, made = Signals(echoing(500, seed=0)), Signals(shifted(echoing(200, seed=1), by=3))
+    fold = assign_folds(heldout.dump)
+    probing, distances = auto._probing(heldout, fold), auto._distances(heldout.states, fold)
+    weight = heldout.prediction_log_odds.std() / probing.column.unscaled.std() / 3
+
+    def rescaled(old, new):
+        intercept, slopes = fit_logistic(old[:, None], heldout.correct)
+        return intercept + slopes[0] * new
+
+    plain = rescaled(heldout.prediction_log_odds, made.prediction_log_odds)
+    corrected = rescaled(
+        heldout.prediction_log_odds + weight * probing.column.unscaled,
+        made.prediction_log_odds + weight * probing.probes.support(made.states, made.predicted),
+    )
+    far = distances.subspaces.distances(made.states).mean(axis=1)
+    strength = np.interp(far, np.percentile(distances.means, [50, 95]), [1, 0])
+    assert {0, 1} < set(strength)
+    expected = expit(plain + strength * (corrected - plain))
+    np.testing.assert_allclose(fitted("auto", heldout.dump, made.dump), expected, atol=1e-9)
+
+
 @settings(max_examples=25)
 @given(st.integers(1, 80), st.integers(2, 9), st.sampled_from([0, 5]), st.integers(0, 99))
 def test_however_few_the_heldout_rows_every_confidence_is_a_probability(rows, classes, telling, seed):
@@ -101,7 +158,7 @@ def test_a_probe_is_the_shrunken_discriminant_of_the_rows_outside_its_fold():
 def test_the_regression_minimises_the_log_loss_with_a_light_penalty_on_maxprob(share_right):
     generator = np.random.default_rng(0)
     columns, correct = generator.normal(size=(300, 4)), generator.random(300) < share_right
-    intercept, slopes = auto._regression(columns, correct)
+    intercept, slopes = fit_logistic(columns, correct)
     design, weights = np.column_stack([np.ones(300), columns]), np.append(intercept, slopes)
     gradient = design.T @ (expit(design @ weights) - correct) + np.array([0.01, 0.01, 10, 10, 10]) * weights
     np.testing.assert_allclose(gradient, 0, atol=1e-6)
@@ -129,9 +186,9 @@ def test_the_stored_graph_computes_what_was_fitted_for_rows_near_and_far():
         columns(heldout, support, last),
         columns(made, probing.probes.support(made.states, made.predicted), far[:, -1]),
     )
-    fits = (auto._regression(old[:, :width], heldout.correct) for width in (1, None))
+    fits = (fit_logistic(old[:, :width], heldout.correct) for width in (1, None))
     plain, corrected = (intercept + new[:, : len(slopes)] @ slopes for intercept, slopes in fits)
-    strength = np.interp(far.mean(axis=1), [distances.strength.near, distances.strength.far], [1, 0.3])
+    strength = np.interp(far.mean(axis=1), np.percentile(distances.means, [50, 95]), [1, 0.3])
     assert {0.3, 1} < set(strength)
     expected = expit(plain + strength * (corrected - plain))
     np.testing.assert_allclose(fitted("auto", heldout.dump, made.dump), expected, atol=1e-9)
@@ -151,12 +208,12 @@ def test_a_distance_is_what_lies_outside_the_principal_directions():
 def test_where_the_states_have_moved_far_off_the_correction_costs_less_than_half_as_much(monkeypatch):
     heldout, made = simulated(2000), shifted(simulated(2000, telling=0, seed=1), by=4)
     maxprob, weakened = auc(confidence("maxprob", made), made), auc(fitted("auto", heldout, made), made)
-    monkeypatch.setattr(auto_graph, "LEAST_STRENGTH", 1.0)
+    monkeypatch.setattr(auto, "LEAST_STRENGTH", 1.0)
     assert weakened - maxprob < (auc(fitted("auto", heldout, made), made) - maxprob) / 2
 
 
 def test_states_that_never_vary_give_finite_confidences_for_rows_whose_states_do(monkeypatch):
-    monkeypatch.setattr(auto, "_cross_validated", lambda *_: (True, ""))
+    monkeypatch.setattr(Validation, "regression_gains", lambda *_: (True, ""))
     heldout = simulated(300).with_column("hidden", array_column(np.ones((300, 2, 16), np.float32)))
     assert np.isfinite(fitted("auto", heldout, simulated(50, seed=1))).all()
 
@@ -168,7 +225,8 @@ def test_with_two_way_labels_the_probes_support_every_class_that_the_prediction_
 
 def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypatch):
     made, verdicts = simulated(1000), iter([True, False, True, True, False])
-    monkeypatch.setattr(auto, "_cross_validated", lambda *_: (next(verdicts), ""))
+    monkeypatch.setattr(Validation, "regression_gains", lambda *_: (next(verdicts), ""))
+    monkeypatch.setattr(Validation, "predicts_correctness", lambda *_: False)
     confidences, maxprob = cross_fit(ESTIMATORS["auto"], made), confidence("maxprob", made)
     assert sorted(confidences) == sorted(maxprob)
     assert confidences[1::5].tolist() == maxprob[1::5].tolist()

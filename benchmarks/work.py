@@ -15,6 +15,7 @@ from benchmarks.contenders.peer import Texts
 from benchmarks.contenders.serving import Setup
 from benchmarks.fitted_head import with_fitted_head
 from spscore.estimators import auto
+from spscore.estimators.auto_validation import Validation
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, read_manifest
 from spscore.store.calibrators import read_calibrator
@@ -81,7 +82,7 @@ def calibrate_auto(bundle: Path, rows: list[Row], precision: str, device: str) -
     """Force `auto` to use its probes, which cost the most time. Its AUC then means nothing."""
     stored = read_calibrator(bundle, "auto")
     if stored is None or stored.conditions.precision != precision:
-        with patch.multiple(auto, MIN_ROWS=0, _cross_validated=lambda *_: (True, "")):
+        with patch.object(auto, "MIN_ROWS", 0), patch.object(Validation, "gains", return_value=(True, "")):
             spscore.calibrate(rows[:SPARE_ROWS], model=bundle, method="auto", precision=precision, device=device)
 
 

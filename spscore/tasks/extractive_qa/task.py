@@ -47,6 +47,7 @@ class ExtractiveQA(Task):
     predicts_labels = False
     empty_abstains = True
     training_roles = ("context", "answers")
+    imitable_features = 1
 
     def recognises(self, columns: Columns) -> bool:
         passages, answers, labels = columns.has(CONTEXT), columns.has(ANSWERS), columns.has(LABEL)
@@ -91,17 +92,19 @@ class ExtractiveQA(Task):
         return np.column_stack([dump.padded("text_lengths", 0).sum(axis=1), dump.array("answer_length"), best])
 
     def extra_features(self, dump: Dump) -> Floats:
-        """Return the odds of the best answers that are near the prediction, and its length.
+        """Return the odds of the best answers that are near the prediction, whether it is empty, and its length.
 
         Where the rivals only cut the same answer differently, any of them may match a gold one.
+        The calibrators that were fitted on dumps without nearness do not expect the column for an empty prediction.
         """
-        probabilities = softmax(dump.padded("logits", -np.inf))
+        probabilities, lengths = softmax(dump.padded("logits", -np.inf)), dump.array("answer_length")
         if dump.has_nearness:
             near = dump.padded(NEARNESS, APART)
-            odds = [log_odds_within(probabilities, near, least) for least in (SAME_SENTENCE, OVERLAPPING)]
+            features = [log_odds_within(probabilities, near, least) / 2 for least in (SAME_SENTENCE, OVERLAPPING)]
+            features.append(3.0 * (lengths == 0))
         else:
-            odds = [self._log_odds_of_shared_words(dump, probabilities)]
-        return np.column_stack([np.column_stack(odds) / 2, 1.5 * np.log(np.maximum(dump.array("answer_length"), 1))])
+            features = [self._log_odds_of_shared_words(dump, probabilities) / 2]
+        return np.column_stack([*features, 1.5 * np.log(np.maximum(lengths, 1))])
 
     def _log_odds_of_shared_words(self, dump: Dump, probabilities: Floats) -> Floats:
         """A dump without their nearness can only tell which rivals share a word with the prediction."""

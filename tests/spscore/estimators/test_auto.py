@@ -10,7 +10,7 @@ from spscore.calibration import from_dumps
 from spscore.calibration.estimate import estimate
 from spscore.calibration.fitting import cross_fit, from_heldout
 from spscore.errors import InputError
-from spscore.estimators import auto
+from spscore.estimators import auto, auto_evidence
 from spscore.estimators.auto_validation import Validation
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds
@@ -95,15 +95,15 @@ def test_probes_that_only_repeat_the_logits_with_noise_are_left_out_once_there_a
     )
     heldout = Signals(made.with_column("hidden", array_column(states.astype(np.float32))))
     fold = assign_folds(heldout.dump)
-    assert Validation(heldout, fold).predicts_correctness(auto._probing(heldout, fold).column.values)
+    assert Validation(heldout, fold).predicts_correctness(auto_evidence._probing(heldout, fold).column.values)
     assert form(heldout.dump) == "maxprob"
 
 
 def test_the_fixed_weight_is_a_third_of_maxprobs_spread_for_near_rows_and_nothing_for_far_ones(monkeypatch):
-    monkeypatch.setattr(Validation, "regression_gains", lambda *_: (False, ""))
+    monkeypatch.setattr(Validation, "gains", lambda *_: (False, ""))
     heldout, made = Signals(echoing(500, seed=0)), Signals(shifted(echoing(200, seed=1), by=3))
     fold = assign_folds(heldout.dump)
-    probing, distances = auto._probing(heldout, fold), auto._distances(heldout.states, fold)
+    probing, distances = auto_evidence._probing(heldout, fold), auto_evidence._distances(heldout.states, fold)
     weight = heldout.prediction_log_odds.std() / probing.column.unscaled.std() / 3
 
     def rescaled(old, new):
@@ -174,7 +174,7 @@ def shifted(made, by):
 def test_the_stored_graph_computes_what_was_fitted_for_rows_near_and_far():
     heldout, made = Signals(simulated(500)), Signals(shifted(simulated(200, seed=1), by=3))
     fold = assign_folds(heldout.dump)
-    probing, distances = auto._probing(heldout, fold), auto._distances(heldout.states, fold)
+    probing, distances = auto_evidence._probing(heldout, fold), auto_evidence._distances(heldout.states, fold)
     support, last = probing.column.unscaled, distances.column.unscaled
 
     def columns(signals, their_support, their_last):
@@ -213,7 +213,7 @@ def test_where_the_states_have_moved_far_off_the_correction_costs_less_than_half
 
 
 def test_states_that_never_vary_give_finite_confidences_for_rows_whose_states_do(monkeypatch):
-    monkeypatch.setattr(Validation, "regression_gains", lambda *_: (True, ""))
+    monkeypatch.setattr(Validation, "gains", lambda *_: (True, ""))
     heldout = simulated(300).with_column("hidden", array_column(np.ones((300, 2, 16), np.float32)))
     assert np.isfinite(fitted("auto", heldout, simulated(50, seed=1))).all()
 
@@ -225,7 +225,7 @@ def test_with_two_way_labels_the_probes_support_every_class_that_the_prediction_
 
 def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypatch):
     made, verdicts = simulated(1000), iter([True, False, True, True, False])
-    monkeypatch.setattr(Validation, "regression_gains", lambda *_: (next(verdicts), ""))
+    monkeypatch.setattr(Validation, "gains", lambda *_: (next(verdicts), ""))
     monkeypatch.setattr(Validation, "predicts_correctness", lambda *_: False)
     confidences, maxprob = cross_fit(ESTIMATORS["auto"], made), confidence("maxprob", made)
     assert sorted(confidences) == sorted(maxprob)
@@ -240,9 +240,13 @@ def test_without_nearness_an_answers_features_are_the_odds_of_rivals_that_share_
     np.testing.assert_allclose(ExtractiveQA().extra_features(made), expected, atol=1e-6)
 
 
-def test_an_answers_features_are_the_odds_of_its_sentence_and_of_its_place_and_its_length():
-    made = dump(log([[0.5, 0.25, 0.15, 0.1]]), answer_nearness=[[2, 0, 2, 1]], answer_length=[3])
-    expected = [[np.log(0.75 / (0.25 + 0.1)) / 2, np.log(0.65 / (0.35 + 0.1)) / 2, 1.5 * np.log(3)]]
+def test_an_answers_features_are_the_odds_of_its_sentence_and_of_its_place_its_emptiness_and_its_length():
+    probabilities, nearness = [[0.5, 0.25, 0.15, 0.1]] * 2, [[2, 0, 2, 1], [2, 0, 0, 0]]
+    made = dump(log(probabilities), answer_nearness=nearness, answer_length=[3, 0])
+    expected = [
+        [np.log(0.75 / (0.25 + 0.1)) / 2, np.log(0.65 / (0.35 + 0.1)) / 2, 0, 1.5 * np.log(3)],
+        [np.log(0.5 / (0.5 + 0.1)) / 2, np.log(0.5 / (0.5 + 0.1)) / 2, 3, 0],
+    ]
     np.testing.assert_allclose(ExtractiveQA().extra_features(made), expected, atol=1e-6)
 
 
@@ -271,6 +275,34 @@ def test_the_nearness_of_rivals_lowers_the_auc_and_a_calibrator_fitted_without_i
     assert (
         auc(fitted("auto", heldout, made), made) < auc(earlier, made) - 2 < auc(confidence("maxprob", made), made) - 4
     )
+
+
+def test_an_answers_confidence_is_halfway_between_the_regressions_with_and_without_its_length_and_probes():
+    def with_states(made):
+        states = np.random.default_rng(len(made)).normal(size=(len(made), 2, 8)) + made.correct[:, None, None] / 3
+        return Signals(made.with_column("hidden", array_column(states.astype(np.float32))))
+
+    heldout, made = with_states(answered(1000, 0)), with_states(answered(200, 1))
+    probing = auto_evidence._probing(heldout, assign_folds(heldout.dump))
+    supports = probing.column.unscaled, probing.probes.support(made.states, np.ones(200, int))
+    old, new = (
+        np.column_stack([auto_evidence.features(signals), support / supports[0].std()])
+        for signals, support in zip((heldout, made), supports, strict=True)
+    )
+    fits = (fit_logistic(old[:, :width], heldout.correct) for width in (4, 6))
+    without, whole = (intercept + new[:, : len(slopes)] @ slopes for intercept, slopes in fits)
+    np.testing.assert_allclose(fitted("auto", heldout.dump, made.dump), expit((without + whole) / 2), atol=1e-9)
+
+
+def test_it_learns_that_a_model_which_gives_no_answer_is_wrong():
+    def refusing(seed):
+        made = answered(1000, seed)
+        is_empty = np.arange(1000) % 10 == 0
+        made = made.with_column("answer_length", np.where(is_empty, 0, made.array("answer_length")))
+        return made.with_column("correct", made.correct & ~is_empty)
+
+    confidences = fitted("auto", refusing(0), refusing(1))
+    assert confidences[::10].mean() < 0.1 < 0.5 < confidences[5::10].mean()
 
 
 def test_a_dump_without_nearness_gets_a_fit_without_it_and_refuses_one_with_it():

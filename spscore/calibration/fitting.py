@@ -14,6 +14,7 @@ from spscore.calibration.hints import calibrate_command
 from spscore.calibration.second_model import Trainer
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.folds import assign_folds
+from spscore.estimators.formulas import MAXPROB_FORM
 from spscore.estimators.protocol import Estimator, FittedEstimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
@@ -63,8 +64,11 @@ def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) 
     return calibrators
 
 
-def cross_fit(estimator: FittedEstimator, dump: Dump, quiet: bool = False) -> Floats:
-    """Return each row's confidence from a calibrator that saw no row of its group."""
+def cross_fit(estimator: FittedEstimator, dump: Dump, like: bytes | None = None) -> Floats:
+    """Return each row's confidence from a calibrator that saw no row of its group.
+
+    With `like`, every fold takes the form of that calibrator, so that the confidences are on its scale.
+    """
     require_signals(dump, estimator)
     dump.column("correct")
     run = dump.provenance
@@ -73,15 +77,15 @@ def cross_fit(estimator: FittedEstimator, dump: Dump, quiet: bool = False) -> Fl
     confidence, forms = np.empty(len(dump)), Counter[str]()
     folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
     for rows in folds:
-        graph = _fit(estimator, dump, np.flatnonzero(labelled & (fold != fold[rows[0]])))
+        graph = _fit(estimator, dump, np.flatnonzero(labelled & (fold != fold[rows[0]])), like)
         confidence[rows] = estimate(estimator, Signals(dump.take(rows)), _calibrator(estimator, dump, graph))
-        if choice := estimator.choice(graph):
+        if like is None and (choice := estimator.choice(graph)):
             forms[choice.form] += 1
-    if forms and not quiet:
+    if forms:
         chosen = (f"{form} in {counted(count, 'fold')}" for form, count in forms.items())
         log.info("%s: %s uses %s", dump.name, estimator.name, listed(chosen))
-    if len(forms) > 1:
-        # Different forms have different scales, so each fold's ranking is mapped onto its own MaxProb values.
+    if len(forms) > 1 and (MAXPROB_FORM in forms or not estimator.is_probability):
+        log.info("%s: %s is given on maxprob's scale, since its folds' scales differ", dump.name, estimator.name)
         maxprob = Signals(dump).prediction_probability
         for rows in folds:
             confidence[rows] = np.sort(maxprob[rows])[np.sort(confidence[rows]).searchsorted(confidence[rows])]
@@ -117,10 +121,11 @@ def _labelled_rows(estimator: Estimator, heldout: Dump) -> Ints:
     return rows
 
 
-def _fit(estimator: FittedEstimator, dump: Dump, rows: Ints) -> bytes:
+def _fit(estimator: FittedEstimator, dump: Dump, rows: Ints, like: bytes | None = None) -> bytes:
     # A forest's bootstrap draws by position, so the rows are sorted to make the fit independent of their order.
     order = np.lexsort((dump.correct[rows], dump.array("content_hash")[rows]))
-    return estimator.fit(Signals(dump.take(rows[order])))
+    heldout = Signals(dump.take(rows[order]))
+    return estimator.fit(heldout) if like is None else estimator.refit(heldout, like)
 
 
 def _calibrator(estimator: Estimator, heldout: Dump, model: bytes | Bundle, precision: str = "fp32") -> Calibrator:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -51,7 +52,8 @@ def maps_for(heldout: Dump, estimators: Sequence[Estimator], calibrators: Calibr
     for estimator in estimators:
         name, scored = estimator.name, heldout
         if name not in heldout.methods and isinstance(estimator, FittedEstimator):
-            scored = heldout.with_column(CONFIDENCE + name, cross_fit(estimator, heldout, quiet=True))
+            stored = cast(bytes, calibrators[name].model)
+            scored = heldout.with_column(CONFIDENCE + name, cross_fit(estimator, heldout, like=stored))
         if name in scored.methods:
             fitted = fit_map(scored, name, calibrators[name].sha256 if name in calibrators else None)
             maps.append(replace(fitted, conditions=estimator.conditions(heldout.provenance.conditions)))

@@ -17,7 +17,7 @@ from spscore.estimators.auto_evidence import Evidence, features, gather_evidence
 from spscore.estimators.auto_graph import maxprob_graph
 from spscore.estimators.auto_validation import Validation
 from spscore.estimators.folds import assign_folds
-from spscore.estimators.formulas import Choice, choice_in, inputs_of, run_formula
+from spscore.estimators.formulas import MAXPROB_FORM, Choice, choice_in, inputs_of, run_formula
 from spscore.estimators.logistic import fit_logistic
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
@@ -29,11 +29,13 @@ MIN_ROWS = 10
 MAX_ROWS = 20_000
 LEAST_STRENGTH = 0.3
 """The share of a regression's correction that a row keeps however far it is from the held-out rows."""
+LEAST_FIXED_STRENGTH = 0.0
+"""The same for the probes at a fixed weight, which have not shown a gain."""
 IMITABLE_STRENGTH = 0.5
 """The share of their effect that is kept for the features that a distractor can imitate."""
 FIXED_WEIGHT = 1 / 3
 """The standard deviation of the probes' term at a fixed weight, as a share of that of MaxProb's log-odds."""
-FIXED_REASON = "they tell right rows from wrong ones, but a full regression shows no clear gain on these rows"
+FIXED_FORM = "probes at a fixed weight"
 
 
 class Auto(FittedEstimator):
@@ -42,17 +44,26 @@ class Auto(FittedEstimator):
     optional_states = True
 
     def fit(self, heldout: Signals) -> bytes:
-        if len(heldout.dump) > MAX_ROWS:
-            heldout = Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MAX_ROWS).astype(np.int64)))
+        heldout = _at_most_max_rows(heldout)
         correct, fold = heldout.correct, assign_folds(heldout.dump)
         if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not fold.any():
             return maxprob_graph("there are too few mistakes or right answers to learn from")
         evidence, validation = gather_evidence(heldout, fold), Validation(heldout, fold)
         gains, reason = validation.gains(_regression_scores(evidence, validation))
         if gains:
-            choice = Choice(f"a regression {'with probes' if evidence.probing else 'without hidden states'}", reason)
-            return evidence.graph(choice, *_regression(evidence), LEAST_STRENGTH)
-        return _fixed_weight_graph(evidence, validation) or maxprob_graph(reason)
+            form = f"a regression {'with probes' if evidence.probing else 'without hidden states'}"
+            return _regression_graph(evidence, Choice(form, reason))
+        if _suits_a_fixed_weight(evidence, validation):
+            found = f"on {len(correct):,} rows they tell right from wrong, but a full regression is no gain: {reason}"
+            return _fixed_weight_graph(evidence, Choice(FIXED_FORM, found))
+        return maxprob_graph(reason)
+
+    def refit(self, heldout: Signals, calibrator: bytes) -> bytes:
+        heldout, choice = _at_most_max_rows(heldout), choice_in(calibrator)
+        if choice.form == MAXPROB_FORM:
+            return calibrator
+        evidence = gather_evidence(heldout, assign_folds(heldout.dump))
+        return (_fixed_weight_graph if choice.form == FIXED_FORM else _regression_graph)(evidence, choice)
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
@@ -63,7 +74,9 @@ class Auto(FittedEstimator):
             "states": lambda: signals.states,
             "maxprob": lambda: signals.prediction_probability,
             "features": lambda: features(Signals(signals.dump.without(NEARNESS))),
-            "features_with_nearness": lambda: _features_with_nearness(signals),
+            # This input has no column for an empty answer.
+            "features_with_nearness": lambda: np.delete(_features_with_nearness(signals), -2, axis=1),
+            "features_with_emptiness": lambda: _features_with_nearness(signals),
             "predicted": lambda: _predicted_classes(signals),
             "chosen": lambda: one_hot(_likeliest_class(signals), signals.logits.shape[1]),
         }
@@ -71,38 +84,51 @@ class Auto(FittedEstimator):
         return run_formula(calibrator, **{name: make() for name, make in makers.items() if name in inputs})
 
 
+def _at_most_max_rows(heldout: Signals) -> Signals:
+    if len(heldout.dump) <= MAX_ROWS:
+        return heldout
+    return Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MAX_ROWS).astype(np.int64)))
+
+
 def _regression_scores(evidence: Evidence, validation: Validation) -> Floats:
     """Return the held-out rows' log-odds, out of fold, as the stored regression would give them."""
     scores = validation.out_of_fold(evidence.columns)
-    if count := evidence.inimitable_count:
+    if count := evidence.robust_column_count:
         without = validation.out_of_fold(evidence.columns[:, :count])
         scores = without + IMITABLE_STRENGTH * (scores - without)
     return validation.weakened(scores, evidence.distances.strengths(LEAST_STRENGTH)) if evidence.distances else scores
 
 
-def _regression(evidence: Evidence) -> tuple[float, Floats]:
-    """Return the intercept and the slopes. Features that a distractor can imitate have only a part of their effect."""
+def _regression_graph(evidence: Evidence, choice: Choice) -> bytes:
+    """Fit the regression. Features that a distractor can imitate have only a part of their effect."""
     columns, correct = evidence.columns, evidence.heldout.correct
     weights = np.hstack(fit_logistic(columns, correct))
-    if count := evidence.inimitable_count:
+    if count := evidence.robust_column_count:
         without = np.pad(np.hstack(fit_logistic(columns[:, :count], correct)), (0, columns.shape[1] - count))
         weights = without + IMITABLE_STRENGTH * (weights - without)
-    return float(weights[0]), weights[1:]
+    return evidence.graph(choice, weights[0], weights[1:], LEAST_STRENGTH)
 
 
-def _fixed_weight_graph(evidence: Evidence, validation: Validation) -> bytes | None:
-    """Return a classifier's MaxProb with the probes added at a fixed weight, or None if the rows speak against it."""
-    columns, probing, distances = evidence.columns, evidence.probing, evidence.distances
+def _fixed_weights(evidence: Evidence) -> Floats:
+    """Return the weights that add the probes to MaxProb's log-odds, and leave out the other columns."""
+    weights = np.zeros(evidence.columns.shape[1])
+    weights[0], weights[evidence.feature_count] = 1, FIXED_WEIGHT * evidence.columns[:, 0].std()
+    return weights
+
+
+def _suits_a_fixed_weight(evidence: Evidence, validation: Validation) -> bool:
+    """Return whether a classifier's probes predict correctness, and adding them does no clear harm."""
+    probing, distances = evidence.probing, evidence.distances
     if not (probing and distances and validation.predicts_correctness(probing.column.values)):
-        return None
-    weights = np.zeros(columns.shape[1])
-    weights[0], weights[evidence.feature_count] = 1, FIXED_WEIGHT * columns[:, 0].std()
-    combined = columns @ weights
-    # No gain has been shown for this form, so a far row gets none of its correction.
-    if validation.clearly_loses(validation.weakened(validation.out_of_fold(combined[:, None]), distances.strengths(0))):
-        return None
-    intercept, (slope,) = fit_logistic(combined[:, None], evidence.heldout.correct)
-    return evidence.graph(Choice("probes at a fixed weight", FIXED_REASON), intercept, slope * weights, 0)
+        return False
+    scores = validation.out_of_fold(evidence.columns @ _fixed_weights(evidence)[:, None])
+    return not validation.clearly_loses(validation.weakened(scores, distances.strengths(LEAST_FIXED_STRENGTH)))
+
+
+def _fixed_weight_graph(evidence: Evidence, choice: Choice) -> bytes:
+    weights = _fixed_weights(evidence)
+    intercept, (slope,) = fit_logistic(evidence.columns @ weights[:, None], evidence.heldout.correct)
+    return evidence.graph(choice, intercept, slope * weights, LEAST_FIXED_STRENGTH)
 
 
 def _features_with_nearness(signals: Signals) -> Floats:

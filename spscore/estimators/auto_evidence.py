@@ -61,7 +61,7 @@ class Distances:
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that is known of the held-out rows."""
+    """The held-out rows with their features, and their probes and distances where the task and the dump allow them."""
 
     heldout: Signals
     features: Floats
@@ -73,7 +73,7 @@ class Evidence:
         return int(self.features.shape[1])
 
     @property
-    def inimitable_count(self) -> int | None:
+    def robust_column_count(self) -> int | None:
         """How many of the first `columns` a distractor cannot imitate, or None if the task has no distractors."""
         imitable = self.heldout.task.imitable_features
         return self.feature_count - imitable if imitable else None
@@ -101,7 +101,7 @@ class Evidence:
                 plain_intercept,
                 plain_slope,
             )
-        name = "features_with_nearness" if heldout.dump.has_nearness else "features"
+        name = "features_with_emptiness" if heldout.dump.has_nearness else "features"
         return regression_graph(choice, name, intercept, feature_slopes, probe_term, distance_term)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spscore.arrays import Floats
-from spscore.estimators.formulas import Choice, formula
+from spscore.estimators.formulas import MAXPROB_FORM, Choice, formula
 from spscore.estimators.probes import Probes
 from spscore.estimators.subspaces import LEAST_SQUARE, Subspaces
 from spscore.tasks.probabilities import LEAST_PROBABILITY
@@ -109,7 +109,7 @@ class DistanceTerm:
 
 
 def maxprob_graph(reason: str) -> bytes:
-    return formula(_MAXPROB, Choice("maxprob", reason))
+    return formula(_MAXPROB, Choice(MAXPROB_FORM, reason))
 
 
 def regression_graph(

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from spscore.arrays import Floats
 from spscore.engine.sessions import open_session
 
+MAXPROB_FORM = "maxprob"
+"""The form of a fit that found nothing better than MaxProb."""
+
 
 class Choice(NamedTuple):
     """The form that a fit chose, and why."""

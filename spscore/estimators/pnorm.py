@@ -3,7 +3,7 @@
 import numpy as np
 
 from spscore.arrays import Floats, Floats32
-from spscore.estimators.formulas import Choice, choice_in, formula, run_formula
+from spscore.estimators.formulas import MAXPROB_FORM, Choice, choice_in, formula, run_formula
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
@@ -24,15 +24,21 @@ class PNorm(FittedEstimator):
         """Choose p, or MaxProb if no p has a lower AUC."""
         # Two logits normalise to a constant, and rounding alone would tell the rows apart.
         if _logits(heldout).shape[1] == 2:
-            return formula(_CHOSEN, Choice("maxprob", "it does not apply to two classes"), chosen=np.array(0))
+            return formula(_CHOSEN, Choice(MAXPROB_FORM, "it does not apply to two classes"), chosen=np.array(0))
         losses = heldout.dump.losses("error")
         aucs = [Ranking.of(candidate).curve(losses).auc("mean") for candidate in _candidates(heldout).T]
         best = int(np.argmin(aucs))
         reason = f"the best p has an AUC of {POINTS * min(aucs[1:]):.2f} against maxprob's {POINTS * aucs[0]:.2f}"
-        return formula(_CHOSEN, Choice(f"p = {ORDERS[best - 1]}" if best else "maxprob", reason), chosen=np.array(best))
+        return formula(
+            _CHOSEN, Choice(f"p = {ORDERS[best - 1]}" if best else MAXPROB_FORM, reason), chosen=np.array(best)
+        )
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
+
+    def refit(self, heldout: Signals, calibrator: bytes) -> bytes:
+        """Its form is all that it fits."""
+        return calibrator
 
     def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
         return run_formula(calibrator, candidates=_candidates(signals))

@@ -94,6 +94,10 @@ class FittedEstimator(BaseEstimator, ABC):
         """Return the form that the fit chose, if it chooses between forms with different scales."""
         return None
 
+    def refit(self, heldout: Signals, calibrator: bytes) -> bytes:
+        """Return a calibrator for other rows that has the form of `calibrator`, and so its scale."""
+        return self.fit(heldout)
+
 
 Estimator = DirectEstimator | FittedEstimator
 

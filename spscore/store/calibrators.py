@@ -17,9 +17,9 @@ from spscore.store.conditions import Conditions
 from spscore.store.records import decode_record, write_record
 from spscore.store.variant import OWN_TASK, Variant
 
-FORMAT_VERSION = 2
-INPUTS_OF_VERSION_2 = {"predicted", "features_with_nearness"}
-"""A reader of version 1 cannot compute these inputs of a graph."""
+FORMAT_VERSION = 3
+INPUT_VERSIONS = {"predicted": 2, "features_with_nearness": 2, "features_with_emptiness": 3}
+"""For each later input of a graph, the first version whose reader can compute it."""
 FOLDER = "calibrators"
 
 
@@ -104,7 +104,7 @@ def _lowest_version(model: bytes | Bundle) -> int:
     import onnx
 
     inputs = [] if isinstance(model, Bundle) else onnx.load_model_from_string(model).graph.input
-    return 2 if any(value.name in INPUTS_OF_VERSION_2 for value in inputs) else 1
+    return max((INPUT_VERSIONS.get(value.name, 1) for value in inputs), default=1)
 
 
 def _graph_path(folder: Path, method: str, digest: str) -> Path:

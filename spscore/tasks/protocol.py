@@ -80,7 +80,7 @@ class Task(ABC):
     takes_prompt: ClassVar[bool] = False
     """Whether it has a use for --prompt and --labels. If so, it overrides `checked_prompt`, `variant` and `bound`."""
     imitable_features: ClassVar[int] = 0
-    """How many of the last `extra_features` a distractor can imitate. If it can any, it can imitate the states too."""
+    """How many of the last `extra_features` a distractor can imitate. If any, `auto` weakens its probes too."""
     inputs_per_row = 1
     """How many times each row's text is run, as far as that is known before the file is read."""
 

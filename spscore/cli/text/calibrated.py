@@ -103,7 +103,6 @@ def _advice(done: Calibrated, best: OperatingPoint) -> list[str]:
     if reachable := [point.reachable_risk for point in done.thresholds if point.reachable_risk]:
         lines += [f"  a higher target: these rows would support --target-risk {min(reachable):g}"]
     if len(done.thresholds) > 1 or best.rows < done.labelled:
-        lines += [
-            "  a single method that needs no fitting, such as maxprob, which gets all the rows and all of --delta"
-        ]
+        gets = "all the rows and all of --delta" if len(done.thresholds) > 1 else "all the rows"
+        lines += [f"  a single method that needs no fitting, such as maxprob, which gets {gets}"]
     return [*lines, "  a higher --delta"]

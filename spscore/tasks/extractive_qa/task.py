@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 SHOWN_ANSWERS = 5
 FEW_CANDIDATES = 5
 OPENING_CHARACTERS = 150
+EMPTY_SCALE = 3.0
+"""With this scale, the feature for an empty answer varies by about 1 if a tenth of the answers are empty."""
 
 
 class ExtractiveQA(Task):
@@ -101,7 +103,7 @@ class ExtractiveQA(Task):
         if dump.has_nearness:
             near = dump.padded(NEARNESS, APART)
             features = [log_odds_within(probabilities, near, least) / 2 for least in (SAME_SENTENCE, OVERLAPPING)]
-            features.append(3.0 * (lengths == 0))
+            features.append(EMPTY_SCALE * (lengths == 0))
         else:
             features = [self._log_odds_of_shared_words(dump, probabilities) / 2]
         return np.column_stack([*features, 1.5 * np.log(np.maximum(lengths, 1))])

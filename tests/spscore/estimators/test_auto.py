@@ -9,6 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from spscore.calibration import from_dumps
 from spscore.calibration.estimate import estimate
 from spscore.calibration.fitting import cross_fit, from_heldout
+from spscore.calibration.probabilities import maps_for, probabilities_of
 from spscore.errors import InputError
 from spscore.estimators import auto, auto_evidence
 from spscore.estimators.auto_validation import Validation
@@ -231,6 +232,27 @@ def test_where_only_some_folds_fall_back_all_are_put_on_maxprobs_scale(monkeypat
     assert sorted(confidences) == sorted(maxprob)
     assert confidences[1::5].tolist() == maxprob[1::5].tolist()
     assert auc(confidences, made) < auc(maxprob, made)
+
+
+def test_where_the_folds_choose_different_probabilities_they_keep_their_scale(monkeypatch):
+    made, verdicts = echoing(1000, seed=0), iter([True, False, True, True, False])
+    # The model is far too sure of itself, so its own probabilities have the wrong mean.
+    made = made.with_column("logits", array_column(5 * Signals(made).logits))
+    monkeypatch.setattr(Validation, "gains", lambda *_: (next(verdicts), ""))
+    assert cross_fit(ESTIMATORS["auto"], made).mean() == pytest.approx(made.correct.mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("whole_gains", [True, False])
+def test_p_correct_is_on_the_stored_calibrators_scale_whichever_form_the_folds_would_choose(monkeypatch, whole_gains):
+    heldout, made = (echoing(1500, seed) for seed in (0, 1))
+    heldout, made = (one.with_column("logits", array_column(5 * Signals(one).logits)) for one in (heldout, made))
+    verdicts, estimator = iter([whole_gains, *[not whole_gains] * 5]), ESTIMATORS["auto"]
+    monkeypatch.setattr(Validation, "gains", lambda *_: (next(verdicts), ""))
+    monkeypatch.setattr(Validation, "predicts_correctness", lambda *_: False)
+    calibrators = from_heldout([estimator], heldout)
+    (fitted_map,) = maps_for(heldout, [estimator], calibrators)
+    scored = made.with_column("conf_auto", estimate(estimator, Signals(made), calibrators["auto"]))
+    assert probabilities_of(scored, fitted_map).mean() == pytest.approx(made.correct.mean(), abs=0.04)
 
 
 def test_without_nearness_an_answers_features_are_the_odds_of_rivals_that_share_a_word_and_its_length():

@@ -7,6 +7,7 @@ No distance reveals a crafted passage, so an answer's features that a distractor
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,23 +91,26 @@ def _at_most_max_rows(heldout: Signals) -> Signals:
     return Signals(heldout.dump.take(np.linspace(0, len(heldout.dump) - 1, MAX_ROWS).astype(np.int64)))
 
 
+def _fit_regression(columns: Floats, correct: Bools, robust_count: int | None) -> tuple[float, Floats]:
+    """Return the intercept and the slopes. The columns after `robust_count` have only a part of their effect."""
+    weights = np.hstack(fit_logistic(columns, correct))
+    if robust_count:
+        without = np.zeros_like(weights)
+        without[: 1 + robust_count] = np.hstack(fit_logistic(columns[:, :robust_count], correct))
+        weights = without + IMITABLE_STRENGTH * (weights - without)
+    return float(weights[0]), weights[1:]
+
+
 def _regression_scores(evidence: Evidence, validation: Validation) -> Floats:
     """Return the held-out rows' log-odds, out of fold, as the stored regression would give them."""
-    scores = validation.out_of_fold(evidence.columns)
-    if count := evidence.robust_column_count:
-        without = validation.out_of_fold(evidence.columns[:, :count])
-        scores = without + IMITABLE_STRENGTH * (scores - without)
+    fit = partial(_fit_regression, robust_count=evidence.robust_column_count)
+    scores = validation.out_of_fold(evidence.columns, fit)
     return validation.weakened(scores, evidence.distances.strengths(LEAST_STRENGTH)) if evidence.distances else scores
 
 
 def _regression_graph(evidence: Evidence, choice: Choice) -> bytes:
-    """Fit the regression. Features that a distractor can imitate have only a part of their effect."""
-    columns, correct = evidence.columns, evidence.heldout.correct
-    weights = np.hstack(fit_logistic(columns, correct))
-    if count := evidence.robust_column_count:
-        without = np.pad(np.hstack(fit_logistic(columns[:, :count], correct)), (0, columns.shape[1] - count))
-        weights = without + IMITABLE_STRENGTH * (weights - without)
-    return evidence.graph(choice, weights[0], weights[1:], LEAST_STRENGTH)
+    intercept, slopes = _fit_regression(evidence.columns, evidence.heldout.correct, evidence.robust_column_count)
+    return evidence.graph(choice, intercept, slopes, LEAST_STRENGTH)
 
 
 def _fixed_weights(evidence: Evidence) -> Floats:

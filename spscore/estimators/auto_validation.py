@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from spscore.arrays import Floats, Ints
-from spscore.estimators.logistic import log_losses, out_of_fold
+from spscore.estimators.logistic import Fit, fit_logistic, log_losses, out_of_fold
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
@@ -20,9 +20,9 @@ class Validation:
     heldout: Signals
     fold: Ints
 
-    def out_of_fold(self, columns: Floats) -> Floats:
+    def out_of_fold(self, columns: Floats, fit: Fit = fit_logistic) -> Floats:
         """Return each row's log-odds from a regression on `columns` that did not see its fold."""
-        return out_of_fold(columns, self.heldout.correct, self.fold)
+        return out_of_fold(columns, self.heldout.correct, self.fold, fit)
 
     def weakened(self, corrected: Floats, strengths: Floats) -> Floats:
         """Return the log-odds of rows that keep only a share of their correction to MaxProb."""

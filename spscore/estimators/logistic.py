@@ -1,5 +1,7 @@
 """A logistic regression of correctness, with a ridge penalty on every feature but the first."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
@@ -7,6 +9,9 @@ from spscore.arrays import Bools, Floats, Ints
 PENALTY = 10.0
 LIGHT_PENALTY = 1e-2
 """The penalty on the intercept and on the first feature, which only keeps them finite."""
+
+Fit = Callable[[Floats, Bools], tuple[float, Floats]]
+"""Takes the columns and the outcomes, and returns an intercept and slopes."""
 
 
 def fit_logistic(columns: Floats, correct: Bools) -> tuple[float, Floats]:
@@ -23,11 +28,11 @@ def fit_logistic(columns: Floats, correct: Bools) -> tuple[float, Floats]:
     return float(weights[0]), weights[1:]
 
 
-def out_of_fold(columns: Floats, correct: Bools, fold: Ints) -> Floats:
+def out_of_fold(columns: Floats, correct: Bools, fold: Ints, fit: Fit) -> Floats:
     """Return each row's log-odds of being right, from a regression that did not see its fold."""
     scores = np.empty(len(fold))
     for number in np.unique(fold):
-        intercept, slopes = fit_logistic(columns[fold != number], correct[fold != number])
+        intercept, slopes = fit(columns[fold != number], correct[fold != number])
         scores[fold == number] = intercept + columns[fold == number] @ slopes
     return scores
 

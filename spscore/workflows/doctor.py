@@ -3,6 +3,7 @@
 import platform
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 
 from spscore.errors import first_line
 from spscore.version import __version__
@@ -36,8 +37,7 @@ def doctor() -> Diagnosis:
     """
     installed = {name: version for name in (*RUNTIME_WHEELS, *SCORING, *EXPORTING) if (version := _version(name))}
     problems = []
-    wheels = [name for name in RUNTIME_WHEELS if name in installed]
-    if len(wheels) > 1:
+    if wheels := _clashing_wheels():
         problems.append(
             f"{' and '.join(wheels)} are both installed, and overwrite each other's files.\n"
             f"Run `pip uninstall {' '.join(wheels)}`, then install spscore again."
@@ -57,6 +57,15 @@ def doctor() -> Diagnosis:
     versions = {"spscore": __version__, "python": platform.python_version(), **installed}
     can_export = installed.keys() >= set(EXPORTING)
     return Diagnosis(platform.platform(), versions, can_export, cores, device, failure, tuple(problems))
+
+
+def _clashing_wheels() -> list[str]:
+    """Return the wheels of ONNX Runtime that share a folder. Of those in different folders, Python takes the first."""
+    by_folder: dict[Path, set[str]] = {}
+    for name in RUNTIME_WHEELS:
+        for distribution in metadata.distributions(name=name):
+            by_folder.setdefault(Path(str(distribution.locate_file(""))).resolve(), set()).add(name)
+    return next((sorted(names) for names in by_folder.values() if len(names) > 1), [])
 
 
 def _version(name: str) -> str | None:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from spscore.workflows import doctor
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
@@ -136,13 +135,21 @@ def test_a_terminal_shows_a_bar_with_rate_and_time_left(data):
     assert all(part in shown.decode() for part in ("━", "300/300 rows", "rows/s", "left"))
 
 
-def test_doctor_passes_a_sound_installation_and_finds_clashing_wheels(cli, monkeypatch):
+def test_doctor_passes_a_sound_installation(cli):
     sound = cli("doctor", "--json")
     assert (sound.status, json.loads(sound.out)["can_export"]) == (0, True)
-    monkeypatch.setattr(doctor, "_version", lambda name: "1.0" if name in ("onnxruntime", "onnxruntime-gpu") else None)
-    clashing = cli("doctor")
-    assert clashing.status == 1
-    assert "pip uninstall onnxruntime onnxruntime-gpu" in clashing.out
+
+
+@pytest.mark.parametrize(("folders", "status"), [(("one", "one"), 1), (("one", "another"), 0)])
+def test_doctor_calls_two_runtimes_a_clash_only_where_they_share_a_folder(cli, monkeypatch, tmp_path, folders, status):
+    for name, folder in zip(("onnxruntime", "onnxruntime-gpu"), folders, strict=True):
+        record = tmp_path / folder / f"{name.replace('-', '_')}-1.0.dist-info"
+        record.mkdir(parents=True)
+        (record / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        monkeypatch.syspath_prepend(record.parent)
+    run = cli("doctor")
+    assert run.status == status
+    assert ("pip uninstall onnxruntime onnxruntime-gpu" in run.out) == bool(status)
 
 
 def test_the_file_behind_standard_input_is_not_overwritten(data):

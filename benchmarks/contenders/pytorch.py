@@ -22,7 +22,9 @@ def load(setup: Setup) -> Callable[[Path, int], Scores]:
 def load_model(setup: Setup) -> Model:
     torch.set_num_threads(setup.cores // setup.streams)
     kind = AutoModelForQuestionAnswering if setup.answers_questions else AutoModelForSequenceClassification
-    plain = kind.from_pretrained(setup.path("checkpoint"), dtype=DTYPES[setup.precision]).to(setup.device)
+    # transformers would otherwise download kernels from the hub for training mode on a GPU.
+    plain = kind.from_pretrained(setup.path("checkpoint"), dtype=DTYPES[setup.precision], use_kernels=False)
+    plain = plain.to(setup.device)
     # The streams share the weights, so neither may switch the other's mode.
     training = deepcopy(plain, {id(weight): weight for weight in plain.parameters()}).train()
 

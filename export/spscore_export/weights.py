@@ -81,6 +81,8 @@ def load_weights(
             config=config,
             dtype=torch.float32,
             trust_remote_code=False,
+            # Otherwise a model that trains on a GPU downloads compiled code from the hub, and fails without a network.
+            use_kernels=False,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             **options,

@@ -86,3 +86,7 @@ def test_training_refuses_a_gpu_that_is_not_there(monkeypatch, count, words):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
     with pytest.raises(InputError, match=words):
         trainer.gpu_for("cuda:2")
+
+
+def test_a_model_in_training_takes_no_kernels_from_the_hub(encoder):
+    assert not prepared(encoder, tiny.animal_rows(8))[0].load().train().use_kernels

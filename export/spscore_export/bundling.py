@@ -71,7 +71,7 @@ def build_bundle(
     if sample and is_optimum_folder(source):
         raise InputError(f"--sample is for int8 and fp16, which the optimum export {source} lacks.\nLeave it out.")
     rows = read_sample(*sample, checkpoint) if sample else None
-    pair, forms = _graphs(checkpoint, dropout)
+    pair, forms = _graphs(checkpoint, dropout, max_length)
     places: Places = {}
     graphs = pair.save(folder, places)
     save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
@@ -87,6 +87,7 @@ def build_bundle(
         truncation_side="left" if checkpoint.tokenizer.truncation_side == "left" else "right",
         pad_id=checkpoint.pad_id,
         pooled_id=checkpoint.pooled_id,
+        scores_per_token_pair=checkpoint.scores_per_token_pair,
         graphs=graphs,
         dropout_rates=tuple(sorted({site.rate for site in pair.sites})),
         no_dropout_reason=None if pair.sites else WRAPPED if pair.route == "wrapped" else NO_DROPOUT,
@@ -102,13 +103,13 @@ def build_bundle(
     return manifest
 
 
-def _graphs(checkpoint: Checkpoint, dropout: float | None) -> tuple[GraphPair, Forms | None]:
+def _graphs(checkpoint: Checkpoint, dropout: float | None, max_length: int) -> tuple[GraphPair, Forms | None]:
     if is_optimum_folder(checkpoint.source):
         if dropout:
             log.warning("--dropout has no effect: %s", WRAPPED)
         return wrapped_graph(checkpoint.source, checkpoint.head.outputs), None
     if parts := describe(checkpoint.network.model):
-        return tuned_graphs(parts), TunedForms(parts, checkpoint)
+        return tuned_graphs(parts), TunedForms(parts, checkpoint, max_length)
     log.info("tracing %s", checkpoint.config.model_type)
     pair = traced_graphs(checkpoint)
     return pair, TracedForms(pair.copy(), checkpoint)

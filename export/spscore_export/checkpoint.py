@@ -102,6 +102,13 @@ class Checkpoint:
         pools = self.config.is_encoder_decoder and not self.head.per_token
         return int(self.config.eos_token_id) if pools else None
 
+    @property
+    def scores_per_token_pair(self) -> int | None:
+        heads = (getattr(self.config, name, None) for name in ("num_attention_heads", "decoder_attention_heads"))
+        most = max((count for count in heads if isinstance(count, int)), default=None)
+        # DeBERTa scores each token against the distances, and there are twice as many of those as tokens.
+        return 2 * most if most and self.config.model_type == "deberta-v2" else most
+
 
 def open_checkpoint(source: str, task: str | None, labels: Sequence[str] | None, dropout: float | None) -> Checkpoint:
     require_checkpoint(source)

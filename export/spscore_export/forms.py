@@ -13,7 +13,7 @@ from spscore.errors import InputError
 from spscore_export.architectures.description import Description
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.arithmetic import Fp16, Int8
-from spscore_export.graphs.cuda import CudaGraph
+from spscore_export.graphs.cuda import cuda_layout
 from spscore_export.graphs.lowered import in_fp16, in_int8
 from spscore_export.graphs.pair import GraphPair
 from spscore_export.graphs.tuned import UnpaddedGraph, tuned_graphs
@@ -29,6 +29,7 @@ NO_PRODUCTS = "None of its layers is a plain matrix product over its tokens."
 class TunedForms:
     parts: Description
     checkpoint: Checkpoint
+    max_length: int
 
     def products(self, texts: Sequence[Tokens]) -> list[Candidate]:
         """Return the products that may be rounded to 8 bits."""
@@ -38,16 +39,16 @@ class TunedForms:
         return tuned_graphs(self.parts, "int8", partial(Int8, quantised=quantised), UnpaddedGraph)
 
     def for_cuda(self) -> GraphPair | None:
-        return tuned_graphs(self.parts, layout=CudaGraph)
+        return tuned_graphs(self.parts, layout=cuda_layout(self.max_length))
 
     def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
         parts = fitted_to_fp16(self.checkpoint, self.parts, texts)
-        return tuned_graphs(parts, "fp16", Fp16, CudaGraph)
+        return tuned_graphs(parts, "fp16", Fp16, cuda_layout(self.max_length))
 
     def _products(self) -> Iterator[Candidate]:
         """What a classifier's last layer computes for one token only is not worth rounding."""
         for layer in self.parts.layers:
-            is_whole = self.parts.head_reads_every_token or layer is not self.parts.layers[-1]
+            is_whole = self.parts.needs_every_token(layer)
             if is_whole or layer.positions is not None:
                 yield Candidate(layer.projections)
             if is_whole:

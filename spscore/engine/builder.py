@@ -69,3 +69,15 @@ class Builder:
 
 def token_input(name: str, rows: str = "batch") -> ir.Value:
     return ir.val(name, ir.DataType.INT64, [rows, "tokens"])
+
+
+def is_weight(value: ir.Value | None) -> bool:
+    """Return whether a value is stored in the graph, or is computed only from values that are."""
+    waiting = [value]
+    while waiting:
+        if (one := waiting.pop()) is None or one.const_value is not None:
+            continue
+        if (node := one.producer()) is None:
+            return False
+        waiting += node.inputs
+    return True

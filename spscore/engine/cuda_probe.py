@@ -48,7 +48,8 @@ def cuda_failure(gpu: int = 0) -> str | None:
     try:
         with redirect_stdout(printed), _native_stderr_to(printed):
             ort.preload_dlls()
-            session = open_session(parse_model(_PROBE).SerializeToString(), f"cuda:{gpu}")
+            # The shared arena is sized by asking CUDA, which is not yet known to work.
+            session = open_session(parse_model(_PROBE).SerializeToString(), f"cuda:{gpu}", shared_arena=False)
             session.run(None, {"x": np.eye(2, dtype=np.float32)})
     except Exception as error:  # ONNX Runtime's errors share no base class.
         return _explained(error, printed.getvalue(), gpu)
@@ -74,10 +75,7 @@ def _explained(error: Exception, printed: str, gpu: int) -> str:
     if re.search("Invalid device ID|invalid device ordinal", error_text):
         return f"there is no GPU number {gpu}. GPUs are numbered from 0, among those in CUDA_VISIBLE_DEVICES."
     if "no kernel image" in error_text:
-        return (
-            f"{wheel}, has no kernels for this GPU.\n"
-            f"For a recent GPU, run `pip install --upgrade onnxruntime-gpu`. {_cuda_12_cure('For an old one')}"
-        )
+        return f"{wheel}, has no kernels for this GPU.\n{_kernel_cure(version[:2])}"
     if is_out_of_memory(error):
         return f"the GPU has no free memory.\n{FREE_THE_GPU}."
     if missing := re.search(r"Failed to load[^\n\x1b]*", error_text):
@@ -91,6 +89,16 @@ def _driver_cure(cuda: str) -> str:
         return "Update the driver."
     update = f"CUDA {cuda} needs driver {DRIVER_NEEDED[cuda]} or later. Update the driver."
     return update if cuda == "12" else f"{update} {_cuda_12_cure('Or, with driver 525 or later')}"
+
+
+def _kernel_cure(cuda: str) -> str:
+    """The GPUs are those whose code is in the wheels of ONNX Runtime 1.32 and, for CUDA 12, of 1.26."""
+    if cuda == "12":
+        return "It has them for the P100 and every later GPU."
+    if platform.machine() not in X86_64:
+        return f"On ARM it has them for the L4, L40, H100, GH200 and Blackwell GPUs. {_cuda_12_cure('For others')}"
+    others = _cuda_12_cure("For a B200, B300, V100 or P100")
+    return f"It has them for the T4, A10, A100, L4, L40, H100, H200 and RTX 20 to 50 series. {others}"
 
 
 def _cuda_12_cure(condition: str) -> str:

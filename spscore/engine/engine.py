@@ -1,24 +1,21 @@
 """Runs a bundle's graphs over token sequences."""
 
-import logging
-import math
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import ROWS_INPUT, plan_batches
-from spscore.engine.failures import is_out_of_memory, run_failure
+from spscore.engine.batching import ROWS_INPUT, aligned_for_cuda, plan_batches, require_length_for_cuda
+from spscore.engine.failures import run_failure
+from spscore.engine.gpu_memory import release_unused
 from spscore.engine.graphs import LoadedGraphs
 from spscore.engine.keys import KEY_INPUT, dropout_keys
 from spscore.engine.sequences import Sequences, real_places, spans
-from spscore.engine.sessions import available_cores
+from spscore.engine.sessions import available_cores, gpu_number
+from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import Bundle, Graph
-
-log = logging.getLogger(__name__)
 
 CPU_BATCH_TOKENS, CUDA_BATCH_TOKENS = 512, 16384
 CUDA_DROPOUT_BATCH_TOKENS = 65536
@@ -77,9 +74,7 @@ class Engine:
         self.streams = 1 if single_examples else cores if on_cpu else self.cuda_streams
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
         self._dropout_budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_DROPOUT_BATCH_TOKENS)
-        self._too_many_tokens = math.inf
-        self._limit_lock = threading.Lock()
-        self._pool = None if single_examples else ThreadPoolExecutor(self.streams)
+        self._streams = Streams(None if single_examples else self.streams, partial(release_unused, gpu_number(device)))
         self._graphs = LoadedGraphs(bundle, device, precision == "tf32", self.streams, cores // self.streams)
 
     def load(self, dropout: bool, states: bool = False) -> None:
@@ -110,59 +105,44 @@ class Engine:
 
     def _run(self, work: _Work, on_tokens: OnTokens | None) -> tuple[Floats32, Floats32 | None]:
         """Return the logits, [inputs or tokens, passes, outputs], and the hidden states."""
-        self._graphs.get(work.graph, work.states)
         lengths = np.repeat(work.sequences.lengths, work.passes)
+        if self.device != "cpu":
+            require_length_for_cuda(int(lengths.max()), self.bundle.manifest.scores_per_token_pair)
+        self._graphs.get(work.graph, work.states)
         budget = self._dropout_budget if work.graph.batching == "any" and work.graph.dropout else self.budget
         budget = budget if work.graph.batching in ("any", "one_sample") else 1
-        batches = list(plan_batches(lengths, self._kinds(work, lengths), budget))
-        futures = [self._pool.submit(self._run_batch, work, batch) for batch in batches] if self._pool else []
+        padded = lengths
+        if self._cuda_graphs and work.graph.padded:
+            padded = aligned_for_cuda(lengths, self.bundle.manifest.max_length)
+        batches = list(plan_batches(padded, self._kinds(work, lengths), budget))
+        failure = partial(run_failure, self.bundle, work.graph, self.device)
         results = []
-        try:
-            for number, batch in enumerate(batches):
-                results += futures[number].result() if futures else self._run_batch(work, batch)
-                if on_tokens:
-                    on_tokens(int(lengths[batch].sum()))
-        finally:
-            for future in futures:
-                future.cancel()
+        for items, result in self._streams.run(Job(partial(self._run_batch, work, padded), padded, failure), batches):
+            results.append(result)
+            if on_tokens:
+                on_tokens(int(lengths[items].sum()))
         places, logits, states = (np.concatenate(parts) for parts in zip(*results, strict=True))
         logits = _in_order(logits, places).reshape(-1, work.passes, logits.shape[-1])
         if not work.states:
             return logits, None
         return logits, _in_order(states, places if len(states) == len(places) else np.concatenate(batches))
 
-    def _run_batch(self, work: _Work, items: Ints) -> list[tuple[Ints, Floats32, Floats32]]:
-        """Return the logits' places, the logits and the states, in parts if so large a batch has run out of memory."""
+    def _run_batch(self, work: _Work, padded_lengths: Ints, items: Ints) -> tuple[Ints, Floats32, Floats32]:
+        """Return the logits' places, the logits and the states."""
         rows, numbers = np.divmod(items, work.passes)
-        lengths = work.sequences.lengths[rows]
-        size = len(items) * int(lengths.max())
-        if size >= self._too_many_tokens and len(items) > 1:
-            return [part for half in np.array_split(items, 2) for part in self._run_batch(work, half)]
+        lengths, padded_length = work.sequences.lengths[rows], int(padded_lengths[items].max())
         distinct, repeats = (rows, rows) if work.keys is None else np.unique(rows, return_inverse=True)
-        inputs = work.sequences.take(distinct).padded(self.bundle.manifest.pad_id)
+        inputs = work.sequences.take(distinct).padded(self.bundle.manifest.pad_id, padded_length)
         if work.keys is not None:
             inputs |= {KEY_INPUT: work.keys[items], ROWS_INPUT: repeats}
-        try:
-            outputs = self._graphs.get(work.graph, work.states)(inputs)
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            if is_out_of_memory(error) and len(items) > 1:
-                self._limit_batches(size)
-                return self._run_batch(work, items)
-            raise run_failure(error, self.bundle, work.graph, self.device, int(lengths.max())) from error
+        outputs = self._graphs.get(work.graph, work.states)(inputs)
         states = outputs.pop() if work.states else np.empty(0, np.float32)
         logits = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
         if logits.ndim == 2:
-            return [(items, logits, states)]
+            return items, logits, states
         places = spans(work.sequences.offsets[rows], lengths) * work.passes + np.repeat(numbers, lengths)
-        real = real_places(lengths)
-        return [(places, logits[real], states[real] if states.ndim == 4 else states)]
-
-    def _limit_batches(self, failed_tokens: int) -> None:
-        """Keep later batches well below a size that ran out of memory. Only the first such batch gives a warning."""
-        with self._limit_lock:
-            if self._too_many_tokens == math.inf:
-                log.warning("a batch of %s tokens ran out of memory, so batches are now smaller", f"{failed_tokens:,}")
-            self._too_many_tokens = min(self._too_many_tokens, 0.75 * failed_tokens)
+        real = real_places(lengths, padded_length)
+        return places, logits[real], states[real] if states.ndim == 4 else states
 
     def _kinds(self, work: _Work, lengths: Ints) -> Ints:
         """Return a number for each item. Only items with equal numbers may share a batch."""

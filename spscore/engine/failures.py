@@ -26,7 +26,7 @@ def load_failure(error: Exception, bundle: Bundle, graph: Graph, device: str) ->
     return InputError(f"{bundle.path / graph.file}: does not load on {device}: {first_line(error)}")
 
 
-def run_failure(error: Exception, bundle: Bundle, graph: Graph, device: str, tokens: int) -> InputError:
+def run_failure(bundle: Bundle, graph: Graph, device: str, error: Exception, tokens: int) -> InputError:
     """`tokens` is the length of the batch's longest input. A batch that is out of memory here cannot be halved."""
     if is_out_of_memory(error):
         return InputError(

@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import onnxruntime as ort
 
 from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import PACKING_INPUTS, ROWS_INPUT, packing_inputs
+from spscore.engine.batching import ROWS_INPUT
 from spscore.engine.failures import load_failure
+from spscore.engine.gpu_memory import upload
 from spscore.engine.keys import KEY_INPUT
 from spscore.engine.sessions import gpu_number, open_session
 from spscore.store.bundle import Bundle, Graph
@@ -49,7 +50,7 @@ class LoadedGraphs:
         from spscore.engine.rewrites.shared_weights import SharedWeights
 
         if gpu is not None:
-            self._shared = self._shared or SharedWeights(gpu)
+            self._shared = self._shared or SharedWeights(partial(upload, gpu))
         loaded = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared)
         if gpu is None:
             return _on_cpu(open_session(loaded.model, threads=self._threads, weights=folder))
@@ -70,23 +71,14 @@ def _on_cpu(session: ort.InferenceSession) -> RunBatch:
 
 
 def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten") -> RunBatch:
-    names = {value.name for value in sessions[0].get_inputs()} - graph.weights.keys()
     idle = SimpleQueue[ort.InferenceSession]()
     for session in sessions:
         idle.put(session)
 
-    def run(inputs: dict[str, Any]) -> list[Floats32]:
-        # A CPU refuses a token that is beyond its table. CUDA would read zeros, or other memory, without a word.
-        if any(inputs[name].max() >= size for name, size in graph.table_sizes.items()):
-            raise IndexError("a token is out of range of the model's embeddings.")
-        if names >= PACKING_INPUTS.keys():
-            inputs = inputs | packing_inputs(inputs["attention_mask"])
-        for name, token in graph.sought_tokens.items():
-            is_token = (inputs["input_ids"] == token)[inputs.get(ROWS_INPUT, slice(None))]
-            inputs = inputs | {name: np.stack(is_token.nonzero())}
-        session = idle.get()
+    def run(inputs: dict[str, Ints]) -> list[Floats32]:
+        feed, session = graph.feed(inputs), idle.get()
         try:
-            return list(session.run(None, graph.weights | {name: inputs[name] for name in names}))
+            return list(session.run(None, feed))
         finally:
             idle.put(session)
 

@@ -14,6 +14,8 @@ from spscore.engine.sequences import Sequences
 
 PRIME = 2**31 - 1
 COEFFICIENTS = 4
+CHUNK = 64
+"""The number of consecutive elements whose mask one value of the polynomial chooses."""
 KEY_INPUT = "dropout_key"
 
 

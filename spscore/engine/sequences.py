@@ -56,17 +56,17 @@ class Sequences:
         """Return each input's part of an array that has an entry per input, or an entry per token."""
         return list(outputs) if len(outputs) == len(self) else np.split(outputs, self.offsets[1:-1])
 
-    def padded(self, pad_id: int) -> dict[str, Ints]:
-        """The inputs that a graph may ask for, padded on the right."""
-        real = real_places(self.lengths)
+    def padded(self, pad_id: int, length: int | None = None) -> dict[str, Ints]:
+        """The inputs that a graph may ask for, padded on the right to `length`, or to the longest."""
+        real = real_places(self.lengths, length)
         ids, types = np.full(real.shape, pad_id, np.int64), np.zeros(real.shape, np.int64)
         ids[real], types[real] = self.ids, self.types
         return dict(zip(TOKEN_INPUTS, (ids, types, real.astype(np.int64)), strict=True))
 
 
-def real_places(lengths: Ints) -> Bools:
+def real_places(lengths: Ints, padded_length: int | None = None) -> Bools:
     """Return [inputs, tokens], which is true where a batch that is padded on the right holds a real token."""
-    return np.asarray(np.arange(lengths.max()) < lengths[:, None])
+    return np.asarray(np.arange(padded_length or lengths.max()) < lengths[:, None])
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:

@@ -1,9 +1,11 @@
 """Opening ONNX Runtime sessions on a device."""
 
+import ctypes
 import os
 import sys
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import onnxruntime as ort
 
@@ -20,6 +22,15 @@ CUDA_SETTINGS = {
     # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
     "enable_skip_layer_norm_strict_mode": 1,
 }
+LIBRARY_BYTES = 2**30
+"""The memory that the arena leaves free. cuBLAS and cuDNN load their kernels outside it, when each is first needed."""
+
+
+class GpuMemory(NamedTuple):
+    """In bytes."""
+
+    free: int
+    total: int
 
 
 def available_cores() -> int:
@@ -32,16 +43,27 @@ def gpu_number(device: str) -> int | None:
 
 
 def open_session(
-    model: Path | bytes, device: str = "cpu", threads: int = 1, weights: Path | None = None, tf32: bool = False
+    model: Path | bytes,
+    device: str = "cpu",
+    threads: int = 1,
+    weights: Path | None = None,
+    tf32: bool = False,
+    *,
+    shared_arena: bool = True,
+    save_optimised: Path | None = None,
 ) -> ort.InferenceSession:
     """`weights` is the folder of the files that a graph in memory refers to."""
     options, gpu = ort.SessionOptions(), gpu_number(device)
     if weights:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
+    if save_optimised:
+        options.optimized_model_filepath = str(save_optimised)
     options.intra_op_num_threads = threads
     options.log_severity_level = FATAL_ONLY
     # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.
     options.enable_mem_pattern = False
+    # This runs the nodes in the order in which they were written. The default makes every dropout mask first.
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     if gpu is None:
         # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
         return ort.InferenceSession(
@@ -49,8 +71,11 @@ def open_session(
         )
     # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that a signature claims.
     settings = CUDA_SETTINGS | {"device_id": gpu, "use_tf32": int(tf32)}
-    _share_memory(gpu)
-    options.add_session_config_entry("session.use_env_allocators", "1")
+    # Naming a GPU makes ONNX Runtime warn that no plugin serves it, which is as it should be.
+    ort.set_default_logger_severity(ERRORS_ONLY)
+    if shared_arena:
+        _register_arena(gpu)
+        options.add_session_config_entry("session.use_env_allocators", "1")
     session = ort.InferenceSession(model, options, [(CUDA, settings), CPU], enable_fallback=0)
     # ONNX Runtime lists CUDA as available even when its libraries fail to load, and carries on without it.
     if CUDA not in session.get_providers():
@@ -58,10 +83,21 @@ def open_session(
     return session
 
 
+def gpu_memory(gpu: int) -> GpuMemory:
+    """Ask CUDA's runtime library, which ONNX Runtime has loaded. ONNX Runtime itself does not tell."""
+    major = ort.cuda_version.partition(".")[0]
+    runtime = ctypes.CDLL(f"cudart64_{major}.dll" if sys.platform == "win32" else f"libcudart.so.{major}")
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    if status := runtime.cudaSetDevice(gpu) or runtime.cudaMemGetInfo(ctypes.byref(free), ctypes.byref(total)):
+        runtime.cudaGetErrorString.restype = ctypes.c_char_p
+        raise InputError(f"CUDA failure {status}: {runtime.cudaGetErrorString(status).decode()}")
+    return GpuMemory(free.value, total.value)
+
+
 @cache
-def _share_memory(gpu: int) -> None:
+def _register_arena(gpu: int) -> None:
     """Register one memory arena for all sessions on the GPU. Otherwise each would keep its own largest batch."""
-    # Naming a GPU makes ONNX Runtime warn that no plugin serves it, which is as it should be.
-    ort.set_default_logger_severity(ERRORS_ONLY)
+    free = gpu_memory(gpu).free
+    limit = ort.OrtArenaCfg({"max_mem": max(free - LIBRARY_BYTES, free // 2)})
     memory = ort.OrtMemoryInfo("Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, gpu, ort.OrtMemType.DEFAULT)
-    ort.create_and_register_allocator_v2(CUDA, memory, {"device_id": str(gpu)}, ort.OrtArenaCfg({}))
+    ort.create_and_register_allocator_v2(CUDA, memory, {"device_id": str(gpu)}, limit)

@@ -107,6 +107,8 @@ class Manifest:
     pad_id: int
     pooled_id: int | None = None
     """A token that the head pools over, and that all rows of a batch must hold equally often."""
+    scores_per_token_pair: int | None = None
+    """How many scores an encoder's attention holds in one tensor for each pair of tokens. Usually, its heads."""
     graphs: tuple[Graph, ...]
     dropout_rates: tuple[float, ...] = ()
     no_dropout_reason: str | None = None

@@ -1,4 +1,4 @@
-"""Relative and local attention, on inputs that are longer than the proof's."""
+"""Each kind of attention, on inputs that are longer than the proof's."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 import pytest
+import torch
 
 import spscore
 from spscore.engine.batching import pad
@@ -25,6 +26,7 @@ LONG = {"max_position_embeddings": 400, "initializer_range": 0.2}
 MODELS = {
     "narrow window": ("modernbert", {"classifier_pooling": "mean"}),
     "wide window": ("modernbert", {"local_attention": 140, "attention_bias": True, "mlp_bias": True}),
+    "no positions": ("bert", {"num_hidden_layers": 4}),
     "distances past the table": ("deberta-v2", {"max_relative_positions": 100}),
 }
 LENGTHS = [1, 2, 64, 65, 192, 193, 256, 321, 400]
@@ -44,6 +46,20 @@ def test_logits_and_samples_are_pytorchs_at_every_length_in_both_layouts(family,
     assert_near(padded.score(sequences, 1, states=True), got, 1e-4)
     assert bundle.manifest.precisions.keys() == {"int8", "fp16"}
     assert_near(Engine(bundle, precision="int8").score(sequences, 1, states=True), got, 0.15)
+
+
+def test_the_layout_for_cuda_gives_the_same_samples_at_each_length_even_past_a_gain_of_zero():
+    network = tiny.model(head="TokenClassification", num_hidden_layers=3, max_position_embeddings=203)
+    with torch.no_grad():
+        network.bert.encoder.layer[0].output.LayerNorm.weight[3] = 0
+    network.save_pretrained("source")
+    tiny.tokenizer().save_pretrained("source")
+    bundle = open_bundle(spscore.export("source"))
+    # Run one at a time, these cut a mask's chunks into pieces of 8, 16, 32 and 64 elements, and of 1.
+    sequences = random_sequences(bundle, [5, 70, 80, 96, 128, 203], np.random.default_rng(0))
+    for_cuda = Engine(bundle, cuda_graphs=True, batch_tokens=1)
+    assert bundle.manifest.cuda_graphs
+    assert_near(for_cuda.score(sequences, 2), Engine(bundle).score(sequences, 2), 1e-4)
 
 
 def _sites(checkpoint):

@@ -266,6 +266,7 @@ CUDA_KERNELS = {
     **dict.fromkeys(["Gelu", "LayerNormalization", "Log", "MatMul", "Relu", "Softmax", "Tanh"], REAL),
     **dict.fromkeys(["BiasGelu", "FastGelu", "FusedMatMul", "MultiHeadAttention"], REAL),
     "SkipLayerNormalization": REAL,
+    "Where": REAL | WHOLE,  # its second input
     "EmbedLayerNormalization": {"INT32"},
     "Not": {"BOOL"},
     "Range": WHOLE | {"FLOAT"},
@@ -278,7 +279,7 @@ def first_input_types(path):
     types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
     types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
     for node in graph.node:
-        own = types[node.input[0]]
+        own = types[node.input[1 if node.op_type == "Where" else 0]]
         yield node.op_type, onnx.TensorProto.DataType.Name(own)
         changed = {"Shape": onnx.TensorProto.INT64, "Equal": onnx.TensorProto.BOOL}.get(node.op_type, own)
         changed = onnx.TensorProto.FLOAT if node.op_type == "EmbedLayerNormalization" else changed

@@ -86,6 +86,10 @@ class Description:
     final_norm: nn.LayerNorm | None = None
     """A model that has one applies each layer's norms before their blocks, and not after the residuals."""
 
+    def needs_every_token(self, layer: Layer) -> bool:
+        """Return whether a layer's output is read for every token, and not only for the first."""
+        return self.head_reads_every_token or layer is not self.layers[-1]
+
     @property
     def has_known_activations(self) -> bool:
         in_head = {step for step in self.head if isinstance(step, str)}

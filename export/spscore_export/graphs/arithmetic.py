@@ -36,9 +36,12 @@ class Fp32:
     def unrounded_part(self, linears: Sequence[nn.Linear], x: ir.Value, number: int, count: int) -> Product:
         """Return one of `parts`, but never in 8 bits."""
         weight, bias = joined(linears)
-        # Taken from the joined weights as the graph loads, so that the bundle stores no second copy.
-        part = self._op("Gather", weight.reshape(len(weight), count, -1), number, axis=1)
-        return self._op("MatMul", x, self.weights(part)), self._bias(linears, bias.reshape(count, -1)[number])
+        product = self._op("MatMul", x, self.weights(self.part_of(weight, number, count)))
+        return product, self._bias(linears, bias.reshape(count, -1)[number])
+
+    def part_of(self, weight: Floats32, number: int, count: int) -> ir.Value:
+        """A part is taken from the joined weights as the graph loads, so that the bundle stores no second copy."""
+        return self._op("Gather", weight.reshape(len(weight), count, -1), number, axis=1)
 
     def biased(self, product: Product) -> ir.Value:
         return product[0] if product[1] is None else self._op("Add", *product)

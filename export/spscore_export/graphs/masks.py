@@ -16,11 +16,10 @@ import onnx_ir as ir
 
 from spscore.arrays import Bools, Floats32, Ints
 from spscore.engine.builder import Builder
-from spscore.engine.keys import COEFFICIENTS, KEY_INPUT, PRIME
+from spscore.engine.keys import CHUNK, COEFFICIENTS, KEY_INPUT, PRIME
 from spscore.errors import InputError
 from spscore.store.bundle import Batching
 
-CHUNK = 64
 BANK_ROWS = 4096
 TOKENS = "tokens"
 
@@ -118,9 +117,12 @@ class MaskBuilder:
         return op("Mod", row, BANK_ROWS)
 
     def _bank(self, rate: float, dtype: ir.DataType) -> ir.Value:
+        """Return the scales that elements are multiplied by, or with a `dtype` of bool, which elements are kept."""
         if (rate, dtype) not in self._banks:
-            kept = self._builder.op("Cast", _bank(rate), to=dtype)
-            self._banks[rate, dtype] = self._builder.op("Mul", kept, _scale(rate).astype(dtype.numpy()))
+            op, bank = self._builder.op, self._builder.constant(_bank(rate))
+            if dtype != ir.DataType.BOOL:
+                bank = op("Mul", op("Cast", bank, to=dtype), kept_scale(rate).astype(dtype.numpy()))
+            self._banks[rate, dtype] = bank
         return self._banks[rate, dtype]
 
 
@@ -134,7 +136,7 @@ def keyed_mask(key: Ints, site: Site, shape: tuple[int, ...]) -> Floats32:
     for coefficient in key[site.key_columns]:
         row = (row * (place % PRIME) + coefficient) % PRIME
     kept = _bank(site.rate)[row % BANK_ROWS].reshape(*shape[:-1], -1)[..., : shape[-1]]
-    return np.asarray(kept * _scale(site.rate))
+    return np.asarray(kept * kept_scale(site.rate))
 
 
 @cache
@@ -145,7 +147,7 @@ def _bank(rate: float) -> Bools:
     return ranks >= _dropped_rows(rate)
 
 
-def _scale(rate: float) -> Floats32:
+def kept_scale(rate: float) -> Floats32:
     return np.array(BANK_ROWS / (BANK_ROWS - _dropped_rows(rate)), dtype=np.float32)
 
 

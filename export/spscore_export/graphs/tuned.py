@@ -4,7 +4,7 @@ It computes the same function as PyTorch with less work: fused activations and a
 computes only what the head reads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -22,14 +22,13 @@ from spscore_export.graphs.masks import TOKENS, Axis, MaskBuilder
 from spscore_export.graphs.pair import GraphPair
 from spscore_export.graphs.writer import Writer
 
-ATTENTIONS: dict[type, type[Attention]] = {RelativePositions: RelativeAttention, RotaryPositions: RotaryAttention}
-
 
 class TunedGraph:
     """The fp32 layout for a CPU. Stored calibrators are bound to the bytes of its files, so it must keep them."""
 
     mask_builder = MaskBuilder
     plain_attention = Attention
+    rotary_attention = RotaryAttention
 
     def __init__(self, parts: Description, arithmetic: Callable[[Builder], Fp32], dropout: bool) -> None:
         self._parts = parts
@@ -40,8 +39,10 @@ class TunedGraph:
         x = writer.change_to(arithmetic(writer.builder), embedded)
         if writer.score_bias is not None and writer.arithmetic.dtype != ir.DataType.FLOAT:
             writer.score_bias = writer.cast(writer.score_bias, writer.arithmetic.dtype)
-        self._attention = ATTENTIONS.get(type(parts.layers[0].positions), self.plain_attention)(writer, parts)
-        self._write_head(self._norms_first(embedded) if parts.final_norm else self._norms_last(x))
+        by_positions = {RelativePositions: RelativeAttention, RotaryPositions: self.rotary_attention}
+        kind: type = type(parts.layers[0].positions)
+        self._attention = by_positions.get(kind, self.plain_attention)(writer, parts)
+        self._write_head(self._norms_first(embedded) if parts.final_norm else self._norms_last(x, parts.layers))
         self.model = writer.finish()
 
     def _is_padded(self) -> bool:
@@ -71,9 +72,9 @@ class TunedGraph:
         real = self.writer.cast(op("Not", op("Equal", self.writer.ids, pad)), ir.DataType.INT64)
         return op("Add", op("Mul", op("CumSum", real, 1), real), pad)
 
-    def _norms_last(self, x: ir.Value) -> ir.Value:
+    def _norms_last(self, x: ir.Value, layers: Sequence[Layer]) -> ir.Value:
         """Write layers in which a norm follows each residual. Return the last one's output in fp32."""
-        for layer in self._parts.layers:
+        for layer in layers:
             assert layer.mix_norm is not None
             x, context, queries = self._attend(layer, x, x)
             x = self._residual(x, context, layer.mix, layer.mix_dropout, layer.mix_norm, queries)
@@ -110,7 +111,7 @@ class TunedGraph:
 
     def _attend(self, layer: Layer, x: ir.Value, skip: ir.Value) -> tuple[ir.Value, ir.Value, Axis]:
         """Return `skip` and the attention over `x` for the tokens that are still needed, and the size of that axis."""
-        if layer is not self._parts.layers[-1] or self._parts.head_reads_every_token:
+        if self._parts.needs_every_token(layer):
             return skip, self._attention.of_every_token(layer, x), TOKENS
         first = self._op("Slice", skip, [0], [1], [1])
         return first, self._attention.of_first_token(layer, x, first), 1

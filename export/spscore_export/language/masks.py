@@ -9,8 +9,8 @@ import numpy as np
 import onnx_ir as ir
 
 from spscore.engine.builder import Builder
-from spscore.engine.keys import COEFFICIENTS, PRIME
-from spscore_export.graphs.masks import CHUNK, MaskBuilder, Site, scattered
+from spscore.engine.keys import CHUNK, COEFFICIENTS, PRIME
+from spscore_export.graphs.masks import MaskBuilder, Site, scattered
 
 
 @dataclass(frozen=True, eq=False)

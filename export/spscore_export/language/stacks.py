@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from spscore.engine.builder import CONTRIB
+from spscore.engine.keys import CHUNK
 from spscore.engine.language.network import cache_names
 from spscore_export.architectures.language_description import (
     Attention,
@@ -17,7 +18,7 @@ from spscore_export.architectures.language_description import (
     Norm,
     Stack,
 )
-from spscore_export.graphs.masks import CHUNK, Site
+from spscore_export.graphs.masks import Site
 from spscore_export.language.graph import GraphWriter, Product
 from spscore_export.language.masks import Places, PositionMaskBuilder
 

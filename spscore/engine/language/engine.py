@@ -9,9 +9,9 @@ import numpy as np
 
 from spscore.arrays import Floats32, Ints
 from spscore.data.list_arrays import offsets_of
-from spscore.engine.batching import plan_batches
+from spscore.engine.batching import MOST_ELEMENTS, batches_by_length, plan_batches, require_length_for_cuda
 from spscore.engine.engine import Engine, OnTokens, Outputs
-from spscore.engine.failures import is_out_of_memory, run_failure
+from spscore.engine.failures import run_failure
 from spscore.engine.keys import dropout_keys
 from spscore.engine.language.decoding import Ending, decode
 from spscore.engine.language.heads import BEST_TOKENS, Heads, keyed_draws
@@ -21,16 +21,18 @@ from spscore.engine.language.results import Generated, Likelihoods, Prompts
 from spscore.engine.language.sessions import DECODER, ENCODER, Sessions
 from spscore.engine.language.trees import Answers, Branches, branches_of, tree_step
 from spscore.engine.sequences import Sequences, Tokens
-from spscore.engine.sessions import available_cores
-from spscore.errors import InputError
+from spscore.engine.sessions import available_cores, gpu_memory, gpu_number
+from spscore.engine.streams import Job
 from spscore.store.bundle import Bundle
 
 TREE_TOKENS = 1024
 """Attention takes memory by the square of a tree's size, so answers with more tokens than this make several trees."""
 TOKENS_PER_DECODED_ROW = 4
 """A decoding step has one token for each row, and a quarter as many rows as a batch has tokens."""
-CPU_CACHE_BYTES, CUDA_CACHE_BYTES = 2**28, 2**31
-"""The most that the cache of one batch of decoded rows should take."""
+CPU_CACHE_BYTES = 2**28
+"""The most that the cache of one batch of decoded rows should take on a CPU."""
+CUDA_CACHE_SHARE = 0.25
+"""On a GPU it takes this share of the memory that the weights leave. It is held twice while its parts are joined."""
 
 Advance = Callable[[float], None]
 """Is told that a further share of the call's work is done."""
@@ -120,52 +122,52 @@ class LanguageEngine(Engine):
     ) -> list[Generated]:
         """Generate each row's greedy answer, and `samples` sampled ones. A prompt is run once for all of them."""
         lengths, branches = np.array([len(tokens) for tokens in prompts.tokens]), max(1, samples)
-        cache_tokens = (CPU_CACHE_BYTES if self.device == "cpu" else CUDA_CACHE_BYTES) // self.model.cache_bytes
-        most_rows = max(1, min(self.budget // TOKENS_PER_DECODED_ROW, self.budget // branches))
-        # Counting each row as at least this long bounds the rows of a batch as well as its cache.
-        sizes = np.maximum(lengths + branches * ending.most_tokens, cache_tokens // most_rows)
-        order = np.argsort(-lengths, kind="stable")
-        batches = [order[batch] for batch in plan_batches(sizes[order], np.zeros_like(sizes), cache_tokens)]
+        self._require_length(int(lengths.max()))
+        cache_tokens = self._cache_tokens(branches)
+        most_rows = self.budget // max(TOKENS_PER_DECODED_ROW, branches)
+
+        def rows_that_fit(length: int) -> int:
+            return min(most_rows, cache_tokens // (length + branches * ending.most_tokens))
+
+        batches = list(batches_by_length(lengths, np.zeros_like(lengths), rows_that_fit))
         run = partial(self._generate, prompts, ending, samples, seed, states)
         return self._in_batches(run, batches, lengths, advance)
+
+    def _cache_tokens(self, branches: int) -> int:
+        """Return how many tokens the cache of one batch may hold, if each row decodes `branches` answers."""
+        model, gpu = self.model, gpu_number(self.device)
+        if gpu is None:
+            return CPU_CACHE_BYTES // model.cache_bytes
+        files = self.bundle.manifest.files_for(self.precision)
+        weight_bytes = sum((self.bundle.path / name).stat().st_size for name in files)
+        # The card's size gives the same batches in every run, which its free memory would not.
+        cache_bytes = int(CUDA_CACHE_SHARE * (gpu_memory(gpu).total - weight_bytes))
+        # One tensor holds a layer's keys, and another the scores that every branch gives to them.
+        elements_per_token = max(model.key_heads * model.head_width, model.heads * branches)
+        return min(cache_bytes // model.cache_bytes, MOST_ELEMENTS // elements_per_token)
+
+    def _require_length(self, tokens: int) -> None:
+        if self.device != "cpu":
+            require_length_for_cuda(tokens, self.model.heads, added=TREE_TOKENS)
 
     def _in_batches(
         self, run: Callable[[Ints], list[Result]], batches: Sequence[Ints], lengths: Ints, advance: Advance | None
     ) -> list[Result]:
         """Return what `run` gives for each item, in the items' order."""
-        guarded = partial(self._in_halves, run, lengths)
-        futures = [self._pool.submit(guarded, batch) for batch in batches] if self._pool else []
+        failure = partial(run_failure, self.bundle, self.bundle.graph(self.precision), self.device)
         results: dict[int, Result] = {}
-        try:
-            for number, batch in enumerate(batches):
-                results |= zip(batch.tolist(), futures[number].result() if futures else guarded(batch), strict=True)
-                if advance:
-                    advance(float(lengths[batch].sum() / lengths.sum()))
-        finally:
-            for future in futures:
-                future.cancel()
+        for items, found in self._streams.run(Job(run, lengths, failure), batches):
+            results |= zip(items.tolist(), found, strict=True)
+            if advance:
+                advance(float(lengths[items].sum() / lengths.sum()))
         return [results[item] for item in range(len(results))]
-
-    def _in_halves(self, run: Callable[[Ints], list[Result]], lengths: Ints, items: Ints) -> list[Result]:
-        """Run a batch, in parts if so large a batch has run out of memory."""
-        size = len(items) * int(lengths[items].max())
-        if size < self._too_many_tokens or len(items) == 1:
-            try:
-                return run(items)
-            except InputError:
-                raise
-            except Exception as error:  # ONNX Runtime's errors share no base class.
-                if not is_out_of_memory(error) or len(items) == 1:
-                    graph = self.bundle.graph(self.precision)
-                    raise run_failure(error, self.bundle, graph, self.device, size // len(items)) from error
-                self._limit_batches(size)
-        return [result for half in np.array_split(items, 2) for result in self._in_halves(run, lengths, half)]
 
     def _tree_batches(self, prompts: Prompts, trees: Sequence[_Tree], passes: int) -> tuple[list[Ints], Ints]:
         """Return the batches and each item's length. Item `i` is pass `i % passes` of tree `i // passes`."""
         shared = self._shared(prompts)
         lengths = np.repeat([len(prompts.tokens[tree.row]) - shared + len(tree.branches.ids) for tree in trees], passes)
-        return list(plan_batches(lengths, np.zeros_like(lengths), self.budget)), lengths
+        self._require_length(shared + int(lengths.max()))
+        return list(plan_batches(lengths, np.zeros_like(lengths), self.budget, shared)), lengths
 
     def _shared(self, prompts: Prompts) -> int:
         """In an encoder, a prefix attends to the rest of its prompt, so it differs from row to row."""
@@ -247,15 +249,15 @@ class LanguageEngine(Engine):
             return context, np.tile(self.model.start_ids, (len(prompts), 1))
         prefix, parts = self._prefixes.context(prompts[0][:shared]), []
         # A prompt's last token opens the decoding. If it has no other, it is run here too, and then left unread.
-        for part in self._parts([prompt[shared:] for prompt in prompts]):
+        for part in self._parts([prompt[shared:] for prompt in prompts], shared):
             step = Step.of_chains([rest[: max(1, len(rest) - 1)] for rest in part], np.full(len(part), shared))
             lengths = np.array([len(rest) - 1 for rest in part])
             parts.append(Context(network.decode(step, prefix)[1], lengths, step.real.shape[1]))
         return network.joined(prefix, parts), np.array([prompt[-1:] for prompt in prompts])
 
-    def _parts(self, sequences: Sequence[Ints]) -> Iterator[list[Ints]]:
+    def _parts(self, sequences: Sequence[Ints], shared: int = 0) -> Iterator[list[Ints]]:
         lengths = np.array([len(sequence) for sequence in sequences])
-        for batch in plan_batches(lengths, np.zeros_like(lengths), self.budget):
+        for batch in plan_batches(lengths, np.zeros_like(lengths), self.budget, shared):
             yield [sequences[number] for number in batch]
 
 

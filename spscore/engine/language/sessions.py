@@ -1,13 +1,15 @@
 """A language model's graphs, loaded on a device. Their large outputs stay there, and feed the next call."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
 from spscore.engine.failures import load_failure
+from spscore.engine.gpu_memory import Session, upload
 from spscore.engine.sessions import gpu_number, open_session
 from spscore.store.bundle import Bundle
 
@@ -15,30 +17,6 @@ ENCODER, DECODER = "encoder", "decoder"
 LIKELIHOOD, GREEDY, SAMPLE = "likelihood", "greedy", "sample"
 """The three heads. Each turns the decoder's states into logits, and gives only a few numbers for each state."""
 JOINED_TABLES = 32
-
-
-class Session:
-    def __init__(self, session: ort.InferenceSession, gpu: int | None, weights: Mapping[str, ort.OrtValue]) -> None:
-        self._session, self._gpu, self._weights = session, gpu, weights
-        self._inputs = [value.name for value in session.get_inputs()]
-        self._outputs = [value.name for value in session.get_outputs()]
-
-    def __call__(self, inputs: Mapping[str, Any], to_host: int | None = None) -> list[Any]:
-        """Return the first `to_host` outputs, or all, as arrays. The others stay on the device."""
-        binding, to_host = self._session.io_binding(), len(self._outputs) if to_host is None else to_host
-        for name in self._inputs:
-            value = self._weights[name] if name in self._weights else inputs[name]
-            if isinstance(value, ort.OrtValue):
-                binding.bind_ortvalue_input(name, value)
-            else:
-                binding.bind_cpu_input(name, value)
-        for number, name in enumerate(self._outputs):
-            binding.bind_output(name, *(("cpu", 0) if number < to_host or self._gpu is None else ("cuda", self._gpu)))
-        self._session.run_with_iobinding(binding)
-        # The outputs keep their binding alive, which would otherwise keep an outdated cache.
-        binding.clear_binding_inputs()
-        outputs = binding.get_outputs()
-        return [*(value.numpy().copy() for value in outputs[:to_host]), *outputs[to_host:]]
 
 
 class Sessions:
@@ -82,7 +60,7 @@ class Sessions:
 
         from spscore.engine.rewrites.shared_weights import SharedWeights
 
-        self._shared, model = self._shared or SharedWeights(self._gpu), ir.load(folder / file)
+        self._shared, model = self._shared or SharedWeights(partial(upload, self._gpu)), ir.load(folder / file)
         weights = self._shared.take_from(model.graph)
         RemoveUnusedNodesPass()(model)
         content = ir.to_proto(model).SerializeToString()

@@ -1,6 +1,6 @@
 """One copy of a model's weights on the device, for all its sessions."""
 
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,16 @@ import onnx_ir as ir
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from spscore.engine.sessions import open_session
+from spscore.engine.builder import is_weight
 
 SMALLEST_SHARED = 2**16
 """In bytes. Smaller weights are not worth an input of their own."""
-_TO_FP16 = '<ir_version: 9, opset_import: ["": 20]> cast (float[n] x) => (float16[n] y) {y = Cast<to = 10>(x)}'
 
 
 class SharedWeights:
-    def __init__(self, gpu: int) -> None:
-        self._gpu = gpu
+    def __init__(self, upload: Callable[[NDArray[Any], np.dtype[Any]], ort.OrtValue]) -> None:
+        """`upload` copies an array to the device, in a given type."""
+        self._upload = upload
         self._on_device: dict[tuple[object, ...], ort.OrtValue] = {}
 
     def take_from(self, graph: ir.Graph) -> dict[str, ort.OrtValue]:
@@ -30,31 +30,17 @@ class SharedWeights:
             stored_array = tensor.numpy()
             value, view, dtype = _as_used(stored, stored_array)
             # An operator whose inputs are all constant runs once, at load, so its weight must stay a constant.
-            if any(
-                all(_is_constant(other) for other in node.inputs if other is not value) for node in value.consumers()
-            ):
+            if any(all(map(is_weight, node.inputs)) for node in value.consumers()):
                 continue
             start = (tensor.offset or 0) + view.ctypes.data - stored_array.ctypes.data
             key = (tensor.location, start, view.shape, view.strides, dtype)
             if key not in self._on_device:
-                self._on_device[key] = ort.OrtValue.ortvalue_from_numpy(converted(view, dtype), "cuda", self._gpu)
+                self._on_device[key] = self._upload(view, dtype)
             name = f"shared_weight_{len(feed)}"
             graph.inputs.append(ir.val(name, ir.DataType.from_numpy(dtype), view.shape))
             value.replace_all_uses_with(graph.inputs[-1])
             feed[name] = self._on_device[key]
         return feed
-
-
-def converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Return a contiguous array of `dtype`. NumPy rounds to fp16 alike, but ONNX Runtime does it far faster."""
-    if array.dtype != np.float32 or dtype != np.float16:
-        return np.ascontiguousarray(array, dtype)
-    return np.reshape(_fp16_session().run(None, {"x": array.ravel()})[0], array.shape)
-
-
-@cache
-def _fp16_session() -> ort.InferenceSession:
-    return open_session(ir.to_proto(ir.from_onnx_text(_TO_FP16)).SerializeToString())
 
 
 def _as_used(value: ir.Value, array: NDArray[Any]) -> tuple[ir.Value, NDArray[Any], np.dtype[Any]]:
@@ -73,7 +59,3 @@ def _as_used(value: ir.Value, array: NDArray[Any]) -> tuple[ir.Value, NDArray[An
             break
         value = node.outputs[0]
     return value, array, dtype
-
-
-def _is_constant(value: ir.Value | None) -> bool:
-    return value is None or ir.convenience.get_const_tensor(value) is not None

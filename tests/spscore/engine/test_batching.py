@@ -1,9 +1,9 @@
 import numpy as np
 import onnxruntime as ort
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spscore.engine.batching import packing_inputs, plan_batches
+from spscore.engine.batching import aligned_for_cuda, packing_inputs, plan_batches
 from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
@@ -17,6 +17,25 @@ def test_batches_hold_every_sequence_once_of_one_kind_within_the_budget(sequence
     for batch in batches:
         assert len(set(kinds[batch])) == 1
         assert len(batch) == 1 or len(batch) * lengths[batch].max() <= budget
+
+
+@given(
+    st.lists(st.sampled_from([1, 2, 128, 512, 513, 2048, 2730, 4096, 8192]), min_size=1, max_size=3),
+    st.sampled_from([16_384, 65_536, 10**7]),
+    st.sampled_from([0, 7000]),
+)
+@settings(max_examples=30)
+def test_no_batch_of_several_rows_passes_the_limits_of_cudas_kernels(distinct, budget, context):
+    lengths = np.concatenate([np.full(140_000 // length, length) for length in distinct])
+    for batch in plan_batches(lengths, np.zeros_like(lengths), budget, context):
+        rows, longest = len(batch), int(lengths[batch].max())
+        assert rows <= 65_535
+        assert rows * longest * 32_000 < 2**31
+        assert rows == 1 or rows * 96 * longest * (context + longest) < 2**31
+
+
+def test_lengths_are_rounded_up_to_eight_but_not_past_the_models_positions():
+    assert aligned_for_cuda(np.array([1, 8, 9, 504, 505, 510]), 510).tolist() == [8, 8, 16, 504, 510, 510]
 
 
 def test_sequences_of_like_length_share_a_batch():
@@ -53,4 +72,5 @@ def test_packing_inputs_are_laid_out_as_onnx_runtime_documents_them():
     assert inputs["token_offset"].ravel().tolist() == [0, 4, 5, 8, 9, 10, 11, 1, 2, 3, 6, 7]
     assert inputs["cumulative_lengths"].tolist() == [0, 1, 3, 7]
     assert inputs["real_tokens"].tolist() == [0, 4, 5, 8, 9, 10, 11]
+    assert inputs["real_positions"].tolist() == [0, 0, 1, 0, 1, 2, 3]
     assert inputs["packed_index"].tolist() == [[0, 0, 0, 0], [1, 2, 2, 2], [3, 4, 5, 6]]

@@ -46,7 +46,7 @@ def failing_with(monkeypatch):
     """The texts are ONNX Runtime 1.32's, with their long preambles."""
 
     def fail(text):
-        def open_session(*_):
+        def open_session(*_, **__):
             raise RuntimeError(f"{SIGNATURE}{text} ; GPU=0 ; line=73")
 
         monkeypatch.setattr(cuda_probe, "open_session", open_session)
@@ -84,6 +84,13 @@ def test_cuda_12_is_offered_only_where_it_can_be_installed(failing_with, monkeyp
     monkeypatch.setattr(cuda_probe.platform, "machine", lambda: machine)
     assert "only on x86-64" in cuda_probe.cuda_failure()
     assert ("==1.26" in cuda_probe.cuda_failure()) == is_offered
+
+
+def test_a_gpu_without_kernels_is_told_which_gpus_work_and_not_to_upgrade(failing_with, monkeypatch):
+    failing_with("no kernel image is available")
+    monkeypatch.setattr(cuda_probe.platform, "machine", lambda: "x86_64")
+    assert all(gpu in cuda_probe.cuda_failure() for gpu in ("A100", "H100", "B200"))
+    assert "--upgrade" not in cuda_probe.cuda_failure()
 
 
 def test_a_machine_without_a_gpu_has_no_problem_and_gets_no_warning(cli, bundle, data, failing_with):

@@ -1,12 +1,17 @@
 """Running out of memory. The errors' texts are those of ONNX Runtime 1.32."""
 
+import threading
+import time
+
 import numpy as np
 import onnxruntime as ort
 import pytest
 
 import spscore
+from spscore.engine import sessions
 from spscore.engine.engine import Engine
 from spscore.engine.graphs import LoadedGraphs
+from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import open_bundle
 from tests.token_inputs import assert_near, random_sequences
 
@@ -87,3 +92,43 @@ def test_the_hint_for_a_single_input_that_does_not_fit_is_one_that_works(cli, bu
     assert "--batch-tokens" not in run.err
     assert "onnxruntime" not in run.err
     assert cli("score", data, "--model", bundle, "--device", "cpu", "--max-length", 16).status == 0
+
+
+class Card:
+    """Memory for a number of tokens, which the batches that run at once share."""
+
+    def __init__(self, tokens):
+        self.free, self.releases, self._lock = tokens, 0, threading.Lock()
+
+    def run(self, items):
+        with self._lock:
+            if len(items) > self.free:
+                raise RuntimeError(ARENA_IS_FULL)
+            self.free -= len(items)
+        time.sleep(0.01)
+        with self._lock:
+            self.free += len(items)
+        return len(items)
+
+    def release(self):
+        self.releases += 1
+
+
+@pytest.mark.parametrize("threads", [2, 8])
+@pytest.mark.parametrize(("room", "size"), [(150, 100), (99, 50), (30, 25)])
+def test_a_batch_is_halved_only_as_far_as_it_needs_when_it_runs_alone(threads, room, size):
+    card, batches = Card(room), np.arange(1200).reshape(-1, 100)
+    job = Job(card.run, np.ones(1200, int), lambda error, _: spscore.InputError(str(error)))
+    parts, sizes = zip(*Streams(threads, card.release).run(job, batches), strict=True)
+    assert set(sizes) == {size}
+    assert np.concatenate(parts).tolist() == list(range(1200))
+    assert card.releases > 0
+
+
+@pytest.mark.parametrize(("free", "limit"), [(24 * 2**30, 23 * 2**30), (2**30, 2**29)])
+def test_the_arena_leaves_room_for_cudas_libraries(monkeypatch, free, limit):
+    limits = []
+    monkeypatch.setattr(sessions, "gpu_memory", lambda gpu: sessions.GpuMemory(free, 80 * 2**30))
+    monkeypatch.setattr(ort, "create_and_register_allocator_v2", lambda *given: limits.append(given[-1].max_mem))
+    sessions._register_arena.__wrapped__(0)
+    assert limits == [limit]

@@ -1,5 +1,7 @@
-"""The rewrites that CUDA gets, run on a CPU. Only the packed attention kernel is replaced, by its definition."""
+"""The rewrites that CUDA gets, run on a CPU. The operators that only CUDA has are replaced by their definitions."""
 
+import json
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +13,8 @@ import pytest
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import spscore
-from spscore.engine import graphs, sessions
-from spscore.engine.builder import CONTRIB, Builder
+from benchmarks.cuda_operators import define_cuda_operators
+from spscore.engine import batching, graphs, sessions
 from spscore.engine.engine import Engine
 from spscore.engine.rewrites import shared_weights
 from spscore.engine.rewrites.splits import split_without_sequences
@@ -25,29 +27,20 @@ FIXTURES = Path(__file__).parents[2] / "fixtures" / "v1"
 
 
 def open_on_cpu(opened, model, device, threads, weights, tf32):
-    """Packed attention is attention over one long row, in which a token sees only the tokens of its own input."""
     model = ir.from_proto(onnx.load_from_string(model))
-    opened.append(model.graph)
-    builder = Builder(model.graph, "definition")
-    op = builder.op
-    for node in [node for node in model.graph if node.op_type == "PackedMultiHeadAttention"]:
-        *qkv, bias, _, boundaries = node.inputs
-        boundaries = op("Cast", boundaries, to=ir.DataType.INT64)
-        positions = op("Unsqueeze", op("Range", 0, op("Gather", boundaries, -1), 1), [1])
-        owner = op("ReduceSum", op("Cast", op("GreaterOrEqual", positions, boundaries), to=ir.DataType.INT32), [1])
-        seen = op("Cast", op("Unsqueeze", op("Equal", owner, op("Transpose", owner)), [0]), to=ir.DataType.INT32)
-        rows, heads = (op("Unsqueeze", one, [0]) for one in qkv), node.attributes["num_heads"].value
-        attended = op("MultiHeadAttention", *rows, bias, seen, domain=CONTRIB, num_heads=heads)
-        node.outputs[0].replace_all_uses_with(op("Squeeze", attended, [0]))
-        model.graph.insert_before(node, builder.take_nodes())
-        model.graph.remove(node, safe=True)
+    opened.append(model.graph.clone())
+    define_cuda_operators(model.graph)
     return sessions.open_session(ir.to_proto(model).SerializeToString(), weights=weights)
 
 
 @pytest.fixture
 def as_if_cuda(monkeypatch):
     """Returns the graphs that are opened, and the arrays that are copied to the device."""
-    opened, copied, on_cpu = [], [], ort.OrtValue.ortvalue_from_numpy
+    opened, copied = [], []
+
+    def upload(gpu, array, dtype):
+        copied.append(np.ascontiguousarray(array, dtype))
+        return ort.OrtValue.ortvalue_from_numpy(copied[-1])
 
     def open_session(model, *settings, **named):
         return open_on_cpu(opened, model, *settings) if settings[:1] == ("cuda",) else real(model, *settings, **named)
@@ -55,7 +48,7 @@ def as_if_cuda(monkeypatch):
     real = graphs.open_session
     monkeypatch.setattr(graphs, "open_session", open_session)
     monkeypatch.setattr(shared_weights, "SMALLEST_SHARED", 2048)
-    monkeypatch.setattr(ort.OrtValue, "ortvalue_from_numpy", lambda array, *_: copied.append(array) or on_cpu(array))
+    monkeypatch.setattr(graphs, "upload", upload)
     return opened, copied
 
 
@@ -77,16 +70,35 @@ def assert_same_outputs(bundle, precision, tolerance, passes=3):
         ("xlm-roberta", "SequenceClassification", {"attention_probs_dropout_prob": 0}),
         ("electra", "SequenceClassification", {"hidden_size": 128}),
         ("distilbert", "QuestionAnswering", {}),
+        ("bert", "TokenClassification", {"num_hidden_layers": 3}),
         ("deberta-v2", "TokenClassification", {}),
+        ("modernbert", "TokenClassification", {"mlp_dropout": 0.1}),
         ("modernbert", "QuestionAnswering", {"attention_dropout": 0.1}),
     ],
 )
-@pytest.mark.usefixtures("as_if_cuda")
-def test_the_graphs_for_cuda_give_the_cpus_logits_samples_and_states(family, head, settings):
+def test_the_graphs_for_cuda_give_the_cpus_logits_samples_and_states(as_if_cuda, family, head, settings):
     source = tiny.checkpoint(Path("source"), family, head=head, initializer_range=0.1, **settings)
     bundle = open_bundle(spscore.export(source))
     assert_same_outputs(bundle, "fp32", 1e-5)
     assert_same_outputs(bundle, "fp16", 1e-2)
+    # On CUDA, attention over padded rows takes no fused kernel.
+    plain = [graph for graph in as_if_cuda[0] if "dropout_key" not in {value.name for value in graph.inputs}]
+    assert all(operators(graph)["MultiHeadAttention"] == 0 for graph in plain)
+
+
+def operators(graph):
+    return Counter(node.op_type for node in graph)
+
+
+@pytest.mark.parametrize(("longest_banded", "fused", "written_out"), [(96, 4, 0), (95, 2, 2)])
+def test_modernberts_global_layers_are_fused_and_in_a_short_bundle_its_local_ones(
+    as_if_cuda, monkeypatch, longest_banded, fused, written_out
+):
+    monkeypatch.setattr("spscore_export.graphs.cuda.LONGEST_BANDED", longest_banded)
+    bundle = open_bundle(spscore.export(tiny.checkpoint(Path("source"), "modernbert", num_hidden_layers=4)))
+    assert_same_outputs(bundle, "fp32", 1e-4, passes=0)
+    counts = operators(as_if_cuda[0][0])
+    assert (counts["PackedMultiHeadAttention"], counts["Softmax"]) == (fused, written_out)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +117,7 @@ def test_a_traced_graph_loses_the_operators_that_make_the_host_wait(as_if_cuda, 
     assert [reason for reason in bundle.manifest.missing_precisions.values() if "failed" in reason] == []
     assert_same_outputs(bundle, "fp32", 1e-5)
     assert_same_outputs(bundle, "fp16", 1e-2)
+    assert bundle.manifest.scores_per_token_pair == 2
     waiting = {"CastLike", "NonZero", "SequenceAt", "SplitToSequence"}
     assert waiting & {node.op_type for node in ir.load(bundle.path / "model.onnx").graph} > {"CastLike"}
     assert waiting & {node.op_type for graph in as_if_cuda[0] for node in graph} == set()
@@ -145,17 +158,9 @@ def test_the_layers_run_on_real_tokens_alone_and_each_row_crosses_once(as_if_cud
     sequences = inputs(open_bundle(bundle))
     engine.score(sequences, passes=5)
     plain, dropout = fed
+    assert (max(sequences.lengths), dropout["input_ids"].shape[1]) == (90, 96)
     assert len(plain["real_tokens"]) == len(sequences.ids)
     assert (len(dropout["input_ids"]), len(dropout["dropout_key"])) == (len(sequences), 5 * len(sequences))
-
-
-def test_weights_are_rounded_to_fp16_as_numpy_rounds_them():
-    exact = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
-    ties = (exact[:-1] + exact[1:]) / 2
-    weights = np.stack([exact[1:], ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)]).T
-    rounded = shared_weights.converted(weights, np.dtype(np.float16))
-    assert rounded.flags.c_contiguous
-    np.testing.assert_array_equal(rounded, weights.astype(np.float16), strict=True)
 
 
 def test_the_plain_and_dropout_sessions_hold_one_copy_of_the_weights(as_if_cuda, bundle):
@@ -163,8 +168,8 @@ def test_the_plain_and_dropout_sessions_hold_one_copy_of_the_weights(as_if_cuda,
     engine.load(dropout=False)
     alone = sum(array.nbytes for array in copied)
     engine.load(dropout=True, states=True)
-    assert sum(array.nbytes for array in copied) == alone
-    # All that is left of any size is the bank of masks.
+    # All that is added, or left in a session, is the bank of masks.
+    assert sum(array.nbytes for array in copied) == alone + 4096 * 64
     left = {
         one.shape.numpy() for graph in opened for one in graph.initializers.values() if one.const_value.nbytes >= 2048
     }
@@ -177,3 +182,32 @@ def test_a_token_beyond_its_table_never_reaches_the_device(as_if_cuda, bundle, m
     monkeypatch.setattr(ort.InferenceSession, "run", None)
     with pytest.raises(spscore.InputError, match="added to the tokenizer"):
         Engine(open_bundle(folder or bundle), "cuda").score(Sequences.of([Tokens(np.array(ids), np.array(types))]))
+
+
+def test_each_mask_is_made_just_before_it_is_used(bundle, monkeypatch):
+    def profiling_options():
+        options = real()
+        options.enable_profiling = True
+        return options
+
+    real = ort.SessionOptions
+    monkeypatch.setattr(ort, "SessionOptions", profiling_options)
+    session = sessions.open_session(bundle / "cuda-dropout.onnx")
+    session.run(None, inputs(open_bundle(bundle)).padded(1) | {"dropout_key": np.ones((14, 8), np.int64)})
+    ran = [event["args"] for event in json.loads(Path(session.end_profiling()).read_text()) if event["cat"] == "Node"]
+    steps = [
+        "make" if one["op_name"] == "Gather" else "use"
+        for one in ran
+        if one["op_name"] in ("Gather", "Where") and "bool" in one["input_type_shape"][0]
+    ]
+    assert steps == ["make", "use"] * 5
+
+
+@pytest.mark.usefixtures("as_if_cuda", "own_bundle")
+def test_an_input_too_long_for_cudas_indices_is_refused_with_a_length_that_works(monkeypatch, cli):
+    monkeypatch.setattr("spscore.engine.devices.cuda_failure", lambda gpu: None)
+    monkeypatch.setattr(batching, "MOST_ELEMENTS", 2 * 70**2)
+    data = tiny.write_jsonl(Path("long.jsonl"), [{"premise": "a cat " * 40, "hypothesis": "a dog"}])
+    run = cli("score", data, "--device", "cuda")
+    assert run.refused("too long for CUDA", "--max-length 64")
+    assert cli("score", data, "--device", "cuda", "--max-length", 64).status == 0

@@ -16,16 +16,28 @@ class FusedAttention(Attention):
         # The key's bias adds the same number to each of a query's scores, which the softmax ignores.
         return self._fused(layer, arithmetic.biased(q), k, arithmetic.biased(v))
 
+    def without_value_bias(self, layer: Layer, x: ir.Value) -> ir.Value:
+        """Without dropout a query's weights sum to 1, so this is short of `of_every_token` by just the values' bias."""
+        arithmetic = self._writer.arithmetic
+        q, (k, _), (v, _) = arithmetic.parts(layer.projections, x, 3)
+        return self._fused(layer, arithmetic.biased(q), k, v)
+
     def _fused(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
         """Attention, from queries, keys and values of [batch, tokens, width]."""
+        if self._can_fuse(layer):
+            return self._one_operator(q, k, v)
+        return self._written_out(layer, *map(self._by_head, (q, k, v)))
+
+    def _can_fuse(self, layer: Layer) -> bool:
         # No fused attention takes a keyed mask, or on CUDA heads whose width is not a multiple of 8.
-        if (self._writer.masks and layer.attention_dropout) or self._head_width % 8:
-            return self._written_out(layer, *map(self._by_head, (q, k, v)))
-        return self._one_operator(q, k, v)
+        return not (self._writer.masks and layer.attention_dropout) and self._head_width % 8 == 0
 
     def _one_operator(self, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
-        lengths = self._writer.lengths
-        return self._op("MultiHeadAttention", q, k, v, None, lengths, domain=CONTRIB, num_heads=self._heads)
+        return self._multi_head(q, k, v)
+
+    def _multi_head(self, q: ir.Value, k: ir.Value, v: ir.Value, *score_bias: ir.Value) -> ir.Value:
+        inputs = (q, k, v, None, self._writer.lengths, *score_bias)
+        return self._op("MultiHeadAttention", *inputs, domain=CONTRIB, num_heads=self._heads)
 
 
 class InPlaceAttention(FusedAttention):

@@ -7,7 +7,7 @@ from spscore.engine.builder import CONTRIB, Operand
 from spscore_export.architectures.description import Description, Layer, RotaryPositions
 from spscore_export.graphs.attention.fused import FusedAttention
 from spscore_export.graphs.attention.windows import Windows
-from spscore_export.graphs.writer import Writer
+from spscore_export.graphs.writer import MASKED_SCORE, Writer
 
 
 class RotaryAttention(FusedAttention):
@@ -45,3 +45,26 @@ class RotaryAttention(FusedAttention):
         context = op("Transpose", op("MatMul", weights, v), perm=[0, 2, 3, 1, 4])
         tokens = op("Unsqueeze", self._writer.tokens, [0])
         return op("Slice", op("Reshape", context, [0, -1, self._width]), [0], tokens, [1])
+
+
+class BandedRotaryAttention(RotaryAttention):
+    """For CUDA, on short inputs. A window is a bias on the scores of full attention, which is one fused kernel.
+
+    That takes time by the square of the length, where blocks take about ten times as many passes over memory.
+    """
+
+    def __init__(self, writer: Writer, parts: Description) -> None:
+        super().__init__(writer, parts)
+        op, dtype = writer.op, writer.arithmetic.dtype
+        places = writer.cast(op("Range", 0, writer.tokens, 1), ir.DataType.FLOAT)
+        distances = op("Abs", op("Sub", op("Reshape", places, [1, 1, -1, 1]), places))
+        masked, seen = (np.array(score, dtype.numpy()) for score in (MASKED_SCORE, 0))
+        self._bands = {
+            windows: op("Where", op("Greater", distances, np.float32(reach)), masked, seen)
+            for reach, windows in self._windows.items()
+        }
+
+    def _in_windows(self, layer: Layer, windows: Windows, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        if not self._can_fuse(layer):
+            return super()._in_windows(layer, windows, q, k, v)
+        return self._multi_head(q, k, v, self._bands[windows])

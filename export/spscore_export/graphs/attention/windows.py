@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from spscore_export.graphs.masks import CHUNK
+from spscore.engine.keys import CHUNK
 from spscore_export.graphs.writer import MASKED_SCORE, Writer
 
 

@@ -13,6 +13,7 @@ from benchmarks.work import Row
 
 WORDS = ["".join(parts) for parts in itertools.product(*["bdfgklmnprst", "aeiou"] * 2)]
 """Each is one token."""
+TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
 LABELS = {0: "no", 1: "yes"}
 
 
@@ -30,26 +31,29 @@ class Shape:
         return self.head == "QuestionAnswering"
 
 
-def export_model(shape: Shape, folder: Path, **settings: object) -> None:
-    """Write `checkpoint` and `bundle` into `folder`."""
+def model(shape: Shape, **settings: object) -> transformers.PreTrainedModel:
     torch.manual_seed(0)
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
     if shape.family == "deberta-v2":
         settings |= {"relative_attention": True, "position_buckets": 256, "pos_att_type": ["p2c", "c2p"]}
     sizes = {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072, "type_vocab_size": 2} | settings
     config = transformers.AutoConfig.for_model(
         shape.family,
-        vocab_size=len(tokens),
+        vocab_size=len(TOKENS),
+        pad_token_id=0,
         num_hidden_layers=shape.layers,
         id2label=LABELS,
         initializer_range=0.04,
         **sizes,
     )
+    return getattr(transformers, f"AutoModelFor{shape.head}").from_config(config)
+
+
+def export_model(shape: Shape, folder: Path, **settings: object) -> None:
+    """Write `checkpoint` and `bundle` into `folder`."""
     transformers.logging.disable_progress_bar()
-    getattr(transformers, f"AutoModelFor{shape.head}").from_config(config).save_pretrained(folder / "checkpoint")
-    transformers.BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}).save_pretrained(
-        folder / "checkpoint"
-    )
+    model(shape, **settings).save_pretrained(folder / "checkpoint")
+    tokenizer = transformers.BertTokenizer(vocab={token: number for number, token in enumerate(TOKENS)})
+    tokenizer.save_pretrained(folder / "checkpoint")
     spscore.export(folder / "checkpoint", out=folder / "bundle", empty_answer=False)
 
 

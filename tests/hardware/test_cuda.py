@@ -9,17 +9,14 @@ import pytest
 import torch
 
 import spscore
-from spscore.engine.cuda_probe import cuda_failure
 from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 from tests import tiny
+from tests.hardware.gpu import NEEDS_CUDA, TOLERANCES
 from tests.token_inputs import assert_near, random_sequences
 
-pytestmark = [
-    pytest.mark.cuda,
-    pytest.mark.skipif(cuda_failure() is not None, reason=f"CUDA cannot be used: {cuda_failure()}"),
-]
+pytestmark = NEEDS_CUDA
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 # Wide enough for the weights to be shared, and long enough for every attention kernel and several chunks of a mask.
@@ -38,13 +35,13 @@ MODELS = {
     "odd heads": ("bert", "SequenceClassification", {"hidden_size": 26}),
     "reader": ("distilbert", "QuestionAnswering", {"dim": 192, "n_heads": 3, "initializer_range": 0.08}),
     "choice": ("bert", "MultipleChoice", WIDE),
+    "tagger": ("bert", "TokenClassification", WIDE),
     "deberta": ("deberta-v2", "SequenceClassification", DEBERTA),
     "traced": ("deberta-v2", "SequenceClassification", DEBERTA | {"share_att_key": False, "num_hidden_layers": 1}),
     "modernbert": ("modernbert", "SequenceClassification", WIDE | {"num_hidden_layers": 2, "mlp_dropout": 0.1}),
+    "modernbert tagger": ("modernbert", "TokenClassification", WIDE | {"attention_dropout": 0.1}),
     "bart": ("bart", "SequenceClassification", {"d_model": 192, "init_std": 0.08}),
 }
-# The largest error, as a share of the largest value. fp32's limit is below what TF32's rounding would meet.
-TOLERANCES = {"fp32": 5e-5, "tf32": 1e-2, "fp16": 2e-2}
 
 
 @pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS])

@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.engine.cuda_probe import cuda_failure
 from tests import tiny_language
+from tests.hardware.gpu import NEEDS_CUDA
 
-pytestmark = [
-    pytest.mark.cuda,
-    pytest.mark.skipif(cuda_failure() is not None, reason=f"CUDA cannot be used: {cuda_failure()}"),
-]
+pytestmark = NEEDS_CUDA
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3", "gpt2", "t5", "bart"])

@@ -17,7 +17,7 @@ PACKING_INPUTS = {
     "real_tokens": ["packed"],
     "real_positions": ["packed"],
     "packed_index": ["batch", "tokens"],
-    "token_offset": ["batch", "tokens"],
+    "token_offset": ["batch", "slots"],
     "cumulative_lengths": ["boundaries"],
 }
 
@@ -30,20 +30,22 @@ MOST_TOKENS = 65_536
 MOST_TOKEN_PAIRS = 2**24
 """Attention has a score for each pair of a query and a key in each head. This leaves room for 127 heads."""
 MOST_SCORES_PER_PAIR = 64
-"""What is assumed of a bundle that does not record its own number. ALBERT-xxlarge has this many heads."""
+"""What is assumed of a bundle that does not show its own number. ALBERT-xxlarge has this many heads."""
 CUDA_LENGTH_MULTIPLE = 8
 """cuBLAS's fast fp16 kernels need each row of attention's scores to be a multiple of this."""
+PACKED_SLOTS_MULTIPLE = 16
+"""With a bias on its scores, packed attention takes a fused kernel only if a row's slots are a multiple of this."""
 
 
 def plan_batches(lengths: Ints, kinds: Ints, budget: int, context: int = 0) -> Iterator[Ints]:
     """Yield each batch's indices, longest first. A batch holds one kind, and pads to at most `budget` tokens.
 
-    It also stays within the limits above, when each of its tokens attends to its own sequence and to `context` further
-    tokens. A sequence that is too long for any of this runs alone.
+    It also stays within `MOST_ROWS` and `MOST_TOKEN_PAIRS`, when each token attends to its own sequence and to
+    `context` further tokens. A sequence that is too long for any of this runs alone.
     """
 
     def most_rows(length: int) -> int:
-        return min(min(budget, MOST_TOKENS) // length, MOST_TOKEN_PAIRS // (length * (context + length)))
+        return min(budget // length, MOST_TOKEN_PAIRS // (length * (context + length)))
 
     return batches_by_length(lengths, kinds, most_rows)
 
@@ -83,13 +85,13 @@ def pad(sequences: Sequence[Tokens], pad_id: int) -> dict[str, Ints]:
 
 def packing_inputs(mask: Ints) -> dict[str, NDArray[np.int32]]:
     """Return the `PACKING_INPUTS` of a packed graph, for a batch that is padded on the right."""
-    real = np.flatnonzero(mask)
+    real, slots = np.flatnonzero(mask), np.pad(mask, [(0, 0), (0, -mask.shape[1] % PACKED_SLOTS_MULTIPLE)])
     arrays = (
         real,
         real % mask.shape[1],
         # Padding takes a copy of its row's last token, which is finite and is masked wherever it is read.
         mask.cumsum().reshape(mask.shape) - 1,
-        np.append(real, np.flatnonzero(mask == 0)).reshape(mask.shape),
+        np.append(np.flatnonzero(slots), np.flatnonzero(slots == 0)).reshape(slots.shape),
         offsets_of(mask.sum(axis=1)),
     )
     return {name: array.astype(np.int32) for name, array in zip(PACKING_INPUTS, arrays, strict=True)}

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import ROWS_INPUT, aligned_for_cuda, plan_batches, require_length_for_cuda
+from spscore.engine.batching import MOST_TOKENS, ROWS_INPUT, aligned_for_cuda, plan_batches, require_length_for_cuda
 from spscore.engine.failures import run_failure
 from spscore.engine.gpu_memory import release_unused
 from spscore.engine.graphs import LoadedGraphs
@@ -72,6 +72,7 @@ class Engine:
         # A CPU runs one single-threaded batch per core, which spares the cores from waiting on each other.
         # One example makes too few batches for that, so each of its batches takes all the cores.
         self.streams = 1 if single_examples else cores if on_cpu else self.cuda_streams
+        batch_tokens = batch_tokens and min(batch_tokens, MOST_TOKENS)
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
         self._dropout_budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_DROPOUT_BATCH_TOKENS)
         self._streams = Streams(None if single_examples else self.streams, partial(release_unused, gpu_number(device)))
@@ -107,7 +108,7 @@ class Engine:
         """Return the logits, [inputs or tokens, passes, outputs], and the hidden states."""
         lengths = np.repeat(work.sequences.lengths, work.passes)
         if self.device != "cpu":
-            require_length_for_cuda(int(lengths.max()), self.bundle.manifest.scores_per_token_pair)
+            require_length_for_cuda(int(lengths.max()), self._graphs.scores_per_token_pair)
         self._graphs.get(work.graph, work.states)
         budget = self._dropout_budget if work.graph.batching == "any" and work.graph.dropout else self.budget
         budget = budget if work.graph.batching in ("any", "one_sample") else 1

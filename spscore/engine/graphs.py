@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,19 @@ class LoadedGraphs:
                 except Exception as error:  # ONNX Runtime's errors share no base class.
                     raise load_failure(error, self._bundle, graph, self._device) from error
             return self._loaded[graph, states]
+
+    @cached_property
+    def scores_per_token_pair(self) -> int | None:
+        """The manifest's number. Where it has none, the heads that the graph's operators or recorded shapes show."""
+        if self._bundle.manifest.scores_per_token_pair:
+            return self._bundle.manifest.scores_per_token_pair
+        import onnx_ir as ir
+
+        nodes = ir.load(self._bundle.path / self._bundle.graph("fp32", for_cuda=True).file).graph
+        named = [node.attributes.get_int("num_heads") for node in nodes]
+        shapes = [node.outputs[0].shape for node in nodes if node.op_type == "Softmax"]
+        recorded = [shape[1] for shape in shapes if shape is not None and shape.rank() == 4]
+        return max((heads for heads in (*named, *recorded) if isinstance(heads, int)), default=None)
 
     def _load(self, graph: Graph, states: bool) -> RunBatch:
         folder, gpu = self._bundle.path, gpu_number(self._device)

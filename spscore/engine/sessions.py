@@ -62,7 +62,7 @@ def open_session(
     options.log_severity_level = FATAL_ONLY
     # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.
     options.enable_mem_pattern = False
-    # This runs the nodes in the order in which they were written. The default makes every dropout mask first.
+    # This keeps close to the order in which the nodes were written. The default makes every dropout mask first.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     if gpu is None:
         # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.

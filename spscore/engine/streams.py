@@ -34,6 +34,15 @@ class Job(Generic[Result]):
     """Explains an error, given the length of the batch's longest item."""
 
 
+@dataclass(frozen=True)
+class _Turn:
+    """How things stood when a batch began."""
+
+    number: int
+    began_alone: bool
+    at_once: int
+
+
 class Streams:
     """A batch that runs out of memory is tried again beside fewer others, and is halved only if it fails alone.
 
@@ -45,7 +54,7 @@ class Streams:
         self._pool = ThreadPoolExecutor(threads) if threads else None
         self._release_memory = release_memory
         self._changed = threading.Condition()
-        self._running = 0
+        self._threads, self._running, self._started = threads, 0, 0
         self._most_running = self._too_many_tokens = math.inf
 
     def run(self, job: Job[Result], batches: Sequence[Ints]) -> Iterator[tuple[Ints, Result]]:
@@ -62,7 +71,7 @@ class Streams:
         longest = int(job.lengths[items].max())
         tokens, has_failed = len(items) * longest, False
         while tokens < self._too_many_tokens or len(items) == 1:
-            with self._turn() as is_alone:
+            with self._turn() as turn:
                 try:
                     if has_failed:
                         self._release_memory()
@@ -70,36 +79,39 @@ class Streams:
                 except InputError:
                     raise
                 except Exception as error:  # ONNX Runtime's errors share no base class.
+                    was_alone = turn.began_alone and turn.number == self._started
                     # Memory that earlier batches left in pieces may be the cause, so a first failure decides nothing.
-                    is_too_large = is_alone and has_failed
+                    is_too_large, has_failed = was_alone and has_failed, True
                     if not is_out_of_memory(error) or (is_too_large and len(items) == 1):
                         raise job.failure(error, longest) from error
-                    has_failed = True
                     if is_too_large:
                         self._stay_below(tokens)
-                    else:
-                        self._run_fewer()
+                    elif not was_alone:
+                        self._run_fewer(turn)
         return [part for half in np.array_split(items, 2) for part in self._in_parts(job, half)]
 
     @contextmanager
-    def _turn(self) -> Iterator[bool]:
-        """Wait until a further batch may run. Yields whether it is sure to run alone."""
+    def _turn(self) -> Iterator[_Turn]:
+        """Wait until a further batch may run."""
         with self._changed:
             self._changed.wait_for(lambda: self._running < self._most_running)
-            self._running += 1
-            is_alone = self._most_running == 1
+            self._running, self._started = self._running + 1, self._started + 1
+            turn = _Turn(
+                self._started, self._running == 1, int(min(self._most_running, self._threads or self._running))
+            )
         try:
-            yield is_alone
+            yield turn
         finally:
             with self._changed:
                 self._running -= 1
                 self._changed.notify_all()
 
-    def _run_fewer(self) -> None:
+    def _run_fewer(self, failed: _Turn) -> None:
         with self._changed:
-            if self._most_running == math.inf and self._running > 1:
+            if self._most_running == math.inf:
                 log.warning("memory ran out, so fewer batches now run at once")
-            self._most_running = min(self._most_running, max(1, self._running // 2))
+            # Batches that fail together halve the number only once.
+            self._most_running = min(self._most_running, max(1, failed.at_once // 2))
 
     def _stay_below(self, failed_tokens: int) -> None:
         with self._changed:

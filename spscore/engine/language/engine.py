@@ -21,7 +21,7 @@ from spscore.engine.language.results import Generated, Likelihoods, Prompts
 from spscore.engine.language.sessions import DECODER, ENCODER, Sessions
 from spscore.engine.language.trees import Answers, Branches, branches_of, tree_step
 from spscore.engine.sequences import Sequences, Tokens
-from spscore.engine.sessions import available_cores, gpu_memory, gpu_number
+from spscore.engine.sessions import LIBRARY_BYTES, available_cores, gpu_memory, gpu_number
 from spscore.engine.streams import Job
 from spscore.store.bundle import Bundle
 
@@ -141,7 +141,7 @@ class LanguageEngine(Engine):
         files = self.bundle.manifest.files_for(self.precision)
         weight_bytes = sum((self.bundle.path / name).stat().st_size for name in files)
         # The card's size gives the same batches in every run, which its free memory would not.
-        cache_bytes = int(CUDA_CACHE_SHARE * (gpu_memory(gpu).total - weight_bytes))
+        cache_bytes = int(CUDA_CACHE_SHARE * (gpu_memory(gpu).total - LIBRARY_BYTES - weight_bytes))
         # One tensor holds a layer's keys, and another the scores that every branch gives to them.
         elements_per_token = max(model.key_heads * model.head_width, model.heads * branches)
         return min(cache_bytes // model.cache_bytes, MOST_ELEMENTS // elements_per_token)

@@ -49,6 +49,7 @@ class _Packer:
         self._packed: dict[ir.Value | None, ir.Value] = {}
         self._padded: dict[ir.Value, ir.Value] = {}
         self._angles: dict[ir.Value | None, ir.Value] = {}
+        self._score_biases: dict[ir.Value | None, ir.Value] = {}
 
     def start_at(self, value: ir.Value) -> None:
         self._packed[value], self._padded[value] = self._pack(value), value
@@ -58,7 +59,13 @@ class _Packer:
         op, attributes = self.builder.op, {name: attribute.value for name, attribute in node.attributes.items()}
         if node.op_type == "MultiHeadAttention":
             q, k, v, bias, _, *score_bias = node.inputs
-            inputs = (*map(self._as_packed, (q, k, v)), bias, self._offsets, self._boundaries, *score_bias)
+            inputs: tuple[ir.Value | None, ...] = (
+                *map(self._as_packed, (q, k, v)),
+                bias,
+                self._offsets,
+                self._boundaries,
+            )
+            inputs += tuple(map(self._in_slots, score_bias))
             self._packed[node.outputs[0]] = op("PackedMultiHeadAttention", *inputs, domain=CONTRIB, **attributes)
         elif node.op_type == "RotaryEmbedding":
             # The packed tokens pass for one long row, and the tables are given one row of angles for each of them.
@@ -92,6 +99,15 @@ class _Packer:
 
     def _pack(self, value: ir.Value) -> ir.Value:
         return self.builder.op("Gather", self.builder.op("Flatten", value, axis=2), self._real)
+
+    def _in_slots(self, score_bias: ir.Value | None) -> ir.Value:
+        """Widen [1, 1, tokens, tokens] to the packed operator's slots. No real token reads what is added."""
+        if score_bias not in self._score_biases:
+            op = self.builder.op
+            slots, tokens = (op("Gather", op("Shape", value), 1) for value in (self._offsets, self._index))
+            places = op("Min", op("Range", 0, slots, 1), op("Sub", tokens, 1))
+            self._score_biases[score_bias] = op("Gather", op("Gather", score_bias, places, axis=2), places, axis=3)
+        return self._score_biases[score_bias]
 
     def _angles_of(self, table: ir.Value | None) -> ir.Value:
         if table not in self._angles:

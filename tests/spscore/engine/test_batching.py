@@ -21,7 +21,7 @@ def test_batches_hold_every_sequence_once_of_one_kind_within_the_budget(sequence
 
 @given(
     st.lists(st.sampled_from([1, 2, 128, 512, 513, 2048, 2730, 4096, 8192]), min_size=1, max_size=3),
-    st.sampled_from([16_384, 65_536, 10**7]),
+    st.sampled_from([16_384, 65_536]),
     st.sampled_from([0, 7000]),
 )
 @settings(max_examples=30)
@@ -30,8 +30,11 @@ def test_no_batch_of_several_rows_passes_the_limits_of_cudas_kernels(distinct, b
     for batch in plan_batches(lengths, np.zeros_like(lengths), budget, context):
         rows, longest = len(batch), int(lengths[batch].max())
         assert rows <= 65_535
-        assert rows * longest * 32_000 < 2**31
         assert rows == 1 or rows * 96 * longest * (context + longest) < 2**31
+
+
+def test_a_batch_size_is_lowered_to_one_at_which_any_layer_fits_cudas_indices(bundle):
+    assert Engine(open_bundle(bundle), batch_tokens=10**7).budget * 32_000 < 2**31
 
 
 def test_lengths_are_rounded_up_to_eight_but_not_past_the_models_positions():
@@ -69,7 +72,11 @@ def test_taking_and_padding_flat_sequences_is_doing_so_one_by_one(lengths, data)
 
 def test_packing_inputs_are_laid_out_as_onnx_runtime_documents_them():
     inputs = packing_inputs(of_lengths([1, 2, 4]).padded(0)["attention_mask"])
-    assert inputs["token_offset"].ravel().tolist() == [0, 4, 5, 8, 9, 10, 11, 1, 2, 3, 6, 7]
+    # Each row has 16 slots. The real tokens' slots come first, and then all the others.
+    assert inputs["token_offset"].ravel().tolist() == [
+        *(0, 16, 17, 32, 33, 34, 35),
+        *(*range(1, 16), *range(18, 32), *range(36, 48)),
+    ]
     assert inputs["cumulative_lengths"].tolist() == [0, 1, 3, 7]
     assert inputs["real_tokens"].tolist() == [0, 4, 5, 8, 9, 10, 11]
     assert inputs["real_positions"].tolist() == [0, 0, 1, 0, 1, 2, 3]

@@ -125,6 +125,19 @@ def test_a_batch_is_halved_only_as_far_as_it_needs_when_it_runs_alone(threads, r
     assert card.releases > 0
 
 
+def test_one_passing_failure_of_a_batch_that_ran_alone_changes_nothing(caplog):
+    failures, together = [MemoryError()], threading.Barrier(4, timeout=30)
+
+    def fail_once(items):
+        if failures:
+            raise failures.pop()
+
+    streams, batches, lengths = Streams(4, lambda: None), np.arange(8).reshape(4, 2), np.ones(8, int)
+    assert [len(items) for items, _ in streams.run(Job(fail_once, lengths, None), batches[:1])] == [2]
+    assert len(list(streams.run(Job(lambda items: together.wait(), lengths, None), batches))) == 4
+    assert caplog.text == ""
+
+
 @pytest.mark.parametrize(("free", "limit"), [(24 * 2**30, 23 * 2**30), (2**30, 2**29)])
 def test_the_arena_leaves_room_for_cudas_libraries(monkeypatch, free, limit):
     limits = []

@@ -147,7 +147,10 @@ def metadata_of_a_dump():
     more = {"out_of_scope": "other", "skip_bad_rows": True, "limit": 3, "samples": 2, "seed": 1, "device": "cpu"}
     spscore.score("rows.jsonl", model="bundle", method="mcd,calib_c", out="out.parquet", **reading, **more)
     metadata = json.loads(pq.read_metadata("out.parquet").metadata[b"spscore"])
-    return {key: value for key, value in metadata.items() if key != "spscore_version"}
+    # These keys say how the file is to be read, which is for each release to decide.
+    return {
+        key: metadata[key] for key in sorted(metadata.keys() - {"spscore_version", "format_version", "added_methods"})
+    }
 
 
 def errors():

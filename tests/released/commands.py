@@ -84,12 +84,12 @@ LINES = [
     "study study.toml --out results --device cpu --json",
 ]
 
-# These keys hold sentences, whose wording is free to change.
-WORDED = {"verdict", "reason", "cost"}
+# These keys can hold sentences, whose wording is free to change.
+WORDED = {"verdict", "decision", "reason", "cost"}
 
 
 def without_wording(pairs):
-    return {key: bool(value) if key in WORDED else value for key, value in pairs}
+    return {key: bool(value) if key in WORDED and isinstance(value, str | list) else value for key, value in pairs}
 
 
 def json_lines(text):

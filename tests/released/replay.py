@@ -58,8 +58,6 @@ def differences(found, expected, tolerance, where=""):
     """Yield each place where `found` departs from `expected`. It may add keys, and further figures at the end."""
     if where.endswith(".figures") and isinstance(found, list):
         found = found[: len(expected)]
-    if _is_wider(found, expected, tolerance, where):
-        return
     if isinstance(expected, dict) and isinstance(found, dict):
         for key, item in expected.items():
             if key in found:
@@ -74,15 +72,6 @@ def differences(found, expected, tolerance, where=""):
             yield f"{where} is {found}, and was {expected}"
     elif type(found) is not type(expected) or found != expected:
         yield f"{where} is {found!r}, and was {expected!r}"
-
-
-def _is_wider(found, expected, tolerance, where):
-    """The fixtures have so few rows that their stored intervals are too narrow. test_measures.py pins ordinary ones."""
-    if found is None or expected is None:
-        return False
-    if where.endswith("interval"):
-        return found[0] <= expected[0] + tolerance and found[1] >= expected[1] - tolerance
-    return where.endswith((".se", "_se")) and found >= expected
 
 
 def stored_answers(subject):

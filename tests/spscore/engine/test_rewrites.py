@@ -109,6 +109,15 @@ def test_the_first_releases_graphs_take_the_same_rewrites(folder, precision, tol
     assert_same_outputs(open_bundle(FIXTURES / folder), precision, tolerance, passes)
 
 
+@pytest.mark.parametrize("task", ["tagging", "multi-label"])
+@pytest.mark.usefixtures("as_if_cuda")
+def test_stored_graphs_for_cuda_take_the_same_rewrites_and_show_their_heads(task):
+    bundle = open_bundle(FIXTURES.parent / "v3" / "workflows" / task / "bundle")
+    assert_same_outputs(bundle, "fp32", 1e-4)
+    assert_same_outputs(bundle, "fp16", 2e-2)
+    assert graphs.LoadedGraphs(bundle, "cuda", False, 1, 1).scores_per_token_pair == 2
+
+
 @pytest.mark.parametrize(
     ("family", "settings"), [("modernbert", {"mlp_dropout": 0.1, "hidden_activation": "silu"}), ("bart", {})]
 )

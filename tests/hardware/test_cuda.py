@@ -10,6 +10,7 @@ import torch
 
 import spscore
 from spscore.engine.engine import Engine
+from spscore.engine.gpu_memory import upload
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 from tests import tiny
@@ -68,6 +69,15 @@ def test_logits_samples_and_hidden_states_are_the_cpus_in_any_batch(exported, pr
     for batch_tokens in (1, 700, None):
         engine = Engine(exported, "cuda", precision, batch_tokens=batch_tokens)
         assert_near(engine.score(sequences, 3, states=True), expected, TOLERANCES[precision])
+
+
+def test_weights_are_rounded_to_fp16_as_numpy_rounds_them():
+    exact = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (exact[:-1] + exact[1:]) / 2
+    weights = np.stack([exact[1:], ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)]).T
+    rounded = upload(0, weights, np.dtype(np.float16)).numpy()
+    assert rounded.flags.c_contiguous
+    np.testing.assert_array_equal(rounded, weights.astype(np.float16), strict=True)
 
 
 def test_the_same_run_gives_the_same_bits(exported):

@@ -2,8 +2,10 @@
 
 import itertools
 import random
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -55,6 +57,11 @@ def export_model(shape: Shape, folder: Path, **settings: object) -> None:
     tokenizer = transformers.BertTokenizer(vocab={token: number for number, token in enumerate(TOKENS)})
     tokenizer.save_pretrained(folder / "checkpoint")
     spscore.export(folder / "checkpoint", out=folder / "bundle", empty_answer=False)
+
+
+def without_int8() -> AbstractContextManager[object]:
+    """Within this context an export leaves out int8, which takes most of its time and which no GPU runs."""
+    return patch("spscore_export.precisions._int8", side_effect=spscore.InputError("It was left out."))
 
 
 def short_pairs(count: int, generator: random.Random) -> list[Row]:

@@ -22,7 +22,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -153,9 +152,8 @@ def _exporting(shapes: Sequence[Shape], folder: Path) -> Iterator[None]:
 
 
 def _export(shape: Shape, folder: Path) -> None:
-    """int8 is left out, since it takes most of an export's time and no GPU runs it."""
     draft = Path(tempfile.mkdtemp(dir=folder))
-    with patch("spscore_export.precisions._int8", side_effect=spscore.InputError("It was left out.")):
+    with generated.without_int8():
         generated.export_model(shape, draft)
     draft.rename(folder / shape.name)
 
@@ -170,7 +168,10 @@ def _benchmark(work: Work, folder: Path, rounds: int) -> list[Target]:
     def ours(file: Path, **changes: str) -> Callable[[], Scores]:
         return partial(spscore_run.load(replace(setup, **changes)), file, 0)
 
-    runs, in_fp32, alone = {"spscore fp16": ours(whole)}, {"spscore fp32": ours(start, precision="fp32")}, {}
+    runs, in_fp32, alone = {"spscore fp16": ours(whole)}, {}, {}
+    # PyTorch's fp32 is the reference where there is a peer, and then ours is needed only where it is timed.
+    if work.every_precision or not torch.cuda.is_available():
+        in_fp32["spscore fp32"] = ours(start, precision="fp32")
     if work.every_precision:
         calibrate_auto(folder / "bundle", spare, "fp16", "cuda")
         runs |= {"spscore fp16, auto": ours(whole, method="auto"), "spscore tf32": ours(whole, precision="tf32")}
@@ -187,7 +188,7 @@ def _benchmark(work: Work, folder: Path, rounds: int) -> list[Target]:
     runs |= in_fp32 if work.every_precision else {}
     seconds = np.array([[timed(run) for run in runs.values()] for _ in range(rounds)])
     rates = {name: len(scores[name][0]) / seconds[:, number] for number, name in enumerate(runs)}
-    exact = scores.get("PyTorch fp32", scores["spscore fp32"])
+    exact = scores.get("PyTorch fp32") or scores["spscore fp32"]
     print(f"{work.rows:,} rows\n")
     print("| contender | rows/s (range) | model alone | same as fp32 | log-odds from fp32 |\n" + "| --- " * 5 + "|")
     for name, by_round in rates.items():

@@ -81,3 +81,9 @@ def is_weight(value: ir.Value | None) -> bool:
             return False
         waiting += node.inputs
     return True
+
+
+def producer_of(value: ir.Value | None, op_type: str) -> ir.Node | None:
+    """Return the node that computes a value, if it is of that type."""
+    node = None if value is None else value.producer()
+    return node if node is not None and node.op_type == op_type else None

@@ -23,7 +23,7 @@ BYTES_PER_TOKEN = 4
 
 def operations_per_token(bundle: Bundle) -> float:
     """Estimate a pass's work as one multiplication and one addition for each weight of four bytes."""
-    return sum((bundle.path / name).stat().st_size for name in bundle.manifest.files) / 2
+    return bundle.bytes_for("fp32") / 2
 
 
 def chunks(batches: Iterable[Chunk], passes: int, operations: float, device: str) -> Iterator[Chunk]:

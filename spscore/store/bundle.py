@@ -152,6 +152,10 @@ class Bundle:
         """Hash one precision's files only, so that a new int8 graph leaves fp32 calibrators valid."""
         return model_hash(self.manifest.files_for(precision))
 
+    def bytes_for(self, precision: str) -> int:
+        """Return the size of one precision's files, which is nearly all weights."""
+        return sum((self.path / name).stat().st_size for name in self.manifest.files_for(precision))
+
     def graph(self, precision: str, dropout: bool = False, for_cuda: bool = False, part: str = "") -> Graph:
         """Return the graph that can do what is asked, or raise an error that names what is missing."""
         # TF32 is a way for CUDA to multiply fp32 numbers, and takes the fp32 graphs.

@@ -5,13 +5,13 @@ A row's outputs do not depend on its batch. So the GPU gets many copies of a few
 
 import subprocess
 import sys
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import spscore
+from benchmarks.generated import without_int8
 from spscore.engine.engine import CUDA_BATCH_TOKENS, CUDA_DROPOUT_BATCH_TOKENS, CUDA_STREAMS, Engine, Outputs
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine
@@ -41,8 +41,7 @@ def export(name, folder):
     family, settings, lengths = MODELS[name]
     settings = {"num_hidden_layers": 3, "max_position_embeddings": lengths[-1] + 2} | settings
     source = tiny.checkpoint(folder / "source", family, **settings)
-    # int8 takes most of an export's time, and no GPU runs it.
-    with patch("spscore_export.precisions._int8", side_effect=spscore.InputError("It was left out.")):
+    with without_int8():
         return open_bundle(spscore.export(source, out=folder / "bundle", max_length=lengths[-1]))
 
 

@@ -63,8 +63,8 @@ class CudaGraph(TunedGraph):
         """Write a layer without attention dropout. The values' bias goes through the next product at export."""
         assert isinstance(self._attention, FusedAttention)
         assert layer.mix_norm is not None
-        context, (weight, bias) = self._attention.without_value_bias(layer, x), joined([layer.mix])
-        value_bias = np.split(joined(layer.projections)[1], 3)[2]
+        context = self._attention.without_value_bias(layer, x)
+        (weight, bias), value_bias = joined([layer.mix]), array_of(layer.projections[2].bias)
         # float64 keeps the bytes alike on any CPU.
         bias = (bias + value_bias.astype(np.float64) @ weight).astype(np.float32)
         x = self._add_and_norm(x, *self._dropped(context, weight, bias, layer.mix_dropout, TOKENS), layer.mix_norm)

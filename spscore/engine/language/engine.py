@@ -138,8 +138,7 @@ class LanguageEngine(Engine):
         model, gpu = self.model, gpu_number(self.device)
         if gpu is None:
             return CPU_CACHE_BYTES // model.cache_bytes
-        files = self.bundle.manifest.files_for(self.precision)
-        weight_bytes = sum((self.bundle.path / name).stat().st_size for name in files)
+        weight_bytes = self.bundle.bytes_for(self.precision)
         # The card's size gives the same batches in every run, which its free memory would not.
         cache_bytes = int(CUDA_CACHE_SHARE * (gpu_memory(gpu).total - LIBRARY_BYTES - weight_bytes))
         # One tensor holds a layer's keys, and another the scores that every branch gives to them.

@@ -59,13 +59,8 @@ class _Packer:
         op, attributes = self.builder.op, {name: attribute.value for name, attribute in node.attributes.items()}
         if node.op_type == "MultiHeadAttention":
             q, k, v, bias, _, *score_bias = node.inputs
-            inputs: tuple[ir.Value | None, ...] = (
-                *map(self._as_packed, (q, k, v)),
-                bias,
-                self._offsets,
-                self._boundaries,
-            )
-            inputs += tuple(map(self._in_slots, score_bias))
+            q, k, v = map(self._as_packed, (q, k, v))
+            inputs = (q, k, v, bias, self._offsets, self._boundaries, *map(self._in_slots, score_bias))
             self._packed[node.outputs[0]] = op("PackedMultiHeadAttention", *inputs, domain=CONTRIB, **attributes)
         elif node.op_type == "RotaryEmbedding":
             # The packed tokens pass for one long row, and the tables are given one row of angles for each of them.

@@ -6,7 +6,7 @@ depends on the data, so on CUDA the host would wait for every layer to finish be
 
 import onnx_ir as ir
 
-from spscore.engine.builder import Builder
+from spscore.engine.builder import Builder, producer_of
 
 
 def feed_token_places(graph: ir.Graph) -> dict[str, int]:
@@ -22,8 +22,8 @@ def feed_token_places(graph: ir.Graph) -> dict[str, int]:
 
 
 def _token_sought(node: ir.Node) -> int | None:
-    comparison = node.inputs[0].producer() if node.inputs[0] else None
-    if comparison is None or comparison.op_type != "Equal":
+    comparison = producer_of(node.inputs[0], "Equal")
+    if comparison is None:
         return None
     ids, token = comparison.inputs
     constant = ir.convenience.get_const_tensor(token) if token else None

@@ -67,4 +67,4 @@ class BandedRotaryAttention(RotaryAttention):
     def _in_windows(self, layer: Layer, windows: Windows, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
         if not self._can_fuse(layer):
             return super()._in_windows(layer, windows, q, k, v)
-        return self._multi_head(q, k, v, self._bands[windows])
+        return self._one_operator(q, k, v, self._bands[windows])

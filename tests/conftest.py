@@ -1,6 +1,7 @@
 import gc
 import logging
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def _own_folder(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SPSCORE_MODEL", raising=False)
     caplog.set_level(logging.INFO, "spscore")
+
+
+@pytest.fixture(autouse=True)
+def _no_open_figures():
+    """pyplot keeps every figure until it is closed, so one test's would reach the next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ LINES = [
     {"gate", "reporting"},
     {"calibration"},
     {"scoring", "models"},
+    {"outputs"},
     {"estimators", "external"},
     {"tasks", "metrics"},
     {"data", "engine"},

@@ -118,7 +118,7 @@ def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
         if drifted := has_drifted(rule.profile, confidence_of(sample, rule.method), groups):
             warn_of_drift(dump.name, rule, 1 - float(sample.array("abstain").mean()))
     applied = AppliedThreshold(**rule.rule_fields(), drifted=bool(drifted), drift_tested=drifted is not None)
-    return dump.map(abstaining, replace(dump.provenance, format_version=rule.needed_version, threshold=applied))
+    return dump.map(abstaining, replace(dump.provenance, threshold=applied))
 
 
 def warn_of_drift(name: str, rule: Rule, coverage: float) -> None:

@@ -11,11 +11,10 @@ from spscore.calibration.estimate import estimate
 from spscore.calibration.fitting import cross_fit
 from spscore.calibration.other_dumps import dumps_by_model
 from spscore.errors import InputError, counted, listed
-from spscore.estimators.catalog import RESERVED_NAMES
 from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import CONFIDENCE, CROSS_FITTED, P_CORRECT, Dump, Provenance
+from spscore.store.dump import BUILTIN, CONFIDENCE, CROSS_FITTED, CUSTOM, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -41,8 +40,7 @@ def add_confidences(
         if estimator.is_custom:
             # The dump may have a column of this name from another class, or from a built-in method.
             run = run.without_fit(name)
-        elif name not in (*RESERVED_NAMES, *run.added_methods):
-            run = replace(run, added_methods=(*run.added_methods, name))
+        run = replace(run, origins=run.origins | {name: CUSTOM if estimator.is_custom else BUILTIN})
         if name in fits:
             run = replace(run, fits=run.fits | {name: fits[name]})
         if name in calibrators:
@@ -103,7 +101,7 @@ def _with_calibrator(run: Provenance, dump: DumpStream, estimator: Estimator, ca
     if differences := calibrator.conditions.differences(estimator.conditions(run.conditions)):
         raise InputError(f"{dump.name}: the held-out rows for {name} were scored with {differences}.")
     # In external tables, equal ids or positions need not be the same rows.
-    blocks = () if run.is_external else dump.blocks()
+    blocks = () if not run.identifies_content else dump.blocks()
     if seen := sum(int(np.isin(block.array("content_hash"), calibrator.fitted_rows).sum()) for block in blocks):
         log.warning(
             "%s: %s was fitted on %s of these %s, and is too sure of itself there.",

@@ -87,7 +87,7 @@ def with_threshold(dump: Dump, threshold: float | Rule, typed: Sequence[str]) ->
     if threshold > 1 and confidence.max() <= 1:
         message = "%s: no row is answered, because --threshold is %g and %s is never above 1. For 90%%, give 0.9."
         log.warning(message, dump.name, threshold, printable(method))
-    if dump.provenance.is_external:
+    if not dump.provenance.scored_by:
         threshold = _in_precision_of(confidence, threshold)
     rule = Rule(method=method, threshold=threshold)
     if earlier:
@@ -126,7 +126,7 @@ def with_stored_threshold(dump: Dump, bundle: Bundle) -> Dump:
 
 def _with_stored_threshold(dump: Dump, bundle: Bundle, stored: StoredThreshold) -> Dump:
     run, estimator = dump.provenance, ESTIMATORS[stored.method]
-    if run.is_external:
+    if not run.scored_by:
         raise InputError(f"{dump.name}: was not scored by {bundle.path}. For a table of scores, use --threshold.")
     if problem := abstain.mismatch(stored, bundle, run.conditions):
         raise InputError(f"{problem}.\n{abstain.hint_for_mismatch(stored, bundle, run.conditions)}")
@@ -143,7 +143,7 @@ def _with_stored_threshold(dump: Dump, bundle: Bundle, stored: StoredThreshold) 
 
 
 def with_stored_probabilities(dump: Dump, bundle: Bundle) -> Dump:
-    if dump.provenance.p_correct or dump.provenance.is_external:
+    if dump.provenance.p_correct or not dump.provenance.scored_by:
         return dump
     estimators = [one for name in dump.methods if (one := builtin_behind(dump, name))]
     fitted = stored_map(bundle.path, dump.provenance, estimators)

@@ -12,7 +12,7 @@ from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.external.reading import read_scores
 from spscore.metrics.result import Result, dump_of
-from spscore.scoring.outputs import distinct_names
+from spscore.outputs.paths import distinct_names
 from spscore.store.dump import Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.guess import open_any_table

@@ -25,7 +25,7 @@ def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | No
         return estimator.confidence(signals, calibrator.model)
     except MissingSignal as missing:
         if str(missing) == NEARNESS:
-            problem = f"{name} was fitted with {NEARNESS}, and this dump, which is of spscore 0.1, has none."
+            problem = f"{name} was fitted with {NEARNESS}, and it has none."
             raise _lacking(dump, problem, NEARNESS) from None
         raise _lacking(dump, f"{name} was fitted with hidden states, and it has none.", str(missing)) from None
 
@@ -60,7 +60,7 @@ def _needs_texts(dump: Dump, estimator: Estimator) -> InputError:
 
 def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
     run = dump.provenance
-    if run.is_external or run.source in (memory.NAME, STDIN_NAME):
+    if run.scored_by is None or run.source in (memory.NAME, STDIN_NAME):
         remedy = (
             "Score its rows again." if signal == NEARNESS else f"Record them with `spscore score --store {signal}`."
         )
@@ -68,7 +68,7 @@ def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
     present = {"hidden": dump.has("hidden"), "samples": run.passes == run.conditions.samples}
     stored = ",".join(name for name in present if present[name] or name == signal)
     builtins = [name for name in dump.methods if builtin_behind(dump, name)]
-    command = ["spscore", "score", run.source, f"--model={run.model}", *run.flags]
+    command = ["spscore", "score", run.source, f"--model={run.scored_by.model}", *run.scored_by.flags]
     command += [f"--store={stored}"] if stored else []
     command += [f"--method={','.join(builtins)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
     if "heldout" in run.fits.values():

@@ -20,7 +20,7 @@ from spscore.estimators.signals import Signals
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrator, read_calibrator
 from spscore.store.conditions import Conditions
-from spscore.store.dump import ELSEWHERE, Dump
+from spscore.store.dump import Dump
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,13 @@ def cross_fit(estimator: FittedEstimator, dump: Dump, like: bytes | None = None)
     require_signals(dump, estimator)
     dump.column("correct")
     run = dump.provenance
-    require_folds(dump.name, dump.group_count(labelled_only=True), [estimator], run.model, run.conditions)
+    require_folds(
+        dump.name,
+        dump.group_count(labelled_only=True),
+        [estimator],
+        run.scored_by.model if run.scored_by else None,
+        run.conditions,
+    )
     labelled, fold = dump.labelled, assign_folds(dump)
     confidence, forms = np.empty(len(dump)), Counter[str]()
     folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
@@ -93,15 +99,15 @@ def cross_fit(estimator: FittedEstimator, dump: Dump, like: bytes | None = None)
 
 
 def require_folds(
-    name: str, labelled_groups: int, uncalibrated: Sequence[Estimator], model: PathLike, conditions: Conditions
+    name: str, labelled_groups: int, uncalibrated: Sequence[Estimator], model: PathLike | None, conditions: Conditions
 ) -> None:
     """Raise an error if any method must be cross-fitted on a file with fewer than two labelled groups."""
     if not uncalibrated or labelled_groups >= 2:
         return
     methods = ",".join(estimator.name for estimator in uncalibrated)
     lack = "its labelled rows all share one text, so it has no folds" if labelled_groups else "has no labels"
-    can_be_stored = model != ELSEWHERE and not any(estimator.is_custom for estimator in uncalibrated)
-    remedy = calibrate_command(model, conditions, methods) if can_be_stored else "add --heldout HELDOUT"
+    can_be_stored = not any(estimator.is_custom for estimator in uncalibrated)
+    remedy = calibrate_command(model, conditions, methods) if model and can_be_stored else "add --heldout HELDOUT"
     raise InputError(
         f"{name}: {lack} to cross-fit {methods} on, and there is no calibrator.\n"
         f"Fit one on other labelled rows: {remedy}"

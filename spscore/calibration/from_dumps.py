@@ -106,7 +106,7 @@ def open_in_unit(source: object, reading: ReadOptions, unit: str | None) -> Dump
 
 def _at_hand(opened: Dump, dump: Dump) -> list[str]:
     """Return a dump's methods. If it has just been split, they are those that need only its logits and samples."""
-    if dump is opened or dump.provenance.is_external:
+    if dump is opened or not dump.provenance.scored_by:
         return dump.methods
     known = (one for name in opened.methods if (one := builtin_behind(opened, name)))
     return [one.name for one in known if not (one.needs_heldout or one.needs_other_dumps)]
@@ -128,15 +128,15 @@ def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence
     if lacking and (readers := [estimator for estimator in estimators if estimator.reads_states]):
         for estimator in readers:
             require_signals(lacking[0], estimator)
-        if not lacking[0].provenance.is_external:
+        if lacking[0].provenance.scored_by:
             log.warning(
                 "%s: has no hidden states, so %s goes without them, and replaces any confidences made with them.\n"
                 "`spscore score --store hidden` records them.",
                 *(lacking[0].name, listed(estimator.name for estimator in readers)),
             )
         joined = joined.without("hidden")
-    earlier = [dump for dump in (*parts, *dumps) if not dump.has_nearness]
-    if earlier and any(dump.has_nearness for dump in (*parts, *dumps)):
+    earlier = [dump for dump in (*parts, *dumps) if not dump.has_recorded(NEARNESS)]
+    if earlier and any(dump.has_recorded(NEARNESS) for dump in (*parts, *dumps)):
         if names := listed(estimator.name for estimator in estimators if estimator.optional_states):
             log.info(
                 "%s: has no %s, so %s goes without. Score its file again to use it", earlier[0].name, NEARNESS, names

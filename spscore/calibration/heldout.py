@@ -88,13 +88,13 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
         dump.column("content_hash")
         if differences := dump.provenance.conditions.differences(first.provenance.conditions):
             problem = f"{dump.name}: does not go with {first.name}: it was scored with {differences}."
-            if first.provenance.is_external or dump.provenance.is_external:
+            if not first.provenance.scored_by or not dump.provenance.scored_by:
                 raise InputError(f"{problem}\nJoin only tables with the same classes in the same order, or only dumps.")
             flags = _flags_for(first.provenance.conditions, dump.provenance.conditions)
             raise InputError(f"{problem}\nScore it again with the model of {first.name}{flags and ', and add '}{flags}")
         if dump.provenance.merged_classes != first.provenance.merged_classes:
             raise InputError(f"{dump.name}: does not go with {first.name}: only one has two-way labels.")
-    if first.provenance.is_external and len(dumps) > 1:
+    if not first.provenance.scored_by and len(dumps) > 1:
         _comment_on_lost_methods(dumps)
         dumps = told_apart(dumps)
         if any(dump.is_graded for dump in dumps):

@@ -32,7 +32,7 @@ def recording_for(estimators: Sequence[Estimator], scorer: Scorer, store: Collec
     needed = max((estimator.passes(samples) for estimator in estimators), default=0)
     passes = samples if "samples" in store or scorer.options.predict == "ensemble" else needed
     if passes:
-        bundle.graph(scorer.conditions.precision, dropout=True)
+        bundle.graph(scorer.options.precision, dropout=True)
     needing = ["--store hidden"] if "hidden" in store else [one.name for one in estimators if one.needs_states]
     if needing and not bundle.manifest.gives_states:
         raise InputError(f"{bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}")

@@ -24,16 +24,16 @@ def dumps_by_model(dump: Dump, others: Sequence[Dump], method: str) -> list[Dump
             member, run = other.take(rows), other.provenance
             _require_same_classes(dump, member)
             # External tables are paired by id or position, so two different sets could pass for one.
-            if dump.provenance.is_external and not dump.column("label").equals(member.column("label")):
+            if not dump.provenance.scored_by and not dump.column("label").equals(member.column("label")):
                 raise InputError(f"{other.name}: its rows have different labels from {dump.name}'s.\n{remedy}")
             # They name no model either, so they are told apart by their numbers.
-            model = record_hash(Signals(member).logits.tobytes()) if run.is_external else run.conditions.model_hash
+            model = record_hash(Signals(member).logits.tobytes()) if not run.scored_by else run.conditions.model_hash
             found[model, run.conditions.prompt] = member
     members = list(found.values())
     if len(members) < 2:
         raise InputError(f"{dump.name}: no dump of another model has its rows, so there is no {method}.\n{remedy}")
     log.info("%s: the %s is of %s", dump.name, method, listed(member.name for member in members))
-    precisions = {member.provenance.conditions.precision for member in members if not member.provenance.is_external}
+    precisions = set(filter(None, (member.provenance.conditions.precision for member in members)))
     # A model hash covers one precision's graphs, so nothing shows that two precisions came from one checkpoint.
     if len(precisions) > 1:
         log.warning(

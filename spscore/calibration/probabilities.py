@@ -89,7 +89,7 @@ def map_for(bundle: Path, estimator: Estimator, now: Conditions, calibrator_sha2
 def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
     run, rows = dump.provenance, np.frombuffer(fitted.fitted_rows, "<i8")
     # In external tables, equal ids or positions need not be the same rows.
-    blocks = () if run.is_external else dump.blocks()
+    blocks = () if not run.identifies_content else dump.blocks()
     seen = sum(int(np.isin(block.array("content_hash"), rows).sum()) for block in blocks)
     run, renamed = run.clear_of([P_CORRECT])
 

@@ -41,7 +41,7 @@ class Trainer:
         examples = [Example("", 0, texts, (wanted.classes[target],), (), key, key, ()) for texts, target, key in rows]
         data = TrainingSet(f"{heldout.name}, for {estimator.name}", Classification.name, wanted.classes, examples, ())
         bundle = self.models.trained(plan_training(self.base, data, Recipe()), data)
-        precision = heldout.provenance.conditions.precision
+        precision = heldout.provenance.conditions.precision or "fp32"
         try:
             bundle.graph(precision)
         except InputError:

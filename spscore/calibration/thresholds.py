@@ -47,7 +47,6 @@ def _stored(rule: Rule, outcome: Calibrated, dump: Dump, calibrators: Calibrator
     point, method = outcome.thresholds[0], rule.method
     return StoredThreshold(
         **rule.rule_fields(),
-        format_version=rule.needed_version,
         rows=point.rows,
         risk=point.risk,
         conditions=ESTIMATORS[method].conditions(dump.provenance.conditions),

@@ -136,7 +136,7 @@ def _fixed_weight_graph(evidence: Evidence, choice: Choice) -> bytes:
 
 
 def _features_with_nearness(signals: Signals) -> Floats:
-    if not signals.dump.has_nearness:
+    if not signals.dump.has_recorded(NEARNESS):
         raise MissingSignal(NEARNESS)
     return features(signals)
 

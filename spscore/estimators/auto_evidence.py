@@ -12,6 +12,7 @@ from spscore.estimators.logistic import fit_logistic
 from spscore.estimators.probes import Probes, fit_probes
 from spscore.estimators.signals import Signals
 from spscore.estimators.subspaces import Subspaces, fit_subspaces
+from spscore.store.dump import NEARNESS
 
 FAR_PERCENTILE = 95
 """The correction is at its weakest for a row that is further off than this percentage of the held-out rows."""
@@ -101,7 +102,7 @@ class Evidence:
                 plain_intercept,
                 plain_slope,
             )
-        name = "features_with_emptiness" if heldout.dump.has_nearness else "features"
+        name = "features_with_emptiness" if heldout.dump.has_recorded(NEARNESS) else "features"
         return regression_graph(choice, name, intercept, feature_slopes, probe_term, distance_term)
 
 

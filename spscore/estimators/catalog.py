@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from spscore.errors import require_choice
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import REFERENCE
-from spscore.store.dump import Dump
+from spscore.store.dump import BUILTIN, CUSTOM, Dump
 
 _CLASSES = (
     "maxprob:MaxProb",
@@ -51,9 +51,7 @@ TITLES = {
     "bald": "BALD",
     "mahalanobis": "Mahalanobis",
 }
-"""How a study's tables show the first release's methods. Later ones, and the user's own, are shown by name."""
-RESERVED_NAMES = frozenset([*TITLES, "ensemble"])
-"""The names that the first release used. Never add to them: a user's method may already have any other name."""
+"""How a study's tables show these methods. Others are shown by name."""
 
 
 def method_name(typed: str) -> str:
@@ -72,22 +70,17 @@ def estimators_named(names: Iterable[str], custom: Mapping[str, Estimator] = {})
 
 def builtin_behind(dump: Dump, method: str) -> Estimator | None:
     """Return the built-in estimator that made a dump's column, or None if the column only has its name."""
-    run = dump.provenance
-    if method not in RESERVED_NAMES and method not in run.added_methods:
-        return None
-    # An external table's column may have a method's name by chance, so only the paper's calibrators are recognised.
-    if run.is_external and method not in run.fits and not method.startswith("calib_"):
-        return None
-    return ESTIMATORS.get(method)
+    return ESTIMATORS.get(method) if dump.provenance.origins.get(method) == BUILTIN else None
 
 
 def probability_methods(dump: Dump) -> list[str]:
-    """Return the methods whose confidences claim to be probabilities. A table's own methods are assumed to."""
+    """Return the methods whose confidences claim to be probabilities.
 
-    def claims(method: str) -> bool:
-        if dump.provenance.is_external:
-            return method not in ESTIMATORS or ESTIMATORS[method].is_probability
-        estimator = builtin_behind(dump, method)
-        return estimator is not None and estimator.is_probability
-
-    return list(filter(claims, dump.methods))
+    A column that came with a table is assumed to, unless it has the name of a built-in method that does not.
+    """
+    origins = dump.provenance.origins
+    return [
+        method
+        for method in dump.methods
+        if origins.get(method) != CUSTOM and (method not in ESTIMATORS or ESTIMATORS[method].is_probability)
+    ]

@@ -15,7 +15,7 @@ def short_cost(estimator: Estimator, samples: int) -> str:
 
 def costs_of(dump: Dump) -> dict[str, str]:
     """Return a phrase for each of the dump's built-in methods. Nothing is known of an external table's costs."""
-    builtins = () if dump.provenance.is_external else (builtin_behind(dump, method) for method in dump.methods)
+    builtins = (builtin_behind(dump, method) for method in dump.methods) if dump.provenance.scored_by else ()
     return {one.name: _long_cost(one, dump.provenance.conditions.samples or 0) for one in builtins if one}
 
 

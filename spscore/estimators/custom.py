@@ -132,7 +132,8 @@ class CustomFitted(CustomMethod, FittedEstimator):
             copy.fit(CustomSignals(heldout), heldout.correct.copy())
         dump = heldout.dump
         rows = [dump.array("content_hash").tobytes(), dump.correct.tobytes()]
-        key = record_hash([dump.provenance.conditions.hashed, *rows])
+        settings = {name: value for name, value in vars(dump.provenance.conditions).items() if value is not None}
+        key = record_hash([settings, *rows])
         self._copies[key.encode()] = copy
         return key.encode()
 

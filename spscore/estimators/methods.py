@@ -8,9 +8,10 @@ from pathlib import Path
 
 from spscore.arguments import names
 from spscore.errors import InputError, listed, quoted, require_choice
-from spscore.estimators.catalog import ESTIMATORS, RESERVED_NAMES, estimators_named, method_name
+from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.estimators.custom import custom_estimator, failure
 from spscore.estimators.protocol import Estimator
+from spscore.metrics.measures import REFERENCE
 
 MethodArgument = str | type | Sequence[object] | object
 """Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""
@@ -51,7 +52,7 @@ def methods_given(method: MethodArgument, folder: Path = Path()) -> Methods:
             typed.append(item)
             continue
         estimator = custom_estimator(found, source)
-        if (name := method_name(estimator.name)) in (*RESERVED_NAMES, *map(method_name, custom)):
+        if (name := method_name(estimator.name)) in (REFERENCE, *map(method_name, custom)):
             raise InputError(f'{source}: another method is called {name}.\nGive the class a name: name = "my_{name}"')
         custom[estimator.name] = estimator
         typed.append(estimator.name)

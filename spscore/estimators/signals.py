@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import list_lengths
+from spscore.store.conditions import DEFAULT_SAMPLES
 from spscore.store.dump import SAMPLED_ANSWERS, TEXTS, TOKEN_LOGPROBS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.probabilities import log_odds, one_hot
@@ -32,7 +33,7 @@ class Signals:
     @property
     def samples(self) -> int:
         """The run's --samples."""
-        return self.dump.provenance.conditions.samples or 0
+        return self.dump.provenance.conditions.samples or DEFAULT_SAMPLES
 
     @property
     def correct(self) -> Bools:
@@ -51,7 +52,7 @@ class Signals:
     def predicted(self) -> Ints:
         """The prediction's column in `probabilities`."""
         likeliest, run = self.task.predicted(self.dump), self.dump.provenance
-        if self.is_product or not (run.is_external and self.dump.has("prediction")):
+        if self.is_product or not (not run.scored_by and self.dump.has("prediction")):
             return likeliest
         # A table's own prediction need not be its likeliest class.
         classes = pa.array(run.conditions.labels, pa.string())
@@ -95,7 +96,7 @@ class Signals:
     @cached_property
     def tokens(self) -> Factors:
         """The tokens of a language model's prediction. Any other model's factors stand for them."""
-        if not self.dump.has(TOKEN_LOGPROBS) or TOKEN_LOGPROBS in self.dump.provenance.kept:
+        if not self.dump.has_recorded(TOKEN_LOGPROBS):
             return self.factors
         column = self.dump.column(TOKEN_LOGPROBS).combine_chunks()
         probabilities = np.exp(np.asarray(column.flatten(), np.float64))[:, None]

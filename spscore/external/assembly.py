@@ -19,7 +19,7 @@ from spscore.external.identity import own_ids, row_hashes
 from spscore.external.layout import ScoresLayout
 from spscore.external.values import Arrays, text_column, texts_of
 from spscore.store.conditions import Conditions
-from spscore.store.dump import ELSEWHERE, Dump, Provenance, kept_name
+from spscore.store.dump import Dump, Provenance, kept_name
 from spscore.store.hashes import add_to_data_hash
 from spscore.version import __version__
 
@@ -106,17 +106,11 @@ def assembled(
     if skipped and not layout.id:
         message = "%s: has no ids, so `check` may pair the rows after a skipped one wrongly.\nAdd an id column."
         log.warning(message, table.name)
-    conditions = Conditions(
-        model_hash=ELSEWHERE, labels=classes, precision="", max_length=0, predict="plain", samples=30, seed=0
-    )
     run = Provenance(
         spscore_version=__version__,
         task=task,
         source=storable(table.name),
-        model=ELSEWHERE,
-        device=ELSEWHERE,
-        conditions=conditions,
-        passes=0,
+        conditions=Conditions(labels=classes),
         data_hash=add_to_data_hash("0", hashes["content_hash"].to_pylist()),
         kept=tuple(kept),
         skipped=skipped,

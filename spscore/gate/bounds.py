@@ -64,7 +64,7 @@ class Bounds:
 
 
 def _remedy(run: Provenance) -> str:
-    if run.is_external:
+    if run.scored_by is None:
         return "Add a column named abstain, which is true for the rows that are not answered, or give --threshold T."
-    command = calibrate_command(run.model, run.conditions, target="--target-risk R")
+    command = calibrate_command(run.scored_by.model, run.conditions, target="--target-risk R")
     return f"Store a threshold: {command}\nThen score the file again, without --method."

@@ -77,7 +77,7 @@ def _profile(heldout: Dump, dump: Dump, method: str) -> ConfidenceProfile:
             "Name a method that both have with --method."
         )
     before, now = heldout.provenance, dump.provenance
-    if not (before.is_external or now.is_external):
+    if before.scored_by and now.scored_by:
         uses_samples = bool(before.passes and now.passes)
         if differences := before.conditions.for_method(uses_samples).differences(
             now.conditions.for_method(uses_samples)
@@ -92,7 +92,7 @@ def _coverage(dump: Dump) -> float | None:
 
 def _remedy(dump: Dump) -> str:
     run, remedy = dump.provenance, "Name the scores of earlier rows with --heldout FILE."
-    if run.is_external:
+    if run.scored_by is None:
         return remedy
-    command = calibrate_command(run.model, run.conditions, target="--target-risk R")
+    command = calibrate_command(run.scored_by.model, run.conditions, target="--target-risk R")
     return f"{remedy}\nOr store a threshold: {command}\nThen score the file again, without --method."

@@ -13,7 +13,7 @@ from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, listed
 from spscore.gate.comparison import FlipCounts
 from spscore.metrics.summary import confidence_of
-from spscore.scoring.rows import write_csv, write_json_lines
+from spscore.outputs.rows import write_csv, write_json_lines
 from spscore.store.atomic import replacing_file
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream

@@ -15,7 +15,7 @@ _NUMBERED = re.compile(r"(\D*)(\d{1,15})(?:\.0)?")
 
 def may_be_another_set(dump: Dump, pairing: Pairing) -> bool:
     """Any two tables that are numbered alike pair up, so one of a new name has to show that it has the same rows."""
-    is_new_table = dump.provenance.is_external and not pairing.is_named
+    is_new_table = not dump.provenance.identifies_content and not pairing.is_named
     return is_new_table and _is_numbered(dump) and not _shares_mistakes(dump, pairing)
 
 

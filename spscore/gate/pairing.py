@@ -16,7 +16,7 @@ from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
 from spscore.metrics.paired import UnpairedRows
 from spscore.metrics.summary import judged_rows
-from spscore.scoring.outputs import longer_names_of
+from spscore.outputs.paths import longer_names_of
 from spscore.store.baseline import BaselineSet
 from spscore.store.dump import PART, Dump
 from spscore.store.hashes import text_hash
@@ -122,22 +122,22 @@ def pair(name: str, dump: Dump, sets: Sequence[BaselineSet], given: Collection[s
     pairings = [_paired(keys, stored) for stored in sets]
     named = [pairing for wanted in (name, *longer_names) for pairing in pairings if pairing.baseline.name == wanted]
     # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
-    candidates = named[:1] if named and dump.provenance.is_external else [*named, *pairings]
+    candidates = named[:1] if named and not dump.provenance.identifies_content else [*named, *pairings]
     fitting = [one for one in candidates if len(one.dump_rows) >= MIN_SHARED * max(len(keys), len(one.baseline.keys))]
     if not fitting:
         raise _too_few_shared(dump, len(keys), max(candidates, key=lambda pairing: len(pairing.dump_rows)))
     if named and fitting[0] is named[0]:
         return fitting[0]
     free = [pairing for pairing in fitting if pairing.baseline.name not in given]
-    if dump.provenance.is_external and not free:
+    if not dump.provenance.identifies_content and not free:
         raise unknown_set(name, dump, fitting)
     chosen, *others = free or fitting
-    if dump.provenance.is_external or len(free) != 1:
+    if not dump.provenance.identifies_content or len(free) != 1:
         log.warning(
             "%s: the baseline has no set %s, so it is compared with %s.\nIf it is a new set, add it with --update.",
             *(dump.name, quoted(name), quoted(chosen.baseline.name)),
         )
-    return replace(chosen, rivals=others if dump.provenance.is_external else (), is_named=False)
+    return replace(chosen, rivals=others if not dump.provenance.identifies_content else (), is_named=False)
 
 
 def unknown_set(name: str, dump: Dump, candidates: Sequence[Pairing]) -> InputError:

@@ -32,7 +32,7 @@ def find_slice_column(dump: Dump, name: str) -> str | None:
 def slice_column(dump: Dump, name: str, flag: str, refused: Sequence[str] = ()) -> str:
     """Return the dump's name for a column. If it has none, the error offers all but the `refused` columns."""
     if (column := find_slice_column(dump, name)) is None:
-        remedy = "" if dump.provenance.is_external else "\nScore with --keep to copy it to the dump."
+        remedy = "" if not dump.provenance.scored_by else "\nScore with --keep to copy it to the dump."
         offered = listed(one for one in sliceable_columns(dump) if one not in refused) or "none"
         raise InputError(f"{dump.name}: has no column {quoted(name)} for {flag}. It could use: {offered}.{remedy}")
     return column

@@ -17,7 +17,7 @@ from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
 from spscore.metrics.reliability import brier_score, expected_calibration_error
 from spscore.metrics.result import Difference, MethodResult, Part, Probabilities, Result, WorkingPoint
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, P_CORRECT, Dump, Provenance
 from spscore.tasks.units import has_own_rows
 
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
@@ -65,7 +65,7 @@ def summarise(
         answered=decisions.answered(),
         slices=tuple(one for column in by for one in decisions.slices(column)),
         p_correct=_p_correct(dump),
-        device=run.device,
+        device=run.scored_by.device if run.scored_by else ELSEWHERE,
         loss=run.loss,
         signature=run.signature,
         _dump=cache(lambda: replace(whole() if whole else dump, provenance=run)),
@@ -86,7 +86,7 @@ def summarise(
         oracle_auc_interval=figures.interval("", "oracle_auc"),
         methods=methods,
         f1=_f1(dump),
-        answer_rule=run.answer_rule if dump.has("f1") and not (run.is_external or _counts_sets(dump)) else None,
+        answer_rule=run.answer_rule if dump.has("f1") and run.scored_by and not _counts_sets(dump) else None,
         by_squad=run.by_squad or None,
         answerable=_answerable_part(dump, True, options),
         unanswerable=_answerable_part(dump, False, options),

@@ -55,7 +55,7 @@ def _warn_of_variant(bundle: Bundle, variant: Variant, earlier_max_length: int) 
 def _flags(conditions: Conditions, bundle: Bundle, earlier_max_length: int) -> list[str]:
     limit = bundle.manifest.max_length
     # A length that was only the earlier bundle's default gives way to the new one's.
-    if conditions.max_length >= min(earlier_max_length, limit):
+    if (conditions.max_length or limit) >= min(earlier_max_length, limit):
         conditions = replace(conditions, max_length=limit)
     if conditions.precision in bundle.manifest.missing_precisions:
         conditions = replace(conditions, precision="fp32")

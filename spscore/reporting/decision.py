@@ -152,12 +152,11 @@ def _is_heldout(dump: Dump) -> bool:
 def model_text(dump: Dump, dumps: Sequence[Dump]) -> str:
     """One model may have been run from several folders, so it is named as in the first of `dumps` that it made."""
     run = dump.provenance
-    if run.is_external:
+    if run.scored_by is None:
         return "not named; the scores were made elsewhere"
-    name = next(
-        one.provenance.model for one in dumps if one.provenance.conditions.model_hash == run.conditions.model_hash
-    )
-    return f"{printable(name)} ({run.conditions.precision}, {run.conditions.model_hash[:12]})"
+    model_hash = run.conditions.model_hash or ""
+    alike = (one.provenance.scored_by for one in dumps if one.provenance.conditions.model_hash == model_hash)
+    return f"{printable(next(filter(None, alike)).model)} ({run.conditions.precision}, {model_hash[:12]})"
 
 
 def target_name(dump: Dump) -> str:

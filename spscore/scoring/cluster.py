@@ -239,7 +239,7 @@ class _Worker:
                 self._runner = Runner(_received(model, Path(folder, "model")), running)
                 self._runner.load(self._job.recording)
             if self._runner.conditions != job.run.conditions:
-                raise InputError(f"{job.run.model}: was exported again while it was being used.")
+                raise InputError(f"{job.name}: its bundle was exported again while it was being used.")
         except (InputError, OSError) as error:
             self._error = f"on a worker: {error}"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from spscore.scoring.outputs import check_writable
+from spscore.outputs.paths import check_writable
 from spscore.store.atomic import hidden_beside
 from spscore.store.journal import Journal, journal_path, open_journal
 

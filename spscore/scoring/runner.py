@@ -17,16 +17,14 @@ from spscore.data.table import Table
 from spscore.engine.devices import choose_device, choose_precision
 from spscore.engine.engine import Engine
 from spscore.engine.language.engine import LanguageEngine
-from spscore.engine.sequences import Sequences
 from spscore.errors import InputError, counted, storable
 from spscore.progress import Advance
 from spscore.scoring.chunks import chunks, operations_per_token
 from spscore.scoring.options import RunOptions, as_flags
-from spscore.scoring.precision_notes import warn_of_precision
 from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import Conditions
-from spscore.store.dump import TEXTS, Dump, Provenance, kept_name
+from spscore.store.dump import TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.store.variant import OWN_TASK
 from spscore.tasks.encoder import Encoder
@@ -38,6 +36,7 @@ from spscore.tasks.units import split_rows
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)
+
 
 TEXTS_TYPE = pa.large_list(pa.large_string())
 
@@ -125,10 +124,6 @@ class Runner:
         repeats = (1 + recording.passes) * self.task.inputs_per_row - 1
         return chunks(batches, repeats, self.operations(recording), self.engine.device)
 
-    def first_input(self, chunk: Chunk) -> Sequences:
-        """Return an input of about the length of the chunk's first, for timing the model."""
-        return self._encoder.encode_rows([chunk["texts"][0].as_py()[:2]]).sequences
-
     def run_examples(self, records: Sequence[Record], options: ReadOptions, recording: Recording) -> Dump:
         """Score unlabelled examples that have the same keys, without logging. They are not split into a unit."""
         given = examples_table(records, options)
@@ -144,10 +139,9 @@ class Runner:
 
     def job(self, dataset: Dataset, recording: Recording) -> Job:
         run = replace(
-            self._provenance(dataset.name, recording.passes),
-            flags=as_flags(dataset.options, self.options),
+            self._provenance(dataset.name, recording.passes, as_flags(dataset.options, self.options)),
             data_hash=dataset.data_hash,
-            folded=dataset.labels.merged_classes,
+            merged_classes=dataset.labels.merged_classes,
             kept=tuple(kept_name(name, self.task.columns) for name in dataset.kept),
             kept_types={kept_name(name, self.task.columns): kind for name, kind in dataset.kept_types.items()},
             skipped=dataset.skipped,
@@ -160,13 +154,12 @@ class Runner:
             log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
         self.task.comment_on(dump, dataset)
 
-    def _provenance(self, source: str, passes: int) -> Provenance:
+    def _provenance(self, source: str, passes: int, flags: tuple[str, ...] = ()) -> Provenance:
         return Provenance(
             spscore_version=__version__,
             task=self.task.name,
             source=storable(source),
-            model=storable(str(self.bundle.path)),
-            device=self.engine.device,
+            scored_by=ModelRun(storable(str(self.bundle.path)), self.engine.device, flags),
             conditions=self.conditions,
             passes=passes,
         )
@@ -217,3 +210,16 @@ def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tupl
         )
     spelled_out = replace(options, keep=named_or_all(table, options.keep))
     return check_dataset(*task.layout(table, spelled_out, labels), options)
+
+
+def warn_of_precision(bundle: Bundle, precision: str, device: str) -> None:
+    lower = bundle.manifest.precisions.get(precision)
+    if lower and lower.agreement.is_poor:
+        moved, rows, same = lower.agreement.mean_change, lower.agreement.rows, lower.agreement.same_predictions
+        log.warning(
+            "%s\nCompare it with fp32 on rows of your own before you rely on it. export --sample FILE does that.",
+            f"{bundle.path}: at export, {precision} moved {moved:.1%} of a row's probability on average, "
+            f"and changed {rows - same} of {rows} predictions.",
+        )
+    if (precision, device) == ("fp16", "cpu"):
+        log.warning("fp16 is for CUDA. A CPU gains nothing from it.")

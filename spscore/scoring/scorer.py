@@ -78,9 +78,9 @@ class Scorer:
         job = self._runner.job(dataset, recording)
         recorded = recording.states, recording.texts, recording.step and recording.step.key, recording.sampled_answers
         # The paths of the file and the bundle are left out of the key, so that a run resumes after either is moved.
-        run = record_hash(
-            [replace(job.run, source="", model=""), recorded, dataset.fingerprint, self._runner.engine.budget]
-        )
+        engine, flags = self._runner.engine, job.run.scored_by and job.run.scored_by.flags
+        settings = replace(job.run, source="", scored_by=None), flags, engine.device, engine.budget
+        run = record_hash([settings, recorded, dataset.fingerprint])
         rows_done, first_rows = journal.begin(run), []
         if rows_done:
             log.info(
@@ -157,7 +157,7 @@ class Scorer:
         with progress(job.name, rows) as advance:
             yield from self._workers.score(self._runner, job, chunks, advance, output)
         if rows > 0:
-            seconds, device = time.perf_counter() - started, job.run.device
+            seconds, device = time.perf_counter() - started, self._runner.engine.device
             log.info(
                 "%s: %s in %.1f s on %s (%.1f rows/s)", job.name, counted(rows, "row"), seconds, device, rows / seconds
             )
@@ -173,9 +173,9 @@ def open_scorer(bundle: Bundle, options: RunOptions, ray: str | None, resources:
     return Scorer(bundle, options, workers=cluster, device=cluster.running.device)
 
 
-def cache_origin(run: Provenance) -> tuple[str, str]:
+def cache_origin(run: Provenance) -> tuple[str, str | None]:
     """Return the release and the kind of device, across which cached rows are not reused."""
-    return run.spscore_version, run.device.partition(":")[0]
+    return run.spscore_version, run.scored_by.device.partition(":")[0] if run.scored_by else None
 
 
 def _numbered(chunks: Iterable[Chunk]) -> Chunks:

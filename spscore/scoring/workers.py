@@ -1,10 +1,9 @@
 """What scores a run's chunks: threads on this machine, or a cluster."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +11,6 @@ import pyarrow as pa
 
 from spscore.data.example import Chunk
 from spscore.progress import Advance
-from spscore.scoring.precision_notes import faster_precision, suggest_precision
 from spscore.scoring.runner import Job, Runner
 
 CUDA_CHUNKS_AT_ONCE = 4
@@ -42,7 +40,7 @@ class LocalWorkers:
             advance(rows)
 
         runner.load(job.recording)
-        engine, started, done, may_advise = runner.engine, time.perf_counter(), 0, True
+        engine = runner.engine
         at_once = 2 + engine.streams // 8 if engine.device == "cpu" else CUDA_CHUNKS_AT_ONCE
         under_way: deque[tuple[int, Future[pa.Table]]] = deque()
         with ThreadPoolExecutor(at_once) as threads:
@@ -53,14 +51,7 @@ class LocalWorkers:
                     if len(under_way) < at_once:
                         continue
                     oldest, scores = under_way.popleft()
-                    yield oldest, (table := scores.result())
-                    done, spent = done + len(table), time.perf_counter() - started
-                    left = spent / done * (job.rows - oldest - len(table))
-                    if may_advise and (faster := faster_precision(engine, spent, left, runner.task.name)):
-                        # The trial must have the device to itself.
-                        wait([future for _, future in under_way])
-                        suggest_precision(engine, faster, runner.first_input(chunk), left)
-                        may_advise = False
+                    yield oldest, scores.result()
                 yield from ((first_row, scores.result()) for first_row, scores in under_way)
             finally:
                 stopped.set()

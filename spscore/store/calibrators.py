@@ -18,8 +18,6 @@ from spscore.store.records import decode_record, write_record
 from spscore.store.variant import OWN_TASK, Variant
 
 FORMAT_VERSION = 3
-INPUT_VERSIONS = {"predicted": 2, "features_with_nearness": 2, "features_with_emptiness": 3}
-"""For each later input of a graph, the first version whose reader can compute it."""
 FOLDER = "calibrators"
 
 
@@ -56,7 +54,7 @@ class _Record:
     sha256: str
     fitted_rows: bytes
     model_precision: str = "fp32"
-    """The first release has no such key, and ran a second model in fp32 whatever the conditions say."""
+    """The precision that a second model runs in, whatever the conditions say."""
 
 
 def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
@@ -70,7 +68,7 @@ def write_calibrator(bundle: Path, calibrator: Calibrator) -> None:
     else:
         write_bytes(path, calibrator.model)
     rows = calibrator.fitted_rows.astype("<i8").tobytes()
-    record = _Record(_lowest_version(calibrator.model), calibrator.conditions, digest, rows, calibrator.model_precision)
+    record = _Record(FORMAT_VERSION, calibrator.conditions, digest, rows, calibrator.model_precision)
     write_record(folder / f"{method}.json", record)
     # The second pattern finds the drafts of killed runs.
     for earlier in {*folder.glob(f"{method}-{'[0-9a-f]' * 12}*"), *folder.glob(f".{method}[-.]*.partial")} - {path}:
@@ -98,13 +96,6 @@ def read_calibrator(bundle: Path, method: str, variant: Variant = OWN_TASK) -> C
 
 def calibrated_methods(bundle: Path, variant: Variant = OWN_TASK) -> list[str]:
     return sorted(path.stem for path in (variant.folder(bundle) / FOLDER).glob("*.json"))
-
-
-def _lowest_version(model: bytes | Bundle) -> int:
-    import onnx
-
-    inputs = [] if isinstance(model, Bundle) else onnx.load_model_from_string(model).graph.input
-    return max((INPUT_VERSIONS.get(value.name, 1) for value in inputs), default=1)
 
 
 def _graph_path(folder: Path, method: str, digest: str) -> Path:

@@ -6,18 +6,21 @@ from spscore.errors import listed, quoted
 from spscore.store.bundle import Bundle
 from spscore.store.variant import Variant
 
+DEFAULT_SAMPLES = 30
 _OF_VARIANT = ("task", "model_labels", "prompt", "unit", "chat", "stop", "max_new_tokens")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
-    model_hash: str
+    """Scores that were made elsewhere have only their `labels` and their `unit`. Nothing else is known of them."""
+
+    model_hash: str | None = None
     labels: tuple[str, ...]
-    precision: str
-    max_length: int
-    predict: str
-    samples: int | None
-    seed: int | None
+    precision: str | None = None
+    max_length: int | None = None
+    predict: str = "plain"
+    samples: int | None = None
+    seed: int | None = None
     empty_answer: bool = False
     task: str | None = None
     """The run's task, if it is not the bundle's own."""
@@ -43,11 +46,6 @@ class Conditions:
             max_new_tokens=self.max_new_tokens,
         )
 
-    @property
-    def hashed(self) -> dict[str, object]:
-        """What a hash of these conditions covers. A variant that is not in use leaves the hash as it is."""
-        return {name: value for name, value in asdict(self).items() if value is not None or name not in _OF_VARIANT}
-
     def for_method(self, uses_samples: bool) -> "Conditions":
         """Return these conditions without the sampling settings, if those cannot affect the method."""
         return self if uses_samples or self.predict == "ensemble" else replace(self, samples=None, seed=None)
@@ -55,7 +53,7 @@ class Conditions:
     @property
     def flags(self) -> list[str]:
         """The flags that give these settings, leaving out those that are at a default that never changes."""
-        usual = {"precision": "fp32", "predict": "plain", "samples": 30, "seed": 0}
+        usual = {"precision": "fp32", "predict": "plain", "samples": DEFAULT_SAMPLES, "seed": 0}
         return self.variant.flags + [
             f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items() if value != usual.get(name)
         ]
@@ -68,6 +66,8 @@ class Conditions:
 
     def holds_for(self, bundle: Bundle) -> bool:
         """Return whether any run of `bundle` could be under these conditions."""
+        if self.precision is None or self.max_length is None:
+            return False
         manifest = bundle.manifest
         model = (self.model_hash, self.labels if self.model_labels is None else self.model_labels, self.empty_answer)
         return (
@@ -91,4 +91,6 @@ class Conditions:
 def _shown(name: str, value: object) -> str:
     if name in _OF_VARIANT and not isinstance(value, tuple):
         return "the default" if value is None else quoted(value, 200)
-    return f"({listed(value, 5)})" if isinstance(value, tuple) else str(value)[:12]
+    if isinstance(value, tuple):
+        return f"({listed(value, 5)})"
+    return "unknown" if value is None else str(value)[:12]

@@ -15,7 +15,6 @@ from spscore.errors import InputError, listed
 from spscore.store.conditions import Conditions
 from spscore.store.threshold import Rule
 
-FORMAT_VERSION = 2
 P_CORRECT = "p_correct"
 PART = "part"
 """With --unit, the column that names each row within its example."""
@@ -29,7 +28,7 @@ TOKEN_LOGPROBS, SAMPLED_ANSWERS = "token_logprobs", "sampled_answers"
 F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
 NEARNESS = "answer_nearness"
-"""How near each of an extracted answer's rivals is to it in the passage. Dumps of version 0.1 lack it."""
+"""How near each of an extracted answer's rivals is to it in the passage."""
 NO_LABELS = "(no labels)"
 CROSS_FITTED = "cross-fitted"
 GRADED = "graded"
@@ -44,7 +43,9 @@ LEFT_OUT = {
 }
 """Why a language model's log gives a question no row, with the words that follow "3 rows" in a message."""
 ELSEWHERE = "elsewhere"
-"""The model and the device of scores that spscore did not make."""
+"""What a signature and a result say in place of the model and the device, if spscore did not make the scores."""
+BUILTIN, CUSTOM = "builtin", "custom"
+"""The origins of a method's column: one of spscore's estimators, or the user's own class."""
 COLUMNS = (
     *("id", "prediction", "label", "correct", "abstain", "logits", "samples", "hidden"),
     *("f1", "answerable", "gold_answers", "passage", "start", "end", "answer_length", "best_answers", "choice"),
@@ -80,25 +81,32 @@ class Totals:
     false_negatives: int
 
 
+@dataclass(frozen=True)
+class ModelRun:
+    """The run of a bundle that made a dump's scores."""
+
+    model: str
+    """The bundle's folder."""
+    device: str
+    flags: tuple[str, ...] = ()
+    """The flags that `spscore score` would need to read and score the source in the same way."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
-    """What a dump's metadata says of the run that made it."""
+    """What a dump's metadata says of its rows."""
 
-    format_version: int = 1
-    """It is 2 only if `threshold` needs that, so that older releases can read every other dump."""
     spscore_version: str
     task: str
     source: str
-    model: str
-    flags: tuple[str, ...] = ()
-    """The flags that `spscore score` would need to read and score the source in the same way."""
-    device: str
+    scored_by: ModelRun | None = None
+    """It is None if the scores came from a table or a log."""
     conditions: Conditions
-    passes: int
+    passes: int = 0
     """The number of dropout passes that were run. It is below `conditions.samples` if no method needed them all."""
     data_hash: str = "0"
-    folded: tuple[str, ...] = ()
-    """The stored key of `merged_classes`."""
+    merged_classes: tuple[str, ...] = ()
+    """If the file has fewer classes than the model, the class that each of the model's is judged as."""
     kept: tuple[str, ...] = ()
     """The columns that came from the input."""
     kept_types: dict[str, str] = field(default_factory=dict)
@@ -108,7 +116,7 @@ class Provenance:
     left_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For a log, the ids of the questions that have no whole answer, by the keys of `LEFT_OUT`."""
     paired_by: str = "content"
-    """What `content_hash` is computed from. An external table has no "content", only an "id" or a "position"."""
+    """What identifies a row, and so what `content_hash` is computed from: its "content", "id" or "position"."""
     threshold: AppliedThreshold | None = None
     p_correct: AppliedMap | None = None
     totals: Totals | None = None
@@ -125,26 +133,21 @@ class Provenance:
     """For each fitted method, how many of these very rows its calibrator saw."""
     calibrators: dict[str, str] = field(default_factory=dict)
     """The start of each calibrator's SHA-256."""
-    added_methods: tuple[str, ...] = ()
-    """The dump's built-in methods that came after the first release. A user's method may have the same name."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """What computed each method's column: `BUILTIN` or `CUSTOM`. A column that came with a table has no entry."""
 
     @property
-    def is_external(self) -> bool:
-        """Whether the scores were made elsewhere, and not by spscore."""
-        return self.paired_by != "content"
-
-    @property
-    def merged_classes(self) -> tuple[str, ...]:
-        """If the file has fewer classes than the model, the class that each of the model's is judged as."""
-        return self.folded
+    def identifies_content(self) -> bool:
+        """Whether equal content hashes prove that two rows are the same. Equal ids or positions do not."""
+        return self.paired_by == "content"
 
     def without_fit(self, method: str) -> "Provenance":
         """Return this record without what it says of how the method's column was made."""
         changes: dict[str, Any] = {
             key: {name: value for name, value in getattr(self, key).items() if name != method}
-            for key in ("fits", "fitted_on", "calibrators")
+            for key in ("fits", "fitted_on", "calibrators", "origins")
         }
-        return replace(self, **changes, added_methods=tuple(name for name in self.added_methods if name != method))
+        return replace(self, **changes)
 
     def clear_of(self, columns: Collection[str]) -> tuple["Provenance", dict[str, str]]:
         """Rename the kept columns that have the names of added ones. Return the new record, and the new names."""
@@ -156,7 +159,7 @@ class Provenance:
     def signature(self) -> str:
         conditions = self.conditions
         run = {
-            "model": conditions.model_hash[:12],
+            "model": (conditions.model_hash or "")[:12],
             "precision": conditions.precision,
             "length": conditions.max_length,
             "predict": conditions.predict,
@@ -165,7 +168,7 @@ class Provenance:
             **({"variant": conditions.variant.key} if conditions.task or conditions.prompt else {}),
         }
         parts = {
-            **({"model": ELSEWHERE} if self.is_external else run),
+            **(run if self.scored_by else {"model": ELSEWHERE}),
             "data": self.data_hash,
             **({"unit": conditions.unit} if conditions.unit else {}),
             "auc": self.auc_rule,
@@ -190,13 +193,12 @@ class Dump:
     def has(self, column: str) -> bool:
         return bool(self.table.schema.get_all_field_indices(column))
 
-    @property
-    def has_nearness(self) -> bool:
-        """In a dump of version 0.1, a column of that name is one of the user's own."""
-        return self.has(NEARNESS) and NEARNESS not in self.provenance.kept
+    def has_recorded(self, column: str) -> bool:
+        """Return whether the dump has this column of its own, as opposed to a kept column of the same name."""
+        return self.has(column) and column not in self.provenance.kept
 
     def column(self, name: str) -> pa.ChunkedArray:
-        if not self.has(name) and self.provenance.is_external:
+        if not self.has(name) and not self.provenance.scored_by:
             raise InputError(f"{self.name}: has no {name}. Its methods are: {listed(self.methods)}.")
         if not self.has(name):
             raise InputError(f"{self.name}: has no {name} column.\nScore the file again, without --store minimal.")
@@ -266,8 +268,7 @@ class Dump:
 
     @property
     def methods(self) -> list[str]:
-        names = self.table.column_names
-        return [name.removeprefix(CONFIDENCE) for name in names if name.startswith(CONFIDENCE)]
+        return methods_among(self.table.column_names)
 
     def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
         table = self.table.drop_columns([name]) if self.has(name) else self.table
@@ -287,6 +288,10 @@ class Dump:
 
     def select(self, columns: Sequence[str]) -> "Dump":
         return replace(self, table=self.table.select([name for name in columns if self.has(name)]))
+
+
+def methods_among(columns: Sequence[str]) -> list[str]:
+    return [name.removeprefix(CONFIDENCE) for name in columns if name.startswith(CONFIDENCE)]
 
 
 def kept_name(column: str, task_columns: Sequence[str] = ()) -> str:

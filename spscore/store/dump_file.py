@@ -16,21 +16,34 @@ import pyarrow.parquet as pq
 
 from spscore.errors import InputError, first_line
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, FORMAT_VERSION, P_CORRECT, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, Dump, Provenance, methods_among
 from spscore.store.dump_stream import DumpStream
-from spscore.store.records import decode_record
+from spscore.store.records import Fields, decode_record
+from spscore.store.upgrades import upgraded_dump
 
+FORMAT_VERSION = 3
 METADATA_KEY = b"spscore"
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
 _MEASURED = ("f1", "answerable", "group_hash", P_CORRECT, *F1_COUNTS)
 
 
+def _stored_fields(provenance: Provenance) -> Fields:
+    """The file has the keys of the model's run at its top level, and calls the merged classes `folded`."""
+    fields: Fields = msgspec.to_builtins(provenance)
+    run, fields["folded"] = fields.pop("scored_by") or {}, fields.pop("merged_classes")
+    return {"format_version": FORMAT_VERSION, **fields, **run, "signature": provenance.signature}
+
+
+def _provenance_fields(stored: Fields, methods: Sequence[str]) -> Fields:
+    fields = upgraded_dump(stored, methods)
+    return fields | {"scored_by": fields if fields.get("model") else None, "merged_classes": fields.get("folded", ())}
+
+
 def write_parquet(file: IO[bytes], dump: DumpStream) -> None:
-    metadata = msgspec.to_builtins(dump.provenance) | {"signature": dump.provenance.signature}
     tables = iter(dump.tables())
     first = next(tables)
-    schema = first.schema.with_metadata({METADATA_KEY: msgspec.json.encode(metadata)})
+    schema = first.schema.with_metadata({METADATA_KEY: msgspec.json.encode(_stored_fields(dump.provenance))})
     repetitive = ["prediction", "label", *dump.provenance.kept]
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True, use_dictionary=repetitive) as out:
         for table in chain([first], tables):
@@ -67,8 +80,9 @@ class DumpFile:
             self._parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         schema = self._parquet.schema_arrow
         self.columns: list[str] = schema.names
-        self.provenance = decode_record(schema.metadata[METADATA_KEY], Provenance, FORMAT_VERSION, name, SCORE_AGAIN)
-        self.methods = Dump(name, schema.empty_table(), self.provenance).methods
+        self.methods = methods_among(self.columns)
+        metadata, upgrade = schema.metadata[METADATA_KEY], partial(_provenance_fields, methods=self.methods)
+        self.provenance = decode_record(metadata, Provenance, FORMAT_VERSION, name, SCORE_AGAIN, upgrade)
 
     @classmethod
     def of(cls, path: Path) -> "DumpFile":

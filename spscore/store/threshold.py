@@ -47,11 +47,6 @@ class Rule:
             raise ValueError("it must have either one threshold or a threshold per group")
 
     @property
-    def needed_version(self) -> int:
-        """The format version of a file that holds this rule. A reader of version 1 knows of only one threshold."""
-        return 2 if self.per else 1
-
-    @property
     def target_flags(self) -> list[str]:
         """The flags of `spscore calibrate` that ask for this rule's target."""
         if self.cost_wrong:
@@ -68,7 +63,7 @@ class Rule:
 
 @dataclass(frozen=True, kw_only=True)
 class StoredThreshold(Rule):
-    format_version: int
+    format_version: int = FORMAT_VERSION
     rows: int
     risk: float | None
     conditions: Conditions

@@ -52,10 +52,7 @@ class Variant:
         return record_hash([self.task, self.labels, self.prompt, self.unit, *(prompting if any(prompting) else ())])
 
     def folder(self, bundle: Path) -> Path:
-        """Return the folder of its threshold, calibrators and maps.
-
-        The first release reads only those at the top of a bundle, so it never applies a variant's to another task.
-        """
+        """Return the folder of its threshold, calibrators and maps."""
         return bundle if self == OWN_TASK else bundle / FOLDER / self.key
 
 

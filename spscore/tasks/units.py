@@ -50,7 +50,7 @@ def has_own_rows(run: Provenance) -> bool:
 def in_unit(dump: Dump, unit: str | None) -> Dump:
     """Return a stored dump in the unit that was asked for. A dump that is split loses its confidences."""
     run = dump.provenance
-    if run.is_external and unit not in (None, ROW) and task_named(run.task).unit is None:
+    if not run.scored_by and unit not in (None, ROW) and task_named(run.task).unit is None:
         raise InputError(
             f"{dump.name}: has no scores of single entities or labels for --unit to split it by.\n"
             "If each row already is one, leave --unit out. If spscore wrote the file, give its Parquet dump instead."
@@ -59,8 +59,9 @@ def in_unit(dump: Dump, unit: str | None) -> Dump:
         return dump
     if unit is None:
         raise InputError(f"{dump.name}: has a row for each {run.conditions.unit}.\nScore the file without --unit.")
-    conditions, flags = replace(run.conditions, unit=unit), (*run.flags, f"--unit={unit}")
-    run = replace(run, conditions=conditions, flags=flags, threshold=None, p_correct=None, loss="error")
+    conditions = replace(run.conditions, unit=unit)
+    scored_by = run.scored_by and replace(run.scored_by, flags=(*run.scored_by.flags, f"--unit={unit}"))
+    run = replace(run, conditions=conditions, scored_by=scored_by, threshold=None, p_correct=None, loss="error")
     for method in dump.methods:
         run = run.without_fit(method)
     return split_rows(DumpStream.of(replace(dump, provenance=run))).whole()

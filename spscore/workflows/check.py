@@ -21,8 +21,8 @@ from spscore.gate.reference import pair_with_dump, pair_with_stored, stored_path
 from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, RecallCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
+from spscore.outputs.paths import check_writable, refuse_overwriting
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
-from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump
 

@@ -19,8 +19,8 @@ from spscore.gate.shipping import choose
 from spscore.gate.sides import open_sides
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.result import Result
+from spscore.outputs.paths import check_writable, refuse_overwriting
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
-from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.dump import Dump
 
 

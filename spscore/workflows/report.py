@@ -14,6 +14,7 @@ from spscore.errors import InputError, require_choice
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
 from spscore.metrics.result import Result
+from spscore.outputs.paths import check_writable, refuse_overwriting
 from spscore.reporting import verdict
 from spscore.reporting.figures import figure_paths
 from spscore.reporting.page import render_page
@@ -21,7 +22,6 @@ from spscore.reporting.sets import labelled_sets, reported_set
 from spscore.reporting.shift import HELD_OUT
 from spscore.reporting.slicing import slicing_columns
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
-from spscore.scoring.outputs import check_writable, refuse_overwriting
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit
 

@@ -21,11 +21,11 @@ from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
-from spscore.scoring import outputs
+from spscore.outputs.paths import output_paths, refuse_overwriting
+from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
 from spscore.scoring.options import Options, split_options, with_shared_options
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import open_scorer
-from spscore.scoring.write_output import Presentation, finish, is_sheet, require_room
 from spscore.store.bundle import open_bundle
 from spscore.tasks.guess import open_any_table
 
@@ -114,8 +114,8 @@ def score(
     """
     measuring = MeasureOptions(auc_rule, loss, numbers(at_risk), numbers(at_coverage))
     sources = each(data)
-    paths = outputs.output_paths(sources, out)
-    outputs.refuse_overwriting(paths, [*sources, *each(heldout)])
+    paths = output_paths(sources, out)
+    refuse_overwriting(paths, [*sources, *each(heldout)])
     refuse_busy(paths)
     bundle = open_bundle(model)
     threshold, asked = threshold_for(bundle, options), methods_given(method)

@@ -6,8 +6,8 @@ from pathlib import Path
 from spscore.arguments import PathLike
 from spscore.engine.devices import choose_device
 from spscore.estimators.methods import MethodArgument, methods_given
+from spscore.outputs.paths import check_writable
 from spscore.scoring.options import split_options
-from spscore.scoring.outputs import check_writable
 from spscore.store.atomic import write_bytes
 from spscore.store.lock import locked
 from spscore.studies.figures import Figure

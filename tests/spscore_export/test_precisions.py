@@ -15,7 +15,6 @@ import spscore
 from spscore.engine.engine import Engine
 from spscore.engine.rewrites.loading import rewritten
 from spscore.engine.sequences import Sequences, Tokens
-from spscore.scoring import chunks, precision_notes
 from spscore.store.bundle import open_bundle, read_manifest
 from spscore.tasks.encoder import Encoder
 from spscore_export.checkpoint import open_checkpoint
@@ -228,16 +227,6 @@ def test_a_gated_block_too_large_for_fp16_is_shrunk_to_fit(unlabelled):
     scalars = [onnx.numpy_helper.to_array(one) for one in graph.initializer if not one.dims]
     (factor,) = (float(value) for value in scalars if value.dtype == np.float16 and 0 < value < 1)
     assert max(peaks) > 65504 > 4 * factor * max(peaks)
-
-
-def test_a_long_fp32_run_says_what_int8_would_save(cli, own_bundle, data, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 100)
-    monkeypatch.setattr("spscore.store.bundle.POOR_CHANGE", 1)
-    assert "int8" not in cli("score", data).err
-    timed = precision_notes._seconds
-    monkeypatch.setattr(precision_notes, "LONG_SECONDS", 0)
-    monkeypatch.setattr(precision_notes, "_seconds", lambda *given: timed(*given) and 1 + (given[1] == "fp32"))
-    assert "--precision int8 would save about" in cli("score", data).err
 
 
 def test_batches_shrink_where_memory_runs_out(bundle, unlabelled, monkeypatch, caplog):

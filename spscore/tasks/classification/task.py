@@ -49,7 +49,9 @@ class Classification(Task):
         logits, samples, states = outputs.logits, outputs.samples, outputs.states
         classes, width = run.conditions.labels, logits.shape[1]
         if width != len(classes):
-            raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {width} classes.")
+            raise InputError(
+                f"{model.engine.bundle.path}: is damaged: it names {len(classes)} labels for {width} classes."
+            )
         sampled = None if samples is None else array_column(samples)
         return {
             **classified(logits, samples if run.conditions.predict == "ensemble" else None, chunk["gold"], run),

@@ -100,7 +100,7 @@ class ExtractiveQA(Task):
         The calibrators that were fitted on dumps without nearness do not expect the column for an empty prediction.
         """
         probabilities, lengths = softmax(dump.padded("logits", -np.inf)), dump.array("answer_length")
-        if dump.has_nearness:
+        if dump.has_recorded(NEARNESS):
             near = dump.padded(NEARNESS, APART)
             features = [log_odds_within(probabilities, near, least) / 2 for least in (SAME_SENTENCE, OVERLAPPING)]
             features.append(EMPTY_SCALE * (lengths == 0))

@@ -59,7 +59,9 @@ class MultiLabel(ProductTask):
         outputs = model.score(encoded.sequences, np.arange(len(chunk)))
         logits, samples, classes = outputs.logits, outputs.samples, run.conditions.labels
         if logits.shape[1] != len(classes):
-            raise InputError(f"{run.model}: is damaged: it names {len(classes)} labels for {logits.shape[1]} classes.")
+            raise InputError(
+                f"{model.engine.bundle.path}: is damaged: it names {len(classes)} labels for {logits.shape[1]} classes."
+            )
         chosen = applies(logits, samples if run.conditions.predict == "ensemble" else None)
         sampled = None if samples is None else array_column(samples)
         return {
@@ -99,7 +101,7 @@ class MultiLabel(ProductTask):
             **judged_singly(chosen, gold, ~dump.labelled[rows], places, classes),
             "logits": array_column(logits),
         }
-        if dump.provenance.is_external:
+        if not dump.provenance.scored_by:
             columns[CONFIDENCE + "maxprob"] = pa.array(_factors(logits, chosen).of_chosen)
         if dump.has("samples"):
             columns["samples"] = array_column(dump.padded("samples", 0).swapaxes(1, 2).reshape(len(rows), -1, 1))

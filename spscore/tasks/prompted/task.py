@@ -115,7 +115,7 @@ class PromptedTask(Task):
     def loaded(self, model: Model) -> tuple[LanguageEngine, PromptEncoder]:
         engine = model.engine
         if not isinstance(engine, LanguageEngine):
-            raise InputError(f"{model.run.model}: is damaged: its manifest describes no language model.")
+            raise InputError(f"{model.engine.bundle.path}: is damaged: its manifest describes no language model.")
         return engine, PromptEncoder(model.encoder, engine.model, self.prompt, bool(self.asked.chat), model.place)
 
 

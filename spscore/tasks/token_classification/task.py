@@ -82,7 +82,7 @@ class TokenClassification(ProductTask):
         return columns
 
     def split(self, dump: Dump) -> tuple[Ints, dict[str, pa.Array | None]]:
-        return entity_rows(dump, None if dump.provenance.is_external else self.factors(dump))
+        return entity_rows(dump, None if not dump.provenance.scored_by else self.factors(dump))
 
     def factors(self, dump: Dump) -> Factors:
         return _factors(*_by_word(dump, "logits"))

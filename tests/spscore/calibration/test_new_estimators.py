@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.estimators.catalog import ESTIMATORS, RESERVED_NAMES
+from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.formulas import formula, run_formula
 from spscore.estimators.protocol import DirectEstimator, FittedEstimator
 from spscore.store import dump_stream
@@ -104,11 +104,13 @@ def test_a_studys_own_method_wins_over_a_later_builtin(add_builtin, data, heldou
     assert made_by(spscore.eval("out/models/model/all/test.parquet")) == "user"
 
 
-def test_only_the_first_releases_names_are_reserved():
-    assert " ".join(sorted(RESERVED_NAMES)) == (
-        "auto bald calib_c calib_mcd calib_r calib_t ensemble entropy label_smoothing mahalanobis margin maxprob "
-        "mcd mcd_ensemble mcd_lite mcd_lite_ensemble mcd_variance pnorm"
-    )
+def test_a_users_class_may_take_the_name_of_any_builtin_but_maxprob(data, heldout):
+    spscore.calibrate(heldout, method="margin", target_coverage=0.5)
+    result = spscore.score(data, method=type("Mine", (Temperature,), {"name": "margin"}))
+    for measured in (result, spscore.eval(result.out, model="artifacts/model")):
+        assert (measured.methods["margin"].fit, measured.answered) == ("cross-fitted", None)
+    with pytest.raises(spscore.InputError, match="maxprob"):
+        spscore.score(data, method=type("Mine", (Temperature,), {"name": "maxprob"}))
 
 
 def test_an_estimator_that_needs_texts_gets_them_and_no_file_keeps_them(add_builtin, rows, monkeypatch):

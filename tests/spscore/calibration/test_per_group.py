@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 import spscore
@@ -54,14 +53,6 @@ def test_groups_that_come_from_the_labels_are_refused(own_bundle, heldout_rows, 
     with pytest.raises(spscore.InputError, match="--per prediction"):
         spscore.calibrate(heldout, target_risk=0.2, per=per)
     assert not (own_bundle / "threshold.json").exists()
-
-
-@pytest.mark.parametrize(("per", "version"), [(None, 1), ("prediction", 2)])
-def test_only_a_threshold_per_group_needs_format_version_2(own_bundle, heldout_rows, data, per, version):
-    spscore.calibrate(heldout_rows, target_coverage=0.6, per=per)
-    assert json.loads((own_bundle / "threshold.json").read_text())["format_version"] == version
-    metadata = pq.read_schema(spscore.score(data).out).metadata
-    assert json.loads(metadata[b"spscore"])["format_version"] == version
 
 
 def test_a_predictor_decides_as_score_does(own_bundle, heldout_rows, rows):

@@ -6,7 +6,7 @@ import pyarrow as pa
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.signals import Signals
 from spscore.store.conditions import Conditions
-from spscore.store.dump import Dump, Provenance
+from spscore.store.dump import Dump, ModelRun, Provenance
 
 
 def dump(logits, predict="plain", folded=(), task="text-classification", labels=(), model="", **columns):
@@ -18,11 +18,10 @@ def dump(logits, predict="plain", folded=(), task="text-classification", labels=
         spscore_version="",
         task=task,
         source="",
-        model="",
-        device="",
+        scored_by=ModelRun("", ""),
         conditions=conditions,
         passes=samples,
-        folded=folded,
+        merged_classes=folded,
     )
     return Dump("made", pa.table({"logits": pa.array(list(logits), pa.list_(pa.float32()))} | columns), run)
 

@@ -15,7 +15,7 @@ from openpyxl.utils.escape import unescape
 from scipy import special
 
 import spscore
-from spscore.scoring import review_sheet, sorting
+from spscore.outputs import review_sheet, sorting
 from spscore.store.dump_stream import DumpStream
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import spscore
-from spscore.scoring import chunks, write_output
+from spscore.outputs import write_output
+from spscore.scoring import chunks
 from spscore.scoring.runner import Runner
 from spscore.store import dump_stream
 from spscore.store.journal import Journal, open_journal

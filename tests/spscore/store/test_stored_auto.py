@@ -8,22 +8,14 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.store.calibrators import read_calibrator, write_calibrator
 
 
 @pytest.mark.parametrize(("version", "name"), [(2, "answers"), (2, "topics"), (3, "answers")])
-def test_an_auto_calibrator_gives_its_stored_confidences_and_is_written_in_the_version_that_it_had(
-    tmp_path, version, name
-):
+def test_an_auto_calibrator_gives_its_stored_confidences(tmp_path, version, name):
     stored = Path(__file__).parents[2] / "fixtures" / f"v{version}"
     task = shutil.copytree(stored.parent / "v1" / "tasks" / name, tmp_path / name)
-    bundle, record = task / "bundle", task / "bundle" / "calibrators" / "auto.json"
-    write_calibrator(bundle, read_calibrator(bundle, "auto"))
-    assert json.loads(record.read_text())["format_version"] == 1
-
+    bundle = task / "bundle"
     shutil.copytree(stored / "calibrators" / name, bundle / "calibrators", dirs_exist_ok=True)
     found = spscore.score(task / "rows.jsonl", model=bundle, method="auto").table["conf_auto"]
     expected = json.loads((stored / "calibrators" / "confidences.json").read_text())[name]
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    write_calibrator(bundle, read_calibrator(bundle, "auto"))
-    assert json.loads(record.read_text())["format_version"] == version

@@ -14,7 +14,7 @@ from spscore.models import cache
 from spscore.models.training import plan_training
 from spscore.models.training_set import read_training_set
 from spscore.scoring import runner
-from spscore.store.dump import Provenance
+from spscore.store.dump import ModelRun, Provenance
 from spscore.store.training import Recipe
 from spscore.workflows import study as workflow
 from tests import tiny
@@ -112,7 +112,7 @@ def test_the_table_holds_what_score_gives_for_each_set(cli, study_file):
     assert spscore.eval("out/models/tiny_nli/all/test.parquet").methods["mcd"].auc == figures["mcd", "IID"]["auc"]
 
 
-@pytest.mark.parametrize(("name", "value"), [("spscore_version", "9.0"), ("device", "cuda:1")])
+@pytest.mark.parametrize(("name", "value"), [("spscore_version", "9.0"), ("scored_by", ModelRun("model", "cuda:1"))])
 def test_rows_are_not_reused_across_releases_or_kinds_of_device(
     study_file, no_report, scored, monkeypatch, name, value
 ):

@@ -13,10 +13,10 @@ from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
-from spscore.scoring import own_columns
-from spscore.scoring.outputs import SHEET, WRITERS
-from spscore.scoring.runners_up import RUNNER_UP, with_runners_up
-from spscore.scoring.sorting import sorted_by
+from spscore.outputs import own_columns
+from spscore.outputs.paths import SHEET, WRITERS
+from spscore.outputs.runners_up import RUNNER_UP, with_runners_up
+from spscore.outputs.sorting import sorted_by
 from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
@@ -52,7 +52,7 @@ def is_sheet(path: Path | None) -> bool:
 def require_room(path: Path | None, dataset: Dataset) -> None:
     """Refuse a file that is too large for its output before the model runs."""
     if path and is_sheet(path):
-        from spscore.scoring import review_sheet
+        from spscore.outputs import review_sheet
 
         review_sheet.require_room(path, dataset.rows, len(dataset.kept))
 
@@ -115,7 +115,7 @@ def _write_sheet(
     path: Path, dump: DumpStream, own: own_columns.OwnColumns, method: str, runners_up: Sequence[str]
 ) -> None:
     # openpyxl takes a fifth of a second to import.
-    from spscore.scoring.review_sheet import write_review_sheet
+    from spscore.outputs.review_sheet import write_review_sheet
 
     write_review_sheet(path, dump, own, method, runners_up)
 
@@ -139,7 +139,7 @@ def _leading_method(dump: DumpStream, default: str | None = None) -> str:
 
 def _main_method_of_table(dump: Dump) -> str | None:
     """Return the method that leads scores made elsewhere, where the order of the columns means nothing."""
-    if not dump.provenance.is_external:
+    if dump.provenance.scored_by:
         return None
     return next(name for name in ("confidence", REFERENCE, *dump.methods) if name in dump.methods)
 

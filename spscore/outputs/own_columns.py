@@ -18,6 +18,7 @@ from spscore.store.dump import CONFIDENCE, Dump, kept_name
 
 log = logging.getLogger(__name__)
 
+
 _RESTATED = ("prediction", "confidence", "abstain")
 """A sheet has its own version of these columns of a table of scores."""
 

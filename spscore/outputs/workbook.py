@@ -17,6 +17,7 @@ from spscore.store.atomic import replacing_file
 
 log = logging.getLogger(__name__)
 
+
 CELL_CHARACTERS = 32_767
 NARROWEST, WIDEST = 9, 60
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")

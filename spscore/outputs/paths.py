@@ -9,7 +9,7 @@ from pathlib import Path
 from spscore.arguments import PathLike, is_path
 from spscore.data.source import STDIN, stem
 from spscore.errors import InputError, listed
-from spscore.scoring.rows import write_csv, write_json_lines
+from spscore.outputs.rows import write_csv, write_json_lines
 from spscore.store.dump_file import write_dump
 
 DEFAULT_FOLDER = "artifacts"

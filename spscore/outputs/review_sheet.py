@@ -13,8 +13,8 @@ from spscore.data.columns import plain
 from spscore.data.sheet_types import GENERAL, Formats, sheet_value
 from spscore.errors import InputError
 from spscore.estimators.catalog import probability_methods
-from spscore.scoring.own_columns import OwnColumns
-from spscore.scoring.workbook import Cell, Heading, write_workbook
+from spscore.outputs.own_columns import OwnColumns
+from spscore.outputs.workbook import Cell, Heading, write_workbook
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump
 from spscore.store.dump_stream import DumpStream
 
@@ -103,7 +103,7 @@ def _is_share(dump: DumpStream, first: Dump, method: str) -> bool:
     if method not in probability_methods(first):
         return False
     values = (block.array(CONFIDENCE + method) for block in dump.blocks())
-    return not dump.provenance.is_external or all(part.min() >= 0 and part.max() <= 1 for part in values)
+    return bool(dump.provenance.scored_by) or all(part.min() >= 0 and part.max() <= 1 for part in values)
 
 
 def _unused(heading: str, taken: set[str]) -> str:

@@ -1,0 +1,1 @@
+"""Writing a dump's rows: Parquet, CSV, JSON Lines and workbooks."""

@@ -5,8 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.contenders.serving import Scores, Setup, serve
-from spscore.calibration.fitting import from_bundle
-from spscore.calibration.in_run import EstimatorRun
+from spscore.calibration.deployment import Deployment
 from spscore.data.options import ReadOptions
 from spscore.estimators.catalog import estimators_named
 from spscore.scoring.options import RunOptions
@@ -18,13 +17,15 @@ from spscore.store.journal import open_journal
 def load(setup: Setup) -> Callable[[Path, int], Scores]:
     options = RunOptions(device=setup.device, precision=setup.precision, samples=setup.passes or 1)
     scorer, estimators = Scorer(open_bundle(setup.path("bundle")), options), estimators_named([setup.method])
-    run = EstimatorRun(scorer, estimators, from_bundle(estimators, scorer.bundle.path, scorer.conditions))
-    scorer.load(run.recording)
+    deployment = Deployment.load(scorer.bundle, scorer.conditions, estimators)
+    recording = deployment.recording(scorer)
+    scorer.load(recording)
 
     def score(file: Path, batch_tokens: int) -> Scores:
         with ExitStack() as resources:
             journal = resources.enter_context(open_journal(None))
-            table = run.score(scorer.read(file, ReadOptions(), resources), journal).whole().table
+            dump = scorer.score(scorer.read(file, ReadOptions(), resources), recording, journal)
+            table = deployment.apply(dump, recording).whole().table
         return table["prediction"].to_pylist(), table[f"conf_{setup.method}"].to_pylist()
 
     return score

@@ -1,1 +1,1 @@
-"""Fitting estimators and thresholds, and the one place that applies them."""
+"""The deployment: calibrators, thresholds and maps to `p_correct`, and how they are fitted and applied."""

@@ -1,33 +1,25 @@
-"""Confidences for dumps that are already made: which columns stand, and where the others' calibrators come from."""
+"""The deployment for dumps that are already made: which of their columns stand, and where the others come from."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
-from spscore.arguments import Numbers, PathLike, each, numbers
-from spscore.calibration.confidence import add_confidences
-from spscore.calibration.deciding import (
-    Threshold,
-    threshold_given,
-    with_heldout_probabilities,
-    with_stored_probabilities,
-    with_stored_threshold,
-    with_threshold,
-)
-from spscore.calibration.dumps import Dumps, open_dump, require_rows
-from spscore.calibration.estimate import require_signals
-from spscore.calibration.fitting import from_bundle, from_heldout
-from spscore.calibration.heldout import join_dumps
-from spscore.data.options import ReadOptions
-from spscore.errors import listed
-from spscore.estimators.catalog import builtin_behind, estimators_named
-from spscore.estimators.methods import Methods, asked_methods, methods_given
+from spscore.arguments import PathLike
+from spscore.calibration.decisions import rule_for, single_method
+from spscore.calibration.deployment import Deployment
+from spscore.calibration.in_bundle import mismatch
+from spscore.calibration.probabilities import fit_map, has_rows_for_a_map
+from spscore.errors import InputError, listed
+from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_named
+from spscore.estimators.estimate import require_signals
+from spscore.estimators.methods import Methods, asked_methods
 from spscore.estimators.protocol import Estimator, fitted_among
-from spscore.metrics.measures import REFERENCE, MeasureOptions
-from spscore.metrics.result import Result
+from spscore.scoring.dumps import join_dumps
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import GRADED, NEARNESS, Dump
-from spscore.store.dump_stream import DumpStream
+from spscore.store.dump import HASH_DIGITS, NEARNESS, REFERENCE, Dump, require_rows
+from spscore.store.probability_map import ProbabilityMap
+from spscore.store.threshold import Rule, read_threshold
 from spscore.tasks.units import in_unit
 
 log = logging.getLogger(__name__)
@@ -39,69 +31,56 @@ def wanted_methods(available: Sequence[str], typed: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*reference, *asked_methods(available, typed)]))
 
 
-def measure_options(
-    dump: Dump, loss: str | None, auc_rule: str | None, at_risk: Numbers, at_coverage: Numbers
-) -> MeasureOptions:
-    """The loss and the AUC rule default to those that the dump was made with."""
-    run = dump.provenance
-    if dump.is_graded and loss == "error":
-        loss = GRADED
-    return MeasureOptions(auc_rule or run.auc_rule, loss or run.loss, numbers(at_risk), numbers(at_coverage))
-
-
-def with_methods(
-    sources: Sequence[object],
+def deploy_on(
+    opened: Sequence[Dump],
     asked: Methods,
-    heldout: Dumps | None,
-    model: PathLike | None,
-    reading: ReadOptions,
-    threshold: Threshold | None = None,
+    *,
+    heldout: Sequence[Dump] = (),
+    model: PathLike | None = None,
+    threshold: float | Rule | None = None,
     unit: str | None = None,
 ) -> list[Dump]:
-    """Open each source, and return it with the confidences of the wanted methods, its decisions and `p_correct`."""
-    rule = threshold_given(threshold)
-    opened = [open_dump(source, reading) for source in sources]
+    """Return each dump in `unit`, with the confidences of the wanted methods, its decisions and `p_correct`.
+
+    The calibrators come from `heldout`, or else from the bundle `model`. A `threshold` takes the place of the bundle's.
+    """
     dumps = [require_rows(in_unit(dump, unit)) for dump in opened]
+    heldout = [in_unit(part, dump.provenance.conditions.unit) for dump in dumps[:1] for part in heldout]
+    bundle = None if model is None else _bundle_in(model)
     wanted = [
         wanted_methods([*_at_hand(*pair), *asked.custom], asked.names) for pair in zip(opened, dumps, strict=True)
     ]
     known = [_estimators(dump, names, asked) for dump, names in zip(dumps, wanted, strict=True)]
-    parts = [] if heldout is None else [open_dump(part, reading) for part in each(heldout, Result)]
-    parts = [in_unit(part, dumps[0].provenance.conditions.unit) for part in parts] if dumps else []
-    fitted = {one.name: one for estimators in known for one in _fittable(estimators)}
-    calibrators = _fit(list(fitted.values()), parts, dumps) if parts and fitted else {}
-    bundle = None if model is None else Bundle(bundle_folder(model), read_manifest(bundle_folder(model)))
+    fittable = {one.name: one for estimators in known for one in _fittable(estimators)}
+    fitted = _fitted_on(heldout, list(fittable.values()), dumps) if heldout and fittable else {}
+
     done = []
     for dump, names, estimators in zip(dumps, wanted, known, strict=True):
-        if heldout is None:
-            calibrators = _from_bundle(dump, _fittable(estimators), model)
-        missing = [
-            one
-            for one in estimators
-            if one.name not in dump.methods
-            or one.is_custom
-            or (one.name in calibrators and not _is_applied(dump, one, calibrators[one.name]))
-            or (one.needs_other_dumps and len(dumps) > 1 and bool(asked.names))
-        ]
-        scored = add_confidences(DumpStream.of(dump), missing, calibrators, other_dumps=dumps).whole()
-        if rule is not None:
-            scored = with_threshold(scored, rule, asked.names)
-        elif bundle:
-            scored = with_stored_threshold(scored, bundle)
-        if parts and not fitted:
-            scored = with_heldout_probabilities(scored, join_dumps(parts), asked.names)
-        elif bundle:
-            scored = with_stored_probabilities(scored, bundle)
+        calibrators = fitted if heldout else _stored_calibrators(dump, _fittable(estimators), bundle)
+        joins_models = len(dumps) > 1 and bool(asked.names)
+        missing = [one for one in estimators if not _stands(dump, one, calibrators.get(one.name), joins_models)]
+        scored = Deployment(missing, calibrators).apply_to_whole(dump, other_dumps=dumps)
+        if threshold is not None:
+            scored = with_threshold(scored, threshold, asked.names)
+        elif bundle and not scored.has("abstain"):
+            scored = _with_stored_threshold(scored, bundle)
+        if heldout and not fittable:
+            scored = Deployment(maps=[_heldout_map(scored, join_dumps(heldout), asked.names)]).apply_to_whole(scored)
+        elif bundle and scored.provenance.scored_by and not scored.provenance.p_correct:
+            scored = _with_stored_map(scored, bundle)
         deployed = [name for name in scored.methods if name not in (*dump.methods, *names)]
         done.append(scored.only_methods([*names, *deployed]))
     return done
 
 
-def open_in_unit(source: object, reading: ReadOptions, unit: str | None) -> Dump:
-    """Open a dump as it is, or split it and compute those of its methods that need no fitting."""
-    if unit is None:
-        return require_rows(open_dump(source, reading))
-    return with_methods([source], methods_given(None), None, None, reading, unit=unit)[0]
+def with_threshold(dump: Dump, threshold: float | Rule, typed: Sequence[str]) -> Dump:
+    """Replace the dump's decisions. `typed` are the methods that the user named."""
+    return Deployment(rule=rule_for(dump, threshold, typed)).apply_to_whole(dump)
+
+
+def _bundle_in(model: PathLike | None) -> Bundle:
+    """No graph is run, so their files are not checked."""
+    return Bundle(bundle_folder(model), read_manifest(bundle_folder(model)))
 
 
 def _at_hand(opened: Dump, dump: Dump) -> list[str]:
@@ -122,7 +101,19 @@ def _fittable(estimators: Sequence[Estimator]) -> list[Estimator]:
     return [estimator for estimator in fitted_among(estimators) if not estimator.reads_texts]
 
 
-def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence[Dump]) -> Calibrators:
+def _stands(dump: Dump, estimator: Estimator, calibrator: Calibrator | None, joins_models: bool) -> bool:
+    """Return whether the dump's own column is what the estimator would give, so that it is not computed again."""
+    name, run = estimator.name, dump.provenance
+    if name not in dump.methods or estimator.is_custom or (estimator.needs_other_dumps and joins_models):
+        return False
+    if calibrator is None:
+        return True
+    # The same calibrator may have read hidden states that the dump did not keep.
+    is_same = (run.fits.get(name), run.calibrators.get(name)) == (calibrator.origin, calibrator.sha256[:HASH_DIGITS])
+    return is_same and estimator.reads_states and not dump.has("hidden")
+
+
+def _fitted_on(parts: Sequence[Dump], estimators: Sequence[Estimator], dumps: Sequence[Dump]) -> Calibrators:
     """An estimator that can do without a signal is fitted without it, unless every dump has it."""
     joined, lacking = join_dumps(parts), [dump for dump in (*parts, *dumps) if not dump.has("hidden")]
     if lacking and (readers := [estimator for estimator in estimators if estimator.reads_states]):
@@ -142,21 +133,58 @@ def _fit(estimators: Sequence[Estimator], parts: Sequence[Dump], dumps: Sequence
                 "%s: has no %s, so %s goes without. Score its file again to use it", earlier[0].name, NEARNESS, names
             )
         joined = joined.without(NEARNESS)
-    return from_heldout(estimators, joined)
+    return Deployment(estimators).fit(joined).calibrators
 
 
-def _from_bundle(dump: Dump, estimators: Sequence[Estimator], model: PathLike | None) -> Calibrators:
+def _stored_calibrators(dump: Dump, estimators: Sequence[Estimator], bundle: Bundle | None) -> Calibrators:
     """A bundle that was not named serves only the methods that the dump lacks, and only if it made the dump."""
-    folder, conditions = bundle_folder(model), dump.provenance.conditions
-    if model is not None:
-        return from_bundle(estimators, folder, conditions)
-    lacking = [estimator for estimator in estimators if estimator.name not in dump.methods]
-    if lacking and (folder / MANIFEST).is_file() and conditions.holds_for(Bundle(folder, read_manifest(folder))):
-        return from_bundle(lacking, folder, conditions)
-    return {}
+    conditions = dump.provenance.conditions
+    if bundle is None:
+        estimators = [estimator for estimator in estimators if estimator.name not in dump.methods]
+        if not (estimators and (bundle_folder(None) / MANIFEST).is_file()):
+            return {}
+        if not conditions.holds_for(bundle := _bundle_in(None)):
+            return {}
+    return Deployment.load(bundle, conditions, estimators).calibrators
 
 
-def _is_applied(dump: Dump, estimator: Estimator, calibrator: Calibrator) -> bool:
-    """Whether the dump's column came from this calibrator, with hidden states that the dump did not keep."""
-    applied = dump.provenance.fits.get(estimator.name), dump.provenance.calibrators.get(estimator.name)
-    return estimator.reads_states and not dump.has("hidden") and applied == (calibrator.origin, calibrator.sha256[:8])
+def _with_stored_threshold(dump: Dump, bundle: Bundle) -> Dump:
+    """Apply the bundle's threshold, computing its method if the dump lacks it. If it does not hold, warn."""
+    if (stored := read_threshold(bundle.path, dump.provenance.conditions.variant)) is None:
+        return dump
+    run, method = dump.provenance, stored.method
+    try:
+        if not run.scored_by:
+            raise InputError(f"{dump.name}: was not scored by {bundle.path}. For a table of scores, use --threshold.")
+        deployment = Deployment.load(
+            bundle, run.conditions, [] if method in dump.methods else [ESTIMATORS[method]], stored
+        )
+        if method in dump.methods and not builtin_behind(dump, method):
+            raise InputError(f"{dump.name}: its {method} is your own method, and not the bundle's.")
+        if method in dump.methods and mismatch(stored, run.conditions, run.calibrators.get(method)):
+            raise InputError(f"{dump.name}: its {method} is not from the calibrator that the threshold was set for.")
+        return replace(deployment, maps=()).apply_to_whole(dump)
+    except InputError as error:
+        log.warning("the bundle's threshold was not applied.\n%s", error)
+        return dump
+
+
+def _with_stored_map(dump: Dump, bundle: Bundle) -> Dump:
+    builtins = [estimator for name in dump.methods if (estimator := builtin_behind(dump, name))]
+    stored = Deployment.load(bundle, dump.provenance.conditions, builtins, with_calibrators=False)
+    return Deployment(maps=stored.maps).apply_to_whole(dump)
+
+
+def _heldout_map(dump: Dump, heldout: Dump, typed: Sequence[str]) -> ProbabilityMap:
+    """Fit a map to `p_correct` on the held-out rows' confidences, and check that it holds for the dump."""
+    method, run = single_method(dump, typed, "p_correct is mapped from"), dump.provenance
+    if method not in heldout.methods:
+        raise InputError(f"{heldout.name}: has {listed(heldout.methods)} but not {method}, to fit p_correct on.")
+    if not has_rows_for_a_map(heldout):
+        raise InputError(f"{heldout.name}: has too few labelled rows to fit p_correct on.")
+    fitted = fit_map(heldout, method, heldout.provenance.calibrators.get(method))
+    if cause := mismatch(fitted, run.conditions, run.calibrators.get(method)):
+        raise InputError(f"{dump.name}: the held-out rows were scored with {cause}.")
+    if fitted.merged_classes != run.merged_classes:
+        raise InputError(f"{dump.name}: does not go with {heldout.name}: only one has two-way labels.")
+    return fitted

@@ -3,22 +3,21 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from spscore.arrays import Floats
-from spscore.calibration.fitting import cross_fit
+from spscore.calibration.calibrators import cross_fit
+from spscore.calibration.confidences import rows_among
 from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.metrics.reliability import monotone_points
 from spscore.metrics.summary import confidence_of
 from spscore.store.calibrators import Calibrators
-from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, CROSS_FITTED, P_CORRECT, AppliedMap, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, P_CORRECT, AppliedMap, Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.store.probability_map import ProbabilityMap, read_probability_map
+from spscore.store.probability_map import ProbabilityMap
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +28,19 @@ def has_rows_for_a_map(heldout: Dump) -> bool:
     return heldout.group_count(labelled_only=True) >= FEWEST_GROUPS
 
 
-def fit_map(heldout: Dump, method: str, calibrator_sha256: str | None = None) -> ProbabilityMap:
+def fit_map(heldout: Dump, method: str, calibrator_sha256: str | None) -> ProbabilityMap:
     """Fit a map on the method's confidences in labelled rows that the method itself was not fitted on."""
-    labelled, conditions = heldout.labelled, heldout.provenance.conditions
+    labelled, run = heldout.labelled, heldout.provenance
     confidences, probabilities = monotone_points(confidence_of(heldout, method)[labelled], heldout.grades[labelled])
     estimator = builtin_behind(heldout, method)
     return ProbabilityMap(
         method=method,
-        conditions=estimator.conditions(conditions) if estimator else conditions,
+        conditions=estimator.conditions(run.conditions) if estimator else run.conditions,
         calibrator_sha256=calibrator_sha256,
         confidences=tuple(confidences.tolist()),
         probabilities=tuple(probabilities.tolist()),
         fitted_rows=np.unique(heldout.array("content_hash")[labelled]).astype("<i8").tobytes(),
+        merged_classes=run.merged_classes,
     )
 
 
@@ -62,42 +62,15 @@ def maps_for(heldout: Dump, estimators: Sequence[Estimator], calibrators: Calibr
     return maps
 
 
-def stored_map(bundle: Path, run: Provenance, estimators: Sequence[Estimator]) -> ProbabilityMap | None:
-    """Return the map that holds for the run: that of its threshold's method, or else of its last method with one."""
-    if run.merged_classes:
-        return None
-    deployed = run.threshold.method if run.threshold else None
-    last_first = estimators[::-1]
-    for estimator in sorted(last_first, key=lambda one: one.name != deployed):
-        if estimator.is_custom or run.fits.get(estimator.name) == CROSS_FITTED:
-            continue
-        if fitted := map_for(bundle, estimator, run.conditions, run.calibrators.get(estimator.name, "")):
-            return fitted
-    return None
-
-
-def map_for(bundle: Path, estimator: Estimator, now: Conditions, calibrator_sha256: str) -> ProbabilityMap | None:
-    """Return the method's stored map, if it holds under these conditions and for this calibrator."""
-    if (fitted := read_probability_map(bundle, estimator.name, now.variant)) is None:
-        return None
-    if differences := fitted.conditions.differences(estimator.conditions(now)):
-        log.info("%s: p_correct for %s was fitted with %s, so it is not used", bundle, estimator.name, differences)
-        return None
-    return fitted if (fitted.calibrator_sha256 or "")[:8] == calibrator_sha256[:8] else None
-
-
 def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
-    run, rows = dump.provenance, np.frombuffer(fitted.fitted_rows, "<i8")
-    # In external tables, equal ids or positions need not be the same rows.
-    blocks = () if not run.identifies_content else dump.blocks()
-    seen = sum(int(np.isin(block.array("content_hash"), rows).sum()) for block in blocks)
-    run, renamed = run.clear_of([P_CORRECT])
+    applied = AppliedMap(fitted.method, rows_among(dump, np.frombuffer(fitted.fitted_rows, "<i8")))
+    run, renamed = dump.provenance.clear_of([P_CORRECT])
 
     def with_column(block: Dump) -> Dump:
         block = replace(block, table=block.table.rename_columns(renamed))
         return block.with_column(P_CORRECT, probabilities_of(block, fitted))
 
-    return dump.map(with_column, replace(run, p_correct=AppliedMap(fitted.method, seen)))
+    return dump.map(with_column, replace(run, p_correct=applied))
 
 
 def probabilities_of(dump: Dump, fitted: ProbabilityMap) -> Floats:

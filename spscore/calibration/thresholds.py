@@ -1,54 +1,193 @@
-"""Storing what `calibrate` found in a bundle: calibrators, maps to `p_correct`, and a threshold."""
+"""Choosing the method and the threshold that meet a target best on held-out rows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from spscore.calibration.hints import set_threshold_again
+import numpy as np
+
+from spscore.arrays import Floats
+from spscore.data.columns import plain
+from spscore.errors import InputError, listed, quoted
 from spscore.estimators.catalog import ESTIMATORS
+from spscore.estimators.folds import assign_folds
+from spscore.estimators.methods import asked_methods
+from spscore.metrics.answering import abstentions, answerable_rows
 from spscore.metrics.calibrated import Calibrated, rule_of
-from spscore.store.calibrators import Calibrators, write_calibrator
-from spscore.store.dump import Dump
-from spscore.store.probability_map import ProbabilityMap, write_probability_map
-from spscore.store.threshold import THRESHOLD, Rule, StoredThreshold, read_threshold, write_threshold
-from spscore.store.variant import write_variant
+from spscore.metrics.decisions import row_costs
+from spscore.metrics.drift import heldout_profile
+from spscore.metrics.formatting import cost_text
+from spscore.metrics.operating_point import OperatingPoint, operating_point
+from spscore.metrics.per_group import point_per_group
+from spscore.metrics.slices import positions_among, slice_column, slices_of
+from spscore.metrics.target import Target
+from spscore.store.calibrators import Calibrators
+from spscore.store.conditions import Conditions
+from spscore.store.dump import CONFIDENCE, Dump, require_labelled
+from spscore.store.threshold import Rule, StoredThreshold
 
 log = logging.getLogger(__name__)
 
-
-def store_in_bundle(
-    bundle: Path, outcome: Calibrated, calibrators: Calibrators, maps: Sequence[ProbabilityMap], choosing: Dump
-) -> Calibrated:
-    """Store everything, unless the target was missed. Return the updated outcome."""
-    variant = choosing.provenance.conditions.variant
-    if not outcome.met:
-        if (variant.folder(bundle) / THRESHOLD).exists():
-            log.warning("%s: the threshold that it already held stays deployed.", bundle)
-        return replace(outcome, fitted_rows=0)
-    write_variant(bundle, variant)
-    for calibrator in calibrators.values():
-        write_calibrator(bundle, calibrator)
-    for fitted in maps:
-        write_probability_map(bundle, fitted)
-    if rule := rule_of(outcome):
-        write_threshold(bundle, _stored(rule, outcome, choosing, calibrators))
-    elif (
-        (old := read_threshold(bundle, variant))
-        and (new := calibrators.get(old.method))
-        and new.sha256 != old.calibrator_sha256
-    ):
-        warning = "the threshold was set for the earlier %s calibrator, and will be refused.\n%s"
-        log.warning(warning, old.method, set_threshold_again(bundle, old, new.conditions))
-    return replace(outcome, model=str(bundle), fitted=tuple(calibrators), p_correct=tuple(one.method for one in maps))
+FROM_LABELS = ("label", "correct", "goldlabel", "goldanswers", "answers", "answerable", "f1")
+ROWS_PER_VALUE = 10
+"""With fewer, a column could tell the labels by chance."""
 
 
-def _stored(rule: Rule, outcome: Calibrated, dump: Dump, calibrators: Calibrators) -> StoredThreshold:
-    point, method = outcome.thresholds[0], rule.method
+def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
+    """Return two parts that share no group: one to fit on, and one to choose the threshold on."""
+    first = assign_folds(dump, 2) == 0
+    if first[dump.labelled].all():
+        raise InputError(f"{dump.name}: has too few labelled rows to fit on some and choose a threshold on others.")
+    return dump.take(np.flatnonzero(first)), dump.take(np.flatnonzero(~first))
+
+
+def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], target: Target) -> Calibrated:
+    """Find each method's threshold on `choosing`, which is all or part of `heldout`, and take the best."""
+    with_unlabelled = choosing
+    if target.needs_labels:
+        choosing = choosing.take(np.flatnonzero(require_labelled(choosing).labelled))
+    if target.per is not None:
+        target = replace(target, per=_group_column(heldout, target.per))
+    # Taking the best of several methods is one more choice made on these rows, so the methods share delta.
+    shared = replace(target, delta=target.delta / len(methods))
+    points = [_judged_point(choosing, name, shared) for name in methods] if target else []
+    points.sort(key=lambda point: (not point.met, _loss_of(point, target)))
+    best = points[0] if points and points[0].met else None
+    costs = target.costs
+    outcome = Calibrated(
+        met=best is not None or not target,
+        labelled=int(heldout.labelled.sum()),
+        mistakes=int((heldout.labelled & ~heldout.correct).sum()),
+        mean_grade=float(heldout.grades[heldout.labelled].mean()) if heldout.is_graded else None,
+        target_risk=target.risk,
+        target_coverage=target.coverage,
+        delta=target.delta,
+        cost_wrong=target.cost_wrong,
+        cost_review=target.cost_review,
+        cost=best.cost if best else None,
+        cost_answering_all=costs and float(row_costs(answerable_rows(choosing), choosing.grades, *costs).mean()),
+        cost_reviewing_all=target.cost_review,
+        method=best.method if best else None,
+        threshold=best.threshold if best else None,
+        per=target.per,
+        per_group=points[0].per_group if points else (),
+        thresholds=tuple(points),
+        profile=heldout_profile(with_unlabelled, best.method) if best else None,
+    )
+    _warn_of_no_saving(heldout.name, outcome)
+    return outcome
+
+
+def threshold_for_table(table: Dump, typed: Sequence[str], target: Target) -> Calibrated:
+    """Choose a threshold for scores that were made elsewhere. There is no bundle to store it in."""
+    if not target:
+        raise InputError(
+            f"{table.name}: holds scores made elsewhere.\n"
+            "Give --target-risk, --target-coverage, or --cost-wrong and --cost-review."
+        )
+    asked = asked_methods(table.methods, typed)
+    if missing := [name for name in asked if name not in table.methods]:
+        raise InputError(
+            f"{table.name}: has {listed(table.methods)} but not {listed(missing)}.\n"
+            "No calibrator can be stored for scores made elsewhere, so name one of the table's own confidences."
+        )
+    log.info(
+        "%s: a threshold for a table of scores is not stored. Save what --json prints, and give that file to "
+        "`eval --threshold`. For a bundle, give the dataset file or its dump",
+        table.name,
+    )
+    return choose_threshold(table, table, asked, target)
+
+
+def threshold_to_store(outcome: Calibrated, conditions: Conditions, calibrators: Calibrators) -> StoredThreshold | None:
+    """Return the rule that was chosen, with what it holds for, or None if there was no target."""
+    if (rule := rule_of(outcome)) is None:
+        return None
     return StoredThreshold(
         **rule.rule_fields(),
-        rows=point.rows,
-        risk=point.risk,
-        conditions=ESTIMATORS[method].conditions(dump.provenance.conditions),
-        calibrator_sha256=calibrators[method].sha256 if method in calibrators else None,
+        rows=outcome.thresholds[0].rows,
+        risk=outcome.thresholds[0].risk,
+        conditions=ESTIMATORS[rule.method].conditions(conditions),
+        calibrator_sha256=calibrators[rule.method].sha256 if rule.method in calibrators else None,
+    )
+
+
+def _warn_of_no_saving(name: str, outcome: Calibrated) -> None:
+    """The cheapest threshold on the rows that chose it may still cost more on other rows than having none."""
+    plain_costs = {"reviewing": outcome.cost_reviewing_all, "answering": outcome.cost_answering_all}
+    cheaper = [(cost, way) for way, cost in plain_costs.items() if cost is not None and cost < (outcome.cost or 0)]
+    if cheaper:
+        cost, way = min(cheaper)
+        log.warning(
+            "%s: out of fold the threshold costs %s per row, and %s every row costs only %s.\n"
+            "These rows do not show that a threshold saves anything.",
+            *(name, cost_text(outcome.cost or 0), way, cost_text(cost)),
+        )
+
+
+def _loss_of(point: OperatingPoint, target: Target) -> float:
+    if point.cost is not None:
+        return point.cost
+    return -point.coverage if target.risk else point.risk or 0
+
+
+def _point(dump: Dump, method: str, target: Target) -> OperatingPoint:
+    if target.per is None:
+        return operating_point(dump, method, target)
+    return point_per_group(dump, method, target, target.per)
+
+
+def _judged_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
+    dump = dump.select(_columns_for(method, target))
+    point = _point(dump, method, target)
+    if (costs := target.costs) is None:
+        return point
+    return replace(point, cost=float(_costs_out_of_fold(dump, method, target, costs).mean()))
+
+
+def _columns_for(method: str, target: Target) -> list[str]:
+    """The rows are split many times, and a dump's other columns can be large."""
+    columns = [CONFIDENCE + method, "prediction", "correct", "content_hash", "group_hash", target.per or ""]
+    return list(dict.fromkeys(columns))
+
+
+def _costs_out_of_fold(dump: Dump, method: str, target: Target, costs: tuple[float, float]) -> Floats:
+    """Return each row's cost under the threshold that the other folds choose. Its own fold would flatter it."""
+    fold, answered = assign_folds(dump), np.zeros(len(dump), bool)
+    for number in np.unique(fold):
+        others, rows = dump.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
+        if answerable_rows(others).any() and (point := _point(others, method, target)).met:
+            thresholds = {group.value: group.threshold for group in point.per_group}
+            rule = Rule(method=method, threshold=point.threshold, per=target.per, group_thresholds=thresholds)
+            answered[rows] = ~abstentions(dump.take(rows), rule)
+    return row_costs(answered, dump.grades, *costs)
+
+
+def refuse_labels(per: str, columns: Mapping[str, str]) -> None:
+    """Refuse what is known by its name to come from the labels. `columns` is the user's --columns."""
+    named = [columns.get(role, "") for role in ("label", "answers", "correct")]
+    if plain(per) in (*FROM_LABELS, *filter(None, map(plain, named))):
+        raise _comes_from_labels(per, "it comes from the labels")
+
+
+def _group_column(heldout: Dump, per: str) -> str:
+    """Return the dump's name for the column. Refuse one that is the labels under another name."""
+    column = "prediction" if plain(per) == "prediction" and heldout.has("prediction") else None
+    column = column or slice_column(heldout, per, "--per", refused=FROM_LABELS)
+    values = list(slices_of(heldout, column, "--per"))
+    labelled = heldout.take(np.flatnonzero(heldout.labelled))
+    if column != "prediction" and len(labelled) >= ROWS_PER_VALUE * len(values):
+        groups = positions_among(labelled, column, values)
+        for outcome in filter(labelled.has, ("label", "correct")):
+            codes = labelled.texts(outcome).dictionary_encode(null_encoding="encode")
+            pairs = np.unique(groups * len(codes.dictionary) + codes.indices.to_numpy())
+            if len(codes.dictionary) > 1 and len(pairs) == len(np.unique(groups)):
+                raise _comes_from_labels(per, f"its value tells each row's {quoted(outcome)}")
+    return column
+
+
+def _comes_from_labels(per: str, cause: str) -> InputError:
+    return InputError(
+        f"--per {quoted(per)}: {cause}, and a new row's label is not known when its threshold is picked.\n"
+        "For a threshold per class, use --per prediction."
     )

@@ -5,8 +5,7 @@ from pkgutil import resolve_name
 
 from spscore.errors import require_choice
 from spscore.estimators.protocol import Estimator
-from spscore.metrics.measures import REFERENCE
-from spscore.store.dump import BUILTIN, CUSTOM, Dump
+from spscore.store.dump import BUILTIN, CUSTOM, REFERENCE, Dump
 
 _CLASSES = (
     "maxprob:MaxProb",

@@ -11,7 +11,7 @@ from spscore.errors import InputError, listed, quoted, require_choice
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.estimators.custom import custom_estimator, failure
 from spscore.estimators.protocol import Estimator
-from spscore.metrics.measures import REFERENCE
+from spscore.store.dump import REFERENCE
 
 MethodArgument = str | type | Sequence[object] | object
 """Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""

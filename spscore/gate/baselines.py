@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from spscore.calibration.dumps import require_labelled
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.gate.numbering import may_be_another_set
 from spscore.gate.outcomes import fitted_on, outcome_of, passes
@@ -19,7 +18,7 @@ from spscore.metrics.intervals import FEWEST_GROUPS
 from spscore.metrics.result import is_flattered
 from spscore.metrics.summary import judged_rows
 from spscore.store.baseline import BaselineSet, read_baseline, write_baseline
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, require_labelled
 from spscore.store.lock import locked
 
 log = logging.getLogger(__name__)

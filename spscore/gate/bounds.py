@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spscore.calibration.dumps import require_labelled
-from spscore.calibration.hints import calibrate_command
 from spscore.errors import InputError
 from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.verdict import BoundCheck
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.summary import measure_part
-from spscore.store.dump import Dump, Provenance
+from spscore.store.conditions import calibrate_command
+from spscore.store.dump import Dump, Provenance, require_labelled
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from spscore.calibration.deciding import leading_method
-from spscore.calibration.hints import calibrate_command
+from spscore.calibration.decisions import single_method
 from spscore.errors import InputError, listed
 from spscore.gate.outcomes import outcome_of, passes
 from spscore.gate.verdict import DriftCheck
@@ -13,6 +12,7 @@ from spscore.metrics.decision_text import broken_target_text
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.drift import FEWEST_GROUPS, allowed_distance, distance_from, has_drifted, profile_of
 from spscore.metrics.summary import confidence_of
+from spscore.store.conditions import calibrate_command
 from spscore.store.dump import CONFIDENCE, Dump
 from spscore.store.threshold import ConfidenceProfile
 
@@ -29,7 +29,7 @@ def check_drift(name: str, dump: Dump, heldout: Dump | None, typed: Sequence[str
         hint = f"\nTo fail on that, add --max-risk {answered.target_risk:g}." if is_above else ""
         log.warning("%s: %s.%s", dump.name, broken_target_text(answered), hint)
     if heldout is not None:
-        method = leading_method(dump, typed, "--fail-on-drift tests")
+        method = single_method(dump, typed, "--fail-on-drift tests")
         return _tested(name, dump, method, _profile(heldout, dump, method), _coverage(heldout), strict)
     if rule is None or not (rule.profile or rule.drift_tested):
         raise InputError(f"{dump.name}: has no held-out rows for --fail-on-drift to compare it with.\n{_remedy(dump)}")

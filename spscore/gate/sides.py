@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 
-from spscore.calibration.deciding import Threshold, leading_method, threshold_given, with_threshold
-from spscore.calibration.from_dumps import with_methods
+from spscore.calibration.decisions import Threshold, single_method, threshold_given
+from spscore.calibration.from_dumps import deploy_on, with_threshold
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.estimators.methods import Methods, asked_methods
-from spscore.metrics.measures import REFERENCE
-from spscore.store.dump import Dump
+from spscore.scoring.dumps import open_dump
+from spscore.store.dump import REFERENCE, Dump
 from spscore.store.threshold import Rule
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def open_sides(
 ) -> tuple[list[Dump], list[str]]:
     """Return the two dumps with their decisions, and the method that each is judged by."""
     rules = _rules(threshold)
-    dumps = [with_methods([source], asked, None, None, reading, unit=unit)[0] for source in sources]
+    dumps = [deploy_on([open_dump(source, reading)], asked, unit=unit)[0] for source in sources]
     deployed = [
         rule if isinstance(rule, Rule) else dump.provenance.threshold for dump, rule in zip(dumps, rules, strict=True)
     ]
@@ -57,4 +57,4 @@ def _methods(dumps: Sequence[Dump], deployed: Sequence[str | None], typed: Seque
         return own
     if shared := [name for name in (*own, REFERENCE, *offered[0]) if all(name in names for names in offered)]:
         return [shared[0]] * 2
-    return [leading_method(dump, typed, "`compare` judges") for dump in dumps]
+    return [single_method(dump, typed, "`compare` judges") for dump in dumps]

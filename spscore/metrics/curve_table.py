@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from spscore.errors import InputError, listed, quoted
 from spscore.metrics.curve import Ranking
-from spscore.metrics.measures import REFERENCE
 from spscore.metrics.summary import confidence_of
-from spscore.store.dump import Dump
+from spscore.store.dump import REFERENCE, Dump
 
 
 def require_methods(dump: Dump, methods: Sequence[object]) -> None:

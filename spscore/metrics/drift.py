@@ -1,7 +1,7 @@
 """Whether confidences still look like the held-out ones that a threshold was chosen on."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -39,6 +39,34 @@ def prediction_shares(dump: Dump) -> dict[str, float]:
     return (
         dict(sorted((one["values"], one["counts"] / len(dump)) for one in counts)) if len(counts) <= MAX_SLICES else {}
     )
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The two-sample Kolmogorov-Smirnov test of some rows against held-out ones. A group counts as one observation."""
+
+    distance: float
+    """The largest difference that any threshold would show between the two sets' coverages."""
+    groups: int
+    heldout_groups: int
+
+    @property
+    def limit(self) -> float:
+        """The largest distance that passes."""
+        noise = math.sqrt(math.log(2 / FALSE_ALARM_RATE) / 2 * (1 / self.heldout_groups + 1 / self.groups))
+        return min(1.0, max(noise, MIN_DISTANCE))
+
+    @property
+    def drifted(self) -> bool | None:
+        """It is None if no drift is found, and there are too few groups for that to mean anything."""
+        if self.distance > self.limit:
+            return True
+        return False if min(self.groups, self.heldout_groups) >= FEWEST_GROUPS else None
+
+
+def drift_of(dump: Dump, method: str, profile: ConfidenceProfile) -> Drift:
+    """Test a dump's confidences against the held-out rows' profile."""
+    return Drift(distance_from(profile, confidence_of(dump, method)), dump.group_count(), profile.groups)
 
 
 def has_drifted(profile: ConfidenceProfile, confidence: Floats, groups: int) -> bool | None:

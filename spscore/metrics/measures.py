@@ -12,9 +12,8 @@ from spscore.errors import require_choice, require_share
 from spscore.metrics.curve import AUC_RULES, Curves, Ranking, normalised_auc, rows_covering
 from spscore.metrics.influence import Influence
 from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Spread, bootstrap_spread, normal_spread
-from spscore.store.dump import GRADED, PASSING_GRADE
+from spscore.store.dump import GRADED, PASSING_GRADE, REFERENCE
 
-REFERENCE = "maxprob"
 DEFAULT_RISKS = (0.01, 0.02, 0.05)
 DEFAULT_COVERAGES = (0.5, 0.8, 0.9)
 

@@ -1,14 +1,12 @@
 """Exporting a checkpoint into a bundle's folder, which may hold an earlier bundle."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, require_at_least
 from spscore.extras import extra
-from spscore.models.stale import warn_of_stale_calibration
 from spscore.store.atomic import replacing_folder
-from spscore.store.bundle import MANIFEST, TOKENIZER, Bundle, carry_over, read_manifest
+from spscore.store.bundle import MANIFEST, TOKENIZER, carry_over
 from spscore.store.journal import holds_a_running_journal
 from spscore.store.language_model import NO_PROMPTING, Prompting
 from spscore.store.lock import locked
@@ -41,18 +39,12 @@ def export_bundle(
         from spscore_export.bundling import build_bundle
 
     with locked(folder), replacing_folder(folder) as draft:
-        manifest = build_bundle(
-            source, draft, task, labels, dropout, max_length, empty_answer, prompt, prompting, sample
-        )
+        build_bundle(source, draft, task, labels, dropout, max_length, empty_answer, prompt, prompting, sample)
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
         _refuse_during_calibration(folder)
-        earlier_max_length = manifest.max_length
-        with suppress(InputError):
-            earlier_max_length = read_manifest(folder).max_length
         if folder.exists():
             carry_over(folder, draft)
-    warn_of_stale_calibration(Bundle(folder, manifest), earlier_max_length)
 
 
 def _refuse_other_folders(folder: Path) -> None:

@@ -10,14 +10,14 @@ from spscore.data.dataset import Dataset
 from spscore.data.table import Table
 from spscore.errors import InputError, require_at_least, require_choice
 from spscore.estimators.catalog import probability_methods
-from spscore.metrics.measures import REFERENCE, MeasureOptions
+from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
 from spscore.outputs import own_columns
 from spscore.outputs.paths import SHEET, WRITERS
 from spscore.outputs.runners_up import RUNNER_UP, with_runners_up
 from spscore.outputs.sorting import sorted_by
-from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, Dump
+from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, REFERENCE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named

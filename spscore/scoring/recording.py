@@ -30,6 +30,8 @@ class ChunkStep:
     """Takes the chunk's dump and the loaded `models`. It is pickled for Ray workers, and called from threads."""
     models: tuple[SecondModel, ...] = ()
     """The run ships these to its workers, and loads them before the first row."""
+    methods: tuple[str, ...] = ()
+    """The methods whose confidences it adds."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,18 @@ class Recording:
     step: ChunkStep | None = None
     sampled_answers: int = 0
     """The number of answers to sample for each row."""
+    temporary: tuple[str, ...] = ()
+    """The columns that are recorded only for the estimators to read, and that no output has."""
 
     @property
     def is_random(self) -> bool:
         """Whether --samples and --seed bear on what is recorded."""
         return self.passes + self.sampled_answers > 0
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The methods whose confidences the run itself adds."""
+        return self.step.methods if self.step else ()
 
     @property
     def second_models(self) -> tuple[SecondModel, ...]:

@@ -2,19 +2,22 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
+from spscore.arrays import Ints
 from spscore.data.block import Record
 from spscore.data.dataset import Dataset
 from spscore.data.example import Chunk, Example, chunk_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import counted
+from spscore.errors import InputError, counted
+from spscore.estimators.protocol import Estimator
 from spscore.extras import extra
 from spscore.progress import progress
 from spscore.scoring.options import RunOptions
@@ -30,6 +33,8 @@ from spscore.store.row_cache import RowCache
 from spscore.tasks.guess import open_any_table
 
 log = logging.getLogger(__name__)
+
+NO_STATES = "They need a checkpoint with layer norms, not an optimum export. If the model is one, export it again."
 
 
 class Scorer:
@@ -65,13 +70,39 @@ class Scorer:
         """Load a second model on this run's device, for rows that are already scored."""
         return self._runner.classifier(model)
 
-    def score_examples(self, records: Sequence[Record], options: ReadOptions, recording: Recording) -> Dump:
-        """Score unlabelled examples that have the same keys, without logging. They are not split into a unit."""
-        return self._runner.run_examples(records, options, recording)
+    def score_examples(
+        self, records: Sequence[Record], options: ReadOptions, recording: Recording
+    ) -> tuple[Dump, Dump, Ints]:
+        """Score unlabelled examples that have the same keys, without logging.
 
-    def in_unit(self, examples: Dump, recording: Recording) -> Dump:
-        """Split scored examples into the run's unit, if it has one."""
+        Return the examples, the rows of the run's unit, and each such row's example.
+        """
+        examples = self._runner.run_examples(records, options, recording)
+        if not self.conditions.unit:
+            return examples, examples, np.arange(len(examples))
+        rows = self._in_unit(examples.with_column("id", np.arange(len(examples))), recording)
+        return examples, rows, rows.array("id")
+
+    def _in_unit(self, examples: Dump, recording: Recording) -> Dump:
         return self._runner.in_unit(DumpStream.of(examples), recording).whole()
+
+    def recording_for(self, estimators: Sequence[Estimator], store: Collection[str] = ()) -> Recording:
+        """Return what a run must record for the estimators and for `--store`. Refuse what the bundle cannot give."""
+        bundle, samples = self.bundle, self.options.samples
+        needed = max((estimator.passes(samples) for estimator in estimators), default=0)
+        passes = samples if "samples" in store or self.options.predict == "ensemble" else needed
+        if passes:
+            bundle.graph(self.options.precision, dropout=True)
+        needing = ["--store hidden"] if "hidden" in store else [one.name for one in estimators if one.needs_states]
+        if needing and not bundle.manifest.gives_states:
+            raise InputError(f"{bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}")
+        return Recording(
+            passes,
+            states=bundle.manifest.gives_states and (bool(needing) or any(one.reads_states for one in estimators)),
+            texts=any(one.reads_texts for one in estimators),
+            sampled_answers=max((one.sampled_answers(samples) for one in estimators if self.task.generates), default=0),
+            temporary=(TEXTS,) if "hidden" in store else (TEXTS, "hidden"),
+        )
 
     def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
@@ -127,7 +158,7 @@ class Scorer:
         if name not in self._commented_on:
             self._commented_on.add(name)
             self._runner.comment_on(DumpStream.of(dump), dataset)
-        return self.in_unit(dump, Recording())
+        return self._in_unit(dump, Recording())
 
     def _cached(self, job: Job, examples: Sequence[Example], folder: Path) -> pa.Table:
         # The unit changes only the hidden states of an example.

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ class Calibrator:
     has_merged_classes: bool = False
     """Whether it learnt what is correct from two-way labels. Such a calibrator is never stored."""
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         if isinstance(self.model, Bundle):
             return self.model.hash_for(self.model_precision)

@@ -1,9 +1,12 @@
 """The settings that a run's numbers hold under."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
-from spscore.errors import listed, quoted
-from spscore.store.bundle import Bundle
+from spscore.arguments import PathLike
+from spscore.errors import InputError, listed, quoted, shell_words
+from spscore.store.bundle import Bundle, bundle_folder, read_manifest
 from spscore.store.variant import Variant
 
 DEFAULT_SAMPLES = 30
@@ -58,6 +61,11 @@ class Conditions:
             f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items() if value != usual.get(name)
         ]
 
+    def flags_in_place_of(self, now: "Conditions") -> str:
+        """Return the flags that turn the settings `now` into these. A default is named too, as it was overridden."""
+        changed = {name: value for name, value in self.settings.items() if value != now.settings.get(name)}
+        return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in changed.items())
+
     @property
     def settings(self) -> dict[str, object]:
         """The conditions that a user chooses besides the variant, by their keywords."""
@@ -76,7 +84,11 @@ class Conditions:
         )
 
     def differences(self, now: "Conditions") -> str:
-        """Describe how these conditions differ from `now`. The text is empty if they are the same."""
+        """Describe how these conditions differ from `now`. The text is empty if they hold under `now`.
+
+        Conditions that have no sampling settings hold under any.
+        """
+        now = now.for_method(self.samples is not None)
         # Each precision has its own hash, so across precisions a different hash does not mean a different model.
         theirs = asdict(now if now.precision == self.precision else replace(now, model_hash=self.model_hash))
         note = " (tf32 needs CUDA)" if self.precision == "tf32" and now.precision == "fp32" else ""
@@ -94,3 +106,13 @@ def _shown(name: str, value: object) -> str:
     if isinstance(value, tuple):
         return f"({listed(value, 5)})"
     return "unknown" if value is None else str(value)[:12]
+
+
+def calibrate_command(model: PathLike, conditions: Conditions, method: str | None = None, target: str = "") -> str:
+    """Return the command that calibrates `model` for runs under `conditions`, for a message to advise."""
+    flags = [] if Path(model) == bundle_folder(None) else [f"--model={model}"]
+    flags += conditions.flags
+    with suppress(InputError, ValueError):
+        flags.remove(f"--max-length={read_manifest(Path(model)).max_length}")
+    parts = ["spscore calibrate HELDOUT", method and f"--method {method}", target, shell_words(flags)]
+    return " ".join(filter(None, parts))

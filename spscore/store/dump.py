@@ -15,6 +15,8 @@ from spscore.errors import InputError, listed
 from spscore.store.conditions import Conditions
 from spscore.store.threshold import Rule
 
+REFERENCE = "maxprob"
+"""The method that every run has, and that the others are compared with."""
 P_CORRECT = "p_correct"
 PART = "part"
 """With --unit, the column that names each row within its example."""
@@ -29,6 +31,8 @@ F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
 NEARNESS = "answer_nearness"
 """How near each of an extracted answer's rivals is to it in the passage."""
+HASH_DIGITS = 8
+"""How much of a calibrator's SHA-256 a dump records."""
 NO_LABELS = "(no labels)"
 CROSS_FITTED = "cross-fitted"
 GRADED = "graded"
@@ -248,7 +252,8 @@ class Dump:
         )
 
     def group_count(self, labelled_only: bool = False) -> int:
-        groups = self.array("group_hash")
+        """Return the number of groups. A minimal dump records none, so each of its rows counts as one."""
+        groups = self.array("group_hash") if self.has("group_hash") else np.arange(len(self))
         return len(np.unique(groups[self.labelled] if labelled_only else groups))
 
     def losses(self, loss: str) -> Floats:
@@ -270,6 +275,16 @@ class Dump:
     def methods(self) -> list[str]:
         return methods_among(self.table.column_names)
 
+    def leading_method(self, preferred: Sequence[str] = ()) -> str:
+        """Return the method that stands for the dump where only one can.
+
+        That is the method of its decisions, or else the first of `preferred` that it has, or else MaxProb, or else
+        its first.
+        """
+        rule, methods = self.provenance.threshold, self.methods
+        deployed = [rule.method] if rule else []
+        return next(name for name in (*deployed, *preferred, REFERENCE, *methods) if name in methods)
+
     def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
         table = self.table.drop_columns([name]) if self.has(name) else self.table
         return replace(self, table=table.append_column(name, pa.array(values)))
@@ -288,6 +303,19 @@ class Dump:
 
     def select(self, columns: Sequence[str]) -> "Dump":
         return replace(self, table=self.table.select([name for name in columns if self.has(name)]))
+
+
+def require_rows(dump: Dump) -> Dump:
+    if not len(dump):
+        raise InputError(f"{dump.name}: has no rows, because no {dump.provenance.conditions.unit} was predicted.")
+    return dump
+
+
+def require_labelled(dump: Dump) -> Dump:
+    require_rows(dump).column("correct")
+    if not dump.labelled.any():
+        raise InputError(f"{dump.name}: has no labelled rows, so nothing says which predictions are right.")
+    return dump
 
 
 def methods_among(columns: Sequence[str]) -> list[str]:

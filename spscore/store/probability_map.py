@@ -23,6 +23,9 @@ class ProbabilityMap:
     fitted_rows: bytes
     """The content hashes of the rows that it was fitted on, as little-endian 64-bit integers."""
 
+    merged_classes: tuple[str, ...] = ()
+    """Those of the rows that it was fitted on. A map that has any is never stored."""
+
     def __post_init__(self) -> None:
         if not self.confidences or len(self.confidences) != len(self.probabilities) or len(self.fitted_rows) % 8:
             raise ValueError("its points or its rows are incomplete")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from spscore.calibration.in_run import recording_for
 from spscore.metrics.summary import confidence_of
 from spscore.scoring.scorer import Scorer
 from spscore.store.dump_file import write_dump
@@ -24,7 +23,7 @@ def run_study(plan: Plan, out: Path) -> tuple[list[Figure], dict[Path, DumpsBySe
     for trial in (subject.trials[0] for subject in plan.subjects):
         if isinstance(trial.model, Published):
             running = replace(plan.running, **vars(trial.variant))
-            recording_for(plan.estimators, Scorer(trial.model.bundle(plan.cache), running))
+            Scorer(trial.model.bundle(plan.cache), running).recording_for(plan.estimators)
     runs = [
         [run_trial(plan, trial, one.sets, out / "work" / "scores") for trial in one.trials] for one in plan.subjects
     ]

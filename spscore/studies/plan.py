@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spscore.calibration.second_model import DEFAULT_BASE, Trainer, check_second_models
+from spscore.calibration.calibrators import DEFAULT_BASE, Trainer, check_second_models
 from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator

@@ -1,38 +1,45 @@
 """`calibrate`: estimators and a threshold, fitted on held-out rows and stored in the bundle."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Unpack
 
 from spscore.arguments import Gold, Names, PathLike, Rows, number, optional_number
-from spscore.calibration.abstain import with_settings_of
-from spscore.calibration.choosing import choose_threshold, split_in_half, threshold_for_table
-from spscore.calibration.confidence import add_confidences
-from spscore.calibration.fitting import from_heldout
-from spscore.calibration.group_column import keeping, refuse_labels
-from spscore.calibration.heldout import join_dumps, open_heldout, read_heldout, score_heldout
-from spscore.calibration.in_run import recording_for
+from spscore.calibration.calibrators import DEFAULT_BASE, Trainer, open_trainer
+from spscore.calibration.decisions import with_group_column
+from spscore.calibration.deployment import Deployment
+from spscore.calibration.heldout import open_heldout, read_heldout, score_heldout
+from spscore.calibration.in_bundle import with_settings_of
 from spscore.calibration.probabilities import FEWEST_GROUPS, maps_for
-from spscore.calibration.second_model import DEFAULT_BASE, logits_of, open_trainer, second_models, with_logits
-from spscore.calibration.thresholds import store_in_bundle
+from spscore.calibration.thresholds import (
+    choose_threshold,
+    refuse_labels,
+    split_in_half,
+    threshold_for_table,
+    threshold_to_store,
+)
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
 from spscore.estimators.methods import asked_methods, methods_given
+from spscore.estimators.protocol import Estimator
 from spscore.external.layout import holds_scores
 from spscore.external.reading import is_log, read_scores
 from spscore.external.tagged_scores import tagged_roles
 from spscore.metrics.calibrated import Calibrated
-from spscore.metrics.measures import REFERENCE
 from spscore.metrics.target import Target
+from spscore.scoring.dumps import join_dumps
 from spscore.scoring.options import Options, split_options, with_gold, with_shared_options
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer
-from spscore.store.bundle import open_bundle, updating
-from spscore.store.dump import Dump
-from spscore.store.dump_stream import DumpStream
+from spscore.store.bundle import open_bundle
+from spscore.store.dump import REFERENCE, Dump
+from spscore.store.threshold import read_threshold
 from spscore.tasks.guess import likely_task
 from spscore.tasks.units import in_unit
+
+log = logging.getLogger(__name__)
 
 
 @with_shared_options
@@ -137,9 +144,9 @@ def calibrate(
             _, running = split_options(with_settings_of(dumps[0].provenance.conditions, bundle, options))
         scorer = Scorer(bundle, running)
         # What the bundle cannot give is refused now, before the files are read.
-        recording_for(estimators, scorer)
+        scorer.recording_for(estimators)
         needs_labels = bool(fitted) or target.coverage is None
-        with_groups = keeping(reading, target.per, scorer.conditions.unit)
+        with_groups = with_group_column(reading, target.per, scorer.conditions.unit)
         parts = read_heldout(scorer, opened, with_groups, estimators, labelled=needs_labels)
         if any((part.provenance if isinstance(part, Dump) else part.labels).merged_classes for part in parts):
             raise InputError(
@@ -151,21 +158,40 @@ def calibrate(
         (journal,) = resources.enter_context(journals([output]))
         trainer = open_trainer(fitted, calib_t_base, running, output, resources)
         dump = score_heldout(scorer, parts, estimators, journal)
-        # A calibrator is too sure of the rows that it was fitted on, so the threshold is chosen on other rows.
-        fitting, choosing = split_in_half(dump) if fitted and target else (dump, dump)
-        calibrators = from_heldout(fitted, fitting, trainer)
-        if target:
-            for declared, second in second_models(fitted, calibrators).items():
-                choosing = with_logits(choosing, declared, logits_of(choosing, declared, scorer.classifier(second)))
-        scored = [one for one in estimators if target or not one.needs_heldout]
-        choosing = add_confidences(DumpStream.of(choosing.only_methods([])), scored, calibrators).whole()
-        outcome = choose_threshold(dump, choosing, asked, target)
-        outcome = replace(outcome, fitted_rows=int(fitting.labelled.sum()) if fitted else 0)
-        maps = maps_for(choosing, estimators, calibrators) if outcome.met else []
-        if not (target or fitted or maps):
-            raise InputError(f"{dump.name}: has too few labelled rows to fit p_correct on. It takes {FEWEST_GROUPS}.")
-        with updating(bundle):
-            return store_in_bundle(bundle.path, outcome, calibrators, maps, choosing)
+        deployment, outcome = _fit(estimators, asked, dump, target, scorer, trainer)
+        if not outcome.met:
+            if read_threshold(bundle.path, scorer.conditions.variant):
+                log.warning("%s: the threshold that it already held stays deployed.", bundle.path)
+            return outcome
+        deployment.save(bundle, scorer.conditions)
+    mapped = tuple(one.method for one in deployment.maps)
+    return replace(outcome, model=str(bundle.path), fitted=tuple(deployment.calibrators), p_correct=mapped)
+
+
+def _fit(
+    estimators: Sequence[Estimator],
+    asked: Sequence[str],
+    heldout: Dump,
+    target: Target,
+    scorer: Scorer,
+    trainer: Trainer | None,
+) -> tuple[Deployment, Calibrated]:
+    """Fit the calibrators, then choose the best threshold among the methods `asked`, then fit the maps."""
+    has_fitted = any(estimator.needs_heldout for estimator in estimators)
+    # A calibrator is too sure of the rows that it was fitted on, so the threshold is chosen on other rows.
+    fitting, choosing = split_in_half(heldout) if has_fitted and target else (heldout, heldout)
+    deployment = Deployment(estimators).fit(fitting, trainer)
+    applied = deployment if target else Deployment([one for one in estimators if not one.needs_heldout])
+    choosing = applied.apply_to_whole(applied.with_second_logits(choosing.only_methods([]), scorer.classifier))
+    outcome = choose_threshold(heldout, choosing, asked, target)
+    if not outcome.met:
+        return deployment, outcome
+    maps = maps_for(choosing, estimators, deployment.calibrators)
+    if not (target or has_fitted or maps):
+        raise InputError(f"{heldout.name}: has too few labelled rows to fit p_correct on. It takes {FEWEST_GROUPS}.")
+    rule = threshold_to_store(outcome, scorer.conditions, deployment.calibrators)
+    outcome = replace(outcome, fitted_rows=int(fitting.labelled.sum()) if has_fitted else 0)
+    return replace(deployment, rule=rule, maps=maps), outcome
 
 
 def _one_column(per: str | None) -> str | None:

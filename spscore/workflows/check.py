@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Gold, Names, PathLike, Rows, each, is_path, names, number, optional_number
-from spscore.calibration.deciding import Threshold, threshold_given, with_threshold
-from spscore.calibration.dumps import Dumps, set_names
-from spscore.calibration.from_dumps import open_in_unit
-from spscore.calibration.heldout import join_dumps
+from spscore.calibration.decisions import Threshold, threshold_given
+from spscore.calibration.from_dumps import deploy_on, with_threshold
+from spscore.data.options import ReadOptions
 from spscore.errors import InputError
-from spscore.estimators.methods import asked_methods
+from spscore.estimators.methods import asked_methods, methods_given
 from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
 from spscore.gate.bounds import Bounds
 from spscore.gate.coverage import compare_coverage
@@ -22,9 +21,10 @@ from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, RecallCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
 from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.scoring.dumps import Dumps, join_dumps, open_dump, set_names
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.atomic import write_bytes
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, require_rows
 
 TOLERANCE, COVERAGE_TOLERANCE = 0.25, 0.01
 
@@ -121,7 +121,7 @@ def check(
             return opened
         return with_threshold(opened, rule, names(method))
 
-    dumps = [decided(open_in_unit(source, reading, unit)) for source in sources]
+    dumps = [decided(_open(source, reading, unit)) for source in sources]
     whole = dict(zip(set_names(dumps), dumps, strict=True))
     sets = {name: _with_only(opened, names(method)) for name, opened in whole.items()}
     reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
@@ -132,9 +132,7 @@ def check(
     drift: tuple[DriftCheck, ...] = ()
     if fail_on_drift:
         reference = (
-            decided(join_dumps([open_in_unit(part, reading, unit) for part in earlier]), is_earlier=True)
-            if earlier
-            else None
+            decided(join_dumps([_open(part, reading, unit) for part in earlier]), is_earlier=True) if earlier else None
         )
         drift = tuple(check_drift(name, opened, reference, names(method), strict) for name, opened in whole.items())
     comparisons: tuple[AucCheck, ...] = ()
@@ -145,7 +143,7 @@ def check(
         pairings, known = (
             pair_with_stored(sets, stored)
             if stored
-            else pair_with_dump(sets, decided(open_in_unit(baseline, reading, unit), is_earlier=True))
+            else pair_with_dump(sets, decided(_open(baseline, reading, unit), is_earlier=True))
         )
         comparisons, unchecked = compare_with_baseline(sets, pairings, known, tolerance, not names(method), strict)
         coverage, undecided = compare_coverage(sets, pairings, coverage_tolerance, strict)
@@ -176,3 +174,9 @@ def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
     asked = asked_methods(dump.methods, methods)
     require_methods(dump, asked, "--method names")
     return dump.only_methods(asked)
+
+
+def _open(source: object, reading: ReadOptions, unit: str | None) -> Dump:
+    """Open a dump as it is, or split it and compute those of its methods that need no fitting."""
+    dump = open_dump(source, reading)
+    return require_rows(dump) if unit is None else deploy_on([dump], methods_given(None), unit=unit)[0]

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Gold, PathLike, Rows, each, is_several
-from spscore.calibration.deciding import Threshold
-from spscore.calibration.from_dumps import measure_options
+from spscore.calibration.decisions import Threshold
 from spscore.errors import InputError
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.gate.changes import Changes
@@ -20,6 +19,7 @@ from spscore.gate.sides import open_sides
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.result import Result
 from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.scoring.dumps import measure_options
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.dump import Dump
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Gold, Names, PathLike, each, is_path, is_several, names
-from spscore.calibration.deciding import Threshold
-from spscore.calibration.dumps import Dumps, open_with_table
-from spscore.calibration.from_dumps import measure_options, wanted_methods, with_methods
+from spscore.calibration.decisions import Threshold, threshold_given
+from spscore.calibration.from_dumps import deploy_on, wanted_methods
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import MethodArgument, methods_given
@@ -19,6 +18,7 @@ from spscore.metrics.slices import slice_column
 from spscore.metrics.summary import summarise
 from spscore.outputs.paths import SUFFIXES, check_writable, refuse_overwriting
 from spscore.outputs.write_output import Presentation, write_measured
+from spscore.scoring.dumps import Dumps, measure_options, open_dump, open_dumps, open_with_table
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
@@ -94,8 +94,10 @@ def eval(
     with ExitStack() as resources:
         if path:
             sources[0], table = open_with_table(sources[0], reading, resources)
-        others = [source for source, file in zip(sources, files, strict=True) if file is None]
-        estimated = iter(with_methods(others, methods, heldout, model, reading, threshold, unit))
+        rule = threshold_given(threshold)
+        dumps = [open_dump(source, reading) for source, file in zip(sources, files, strict=True) if file is None]
+        parts = open_dumps(heldout, reading)
+        estimated = iter(deploy_on(dumps, methods, heldout=parts, model=model, threshold=rule, unit=unit))
         for file in files:
             one, whole = (next(estimated), None) if file is None else _measurable(file, methods.names)
             one.column("correct")

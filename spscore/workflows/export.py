@@ -1,15 +1,17 @@
 """`export`: a checkpoint to a bundle."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, names
+from spscore.calibration.in_bundle import warn_of_stale_calibration
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.models.export import export_bundle
 from spscore.scoring.options import FileOptions, split_options, with_shared_options
-from spscore.store.bundle import DEFAULT_FOLDER
+from spscore.store.bundle import DEFAULT_FOLDER, Bundle, read_manifest
 from spscore.store.language_model import Prompting
 
 
@@ -71,7 +73,12 @@ def export(
         )
     texts = None if sample is None else (Path(sample), reading)
     prompting = Prompting(chat=asked.chat, stop=asked.stop, max_new_tokens=asked.max_new_tokens)
+    earlier_max_length = None
+    with suppress(InputError):
+        earlier_max_length = read_manifest(Path(out)).max_length
     export_bundle(
         os.fspath(model), Path(out), task, names(labels), dropout, max_length, empty_answer, prompt, prompting, texts
     )
+    manifest = read_manifest(Path(out))
+    warn_of_stale_calibration(Bundle(Path(out), manifest), earlier_max_length or manifest.max_length)
     return Path(out)

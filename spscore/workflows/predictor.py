@@ -13,25 +13,22 @@ import numpy as np
 
 from spscore.arguments import Names, Pairs, PathLike
 from spscore.arrays import Ints
-from spscore.calibration import abstain
-from spscore.calibration.fitting import from_bundle
-from spscore.calibration.group_column import keeping
-from spscore.calibration.in_run import EstimatorRun
-from spscore.calibration.probabilities import map_for, probabilities_of
-from spscore.calibration.variants import require_threshold
+from spscore.calibration.decisions import warn_of_drift, with_group_column
+from spscore.calibration.deployment import Deployment
+from spscore.calibration.in_bundle import require_threshold, with_settings_of
 from spscore.data.block import Record, text_characters
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
-from spscore.metrics.answering import abstentions
-from spscore.metrics.drift import has_drifted
+from spscore.metrics.drift import Drift, distance_from
 from spscore.metrics.summary import confidence_of
 from spscore.outputs.runners_up import ranked_candidates
 from spscore.scoring.options import split_options
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
-from spscore.store.dump import PART, Dump
+from spscore.store.dump import P_CORRECT, PART, Dump
+from spscore.store.threshold import Rule
 from spscore.tasks.guess import example_row
 
 DRIFT_ROWS = 1000
@@ -140,25 +137,27 @@ class Predictor:
     ) -> None:
         bundle = open_bundle(model)
         prompting = {"chat": chat, "stop": stop, "max_new_tokens": max_new_tokens}
-        stored = require_threshold(bundle, prompting | {"task": task, "labels": labels, "prompt": prompt, "unit": unit})
+        _, asked = split_options(prompting | {"task": task, "labels": labels, "prompt": prompt, "unit": unit})
+        stored = require_threshold(bundle, asked.variant)
         options = {"columns": columns, "device": device, "threads": threads}
-        self._reading, running = split_options(abstain.with_settings_of(stored.conditions, bundle, options))
-        self._stored = stored
-        scorer = Scorer(bundle, running, single_examples=True)
-        if problem := abstain.mismatch(stored, bundle, scorer.conditions):
-            raise InputError(f"{problem}.\n{abstain.hint_for_mismatch(stored, bundle, scorer.conditions)}")
-        estimators = estimators_named([stored.method])[-1:]
-        self._run = EstimatorRun(scorer, estimators, from_bundle(estimators, bundle.path, scorer.conditions))
-        scorer.load(self._run.recording)
-        self._to_probability = map_for(bundle.path, estimators[0], scorer.conditions, stored.calibrator_sha256 or "")
+        self._reading, running = split_options(with_settings_of(stored.conditions, bundle, options))
+        self._scorer = scorer = Scorer(bundle, running, single_examples=True)
+        self._deployment = Deployment.load(bundle, scorer.conditions, estimators_named([stored.method])[-1:], stored)
+        self._recording = self._deployment.recording(scorer)
+        scorer.load(self._recording)
         self._task = scorer.task
         self._recent: deque[tuple[float, bool, int]] = deque(maxlen=DRIFT_ROWS)
         self._since_warning_check = 0
         self._lock = threading.Lock()
 
     @property
+    def _rule(self) -> Rule:
+        assert self._deployment.rule is not None
+        return self._deployment.rule
+
+    @property
     def method(self) -> str:
-        return self._stored.method
+        return self._rule.method
 
     @method.setter
     def method(self, name: str) -> None:
@@ -167,13 +166,14 @@ class Predictor:
 
     @property
     def threshold(self) -> float | None:
-        return self._stored.threshold
+        return self._rule.threshold
 
     @threshold.setter
     def threshold(self, threshold: float) -> None:
         if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
             raise InputError(f"a threshold is a number, not {quoted(threshold)}.")
-        self._stored = replace(self._stored, threshold=float(threshold), per=None, group_thresholds={})
+        rule = replace(self._rule, threshold=float(threshold), per=None, group_thresholds={})
+        self._deployment = replace(self._deployment, rule=rule)
 
     def predict(self, example: str | Mapping[str, object]) -> Decision:
         """Score one example, and decide whether to answer it.
@@ -214,10 +214,11 @@ class Predictor:
     def drifted(self) -> bool | None:
         with self._lock:
             recent = list(self._recent)
-        if not (recent and self._stored.profile):
+        if not (recent and self._rule.profile):
             return None
         confidences, _, groups = zip(*recent, strict=True)
-        return has_drifted(self._stored.profile, np.array(confidences), len(set(groups)))
+        profile = self._rule.profile
+        return Drift(distance_from(profile, np.array(confidences)), len(set(groups)), profile.groups).drifted
 
     def _predicted(self, examples: Iterable[object]) -> list[Decision]:
         # The columns are chosen from an example's keys, so only examples with the same keys are read together.
@@ -229,16 +230,16 @@ class Predictor:
         for records in alike.values():
             decided |= zip((record.line for record in records), self._decided(records), strict=True)
         for _, (decision, group) in sorted(decided.items()):
-            for one in decision.parts.values() if self._stored.conditions.unit else [decision]:
+            for one in decision.parts.values() if self._scorer.conditions.unit else [decision]:
                 self._watch_for_drift(one, group)
         return [decided[number][0] for number in sorted(decided)]
 
     def _decided(self, records: Sequence[Record]) -> Iterator[tuple[Decision, int]]:
         """Return the decision on each example, and its group."""
-        examples, rows, owners = self._run.score_examples(records, self._reading)
+        examples, rows, owners = self._scorer.score_examples(records, self._reading, self._recording)
         rows = self._with_groups(rows, records, owners)
-        decisions = list(self._decisions(rows)) if len(rows) else []
-        if self._stored.conditions.unit:
+        decisions = list(self._decisions(self._deployment.decide(rows, self._recording))) if len(rows) else []
+        if self._scorer.conditions.unit:
             decisions = _of_examples(examples, rows.column(PART).to_pylist(), decisions, owners)
             shown = zip(decisions, self._task.label_probabilities(examples), strict=True)
             decisions = [replace(decision, probabilities=probabilities) for decision, probabilities in shown]
@@ -247,21 +248,21 @@ class Predictor:
         return zip(decisions, examples.array("group_hash").tolist(), strict=True)
 
     def _decisions(self, dump: Dump) -> Iterator[Decision]:
-        fitted, lists = self._to_probability, self._task.has_runners_up
+        lists = self._task.has_runners_up
         return map(
             Decision,
             dump.column("prediction").to_pylist(),
             confidence_of(dump, self.method).tolist(),
-            abstentions(dump, self._stored).tolist(),
-            probabilities_of(dump, fitted).tolist() if fitted else repeat(None),
+            dump.column("abstain").to_pylist(),
+            dump.column(P_CORRECT).to_pylist() if dump.has(P_CORRECT) else repeat(None),
             map(dict, ranked_candidates(dump, self._task)) if lists else self._task.label_probabilities(dump),
             dump.column("truncated").to_pylist(),
         )
 
     def _with_groups(self, dump: Dump, records: Sequence[Record], owners: Ints) -> Dump:
         """Add the column that picks each row's threshold. `owners` has each row's place in `records`."""
-        per = self._stored.per
-        for name in keeping(self._reading, per, self._stored.conditions.unit).keep:
+        per = self._rule.per
+        for name in with_group_column(self._reading, per, self._scorer.conditions.unit).keep:
             keys = [key for key in records[0].cells if plain(key) == plain(name)]
             if not keys:
                 raise InputError(
@@ -279,7 +280,7 @@ class Predictor:
                 return
             coverage = 1 - float(np.mean([abstained for _, abstained, _ in self._recent]))
         if self.drifted:
-            abstain.warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._stored, coverage)
+            warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._rule, coverage)
 
 
 def _of_examples(examples: Dump, names: Sequence[str], decisions: Sequence[Decision], owners: Ints) -> list[Decision]:

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Gold, Names, PathLike, each, names
-from spscore.calibration.deciding import Threshold
-from spscore.calibration.dumps import Dumps, open_dump, set_names
-from spscore.calibration.from_dumps import measure_options, with_methods
-from spscore.calibration.heldout import join_dumps
+from spscore.calibration.decisions import Threshold, threshold_given
+from spscore.calibration.from_dumps import deploy_on
 from spscore.errors import InputError, require_choice
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
@@ -21,6 +19,7 @@ from spscore.reporting.page import render_page
 from spscore.reporting.sets import labelled_sets, reported_set
 from spscore.reporting.shift import HELD_OUT
 from spscore.reporting.slicing import slicing_columns
+from spscore.scoring.dumps import Dumps, join_dumps, measure_options, open_dump, open_dumps, set_names
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit
@@ -107,16 +106,16 @@ def report(
     inputs = [source for _, source in sources]
     refuse_overwriting([out], [*inputs, *each(heldout, Result)])
     reading = table_options(options, gold)
-    dumps = with_methods(inputs, methods_given(method), heldout, model, reading, threshold, unit)
+    methods, rule = methods_given(method), threshold_given(threshold)
+    opened, parts = [open_dump(source, reading) for source in inputs], open_dumps(heldout, reading)
+    dumps = deploy_on(opened, methods, heldout=parts, model=model, threshold=rule, unit=unit)
     columns, titles = slicing_columns(dumps, names(by)), set_names(dumps)
     check_writable(Path(out))
 
     references = [(name, one) for name, one in zip(titles, dumps, strict=True) if one.labelled.any()]
-    if heldout is not None and len(references) < len(dumps):
-        parts = [
-            in_unit(open_dump(part, reading), dumps[0].provenance.conditions.unit) for part in each(heldout, Result)
-        ]
-        references.insert(0, (HELD_OUT, join_dumps(parts)))
+    if parts and len(references) < len(dumps):
+        unit = dumps[0].provenance.conditions.unit
+        references.insert(0, (HELD_OUT, join_dumps([in_unit(part, unit) for part in parts])))
     sets = [
         reported_set(
             name, setting, one, measure_options(one, loss, auc_rule, at_risk, at_coverage), sliced_by, references

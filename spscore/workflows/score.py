@@ -1,33 +1,37 @@
 """`score`: files to dumps and their measures."""
 
+import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Names, PathLike, Rows, each, is_several, names, numbers
-from spscore.calibration import abstain
-from spscore.calibration.fitting import from_bundle, from_heldout, require_folds
-from spscore.calibration.group_column import keeping
-from spscore.calibration.heldout import open_heldout, read_heldout, require_use_for_heldout, score_heldout
-from spscore.calibration.in_run import EstimatorRun, recording_for
-from spscore.calibration.probabilities import stored_map, with_probabilities
-from spscore.calibration.second_model import DEFAULT_BASE, open_trainer
-from spscore.calibration.variants import threshold_for
+from spscore.calibration.calibrators import DEFAULT_BASE, open_trainer
+from spscore.calibration.decisions import warn_of_decisions, with_group_column
+from spscore.calibration.deployment import Deployment
+from spscore.calibration.heldout import open_heldout, read_heldout, score_heldout
+from spscore.calibration.in_bundle import threshold_for, threshold_problem, with_settings_of
+from spscore.data.dataset import Dataset
 from spscore.data.kept import ALL
-from spscore.errors import InputError, require_choice
+from spscore.data.options import ReadOptions
+from spscore.errors import InputError, quoted, require_choice
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import MethodArgument, methods_given
+from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.outputs.paths import output_paths, refuse_overwriting
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
 from spscore.scoring.options import Options, split_options, with_shared_options
 from spscore.scoring.resuming import journals, refuse_busy
-from spscore.scoring.scorer import open_scorer
+from spscore.scoring.scorer import Scorer, open_scorer
 from spscore.store.bundle import open_bundle
+from spscore.store.threshold import Rule, StoredThreshold
 from spscore.tasks.guess import open_any_table
+
+log = logging.getLogger(__name__)
 
 
 @with_shared_options
@@ -117,58 +121,102 @@ def score(
     paths = output_paths(sources, out)
     refuse_overwriting(paths, [*sources, *each(heldout)])
     refuse_busy(paths)
-    bundle = open_bundle(model)
-    threshold, asked = threshold_for(bundle, options), methods_given(method)
+    stored = _stored(store, paths)
+    shape = Presentation("minimal" in stored, sort, top)
+
+    # Unless a method is named, the run is the one that the bundle's threshold was set for.
+    bundle, asked = open_bundle(model), methods_given(method)
+    threshold = threshold_for(bundle, split_options(options)[1].variant)
     deployed = None if asked.names else threshold
     reading, running = split_options(
-        abstain.with_settings_of(deployed.conditions, bundle, options) if deployed else options, keep
+        with_settings_of(deployed.conditions, bundle, options) if deployed else options, keep
     )
+    estimators = estimators_named([deployed.method]) if deployed else asked.for_a_run()
     if is_sheet(paths[0]):
         reading = replace(reading, keep=reading.keep or (ALL,), for_sheet=True)
-    estimators = estimators_named([deployed.method]) if deployed else asked.for_a_run()
-    fitted, stored = [estimator for estimator in estimators if estimator.needs_heldout], _stored(store, paths)
-    shape = Presentation("minimal" in stored, sort, top)
-    if heldout is not None:
-        require_use_for_heldout(fitted)
-    elif calib_t_base != DEFAULT_BASE:
+    fitted = [estimator for estimator in estimators if estimator.needs_heldout]
+    if heldout is not None and not fitted:
+        raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
+    if heldout is None and calib_t_base != DEFAULT_BASE:
         raise InputError("--calib-t-base goes with --heldout. A bundle's own calibrator is already trained.")
-    with ExitStack() as resources:
-        scorer = open_scorer(bundle, running, ray, resources)
-        if loss not in scorer.task.losses:
-            raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
-        if loss != "error" and scorer.conditions.unit:
-            raise InputError(f"--loss {loss} does not go with --unit, where each row is simply right or wrong.")
-        shape.require_fit(scorer.task)
-        # What the bundle cannot give is refused now, before the files are read.
-        recording_for(estimators, scorer, stored)
-        if threshold and not abstain.applies(threshold, scorer, estimators, bool(deployed), heldout is not None):
-            threshold = None
 
-        with_groups = keeping(reading, threshold.per if threshold else None, scorer.conditions.unit)
-        tables = (open_any_table(source, with_groups, resources, scorer.task) for source in sources)
-        checked = [abstain.read_for(threshold, scorer, table, reading, bool(deployed)) for table in tables]
+    with ExitStack() as resources:
+        # Load the model and its deployment, and refuse what they cannot give.
+        scorer = open_scorer(bundle, running, ray, resources)
+        _require_loss(loss, scorer)
+        shape.require_fit(scorer.task)
+        scorer.recording_for(estimators, stored)
+        threshold = _usable(threshold, scorer, estimators, bool(deployed), heldout is not None)
+        deployment = Deployment.load(bundle, scorer.conditions, estimators, threshold, heldout is None)
+
+        # Read every file, before the model runs.
+        checked = [_read(source, reading, scorer, threshold, bool(deployed), resources) for source in sources]
         require_room(paths[0], checked[0][0])
         opened = resources.enter_context(journals(paths))
-        if heldout is None:
-            calibrators = from_bundle(fitted, bundle.path, scorer.conditions)
-        else:
+
+        if heldout is not None:
             whole = replace(reading, limit=None, keep=())
             parts = read_heldout(scorer, open_heldout(heldout, whole, resources), whole, fitted, labelled=True)
             trainer = open_trainer(fitted, calib_t_base, running, paths[0], resources)
-            calibrators = from_heldout(fitted, score_heldout(scorer, parts, fitted, opened[0]), trainer)
+            deployment = deployment.fit(score_heldout(scorer, parts, fitted, opened[0]), trainer)
         for dataset, _ in checked:
-            uncalibrated = [estimator for estimator in fitted if estimator.name not in calibrators]
-            require_folds(dataset.name, dataset.labelled_groups, uncalibrated, bundle.path, scorer.conditions)
+            deployment.require_usable_on(dataset, scorer)
 
-        run, results = EstimatorRun(scorer, estimators, calibrators, stored), []
+        # Run and judge, deploy, then write and measure.
+        recording, results = deployment.recording(scorer, stored), []
         for (dataset, rule), journal, path in zip(checked, opened, paths, strict=True):
-            scores = run.score(dataset, journal)
-            scores = abstain.with_abstentions(scores, rule) if rule else scores
-            if to_probability := stored_map(bundle.path, scores.provenance, estimators):
-                scores = with_probabilities(scores, to_probability)
-            results.append(finish(scores, dataset, path, measuring, shape))
-            abstain.warn_of_decisions(results[-1])
+            dump = scorer.score(dataset, recording, journal)
+            dump = replace(deployment, rule=rule).apply(dump, recording)
+            results.append(finish(dump, dataset, path, measuring, shape))
+            warn_of_decisions(results[-1])
     return results if is_several(data) else results[0]
+
+
+def _require_loss(loss: str, scorer: Scorer) -> None:
+    if loss not in scorer.task.losses:
+        raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
+    if loss != "error" and scorer.conditions.unit:
+        raise InputError(f"--loss {loss} does not go with --unit, where each row is simply right or wrong.")
+
+
+def _usable(
+    stored: StoredThreshold | None, scorer: Scorer, estimators: Sequence[Estimator], by_default: bool, refitted: bool
+) -> StoredThreshold | None:
+    """Return the threshold if the run gets an `abstain` column. A run that relies on it fails if it does not hold."""
+    if stored is None:
+        return None
+    if stored.method not in (estimator.name for estimator in estimators if not estimator.is_custom):
+        log.info("the threshold is for %s, which was not asked for, so there is no abstain column", stored.method)
+        return None
+    problem = threshold_problem(stored, scorer.bundle, scorer.conditions)
+    if refitted and stored.calibrator_sha256:
+        problem = (
+            f"--heldout replaces the {stored.method} calibrator that the threshold was set for.\nLeave out --heldout."
+        )
+    if problem and by_default:
+        raise InputError(f"{problem}\nOr score without the threshold, by naming a --method.")
+    if problem:
+        log.warning("%s, so there is no abstain column.", problem.partition(".\n")[0])
+    return None if problem else stored
+
+
+def _read(
+    source: object, reading: ReadOptions, scorer: Scorer, rule: Rule | None, by_default: bool, resources: ExitStack
+) -> tuple[Dataset, Rule | None]:
+    """Check a file, with the column that the rule picks thresholds by. Return it with the rule, if that can apply."""
+    with_column = with_group_column(reading, rule.per if rule else None, scorer.conditions.unit)
+    table = open_any_table(source, with_column, resources, scorer.task)
+    if with_column == reading:
+        return scorer.check(table, reading), rule
+    with suppress(InputError):
+        return scorer.check(table, with_column), rule
+    # Any other fault of the file is raised here.
+    dataset = scorer.check(table, reading)
+    problem = f"{table.name}: has no column {quoted(with_column.keep[-1])}, which picks each row's threshold"
+    if by_default:
+        raise InputError(f"{problem}.\nAdd that column, or score without the threshold, by naming a --method.")
+    log.warning("%s, so there is no abstain column.", problem)
+    return dataset, None
 
 
 def _stored(store: Names | None, paths: Sequence[Path | None]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import spscore
-from spscore.calibration import second_model
+from spscore.calibration import calibrators as second_model
 from spscore.engine.engine import Engine
 from spscore.store.bundle import open_bundle
 from spscore.store.training import Recipe

@@ -7,13 +7,13 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from spscore.calibration import from_dumps
-from spscore.calibration.estimate import estimate
-from spscore.calibration.fitting import cross_fit, from_heldout
+from spscore.calibration.calibrators import cross_fit, fit_calibrators
 from spscore.calibration.probabilities import maps_for, probabilities_of
 from spscore.errors import InputError
 from spscore.estimators import auto, auto_evidence
 from spscore.estimators.auto_validation import Validation
 from spscore.estimators.catalog import ESTIMATORS
+from spscore.estimators.estimate import estimate
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.logistic import fit_logistic
 from spscore.estimators.probes import SHRINKAGE, fit_probes
@@ -249,7 +249,7 @@ def test_p_correct_is_on_the_stored_calibrators_scale_whichever_form_the_folds_w
     verdicts, estimator = iter([whole_gains, *[not whole_gains] * 5]), ESTIMATORS["auto"]
     monkeypatch.setattr(Validation, "gains", lambda *_: (next(verdicts), ""))
     monkeypatch.setattr(Validation, "predicts_correctness", lambda *_: False)
-    calibrators = from_heldout([estimator], heldout)
+    calibrators = fit_calibrators([estimator], heldout)
     (fitted_map,) = maps_for(heldout, [estimator], calibrators)
     scored = made.with_column("conf_auto", estimate(estimator, Signals(made), calibrators["auto"]))
     assert probabilities_of(scored, fitted_map).mean() == pytest.approx(made.correct.mean(), abs=0.04)
@@ -333,4 +333,4 @@ def test_a_dump_without_nearness_gets_a_fit_without_it_and_refuses_one_with_it()
     expected = fitted("auto", heldout.without(NEARNESS), made)
     np.testing.assert_allclose(estimate(estimator, Signals(made), calibrator), expected)
     with pytest.raises(InputError, match=r"answer_nearness.*\nRecord them with: spscore score"):
-        estimate(estimator, Signals(made), from_heldout([estimator], heldout)["auto"])
+        estimate(estimator, Signals(made), fit_calibrators([estimator], heldout)["auto"])

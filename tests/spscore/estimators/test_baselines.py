@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import mahalanobis
 
-from spscore.calibration.other_dumps import dumps_by_model
+from spscore.calibration.confidences import dumps_by_model
 from spscore.errors import InputError
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.pnorm import normalised_maximum

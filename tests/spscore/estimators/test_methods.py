@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spscore.calibration.fitting import cross_fit
+from spscore.calibration.calibrators import cross_fit
 from spscore.estimators.calib_r import regression_target
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds

@@ -12,9 +12,9 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import spscore
-from spscore.calibration.dumps import open_dump
 from spscore.data.options import ReadOptions
 from spscore.metrics.curve_table import curve_table
+from spscore.scoring.dumps import open_dump
 
 CONFIDENCE, CORRECT = [0.7, 0.9, 0.5, 0.7], [True, True, False, False]
 COLUMNS = {"confidence": CONFIDENCE, "correct": CORRECT}

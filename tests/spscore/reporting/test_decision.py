@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import spscore
-from spscore.calibration.deciding import with_threshold
-from spscore.calibration.dumps import open_dump
+from spscore.calibration.from_dumps import with_threshold
 from spscore.data.options import ReadOptions
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.measures import MeasureOptions
@@ -17,6 +16,7 @@ from spscore.reporting import decision_plots, verdict
 from spscore.reporting.decision import standing_of
 from spscore.reporting.mistakes import mistakes_of
 from spscore.reporting.sets import reported_set
+from spscore.scoring.dumps import open_dump
 from spscore.store.threshold import Rule
 
 RISK = Rule(method="confidence", threshold=0.5, target_risk=0.05)

@@ -1,31 +1,84 @@
-"""Getting calibrators: from held-out rows, from a bundle, or across folds of the rows to be scored."""
+"""Fitting calibrators: on held-out rows, across the folds of the rows to be scored, or as a second model."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from spscore.arguments import PathLike
 from spscore.arrays import Floats, Ints
-from spscore.calibration.estimate import estimate, require_signals
-from spscore.calibration.hints import calibrate_command
-from spscore.calibration.second_model import Trainer
+from spscore.data.example import Example
 from spscore.errors import InputError, counted, listed
+from spscore.estimators.estimate import estimate, require_signals
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import MAXPROB_FORM
 from spscore.estimators.protocol import Estimator, FittedEstimator, fitted_among
 from spscore.estimators.signals import Signals
+from spscore.models.cache import ModelCache
+from spscore.models.training import check_base, plan_training
+from spscore.models.training_set import TrainingSet
+from spscore.scoring.options import RunOptions
+from spscore.scoring.recording import SecondModel
+from spscore.scoring.resuming import training_folder
 from spscore.store.bundle import Bundle
-from spscore.store.calibrators import Calibrator, read_calibrator
-from spscore.store.conditions import Conditions
+from spscore.store.calibrators import Calibrator
+from spscore.store.conditions import Conditions, calibrate_command
 from spscore.store.dump import Dump
+from spscore.store.training import Recipe
+from spscore.tasks.classification.task import Classification
 
 log = logging.getLogger(__name__)
 
+DEFAULT_BASE = "google-bert/bert-base-uncased"
 
-def from_heldout(
+
+@dataclass(frozen=True)
+class Trainer:
+    base: str
+    models: ModelCache
+
+    def train(self, estimator: Estimator, heldout: Dump) -> SecondModel:
+        """Train and export the estimator's second model, unless the cache has it. Every row must be labelled."""
+        wanted, signals = estimator.second_model, Signals(heldout)
+        assert wanted is not None
+        rows = zip(wanted.inputs(signals), wanted.targets(signals), heldout.array("content_hash").tolist(), strict=True)
+        examples = [Example("", 0, texts, (wanted.classes[target],), (), key, key, ()) for texts, target, key in rows]
+        data = TrainingSet(f"{heldout.name}, for {estimator.name}", Classification.name, wanted.classes, examples, ())
+        bundle = self.models.trained(plan_training(self.base, data, Recipe()), data)
+        precision = heldout.provenance.conditions.precision or "fp32"
+        try:
+            bundle.graph(precision)
+        except InputError:
+            return SecondModel(bundle, "fp32")
+        return SecondModel(bundle, precision)
+
+
+def open_trainer(
+    estimators: Iterable[Estimator], base: PathLike, options: RunOptions, output: Path | None, resources: ExitStack
+) -> Trainer | None:
+    """Return a trainer that works in a hidden folder beside `output`, or None if no estimator needs one."""
+    if not check_second_models(estimators, os.fspath(base)):
+        if base != DEFAULT_BASE:
+            raise InputError("--calib-t-base is for --method calib_t, which was not asked for.")
+        return None
+    folder = resources.enter_context(training_folder(output))
+    return Trainer(os.fspath(base), ModelCache(folder, options.device, options.threads))
+
+
+def check_second_models(estimators: Iterable[Estimator], base: str) -> bool:
+    """Check, before any model runs, that the second models can be trained from `base`. Return whether there are any."""
+    wanted = [estimator.second_model for estimator in estimators if estimator.second_model]
+    for model in wanted:
+        check_base(base, Classification.name, model.classes, Recipe())
+    return bool(wanted)
+
+
+def fit_calibrators(
     estimators: Sequence[Estimator], heldout: Dump, trainer: Trainer | None = None
 ) -> dict[str, Calibrator]:
     """Fit each estimator that learns from labels. `trainer` is needed for those with a second model."""
@@ -41,26 +94,6 @@ def from_heldout(
         if estimator.second_model and trainer:
             model = trainer.train(estimator, heldout.take(_labelled_rows(estimator, heldout)))
             calibrators[estimator.name] = _calibrator(estimator, heldout, model.bundle, model.precision)
-    return calibrators
-
-
-def from_bundle(estimators: Iterable[Estimator], bundle: Path, now: Conditions) -> dict[str, Calibrator]:
-    """Read the calibrators that the bundle has. Refuse any that was fitted under other conditions than `now`."""
-    calibrators = {}
-    for estimator in (estimator for estimator in estimators if estimator.needs_heldout and not estimator.is_custom):
-        name, command = estimator.name, calibrate_command(bundle, now, estimator.name)
-        if calibrator := read_calibrator(bundle, name, now.variant):
-            if differences := calibrator.conditions.differences(estimator.conditions(now)):
-                raise InputError(
-                    f"{bundle}: its {name} calibrator was fitted with {differences}.\n"
-                    f"Fit it again for this run's settings: {command}"
-                )
-            calibrators[name] = calibrator
-        elif estimator.second_model:
-            raise InputError(
-                f"{bundle}: has no {name} calibrator, and cross-fitting one would train five transformers.\n"
-                f"Fit it on labelled rows: {command}"
-            )
     return calibrators
 
 

@@ -6,16 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from spscore.arrays import Floats
-from spscore.calibration.estimate import estimate
-from spscore.calibration.fitting import cross_fit
-from spscore.calibration.other_dumps import dumps_by_model
+from spscore.arrays import Floats, Ints
+from spscore.calibration.calibrators import cross_fit
 from spscore.errors import InputError, counted, listed
+from spscore.estimators.estimate import estimate
+from spscore.estimators.methods import GIVE_DUMPS
 from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import BUILTIN, CONFIDENCE, CROSS_FITTED, CUSTOM, P_CORRECT, Dump, Provenance
+from spscore.store.dump import BUILTIN, CONFIDENCE, CROSS_FITTED, CUSTOM, HASH_DIGITS, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
+from spscore.store.hashes import record_hash
+from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 
@@ -98,11 +100,9 @@ def _with_calibrator(run: Provenance, dump: DumpStream, estimator: Estimator, ca
         )
     if run.merged_classes and not calibrator.has_merged_classes:
         log.warning("%s: is judged two-way, and %s learnt from three-way labels.", dump.name, name)
-    if differences := calibrator.conditions.differences(estimator.conditions(run.conditions)):
+    if differences := calibrator.conditions.differences(run.conditions):
         raise InputError(f"{dump.name}: the held-out rows for {name} were scored with {differences}.")
-    # In external tables, equal ids or positions need not be the same rows.
-    blocks = () if not run.identifies_content else dump.blocks()
-    if seen := sum(int(np.isin(block.array("content_hash"), calibrator.fitted_rows).sum()) for block in blocks):
+    if seen := rows_among(dump, calibrator.fitted_rows):
         log.warning(
             "%s: %s was fitted on %s of these %s, and is too sure of itself there.",
             *(dump.name, name, f"{seen:,}", counted(dump.rows, "row")),
@@ -110,6 +110,66 @@ def _with_calibrator(run: Provenance, dump: DumpStream, estimator: Estimator, ca
     return replace(
         run,
         fits=run.fits | {name: calibrator.origin},
-        calibrators=run.calibrators | {name: calibrator.sha256[:8]},
+        calibrators=run.calibrators | {name: calibrator.sha256[:HASH_DIGITS]},
         fitted_on=run.fitted_on | {name: seen},
     )
+
+
+def rows_among(dump: DumpStream, hashes: Ints) -> int:
+    """Count the dump's rows that have one of these content hashes. Equal ids or positions are not counted."""
+    blocks = dump.blocks() if dump.provenance.identifies_content else ()
+    return sum(int(np.isin(block.array("content_hash"), hashes).sum()) for block in blocks)
+
+
+def dumps_by_model(dump: Dump, others: Sequence[Dump], method: str) -> list[Dump]:
+    """Return one dump per model and prompt that scored exactly these rows, with the rows in `dump`'s order."""
+    hashes, found, remedy = dump.array("content_hash"), {}, GIVE_DUMPS.format(method)
+    for other in (*others, dump):
+        if other.provenance.task == dump.provenance.task and (rows := _rows_of(other, dump, hashes)) is not None:
+            member, run = other.take(rows), other.provenance
+            _require_same_classes(dump, member)
+            # Two different sets that are paired by id or position could pass for one.
+            if not dump.provenance.identifies_content and not dump.column("label").equals(member.column("label")):
+                raise InputError(f"{other.name}: its rows have different labels from {dump.name}'s.\n{remedy}")
+            # Tables name no model, so they are told apart by their numbers.
+            model = run.conditions.model_hash or record_hash(Signals(member).logits.tobytes())
+            found[model, run.conditions.prompt] = member
+    members = list(found.values())
+    if len(members) < 2:
+        raise InputError(f"{dump.name}: no dump of another model has its rows, so there is no {method}.\n{remedy}")
+    log.info("%s: the %s is of %s", dump.name, method, listed(member.name for member in members))
+    precisions = set(filter(None, (member.provenance.conditions.precision for member in members)))
+    # A model hash covers one precision's graphs, so nothing shows that two precisions came from one checkpoint.
+    if len(precisions) > 1:
+        log.warning(
+            "%s: its %s mixes %s, and a model counts once for each precision.\nGive one dump of each model.",
+            *(dump.name, method, listed(sorted(precisions))),
+        )
+    return members
+
+
+def _rows_of(other: Dump, dump: Dump, hashes: Ints) -> Ints | None:
+    """Where each model has its own rows, the examples must be the same, and the task pairs the rows."""
+    ours, theirs = ((run.data_hash, run.conditions.unit) for run in (dump.provenance, other.provenance))
+    if has_own_rows(dump.provenance):
+        return np.arange(len(other)) if ours == theirs else None
+    return _positions(hashes, other)
+
+
+def _positions(hashes: Ints, other: Dump) -> Ints | None:
+    """Return where `other` has each row, or None if its rows differ. Repeated rows are paired in order."""
+    theirs = other.array("content_hash")
+    our_order, their_order = (np.argsort(side, kind="stable") for side in (hashes, theirs))
+    return their_order[np.argsort(our_order)] if np.array_equal(hashes[our_order], theirs[their_order]) else None
+
+
+def _require_same_classes(dump: Dump, other: Dump) -> None:
+    ours, theirs = (
+        {name.casefold() for name in one.provenance.merged_classes or one.provenance.conditions.labels}
+        for one in (dump, other)
+    )
+    if ours != theirs:
+        raise InputError(
+            f"{other.name}: its labels ({listed(sorted(theirs))}) are not {dump.name}'s ({listed(sorted(ours))}).\n"
+            "Export each model with the same --labels."
+        )

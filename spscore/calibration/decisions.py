@@ -1,0 +1,165 @@
+"""Answering or abstaining by a rule: the `abstain` column, and the warnings that go with it."""
+
+import json
+import logging
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from spscore.arguments import PathLike, is_path
+from spscore.arrays import Floats
+from spscore.data.columns import plain
+from spscore.data.options import ReadOptions
+from spscore.errors import InputError, counted, listed, printable, quoted
+from spscore.estimators.methods import asked_methods
+from spscore.metrics.answering import abstentions
+from spscore.metrics.calibrated import Calibrated, rule_of
+from spscore.metrics.decision_text import broken_target_text
+from spscore.metrics.decisions import UNSEEN
+from spscore.metrics.drift import drift_of
+from spscore.metrics.result import Result
+from spscore.metrics.slices import slice_column
+from spscore.metrics.summary import confidence_of
+from spscore.store.dump import CONFIDENCE, PART, REFERENCE, AppliedThreshold, Dump, kept_name
+from spscore.store.dump_stream import DumpStream
+from spscore.store.threshold import THRESHOLD, Rule
+
+log = logging.getLogger(__name__)
+
+DRIFT_ROWS = 100_000
+
+Threshold = float | PathLike | Calibrated
+"""A number, what `calibrate` returned, or a file that holds what `calibrate --json` printed."""
+
+
+def threshold_given(threshold: Threshold | None) -> float | Rule | None:
+    if threshold is None:
+        return None
+    if is_path(threshold):
+        threshold = _number_or_file(threshold)
+    if isinstance(threshold, Calibrated):
+        if (rule := rule_of(threshold)) is None:
+            raise InputError("--threshold: that run of `calibrate` found no threshold.")
+        return rule
+    if not isinstance(threshold, numbers.Real) or isinstance(threshold, bool) or not math.isfinite(threshold):
+        raise InputError(f"--threshold takes a number, such as 0.9, not {quoted(threshold)}.")
+    return float(threshold)
+
+
+def _number_or_file(given: PathLike) -> float | Calibrated:
+    path, usage = Path(given), "--threshold takes a number, or a file that holds what `calibrate --json` printed"
+    try:
+        # PowerShell's `>` writes UTF-16 or a byte-order mark, which `json` detects.
+        return msgspec.convert(json.loads(path.read_bytes()), Calibrated) if path.is_file() else float(str(given))
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        cause = "holds something else" if path.is_file() else "is not a number, and there is no such file"
+        hint = "\nFor a bundle's threshold, give its folder to `eval --model`." if path.name == THRESHOLD else ""
+        raise InputError(f"{usage}. {quoted(given)} {cause}.{hint}") from error
+
+
+def rule_for(dump: Dump, threshold: float | Rule, typed: Sequence[str]) -> Rule:
+    """Return the rule that `--threshold` stands for. A number keeps the dump's target, to be compared with."""
+    if isinstance(threshold, Rule):
+        if threshold.method not in dump.methods:
+            raise InputError(
+                f"{dump.name}: has {listed(dump.methods)}, and the threshold is for {threshold.method}.\n"
+                "Name that method with --method."
+            )
+        return threshold
+    method, earlier = single_method(dump, typed, "--threshold applies to"), dump.provenance.threshold
+    confidence = confidence_of(dump, method)
+    if threshold > 1 and confidence.max() <= 1:
+        message = "%s: no row is answered, because --threshold is %g and %s is never above 1. For 90%%, give 0.9."
+        log.warning(message, dump.name, threshold, printable(method))
+    if method not in dump.provenance.origins:
+        threshold = _in_precision_of(confidence, threshold)
+    rule = Rule(method=method, threshold=threshold)
+    if earlier is None:
+        return rule
+    return replace(
+        rule, target_risk=earlier.target_risk, cost_wrong=earlier.cost_wrong, cost_review=earlier.cost_review
+    )
+
+
+def _in_precision_of(confidence: Floats, threshold: float) -> float:
+    """Lower the threshold to its float32 value if a row has just that value, since 0.9 in float32 is below 0.9."""
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(threshold))
+    return rounded if rounded < threshold and (confidence == rounded).any() else threshold
+
+
+def single_method(dump: Dump, typed: Sequence[str], purpose: str) -> str:
+    """Return the one method that was named, or else the dump's leading one. Refuse a choice that would be arbitrary."""
+    named, rule = asked_methods(dump.methods, typed), dump.provenance.threshold
+    if len(named) == 1:
+        return named[0]
+    leading = dump.leading_method()
+    if rule and rule.method == leading and leading in named:
+        return leading
+    if typed or leading != REFERENCE:
+        raise InputError(f"{dump.name}: {purpose} one method, and it has {listed(named)}.\nName one with --method.")
+    log.info("%s: %s %s. To use another method, name it with --method", dump.name, purpose, leading)
+    return leading
+
+
+def with_group_column(reading: ReadOptions, per: str | None, unit: str | None = None) -> ReadOptions:
+    """Return options that also copy the column that picks a threshold to the dump.
+
+    `per` is its name in the input or in a dump.
+    """
+    if per is None or plain(per) == "prediction" or (unit and plain(per) == PART):
+        return reading
+    bare = per.removeprefix("input_")
+    name = bare if kept_name(bare) == per else per
+    return reading if plain(name) in map(plain, reading.keep) else replace(reading, keep=(*reading.keep, name))
+
+
+def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
+    """Add the `abstain` column, and warn if the rows have drifted from those that the rule was chosen on."""
+    if rule.per:
+        rule = replace(rule, per=slice_column(next(dump.blocks()), rule.per, "its threshold"))
+
+    def abstaining(block: Dump) -> Dump:
+        return block.with_column("abstain", abstentions(block, rule))
+
+    drifted, profile, earlier = None, rule.profile, dump.provenance.threshold
+    if profile and dump.rows:
+        # Evenly spaced rows show a drift as well as millions would.
+        step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + rule.method, "group_hash", "abstain"]
+        sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
+        if drifted := drift_of(sample, rule.method, profile).drifted:
+            warn_of_drift(dump.name, rule, 1 - float(sample.array("abstain").mean()))
+    elif earlier and earlier.method == rule.method:
+        # Whether the confidences have drifted does not depend on the threshold.
+        drifted, profile = earlier.drifted if earlier.drift_tested else None, earlier.profile
+    fields = replace(rule, profile=profile).rule_fields()
+    applied = AppliedThreshold(**fields, drifted=bool(drifted), drift_tested=drifted is not None)
+    return dump.map(abstaining, replace(dump.provenance, threshold=applied))
+
+
+def warn_of_drift(name: str, rule: Rule, coverage: float) -> None:
+    promise = "guarantee" if rule.target_risk else "cost" if rule.cost_wrong else "coverage"
+    log.warning(
+        "%s: confidences have drifted from the held-out set's: %.1f%% are answered here, and %.1f%% were there.\n"
+        "The threshold's %s holds only for data like that set. Calibrate again on rows like these.",
+        *(name, 100 * coverage, 100 * (rule.coverage or 0), promise),
+    )
+
+
+def warn_of_decisions(result: Result) -> None:
+    """Warn if labelled rows break the target beyond noise, or if rows went to review because their group is new."""
+    answered = result.answered
+    if answered is None:
+        return
+    for unseen in (group for group in answered.per_group if group.value == UNSEEN):
+        log.warning(
+            "%s: %s went to review, because the held-out rows had no such %s.",
+            *(result.source, counted(unseen.rows, "row"), printable(unseen.column)),
+        )
+    if answered.target_broken:
+        log.warning("%s: %s.\nCalibrate again on rows like these.", result.source, broken_target_text(answered))

@@ -24,6 +24,7 @@ LINES = [
     {"tasks", "metrics"},
     {"data", "engine"},
     {"store"},
+    {"options"},
 ]
 # `__init__` and `__main__` are above every package. The other top-level modules are below them all.
 DEPTH = {"__init__": -1, "__main__": -1} | {name: depth for depth, line in enumerate(LINES) for name in line}

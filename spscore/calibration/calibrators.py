@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from spscore.arguments import PathLike
 from spscore.arrays import Floats, Ints
 from spscore.data.example import Example
 from spscore.errors import InputError, counted, listed
@@ -22,6 +21,8 @@ from spscore.estimators.signals import Signals
 from spscore.models.cache import ModelCache
 from spscore.models.training import check_base, plan_training
 from spscore.models.training_set import TrainingSet
+from spscore.options.forms import PathLike
+from spscore.options.groups import DEFAULT_BASE
 from spscore.scoring.options import RunOptions
 from spscore.scoring.recording import SecondModel
 from spscore.scoring.resuming import training_folder
@@ -33,8 +34,6 @@ from spscore.store.training import Recipe
 from spscore.tasks.classification.task import Classification
 
 log = logging.getLogger(__name__)
-
-DEFAULT_BASE = "google-bert/bert-base-uncased"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from spscore.arguments import PathLike, is_path
 from spscore.arrays import Floats
 from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
@@ -25,6 +24,7 @@ from spscore.metrics.drift import drift_of
 from spscore.metrics.result import Result
 from spscore.metrics.slices import slice_column
 from spscore.metrics.summary import confidence_of
+from spscore.options.forms import PathLike, Threshold, is_path
 from spscore.store.dump import CONFIDENCE, PART, REFERENCE, AppliedThreshold, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import THRESHOLD, Rule
@@ -32,9 +32,6 @@ from spscore.store.threshold import THRESHOLD, Rule
 log = logging.getLogger(__name__)
 
 DRIFT_ROWS = 100_000
-
-Threshold = float | PathLike | Calibrated
-"""A number, what `calibrate` returned, or a file that holds what `calibrate --json` printed."""
 
 
 def threshold_given(threshold: Threshold | None) -> float | Rule | None:

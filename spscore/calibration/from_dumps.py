@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from spscore.arguments import PathLike
 from spscore.calibration.decisions import rule_for, single_method
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import mismatch
@@ -14,6 +13,7 @@ from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_na
 from spscore.estimators.estimate import require_signals
 from spscore.estimators.methods import Methods, asked_methods
 from spscore.estimators.protocol import Estimator, fitted_among
+from spscore.options.forms import PathLike
 from spscore.scoring.dumps import join_dumps
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from spscore.arguments import each
 from spscore.data.dataset import Dataset
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
@@ -13,6 +12,7 @@ from spscore.errors import InputError, listed
 from spscore.estimators.estimate import require_passes, require_signals
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.result import Result
+from spscore.options.forms import each
 from spscore.scoring.dumps import as_dump, join_dumps
 from spscore.scoring.scorer import Scorer
 from spscore.store.dump import Dump, require_labelled

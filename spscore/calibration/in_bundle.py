@@ -1,12 +1,10 @@
 """The deployments that a bundle holds: finding a run's threshold, and saying why something does not hold."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from spscore.arguments import PathLike
 from spscore.errors import InputError, listed, shell_words
+from spscore.options.forms import PathLike
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import calibrated_methods, read_calibrator
 from spscore.store.conditions import Conditions, calibrate_command
@@ -61,12 +59,9 @@ def _has_threshold(bundle: Bundle, variant: Variant) -> bool:
     return (variant.folder(bundle.path) / THRESHOLD).exists()
 
 
-def with_settings_of(conditions: Conditions, bundle: Bundle, options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Fill the options that were not given from an earlier run of the same bundle, such as a threshold's."""
-    if not conditions.holds_for(bundle):
-        return options
-    given = {name: value for name, value in options.items() if value is not None}
-    return conditions.settings | conditions.variant.keywords | given
+def settings_of(conditions: Conditions, bundle: Bundle) -> dict[str, object]:
+    """Return the options of an earlier run, such as a threshold's, or none if it was not a run of this bundle."""
+    return conditions.settings | conditions.variant.keywords if conditions.holds_for(bundle) else {}
 
 
 def mismatch(fitted: StoredThreshold | ProbabilityMap, now: Conditions, calibrator_sha256: str | None) -> str:

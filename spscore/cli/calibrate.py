@@ -1,40 +1,10 @@
-from typing import Annotated, Unpack
-
-from typer import Argument
+from typing import Any
 
 import spscore
-from spscore.cli.options import (
-    CalibTBase,
-    Gold,
-    Json,
-    Model,
-    ReadingOptions,
-    RunningOptions,
-    TaskOptions,
-    method_option,
-    option,
-)
 from spscore.cli.printing import print_outcome
 
-Files = Annotated[list[str], Argument(metavar="HELDOUT...", help="Labelled files, their dumps, or tables of scores.")]
 
-
-class Options(TaskOptions, ReadingOptions, RunningOptions, total=False):
-    gold: Gold
-    model: Model
-    method: Annotated[
-        list[str], method_option("The methods to fit or choose from", "maxprob", custom=False, one_model=True)
-    ]
-    target_risk: Annotated[float, option("R", "Store the threshold that answers the most rows at a risk of at most R.")]
-    delta: Annotated[float, option("D", "The probability that the guarantee on the risk may fail.", "0.05")]
-    target_coverage: Annotated[float, option("C", "Store the threshold that answers this share of the rows.")]
-    per: Annotated[str, option("COLUMN", "Set a threshold for each value of this column, or for each prediction.")]
-    cost_wrong: Annotated[float, option("COST", "The cost of a wrong answer. The cheapest threshold is stored.")]
-    cost_review: Annotated[float, option("COST", "The cost of reviewing a row, in the same unit.")]
-    calib_t_base: CalibTBase
-
-
-def calibrate(heldout: Files, as_json: Json = False, **options: Unpack[Options]) -> int:
+def calibrate(as_json: bool, **options: Any) -> int:
     """Fit methods and a threshold on held-out rows.
 
     They are stored in the bundle, and `spscore score` then uses them. Of several methods, the best is deployed.
@@ -48,6 +18,6 @@ def calibrate(heldout: Files, as_json: Json = False, **options: Unpack[Options])
     """
     from spscore.cli.text.calibrated import calibrated_text
 
-    calibrated = spscore.calibrate(heldout=heldout, **options)
+    calibrated = spscore.calibrate(**options)
     print_outcome(calibrated, calibrated_text, as_json)
     return 0 if calibrated.met else 1

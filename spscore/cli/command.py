@@ -3,23 +3,29 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from spscore.cli.help import PanelHelp
 from spscore.cli.messages import exit_status_of, log_to_stderr
-from spscore.cli.options import Quiet
+from spscore.options import forms
+from spscore.options.declaration import REQUIRED, Declared, Options
+from spscore.options.groups import OUTPUT
 
 FLAGS_OF_SEVERAL_VALUES = ("--ood", "--adv")
 
 
-def add_command(app: typer.Typer, function: Callable[..., int]) -> None:
-    """Register a function as a command. Each key of its `**options: Unpack[Group]` becomes an option.
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object per line.", rich_help_panel=OUTPUT)]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress or notes.", rich_help_panel=OUTPUT)]
+
+
+def add_command(app: typer.Typer, function: Callable[..., int], group: type[Options]) -> None:
+    """Register a function as a command, with a flag for each of the group's options.
 
     An option that the user did not give is not passed on. The Python API then applies its own default, or takes the
-    setting from a stored threshold.
+    setting from a stored threshold. The command has `--json` if the function takes `as_json`.
     """
 
     def run(**arguments: Any) -> int:
@@ -29,21 +35,62 @@ def add_command(app: typer.Typer, function: Callable[..., int]) -> None:
         with log_to_stderr(quiet):
             return exit_status_of(lambda: function(**given))
 
-    parameters = []
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind is parameter.VAR_KEYWORD:
-            group = get_args(parameter.annotation)[0]
-            parameters += [_keyword(name, hint, None) for name, hint in group.__annotations__.items()]
-        else:
-            parameters.append(_keyword(parameter.name, parameter.annotation, parameter.default))
-    parameters.append(_keyword("quiet", Quiet, False))
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    parameters = list(map(_parameter, group.declared()))
+    if "as_json" in inspect.signature(function).parameters:
+        parameters.append(_keyword("as_json", Json, False))
+    run.__signature__ = inspect.Signature([*parameters, _keyword("quiet", Quiet, False)])  # type: ignore[attr-defined]
     description, _, examples = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples:\n")
     app.command(function.__name__, cls=Command, help=description, epilog=examples)(run)
 
 
+def _parameter(declared: Declared) -> inspect.Parameter:
+    option, form = declared.option, declared.form
+    if declared.field.kw_only:
+        spelled = typer.Option(
+            *([declared.flag] if form is forms.SWITCH else []),
+            metavar=option.metavar,
+            help=declared.help,
+            show_default=declared.shown_default or False,
+            rich_help_panel=option.panel,
+            callback=_converting(form.from_typed) if form.from_typed else None,
+            autocompletion=_completion(declared),
+        )
+    else:
+        spelled = typer.Argument(metavar=option.metavar, help=declared.help)
+    literal: Any = Literal
+    typed = literal[tuple(option.choices)] if option.choices and form.typed is str else form.typed
+    default = inspect.Parameter.empty if declared.field.default is REQUIRED else None
+    return _keyword(declared.name, Annotated[typed, spelled], default)
+
+
 def _keyword(name: str, hint: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=hint, default=default)
+
+
+def _converting(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def converted(value: Any) -> Any:
+        try:
+            return None if value is None else convert(value)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from error
+
+    return converted
+
+
+def _completion(declared: Declared) -> Callable[[str], list[str]] | None:
+    form = declared.form
+    offers = list(form.offers or declared.option.choices)
+
+    def values(incomplete: str) -> list[str]:
+        return offers
+
+    def methods(incomplete: str) -> list[str]:
+        from spscore.estimators.catalog import ESTIMATORS
+
+        earlier, has_dumps = incomplete[: incomplete.rfind(",") + 1], form is forms.METHODS_OF_DUMPS
+        return [earlier + name for name, one in ESTIMATORS.items() if has_dumps or not one.needs_other_dumps]
+
+    return methods if form in (forms.METHODS, forms.METHODS_OF_DUMPS) else values if offers else None
 
 
 class Command(PanelHelp, TyperCommand):

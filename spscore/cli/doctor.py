@@ -1,14 +1,13 @@
 from typing import TYPE_CHECKING
 
 import spscore
-from spscore.cli.options import Json
 from spscore.cli.printing import print_outcome
 
 if TYPE_CHECKING:
     from spscore.workflows.doctor import Diagnosis
 
 
-def doctor(as_json: Json = False) -> int:
+def doctor(as_json: bool) -> int:
     """Show versions and devices, and find problems in the installation.
 
     The exit status is 1 if there is a problem.

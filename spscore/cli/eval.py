@@ -1,17 +1,10 @@
-from typing import Annotated, Unpack
+from typing import Any
 
 import spscore
-from spscore.cli.options import Dumps, EvalOptions, Json, Sort, Top, option
 from spscore.cli.printing import print_results
 
 
-class Options(EvalOptions, total=False):
-    out: Annotated[str, option("FILE", "Write the rows and their decisions to a .parquet, .csv, .jsonl or .xlsx file.")]
-    sort: Sort
-    top: Top
-
-
-def eval(dump: Dumps, as_json: Json = False, **options: Unpack[Options]) -> int:
+def eval(as_json: bool, **options: Any) -> int:
     """Measure dumps, or scores made elsewhere, without running a model.
 
     Examples:
@@ -21,5 +14,5 @@ def eval(dump: Dumps, as_json: Json = False, **options: Unpack[Options]) -> int:
         spscore eval batch_output.jsonl --gold answers.csv
         spscore eval scores.csv --threshold rule.json --sort confidence --out review.xlsx
     """
-    print_results(spscore.eval(dump=dump, **options), as_json)
+    print_results(spscore.eval(**options), as_json)
     return 0

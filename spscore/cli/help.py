@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from spscore.cli.messages import discard
-from spscore.cli.options import MEASURING, OUTPUT, READING, RUNNING, TASK
+from spscore.options.groups import MEASURING, OUTPUT, READING, RUNNING, TASK
 
 PANELS = ("Commands", "Arguments", "Options", TASK, READING, RUNNING, MEASURING, OUTPUT)
 ASCII_BORDERS = str.maketrans("╭╮╰╯─│", "++++-|")

@@ -1,6 +1,6 @@
 """The `spscore` command."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -10,20 +10,22 @@ from spscore.cli import calibrate, check, compare, doctor, eval, export, finetun
 from spscore.cli.command import add_command
 from spscore.cli.help import PanelHelp
 from spscore.cli.messages import exit_status_of, show
+from spscore.options import verbs
+from spscore.options.declaration import Options
 from spscore.version import __version__
 
-COMMANDS = (
-    export.export,
-    score.score,
-    calibrate.calibrate,
-    eval.eval,
-    compare.compare,
-    check.check,
-    report.report,
-    finetune.finetune,
-    study.study,
-    doctor.doctor,
-)
+COMMANDS: list[tuple[Callable[..., int], type[Options]]] = [
+    (export.export, verbs.ExportOptions),
+    (score.score, verbs.ScoreOptions),
+    (calibrate.calibrate, verbs.CalibrateOptions),
+    (eval.eval, verbs.EvalOptions),
+    (compare.compare, verbs.CompareOptions),
+    (check.check, verbs.CheckOptions),
+    (report.report, verbs.ReportOptions),
+    (finetune.finetune, verbs.FinetuneOptions),
+    (study.study, verbs.StudyOptions),
+    (doctor.doctor, Options),
+]
 EXAMPLES = """\
     spscore export cross-encoder/nli-MiniLM2-L6-H768
     spscore score data.jsonl --method calib_c
@@ -43,8 +45,8 @@ app = typer.Typer(
         "default_map": {"help": False, "install_completion": False, "show_completion": False},
     },
 )
-for function in COMMANDS:
-    add_command(app, function)
+for function, group in COMMANDS:
+    add_command(app, function, group)
 
 
 def _print_version(wanted: bool) -> None:

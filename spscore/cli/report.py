@@ -1,9 +1,6 @@
-from typing import TYPE_CHECKING, Annotated, Literal, Unpack
-
-from typer import Argument
+from typing import TYPE_CHECKING, Any
 
 import spscore
-from spscore.cli.options import EvalOptions, Json, option
 from spscore.cli.printing import print_outcome
 from spscore.errors import printable
 
@@ -11,16 +8,7 @@ if TYPE_CHECKING:
     from spscore.workflows.report import Report
 
 
-class Options(EvalOptions, total=False):
-    dump: Annotated[list[str], Argument(metavar="[DUMP...]", help="Dumps from `spscore score`, or tables of scores.")]
-    out: Annotated[str, option("FILE", "The HTML page to write.", "artifacts/report.html")]
-    ood: Annotated[list[str], option("DUMP...", "Out-of-domain sets. The dumps that are named first are then IID.")]
-    adv: Annotated[list[str], option("DUMP...", "Adversarial sets.")]
-    figures: Annotated[str, option("DIR", "Also write each plot to this folder.")]
-    figure_format: Annotated[Literal["png", "svg"], option("png|svg", "The format of those plots.", "png")]
-
-
-def report(as_json: Json = False, **options: Unpack[Options]) -> int:
+def report(as_json: bool, **options: Any) -> int:
     """Write one HTML page on the decision and the methods.
 
     The page needs no network. It says whether the target holds on each set, and shows the curves, the slices and the

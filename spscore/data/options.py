@@ -1,39 +1,40 @@
 """What a user can say about how to read a file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from spscore.errors import InputError, quoted, require_at_least, require_choice
+from spscore.options.declaration import Options
+from spscore.options.forms import each, names, pairs
+from spscore.options.groups import DatasetOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions:
+class ReadOptions(DatasetOptions):
+    """The options for reading, each in the one form that the readers take."""
+
     columns: Mapping[str, str] = field(default_factory=dict)
     keep: tuple[str, ...] = ()
     label_map: Mapping[str, str] = field(default_factory=dict)
     out_of_scope: tuple[str, ...] = ()
-    encoding: str = "utf-8"
-    quoting: str = "auto"
-    sheet: str | None = None
-    skip_bad_rows: bool = False
-    limit: int | None = None
     ignore_gold: bool = False
     gold: tuple[Any, ...] = ()
     """Files or rows of gold answers, to be joined to scores made elsewhere."""
     for_sheet: bool = False
     """Whether the kept columns will be written to a spreadsheet."""
 
-    def __post_init__(self) -> None:
-        require_choice("--quoting", self.quoting, ("auto", "csv", "none"))
-        require_at_least("--limit", self.limit, 1)
-        try:
-            "a".encode(self.encoding)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(
-                f"--encoding {quoted(self.encoding)} is not a text encoding. Common ones are cp1252 and utf-16."
-            ) from error
+    @classmethod
+    def of(cls, options: Options) -> "ReadOptions":
+        """Take those of a command's options that say how to read."""
+        values = options.values_for(cls)
+        # Each log is joined on its own, so rows that can be read only once are kept.
+        gold = list(given) if isinstance(given := values.get("gold"), Iterator) else given
+        values["gold"] = () if gold is None else tuple(each(gold))
+        values["columns"] = pairs("--columns", values.get("columns"), "text=Body,label=Tag")
+        values["label_map"] = pairs("--label-map", values.get("label_map"), "0=entailment,1=neutral")
+        values["out_of_scope"], values["keep"] = names(values.get("out_of_scope")), names(values.get("keep"))
+        return cls(**values)
 
     @property
     def named_columns(self) -> list[str]:

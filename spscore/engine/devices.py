@@ -3,20 +3,15 @@
 import logging
 
 from spscore.engine.cuda_probe import ABSENT, cuda_failure
-from spscore.engine.device_names import is_device_name
 from spscore.engine.sessions import gpu_number
-from spscore.errors import InputError, quoted
+from spscore.errors import InputError
 from spscore.store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
-PRECISIONS = ("fp32", "tf32", "fp16", "int8", "fast")
-
 
 def require_device(device: str, precision: str = "fp32") -> None:
     """Check what was asked for, without looking at this machine."""
-    if not is_device_name(str(device)):
-        raise InputError(f"--device takes one of auto, cpu, cuda, or a GPU such as cuda:1, not {quoted(device)}.")
     if precision == "int8" and device.startswith("cuda"):
         raise InputError("--precision int8 is for a CPU.\nOn CUDA, use fp16.")
 

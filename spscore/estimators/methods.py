@@ -6,15 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from spscore.arguments import names
 from spscore.errors import InputError, listed, quoted, require_choice
 from spscore.estimators.catalog import ESTIMATORS, estimators_named, method_name
 from spscore.estimators.custom import custom_estimator, failure
 from spscore.estimators.protocol import Estimator
+from spscore.options.forms import MethodArgument, names
 from spscore.store.dump import REFERENCE
 
-MethodArgument = str | type | Sequence[object] | object
-"""Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""
 GIVE_DUMPS = "Give each model's dump of the same rows: spscore eval A.parquet B.parquet --method {}"
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import list_lengths
-from spscore.store.conditions import DEFAULT_SAMPLES
+from spscore.options.groups import DEFAULT_SAMPLES
 from spscore.store.dump import SAMPLED_ANSWERS, TEXTS, TOKEN_LOGPROBS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.probabilities import log_odds, one_hot

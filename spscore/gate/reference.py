@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spscore.arguments import is_path
 from spscore.errors import InputError, listed
 from spscore.gate.matching import match_rows
 from spscore.gate.own_rows import have_own_rows
 from spscore.gate.pairing import Pairing, baseline_set, pair
+from spscore.options.forms import is_path
 from spscore.scoring.dumps import set_names
 from spscore.store.baseline import BaselineSet, read_baseline, update_hint
 from spscore.store.dump import Dump, require_labelled

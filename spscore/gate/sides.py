@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Sequence
 
-from spscore.calibration.decisions import Threshold, single_method, threshold_given
+from spscore.calibration.decisions import single_method, threshold_given
 from spscore.calibration.from_dumps import deploy_on, with_threshold
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.estimators.methods import Methods, asked_methods
+from spscore.options.forms import Threshold
 from spscore.scoring.dumps import open_dump
 from spscore.store.dump import REFERENCE, Dump
 from spscore.store.threshold import Rule

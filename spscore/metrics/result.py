@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import pyarrow as pa
 
-from spscore.arguments import Names, names
 from spscore.data.kept import restore_types
 from spscore.metrics.intervals import Interval
+from spscore.options.forms import Names, names
 from spscore.store.dump import Dump
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from spscore.data.options import ReadOptions
-from spscore.errors import InputError, require_at_least
+from spscore.errors import InputError
 from spscore.extras import extra
 from spscore.store.atomic import replacing_folder
 from spscore.store.bundle import MANIFEST, TOKENIZER, carry_over
@@ -25,9 +25,6 @@ def export_bundle(
     prompting: Prompting = NO_PROMPTING,
     sample: tuple[Path, ReadOptions] | None = None,
 ) -> None:
-    if dropout is not None and not 0 <= dropout < 1:
-        raise InputError(f"--dropout is a rate from 0 to below 1, not {dropout}.")
-    require_at_least("--max-length", max_length, 8)
     _refuse_other_folders(folder)
     _refuse_during_calibration(folder)
     if training := read_training(Path(source)):

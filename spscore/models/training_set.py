@@ -9,7 +9,7 @@ from spscore.data.dataset import check_dataset
 from spscore.data.example import Example
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import heldout_groups, subsample
-from spscore.errors import InputError, counted, listed, require_at_least
+from spscore.errors import InputError, counted, listed
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.catalog import task_named
 from spscore.tasks.guess import open_any_table, task_to_train
@@ -51,9 +51,6 @@ def read_training_set(
     task_name: str | None = None,
 ) -> TrainingSet:
     """`sample` is the size and the seed of a subsample to use in place of the whole file."""
-    require_at_least("--seed", seed, 0)
-    if not 0 <= heldout_share < 1:
-        raise InputError(f"--heldout-share is a share from 0 to below 1 (0.1 is 10%), not {heldout_share}.")
     with ExitStack() as resources:
         table = open_any_table(data, options, resources)
         task = task_to_train(table, options, task_name)

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from spscore.arguments import PathLike, is_path
 from spscore.data.source import STDIN, stem
 from spscore.errors import InputError, listed
+from spscore.options.forms import PathLike, is_path
 from spscore.outputs.rows import write_csv, write_json_lines
 from spscore.store.dump_file import write_dump
 

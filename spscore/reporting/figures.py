@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from spscore.arguments import PathLike
 from spscore.metrics.curve_plot import shortened
 from spscore.metrics.result import Slice
+from spscore.options.forms import PathLike
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from spscore.arguments import Numbers, PathLike, Rows, each, is_path, numbers
 from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
@@ -17,14 +16,13 @@ from spscore.external.identity import told_apart
 from spscore.external.reading import read_scores
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result, dump_of
+from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.guess import open_any_table
 
 log = logging.getLogger(__name__)
-
-Dumps = PathLike | Result | Sequence[PathLike | Result] | Rows
 
 
 def as_dump(source: object) -> Dump | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from spscore.errors import InputError
+from spscore.options.groups import DEFAULT_BUNDLE
 from spscore.store.hashes import file_hash, model_hash
 from spscore.store.language_model import NO_PROMPTING, LanguageModel, Prompting
 from spscore.store.lock import locked
@@ -17,7 +18,6 @@ from spscore.store.records import decode_record, write_record
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
-DEFAULT_FOLDER = "artifacts/model"
 EXPORT_AGAIN = "Export the model again: spscore export MODEL --out DIR"
 POOR_CHANGE = 0.015
 """The export's texts are harder than most: on SNLI's dev set, a third as much probability moves as on them."""
@@ -174,7 +174,7 @@ class Bundle:
 
 
 def bundle_folder(named: str | os.PathLike[str] | None) -> Path:
-    return Path(named or os.environ.get("SPSCORE_MODEL") or DEFAULT_FOLDER)
+    return Path(named or os.environ.get("SPSCORE_MODEL") or DEFAULT_BUNDLE)
 
 
 def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:

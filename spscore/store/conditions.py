@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from spscore.arguments import PathLike
 from spscore.errors import InputError, listed, quoted, shell_words
+from spscore.options.forms import PathLike
+from spscore.options.groups import DEFAULT_SAMPLES
 from spscore.store.bundle import Bundle, bundle_folder, read_manifest
 from spscore.store.variant import Variant
 
-DEFAULT_SAMPLES = 30
 _OF_VARIANT = ("task", "model_labels", "prompt", "unit", "chat", "stop", "max_new_tokens")
 
 

@@ -1,39 +1,30 @@
 """The record in a fine-tuned checkpoint of what it was trained on, and how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
-from spscore.errors import InputError, require_at_least
+from spscore.options.verbs import TrainingOptions
 from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 1
 RECORD = "finetune.json"
 HELDOUT = "heldout.jsonl"
-HELDOUT_SHARE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The training settings. The defaults are the paper's batch size and the middle of its learning rates."""
+    """The training settings that a checkpoint records."""
 
-    label_smoothing: float = 0.0
-    epochs: int = 3
-    learning_rate: float = 3e-5
-    batch_size: int = 32
-    seed: int = 0
+    label_smoothing: float = TrainingOptions.label_smoothing
+    epochs: int = TrainingOptions.epochs
+    learning_rate: float = TrainingOptions.learning_rate
+    batch_size: int = TrainingOptions.batch_size
+    seed: int = TrainingOptions.seed
     max_length: int | None = None
 
-    def __post_init__(self) -> None:
-        require_at_least("--epochs", self.epochs, 1)
-        require_at_least("--batch-size", self.batch_size, 1)
-        require_at_least("--max-length", self.max_length, 8)
-        require_at_least("--seed", self.seed, 0)
-        if not 0 <= self.label_smoothing < 1:
-            raise InputError(f"--label-smoothing is a share from 0 to below 1, not {self.label_smoothing}.")
-        if not 0 < self.learning_rate < 1:
-            raise InputError(f"--learning-rate is a small positive number such as 3e-5, not {self.learning_rate}.")
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"--seed must be from 0 to 2**32 - 1, not {self.seed}.")
+    @classmethod
+    def of(cls, options: TrainingOptions) -> "Recipe":
+        return cls(**{one.name: getattr(options, one.name) for one in fields(cls)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spscore.calibration.calibrators import DEFAULT_BASE, Trainer, check_second_models
+from spscore.calibration.calibrators import Trainer, check_second_models
 from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator
 from spscore.models.cache import ModelCache
 from spscore.models.training import check_base, plan_training
 from spscore.models.training_set import TrainingSet, read_training_set
+from spscore.options.groups import DEFAULT_BASE
+from spscore.options.verbs import TrainingOptions
 from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
 from spscore.store.training import Recipe, Training
@@ -21,6 +23,9 @@ from spscore.tasks.catalog import TASKS, full_name
 from spscore.tasks.protocol import Exported
 from spscore.tasks.resolve import resolve_variant, task_for
 from spscore.tasks.units import checked_unit
+
+OWN_LINES = frozenset(["label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"])
+"""The lines of a table that are not methods."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
             running = replace(running, **{key: getattr(entries, key)})
     with place.at("methods"):
         named = methods_given(entries.methods, path.parent)
+        for name in OWN_LINES.intersection({*named.custom, *further.custom}):
+            raise InputError(f'a line of the table is called {name}.\nGive the class a name: name = "my_{name}"')
         named.for_a_run()
     estimators = Methods((*named.names, *further.names), {**named.custom, **further.custom}).for_a_run()
     if entries.ensemble and not any(estimator.averages_passes for estimator in estimators):
@@ -178,8 +185,8 @@ class _Planner:
         file, base = _as_entry(entry.train), self.resolve_model(entry.base or "")
         models: list[Published | Trained] = []
         for seed in entry.seeds:
-            settings = {name: getattr(entry, name) for name in ("epochs", "learning_rate", "batch_size", "max_length")}
-            recipe = Recipe(seed=seed, **settings)
+            names = ("epochs", "learning_rate", "batch_size", "max_length", "heldout_share")
+            recipe = Recipe.of(TrainingOptions(seed=seed, **{name: getattr(entry, name) for name in names}))
             data = read_training_set(
                 self._path(file),
                 reading_of(file),
@@ -214,7 +221,8 @@ class _Planner:
             name += f"-seed{model.training.recipe.seed}" if len(entry.seeds) > 1 else ""
             if entry.label_smoothing:
                 with self.place.at(f"models[{number}].label_smoothing"):
-                    recipe = replace(model.training.recipe, label_smoothing=entry.label_smoothing)
+                    smoothing = TrainingOptions(label_smoothing=entry.label_smoothing).label_smoothing
+                    recipe = replace(model.training.recipe, label_smoothing=smoothing)
                     smoothed = Trained(
                         plan_training(model.training.base, model.data, recipe), model.data, entry.dropout
                     )

@@ -10,7 +10,7 @@ from spscore.data.example import Example
 from spscore.data.options import ReadOptions
 from spscore.data.sampling import subsample
 from spscore.errors import InputError, counted
-from spscore.scoring.options import TableOptions, table_options
+from spscore.options.groups import TableOptions
 from spscore.scoring.runner import check_for_model
 from spscore.store.hashes import text_hash
 from spscore.studies.study_file import FileEntry
@@ -75,4 +75,4 @@ class RowReader:
 
 
 def reading_of(entry: FileEntry) -> ReadOptions:
-    return table_options({name: getattr(entry, name) for name in TableOptions.__annotations__})
+    return ReadOptions.of(TableOptions(**{one.name: getattr(entry, one.name) for one in TableOptions.declared()}))

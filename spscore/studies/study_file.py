@@ -15,7 +15,9 @@ import msgspec
 from spscore.data.source import stem
 from spscore.errors import InputError, listed, quoted, require_at_least, require_choice
 from spscore.models.cache import ExportError
-from spscore.store.training import HELDOUT_SHARE, Recipe
+from spscore.options.groups import RunningOptions, TableOptions
+from spscore.options.verbs import TrainingOptions
+from spscore.store.training import Recipe
 
 SETTINGS = ("IID", "OOD", "ADV")
 _FLAG = re.compile(r"--([a-z][a-z-]+)([ =](?:'[^']+=[^']+'|[^\s=]+=\S*[^\s.,]))?")
@@ -44,8 +46,8 @@ class FileEntry(_Section, frozen=True, kw_only=True):
     columns: dict[str, str | int] = {}
     label_map: dict[str, str | int] = {}
     out_of_scope: tuple[str, ...] = ()
-    encoding: str = "utf-8"
-    quoting: str = "auto"
+    encoding: str = TableOptions.encoding
+    quoting: str = TableOptions.quoting
     sheet: str | None = None
     skip_bad_rows: bool = False
 
@@ -76,7 +78,7 @@ class ModelEntry(_Section, frozen=True, kw_only=True):
     learning_rate: float = Recipe.learning_rate
     batch_size: int = Recipe.batch_size
     max_length: int | None = None
-    heldout_share: float = HELDOUT_SHARE
+    heldout_share: float = TrainingOptions.heldout_share
 
     @property
     def title(self) -> str:
@@ -90,9 +92,9 @@ class StudyEntries(_Section, frozen=True, kw_only=True):
     heldout: str | FileEntry | None = None
     data: str = "."
     ensemble: bool = False
-    samples: int = 30
-    seed: int = 0
-    precision: str = "fp32"
+    samples: int = RunningOptions.samples
+    seed: int = RunningOptions.seed
+    precision: str = RunningOptions.precision
     loss: str = "error"
     unit: str = "row"
     calib_t_base: str | None = None

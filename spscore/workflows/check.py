@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
 
-from spscore.arguments import Gold, Names, PathLike, Rows, each, is_path, names, number, optional_number
-from spscore.calibration.decisions import Threshold, threshold_given
+from spscore.calibration.decisions import threshold_given
 from spscore.calibration.from_dumps import deploy_on, with_threshold
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
@@ -20,70 +18,20 @@ from spscore.gate.reference import pair_with_dump, pair_with_stored, stored_path
 from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, RecallCheck, Unchecked, Verdict
 from spscore.metrics.result import Result
+from spscore.options.declaration import takes
+from spscore.options.forms import each, is_path, names
+from spscore.options.verbs import CheckOptions
 from spscore.outputs.paths import check_writable, refuse_overwriting
-from spscore.scoring.dumps import Dumps, join_dumps, open_dump, set_names
-from spscore.scoring.options import TableOptions, table_options, with_shared_options
+from spscore.scoring.dumps import join_dumps, open_dump, set_names
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump, require_rows
 
-TOLERANCE, COVERAGE_TOLERANCE = 0.25, 0.01
 
-
-@with_shared_options
-def check(
-    dump: Dumps,
-    *,
-    baseline: PathLike | Result | Rows | None = None,
-    update: bool = False,
-    method: Names | None = None,
-    threshold: Threshold | None = None,
-    unit: str | None = None,
-    tolerance: float | None = TOLERANCE,
-    coverage_tolerance: float | None = COVERAGE_TOLERANCE,
-    strict: bool = False,
-    max_auc: float | None = None,
-    max_risk: float | None = None,
-    min_coverage: float | None = None,
-    fail_on_drift: bool = False,
-    heldout: Dumps | None = None,
-    junit: PathLike | None = None,
-    markdown: PathLike | None = None,
-    gold: Gold | None = None,
-    **options: Unpack[TableOptions],
-) -> Verdict:
+@takes(CheckOptions)
+def check(options: CheckOptions) -> Verdict:
     """Check whether selective prediction is worse than a baseline, is past a bound, or has drifted.
 
     A failed check raises no error. `InputError` is raised if the dumps cannot be compared with the baseline.
-
-    Args:
-        dump: A dump's path, a result of `score`, or a table of scores made elsewhere (a path or rows). A list of paths
-            or results is checked as several sets.
-        baseline: The baseline's JSON file, or an earlier dump, result or table of the same rows. It is not needed for
-            bounds or drift alone.
-        update: Write the baseline instead of comparing with it, unless another check fails.
-        method: The methods to check. The default is all that the baseline has.
-        threshold: Answer the rows whose confidence is at least this number, as in `eval`. An earlier dump or table
-            that has no decisions of its own gets it too.
-        unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
-        tolerance: The rise in AUC, in points, that is allowed.
-        coverage_tolerance: The fall in coverage, as a share of the rows, that is allowed, and in recall of entities.
-        strict: Also fail on lost coverage, and on a check that is inconclusive: the set is too small to confirm a
-            change or to test for drift, it may not be the baseline's set, or its calibrator was fitted on its rows.
-        max_auc: The highest AUC, in points, that any checked method may have.
-        max_risk: The highest risk that the rows answered under the `abstain` column may have.
-        min_coverage: The lowest share of the rows that the `abstain` column may leave answered.
-        fail_on_drift: Fail if the confidences have drifted from those of the held-out rows. This needs no labels.
-        heldout: Dumps or tables to test for drift against. The default is the rows that the threshold was chosen on.
-        junit: A file to write the verdict to, as JUnit XML.
-        markdown: A file to write the verdict to, as Markdown.
-        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
-        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
-        encoding: The encoding of a text file. The default is "utf-8".
-        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
-        sheet: The name of the sheet to read from a workbook.
-        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
-        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
-        out_of_scope: Labels in the file that the model has no class for.
 
     Returns:
         An object whose attributes are the JSON keys of `spscore check`, such as `passed` and `comparisons`. It is false
@@ -93,69 +41,69 @@ def check(
         >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
         >>> assert spscore.check("artifacts/week.parquet", fail_on_drift=True)
     """
-    limits = Bounds(*map(optional_number, (max_auc, max_risk, min_coverage)))
-    tolerance = TOLERANCE if tolerance is None else number(tolerance)
-    coverage_tolerance = COVERAGE_TOLERANCE if coverage_tolerance is None else number(coverage_tolerance)
-    if baseline is None and (update or not (limits or fail_on_drift)):
-        raise InputError(
-            "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage or --fail-on-drift."
-        )
-    if heldout is not None and not fail_on_drift:
-        raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")
-    if not 0 <= coverage_tolerance <= 1:
-        raise InputError(f"--coverage-tolerance is a share from 0 to 1 (0.01 is 1%), not {coverage_tolerance}.")
-    if not 0 <= tolerance <= 100:
-        raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
-    sources, reading = each(dump, Result), table_options(options, gold)
-    earlier, stored = [] if heldout is None else each(heldout, Result), stored_path(baseline)
-    refuse_overwriting([junit, markdown], [*sources, *earlier, baseline, threshold])
-    refuse_overwriting([baseline if update and is_path(baseline) else None], [*sources, *earlier, threshold])
-    if update and stored is None:
+    limits = Bounds(options.max_auc, options.max_risk, options.min_coverage)
+    sources, reading = each(options.dump, Result), ReadOptions.of(options)
+    earlier, stored = [] if options.heldout is None else each(options.heldout, Result), stored_path(options.baseline)
+    refuse_overwriting([options.junit, options.markdown], [*sources, *earlier, options.baseline, options.threshold])
+    refuse_overwriting(
+        [options.baseline if options.update and is_path(options.baseline) else None],
+        [*sources, *earlier, options.threshold],
+    )
+    if options.update and stored is None:
         raise InputError(
             "--update writes a baseline's JSON file, and --baseline names something else.\nName a new file."
         )
-    rule = threshold_given(threshold)
+    rule = threshold_given(options.threshold)
 
     def decided(opened: Dump, is_earlier: bool = False) -> Dump:
         if rule is None or (is_earlier and opened.has("abstain")):
             return opened
-        return with_threshold(opened, rule, names(method))
+        return with_threshold(opened, rule, names(options.method))
 
-    dumps = [decided(_open(source, reading, unit)) for source in sources]
+    dumps = [decided(_open(source, reading, options.unit)) for source in sources]
     whole = dict(zip(set_names(dumps), dumps, strict=True))
-    sets = {name: _with_only(opened, names(method)) for name, opened in whole.items()}
-    reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
+    sets = {name: _with_only(opened, names(options.method)) for name, opened in whole.items()}
+    reports = [
+        (Path(path), render) for path, render in ((options.junit, junit_xml), (options.markdown, markdown_text)) if path
+    ]
     for path, _ in reports:
         check_writable(path)
 
-    bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened, strict))
+    bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened, options.strict))
     drift: tuple[DriftCheck, ...] = ()
-    if fail_on_drift:
+    if options.fail_on_drift:
         reference = (
-            decided(join_dumps([_open(part, reading, unit) for part in earlier]), is_earlier=True) if earlier else None
+            decided(join_dumps([_open(part, reading, options.unit) for part in earlier]), is_earlier=True)
+            if earlier
+            else None
         )
-        drift = tuple(check_drift(name, opened, reference, names(method), strict) for name, opened in whole.items())
+        drift = tuple(
+            check_drift(name, opened, reference, names(options.method), options.strict)
+            for name, opened in whole.items()
+        )
     comparisons: tuple[AucCheck, ...] = ()
     coverage: tuple[CoverageCheck, ...] = ()
     recall: tuple[RecallCheck, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
-    if baseline is not None and not update:
+    if options.baseline is not None and not options.update:
         pairings, known = (
             pair_with_stored(sets, stored)
             if stored
-            else pair_with_dump(sets, decided(_open(baseline, reading, unit), is_earlier=True))
+            else pair_with_dump(sets, decided(_open(options.baseline, reading, options.unit), is_earlier=True))
         )
-        comparisons, unchecked = compare_with_baseline(sets, pairings, known, tolerance, not names(method), strict)
-        coverage, undecided = compare_coverage(sets, pairings, coverage_tolerance, strict)
+        comparisons, unchecked = compare_with_baseline(
+            sets, pairings, known, options.tolerance, not names(options.method), options.strict
+        )
+        coverage, undecided = compare_coverage(sets, pairings, options.coverage_tolerance, options.strict)
         unchecked += undecided
-        recall = compare_recall(sets, pairings, coverage_tolerance, strict)
+        recall = compare_recall(sets, pairings, options.coverage_tolerance, options.strict)
     outcome = worst(one.outcome for checks in (comparisons, coverage, recall, bounds, drift) for one in checks)
-    passed = passes(outcome, strict)
-    updated = update_baseline(sets, stored) if stored and update and passed else None
+    passed = passes(outcome, options.strict)
+    updated = update_baseline(sets, stored) if stored and options.update and passed else None
     verdict = Verdict(
         passed=passed,
         outcome=outcome,
-        tolerance=tolerance,
+        tolerance=options.tolerance,
         comparisons=comparisons,
         coverage=coverage,
         recall=recall,

@@ -11,20 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from spscore.arguments import Names, Pairs, PathLike
 from spscore.arrays import Ints
 from spscore.calibration.decisions import warn_of_drift, with_group_column
 from spscore.calibration.deployment import Deployment
-from spscore.calibration.in_bundle import require_threshold, with_settings_of
+from spscore.calibration.in_bundle import require_threshold, settings_of
 from spscore.data.block import Record, text_characters
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
+from spscore.data.options import ReadOptions
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
 from spscore.metrics.drift import Drift, distance_from
 from spscore.metrics.summary import confidence_of
+from spscore.options.declaration import method_takes, with_arguments
+from spscore.options.verbs import PredictorOptions
 from spscore.outputs.runners_up import ranked_candidates
-from spscore.scoring.options import split_options
+from spscore.scoring.options import RunOptions
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.dump import P_CORRECT, PART, Dump
@@ -95,21 +97,6 @@ class Predictor:
 
     It applies the method and the threshold that `calibrate` stored in the bundle. Threads may share it.
 
-    Args:
-        model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
-        task: "zero-shot-classification" for an NLI model, or "multiple-choice" or "text-generation" for a language
-            model. `labels` alone makes either a classifier.
-        labels: The labels that such a classifier chooses from, as a list or as "a,b".
-        prompt: A language model's prompt, with columns in braces, or an NLI model's hypothesis for each label. The
-            default is the bundle's, and then for an NLI model "This example is {label}.".
-        chat: Whether to wrap a language model's prompt in its chat template. The default is the bundle's.
-        stop: The texts that end a generated answer: one, or a list. The default is the bundle's.
-        max_new_tokens: Maximum tokens per generated answer. The default is the bundle's, or 32.
-        unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
-        columns: The key of an example for each role, such as `{"text": "Body"}`. By default they are detected.
-        device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
-        threads: The number of CPU threads for the model. The default is one per core.
-
     Attributes:
         method: The name of the deployed method.
         threshold: An example is answered if its confidence is at least this. It may be set, for this object alone.
@@ -120,27 +107,13 @@ class Predictor:
         >>> predictor.predict({"premise": "A dog runs.", "hypothesis": "An animal moves."}).answer
     """
 
-    def __init__(
-        self,
-        model: PathLike | None = None,
-        *,
-        task: str | None = None,
-        labels: Names | None = None,
-        prompt: str | None = None,
-        chat: bool | None = None,
-        stop: Names | None = None,
-        max_new_tokens: int | None = None,
-        unit: str | None = None,
-        columns: Pairs | None = None,
-        device: str = "auto",
-        threads: int | None = None,
-    ) -> None:
-        bundle = open_bundle(model)
-        prompting = {"chat": chat, "stop": stop, "max_new_tokens": max_new_tokens}
-        _, asked = split_options(prompting | {"task": task, "labels": labels, "prompt": prompt, "unit": unit})
-        stored = require_threshold(bundle, asked.variant)
-        options = {"columns": columns, "device": device, "threads": threads}
-        self._reading, running = split_options(with_settings_of(stored.conditions, bundle, options))
+    __doc__ = with_arguments(__doc__, PredictorOptions)
+
+    @method_takes(PredictorOptions)
+    def __init__(self, options: PredictorOptions) -> None:
+        bundle = open_bundle(options.model)
+        stored = require_threshold(bundle, RunOptions.of(options).variant)
+        self._reading, running = ReadOptions.of(options), RunOptions.of(options, settings_of(stored.conditions, bundle))
         self._scorer = scorer = Scorer(bundle, running, single_examples=True)
         self._deployment = Deployment.load(bundle, scorer.conditions, estimators_named([stored.method])[-1:], stored)
         self._recording = self._deployment.recording(scorer)

@@ -1,17 +1,17 @@
 """`report`: one self-contained page, and its figures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
 
-from spscore.arguments import Gold, Names, PathLike, each, names
-from spscore.calibration.decisions import Threshold, threshold_given
+from spscore.calibration.decisions import threshold_given
 from spscore.calibration.from_dumps import deploy_on
-from spscore.errors import InputError, require_choice
-from spscore.estimators.methods import MethodArgument, methods_given
-from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
+from spscore.data.options import ReadOptions
+from spscore.errors import InputError
+from spscore.estimators.methods import methods_given
 from spscore.metrics.result import Result
+from spscore.options.declaration import takes
+from spscore.options.forms import each, names
+from spscore.options.verbs import ReportOptions
 from spscore.outputs.paths import check_writable, refuse_overwriting
 from spscore.reporting import verdict
 from spscore.reporting.figures import figure_paths
@@ -19,8 +19,7 @@ from spscore.reporting.page import render_page
 from spscore.reporting.sets import labelled_sets, reported_set
 from spscore.reporting.shift import HELD_OUT
 from spscore.reporting.slicing import slicing_columns
-from spscore.scoring.dumps import Dumps, join_dumps, measure_options, open_dump, open_dumps, set_names
-from spscore.scoring.options import TableOptions, table_options, with_shared_options
+from spscore.scoring.dumps import join_dumps, measure_options, open_dump, open_dumps, set_names
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit
 
@@ -35,59 +34,11 @@ class Report:
     figures: tuple[str, ...]
 
 
-@with_shared_options
-def report(
-    dump: Dumps | None = None,
-    *,
-    out: PathLike = "artifacts/report.html",
-    ood: Dumps | None = None,
-    adv: Dumps | None = None,
-    by: Names | None = None,
-    figures: PathLike | None = None,
-    figure_format: str = "png",
-    method: MethodArgument = None,
-    heldout: Dumps | None = None,
-    model: PathLike | None = None,
-    threshold: Threshold | None = None,
-    unit: str | None = None,
-    loss: str | None = None,
-    auc_rule: str | None = None,
-    at_risk: float | Sequence[float] = DEFAULT_RISKS,
-    at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
-    gold: Gold | None = None,
-    **options: Unpack[TableOptions],
-) -> Report:
+@takes(ReportOptions)
+def report(options: ReportOptions) -> Report:
     """Write one self-contained HTML page that says whether the target holds on each set, and compares the methods.
 
     Methods get their confidences as they do in `eval`. A set without labels is shown beside the held-out rows.
-
-    Args:
-        dump: A dump's path, a result of `score`, or a table of scores made elsewhere (a path or rows). It may be a
-            list. If `ood` or `adv` is given, these are the in-domain sets.
-        out: The .html file to write.
-        ood: Dumps of out-of-domain sets.
-        adv: Dumps of adversarial sets.
-        by: Columns to slice the sets by: kept columns, "label" or "prediction".
-        figures: A folder to write each plot to as a file.
-        figure_format: The format of those files: "png" or "svg".
-        method: The methods to measure, as a list or as "a,b". One may be your own class, an instance of it, or
-            "file.py:Class". The default is the methods that the dump has.
-        heldout: Labelled dumps to fit the methods on, and to compare a set without labels with.
-        model: A bundle whose calibrators are to be used. A dump that lacks `abstain` gets the bundle's threshold.
-        threshold: Answer the rows whose confidence is at least this number, as in `eval`.
-        unit: "entity" or "label" gives each part of a prediction a row of its own. The default is the dump's unit.
-        loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer. The default is the dump's.
-        auc_rule: "mean" or "trapezoid". The default is the dump's.
-        at_risk: The risks at which to report the coverage.
-        at_coverage: The coverages at which to report the risk.
-        gold: Gold answers or verdicts, to join by id to a log or a table of scores: files, rows, or a dict by id.
-        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
-        encoding: The encoding of a text file. The default is "utf-8".
-        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
-        sheet: The name of the sheet to read from a workbook.
-        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
-        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
-        out_of_scope: Labels in the file that the model has no class for.
 
     Returns:
         An object with the page's `verdict` and `decision` as sentences, its path as `out`, and the paths of the
@@ -96,21 +47,24 @@ def report(
     Example:
         >>> spscore.report("artifacts/test.parquet", ood="artifacts/other.parquet").verdict
     """
-    require_choice("--figure-format", figure_format, ("png", "svg"))
-    if Path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {out}: name a file ending in .html.")
-    tagged = {"" if ood is None and adv is None else "IID": dump, "OOD": ood, "ADV": adv}
+    if Path(options.out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {options.out}: name a file ending in .html.")
+    tagged = {
+        "" if options.ood is None and options.adv is None else "IID": options.dump,
+        "OOD": options.ood,
+        "ADV": options.adv,
+    }
     sources = [(setting, one) for setting, given in tagged.items() if given is not None for one in each(given, Result)]
     if not sources:
         raise InputError("name at least one dump.")
     inputs = [source for _, source in sources]
-    refuse_overwriting([out], [*inputs, *each(heldout, Result)])
-    reading = table_options(options, gold)
-    methods, rule = methods_given(method), threshold_given(threshold)
-    opened, parts = [open_dump(source, reading) for source in inputs], open_dumps(heldout, reading)
-    dumps = deploy_on(opened, methods, heldout=parts, model=model, threshold=rule, unit=unit)
-    columns, titles = slicing_columns(dumps, names(by)), set_names(dumps)
-    check_writable(Path(out))
+    refuse_overwriting([options.out], [*inputs, *each(options.heldout, Result)])
+    reading = ReadOptions.of(options)
+    methods, rule = methods_given(options.method), threshold_given(options.threshold)
+    opened, parts = [open_dump(source, reading) for source in inputs], open_dumps(options.heldout, reading)
+    dumps = deploy_on(opened, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
+    columns, titles = slicing_columns(dumps, names(options.by)), set_names(dumps)
+    check_writable(Path(options.out))
 
     references = [(name, one) for name, one in zip(titles, dumps, strict=True) if one.labelled.any()]
     if parts and len(references) < len(dumps):
@@ -118,15 +72,20 @@ def report(
         references.insert(0, (HELD_OUT, join_dumps([in_unit(part, unit) for part in parts])))
     sets = [
         reported_set(
-            name, setting, one, measure_options(one, loss, auc_rule, at_risk, at_coverage), sliced_by, references
+            name,
+            setting,
+            one,
+            measure_options(one, options.loss, options.auc_rule, options.at_risk, options.at_coverage),
+            sliced_by,
+            references,
         )
         for name, (setting, _), one, sliced_by in zip(titles, sources, dumps, columns, strict=True)
     ]
     page, plots = render_page(sets)
-    paths = {} if figures is None else figure_paths(plots, figures, figure_format)
+    paths = {} if options.figures is None else figure_paths(plots, options.figures, options.figure_format)
     refuse_overwriting(list(paths), inputs)
     for path, plot in paths.items():
-        write_bytes(path, plot.image(figure_format))
-    write_bytes(Path(out), page.encode(errors="replace"))
+        write_bytes(path, plot.image(options.figure_format))
+    write_bytes(Path(options.out), page.encode(errors="replace"))
     sentences = (verdict.headline(sets), *verdict.findings(labelled_sets(sets)))
-    return Report(sentences, tuple(verdict.decisions(sets)), str(out), tuple(map(str, paths)))
+    return Report(sentences, tuple(verdict.decisions(sets)), str(options.out), tuple(map(str, paths)))

@@ -5,26 +5,28 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
 
-from spscore.arguments import Names, PathLike, Rows, each, is_several, names, numbers
-from spscore.calibration.calibrators import DEFAULT_BASE, open_trainer
+from spscore.calibration.calibrators import open_trainer
 from spscore.calibration.decisions import warn_of_decisions, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.heldout import open_heldout, read_heldout, score_heldout
-from spscore.calibration.in_bundle import threshold_for, threshold_problem, with_settings_of
+from spscore.calibration.in_bundle import settings_of, threshold_for, threshold_problem
 from spscore.data.dataset import Dataset
 from spscore.data.kept import ALL
 from spscore.data.options import ReadOptions
-from spscore.errors import InputError, quoted, require_choice
+from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
-from spscore.estimators.methods import MethodArgument, methods_given
+from spscore.estimators.methods import methods_given
 from spscore.estimators.protocol import Estimator
-from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
+from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Result
+from spscore.options.declaration import takes
+from spscore.options.forms import Names, each, is_several, names, numbers
+from spscore.options.groups import DEFAULT_BASE
+from spscore.options.verbs import ScoreOptions
 from spscore.outputs.paths import output_paths, refuse_overwriting
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
-from spscore.scoring.options import Options, split_options, with_shared_options
+from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import Scorer, open_scorer
 from spscore.store.bundle import open_bundle
@@ -34,79 +36,12 @@ from spscore.tasks.guess import open_any_table
 log = logging.getLogger(__name__)
 
 
-@with_shared_options
-def score(
-    data: PathLike | Sequence[PathLike] | Rows,
-    *,
-    model: PathLike | None = None,
-    method: MethodArgument = None,
-    out: PathLike | None = None,
-    heldout: PathLike | Sequence[PathLike] | Rows | None = None,
-    calib_t_base: PathLike = DEFAULT_BASE,
-    keep: Names | None = None,
-    sort: str | None = None,
-    top: int | None = None,
-    store: Names | None = None,
-    ray: str | None = None,
-    loss: str = "error",
-    auc_rule: str = "mean",
-    at_risk: float | Sequence[float] = DEFAULT_RISKS,
-    at_coverage: float | Sequence[float] = DEFAULT_COVERAGES,
-    **options: Unpack[Options],
-) -> Result | list[Result]:
+@takes(ScoreOptions)
+def score(options: ScoreOptions) -> Result | list[Result]:
     """Run a model over files of examples, write a dump for each, and measure the labelled rows.
 
     Every input is checked before the model runs, and the same call resumes a run that was stopped. If the bundle has a
     threshold and no `method` is given, the threshold's method and settings are the defaults.
-
-    Args:
-        data: A path, a list of paths, or rows in memory: a list of dicts, a DataFrame, an Arrow table or a
-            `datasets.Dataset`.
-        model: The bundle's folder. The default is `$SPSCORE_MODEL`, or else "artifacts/model".
-        method: The confidence estimators, as a list or as "a,b". One may be your own class, an instance of it, or
-            "file.py:Class". MaxProb is always included.
-        out: A .parquet, .csv or .jsonl file, an .xlsx sheet for reviewers, or a folder. The default is
-            "artifacts/<stem>.parquet". Rows in memory are written only if it is given.
-        heldout: Labelled rows, files or dumps to fit the methods on, in place of the bundle's calibrators. They are
-            read whole, whatever `limit` is.
-        calib_t_base: The encoder that `calib_t` fine-tunes on the held-out rows: a hub id or a folder.
-        keep: Columns of the input to copy to the output, or "all", which is the default for an .xlsx file.
-        sort: "confidence" puts the least confident rows first. The default is the input's order.
-        top: The number of candidates to give for each row: the prediction, and then its runners-up.
-        store: "samples" to record every dropout pass, "hidden" to record the hidden states, or "minimal" to write only
-            the id, the prediction, kept columns, confidences and `abstain`.
-        ray: The address of a Ray cluster to score on, or "auto" for the cluster that this node is in.
-        loss: "error", or "f1" to count 1 − F1 as the risk of an extracted answer.
-        auc_rule: How the area under the risk-coverage curve is summed: "mean" or "trapezoid".
-        at_risk: The risks at which to report the coverage.
-        at_coverage: The coverages at which to report the risk.
-        columns: The column for each role, such as `{"text": "Body", "label": "Tag"}`. By default they are detected.
-        encoding: The encoding of a text file. The default is "utf-8".
-        quoting: Whether double quotes enclose a delimited file's cells: "csv", "none" or the default, "auto".
-        sheet: The name of the sheet to read from a workbook.
-        skip_bad_rows: Count and list the rows that cannot be read, and carry on without them.
-        label_map: The model's label for each of the file's labels, such as `{0: "entailment"}`.
-        out_of_scope: Labels in the file that the model has no class for.
-        limit: Read only the first `limit` examples of each file.
-        task: "zero-shot-classification" for an NLI model, or "multiple-choice" or "text-generation" for a language
-            model. `labels` alone makes either a classifier.
-        labels: The labels that such a classifier chooses from, as a list or as "a,b".
-        prompt: A language model's prompt, with columns in braces, or an NLI model's hypothesis for each label. The
-            default is the bundle's, and then for an NLI model "This example is {label}.".
-        chat: Whether to wrap a language model's prompt in its chat template. The default is the bundle's.
-        stop: The texts that end a generated answer: one, or a list. The default is the bundle's.
-        max_new_tokens: Maximum tokens per generated answer. The default is the bundle's, or 32.
-        unit: What is answered or withheld: "row" (the default), a tagger's "entity" or a multi-label model's "label".
-        device: "cpu", "cuda", "cuda:N" for one GPU of several, or the default, "auto", which takes CUDA if it works.
-        precision: "fp32" (the default), "tf32" or "fp16" for CUDA, "int8" for a CPU, or "fast", which takes the fastest
-            faithful graph for the device.
-        samples: The number of dropout passes per row, up to 1,000. The default is 30.
-        seed: The seed of the dropout masks. The default is 0.
-        predict: "plain" (the default) predicts from the dropout-free pass, and "ensemble" from the mean of the dropout
-            passes.
-        max_length: Maximum tokens per input. The default is the bundle's limit.
-        threads: The number of CPU threads for the model. The default is one per core.
-        batch_tokens: Maximum tokens per batch, including padding. The default depends on the device.
 
     Returns:
         A `Result`, or a list of them for a list of paths. Its `table` is the dump, and its `methods` has each method's
@@ -116,48 +51,47 @@ def score(
         >>> result = spscore.score("test.jsonl", method="calib_c", heldout="dev.jsonl")
         >>> result.methods["calib_c"].auc
     """
-    measuring = MeasureOptions(auc_rule, loss, numbers(at_risk), numbers(at_coverage))
-    sources = each(data)
-    paths = output_paths(sources, out)
-    refuse_overwriting(paths, [*sources, *each(heldout)])
+    measuring = MeasureOptions(options.auc_rule, options.loss, numbers(options.at_risk), numbers(options.at_coverage))
+    sources = each(options.data)
+    paths = output_paths(sources, options.out)
+    refuse_overwriting(paths, [*sources, *each(options.heldout)])
     refuse_busy(paths)
-    stored = _stored(store, paths)
-    shape = Presentation("minimal" in stored, sort, top)
+    stored = _stored(options.store, paths)
+    shape = Presentation("minimal" in stored, options.sort, options.top)
 
     # Unless a method is named, the run is the one that the bundle's threshold was set for.
-    bundle, asked = open_bundle(model), methods_given(method)
-    threshold = threshold_for(bundle, split_options(options)[1].variant)
+    bundle, asked = open_bundle(options.model), methods_given(options.method)
+    threshold = threshold_for(bundle, RunOptions.of(options).variant)
     deployed = None if asked.names else threshold
-    reading, running = split_options(
-        with_settings_of(deployed.conditions, bundle, options) if deployed else options, keep
-    )
+    reading = ReadOptions.of(options)
+    running = RunOptions.of(options, settings_of(deployed.conditions, bundle) if deployed else {})
     estimators = estimators_named([deployed.method]) if deployed else asked.for_a_run()
     if is_sheet(paths[0]):
         reading = replace(reading, keep=reading.keep or (ALL,), for_sheet=True)
     fitted = [estimator for estimator in estimators if estimator.needs_heldout]
-    if heldout is not None and not fitted:
+    if options.heldout is not None and not fitted:
         raise InputError("--heldout is for fitted methods, and none was asked for.\nAdd one, such as --method calib_c.")
-    if heldout is None and calib_t_base != DEFAULT_BASE:
+    if options.heldout is None and options.calib_t_base != DEFAULT_BASE:
         raise InputError("--calib-t-base goes with --heldout. A bundle's own calibrator is already trained.")
 
     with ExitStack() as resources:
         # Load the model and its deployment, and refuse what they cannot give.
-        scorer = open_scorer(bundle, running, ray, resources)
-        _require_loss(loss, scorer)
+        scorer = open_scorer(bundle, running, options.ray, resources)
+        _require_loss(options.loss, scorer)
         shape.require_fit(scorer.task)
         scorer.recording_for(estimators, stored)
-        threshold = _usable(threshold, scorer, estimators, bool(deployed), heldout is not None)
-        deployment = Deployment.load(bundle, scorer.conditions, estimators, threshold, heldout is None)
+        threshold = _usable(threshold, scorer, estimators, bool(deployed), options.heldout is not None)
+        deployment = Deployment.load(bundle, scorer.conditions, estimators, threshold, options.heldout is None)
 
         # Read every file, before the model runs.
         checked = [_read(source, reading, scorer, threshold, bool(deployed), resources) for source in sources]
         require_room(paths[0], checked[0][0])
         opened = resources.enter_context(journals(paths))
 
-        if heldout is not None:
+        if options.heldout is not None:
             whole = replace(reading, limit=None, keep=())
-            parts = read_heldout(scorer, open_heldout(heldout, whole, resources), whole, fitted, labelled=True)
-            trainer = open_trainer(fitted, calib_t_base, running, paths[0], resources)
+            parts = read_heldout(scorer, open_heldout(options.heldout, whole, resources), whole, fitted, labelled=True)
+            trainer = open_trainer(fitted, options.calib_t_base, running, paths[0], resources)
             deployment = deployment.fit(score_heldout(scorer, parts, fitted, opened[0]), trainer)
         for dataset, _ in checked:
             deployment.require_usable_on(dataset, scorer)
@@ -169,7 +103,7 @@ def score(
             dump = replace(deployment, rule=rule).apply(dump, recording)
             results.append(finish(dump, dataset, path, measuring, shape))
             warn_of_decisions(results[-1])
-    return results if is_several(data) else results[0]
+    return results if is_several(options.data) else results[0]
 
 
 def _require_loss(loss: str, scorer: Scorer) -> None:
@@ -221,8 +155,6 @@ def _read(
 
 def _stored(store: Names | None, paths: Sequence[Path | None]) -> tuple[str, ...]:
     stored = names(store)
-    for name in stored:
-        require_choice("--store", name, ("samples", "hidden", "minimal"))
     if "minimal" in stored and len(set(stored)) > 1:
         raise InputError("--store minimal goes with no other --store.")
     if "hidden" in stored and paths[0] and paths[0].suffix.lower() != ".parquet":

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spscore.arguments import PASS_TEXTS
 from spscore.data.block import BadRow, Record, text_characters
 from spscore.data.cells import cell_text
 from spscore.data.columns import PAIRS, TEXT, names_in, plain
@@ -19,6 +18,7 @@ from spscore.data.empty_rows import settle_empty_rows
 from spscore.data.formats.arrow import arrow_table
 from spscore.data.table import Table, table_of
 from spscore.errors import InputError, first_line, listed, quoted
+from spscore.options.forms import PASS_TEXTS
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from spscore.data.dataset import check_dataset
-from spscore.scoring.options import split_options
+from spscore.data.options import ReadOptions
+from spscore.options.verbs import ScoreOptions
 from spscore.tasks.catalog import task_named
 from spscore.tasks.guess import open_any_table
 
@@ -14,7 +15,7 @@ SENTIMENT = ("NEGATIVE", "POSITIVE")
 
 
 def examples(data, classes=SENTIMENT, task="text-classification", keep=None, **options):
-    reading, _ = split_options(options, keep)
+    reading = ReadOptions.of(ScoreOptions(None, keep=keep, **options))
     task = task_named(task)
     with ExitStack() as resources:
         table = open_any_table(data, reading, resources, task)

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spscore import InputError
-from spscore.arguments import pairs
 from spscore.data.hints import pairs_flag
+from spscore.options.forms import pairs
 from tests.spscore.data.reading import SENTIMENT, examples, read, saved, warnings_in
 
 NLI = ("entailment", "neutral", "contradiction")

@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spscore.data.dataset import check_dataset
+from spscore.data.options import ReadOptions
 from spscore.errors import InputError
-from spscore.scoring.options import table_options
+from spscore.options.groups import TableOptions
 from spscore.tasks.guess import open_any_table
 from spscore.tasks.multi_label.task import MultiLabel
 
@@ -23,7 +24,7 @@ SETS = [["joy"], ["anger", "deep love"], [], ["anger", "deep love", "joy"]]
 
 def read(data, classes=CLASSES, **flags):
     """Return each row's labels, or None where it is unlabelled."""
-    options = table_options(flags)
+    options = ReadOptions.of(TableOptions(**flags))
     with ExitStack() as resources:
         dataset = check_dataset(
             *MultiLabel().layout(open_any_table(data, options, resources), options, classes), options

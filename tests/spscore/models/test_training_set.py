@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 import spscore
+from spscore.data.options import ReadOptions
 from spscore.models.training_set import read_training_set
-from spscore.scoring.options import table_options
+from spscore.options.groups import TableOptions
 from tests.spscore.data.test_hints import suggested
 
 
 def training_set(labels, seed=0, **options):
     rows = [{"text": f"text {n}", "label": label} for n, label in enumerate(labels * 10)]
-    return read_training_set(rows, table_options(options), 0.2, seed)
+    return read_training_set(rows, ReadOptions.of(TableOptions(**options)), 0.2, seed)
 
 
 @pytest.mark.parametrize("other", ["1", "negative"])

@@ -219,7 +219,7 @@ def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(
         ('"calib_c"', '"calib_x"', ["line 1", "calib_x"]),
         ("samples = 12", "sample = 12", ["line 3", "Did you mean samples?"]),
         ("samples = 12", 'samples = "12"', ["line 3", "expected int"]),
-        ("samples = 12", "samples = 0", ["line 3", "samples must be"]),
+        ("samples = 12", "samples = 0", ["line 3", "samples", "1,000"]),
         ("samples = 12", "samples = ", ["not valid TOML", "line 3"]),
         ("samples = 12", 'loss = "f1"', ["line 3", "loss takes one of error"]),
         ('heldout = "heldout.jsonl"\n', "", ["calib_c must be fitted on held-out rows"]),

@@ -1,8 +1,9 @@
-"""Argument forms that the verbs share."""
+"""The forms that an option's value may take, in Python and on the command line."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
 from spscore.errors import InputError, printable, quoted
@@ -15,6 +16,13 @@ Rows = Any
 """A list of dicts, a dict of columns, a DataFrame, an Arrow table, a `datasets.Dataset`, or an array of texts."""
 Gold = PathLike | Sequence[PathLike] | Mapping[Any, Any] | Rows
 """Files of gold answers, their rows, or a dict that gives each id's answers."""
+
+Dumps = Any
+"""A dump's path, a result, a table of scores as a path or as rows, or a list of paths or results."""
+Threshold = Any
+"""A number, what `calibrate` returned, or a file that holds what `calibrate --json` printed."""
+MethodArgument = str | type | Sequence[object] | object
+"""Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""
 
 _FILE_NAME = re.compile(r"[^\n\0]{1,240}\.[A-Za-z]{2,8}|\S*/\S*")
 PASS_TEXTS = 'To score texts from Python, pass rows: [{"text": text} for text in texts].'
@@ -95,18 +103,6 @@ def numbers(value: float | str | Iterable[float]) -> tuple[float, ...]:
         raise InputError(f"{quoted(repr(value))} is not a number or a list of numbers.") from error
 
 
-def number(value: float | str) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{quoted(repr(value))} is not a number.") from error
-
-
-def optional_number(value: float | str | None) -> float | None:
-    """A whole number stays one, because results give a limit back as it was given."""
-    return value if value is None or type(value) is int else number(value)
-
-
 def is_path(value: object) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 
@@ -123,3 +119,72 @@ def each(data: Any, *kinds: type) -> list[Any]:
         if text != "-" and not _FILE_NAME.fullmatch(text) and not os.path.lexists(text):
             raise InputError(f"{printable(text[:200]) or quoted(text)}: no such file.\n{PASS_TEXTS}")
     return sources
+
+
+def device_name(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", name):
+        raise InputError(f"--device takes one of auto, cpu, cuda, or a GPU such as cuda:1, not {quoted(name)}.")
+    return name
+
+
+def _split_at_commas(words: list[str]) -> list[str]:
+    """Turn `--keep a,b --keep c` into ["a", "b", "c"]."""
+    return [name for word in words for name in word.split(",")]
+
+
+def _labels_typed(words: list[str]) -> list[str]:
+    """One --labels is split at its commas. If it is repeated, each gives one label, which may hold a comma."""
+    return _split_at_commas(words) if len(words) < 2 else words
+
+
+def _stops_typed(words: list[str]) -> list[str]:
+    """A line break is the usual stop string, and is awkward to type, so backslashes escape as in Python."""
+    escapes = {"n": "\n", "t": "\t", "\\": "\\"}
+    return [re.sub(r"\\([nt\\])", lambda match: escapes[match[1]], word) for word in words]
+
+
+def _numbers_typed(word: str) -> list[float]:
+    try:
+        return [float(text) for text in word.split(",")]
+    except ValueError:
+        raise ValueError(f"it takes shares such as 0.01,0.05, not {word!r}.") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """How an option's value is written."""
+
+    typed: Any
+    """The type that the command line reads. A list is a flag that may be repeated."""
+    item: Any = Any
+    """The type that the value, or each of its `items`, is checked against. With `Any`, its user checks it."""
+    items: Callable[[Any], Iterable[Any]] | None = None
+    """Lists the items of a value that may have several."""
+    from_typed: Callable[[Any], Any] | None = None
+    """Turns what the command line read into the value for Python. It raises ValueError if it cannot."""
+    check: Callable[[Any], Any] | None = None
+    offers: Sequence[str] = ()
+    """The values that a shell completes."""
+
+
+PATH, SEVERAL = Form(str), Form(list[str])
+NAMES = Form(list[str], from_typed=_split_at_commas)
+CHOSEN_NAMES = replace(NAMES, item=str, items=names)
+METHODS, METHODS_OF_DUMPS = replace(NAMES), replace(NAMES)
+"""A shell completes them with the methods of one model's run, or with those that need several dumps too."""
+LABELS = Form(list[str], from_typed=_labels_typed)
+STOPS = Form(list[str], str, _items, _stops_typed)
+"""A stop string may hold commas, or be nothing but spaces, so it is never split or stripped."""
+NUMBERS = Form(str, float, numbers, _numbers_typed)
+DEVICE = Form(str, str, from_typed=device_name, check=device_name, offers=("auto", "cpu", "cuda"))
+SWITCH, YES_OR_NO = Form(bool, bool), Form(bool, bool)
+"""A flag alone, and a flag that has a `--no-` form."""
+
+FORM_OF_TYPE: Mapping[Any, Form] = {
+    **{plain: Form(plain, plain) for plain in (str, int, float)},
+    **{plain | None: Form(plain, plain) for plain in (str, int, float)},
+    bool: SWITCH,
+    bool | None: YES_OR_NO,
+    PathLike: PATH,
+    PathLike | None: PATH,
+}

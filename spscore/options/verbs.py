@@ -1,0 +1,320 @@
+"""The options of each command, which are the keywords of the Python function of the same name."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+
+from spscore.errors import InputError
+from spscore.options import forms, groups
+from spscore.options.declaration import REQUIRED, Options, option, option_group
+from spscore.options.forms import Dumps, MethodArgument, Names, PathLike, Rows, Threshold
+from spscore.options.groups import IN_MEMORY, OF_SCORES, SHARE
+
+SMALLEST_SHARE, LARGEST_COST = 1e-9, 1e100
+DUMPS = "Dumps from `spscore score`, tables of scores, or logs."
+
+
+@option_group
+class ExportOptions(groups.PromptingOptions, groups.FileOptions):
+    model: PathLike = option(
+        REQUIRED, "MODEL", "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
+    )
+    _: KW_ONLY
+    out: PathLike = option(groups.DEFAULT_BUNDLE, "DIR", "A new folder, an empty one, or a bundle to replace.")
+    task: str | None = option(
+        None,
+        "NAME",
+        "text-classification, multi-label-classification, token-classification, question-answering, multiple-choice "
+        "or text-generation.",
+        otherwise="found from the model's class",
+    )
+    labels: Names | None = option(
+        None,
+        "A,B,...",
+        "The names of the classes, in the order of the model's outputs, or the labels that a language model chooses "
+        "from.",
+        forms.PATH,
+        otherwise="those in its config.json",
+    )
+    prompt: str | None = option(
+        None, "TEXT", "A language model's default prompt, or an NLI model's default hypothesis."
+    )
+    dropout: float | None = option(
+        None, "P", "Set every dropout rate to this. Use it for a model whose own rates are 0.", ge=0, lt=1
+    )
+    max_length: int | None = groups.max_length_option()
+    empty_answer: bool | None = option(
+        None, None, "Whether a QA model may say that there is no answer.", otherwise="found by testing the model"
+    )
+    sample: PathLike | None = option(
+        None,
+        "FILE",
+        "Texts like those that you will score, to make the int8 graph from and to measure its agreement on.",
+        otherwise="built-in English texts",
+    )
+
+
+@option_group
+class ScoreOptions(
+    groups.ArrangingOptions,
+    groups.SecondModelOptions,
+    groups.TaskOptions,
+    groups.DatasetOptions,
+    groups.RunningOptions,
+    groups.PointOptions,
+):
+    data: PathLike | Sequence[PathLike] | Rows = option(
+        REQUIRED, "FILE...", "Dataset files or folders, or - for standard input.", forms.SEVERAL, in_python=IN_MEMORY
+    )
+    _: KW_ONLY
+    model: PathLike | None = groups.model_option()
+    method: MethodArgument = groups.method_option("The methods to apply", "the deployed one; maxprob is always added")
+    out: PathLike | None = option(
+        None,
+        "PATH",
+        "A .parquet, .csv or .jsonl file, an .xlsx sheet for reviewers, or a folder.",
+        otherwise="artifacts/<stem>.parquet",
+        in_python="Rows in memory are written only if it is given.",
+    )
+    heldout: PathLike | Sequence[PathLike] | Rows | None = option(
+        None,
+        "FILE",
+        "Labelled rows, or their dump, to fit the methods on in place of the bundle's calibrators. They are read "
+        "whole, whatever `limit` is.",
+        forms.SEVERAL,
+    )
+    keep: Names | None = option(
+        None, "A,B", "Input columns to copy to the output, or all. An .xlsx file gets all by default.", forms.NAMES
+    )
+    store: Names | None = option(
+        None,
+        "WHAT",
+        "samples also records every dropout pass, and hidden the hidden states. minimal records only the results.",
+        forms.CHOSEN_NAMES,
+        choices=("samples", "hidden", "minimal"),
+    )
+    ray: str | None = option(
+        None, "ADDRESS", "Score on the Ray cluster at this address. auto finds this node's cluster."
+    )
+    loss: str = groups.loss_option("error")
+    auc_rule: str = groups.auc_rule_option("mean")
+
+
+@option_group
+class CalibrateOptions(
+    groups.SecondModelOptions, groups.TaskOptions, groups.GoldOptions, groups.DatasetOptions, groups.RunningOptions
+):
+    heldout: PathLike | Sequence[PathLike] | Rows = option(
+        REQUIRED,
+        "HELDOUT...",
+        "Labelled files, their dumps, or tables of scores. A coverage target alone needs no labels.",
+        forms.SEVERAL,
+        in_python=IN_MEMORY,
+    )
+    _: KW_ONLY
+    model: PathLike | None = groups.model_option()
+    method: Names | None = groups.method_option("The methods to fit or choose from", "maxprob", custom=False)
+    target_risk: float | None = option(
+        None,
+        "R",
+        f"Choose the threshold that answers the most rows at a guaranteed risk of at most this share. {SHARE}",
+        ge=SMALLEST_SHARE,
+        lt=1,
+    )
+    delta: float = option(
+        0.05, "D", f"The probability that the guarantee on the risk may fail. {SHARE}", ge=SMALLEST_SHARE, lt=1
+    )
+    target_coverage: float | None = option(
+        None, "C", "Choose the threshold that answers this share of the rows. 0.8 is 80%.", gt=0, le=1
+    )
+    per: str | None = option(
+        None, "COLUMN", "Set a threshold for each value of this column, or for each prediction, under one guarantee."
+    )
+    cost_wrong: float | None = option(
+        None,
+        "COST",
+        "The cost of a wrong answer. With `cost_review`, choose the threshold that costs the least.",
+        gt=0,
+        le=LARGEST_COST,
+    )
+    cost_review: float | None = option(
+        None, "COST", "The cost of reviewing a row, in the same unit.", gt=0, le=LARGEST_COST
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target_risk and self.target_coverage:
+            raise InputError("give --target-risk or --target-coverage, not both.")
+        if (self.cost_wrong is None) != (self.cost_review is None):
+            raise InputError("give both --cost-wrong and --cost-review, in the same unit.")
+        if self.cost_wrong and (self.target_risk or self.target_coverage):
+            raise InputError("give either the costs or a target, not both.")
+        if self.per is not None and not self.per.strip():
+            raise InputError("--per takes the name of one column, or prediction.")
+        if self.per and not (self.target_risk or self.target_coverage or self.cost_wrong):
+            raise InputError("--per sets a threshold for each group, so it needs a target, such as --target-risk R.")
+
+
+@option_group
+class DumpOptions(groups.GoldOptions, groups.TableOptions, groups.PointOptions, groups.DumpMeasuringOptions):
+    """What `eval` and `report` share."""
+
+    _: KW_ONLY
+    method: MethodArgument = groups.method_option("The methods to measure", "those in the dump", forms.METHODS_OF_DUMPS)
+    heldout: Dumps | None = option(
+        None,
+        "DUMP",
+        "Labelled dumps to fit the methods on. If no method needs fitting, p_correct is fitted on them.",
+        forms.SEVERAL,
+    )
+    model: PathLike | None = option(
+        None, "DIR", "A bundle whose calibrators are used. A dump that lacks abstain or p_correct gets the bundle's."
+    )
+    threshold: Threshold | None = groups.threshold_option()
+    unit: str | None = groups.unit_option("the dump's", groups.MEASURING)
+    by: Names | None = option(None, "A,B", "Slice the rows by kept columns, label or prediction.", forms.NAMES)
+
+
+@option_group
+class EvalOptions(groups.ArrangingOptions, DumpOptions):
+    dump: Dumps = option(REQUIRED, "DUMP...", DUMPS, forms.SEVERAL, in_python=OF_SCORES)
+    _: KW_ONLY
+    out: PathLike | None = option(
+        None, "FILE", "Write the rows and their decisions to a .parquet, .csv, .jsonl or .xlsx file."
+    )
+
+
+@option_group
+class ReportOptions(DumpOptions):
+    dump: Dumps | None = option(None, "[DUMP...]", DUMPS, forms.SEVERAL, in_python=OF_SCORES)
+    _: KW_ONLY
+    out: PathLike = option("artifacts/report.html", "FILE", "The HTML page to write.")
+    ood: Dumps | None = option(
+        None, "DUMP...", "Dumps of out-of-domain sets. The dumps that are named first are then IID.", forms.SEVERAL
+    )
+    adv: Dumps | None = option(None, "DUMP...", "Dumps of adversarial sets.", forms.SEVERAL)
+    figures: PathLike | None = option(None, "DIR", "Also write each plot to this folder.")
+    figure_format: str = option("png", "png|svg", "The format of those plots.", choices=("png", "svg"))
+
+
+@option_group
+class CompareOptions(groups.GoldOptions, groups.TableOptions):
+    a: Dumps = option(
+        REQUIRED, "A", "The dump or table of scores of the model in use.", forms.PATH, in_python=OF_SCORES
+    )
+    b: Dumps = option(REQUIRED, "B", "That of the candidate, on the same rows.", forms.PATH)
+    _: KW_ONLY
+    method: MethodArgument = groups.method_option("The methods to compare", "those in both dumps")
+    threshold: Threshold | Sequence[Threshold] | None = groups.threshold_option(
+        "Give two for A's and then B's.", forms.SEVERAL
+    )
+    unit: str | None = groups.unit_option("the dump's")
+    out: PathLike | None = option(None, "FILE", "Write the rows that flipped to a .csv, .jsonl or .parquet file.")
+    loss: str | None = groups.loss_option(None, "A's")
+    auc_rule: str | None = groups.auc_rule_option(None, "A's")
+
+
+@option_group
+class CheckOptions(groups.GoldOptions, groups.TableOptions):
+    dump: Dumps = option(REQUIRED, "DUMP...", DUMPS, forms.SEVERAL, in_python=OF_SCORES)
+    _: KW_ONLY
+    baseline: Dumps | None = option(
+        None, "FILE", "The baseline's JSON file, or an earlier dump or table of the same rows.", forms.PATH
+    )
+    update: bool = option(False, None, "Write the baseline instead of comparing with it, unless another check fails.")
+    method: Names | None = option(
+        None,
+        "A,B",
+        "The methods to check, among those that the dumps have.",
+        forms.NAMES,
+        otherwise="those in the baseline",
+    )
+    threshold: Threshold | None = groups.threshold_option("An earlier dump with no decisions of its own gets it too.")
+    unit: str | None = groups.unit_option("the dump's")
+    tolerance: float = option(0.25, "POINTS", "The largest rise in AUC, in points, that always passes.", ge=0, le=100)
+    coverage_tolerance: float = option(
+        0.01, "C", "The largest fall in coverage, or in recall of entities, that always passes. 0.01 is 1%.", ge=0, le=1
+    )
+    strict: bool = option(False, None, "Also fail on lost coverage, and on an inconclusive check.")
+    max_auc: float | None = option(None, "POINTS", "Fail if an AUC, in points, is above this.", ge=0, le=100)
+    max_risk: float | None = option(
+        None, "R", f"Fail if the risk among the answered rows is above this share. {SHARE}", ge=0, le=1
+    )
+    min_coverage: float | None = option(
+        None, "C", "Fail if the share of answered rows is below this. 0.8 is 80%.", ge=0, le=1
+    )
+    fail_on_drift: bool = option(False, None, "Fail if the confidences have drifted. This needs no labels.")
+    heldout: Dumps | None = option(
+        None,
+        "DUMP",
+        "The rows to test for drift against.",
+        forms.SEVERAL,
+        otherwise="those that the threshold was chosen on",
+    )
+    junit: PathLike | None = option(None, "FILE", "Also write the verdict as JUnit XML.")
+    markdown: PathLike | None = option(None, "FILE", "Also write the verdict as Markdown.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        has_bounds = any(limit is not None for limit in (self.max_auc, self.max_risk, self.min_coverage))
+        if self.baseline is None and (self.update or not (has_bounds or self.fail_on_drift)):
+            raise InputError(
+                "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage or "
+                "--fail-on-drift."
+            )
+        if self.heldout is not None and not self.fail_on_drift:
+            raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")
+
+
+@option_group
+class TrainingOptions(Options):
+    """How a model is trained. The defaults are the paper's batch size and the middle of its learning rates."""
+
+    _: KW_ONLY
+    label_smoothing: float = option(
+        0.0, "E", "The share of a label's probability that is spread over all the classes. 0.1 is usual.", ge=0, lt=1
+    )
+    epochs: int = option(3, "N", "The number of passes over the training rows.", ge=1)
+    learning_rate: float = option(3e-5, "R", "The peak learning rate, a small number such as 3e-5.", gt=0, lt=1)
+    batch_size: int = option(32, "N", "The number of inputs per training step.", ge=1)
+    seed: int = option(0, "N", "The seed of the split, the new head, the order of rows and dropout.", ge=0, lt=2**32)
+    max_length: int | None = groups.max_length_option()
+    heldout_share: float = option(
+        0.1, "S", "The share of the rows that is held out of training. 0.1 is 10%.", ge=0, lt=1
+    )
+
+
+@option_group
+class FinetuneOptions(TrainingOptions, groups.DatasetOptions, groups.DeviceOptions):
+    base: PathLike = option(REQUIRED, "BASE", "The pretrained encoder: a hub id or a folder.")
+    train: PathLike | Rows = option(REQUIRED, "TRAIN", "A file of labelled examples.", forms.PATH, in_python=IN_MEMORY)
+    _: KW_ONLY
+    out: PathLike = option(
+        REQUIRED,
+        "DIR",
+        "The folder for the checkpoint: a new one, an empty one, or an unfinished run of the same call.",
+    )
+    task: str | None = option(
+        None,
+        "NAME",
+        "text-classification, multi-label-classification, token-classification or question-answering.",
+        otherwise="found from the file's columns",
+    )
+
+
+@option_group
+class StudyOptions(groups.DeviceOptions):
+    file: PathLike = option(REQUIRED, "STUDY.toml", "The models, sets and methods. See docs/study.md.")
+    _: KW_ONLY
+    out: PathLike | None = option(
+        None, "DIR", "The folder for the tables, reports and saved work.", otherwise="artifacts/studies/<stem>"
+    )
+    data: PathLike | None = option(
+        None, "DIR", "The folder that holds the study's data files.", otherwise="the one that the study names"
+    )
+    method: MethodArgument = groups.method_option("Methods to add to the study's own", None)
+    dry_run: bool = option(False, None, "Check the study and all its files, and run no model.")
+
+
+@option_group
+class PredictorOptions(groups.TaskOptions, groups.ColumnOptions, groups.DeviceOptions):
+    model: PathLike | None = groups.model_option()

@@ -37,7 +37,7 @@ from benchmarks.processes import ROOT
 from benchmarks.results import Target
 from benchmarks.run_benchmark import timed
 from benchmarks.work import Row, calibrate_auto, write_rows
-from spscore.engine.cuda_probe import cuda_failure
+from spscore.engine.devices import cuda_failure
 from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.engine.sessions import available_cores

@@ -26,7 +26,7 @@ from benchmarks.results import Target
 from benchmarks.work import write_rows
 from spscore.arrays import Floats32, Ints
 from spscore.engine.batching import ROWS_INPUT
-from spscore.engine.graphs import LoadedGraphs, RunBatch
+from spscore.engine.engine import LoadedGraphs, RunBatch
 from spscore.store.bundle import TOKENIZER, Graph
 
 CLASSIFIER, READER = Shape("classifier", 1), Shape("reader", 1, "QuestionAnswering")

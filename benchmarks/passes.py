@@ -25,7 +25,7 @@ from benchmarks.generated import Shape
 from benchmarks.results import Target
 from spscore.engine.batching import CUDA_LENGTH_MULTIPLE, ROWS_INPUT
 from spscore.engine.builder import is_weight
-from spscore.engine.cuda_probe import cuda_failure
+from spscore.engine.devices import cuda_failure
 from spscore.engine.keys import COEFFICIENTS, KEY_INPUT
 from spscore.engine.rewrites.loading import Rewritten, rewritten
 from spscore.engine.rewrites.shared_weights import SharedWeights

@@ -12,16 +12,17 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.utils.hub import cached_file
 
 from spscore.errors import InputError, listed, quoted
-from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
-from spscore_export.sources import (
+from spscore_export.loading import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
     CHECK_THE_ID,
     CONFIG,
     CORRECT_THE_FILE,
+    SCORE_IT_ELSEWHERE,
     checkpoints_in,
     has_file,
     load_config,
+    loading,
 )
 
 log = logging.getLogger("spscore.export")

@@ -5,29 +5,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
 import torch
 
 from spscore.data.options import ReadOptions
+from spscore.engine.engine import Engine
 from spscore.errors import InputError
-from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
+from spscore.store.bundle import NO_PROMPTING, TOKENIZER, Bundle, Manifest, Prompting, write_manifest
+from spscore.store.conditions import OWN_TASK, Variant
 from spscore.store.hashes import file_hash
-from spscore.store.language_model import NO_PROMPTING, Prompting
-from spscore.store.variant import OWN_TASK, Variant
 from spscore.tasks.catalog import task_named
+from spscore.tasks.encoder import Encoder
+from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
+from spscore.tasks.extractive_qa.windows import encode_windows
 from spscore.tasks.protocol import Exported
 from spscore.tasks.resolve import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
-from spscore_export.empty_answers import gives_empty_answers
-from spscore_export.forms import Forms, TracedForms, TunedForms
 from spscore_export.graphs.pair import NO_DROPOUT, GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.graphs.wrapped import is_optimum_folder, wrapped_graph
 from spscore_export.language.bundling import build_language_bundle
 from spscore_export.language.checkpoint import open_language_model
-from spscore_export.precisions import with_further_graphs
+from spscore_export.precisions import Forms, TracedForms, TunedForms, with_further_graphs
 from spscore_export.proof import prove
 from spscore_export.sample import read_sample
 from spscore_export.tokenizer import length_limit, save_tokenizer
@@ -35,6 +37,22 @@ from spscore_export.tokenizer import length_limit, save_tokenizer
 log = logging.getLogger("spscore.export")
 
 WRAPPED = "it wraps an optimum export, which has no dropout.\nExport the original checkpoint instead."
+
+PASSAGE = (
+    "The lighthouse at the mouth of the river was built in 1874 from local granite. It is 31 metres tall, and its "
+    "lamp could be seen from 20 kilometres away. The last keeper left in 1968, when the light was automated. "
+    "Today the harbour trust looks after the building, and opens it to visitors in July and August."
+)
+UNANSWERABLE = (
+    "When was the railway station built?",
+    "How tall is the church spire?",
+    "Who painted the town hall?",
+    "What is the bridge made from?",
+    "When did the last fisherman retire?",
+    "How much does a ticket to the zoo cost?",
+    "Which team won the rowing race?",
+    "In which months is the cinema closed?",
+)
 
 
 @torch.inference_mode(False)
@@ -113,3 +131,14 @@ def _graphs(checkpoint: Checkpoint, dropout: float | None, max_length: int) -> t
     log.info("tracing %s", checkpoint.config.model_type)
     pair = traced_graphs(checkpoint)
     return pair, TracedForms(pair.copy(), checkpoint)
+
+
+def gives_empty_answers(bundle: Bundle) -> bool:
+    """Return whether a question-answering model was trained to say that there is no answer.
+
+    No configuration records that, so the model is asked some questions that its passage does not answer. The
+    empty answer must beat every span for most of them.
+    """
+    windows = encode_windows(Encoder.of(bundle), pa.array([(asked, PASSAGE) for asked in UNANSWERABLE]))
+    best = SpanSearch(windows, empty_answer=True).best(Engine(bundle).score(windows.sequences).logits)
+    return bool((best.spans[:, 0] == EMPTY).mean() > 0.5)

@@ -1,29 +1,60 @@
 """A hub id or folder, read into what the export needs to know."""
 
+import inspect
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final
 
+import torch
 import transformers
 from optimum.exporters.tasks import TasksManager
-from transformers import PreTrainedConfig, PreTrainedTokenizerFast
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
 
+from spscore.arrays import Floats32, Ints
 from spscore.errors import InputError, listed, quoted
 from spscore.tasks.catalog import full_name
 from spscore_export.adapter import Adapter, find_adapter
 from spscore_export.labels import are_placeholders, check_label_count, class_names
-from spscore_export.network import Network
-from spscore_export.saved_class import check_class, is_custom_class
-from spscore_export.sources import CONFIG, has_file, load_config, require_checkpoint, saved_settings
+from spscore_export.loading import CONFIG, has_file, load_config, require_checkpoint, saved_settings
 from spscore_export.tokenizer import load_tokenizer, unused_pad_id
-from spscore_export.weights import fine_tune_first, load_model
+from spscore_export.weights import check_class, fine_tune_first, is_custom_class, load_model
 
 log = logging.getLogger("spscore.export")
-
 CLASSIFICATION, QUESTION_ANSWERING, MULTIPLE_CHOICE = "text-classification", "question-answering", "multiple-choice"
 TOKEN_CLASSIFICATION, MULTI_LABEL = "token-classification", "multi-label-classification"
+
+
+class Network(torch.nn.Module):
+    def __init__(
+        self, model: PreTrainedModel, uses_types: bool, output_names: tuple[str, ...], option_axis: bool
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.output_names = output_names
+        self._option_axis = option_axis
+        takes_types = uses_types and "token_type_ids" in inspect.signature(model.forward).parameters
+        self.input_names = ("input_ids", "attention_mask", "token_type_ids")[: 2 + takes_types]
+
+    def forward(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, ...]:
+        inputs = dict(zip(self.input_names, (input_ids, attention_mask, token_type_ids), strict=False))
+        if self._option_axis:
+            # Each option runs as a row of its own, so that questions may have any number of them.
+            inputs = {name: value.unsqueeze(1) for name, value in inputs.items() if value is not None}
+        output = self.model(**inputs, return_dict=True)
+        return tuple(output[name] for name in self.output_names)
+
+    def logits(self, inputs: dict[str, Ints], training: bool = False) -> Floats32:
+        """Return the logits of one batch: [rows, classes], [rows, tokens, tags], or [rows, tokens, 2] for spans."""
+        with torch.inference_mode():
+            outputs = self.train(training)(*(torch.from_numpy(inputs[name]) for name in self.input_names))
+        logits: Floats32 = (outputs[0] if len(outputs) == 1 else torch.stack(outputs, -1)).numpy()
+        return logits
+
+
 MULTI_LABEL_PROBLEM: Final = "multi_label_classification"
 
 

@@ -1,32 +1,174 @@
-"""A proved bundle's further graphs: fp32 laid out for CUDA, int8 and fp16, and how well each agrees with fp32."""
+"""A proved bundle's further graphs: fp32 laid out for CUDA, int8 and fp16, and how well they agree with fp32."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
 
 from spscore.arrays import Floats32
+from spscore.engine.batching import pad
 from spscore.engine.engine import Engine
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError, first_line
 from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manifest
 from spscore.store.hashes import file_hash
 from spscore.tasks.probabilities import sigmoid_pairs, softmax
-from spscore_export.checkpoint import Checkpoint
-from spscore_export.forms import Forms
+from spscore_export.architectures.description import Description, Layer
+from spscore_export.checkpoint import Checkpoint, Network
+from spscore_export.graphs.arithmetic import Fp16, Int8
+from spscore_export.graphs.cuda import cuda_layout
+from spscore_export.graphs.lowered import in_fp16, in_int8
 from spscore_export.graphs.pair import GraphPair, Places
-from spscore_export.int8.choice import choose
+from spscore_export.graphs.tuned import UnpaddedGraph, tuned_graphs
+from spscore_export.int8.choice import Calls, Candidate, choose, padded_batches, recording
+from spscore_export.int8.quantised import Quantised
 from spscore_export.proof import prove_cuda_graphs
 from spscore_export.sample import Sample, compared_inputs, observed_inputs
 
-log = logging.getLogger("spscore.export")
+NO_PRODUCTS = "None of its layers is a plain matrix product over its tokens."
 
+LIMIT = float(np.finfo(np.float16).max)
+HEADROOM = 8
+Peaks = dict[torch.nn.Module, float]
+log = logging.getLogger("spscore.export")
 CHECKED_PASSES = 8
 WRAPPED = "It wraps an optimum export, which is left as it is. Export the original checkpoint instead."
+
+
+@dataclass(frozen=True)
+class TunedForms:
+    parts: Description
+    checkpoint: Checkpoint
+    max_length: int
+
+    def products(self, texts: Sequence[Tokens]) -> list[Candidate]:
+        """Return the products that may be rounded to 8 bits."""
+        return list(self._products())
+
+    def int8(self, quantised: Mapping[nn.Linear, Quantised]) -> GraphPair:
+        return tuned_graphs(self.parts, "int8", partial(Int8, quantised=quantised), UnpaddedGraph)
+
+    def for_cuda(self) -> GraphPair | None:
+        return tuned_graphs(self.parts, layout=cuda_layout(self.max_length))
+
+    def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
+        parts = fitted_to_fp16(self.checkpoint, self.parts, texts)
+        return tuned_graphs(parts, "fp16", Fp16, cuda_layout(self.max_length))
+
+    def _products(self) -> Iterator[Candidate]:
+        """What a classifier's last layer computes for one token only is not worth rounding."""
+        for layer in self.parts.layers:
+            is_whole = self.parts.needs_every_token(layer)
+            if is_whole or layer.positions is not None:
+                yield Candidate(layer.projections)
+            if is_whole:
+                yield from (Candidate((layer.mix,)), Candidate((layer.up,)), Candidate((layer.down,), not layer.gated))
+
+
+@dataclass(frozen=True)
+class TracedForms:
+    pair: GraphPair
+    """The fp32 graphs, with their weights still in memory."""
+    checkpoint: Checkpoint
+
+    def products(self, texts: Sequence[Tokens]) -> list[Candidate]:
+        """Return the products that may be rounded to 8 bits: the layers that are called on tokens alone."""
+        batch = pad([texts[0]] * 2, self.checkpoint.pad_id)
+        with recording(list(self._layers.values())) as calls:
+            self.checkpoint.network.logits(batch)
+        shape = batch["input_ids"].shape
+        layers = [layer for layer in self._layers.values() if {x.shape[:-1] for x, _ in calls[layer]} == {shape}]
+        if not layers:
+            raise InputError(NO_PRODUCTS)
+        return [Candidate((layer,), after_activation=None) for layer in layers]
+
+    def int8(self, quantised: Mapping[nn.Linear, Quantised]) -> GraphPair:
+        return in_int8(self.pair, self._layers, quantised)
+
+    def for_cuda(self) -> GraphPair | None:
+        return None
+
+    def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
+        if not self._layers:
+            raise InputError(NO_PRODUCTS)
+        refuse_overflow(self.checkpoint, texts)
+        return in_fp16(self.pair, self._layers)
+
+    @cached_property
+    def _layers(self) -> dict[str, nn.Linear]:
+        """The layers below the head by the names of their weights, which the traced graph keeps."""
+        network = self.checkpoint.network
+        below_head = set(network.model.base_model.modules())
+        modules = ((name, module) for name, module in network.named_modules() if module in below_head)
+        return {f"{name}.weight": module for name, module in modules if type(module) in (nn.Linear, Conv1D)}
+
+
+Forms = TunedForms | TracedForms
+
+
+def refuse_overflow(checkpoint: Checkpoint, texts: Sequence[Tokens]) -> None:
+    """For a traced graph, in which only the layers' products are in fp16.
+
+    Refuse a model whose numbers do not fit in fp16.
+
+    A CPU runs an fp16 graph in fp32 between its casts, and so would not show an overflow. PyTorch is watched instead.
+    """
+    _refuse(checkpoint.network, _peaks(checkpoint, texts))
+
+
+def fitted_to_fp16(checkpoint: Checkpoint, parts: Description, texts: Sequence[Tokens]) -> Description:
+    """Return `parts` with each gated block shrunk as far as it needs. Refuse a model with other large values."""
+    peaks, layers = _peaks(checkpoint, texts, parts), []
+    for layer in parts.layers:
+        if parts.final_norm and layer.gated and layer.down.bias is None:
+            excess = peaks.pop(layer.down) * HEADROOM / LIMIT
+            layers.append(replace(layer, shrinkage=2 ** math.ceil(math.log2(max(1, excess)))))
+        else:
+            layers.append(layer)
+    _refuse(checkpoint.network, peaks)
+    return replace(parts, layers=tuple(layers))
+
+
+def _peaks(checkpoint: Checkpoint, texts: Sequence[Tokens], parts: Description | None = None) -> Peaks:
+    """Return the largest input or output of each linear layer. With `parts`, attention's scores count as queries."""
+    network = checkpoint.network
+    linears = [module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]
+    peaks: Peaks = defaultdict(float)
+    for batch, _ in padded_batches(checkpoint, texts):
+        with recording(linears) as calls:
+            network.logits(batch)
+        seen = {linear: [tensor for call in own for tensor in call] for linear, own in calls.items()}
+        if parts:
+            for layer in parts.layers:
+                seen[layer.projections[0]].append(_scores(layer, parts.heads, calls))
+        peaks |= {linear: max(peaks[linear], _peak(tensors)) for linear, tensors in seen.items()}
+    return peaks
+
+
+def _refuse(network: Network, peaks: Peaks) -> None:
+    if (peak := max(_peak(network.parameters()), *peaks.values())) * HEADROOM > LIMIT:
+        raise InputError(f"Its weights or activations reach {peak:,.0f}, too near fp16's limit of {LIMIT:,.0f}.")
+
+
+def _peak(tensors: Iterable[torch.Tensor]) -> float:
+    return max(float(tensor.detach().abs().max()) for tensor in tensors)
+
+
+def _scores(layer: Layer, heads: int, calls: Calls) -> torch.Tensor:
+    all_three = torch.cat([calls[linear][0][1] for linear in layer.projections], dim=-1)
+    query, key, _ = all_three.unflatten(-1, (3, heads, -1)).unbind(2)
+    scores: torch.Tensor = torch.einsum("bihd,bjhd->bhij", query, key) * query.shape[-1] ** -0.5
+    return scores
 
 
 def with_further_graphs(

@@ -1,6 +1,7 @@
 """Loading a model's weights, so that each one that it needs was saved, and each one that was saved is accounted for."""
 
 import copy
+import logging
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from optimum.exporters.tasks import TasksManager
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.modeling_utils import load_state_dict
@@ -15,9 +17,15 @@ from transformers.modeling_utils import load_state_dict
 from spscore.errors import InputError, listed
 from spscore_export.adapter import HEAD, SAVE_MERGED, Adapter
 from spscore_export.labels import correct_id2label
-from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
-from spscore_export.saved_class import is_custom_class
-from spscore_export.sources import ADAPTER_CONFIG, CONFIG, CORRECT_THE_FILE, has_file, load_config
+from spscore_export.loading import (
+    ADAPTER_CONFIG,
+    CONFIG,
+    CORRECT_THE_FILE,
+    SCORE_IT_ELSEWHERE,
+    has_file,
+    load_config,
+    loading,
+)
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -48,6 +56,8 @@ SAVE_THE_INNER_MODEL = (
     "If they were saved from a wrapper, such as DataParallel or Lightning, call `save_pretrained` on the transformers "
     f"model inside it. For PEFT: {SAVE_MERGED}"
 )
+
+log = logging.getLogger("spscore.export")
 
 
 def fine_tune_first(source: str) -> str:
@@ -215,3 +225,28 @@ def _differing(model: PreTrainedModel, weights: Mapping[str, torch.Tensor]) -> d
         for name, saved in weights.items()
         if name in loaded and not is_close(loaded[name].float(), saved.float())
     }
+
+
+def is_custom_class(name: str) -> bool:
+    """Return whether a class is the user's, whose `forward` may do anything with the weights."""
+    # dir() takes half a second on this module, and hasattr() would import the class.
+    return bool(name) and name not in vars(transformers)["__all__"]
+
+
+def check_class(source: str, saved: str, loaded: str, config: PreTrainedConfig, is_adapter: bool) -> None:
+    """Weights of the same names and shapes can belong to another computation, which no proof would notice."""
+    auto_class = f"AutoModelFor{loaded.rpartition('For')[2]}"
+    custom_code = str(getattr(config, "auto_map", {}).get(auto_class, ""))
+    if custom_code and custom_code.rpartition(".")[2] != loaded:
+        raise InputError(
+            f"{source}: its config.json's auto_map says that it is run by its own code ({custom_code}), which spscore "
+            f"never runs.\nIf that code gives the same logits as {loaded}, delete auto_map from config.json. "
+            f"{SCORE_IT_ELSEWHERE}"
+        )
+    # An adapter's base is usually saved for pretraining, or for another task.
+    if custom_code or (saved not in ("", loaded) and (is_custom_class(saved) or not is_adapter)):
+        log.warning(
+            "%s: was saved from the class %s, but is exported and proved as transformers' %s.\n"
+            "If that class computes its logits in another way, such as by mean pooling, the bundle is not your model.",
+            *(source, custom_code or saved, loaded),
+        )

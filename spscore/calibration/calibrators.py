@@ -19,8 +19,7 @@ from spscore.estimators.formulas import MAXPROB_FORM
 from spscore.estimators.protocol import Estimator, FittedEstimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.models.cache import ModelCache
-from spscore.models.training import check_base, plan_training
-from spscore.models.training_set import TrainingSet
+from spscore.models.training import TrainingSet, check_base, plan_training
 from spscore.options.forms import PathLike
 from spscore.options.groups import DEFAULT_BASE
 from spscore.scoring.options import RunOptions

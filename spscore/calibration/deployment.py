@@ -19,14 +19,20 @@ from spscore.metrics.answering import abstentions
 from spscore.scoring.recording import ChunkStep, Classifier, Recording, SecondModel
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle, updating
-from spscore.store.calibrators import Calibrator, Calibrators, read_calibrator, write_calibrator
-from spscore.store.conditions import Conditions, calibrate_command
+from spscore.store.calibrators import (
+    Calibrator,
+    Calibrators,
+    ProbabilityMap,
+    read_calibrator,
+    read_probability_map,
+    write_calibrator,
+    write_probability_map,
+)
+from spscore.store.conditions import Conditions, calibrate_command, write_variant
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import record_hash
-from spscore.store.probability_map import ProbabilityMap, read_probability_map, write_probability_map
 from spscore.store.threshold import Rule, StoredThreshold, read_threshold, write_threshold
-from spscore.store.variant import write_variant
 
 log = logging.getLogger(__name__)
 

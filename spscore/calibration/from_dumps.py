@@ -16,9 +16,8 @@ from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.options.forms import PathLike
 from spscore.scoring.dumps import join_dumps
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
-from spscore.store.calibrators import Calibrator, Calibrators
+from spscore.store.calibrators import Calibrator, Calibrators, ProbabilityMap
 from spscore.store.dump import HASH_DIGITS, NEARNESS, REFERENCE, Dump, require_rows
-from spscore.store.probability_map import ProbabilityMap
 from spscore.store.threshold import Rule, read_threshold
 from spscore.tasks.units import in_unit
 

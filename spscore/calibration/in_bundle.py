@@ -6,12 +6,10 @@ from dataclasses import replace
 from spscore.errors import InputError, listed, shell_words
 from spscore.options.forms import PathLike
 from spscore.store.bundle import Bundle
-from spscore.store.calibrators import calibrated_methods, read_calibrator
-from spscore.store.conditions import Conditions, calibrate_command
+from spscore.store.calibrators import ProbabilityMap, calibrated_methods, read_calibrator
+from spscore.store.conditions import OWN_TASK, Conditions, Variant, calibrate_command, stored_variants
 from spscore.store.dump import HASH_DIGITS
-from spscore.store.probability_map import ProbabilityMap
 from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold
-from spscore.store.variant import OWN_TASK, Variant, stored_variants
 from spscore.tasks.catalog import task_named
 from spscore.tasks.resolve import exported, resolve_variant
 from spscore.tasks.units import ROW

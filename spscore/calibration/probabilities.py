@@ -14,10 +14,9 @@ from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.metrics.reliability import monotone_points
 from spscore.metrics.summary import confidence_of
-from spscore.store.calibrators import Calibrators
+from spscore.store.calibrators import Calibrators, ProbabilityMap
 from spscore.store.dump import CONFIDENCE, P_CORRECT, AppliedMap, Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.store.probability_map import ProbabilityMap
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from spscore.arrays import Bools, Floats, Ints
 from spscore.estimators.auto_evidence import Evidence, features, gather_evidence
 from spscore.estimators.auto_graph import maxprob_graph
-from spscore.estimators.auto_validation import Validation
+from spscore.estimators.auto_validation import Validation, fit_logistic
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import MAXPROB_FORM, Choice, choice_in, inputs_of, run_formula
-from spscore.estimators.logistic import fit_logistic
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
 from spscore.store.dump import NEARNESS

@@ -7,11 +7,10 @@ import numpy as np
 
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.estimators.auto_graph import DistanceTerm, ProbeTerm, Strength, regression_graph
+from spscore.estimators.auto_validation import fit_logistic
 from spscore.estimators.formulas import Choice
-from spscore.estimators.logistic import fit_logistic
-from spscore.estimators.probes import Probes, fit_probes
+from spscore.estimators.probes import Probes, Subspaces, fit_probes, fit_subspaces
 from spscore.estimators.signals import Signals
-from spscore.estimators.subspaces import Subspaces, fit_subspaces
 from spscore.store.dump import NEARNESS
 
 FAR_PERCENTILE = 95

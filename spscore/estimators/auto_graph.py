@@ -10,8 +10,7 @@ import numpy as np
 
 from spscore.arrays import Floats
 from spscore.estimators.formulas import MAXPROB_FORM, Choice, formula
-from spscore.estimators.probes import Probes
-from spscore.estimators.subspaces import LEAST_SQUARE, Subspaces
+from spscore.estimators.probes import LEAST_SQUARE, Probes, Subspaces
 from spscore.tasks.probabilities import LEAST_PROBABILITY
 
 _MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"

@@ -17,9 +17,9 @@ from spscore.metrics import paired
 from spscore.metrics.intervals import FEWEST_GROUPS
 from spscore.metrics.result import is_flattered
 from spscore.metrics.summary import judged_rows
+from spscore.store.atomic import locked
 from spscore.store.baseline import BaselineSet, read_baseline, write_baseline
 from spscore.store.dump import Dump, require_labelled
-from spscore.store.lock import locked
 
 log = logging.getLogger(__name__)
 

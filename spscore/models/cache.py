@@ -9,8 +9,7 @@ from pathlib import Path
 from spscore.errors import InputError
 from spscore.extras import extra
 from spscore.models.export import export_bundle
-from spscore.models.training import train_into, training_device
-from spscore.models.training_set import TrainingSet
+from spscore.models.training import TrainingSet, train_into, training_device
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training

@@ -5,11 +5,9 @@ from pathlib import Path
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.extras import extra
-from spscore.store.atomic import replacing_folder
-from spscore.store.bundle import MANIFEST, TOKENIZER, carry_over
+from spscore.store.atomic import locked, replacing_folder
+from spscore.store.bundle import MANIFEST, NO_PROMPTING, TOKENIZER, Prompting, carry_over
 from spscore.store.journal import holds_a_running_journal
-from spscore.store.language_model import NO_PROMPTING, Prompting
-from spscore.store.lock import locked
 from spscore.store.training import read_training
 
 

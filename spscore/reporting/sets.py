@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spscore.estimators.catalog import probability_methods
-from spscore.estimators.cost import costs_of
+from spscore.estimators.catalog import costs_of, probability_methods
 from spscore.metrics.intervals import Z
 from spscore.metrics.measures import MeasureOptions
 from spscore.metrics.result import Difference, Result, dump_of

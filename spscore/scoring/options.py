@@ -10,7 +10,7 @@ from spscore.errors import storable
 from spscore.options.declaration import Options, flag_of
 from spscore.options.forms import names
 from spscore.options.groups import RunningOptions, TaskOptions
-from spscore.store.variant import OWN_TASK, Variant
+from spscore.store.conditions import OWN_TASK, Variant
 
 _NOT_REPEATED = ("device", "threads", "batch_tokens", "for_sheet", *vars(OWN_TASK))
 """These do not affect a dump, or are among the variant's flags."""

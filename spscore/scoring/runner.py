@@ -1,4 +1,4 @@
-"""Scoring one chunk of examples into rows of a dump, in the same way for every task."""
+"""Cutting a file's examples into chunks, and scoring one chunk into rows of a dump, in the same way for every task."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +12,7 @@ from spscore.data.block import Record
 from spscore.data.dataset import Dataset, check_dataset, unchecked_examples
 from spscore.data.example import Chunk
 from spscore.data.kept import named_or_all
+from spscore.data.list_arrays import list_lengths, row_sums
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.devices import choose_device, choose_precision
@@ -19,14 +20,12 @@ from spscore.engine.engine import Engine
 from spscore.engine.language.engine import LanguageEngine
 from spscore.errors import InputError, counted, storable
 from spscore.progress import Advance
-from spscore.scoring.chunks import chunks, operations_per_token
 from spscore.scoring.options import RunOptions, as_flags
 from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.store.bundle import Bundle
-from spscore.store.conditions import Conditions
+from spscore.store.conditions import OWN_TASK, Conditions
 from spscore.store.dump import TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
-from spscore.store.variant import OWN_TASK
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.guess import examples_table, likely_task
 from spscore.tasks.model import Model, array_column
@@ -37,8 +36,53 @@ from spscore.version import __version__
 
 log = logging.getLogger(__name__)
 
+CHUNK_ROWS = 8192
+CHUNK_BYTES = 4_000_000
+"""Rows are sorted by length within a chunk, so it must be large enough to leave little padding, yet fit in memory."""
+CPU_OPERATIONS, CUDA_OPERATIONS = 4e12, 4e14
+"""The most work in a chunk. On two CPU cores it takes about 20 seconds."""
+BYTES_PER_TOKEN = 4
 
 TEXTS_TYPE = pa.large_list(pa.large_string())
+
+
+def operations_per_token(bundle: Bundle) -> float:
+    """Estimate a pass's work as one multiplication and one addition for each weight of four bytes."""
+    return bundle.bytes_for("fp32") / 2
+
+
+def chunks(batches: Iterable[Chunk], passes: int, operations: float, device: str) -> Iterator[Chunk]:
+    """Cut the rows of `batches` anew.
+
+    `passes` counts the runs of a row's text after the first. `operations` is the cost of one token, over all passes
+    and models.
+
+    The cuts depend on the examples, the model and the kind of device, and never on a clock. A resumed run therefore
+    makes the same batches as an unbroken one, and the same numbers to the last bit.
+    """
+    # Dropout passes multiply the size of a chunk's outputs, and fill a batch from fewer rows.
+    shrink = max(1, passes // (4 if device == "cpu" else 10))
+    most_operations = CPU_OPERATIONS if device == "cpu" else CUDA_OPERATIONS
+    most_rows = -(-CHUNK_ROWS // shrink)
+    most_bytes = min(CHUNK_BYTES / shrink, BYTES_PER_TOKEN * most_operations / operations)
+    waiting: list[Chunk] = []
+    rows = size = 0
+    for batch in batches:
+        texts = batch["texts"]
+        ends = row_sums(pc.binary_length(texts.flatten()).to_numpy() + BYTES_PER_TOKEN, list_lengths(texts)).cumsum()
+        # `size` and `rows` are negative where a chunk starts inside this batch.
+        start = 0
+        while (end := min(most_rows - rows, int(ends.searchsorted(most_bytes - size)) + 1)) <= len(batch):
+            yield _joined([*waiting, batch[start:end]])
+            waiting, start, rows, size = [], end, -end, -ends[end - 1]
+        waiting.append(batch[start:])
+        rows, size = rows + len(batch), size + ends[-1]
+    if rows:
+        yield _joined(waiting)
+
+
+def _joined(parts: list[Chunk]) -> Chunk:
+    return pa.Table.from_batches(parts).combine_chunks().to_batches()[0]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Writes that either finish or leave the earlier file or folder as it was."""
+"""Writes that either finish or leave the earlier file or folder as it was, and the lock between their processes."""
 
 import glob
 import hashlib
+import logging
 import os
 import shutil
 import sys
@@ -12,6 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spscore.errors import InputError
+
+log = logging.getLogger(__name__)
 
 KEPT_CHARACTERS, KEPT_BYTES = 100, 237
 """A name up to this long leaves room for a hidden sibling's suffix, in a file name and in SQLite's paths."""
@@ -141,3 +144,32 @@ def _beside(path: Path, suffix: str) -> Path:
 
 def _left_beside(path: Path, suffix: str) -> list[Path]:
     return list(path.parent.glob(f"{glob.escape(hidden_beside(path, '').name)}{'?' * 8}.{suffix}"))
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other run holds the file or folder `path`, which need not exist, and hold it.
+
+    The lock goes with its process, and the next holder removes what a killed one left. It is not reentrant.
+    """
+    # Importing it would add a twentieth of a second to every command.
+    from filelock import FileLock, Timeout
+
+    target = path.resolve()
+    # A folder that is mounted into a container often has a read-only parent.
+    is_mounted = target.is_dir() and not os.access(target.parent, os.W_OK)
+    lock = FileLock(hidden_beside(target / "folder" if is_mounted else target, "lock"))
+    with writing(path):
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.info("%s: waiting for another run that is writing it", path)
+            lock.acquire()
+    try:
+        remove_drafts(target)
+        yield
+    finally:
+        # A run that had opened the removed file notices, and locks a new one. On Windows, releasing removes it.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

@@ -10,10 +10,10 @@ from typing import Literal
 
 from spscore.errors import InputError
 from spscore.options.groups import DEFAULT_BUNDLE
+from spscore.store.atomic import locked
 from spscore.store.hashes import file_hash, model_hash
-from spscore.store.language_model import NO_PROMPTING, LanguageModel, Prompting
-from spscore.store.lock import locked
 from spscore.store.records import decode_record, write_record
+from spscore.store.upgrades import upgraded_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -21,8 +21,52 @@ TOKENIZER = "tokenizer.json"
 EXPORT_AGAIN = "Export the model again: spscore export MODEL --out DIR"
 POOR_CHANGE = 0.015
 """The export's texts are harder than most: on SNLI's dev set, a third as much probability moves as on them."""
-
 Batching = Literal["any", "one_sample", "one_row"]
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    """What the model's chat template puts around one message from the user, up to where the model's reply begins."""
+
+    before: str
+    after: str
+    trims: bool = False
+    """Whether it strips the spaces around the message."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageModel:
+    layers: int
+    """The decoder's."""
+    heads: int
+    key_heads: int
+    head_width: int
+    vocabulary: int
+    start_ids: tuple[int, ...]
+    """The tokens that the decoder of an encoder-decoder begins with. A model without an encoder has none."""
+    end_ids: tuple[int, ...]
+    chat_template: ChatTemplate | None = None
+
+    @property
+    def has_encoder(self) -> bool:
+        return bool(self.start_ids)
+
+    @property
+    def cache_bytes(self) -> int:
+        """The size of one token's keys and values."""
+        return 2 * 4 * self.layers * self.key_heads * self.head_width
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompting:
+    """The defaults of --chat, --stop and --max-new-tokens."""
+
+    chat: bool | None = None
+    stop: tuple[str, ...] = ()
+    max_new_tokens: int | None = None
+
+
+NO_PROMPTING = Prompting()
 
 
 @dataclass(frozen=True)
@@ -129,8 +173,8 @@ class Manifest:
 
     @property
     def gives_states(self) -> bool:
-        """Whether hidden states can be recorded. Every tuned graph gives them, even if its manifest does not say so."""
-        return self.route == "tuned" or any(graph.hidden_states for graph in self.graphs)
+        """Whether hidden states can be recorded."""
+        return any(graph.hidden_states for graph in self.graphs)
 
     def files_for(self, precision: str | None) -> dict[str, str]:
         """Return the files that a precision's model hash covers. With None, return every file."""
@@ -198,7 +242,7 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file():
         problem = f"is not a bundle: it has no {MANIFEST}" if folder.exists() else "no such bundle"
         raise InputError(f"{folder}: {problem}.\nMake one with `spscore export MODEL`, or name yours with --model DIR.")
-    return decode_record(path.read_bytes(), Manifest, FORMAT_VERSION, path, EXPORT_AGAIN)
+    return decode_record(path.read_bytes(), Manifest, FORMAT_VERSION, path, EXPORT_AGAIN, upgraded_manifest)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -1,4 +1,4 @@
-"""Fitted estimators in a bundle: an ONNX file or a bundle each, and a record of what it was fitted on."""
+"""What is fitted for a method and stored in a bundle: its calibrator, and its map to `p_correct`."""
 
 import hashlib
 import shutil
@@ -14,12 +14,14 @@ from spscore.arrays import Ints
 from spscore.errors import InputError, shell_words
 from spscore.store.atomic import remove, replacing_folder, write_bytes
 from spscore.store.bundle import Bundle, open_bundle
-from spscore.store.conditions import Conditions
+from spscore.store.conditions import OWN_TASK, Conditions, Variant
 from spscore.store.records import decode_record, write_record
-from spscore.store.variant import OWN_TASK, Variant
 
 FORMAT_VERSION = 3
 FOLDER = "calibrators"
+
+MAP_FORMAT_VERSION = 1
+MAP_FOLDER = "probabilities"
 
 
 @dataclass(frozen=True)
@@ -101,3 +103,35 @@ def calibrated_methods(bundle: Path, variant: Variant = OWN_TASK) -> list[str]:
 
 def _graph_path(folder: Path, method: str, digest: str) -> Path:
     return folder / f"{method}-{digest[:12]}.onnx"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbabilityMap:
+    format_version: int = MAP_FORMAT_VERSION
+    method: str
+    conditions: Conditions
+    calibrator_sha256: str | None
+    confidences: tuple[float, ...]
+    probabilities: tuple[float, ...]
+    """The map is linear between these points, and level beyond the first and the last."""
+    fitted_rows: bytes
+    """The content hashes of the rows that it was fitted on, as little-endian 64-bit integers."""
+
+    merged_classes: tuple[str, ...] = ()
+    """Those of the rows that it was fitted on. A map that has any is never stored."""
+
+    def __post_init__(self) -> None:
+        if not self.confidences or len(self.confidences) != len(self.probabilities) or len(self.fitted_rows) % 8:
+            raise ValueError("its points or its rows are incomplete")
+
+
+def write_probability_map(bundle: Path, fitted: ProbabilityMap) -> None:
+    write_record(fitted.conditions.variant.folder(bundle) / MAP_FOLDER / f"{fitted.method}.json", fitted)
+
+
+def read_probability_map(bundle: Path, method: str, variant: Variant = OWN_TASK) -> ProbabilityMap | None:
+    path = variant.folder(bundle) / MAP_FOLDER / f"{method}.json"
+    if not path.exists():
+        return None
+    remedy = "Run the `spscore calibrate` command that stored it again, or delete it to score without p_correct."
+    return decode_record(path.read_bytes(), ProbabilityMap, MAP_FORMAT_VERSION, path, remedy)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from spscore.store.conditions import Conditions
+from spscore.store.conditions import OWN_TASK, Conditions, Variant
 from spscore.store.records import decode_record, write_record
-from spscore.store.variant import OWN_TASK, Variant
 
 FORMAT_VERSION = 2
 THRESHOLD = "threshold.json"

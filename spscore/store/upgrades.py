@@ -1,10 +1,9 @@
-"""How a dump of an earlier format version is brought to the newest. No other code knows those versions."""
+"""How the files of earlier releases are brought to the newest form as they are read. No other code knows of them."""
 
 from collections.abc import Sequence
 
 import msgspec
 
-from spscore.store.dump import BUILTIN, CUSTOM
 from spscore.store.records import Fields
 
 _FIRST_METHODS = {
@@ -28,10 +27,23 @@ def upgraded_dump(fields: Fields, methods: Sequence[str]) -> Fields:
         return fields
     earlier = msgspec.convert(fields, _Version2)
     builtin = _FIRST_METHODS.union(earlier.added_methods)
-    origins = {name: BUILTIN if name in builtin else CUSTOM for name in methods}
+    origins = {name: "builtin" if name in builtin else "custom" for name in methods}
     if fields.get("paired_by", "content") == "content":
         return fields | {"origins": origins}
     # A dump of a table had placeholders for the run that it lacked, and only its fitted methods were recorded.
     conditions = {key: value for key, value in earlier.conditions.items() if key in ("labels", "unit")}
     computed = {name: origin for name, origin in origins.items() if name in (*earlier.fits, *earlier.added_methods)}
     return fields | {"model": None, "conditions": conditions, "origins": computed}
+
+
+class _Manifest(msgspec.Struct):
+    route: str
+    graphs: list[Fields]
+
+
+def upgraded_manifest(fields: Fields) -> Fields:
+    """Every tuned graph gives hidden states, though the earliest manifests do not say so."""
+    earlier = msgspec.convert(fields, _Manifest)
+    if earlier.route != "tuned" or any(graph.get("hidden_states") for graph in earlier.graphs):
+        return fields
+    return fields | {"graphs": [graph | {"hidden_states": True} for graph in earlier.graphs]}

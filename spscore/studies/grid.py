@@ -1,20 +1,118 @@
-"""Running a whole study: its trials, their dumps on disk, and the figures of its tables."""
+"""Running a whole study: each seed of each model on every set, their dumps on disk, and the tables' figures."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
+from spscore.calibration.deployment import Deployment
+from spscore.estimators.catalog import estimators_named, short_cost
 from spscore.metrics.summary import confidence_of
-from spscore.scoring.scorer import Scorer
+from spscore.progress import progress
+from spscore.scoring.recording import Classifier, Recording, SecondModel
+from spscore.scoring.scorer import Scorer, cache_origin
+from spscore.store.calibrators import Calibrator, Calibrators
+from spscore.store.dump import REFERENCE, TEXTS, Dump
 from spscore.store.dump_file import write_dump
 from spscore.store.dump_stream import DumpStream
+from spscore.store.hashes import record_hash
+from spscore.store.row_cache import RowCache
 from spscore.studies.figures import Figure, Ranked, RankedSet, study_figures
-from spscore.studies.plan import Plan, Published, Subject
+from spscore.studies.plan import Plan, Published, Subject, Trial
 from spscore.studies.rows import StudyRows, sets_in
 from spscore.studies.study_file import SETTINGS
-from spscore.studies.trials import Line, run_trial
+
+SECOND_MODEL_ROWS = 1024
+"""A second model's logits are saved after this many rows, so that a stopped study loses little."""
 
 DumpsBySetting = dict[str, list[Path]]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the table, for one seed: a method's confidences in each set's dump."""
+
+    name: str
+    method: str
+    cost: str
+    dumps: Sequence[Dump]
+
+
+def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], cache: Path) -> dict[str, list[Line]]:
+    """Return the lines for "all" rows, and for the "dropout" rows if those are fewer. MaxProb's line comes first."""
+    running = replace(plan.running, **vars(trial.variant))
+    scorer = Scorer(trial.model.bundle(plan.cache), running)
+    recording, calibrators = scorer.recording_for(plan.estimators), dict[str, Calibrator]()
+    scopes = {"all": recording}
+    if recording.passes and any(len(rows.dropout_examples) < len(rows.examples) for rows in sets):
+        scopes = {"all": replace(recording, passes=0), "dropout": recording}
+    for estimator in plan.estimators:
+        if estimator.needs_heldout and trial.heldout:
+            passes = estimator.passes(plan.running.samples)
+            heldout = _score(scorer, trial.heldout, replace(recording, passes=passes), cache)
+            calibrators |= Deployment([estimator]).fit(heldout, plan.trainer).calibrators
+    lines = {
+        scope: list(_lines(plan, scorer, sets_in(scope, sets), recorded, calibrators, cache))
+        for scope, recorded in scopes.items()
+    }
+    if trial.smoothed:
+        scorer = Scorer(trial.smoothed.bundle(plan.cache), running)
+        for scope in scopes:
+            chosen = [replace(rows, examples=rows.chosen(scope == "dropout")) for rows in sets_in(scope, sets)]
+            dumps = [
+                _estimated(_score(scorer, rows, Recording(), cache), Deployment(estimators_named([])))
+                for rows in chosen
+            ]
+            lines[scope].insert(1, Line("label_smoothing", REFERENCE, "1 pass, training again", dumps))
+    return lines
+
+
+def _lines(
+    plan: Plan, scorer: Scorer, sets: Sequence[StudyRows], recording: Recording, calibrators: Calibrators, cache: Path
+) -> Iterator[Line]:
+    samples, dumps = plan.running.samples, []
+    estimators = [estimator for estimator in plan.estimators if estimator.passes(samples) <= recording.passes]
+    deployment = Deployment(estimators, calibrators)
+    for rows in sets:
+        dump = _score(scorer, rows, recording, cache)
+        dump = deployment.with_second_logits(dump, partial(_cached_classifier, scorer, dump, cache))
+        dumps.append(_estimated(dump, deployment))
+    for estimator in estimators:
+        cost, passes = short_cost(estimator, samples), estimator.passes(samples)
+        yield Line(estimator.name, estimator.name, cost, dumps)
+        if plan.ensemble and estimator.averages_passes:
+            predicted = (scorer.task.ensembled(dump.only_methods([]), passes) for dump in dumps)
+            ensembles = [_estimated(dump, Deployment([estimator])) for dump in predicted]
+            yield Line(f"{estimator.name}_ensemble", estimator.name, cost, ensembles)
+
+
+def _score(scorer: Scorer, rows: StudyRows, recording: Recording, cache: Path) -> Dump:
+    return scorer.score_part(rows.dataset, rows.chosen(dropout=recording.passes > 0), recording, cache, rows.name)
+
+
+def _estimated(dump: Dump, deployment: Deployment) -> Dump:
+    return deployment.apply_to_whole(dump).without("hidden", TEXTS)
+
+
+def _cached_classifier(scorer: Scorer, dump: Dump, folder: Path, model: SecondModel) -> Classifier:
+    """Return a second model for the dump's rows, which runs only on those that `folder` lacks."""
+    settings = [*cache_origin(dump.provenance), model.bundle.hash_for(model.precision), model.precision]
+    cache, keys = RowCache(folder / record_hash(settings)), dump.array("content_hash")
+
+    def classify(inputs: Sequence[Sequence[str]]) -> pa.ChunkedArray:
+        missing = np.flatnonzero(~np.isin(keys, list(cache.held())))
+        with progress(f"{dump.name}, second model", len(missing)) as advance:
+            for start in range(0, len(missing), SECOND_MODEL_ROWS):
+                rows = missing[start : start + SECOND_MODEL_ROWS]
+                logits = scorer.classifier(model)([inputs[row] for row in rows])
+                cache.add(keys[rows].tolist(), pa.table({"logits": logits}))
+                advance(len(rows))
+        return cache.take(keys.tolist()).column(0)
+
+    return classify
 
 
 def run_study(plan: Plan, out: Path) -> tuple[list[Figure], dict[Path, DumpsBySetting]]:

@@ -9,14 +9,13 @@ from spscore.errors import InputError, listed, require_choice
 from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator
 from spscore.models.cache import ModelCache
-from spscore.models.training import check_base, plan_training
-from spscore.models.training_set import TrainingSet, read_training_set
+from spscore.models.training import TrainingSet, check_base, plan_training, read_training_set
 from spscore.options.groups import DEFAULT_BASE
 from spscore.options.verbs import TrainingOptions
 from spscore.scoring.options import RunOptions
 from spscore.store.bundle import Bundle
+from spscore.store.conditions import Variant
 from spscore.store.training import Recipe, Training
-from spscore.store.variant import Variant
 from spscore.studies.rows import RowReader, StudyRows, reading_of
 from spscore.studies.study_file import FileEntry, KeyLocator, ModelEntry, StudyEntries, read_study_file
 from spscore.tasks.catalog import TASKS, full_name

@@ -16,11 +16,10 @@ from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
-from spscore.store.bundle import Manifest
+from spscore.store.bundle import NO_PROMPTING, Manifest, Prompting
+from spscore.store.conditions import OWN_TASK, Variant
 from spscore.store.dump import Dump, Provenance
 from spscore.store.dump_stream import DumpStream
-from spscore.store.language_model import NO_PROMPTING, Prompting
-from spscore.store.variant import OWN_TASK, Variant
 from spscore.tasks.model import Model
 from spscore.tasks.probabilities import class_probabilities, predicted
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from spscore.errors import InputError, require_choice
 from spscore.store.bundle import Bundle
-from spscore.store.variant import Variant
+from spscore.store.conditions import Variant
 from spscore.tasks import catalog
 from spscore.tasks.catalog import full_name, task_named
 from spscore.tasks.protocol import Exported, Task

@@ -44,7 +44,7 @@ def doctor() -> Diagnosis:
         )
     cores = device = failure = None
     try:
-        from spscore.engine.cuda_probe import ABSENT, cuda_failure
+        from spscore.engine.devices import ABSENT, cuda_failure
         from spscore.engine.sessions import available_cores
 
         cores, failure = available_cores(), cuda_failure()

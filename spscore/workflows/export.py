@@ -12,8 +12,7 @@ from spscore.options.declaration import takes
 from spscore.options.forms import names
 from spscore.options.verbs import ExportOptions
 from spscore.scoring.options import RunOptions
-from spscore.store.bundle import Bundle, read_manifest
-from spscore.store.language_model import Prompting
+from spscore.store.bundle import Bundle, Prompting, read_manifest
 
 
 @takes(ExportOptions)

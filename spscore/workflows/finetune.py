@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 from spscore.data.options import ReadOptions
-from spscore.models.training import plan_training, train_into
-from spscore.models.training_set import read_training_set
+from spscore.models.training import plan_training, read_training_set, train_into
 from spscore.options.declaration import takes
 from spscore.options.verbs import FinetuneOptions
 from spscore.store.training import Recipe

@@ -9,8 +9,7 @@ from spscore.options.declaration import takes
 from spscore.options.verbs import StudyOptions
 from spscore.outputs.paths import check_writable
 from spscore.scoring.options import RunOptions
-from spscore.store.atomic import write_bytes
-from spscore.store.lock import locked
+from spscore.store.atomic import locked, write_bytes
 from spscore.studies.figures import Figure
 from spscore.studies.grid import DumpsBySetting, run_study
 from spscore.studies.plan import plan_study

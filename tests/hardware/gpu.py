@@ -2,7 +2,7 @@
 
 import pytest
 
-from spscore.engine.cuda_probe import cuda_failure
+from spscore.engine.devices import cuda_failure
 
 NEEDS_CUDA = [
     pytest.mark.cuda,

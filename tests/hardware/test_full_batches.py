@@ -15,7 +15,7 @@ from benchmarks.generated import without_int8
 from spscore.engine.engine import CUDA_BATCH_TOKENS, CUDA_DROPOUT_BATCH_TOKENS, CUDA_STREAMS, Engine, Outputs
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine
-from spscore.engine.language.results import Prompts
+from spscore.engine.language.inputs import Prompts
 from spscore.store.bundle import open_bundle
 from tests import tiny, tiny_language
 from tests.hardware.gpu import NEEDS_CUDA, TOLERANCES

@@ -15,7 +15,7 @@ from spscore.engine.keys import dropout_keys
 from spscore.store.bundle import open_bundle
 from spscore_export.architectures.catalog import describe
 from spscore_export.checkpoint import open_checkpoint
-from spscore_export.graphs.attention.windows import Windows
+from spscore_export.graphs.attention.rotary import Windows
 from spscore_export.graphs.tuned import tuned_graphs
 from spscore_export.graphs.writer import Writer
 from spscore_export.proof import _replay

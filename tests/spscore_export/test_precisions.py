@@ -19,10 +19,8 @@ from spscore.store.bundle import open_bundle, read_manifest
 from spscore.tasks.encoder import Encoder
 from spscore_export.checkpoint import open_checkpoint
 from spscore_export.int8.choice import _kept_in_fp32
-from spscore_export.int8.quantised import outlying_channels, quantise
-from spscore_export.int8.rounding import rounded
-from spscore_export.overflow import refuse_overflow
-from spscore_export.precisions import _agreement, _check_dropout
+from spscore_export.int8.quantised import outlying_channels, quantise, rounded
+from spscore_export.precisions import _agreement, _check_dropout, refuse_overflow
 from tests import tiny
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"

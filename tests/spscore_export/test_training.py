@@ -10,12 +10,12 @@ from transformers import TrainingArguments
 from spscore.data.options import ReadOptions
 from spscore.engine.batching import pad
 from spscore.errors import InputError
-from spscore.models.training_set import read_training_set
+from spscore.models.training import read_training_set
 from spscore.store.training import Recipe
 from spscore_export.training import trainer
 from spscore_export.training.base import open_base
 from spscore_export.training.inputs import training_inputs
-from spscore_export.training.steps import PartsTrainer, split_batch
+from spscore_export.training.trainer import PartsTrainer, split_batch
 from tests import tiny
 
 

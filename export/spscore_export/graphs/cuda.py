@@ -13,7 +13,7 @@ from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB
 from spscore_export.architectures.description import Layer
 from spscore_export.graphs.arithmetic import array_of, joined
-from spscore_export.graphs.attention.fused import FusedAttention
+from spscore_export.graphs.attention.plain import FusedAttention
 from spscore_export.graphs.attention.rotary import BandedRotaryAttention
 from spscore_export.graphs.attention.tokens_first import BiasCarrier, TokensFirstAttention
 from spscore_export.graphs.grouped_masks import TOKENS_FIRST, GroupedMaskBuilder

@@ -14,8 +14,7 @@ from spscore.engine.builder import CONTRIB, Builder
 from spscore.engine.rewrites.states import LAYER_OUTPUT
 from spscore_export.architectures.description import Description, Layer, RelativePositions, RotaryPositions
 from spscore_export.graphs.arithmetic import Fp32, Product, array_of
-from spscore_export.graphs.attention.fused import InPlaceAttention
-from spscore_export.graphs.attention.plain import Attention
+from spscore_export.graphs.attention.plain import Attention, InPlaceAttention
 from spscore_export.graphs.attention.relative import RelativeAttention
 from spscore_export.graphs.attention.rotary import RotaryAttention
 from spscore_export.graphs.masks import TOKENS, Axis, MaskBuilder

@@ -8,11 +8,20 @@ import onnx_ir as ir
 
 from spscore.engine.language.sessions import DECODER, ENCODER
 from spscore.errors import InputError, first_line
-from spscore.store.bundle import TOKENIZER, Agreement, Bundle, Graph, LowerPrecision, Manifest, write_manifest
+from spscore.store.bundle import (
+    TOKENIZER,
+    Agreement,
+    Bundle,
+    Graph,
+    LanguageModel,
+    LowerPrecision,
+    Manifest,
+    Prompting,
+    write_manifest,
+)
+from spscore.store.conditions import Variant
 from spscore.store.hashes import file_hash
-from spscore.store.language_model import LanguageModel, Prompting
 from spscore.store.records import write_record
-from spscore.store.variant import Variant
 from spscore.tasks.prompted.task import CHOICE, CLASSIFICATION, GENERATION
 from spscore.tasks.protocol import Exported
 from spscore.tasks.resolve import resolve_variant
@@ -24,8 +33,7 @@ from spscore_export.graphs.masks import Site
 from spscore_export.graphs.pair import NO_DROPOUT, Places, save_models
 from spscore_export.language import int8
 from spscore_export.language.checkpoint import chat_template, load_language_model, start_and_end_ids
-from spscore_export.language.graph import Product, fp32_product
-from spscore_export.language.heads import head_graphs
+from spscore_export.language.graph import Product, fp32_product, head_graphs
 from spscore_export.language.proof import prove
 from spscore_export.language.stacks import DecoderGraph, EncoderGraph
 from spscore_export.loading import SCORE_IT_ELSEWHERE

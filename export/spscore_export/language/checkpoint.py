@@ -8,17 +8,15 @@ from jinja2 import TemplateError
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerFast
 
 from spscore.errors import InputError, listed
-from spscore.store.language_model import ChatTemplate
+from spscore.store.bundle import ChatTemplate
 from spscore.tasks.catalog import full_name
 from spscore.tasks.prompted.task import CHOICE, CLASSIFICATION, GENERATION, prompted_task
 from spscore_export.adapter import Adapter, find_adapter
 from spscore_export.architectures.catalog import LANGUAGE_MODELS
 from spscore_export.checkpoint import Checkpoint, saved_class, saved_config, set_for_scoring
-from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
-from spscore_export.saved_class import check_class
-from spscore_export.sources import has_file, require_checkpoint
+from spscore_export.loading import SCORE_IT_ELSEWHERE, has_file, loading, require_checkpoint
 from spscore_export.tokenizer import load_tokenizer
-from spscore_export.weights import load_model
+from spscore_export.weights import check_class, load_model
 
 log = logging.getLogger("spscore.export")
 

@@ -12,8 +12,7 @@ from spscore.arrays import Floats32, Ints
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine, prompt_keys
 from spscore.engine.language.heads import BEST_TOKENS
-from spscore.engine.language.results import Prompts
-from spscore.engine.language.trees import Answers
+from spscore.engine.language.inputs import Answers, Prompts
 from spscore.errors import quoted
 from spscore.store.bundle import Bundle, Proof
 from spscore.tasks.encoder import Encoder

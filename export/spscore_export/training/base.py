@@ -15,7 +15,7 @@ from spscore.tasks.encoder import Encoder
 from spscore_export.adapter import SAVE_MERGED
 from spscore_export.architectures.catalog import ARCHITECTURES
 from spscore_export.checkpoint import HEADS, MULTI_LABEL_PROBLEM, Head, is_dropout_rate
-from spscore_export.sources import ADAPTER_CONFIG, has_file, load_config, require_checkpoint
+from spscore_export.loading import ADAPTER_CONFIG, has_file, load_config, require_checkpoint
 from spscore_export.tokenizer import length_limit, load_tokenizer, plain_tokenizer, unused_pad_id
 from spscore_export.weights import SAVE_THE_INNER_MODEL, body_weights, load_weights, untrained_weights
 

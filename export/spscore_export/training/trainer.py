@@ -10,28 +10,82 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
-from transformers import PrinterCallback, TrainerCallback, TrainingArguments, set_seed
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments, set_seed
 
+from spscore.engine.batching import pad, plan_batches
 from spscore.engine.sessions import gpu_number
 from spscore.errors import InputError, counted, first_line
 from spscore.progress import Advance, progress
 from spscore.store.training import Recipe
+from spscore_export.checkpoint import MULTI_LABEL_PROBLEM
 from spscore_export.loading import quietly
 from spscore_export.training.base import Base
-from spscore_export.training.inputs import Input
-from spscore_export.training.label_shares import start_at_label_shares
-from spscore_export.training.steps import PartsTrainer, split_batch
+from spscore_export.training.inputs import IGNORED, Input
 
 log = logging.getLogger("spscore.finetune")
-
 WARMUP_SHARE, WEIGHT_DECAY = 0.1, 0.01
 """These are BERT's values (Devlin et al. 2019). The paper gives neither."""
 PART_TOKENS = {"cpu": 384, "cuda": 8192}
 SAVE_SECONDS = 300
 COMPLETE_MARK = "whole"
 """The Trainer writes a saved state file by file. This empty file is added once it has written them all."""
+
+
+def split_batch(batch: Sequence[Input], base: Base, budget: int) -> dict[str, Any]:
+    lengths = np.array([len(row.tokens) for row in batch])
+    names = {"input_ids", "attention_mask", *base.tokenizer.model_input_names}
+    # A tagger's loss is a mean over words, and any other over rows.
+    is_tagger, parts = base.head.tags_tokens, []
+    weights = np.array([len(row.targets) - row.targets.count(IGNORED) if is_tagger else 1 for row in batch])
+    for members in plan_batches(lengths, np.zeros_like(lengths), budget):
+        padded = pad([batch[i].tokens for i in members], base.config.pad_token_id)
+        feed = {name: torch.from_numpy(array) for name, array in padded.items() if name in names}
+        targets = pad_sequence([torch.tensor(batch[i].targets) for i in members], True, IGNORED)
+        parts.append({"feed": feed, "targets": targets, "share": float(weights[members].sum() / weights.sum())})
+    return {"parts": parts}
+
+
+class PartsTrainer(Trainer):
+    """Takes the batches of `split_batch`."""
+
+    def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> torch.Tensor:
+        step = super().training_step
+        return torch.stack([step(model, part) for part in inputs["parts"]]).sum()
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> torch.Tensor:
+        output, targets = model(**inputs["feed"]), inputs["targets"]
+        smoothing = self.args.label_smoothing_factor
+        if model.config.problem_type == MULTI_LABEL_PROBLEM:
+            smoothed = targets * (1 - smoothing) + smoothing / 2
+            share: float = inputs["share"]
+            return binary_cross_entropy_with_logits(output["logits"].float(), smoothed) * share
+        if "start_logits" in output:
+            padding = inputs["feed"]["attention_mask"] == 0
+            logits = [output[name].float().masked_fill(padding, -torch.inf) for name in ("start_logits", "end_logits")]
+        elif output["logits"].ndim == 3:
+            logits, targets = [output["logits"].float().flatten(0, 1)], targets.reshape(-1, 1)
+        else:
+            logits = [output["logits"].float()]
+        losses = [cross_entropy(one, targets[:, i], label_smoothing=smoothing) for i, one in enumerate(logits)]
+        loss: torch.Tensor = torch.stack(losses).mean() * inputs["share"]
+        return loss
+
+
+def start_at_label_shares(model: torch.nn.Module, inputs: Sequence[Input]) -> None:
+    """Set each output's bias to its label's log-odds, as Lin et al. (2017) do for rare classes.
+
+    From a bias of 0, the first steps would go to learning only that most labels are rare.
+    """
+    shares = (np.array([row.targets for row in inputs], np.int8).sum(axis=0) + 1) / (len(inputs) + 2)
+    output = [module for module in model.modules() if isinstance(module, torch.nn.Linear)][-1]
+    if output.bias is not None and output.out_features == len(shares):
+        with torch.no_grad():
+            output.bias.copy_(torch.from_numpy(shares).logit())
 
 
 def train(

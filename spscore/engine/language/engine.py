@@ -15,11 +15,18 @@ from spscore.engine.failures import run_failure
 from spscore.engine.keys import dropout_keys
 from spscore.engine.language.decoding import Ending, decode
 from spscore.engine.language.heads import BEST_TOKENS, Heads, keyed_draws
+from spscore.engine.language.inputs import (
+    Answers,
+    Branches,
+    Generated,
+    Likelihoods,
+    Prefixes,
+    Prompts,
+    branches_of,
+    tree_step,
+)
 from spscore.engine.language.network import Context, Network, States, Step
-from spscore.engine.language.prefixes import Prefixes
-from spscore.engine.language.results import Generated, Likelihoods, Prompts
 from spscore.engine.language.sessions import DECODER, ENCODER, Sessions
-from spscore.engine.language.trees import Answers, Branches, branches_of, tree_step
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.engine.sessions import LIBRARY_BYTES, available_cores, gpu_memory, gpu_number
 from spscore.engine.streams import Job

@@ -17,7 +17,7 @@ from spscore.arrays import Bools, Floats32, Ints
 from spscore.engine.keys import KEY_INPUT
 from spscore.engine.language.sessions import DECODER, ENCODER, Sessions
 from spscore.engine.sequences import real_places
-from spscore.store.language_model import LanguageModel
+from spscore.store.bundle import LanguageModel
 
 Cache = list[Any]
 """Each layer's keys and then its values, on the device: [rows, key heads, slots, head width]."""

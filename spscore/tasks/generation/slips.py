@@ -3,8 +3,8 @@
 import logging
 
 from spscore.errors import counted, quoted
+from spscore.store.conditions import Variant
 from spscore.store.dump_stream import DumpStream
-from spscore.store.variant import Variant
 from spscore.tasks.generation.match_by_value import verdict
 
 log = logging.getLogger(__name__)

@@ -17,9 +17,9 @@ from spscore.engine.language.decoding import Ending
 from spscore.engine.language.heads import BEST_TOKENS
 from spscore.errors import InputError, quoted, require_at_least, storable
 from spscore.store.bundle import Manifest
+from spscore.store.conditions import Variant
 from spscore.store.dump import SAMPLED_ANSWERS, TOKEN_LOGPROBS, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
-from spscore.store.variant import Variant
 from spscore.tasks.classification.task import Classification
 from spscore.tasks.extractive_qa.answer_rule import by_squad, comment_on_rule
 from spscore.tasks.extractive_qa.answers import normalised

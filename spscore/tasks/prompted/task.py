@@ -17,7 +17,7 @@ from spscore.data.example import Chunk
 from spscore.engine.language.engine import LanguageEngine
 from spscore.errors import InputError, quoted
 from spscore.store.bundle import Manifest
-from spscore.store.variant import OWN_TASK, Variant
+from spscore.store.conditions import OWN_TASK, Variant
 from spscore.tasks.model import Model
 from spscore.tasks.prompt import Prompt
 from spscore.tasks.prompted.tokens import PromptEncoder

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Ints
-from spscore.engine.language.prefixes import shared_length
-from spscore.engine.language.results import Prompts
+from spscore.engine.language.inputs import Prompts, shared_length
 from spscore.errors import InputError, quoted
-from spscore.store.language_model import LanguageModel
+from spscore.store.bundle import LanguageModel
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.prompt import Prompt
 

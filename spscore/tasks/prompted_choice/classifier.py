@@ -12,7 +12,7 @@ from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
-from spscore.store.variant import Variant
+from spscore.store.conditions import Variant
 from spscore.tasks.classification.task import Classification, classified
 from spscore.tasks.extractive_qa.task import ExtractiveQA
 from spscore.tasks.model import Model, array_column

@@ -17,7 +17,7 @@ from spscore.data.layout import Layout
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted, storable
-from spscore.store.variant import Variant
+from spscore.store.conditions import Variant
 from spscore.tasks.classification.task import Classification, classified
 from spscore.tasks.model import Model, array_column, model_columns
 from spscore.tasks.probabilities import predicted

@@ -1,27 +1,27 @@
 import pytest
 
 import spscore
-from spscore.engine import cuda_probe
+from spscore.engine import devices
 from spscore.engine.devices import choose_precision
 from spscore.store.bundle import open_bundle
 
-without_cuda = pytest.mark.skipif(cuda_probe.cuda_failure() is None, reason="CUDA loads here")
+without_cuda = pytest.mark.skipif(devices.cuda_failure() is None, reason="CUDA loads here")
 
 
 @pytest.fixture
 def driver_without_libraries(monkeypatch):
     """ONNX Runtime is then really asked for CUDA, and really fails to load it."""
-    if cuda_probe.CUDA not in cuda_probe.ort.get_available_providers():
+    if devices.CUDA not in devices.ort.get_available_providers():
         pytest.skip("this ONNX Runtime was built without CUDA")
-    monkeypatch.setattr(cuda_probe, "_driver_failure", lambda: None)
-    cuda_probe.cuda_failure.cache_clear()
+    monkeypatch.setattr(devices, "_driver_failure", lambda: None)
+    devices.cuda_failure.cache_clear()
     yield
-    cuda_probe.cuda_failure.cache_clear()
+    devices.cuda_failure.cache_clear()
 
 
 @without_cuda
 def test_asking_for_cuda_where_there_is_none_fails_with_the_cause(cli, bundle, data):
-    assert cli("score", data, "--model", bundle, "--device", "cuda").refused("CUDA", cuda_probe.cuda_failure())
+    assert cli("score", data, "--model", bundle, "--device", "cuda").refused("CUDA", devices.cuda_failure())
 
 
 @without_cuda
@@ -49,15 +49,15 @@ def failing_with(monkeypatch):
         def open_session(*_, **__):
             raise RuntimeError(f"{SIGNATURE}{text} ; GPU=0 ; line=73")
 
-        monkeypatch.setattr(cuda_probe, "open_session", open_session)
+        monkeypatch.setattr(devices, "open_session", open_session)
 
-    monkeypatch.setattr(cuda_probe, "_driver_failure", lambda: None)
-    monkeypatch.setattr(cuda_probe.ort, "preload_dlls", lambda: None)
-    monkeypatch.setattr(cuda_probe.ort, "get_available_providers", lambda: [cuda_probe.CUDA])
-    monkeypatch.setattr(cuda_probe.ort, "cuda_version", "13.0", raising=False)
-    cuda_probe.cuda_failure.cache_clear()
+    monkeypatch.setattr(devices, "_driver_failure", lambda: None)
+    monkeypatch.setattr(devices.ort, "preload_dlls", lambda: None)
+    monkeypatch.setattr(devices.ort, "get_available_providers", lambda: [devices.CUDA])
+    monkeypatch.setattr(devices.ort, "cuda_version", "13.0", raising=False)
+    devices.cuda_failure.cache_clear()
     yield fail
-    cuda_probe.cuda_failure.cache_clear()
+    devices.cuda_failure.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -81,16 +81,16 @@ def test_a_broken_cuda_is_a_problem_with_its_cause(cli, bundle, data, failing_wi
 @pytest.mark.parametrize(("machine", "is_offered"), [("x86_64", True), ("AMD64", True), ("aarch64", False)])
 def test_cuda_12_is_offered_only_where_it_can_be_installed(failing_with, monkeypatch, text, machine, is_offered):
     failing_with(text)
-    monkeypatch.setattr(cuda_probe.platform, "machine", lambda: machine)
-    assert "only on x86-64" in cuda_probe.cuda_failure()
-    assert ("==1.26" in cuda_probe.cuda_failure()) == is_offered
+    monkeypatch.setattr(devices.platform, "machine", lambda: machine)
+    assert "only on x86-64" in devices.cuda_failure()
+    assert ("==1.26" in devices.cuda_failure()) == is_offered
 
 
 def test_a_gpu_without_kernels_is_told_which_gpus_work_and_not_to_upgrade(failing_with, monkeypatch):
     failing_with("no kernel image is available")
-    monkeypatch.setattr(cuda_probe.platform, "machine", lambda: "x86_64")
-    assert all(gpu in cuda_probe.cuda_failure() for gpu in ("A100", "H100", "B200"))
-    assert "--upgrade" not in cuda_probe.cuda_failure()
+    monkeypatch.setattr(devices.platform, "machine", lambda: "x86_64")
+    assert all(gpu in devices.cuda_failure() for gpu in ("A100", "H100", "B200"))
+    assert "--upgrade" not in devices.cuda_failure()
 
 
 def test_a_machine_without_a_gpu_has_no_problem_and_gets_no_warning(cli, bundle, data, failing_with):

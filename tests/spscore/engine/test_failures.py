@@ -9,8 +9,7 @@ import pytest
 
 import spscore
 from spscore.engine import sessions
-from spscore.engine.engine import Engine
-from spscore.engine.graphs import LoadedGraphs
+from spscore.engine.engine import Engine, LoadedGraphs
 from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import open_bundle
 from tests.token_inputs import assert_near, random_sequences

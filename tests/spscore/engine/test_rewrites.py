@@ -14,7 +14,8 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import spscore
 from benchmarks.cuda_operators import define_cuda_operators
-from spscore.engine import batching, graphs, sessions
+from spscore.engine import batching, sessions
+from spscore.engine import engine as engine_module
 from spscore.engine.engine import Engine
 from spscore.engine.rewrites import shared_weights
 from spscore.engine.rewrites.splits import split_without_sequences
@@ -45,10 +46,10 @@ def as_if_cuda(monkeypatch):
     def open_session(model, *settings, **named):
         return open_on_cpu(opened, model, *settings) if settings[:1] == ("cuda",) else real(model, *settings, **named)
 
-    real = graphs.open_session
-    monkeypatch.setattr(graphs, "open_session", open_session)
+    real = engine_module.open_session
+    monkeypatch.setattr(engine_module, "open_session", open_session)
     monkeypatch.setattr(shared_weights, "SMALLEST_SHARED", 2048)
-    monkeypatch.setattr(graphs, "upload", upload)
+    monkeypatch.setattr(engine_module, "upload", upload)
     return opened, copied
 
 
@@ -115,7 +116,7 @@ def test_stored_graphs_for_cuda_take_the_same_rewrites_and_show_their_heads(task
     bundle = open_bundle(FIXTURES.parent / "v3" / "workflows" / task / "bundle")
     assert_same_outputs(bundle, "fp32", 1e-4)
     assert_same_outputs(bundle, "fp16", 2e-2)
-    assert graphs.LoadedGraphs(bundle, "cuda", False, 1, 1).scores_per_token_pair == 2
+    assert engine_module.LoadedGraphs(bundle, "cuda", False, 1, 1).scores_per_token_pair == 2
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,12 @@ from spscore.calibration.calibrators import cross_fit, fit_calibrators
 from spscore.calibration.probabilities import maps_for, probabilities_of
 from spscore.errors import InputError
 from spscore.estimators import auto, auto_evidence
-from spscore.estimators.auto_validation import Validation
+from spscore.estimators.auto_validation import Validation, fit_logistic
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.estimate import estimate
 from spscore.estimators.folds import assign_folds
-from spscore.estimators.logistic import fit_logistic
-from spscore.estimators.probes import SHRINKAGE, fit_probes
+from spscore.estimators.probes import SHRINKAGE, fit_probes, fit_subspaces
 from spscore.estimators.signals import Signals
-from spscore.estimators.subspaces import fit_subspaces
 from spscore.metrics.curve import Ranking
 from spscore.store.dump import NEARNESS
 from spscore.tasks.extractive_qa.task import ExtractiveQA

@@ -5,7 +5,7 @@ import pytest
 
 import spscore
 from spscore.data.options import ReadOptions
-from spscore.models.training_set import read_training_set
+from spscore.models.training import read_training_set
 from spscore.options.groups import TableOptions
 from tests.spscore.data.test_hints import suggested
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spscore.scoring import chunks
+from spscore.scoring.runner import chunks
 
 rows = st.lists(st.lists(st.text("aé", max_size=30), min_size=1, max_size=3), min_size=1, max_size=40)
 

@@ -12,8 +12,7 @@ import psutil
 import pytest
 
 import spscore
-from spscore.scoring import chunks
-from spscore.scoring.runner import Runner
+from spscore.scoring.runner import Runner, chunks
 from spscore.store.journal import Journal
 from tests import tiny
 

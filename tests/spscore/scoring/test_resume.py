@@ -15,8 +15,7 @@ import pytest
 
 import spscore
 from spscore.outputs import write_output
-from spscore.scoring import chunks
-from spscore.scoring.runner import Runner
+from spscore.scoring.runner import Runner, chunks
 from spscore.store import dump_stream
 from spscore.store.journal import Journal, open_journal
 from tests import tiny

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 import spscore
-from spscore.store.atomic import replacing_folder
+from spscore.store.atomic import locked, replacing_folder
 from spscore.store.bundle import open_bundle, updating, write_manifest
 from spscore.store.journal import open_journal
-from spscore.store.lock import locked
 
 KILLED = """
 import os, pathlib

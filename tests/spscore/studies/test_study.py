@@ -11,8 +11,7 @@ import spscore
 from spscore.data.options import ReadOptions
 from spscore.engine.engine import Engine
 from spscore.models import cache
-from spscore.models.training import plan_training
-from spscore.models.training_set import read_training_set
+from spscore.models.training import plan_training, read_training_set
 from spscore.scoring import runner
 from spscore.store.dump import ModelRun, Provenance
 from spscore.store.training import Recipe

@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 
 import spscore
 from spscore.metrics.result import dump_of
-from spscore.scoring import chunks
+from spscore.scoring.runner import chunks
 from spscore.store.bundle import read_manifest
 from spscore.store.dump import TEXTS
 from spscore.tasks import units

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
-from spscore.scoring import chunks
-from spscore.store.variant import Variant
+from spscore.scoring.runner import chunks
+from spscore.store.conditions import Variant
 from spscore.tasks.prompt import Prompt
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted

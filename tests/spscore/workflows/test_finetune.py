@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import spscore
 from spscore.data.options import ReadOptions
-from spscore.models.training_set import read_training_set
+from spscore.models.training import read_training_set
 from spscore_export.training import trainer
 from tests import tiny
 

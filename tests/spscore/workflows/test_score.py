@@ -9,7 +9,7 @@ import pytest
 
 import spscore
 from spscore.engine.engine import Engine
-from spscore.scoring import chunks
+from spscore.scoring.runner import chunks
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("small_forests")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import spscore
 from spscore.engine.language import engine
+from spscore.engine.language.inputs import branches_of, tree_step
 from spscore.engine.language.network import Network
-from spscore.engine.language.trees import branches_of, tree_step
 from tests import tiny, tiny_language
 
 PROMPT = "the old man sees two\nwho is {question}?"
@@ -54,7 +54,7 @@ def test_the_prompt_is_run_once_for_its_options_and_the_shared_prefix_once_for_t
     monkeypatch.setattr(
         Network, "decode", lambda self, step, *more, **named: steps.append(step) or decode(self, step, *more, **named)
     )
-    monkeypatch.setattr("spscore.scoring.chunks.CHUNK_ROWS", 2)
+    monkeypatch.setattr("spscore.scoring.runner.CHUNK_ROWS", 2)
     rows = [{"question": word, "choices": ["the cat", "the dog", "bird"]} for word in ("red", "old", "small", "two")]
     chosen(llama, rows, "the old man sees the {question}")
     # <s> and the prefix once; then each row's own word, and the "the" that two of its options share.

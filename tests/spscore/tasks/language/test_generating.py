@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import spscore
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine
+from spscore.engine.language.inputs import Prompts
 from spscore.engine.language.network import Network
-from spscore.engine.language.results import Prompts
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.answers import judge

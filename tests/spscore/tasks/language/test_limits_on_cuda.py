@@ -6,7 +6,7 @@ import pytest
 import spscore
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine
-from spscore.engine.language.results import Prompts
+from spscore.engine.language.inputs import Prompts
 from spscore.engine.sessions import GpuMemory
 from spscore.store.bundle import open_bundle
 

@@ -13,7 +13,7 @@ import pytest
 import spscore
 from spscore.errors import InputError
 from spscore.metrics.result_text import result_text
-from spscore.scoring import chunks
+from spscore.scoring.runner import chunks
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted
 

@@ -1,18 +1,83 @@
-"""A prompt and its answers as one tree of tokens, so that whatever they share is run once."""
+"""What a language model is given and returns, and how its prompts and answers share their tokens."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from spscore.arrays import Ints
+from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.list_arrays import offsets_of
-from spscore.engine.language.network import Step
+from spscore.engine.language.network import Context, Network, Step
 from spscore.engine.sequences import real_places
 
+KEPT_PREFIXES = 4
 Answers = tuple[tuple[int, ...], ...]
 """The tokens of each answer to one prompt. No answer is empty."""
+
+
+@dataclass(frozen=True)
+class Prompts:
+    tokens: list[Ints]
+    """Each row's prompt, with its special tokens. None is empty."""
+    shared: int = 0
+    """The number of tokens that they all begin with. Each prompt has at least one more."""
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    log_probabilities: Floats32
+    """Those of every token of every answer of every row, in order."""
+    states: Floats32 | None
+    """The states that predict the first and the last token of each row's likeliest answer: [rows, 4, width]."""
+
+
+@dataclass(frozen=True)
+class Generated:
+    """One row's greedy answer."""
+
+    tokens: Ints
+    """They include the one that ended it."""
+    log_probabilities: Floats
+    """Those of the likeliest tokens at each step, the chosen one first: [tokens, BEST_TOKENS]."""
+    entropies: Floats
+    cut_off: bool
+    """Whether it reached the limit on its length without ending."""
+    states: Floats32 | None
+    """The states that predict its first token and its last: [4, width]."""
+    samples: list[list[int]]
+    """The tokens of each sampled answer."""
+
+
+def shared_length(sequences: Sequence[Ints]) -> int:
+    """Return the number of tokens that all the sequences begin with."""
+    shared = sequences[0]
+    for sequence in sequences[1:]:
+        length = min(len(shared), len(sequence))
+        differs = shared[:length] != sequence[:length]
+        shared = shared[: differs.argmax() if differs.any() else length]
+    return len(shared)
+
+
+class Prefixes:
+    """Runs a prefix once, and keeps its cache for later chunks."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._contexts: dict[bytes, Context] = {}
+        self._lock = threading.Lock()
+
+    def context(self, prefix: Ints) -> Context:
+        if not len(prefix):
+            return self._network.no_context
+        with self._lock:
+            if (context := self._contexts.pop(key := prefix.tobytes(), None)) is None:
+                step = Step.of_chains([prefix], np.zeros(1, np.int64))
+                _, cache = self._network.decode(step, self._network.no_context)
+                context = Context(cache, np.array([len(prefix)]), len(prefix))
+            self._contexts = dict([*self._contexts.items(), (key, context)][-KEPT_PREFIXES:])
+            return context
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,15 @@ from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import REFERENCE, MeasureOptions
 from spscore.metrics.result import Result
 from spscore.metrics.summary import summarise
-from spscore.outputs import own_columns
+from spscore.outputs.arrangement import RUNNER_UP, sorted_by, with_runners_up
 from spscore.outputs.paths import SHEET, WRITERS
-from spscore.outputs.runners_up import RUNNER_UP, with_runners_up
-from spscore.outputs.sorting import sorted_by
+from spscore.outputs.review_sheet import (
+    dataset_columns,
+    dump_columns,
+    require_sheet_room,
+    with_table_columns,
+    write_review_sheet,
+)
 from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
@@ -52,9 +57,7 @@ def is_sheet(path: Path | None) -> bool:
 def require_room(path: Path | None, dataset: Dataset) -> None:
     """Refuse a file that is too large for its output before the model runs."""
     if path and is_sheet(path):
-        from spscore.outputs import review_sheet
-
-        review_sheet.require_room(path, dataset.rows, len(dataset.kept))
+        require_sheet_room(path, dataset.rows, len(dataset.kept))
 
 
 def finish(
@@ -66,7 +69,7 @@ def finish(
     shown: Callable[[Dump], Dump] = partial(_minimal, runners_up=runners_up) if shape.minimal else lambda block: block
     stored = _spooled(dump, path)
     if path and is_sheet(path):
-        _write_sheet(path, stored.stream(), own_columns.of_dataset(dataset), method, runners_up)
+        write_review_sheet(path, stored.stream(), dataset_columns(dataset), method, runners_up)
     elif path and path.suffix.lower() == ".parquet" and not shape.minimal:
         stored.copy_to(path)
     elif path:
@@ -87,12 +90,12 @@ def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentat
     dump = dump.without(*_runners_up_in(dump)) if shape.top else dump
     method = _leading_method(DumpStream.of(dump), None if typed else _main_method_of_table(dump))
     if is_sheet(path):
-        own = own_columns.of_dump(dump)
+        own = dump_columns(dump)
         # The parts of --unit are not the table's rows.
         if table and not dump.provenance.conditions.unit:
-            dump, own = own_columns.with_table_columns(dump, table)
+            dump, own = with_table_columns(dump, table)
         rows, runners_up = _arranged(DumpStream.of(dump), shape, method)
-        _write_sheet(path, rows, own, method, runners_up or _runners_up_in(dump))
+        write_review_sheet(path, rows, own, method, runners_up or _runners_up_in(dump))
     else:
         dump = dump if path.suffix.lower() == ".parquet" else dump.without("hidden")
         rows, _ = _arranged(DumpStream.of(dump), shape, method)
@@ -109,15 +112,6 @@ def _arranged(dump: DumpStream, shape: Presentation, method: str) -> tuple[DumpS
     if shape.top:
         dump, runners_up = with_runners_up(dump, task_named(dump.provenance.task), shape.top)
     return sorted_by(dump, CONFIDENCE + method) if shape.sort and dump.rows else dump, runners_up
-
-
-def _write_sheet(
-    path: Path, dump: DumpStream, own: own_columns.OwnColumns, method: str, runners_up: Sequence[str]
-) -> None:
-    # openpyxl takes a fifth of a second to import.
-    from spscore.outputs.review_sheet import write_review_sheet
-
-    write_review_sheet(path, dump, own, method, runners_up)
 
 
 def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:

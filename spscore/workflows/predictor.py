@@ -27,7 +27,7 @@ from spscore.estimators.catalog import estimators_named
 from spscore.metrics.answering import abstentions
 from spscore.metrics.drift import has_drifted
 from spscore.metrics.summary import confidence_of
-from spscore.outputs.runners_up import ranked_candidates
+from spscore.outputs.arrangement import ranked_candidates
 from spscore.scoring.options import split_options
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle

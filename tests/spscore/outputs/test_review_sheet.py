@@ -15,7 +15,7 @@ from openpyxl.utils.escape import unescape
 from scipy import special
 
 import spscore
-from spscore.outputs import review_sheet, sorting
+from spscore.outputs import arrangement, review_sheet
 from spscore.store.dump_stream import DumpStream
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
@@ -78,6 +78,7 @@ def test_a_workbooks_own_columns_come_first_with_their_types_and_formats():
         (["1", "-20", ""], [1, -20, None]),
         (["12.50", "3.00", "0.99"], [12.5, 3, 0.99]),
         (["2024-03-01", "", "2024-12-31"], [datetime.datetime(2024, 3, 1), None, datetime.datetime(2024, 12, 31)]),
+        (["1900-01-01", "1900-03-01"], [datetime.datetime(1900, 1, 1), datetime.datetime(1900, 3, 1)]),
         (["1.1", "1.10", "2"], None),
         (["01234", "98765", "1"], None),
         (["12345678901234567890", "1", "2"], None),
@@ -92,11 +93,14 @@ def test_a_csv_column_becomes_values_only_if_nothing_is_lost(texts, expected):
 
 
 def test_any_text_reads_back_as_it_was_and_a_long_one_is_cut_with_a_warning(caplog):
-    texts = ["123", "true", "bell\x07 and\r\nreturn", "_x0041_", "+31 20 123", " spaced ", "x" * 40_000]
+    lookalikes = ["123", "true", "+31 20 123", "{=1+1}", "https://example.com/a", "<r>a & b</r>"]
+    texts = [*lookalikes, "bell\x07 and\r\nreturn", "_x0041_", "_x0041_x0042_", " spaced ", "x" * 40_000]
     spscore.score(with_texts({"own": texts}), out="review.xlsx")
     cells = columns_of("review.xlsx")[1]["own"]
     assert [unescape(cell.value) for cell in cells] == [text[:32_767] for text in texts]
-    assert "1 text cut" in caplog.text
+    assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
+    assert [cell.value for cell in cells if cell.quotePrefix] == ["+31 20 123"]
+    assert all(part in caplog.text for part in ("review.xlsx", "1 text", "32,767"))
 
 
 def test_the_least_confident_rows_come_first_with_their_decisions_and_runners_up(cli, heldout_rows, caplog):
@@ -147,8 +151,8 @@ def test_sorting_in_parts_is_a_stable_sort(blocks):
     starts = np.cumsum([0, *map(len, blocks)])
     tables = [whole.slice(start, len(block)) for start, block in zip(starts, blocks, strict=False)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sorting, "BLOCK_BYTES", 64)
-        parts = list(sorting.sorted_by(DumpStream("rows", len(keys), None, lambda: tables), "key").tables())
+        patch.setattr(arrangement, "BLOCK_BYTES", 64)
+        parts = list(arrangement.sorted_by(DumpStream("rows", len(keys), None, lambda: tables), "key").tables())
     assert pa.concat_tables(parts)["row"].to_pylist() == sorted(range(len(keys)), key=keys.__getitem__)
     assert max(map(len, parts)) <= 4
 

@@ -1,10 +1,13 @@
 import gc
 import logging
+import re
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import settings
 
@@ -115,6 +118,11 @@ class Run:
         assert all(word in message for word in words), message
         return True
 
+    def warned(self, *words):
+        """Whether one warning holds every one of `words`."""
+        warnings = re.findall(r"^warning: .*(?:\n .*)*", self.err, re.MULTILINE)
+        return any(all(word in warning for word in words) for warning in warnings)
+
 
 @pytest.fixture
 def cli(capsys):
@@ -127,6 +135,56 @@ def cli(capsys):
         return Run(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def warned(caplog):
+    """Whether one warning since `caplog.clear()` holds every one of the given words."""
+
+    def has(*words):
+        warnings = [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
+        return any(all(word in warning for word in words) for warning in warnings)
+
+    return has
+
+
+@dataclass
+class Batches:
+    """The number of inputs in each batch."""
+
+    plain: list = field(default_factory=list)
+    dropout: list = field(default_factory=list)
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """What ONNX Runtime is given to run through a model, in this process."""
+    # Imported after spscore, which turns its telemetry off.
+    from onnxruntime import InferenceSession
+
+    seen, run = Batches(), InferenceSession.run
+
+    def watched(session, outputs, feed, *rest):
+        if "dropout_key" in feed:
+            seen.dropout.append(len(feed["dropout_key"]))
+        elif "input_ids" in feed:
+            seen.plain.append(len(feed["input_ids"]))
+        return run(session, outputs, feed, *rest)
+
+    monkeypatch.setattr(InferenceSession, "run", watched)
+    return seen
+
+
+@pytest.fixture
+def journal_of():
+    """Stop a `score` once all its rows are scored, and return the bytes of the journal that it leaves."""
+
+    def stopped(data, out="stopped.parquet", **options):
+        with mock.patch.object(pq, "ParquetWriter", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+            spscore.score(data, out=out, **options)
+        return Path(f".{out}.progress").read_bytes()
+
+    return stopped
 
 
 @pytest.fixture(scope="session")

@@ -1,23 +1,24 @@
 """Thresholds: chosen by `calibrate`, applied by `score` and by `Predictor`."""
 
+import base64
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import spscore
-from spscore.store.calibrators import read_calibrator
-from spscore.workflows import predictor
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
 
 pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
 
-def test_score_applies_the_stored_threshold_on_labelled_and_unlabelled_files(cli, heldout, data, caplog):
+def test_score_applies_the_stored_threshold_on_labelled_and_unlabelled_files(cli, heldout, data, warned):
     done = json.loads(cli("calibrate", heldout, "--target-risk", 0.1, "--json").out)
     assert (done["method"], done["thresholds"][0]["guaranteed"]) == ("maxprob", True)
     result = spscore.score(data)
@@ -26,7 +27,7 @@ def test_score_applies_the_stored_threshold_on_labelled_and_unlabelled_files(cli
     assert 0.2 < result.answered.coverage == 1 - frame.abstain.mean() < 1
     assert result.answered.risk == pytest.approx(1 - frame.correct[~frame.abstain].mean())
     assert spscore.score(tiny.pairs(300), store="minimal").table["abstain"].to_pylist() == frame.abstain.tolist()
-    assert "drifted" not in caplog.text
+    assert not warned()
     assert cli("check", result.out, "--max-risk", 0.1, "--min-coverage", 0.2).status == 0
 
 
@@ -41,7 +42,8 @@ def test_the_deployed_method_and_its_settings_become_the_default(heldout_rows, r
 def test_a_fitted_methods_threshold_is_chosen_on_other_groups_than_it_was_fitted_on(own_bundle, heldout_rows):
     done = spscore.calibrate(heldout_rows, method="calib_c", target_coverage=0.6)
     frame = spscore.score(heldout_rows).table.to_pandas()
-    fitted = frame.content_hash.isin(read_calibrator(own_bundle, "calib_c").fitted_rows)
+    record = json.loads((own_bundle / "calibrators/calib_c.json").read_text())
+    fitted = frame.content_hash.isin(np.frombuffer(base64.b64decode(record["fitted_rows"]), "<i8"))
     assert not set(frame.group_hash[fitted]) & set(frame.group_hash[~fitted])
     (point,) = done.thresholds
     assert (done.fitted_rows, point.rows) == (fitted.sum(), (~fitted).sum())
@@ -61,9 +63,10 @@ def test_where_no_threshold_qualifies_it_exits_1_says_what_would_help_and_stores
     before = (own_bundle / "threshold.json").read_bytes()
     run = cli("calibrate", heldout, "--target-risk", 0.05, "--limit", 100)
     assert run.status == 1
-    assert all(words in run.out for words in ("unguaranteed", "more labelled rows: roughly", "nothing was stored"))
+    assert "unguaranteed" in run.out
+    assert re.search(r"rows\D+[\d,]{3,}", run.out), "the number of rows that would do"
     assert (own_bundle / "threshold.json").read_bytes() == before
-    advised = run.out.partition("would support --target-risk ")[2].split()[0]
+    advised = run.out.rpartition("--target-risk ")[2].split()[0]
     assert cli("calibrate", heldout, "--target-risk", advised, "--limit", 100).status == 0
 
 
@@ -73,28 +76,37 @@ def test_a_review_budget_needs_no_labels():
     assert spscore.score(rows).answered.rows == 170
 
 
-def test_confidences_that_have_drifted_bring_a_warning(heldout_rows, rows, caplog, monkeypatch):
+def test_confidences_that_have_drifted_bring_a_warning(heldout_rows, rows, caplog, warned):
     spscore.calibrate(heldout_rows, target_risk=0.1)
     confidence = spscore.score(rows).table["conf_maxprob"].to_numpy()
     hard = [rows[i] for i in np.argsort(confidence)[:100]]
     assert spscore.score(hard).answered.drifted
-    assert "guarantee holds only for data like" in caplog.text
-    monkeypatch.setattr(predictor, "DRIFT_ROWS", 100)
-    list(map(spscore.Predictor().predict, hard))
-    assert "the last 100 examples: confidences have drifted" in caplog.text
+    assert warned("drifted", "guarantee")
+    caplog.clear()
+    predictor = spscore.Predictor()
+    predictor.predict_many((10 * hard)[1:])
+    assert not warned()
+    predictor.predict(hard[0])
+    assert warned("drifted", "000 examples")
 
 
+@pytest.mark.usefixtures("fp32_only")
 def test_a_threshold_is_refused_under_other_settings_another_calibrator_or_another_model(cli, heldout, data):
+    def is_scored_without_it(*flags):
+        run = cli("score", data, *flags)
+        return run.warned("abstain") and "abstain" not in pq.read_schema("artifacts/test.parquet").names
+
     cli("calibrate", heldout, "--method", "calib_c", "--target-coverage", 0.5)
-    assert cli("score", data, "--max-length", 20).refused("threshold was set with max length 96, not 20")
-    assert "no abstain column" in cli("score", data, "--method", "calib_c", "--heldout", heldout).err
-    assert "will be refused" in cli("calibrate", data, "--method", "calib_c").err
-    assert cli("score", data).refused("another calib_c calibrator")
+    assert cli("score", data, "--max-length", 20).refused("threshold", "96", "--max-length=20")
+    assert is_scored_without_it("--method", "calib_c", "--heldout", heldout)
+    assert cli("calibrate", data, "--method", "calib_c").warned("threshold", "calib_c", "spscore calibrate")
+    assert cli("score", data).refused("threshold", "calibrator", "--method calib_c")
     cli("calibrate", heldout, "--target-coverage", 0.5)
-    assert "the threshold" in cli("export", tiny.checkpoint(Path("other"), seed=1)).err
-    assert cli("score", data).refused("threshold was set with model hash")
-    assert "no abstain column" in cli("score", data, "--method", "maxprob").err
-    with pytest.raises(spscore.InputError, match="model hash"):
+    earlier = json.loads(Path("artifacts/model/threshold.json").read_text())["conditions"]["model_hash"][:12]
+    assert cli("export", tiny.checkpoint(Path("other"), seed=1)).warned("threshold", "spscore calibrate")
+    assert cli("score", data).refused("threshold", earlier)
+    assert is_scored_without_it("--method", "maxprob")
+    with pytest.raises(spscore.InputError, match=earlier):
         spscore.Predictor()
 
 
@@ -102,7 +114,7 @@ def test_a_threshold_is_refused_under_other_settings_another_calibrator_or_anoth
     "flags", [["--target-risk", 2], ["--target-risk", 0.1, "--target-coverage", 0.5], ["--delta", 0]]
 )
 def test_an_impossible_target_is_bad_usage(cli, heldout, flags):
-    assert cli("calibrate", heldout, *flags).refused("--")
+    assert cli("calibrate", heldout, *flags).refused(flags[0])
 
 
 @pytest.mark.parametrize("method", ["maxprob", "mcd_lite", "calib_r"])
@@ -122,7 +134,7 @@ def test_a_predictor_needs_a_threshold_and_a_whole_example(rows):
     with pytest.raises(spscore.InputError, match="spscore calibrate"):
         spscore.Predictor()
     spscore.calibrate(rows, target_coverage=0.5)
-    with pytest.raises(spscore.InputError, match="goes with"):
+    with pytest.raises(spscore.InputError, match="text2"):
         spscore.Predictor().predict("a cat")
     renamed = spscore.Predictor(columns={"text": "evidence", "text2": "claim"})
     assert renamed.predict({"claim": "", "evidence": ""}) == spscore.Predictor().predict(
@@ -151,5 +163,5 @@ def test_a_predictor_obeys_a_threshold_that_is_set_and_refuses_what_is_no_exampl
         with pytest.raises(spscore.InputError):
             setattr(predictor, name, value)
     for example in (None, 3, ["ab", "cd"], rows[:2], b"text"):
-        with pytest.raises(spscore.InputError, match="one text or a dict"):
+        with pytest.raises(spscore.InputError, match=type(example).__name__):
             predictor.predict(example)

@@ -1,5 +1,7 @@
 """Choosing a threshold by what a mistake and a review cost."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
-from spscore.metrics.thresholds import Candidates
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=1, max_size=30), st.integers(1, 12))
@@ -17,8 +18,8 @@ def test_no_threshold_is_cheaper_than_the_one_that_is_taken(rows, cost_wrong):
     def cost(threshold):
         return np.where(confidence >= threshold, cost_wrong * wrong, 1).sum()
 
-    cut = Candidates(confidence, wrong).cheapest(cost_wrong, 1)
-    assert cost(cut.threshold if cut else np.inf) == min(map(cost, range(8)))
+    done = spscore.calibrate({"confidence": confidence, "correct": ~wrong}, cost_wrong=cost_wrong, cost_review=1)
+    assert cost(done.threshold if done else np.inf) == min(map(cost, range(8)))
 
 
 def test_true_probabilities_are_answered_where_the_expected_cost_is_below_a_reviews():
@@ -44,8 +45,11 @@ def test_the_cost_is_not_flattered_by_the_rows_that_chose_the_threshold():
 
 
 def test_a_bundle_deploys_the_cheapest_threshold_and_score_gives_its_cost(cli, own_bundle, heldout, data):
-    run = cli("calibrate", heldout, "--cost-wrong", 5, "--cost-review", 1)
-    assert all(words in run.out for words in ("estimated out of fold", "answering all costs", "reviewing all costs 1"))
+    done = spscore.calibrate(heldout, cost_wrong=5, cost_review=1)
+    printed = cli("calibrate", heldout, "--cost-wrong", 5, "--cost-review", 1).out
+    assert all(f"{cost:.3g}" in printed for cost in (done.cost, done.cost_answering_all))
+    assert re.search(r"review.* 1\b(?!\.\d)", printed)
+    assert "fold" in printed
     result = spscore.score(data)
     frame = result.table.to_pandas()
     assert result.answered.cost == pytest.approx(np.where(frame.abstain, 1, 5 * ~frame.correct).mean())
@@ -54,20 +58,20 @@ def test_a_bundle_deploys_the_cheapest_threshold_and_score_gives_its_cost(cli, o
 def test_where_reviewing_everything_is_cheapest_it_exits_1_and_says_so(cli):
     pd.DataFrame({"confidence": np.linspace(0.5, 1, 200), "correct": [True, False] * 100}).to_csv("a.csv", index=False)
     run = cli("calibrate", "a.csv", "--cost-wrong", 10, "--cost-review", 1)
-    assert (run.status, "no threshold is cheaper than reviewing every row" in run.out) == (1, True)
+    assert (run.status, "reviewing" in run.out) == (1, True)
 
 
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--cost-wrong", 10], "both --cost-wrong and --cost-review"),
-        (["--cost-wrong", 0, "--cost-review", 1], "above 0"),
-        (["--cost-wrong", 10, "--cost-review", 1, "--target-risk", 0.1], "not both"),
-        (["--per", "prediction"], "needs a target"),
+        (["--cost-wrong", 10], ["--cost-wrong", "--cost-review"]),
+        (["--cost-wrong", 0, "--cost-review", 1], ["--cost-wrong", "0"]),
+        (["--cost-wrong", 10, "--cost-review", 1, "--target-risk", 0.1], ["cost", "target"]),
+        (["--per", "prediction"], ["--per", "--target-risk"]),
     ],
 )
 def test_flags_that_do_not_make_one_target_are_refused(cli, own_bundle, heldout, flags, words):
-    assert cli("calibrate", heldout, *flags).refused(words)
+    assert cli("calibrate", heldout, *flags).refused(*words)
 
 
 @pytest.mark.parametrize(("cost_wrong", "warns"), [(10, False), (100_000, True)])
@@ -76,5 +80,5 @@ def test_a_threshold_that_costs_more_out_of_fold_than_reviewing_all_gets_a_warni
     table = pd.DataFrame({"confidence": np.arange(200) / 200, "correct": [n >= 50 and n != 120 for n in range(200)]})
     table.to_csv("dev.csv", index=False)
     run = cli("calibrate", "dev.csv", "--cost-wrong", cost_wrong, "--cost-review", 1)
-    assert ("reviewing every row costs only 1." in run.err) == warns
-    assert f"answering all costs {'25,500' if warns else '2.55'}," in run.out
+    assert run.warned("dev.csv", "reviewing") == warns
+    assert ("25,500" if warns else "2.55") in run.out

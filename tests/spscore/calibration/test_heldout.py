@@ -1,20 +1,24 @@
 """Held-out dumps that were scored under other settings."""
 
+import re
+
 import pytest
 
 import spscore
 
+pytestmark = pytest.mark.usefixtures("small_forests")
 
-def flags_after_add(run):
-    assert run.refused("was scored with")
-    return run.err.rpartition(" add ")[2].split()
+
+def advised_flags(run):
+    assert run.refused(".parquet", "20", "96")
+    return re.findall(r"--\S+", run.err.splitlines()[-1])
 
 
 @pytest.mark.parametrize(("made", "now"), [(["--max-length", 20], []), ([], ["--max-length", 20])])
 def test_the_flags_in_the_refusal_make_the_dump_usable(cli, bundle, data, made, now):
     cli("score", data, "--model", bundle, "--out", "dev.parquet", *made)
     command = ["score", data, "--model", bundle, "--method", "calib_c", "--heldout", "dev.parquet", *now]
-    assert cli(*command, *flags_after_add(cli(*command))).status == 0
+    assert cli(*command, *advised_flags(cli(*command))).status == 0
 
 
 def test_the_flags_in_the_refusal_make_two_dumps_go_together(cli, bundle, data):
@@ -30,5 +34,5 @@ def test_the_flags_in_the_refusal_make_two_dumps_go_together(cli, bundle, data):
         "--heldout",
         "long.parquet",
     ]
-    cli("score", data, "--model", bundle, "--out", "long.parquet", *flags_after_add(cli(*command)))
+    cli("score", data, "--model", bundle, "--out", "long.parquet", *advised_flags(cli(*command)))
     assert cli(*command).status == 0

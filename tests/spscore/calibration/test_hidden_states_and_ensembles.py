@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -5,7 +6,6 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.store.journal import Journal
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
 
@@ -30,7 +30,7 @@ def column(result, method="auto"):
 def test_auto_beats_maxprob_and_every_way_to_fit_it_gives_the_same_confidences(files, caplog):
     data, heldout = files
     direct = spscore.score(data, method="auto", heldout=heldout)
-    assert "auto uses a regression with probes" in caplog.text
+    assert re.search("auto.*regression.*probes", caplog.text)
     assert direct.methods["auto"].vs_maxprob.interval[1] < 0
     test, dev = spscore.score(files, store="hidden")
     np.testing.assert_allclose(column(spscore.eval(test.out, method="auto", heldout=dev.out)), column(direct))
@@ -49,32 +49,30 @@ def test_a_deployed_auto_abstains_on_single_examples_as_on_files(files):
     assert 0.3 < spscore.score(data).answered.coverage < 0.7
 
 
-def test_a_calibrated_run_keeps_no_states_on_disk(files, monkeypatch):
+def test_a_calibrated_run_keeps_no_states_on_disk(files, journal_of):
     spscore.calibrate(files[1], method="auto,mahalanobis")
-    add, columns = Journal.add, set()
-    monkeypatch.setattr(Journal, "add", lambda *given: columns.update(given[3].column_names) or add(*given))
-    result = spscore.score(files[0], method="mahalanobis,auto")
-    assert "conf_auto" in columns
-    assert "hidden" not in columns
-    assert list(result.methods) == ["maxprob", "mahalanobis", "auto"]
+    journal = journal_of(files[0], method="mahalanobis,auto")
+    assert b"conf_auto" in journal
+    assert b"hidden" not in journal
+    assert list(spscore.score(files[0], method="mahalanobis,auto").methods) == ["maxprob", "mahalanobis", "auto"]
 
 
 def test_a_dump_without_states_is_told_the_command_that_records_them(cli, files):
     spscore.calibrate(files[1], method="auto")
     dump = spscore.score(files[0], method="mcd", samples=2).out
-    assert cli("eval", dump, "--method", "mahalanobis").refused("needs hidden states", "--store=hidden")
+    assert cli("eval", dump, "--method", "mahalanobis").refused("mahalanobis", "--store=hidden")
     run = cli("eval", dump, "--method", "auto")
-    assert run.refused("was fitted with hidden states")
-    assert cli(*shlex.split(run.err.partition("Record them with: spscore")[2])).status == 0
+    assert run.refused("auto", "--store=hidden")
+    assert cli(*shlex.split(run.err.rpartition("spscore ")[2])).status == 0
     assert spscore.eval(dump, method="auto,bald").methods["auto"].fit == "bundle"
 
 
 @pytest.mark.parametrize("with_states", [0, 1])
-def test_where_either_dump_lacks_states_auto_says_so_and_goes_without(files, caplog, with_states):
+def test_where_either_dump_lacks_states_auto_says_so_and_goes_without(files, caplog, warned, with_states):
     test, dev = (spscore.score(file, store="hidden" * (n == with_states)) for n, file in enumerate(files))
     assert spscore.eval(test, method="auto", heldout=dev).methods["auto"].fit == "heldout"
-    assert "has no hidden states, so auto goes without" in caplog.text
-    assert "with probes" not in caplog.text
+    assert warned("auto", "--store hidden")
+    assert "probes" not in caplog.text
 
 
 def test_every_baseline_scores_questions(qa_bundle):
@@ -85,6 +83,7 @@ def test_every_baseline_scores_questions(qa_bundle):
     assert all(((column(result, name) >= 0) & (column(result, name) <= 1)).all() for name in methods)
 
 
+@pytest.mark.usefixtures("fp32_only")
 def test_an_ensemble_takes_each_models_dump_and_only_eval_and_report_make_one(cli, data):
     other = spscore.export(tiny.checkpoint(Path("other"), seed=1), out="other-bundle")
     first, second = spscore.score(data, out="a.parquet"), spscore.score(data, model=other, out="b.parquet")
@@ -92,7 +91,7 @@ def test_an_ensemble_takes_each_models_dump_and_only_eval_and_report_make_one(cl
     mean = (ours / ours.sum(1, keepdims=True) + theirs / theirs.sum(1, keepdims=True)) / 2
     measured = spscore.eval(["a.parquet", "b.parquet"], method="ensemble")[0]
     np.testing.assert_allclose(column(measured, "ensemble"), mean[np.arange(len(mean)), ours.argmax(1)], atol=1e-6)
-    assert cli("eval", "a.parquet", "--method", "ensemble").refused("no dump of another model")
+    assert cli("eval", "a.parquet", "--method", "ensemble").refused("a.parquet", "spscore eval A.parquet B.parquet")
     for command in ("score", "calibrate"):
         assert cli(command, data, "--method", "ensemble").refused("spscore eval A.parquet B.parquet")
 
@@ -102,7 +101,7 @@ def test_an_ensemble_warns_that_one_model_in_two_precisions_counts_twice(cli, da
     spscore.score(data, precision="int8", out="b.parquet")
     run = cli("eval", "a.parquet", "b.parquet", "--method", "ensemble")
     assert run.status == 0
-    assert "warning: a.parquet: its ensemble mixes fp32, int8" in run.err
+    assert run.warned("a.parquet", "ensemble", "fp32", "int8")
 
 
 def scores(*firsts, **columns):
@@ -130,9 +129,9 @@ def test_the_fallback_is_the_probability_of_a_tables_own_prediction():
     assert column(spscore.eval(table, method="auto", heldout=table)) == pytest.approx([0.1, 0.6, 0.3, 0.8])
 
 
-def test_eval_warns_of_rows_that_the_bundles_calibrator_was_fitted_on(files, caplog):
+def test_eval_warns_of_rows_that_the_bundles_calibrator_was_fitted_on(files, caplog, warned):
     spscore.calibrate(files[1], method="calib_c")
     dump = spscore.score(files[1], method="calib_c").out
     caplog.clear()
     spscore.eval(dump, model="artifacts/model")
-    assert "too sure of itself" in caplog.text
+    assert warned("calib_c", "900")

@@ -1,15 +1,14 @@
 """A command that a message advises, run as it is printed, mends what the message complains of."""
 
+import json
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import spscore
-from spscore.store.threshold import read_threshold, write_threshold
 from tests import tiny
 
 
@@ -17,6 +16,10 @@ from tests import tiny
 def model(bundle):
     """Away from the default folder, under a name that needs quoting."""
     return Path(shutil.copytree(bundle, "my model"))
+
+
+def threshold_of(model):
+    return json.loads((model / "threshold.json").read_text())
 
 
 @pytest.fixture
@@ -36,19 +39,20 @@ def test_a_threshold_under_other_settings_is_set_again_for_those_with_its_method
 ):
     spscore.calibrate(heldout, model=model, method="mcd_lite", samples=3, target_coverage=0.7)
     refusal = cli("score", data, "--model", model, *flags)
-    assert refusal.refused("its threshold was set with")
+    assert refusal.refused("threshold", flags[0])
     follow(refusal.err)
-    stored = read_threshold(model)
-    assert (stored.method, stored.target_coverage) == ("mcd_lite", 0.7)
-    assert "answered" in cli("score", data, "--model", model, *flags).out
+    stored = threshold_of(model)
+    assert (stored["method"], stored["target_coverage"]) == ("mcd_lite", 0.7)
+    assert json.loads(cli("score", data, "--model", model, *flags, "--json").out)["answered"]
 
 
 def test_a_threshold_for_an_earlier_graph_is_set_again_in_its_own_precision(cli, follow, model, data, heldout):
     spscore.calibrate(heldout, model=model, precision="int8", target_coverage=0.7)
-    stored = read_threshold(model)
-    write_threshold(model, replace(stored, conditions=replace(stored.conditions, model_hash="0" * 64)))
+    stored = threshold_of(model)
+    stored["conditions"]["model_hash"] = "0" * 64
+    (model / "threshold.json").write_text(json.dumps(stored))
     refusal = cli("score", data, "--model", model)
-    assert refusal.refused("the int8 graph of an earlier export")
+    assert refusal.refused("threshold", "int8", "export")
     follow(refusal.err)
     assert "precision:int8" in spscore.score(data, model=model).signature
 
@@ -81,7 +85,7 @@ def test_a_risk_bound_and_a_predictor_without_a_threshold_say_how_to_set_one(cli
     follow(cli("check", dump, "--max-risk", 0.9).err)
     assert spscore.check(spscore.score(data, model=model, precision="int8"), max_risk=0.9)
     follow(refusal.value)
-    assert read_threshold(model).conditions.precision == "fp32"
+    assert threshold_of(model)["conditions"]["precision"] == "fp32"
 
 
 def test_a_missing_baseline_is_written_where_it_was_wanted(cli, follow, model, data):

@@ -11,10 +11,8 @@ from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.formulas import formula, run_formula
 from spscore.estimators.protocol import DirectEstimator, FittedEstimator
 from spscore.store import dump_stream
-from spscore.store.dump import TEXTS
-from spscore.store.journal import Journal
 
-pytestmark = pytest.mark.usefixtures("own_bundle")
+pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
 
 class Squared(FittedEstimator):
@@ -81,7 +79,7 @@ def test_a_users_column_in_a_dump_is_never_replaced_by_a_later_builtin(add_built
     spscore.calibrate(dev, method="temperature")
     for options in ({}, {"method": "temperature"}, {"model": "artifacts/model"}, {"heldout": dev}):
         assert made_by(spscore.eval(dump, **options)) == "user"
-    with pytest.raises(spscore.InputError, match="To keep temperature, add your own classes"):
+    with pytest.raises(spscore.InputError, match=r"temperature.*--method"):
         spscore.eval(dump, method="mcd")
 
 
@@ -113,16 +111,16 @@ def test_a_users_class_may_take_the_name_of_any_builtin_but_maxprob(data, heldou
         spscore.score(data, method=type("Mine", (Temperature,), {"name": "maxprob"}))
 
 
-def test_an_estimator_that_needs_texts_gets_them_and_no_file_keeps_them(add_builtin, rows, monkeypatch):
+def test_an_estimator_that_needs_texts_gets_them_and_no_file_keeps_them(add_builtin, rows, data, journal_of):
     add_builtin(Brevity())
-    add, columns = Journal.add, set()
-    monkeypatch.setattr(Journal, "add", lambda *given: columns.update(given[3].column_names) or add(*given))
+    journal = journal_of(data, method="brevity")
+    assert (b"conf_brevity" in journal, b"texts" in journal) == (True, False)
     result, expected = spscore.score(rows, method="brevity"), [1 / len(row["premise"]) for row in rows]
     assert result.table["conf_brevity"].to_pylist() == expected
-    assert TEXTS not in {*columns, *result.table.column_names}
+    assert set(result.table.column_names) == {*spscore.score(rows).table.column_names, "conf_brevity"}
     spscore.calibrate(rows, method="brevity", target_coverage=0.5)
     assert spscore.Predictor().predict(rows[0]).confidence == expected[0]
-    with pytest.raises(spscore.InputError, match="brevity reads the texts"):
+    with pytest.raises(spscore.InputError, match="spscore score FILE --method brevity"):
         spscore.eval(spscore.score(rows, method="maxprob"), method="brevity")
 
 
@@ -130,7 +128,7 @@ def test_each_row_is_estimated_once_even_with_a_threshold(add_builtin, data, hel
     add_builtin(Squared())
     spscore.calibrate(heldout, method="temperature", target_coverage=0.5)
     sizes, confidence = [], Squared.confidence
-    monkeypatch.setattr(Squared, "confidence", lambda *given: sizes.append(len(given[1].dump)) or confidence(*given))
+    monkeypatch.setattr(Squared, "confidence", lambda *given: sizes.append(len(given[1].logits)) or confidence(*given))
     monkeypatch.setattr(dump_stream, "BLOCK_BYTES", 100)
     result = spscore.score(data, out="scores.csv")
     assert (made_by(result), result.answered.method, sum(sizes)) == ("builtin", "temperature", 300)

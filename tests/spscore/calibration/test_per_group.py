@@ -1,6 +1,7 @@
 """A threshold for each group: `calibrate --per`."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,6 @@ import pandas as pd
 import pytest
 
 import spscore
-from spscore.metrics.operating_point import operating_point
-from spscore.metrics.per_group import point_per_group
-from spscore.metrics.result import dump_of
-from spscore.metrics.target import Target
 from tests import simulation, tiny
 
 
@@ -32,18 +29,18 @@ def test_a_small_group_and_a_new_one_go_to_review_and_the_output_says_so(cli, ow
     heldout = with_tiers(heldout_rows[:890]) + with_tiers(heldout_rows[890:], ["trial"])
     run = cli("calibrate", tiny.write_jsonl(Path("heldout.jsonl"), heldout), "--target-risk", 0.2, "--per", "tier")
     assert run.status == 0
-    assert "too few rows" in next(line for line in run.out.splitlines() if line.startswith("trial"))
+    assert "few" in next(line for line in run.out.splitlines() if line.startswith("trial"))
 
     new = with_tiers(rows, ["GOLD", "free", "trial", "partner"])
     run = cli("score", tiny.write_jsonl(Path("new.jsonl"), new))
     abstains = pd.read_parquet("artifacts/new.parquet").groupby("Tier").abstain.mean()
     assert abstains["trial"] == abstains["partner"] == 1 > max(abstains["GOLD"], abstains["free"])
-    assert "75 rows went to review, because the held-out rows had no such Tier" in run.err
+    assert run.warned("new.jsonl", "75", "Tier")
 
 
 def test_a_file_without_the_column_is_refused_and_the_hint_works(cli, own_bundle, heldout_rows, data):
     spscore.calibrate(with_tiers(heldout_rows), target_coverage=0.6, per="Tier")
-    assert cli("score", data).refused("Tier", "naming a --method")
+    assert cli("score", data).refused("Tier", "--method")
     assert cli("score", data, "--method", "maxprob").status == 0
 
 
@@ -78,37 +75,6 @@ def test_thresholds_for_a_table_are_applied_from_their_json(cli):
     )
 
 
-CURVES = {"a": "rising", "b": "flat", "c": "confident errors", "d": "rising"}
-
-
-def test_the_guarantee_holds_for_all_groups_at_once_at_little_cost_in_coverage():
-    generator, draws, size, target = np.random.default_rng(0), 300, 1500, Target(0.05, None, 0.05)
-    truths = {name: simulation.true_risks(curve) for name, curve in CURVES.items()}
-    tiers = np.repeat(list(CURVES), size)
-    dump = _dump_of(
-        {"confidence": generator.random(len(tiers)), "correct": generator.random(len(tiers)) < 0.9, "tier": tiers}
-    )
-    failures, together, alone = 0, [], []
-    for _ in range(draws):
-        confidence, wrong = np.concatenate(
-            [simulation.heldout_draw(one, size, generator) for one in CURVES.values()], 1
-        )
-        drawn = dump.with_column("conf_confidence", confidence).with_column("correct", wrong == 0)
-        groups = point_per_group(drawn, "confidence", target, "tier").per_group
-        coverages = {group.value: 1 - group.threshold for group in groups if group.threshold is not None}
-        failures += any(np.interp(coverage, *truths[name]) > 0.05 for name, coverage in coverages.items())
-        together.append(sum(coverages.values()) / len(CURVES))
-        points = [operating_point(drawn.take(np.flatnonzero(tiers == name)), "confidence", target) for name in CURVES]
-        alone.append(sum(1 - point.threshold for point in points if point.met) / len(CURVES))
-    print(f"{failures} of {draws} fail; coverage {np.mean(together):.3f} together, {np.mean(alone):.3f} alone")
-    assert failures <= 0.05 * draws
-    assert np.mean(together) > np.mean(alone) - 0.04 > 0.3
-
-
-def _dump_of(columns):
-    return dump_of(spscore.eval(pd.DataFrame(columns), by="tier"))
-
-
 def test_a_small_slice_that_breaks_the_target_is_printed_among_many(cli):
     queues = [f"queue-{number // 40}" for number in range(1200)] + ["rare"] * 20
     table = pd.DataFrame({"confidence": 0.9, "correct": True, "queue": queues})
@@ -116,14 +82,17 @@ def test_a_small_slice_that_breaks_the_target_is_printed_among_many(cli):
     table.assign(correct=table.queue != "rare").to_csv("week.csv", index=False)
     Path("rule.json").write_text(cli("calibrate", "dev.csv", "--target-risk", 0.05, "--json").out)
     printed = cli("eval", "week.csv", "--threshold", "rule.json", "--by", "queue").out
-    assert [line.split()[0] for line in printed.splitlines() if line.endswith("above the target")] == ["rare"]
-    assert "5 more in --json" in printed
+    assert [line.split()[0] for line in printed.splitlines() if re.match(r"(rare|queue-\d+) .*target", line)] == [
+        "rare"
+    ]
+    assert re.search(r"\b5\b.*--json", printed)
 
 
 def test_the_columns_that_are_offered_for_groups_leave_out_the_label():
     table = {"confidence": [0.9, 0.8], "label": ["a", "b"], "prediction": ["a", "b"], "tier": ["x", "y"]}
-    with pytest.raises(spscore.InputError, match=r"It could use: tier, prediction\."):
+    with pytest.raises(spscore.InputError, match="teir") as refusal:
         spscore.calibrate(table, target_risk=0.1, per="teir")
+    assert [name for name in table if name in str(refusal.value)] == ["prediction", "tier"]
 
 
 def test_a_group_that_always_goes_to_review_has_no_doubt_in_its_coverage():

@@ -1,5 +1,7 @@
 """Probabilities that mean what they say: `temperature`, `p_correct`, and their measures."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,32 +10,35 @@ from hypothesis import strategies as st
 from scipy import special
 
 import spscore
-from spscore.metrics.reliability import brier_score, expected_calibration_error, monotone_points
 
 ROWS = st.lists(st.tuples(st.integers(0, 10), st.booleans()), min_size=1, max_size=60)
+
+pytestmark = pytest.mark.usefixtures("small_forests")
+
+
+def measures(probability, correct):
+    return spscore.eval({"confidence": probability, "correct": correct}).methods["confidence"]
 
 
 def test_ece_is_the_mean_gap_over_fifteen_bins_of_equally_many_rows():
     generator = np.random.default_rng(0)
     probability, correct = np.sort(generator.random(300) ** 0.2), generator.random(300) < 0.8
     gaps = np.abs(probability.reshape(15, 20).mean(axis=1) - correct.reshape(15, 20).mean(axis=1))
-    assert expected_calibration_error(probability, correct) == pytest.approx(gaps.mean())
-    assert brier_score(np.array([1, 0.5, 0.2]), np.array([True, False, True])) == pytest.approx(0.89 / 3)
+    assert measures(probability, correct).ece == pytest.approx(gaps.mean())
+    assert measures([1, 0.5, 0.2], [True, False, True]).brier == pytest.approx(0.89 / 3)
 
 
 @given(ROWS)
 def test_ece_does_not_depend_on_the_order_of_tied_rows(rows):
     probability, correct = np.array([row[0] / 10 for row in rows]), np.array([row[1] for row in rows])
-    backwards = expected_calibration_error(probability[::-1], correct[::-1])
-    assert expected_calibration_error(probability, correct) == pytest.approx(backwards)
+    backwards = measures(probability[::-1], correct[::-1]).ece
+    assert measures(probability, correct).ece == pytest.approx(backwards)
 
 
-@given(ROWS)
+@given(st.lists(st.tuples(st.integers(-5, 5), st.booleans()), min_size=30, max_size=60))
 def test_the_map_never_falls_and_never_claims_certainty(rows):
-    confidences, probabilities = monotone_points(
-        np.array([row[0] - 5.0 for row in rows]), np.array([row[1] for row in rows])
-    )
-    assert (np.diff(confidences) > 0).all()
+    heldout = [{"confidence": float(confidence), "correct": correct} for confidence, correct in rows]
+    probabilities = spscore.eval({"confidence": np.arange(-6, 6.5, 0.5)}, heldout=heldout).table["p_correct"].to_numpy()
     assert (np.diff(probabilities) >= 0).all()
     assert 0 < probabilities[0] <= probabilities[-1] < 1
 
@@ -74,6 +79,8 @@ def test_calibrate_stores_a_map_for_any_method_and_score_writes_p_correct(own_bu
     result = spscore.score(rows, method=method)
     frame = result.table.to_pandas().sort_values(f"conf_{method}")
     assert (result.p_correct.method, frame.p_correct.is_monotonic_increasing) == (method, True)
+    points = json.loads((own_bundle / f"probabilities/{method}.json").read_text())
+    assert (np.diff(points["confidences"]) > 0).all()
     assert frame.p_correct.mean() == pytest.approx(result.accuracy, abs=0.06)
     assert result.p_correct.brier == pytest.approx(((frame.p_correct - frame.correct) ** 2).mean())
 

@@ -3,16 +3,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 
 import spscore
 from spscore.calibration import second_model
-from spscore.engine.engine import Engine
-from spscore.store.bundle import open_bundle
 from spscore.store.training import Recipe
 from tests import tiny
 
@@ -66,7 +64,7 @@ def test_a_damaged_text_calibrator_is_refused(cli, calibrated, data):
     shutil.copytree(calibrated[0], "damaged")
     next(Path("damaged/calibrators").glob("calib_t-*/weights.bin")).write_bytes(b"")
     tiny.write_jsonl(data, calibrated[1])
-    assert cli("score", data, "--model", "damaged").refused("missing or damaged", "--method calib_t")
+    assert cli("score", data, "--model", "damaged").refused("damaged/calibrators", "--method calib_t")
 
 
 @pytest.mark.parametrize("kind", ["bundle", "qa_bundle", "choice_bundle"])
@@ -77,6 +75,8 @@ def test_heldout_rows_fit_calib_t_for_every_task(request, encoder, rows, kind):
         "choice_bundle": [{"question": r["premise"], "choices": ["cat", "dog"], "label": 0} for r in rows[::3][:60]],
     }[kind]
     model = request.getfixturevalue(kind)
+    # Asked for only now, since the bundle above is shared with tests that read its other graphs.
+    request.getfixturevalue("fp32_only")
     result = spscore.score(made[:21], model=model, method="calib_t", heldout=made[21:], calib_t_base=encoder)
     logits = torch.tensor(result.table["calibrator_logits"].to_pylist())
     np.testing.assert_allclose(result.table["conf_calib_t"], logits.softmax(-1)[:, 1], 1e-5)
@@ -84,50 +84,45 @@ def test_heldout_rows_fit_calib_t_for_every_task(request, encoder, rows, kind):
     assert not (model / "calibrators").exists()
 
 
-@pytest.fixture
-def precisions(monkeypatch):
-    """The precision of each engine that is opened on a second model."""
-    seen, load = [], Engine.load
-
-    def watched(engine, *arguments, **keywords):
-        if engine.bundle.manifest.labels == ("wrong", "right"):
-            seen.append(engine.precision)
-        load(engine, *arguments, **keywords)
-
-    monkeypatch.setattr(Engine, "load", watched)
-    return seen
+def logits_in(model, rows, precision):
+    return spscore.score(rows, model=model, columns="label=", precision=precision).table["logits"].to_pylist()
 
 
-def test_calib_t_follows_the_runs_precision_unless_its_record_has_none(own_bundle, encoder, rows, precisions):
+def test_calib_t_follows_the_runs_precision_unless_its_record_has_none(own_bundle, encoder, rows):
     spscore.calibrate(rows[:60], method="calib_t", calib_t_base=encoder, precision="int8")
     rounded = spscore.score(rows[60:70], method="calib_t", precision="int8")
-    assert precisions == ["int8"]
+    (folder,) = (own_bundle / "calibrators").glob("calib_t-*")
+    assert rounded.table["calibrator_logits"].to_pylist() == logits_in(folder, rows[60:70], "int8")
 
     # The first release's record has the hash of the fp32 files, and no precision for the second model.
-    (folder,) = (own_bundle / "calibrators").glob("calib_t-*")
-    path, digest = folder.with_name("calib_t.json"), open_bundle(folder).model_hash
+    run = spscore.score(rows[:1], model=folder, columns="label=", out="run.parquet")
+    digest = json.loads(pq.read_schema(run.out).metadata[b"spscore"])["conditions"]["model_hash"]
+    path = folder.with_name("calib_t.json")
     record = json.loads(path.read_text())
     assert record.pop("model_precision") == record["conditions"]["precision"] == "int8"
     path.write_text(json.dumps(record | {"sha256": digest}))
     model = folder.rename(folder.with_name(f"calib_t-{digest[:12]}"))
     logits = spscore.score(rows[60:70], method="calib_t", precision="int8").table["calibrator_logits"].to_pylist()
-    expected = spscore.score(rows[60:70], model=model, columns="label=").table["logits"].to_pylist()
+    expected = logits_in(model, rows[60:70], "fp32")
     np.testing.assert_allclose(logits, expected, atol=1e-6)
     assert logits != rounded.table["calibrator_logits"].to_pylist()
 
 
-def test_calib_t_runs_in_fp32_if_its_bundle_lacks_the_runs_precision(own_bundle, rows, precisions, monkeypatch):
-    monkeypatch.setattr("spscore_export.precisions.choose", Mock(side_effect=RuntimeError("it cannot be quantised")))
+@pytest.mark.usefixtures("fp32_only")
+def test_calib_t_runs_in_fp32_if_its_bundle_lacks_the_runs_precision(own_bundle, rows):
     base = tiny.checkpoint(Path("base"), head="")
-    spscore.score(rows[:10], method="calib_t", heldout=rows[12:60], calib_t_base=base, precision="int8")
-    assert precisions == ["fp32"]
+    direct = spscore.score(rows[:10], method="calib_t", heldout=rows[12:60], calib_t_base=base, precision="int8")
+    spscore.calibrate(rows[12:60], method="calib_t", calib_t_base=base, precision="int8")
+    (folder,) = (own_bundle / "calibrators").glob("calib_t-*")
+    assert not list(folder.glob("int8-*"))
+    assert direct.table["calibrator_logits"].to_pylist() == logits_in(folder, rows[:10], "fp32")
 
 
 def test_where_calib_t_cannot_be_had_the_error_says_how_to_get_it(cli, own_bundle, data):
     assert cli("score", data, "--method", "calib_t").refused("spscore calibrate HELDOUT --method calib_t")
     assert cli("score", data).status == 0
     assert cli("eval", "artifacts/test.parquet", "--method", "calib_t").refused("spscore score", "texts")
-    assert cli("calibrate", "artifacts/test.parquet", "--method", "calib_t").refused("Name the file")
+    assert cli("calibrate", "artifacts/test.parquet", "--method", "calib_t").refused("test.parquet", "calib_t", "texts")
     run = cli("calibrate", data, "--method", "calib_t", "--calib-t-base", "./none")
     assert run.refused("./none")
     assert "rows/s" not in run.err

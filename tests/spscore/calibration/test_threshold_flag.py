@@ -25,11 +25,11 @@ def test_a_float32_confidence_that_equals_the_threshold_is_answered(threshold):
     assert spscore.eval({"confidence": confidence}, threshold=threshold).answered.rows == 3
 
 
-def test_a_threshold_in_per_cent_gets_a_warning_only_where_the_confidences_are_shares(scores, caplog):
+def test_a_threshold_in_per_cent_gets_a_warning_only_where_the_confidences_are_shares(scores, warned):
     spscore.eval(scores.assign(confidence=100 * scores.confidence), threshold=90)
-    assert "give 0.9" not in caplog.text
+    assert not warned("--threshold")
     spscore.eval(scores, threshold=90)
-    assert "give 0.9" in caplog.text
+    assert warned("--threshold", "0.9")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -41,7 +41,12 @@ def test_a_thresholds_file_is_read_as_any_shell_saves_it(cli, scores, encoding):
 
 @pytest.mark.parametrize(
     ("given", "cause"),
-    [("rule.jsn", "no such file"), ("dev.csv", "something else"), ("threshold.json", "--model"), (True, "a number")],
+    [
+        ("rule.jsn", r"rule\.jsn.*file"),
+        ("dev.csv", r"calibrate --json.*dev\.csv"),
+        ("threshold.json", "--model"),
+        (True, "--threshold.*True"),
+    ],
 )
 def test_a_threshold_that_cannot_be_read_is_refused_with_the_cause(scores, given, cause):
     Path("threshold.json").write_text('{"threshold": 0.9}')
@@ -54,7 +59,9 @@ def test_a_thresholds_file_is_enough_to_find_drift_and_to_mark_its_own_rows(cli,
     week = scores[["confidence"]][:300]
     assert spscore.check(week, threshold="rule.json", fail_on_drift=True)
     assert not spscore.check(week**3, threshold="rule.json", fail_on_drift=True)
-    assert "calibrated on these very rows" in cli("report", "dev.csv", "--threshold", "rule.json").out
+    scores[:300].to_csv("week.csv", index=False)
+    own, other = (cli("report", name, "--threshold", "rule.json").out for name in ("dev.csv", "week.csv"))
+    assert own.count("calibrated") > other.count("calibrated")
 
 
 def test_trying_another_threshold_keeps_the_rows_to_test_for_drift_against(scores):
@@ -66,18 +73,18 @@ def test_trying_another_threshold_keeps_the_rows_to_test_for_drift_against(score
     assert check.coverage == pytest.approx((scores.confidence**3 >= 0.6).mean())
 
 
-def test_the_hint_to_bound_the_risk_is_given_only_where_it_would_fail_the_check(caplog):
+def test_the_hint_to_bound_the_risk_is_given_only_where_it_would_fail_the_check(caplog, warned):
     table = pd.DataFrame({"confidence": 0.9, "correct": True, "tier": ["free"] * 900 + ["gold"] * 100})
     rule = spscore.calibrate(table, target_risk=0.1, per="tier")
     for mistakes in (50, 200):
         caplog.clear()
         week = table.assign(correct=table.index < 1000 - mistakes)
         spscore.check(week, threshold=rule, fail_on_drift=True)
-        assert "above the target" in caplog.text
+        assert warned("10%", "tier", "gold")
         assert ("--max-risk 0.1" in caplog.text) == (not spscore.check(week, threshold=rule, max_risk=0.1))
 
 
 def test_a_flipped_row_below_the_threshold_is_not_shown_as_reaching_it(cli):
     for name, confidence in (("a.csv", 0.95), ("b.csv", 0.8999)):
         pd.DataFrame({"confidence": [confidence, 0.5], "correct": [True, False]}).to_csv(name, index=False)
-    assert "right (0.899)" in cli("compare", "a.csv", "b.csv", "--threshold", 0.9).out
+    assert "(0.899)" in cli("compare", "a.csv", "b.csv", "--threshold", 0.9).out

@@ -30,7 +30,7 @@ def test_json_is_one_object_a_file_and_all_that_standard_output_holds(cli, data,
     assert first.keys() >= {"rows", "labelled", "accuracy", "methods", "signature"}
     low, high = first["methods"]["maxprob"]["auc_interval"]
     assert low < first["methods"]["maxprob"]["auc"] < high
-    assert "columns text=premise, text2=hypothesis, label=label" in run.err
+    assert all(role in run.err for role in ("text=premise", "text2=hypothesis", "label=label"))
 
 
 def test_one_row_gives_strict_json(cli, data):
@@ -47,19 +47,19 @@ def test_the_bundle_can_be_moved_and_named_in_the_environment(cli, data, monkeyp
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["missing.jsonl"], ["missing.jsonl", "no such file"]),
+        (["missing.jsonl"], ["missing.jsonl"]),
         (["test.jsonl", "--model", "nowhere"], ["nowhere", "spscore export"]),
         (["test.jsonl", "--method", "magic"], ["magic", "calib_c"]),
         (["test.jsonl", "--columns", "text=nope"], ["nope", "premise"]),
         (["test.jsonl", "--columns", "premise,hypothesis"], ["text=Body"]),
         (["test.jsonl", "--keep", "nope"], ["nope", "--keep"]),
         (["test.jsonl", "--label-map", "neutral=maybe"], ["maybe", "entailment"]),
-        (["test.jsonl", "--precision", "int8", "--device", "cuda"], ["int8 is for a CPU"]),
+        (["test.jsonl", "--precision", "int8", "--device", "cuda"], ["--precision", "int8", "CPU"]),
         (["test.jsonl", "--store", "hidden,minimal"], ["--store minimal"]),
         (["test.jsonl", "--limit", "0"], ["--limit"]),
         (["test.jsonl", "--samples", "0"], ["--samples"]),
         (["test.jsonl", "--max-length", "97"], ["--max-length", "96"]),
-        (["test.jsonl", "--at-risk", "5"], ["--at-risk", "0.05 is 5%"]),
+        (["test.jsonl", "--at-risk", "5"], ["--at-risk", "0.05", "5%"]),
         (["test.jsonl", "--encoding", "klingon"], ["--encoding"]),
         (["test.jsonl", "--heldout", "test.jsonl"], ["--heldout", "calib_c"]),
         (["test.jsonl", "--threads", "many"], ["--threads"]),
@@ -73,7 +73,7 @@ def test_bad_usage_is_one_error_and_leaves_the_output(cli, earlier, arguments, w
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"label": "maybe"}, ['bad.jsonl, line 3: label "maybe"', "--label-map maybe=CLASS"]),
+        ({"label": "maybe"}, ["bad.jsonl, line 3", '"maybe"', "--label-map maybe=CLASS"]),
         ({"premise": None}, ["bad.jsonl, line 3", "premise"]),
         ({"premise": ["a", "b"]}, ["bad.jsonl, line 3", "list"]),
         ({"premise": "\ud800"}, ["bad.jsonl, line 3", "Unicode"]),
@@ -84,7 +84,7 @@ def test_a_bad_row_is_one_error_with_its_line_and_leaves_the_output(cli, rows, e
     assert cli("score", bad, "--out", earlier).refused(*words)
     skipping = cli("score", bad, "--skip-bad-rows", "--json")
     assert [json.loads(skipping.out)[key] for key in ("rows", "skipped", "skipped_lines")] == [299, 1, [3]]
-    assert "skipped bad.jsonl, line 3" in skipping.err
+    assert skipping.warned("bad.jsonl, line 3")
 
 
 def flip_a_byte(path):
@@ -117,8 +117,8 @@ def test_a_damaged_dump_is_one_error(cli, data):
 def test_an_output_never_overwrites_an_input(cli, data, heldout, link):
     link(data, "alias.jsonl")
     before = data.read_bytes()
-    assert cli("score", data, "--out", "alias.jsonl").refused("is an input")
-    assert cli("score", heldout, "--heldout", data, "--method", "calib_c", "--out", data).refused("is an input")
+    assert cli("score", data, "--out", "alias.jsonl").refused("alias.jsonl", "input")
+    assert cli("score", heldout, "--heldout", data, "--method", "calib_c", "--out", data).refused("test.jsonl", "input")
     assert data.read_bytes() == before
 
 
@@ -168,7 +168,7 @@ def test_any_file_name_can_be_read_and_written(cli, data, name):
 def test_a_manifest_with_the_wrong_number_of_labels_is_one_error(cli, own_bundle):
     manifest = own_bundle / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"labels": ["a", "b"]}))
-    assert cli("score", tiny.write_jsonl(Path("new.jsonl"), tiny.pairs(2))).refused("2 labels for 3 classes")
+    assert cli("score", tiny.write_jsonl(Path("new.jsonl"), tiny.pairs(2))).refused("artifacts/model", "2 labels", "3")
 
 
 def test_eval_says_what_a_minimal_dump_lacks(cli, data):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.engine.engine import Engine
 
 DOCUMENTED = re.search(
     r"## Your own method.*?```python\n(.*?)```",
@@ -39,13 +38,14 @@ def method_file(*lines):
     return "mine.py:Mine"
 
 
-def test_the_documented_example_runs_on_dumps_with_no_model(cli, dump, heldout, monkeypatch):
+def test_the_documented_example_runs_on_dumps_with_no_model(cli, dump, heldout, batches):
     Path("mine.py").write_text(DOCUMENTED)
     fitted_on = spscore.score(heldout).out
-    monkeypatch.delattr(Engine, "_run")
+    batches.plain.clear()
     measured = json.loads(cli("eval", dump, "--method", "mine.py:Temperature", "--heldout", fitted_on, "--json").out)
     assert measured["methods"]["temperature"]["fit"] == "heldout"
     assert measured["methods"]["temperature"]["auc"] == pytest.approx(measured["methods"]["maxprob"]["auc"], abs=2)
+    assert batches.plain == batches.dropout == []
     assert len(DOCUMENTED.strip().splitlines()) <= 15
 
 
@@ -67,7 +67,7 @@ def test_score_records_what_it_needs_and_eval_runs_an_edited_class_again(cli, du
     body = "def confidence(self, signals): return signals.samples[:, 1, 0] + signals.hidden[:, 0, 0]"
     assert cli("eval", dump, "--method", method_file(body)).refused("signals.samples", 'needs = ["samples"]')
     method = method_file('needs = ["samples", "hidden"]', body)
-    assert cli("eval", dump, "--method", method).refused("Record them with: spscore score")
+    assert cli("eval", dump, "--method", method).refused("spscore score", "--store=")
     assert len(np.unique(spscore.score(data, method=method, samples=2).table["conf_mine"])) > 250
     edited = method_file("def confidence(self, signals): return [7] * len(signals)")
     assert set(spscore.eval(dump, method=edited).table["conf_mine"].to_pylist()) == {7}
@@ -89,14 +89,14 @@ def test_a_method_cannot_change_what_the_next_one_reads(dump):
         (["def confidence(self, signals): return signals.logits"], ["shape (300, 3)", "300 rows"]),
         (["def confidence(self, signals): pass"], ["shape ()"]),
         (["def confidence(self, s): return s.logits[:, 0] * float('nan')"], ["gave nan", 'row "0"']),
-        (["def confidence(self, s): return s.column('correct')"], ["line 2", "not a column that a method may read"]),
+        (["def confidence(self, s): return s.column('correct')"], ["line 2", '"correct"', "logits"]),
         (["def confidence(self, s): raise SystemExit(1)"], ["line 2", "SystemExit"]),
         (["name = property(lambda self: 1 / 0)", "def confidence(self, s): pass"], ["line 2", "ZeroDivisionError"]),
-        (["def score(self, signals): pass"], ["has no confidence"]),
+        (["def score(self, signals): pass"], ["mine.py:Mine", "confidence(self, signals)"]),
         (["def __init__(self, k): pass"], ["mine.py:Mine", "TypeError"]),
-        (["name = 'MaxProb'", "def confidence(self, s): pass"], ["another method is called maxprob"]),
-        (["name = '../x'", "def confidence(self, s): pass"], ["letters, digits"]),
-        (["needs = ['attention']", "def confidence(self, s): pass"], ["samples, hidden"]),
+        (["name = 'MaxProb'", "def confidence(self, s): pass"], ["mine.py:Mine", "maxprob"]),
+        (["name = '../x'", "def confidence(self, s): pass"], ["mine.py:Mine", '"../x"']),
+        (["needs = ['attention']", "def confidence(self, s): pass"], ["attention", "samples", "hidden"]),
     ],
 )
 def test_a_broken_method_gets_a_clear_error(cli, dump, lines, words):
@@ -105,15 +105,15 @@ def test_a_broken_method_gets_a_clear_error(cli, dump, lines, words):
 
 def test_a_wrong_file_or_class_is_named_and_a_bundle_takes_no_code(cli, dump, heldout):
     method = method_file("def confidence(self, signals): pass")
-    assert cli("eval", dump, "--method", "other.py:Mine").refused("other.py: no such file")
+    assert cli("eval", dump, "--method", "other.py:Mine").refused("other.py")
     for typed in ("mine.py", "mine.py:mine"):
-        assert cli("eval", dump, "--method", typed).refused("Its methods are: mine.py:Mine")
-    assert cli("calibrate", heldout, "--method", method, "--target-coverage", 0.5).refused("holds no code")
+        assert cli("eval", dump, "--method", typed).refused("mine.py:Mine")
+    assert cli("calibrate", heldout, "--method", method, "--target-coverage", 0.5).refused("mine", "bundle", "`score`")
 
 
 def test_a_kept_column_cannot_carry_the_label_to_a_method(cli, own_bundle, data):
     method = method_file("def confidence(self, signals): return signals.column('input_label') == 'neutral'")
-    assert cli("score", data, "--keep", "label", "--method", method).refused("not a column that a method may read")
+    assert cli("score", data, "--keep", "label", "--method", method).refused('"input_label"', "logits")
 
 
 def test_a_method_may_import_a_file_beside_it_and_drops_the_fit_of_an_earlier_one_of_its_name(dump, monkeypatch):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
-import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +16,7 @@ from scipy import special
 
 import spscore
 from spscore.outputs import arrangement, review_sheet
-from spscore.store.dump_stream import DumpStream
+from spscore.store import dump_stream
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
 
@@ -108,7 +108,7 @@ def test_the_least_confident_rows_come_first_with_their_decisions_and_runners_up
     new = pd.DataFrame(tiny.pairs(60, seed=5)).assign(customer=range(60))
     new.to_excel("new.xlsx", index=False)
     run = cli("score", "new.xlsx", "--keep", "all", "--sort", "confidence", "--top", 3, "--out", "review.xlsx")
-    assert (run.status, "warning" in run.err, "no label column" in run.err) == (0, False, True)
+    assert (run.status, "warning" in run.err, "--columns label=" in run.err) == (0, False, True)
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
     queue = pd.read_excel("review.xlsx")
@@ -144,17 +144,15 @@ def test_a_column_that_is_named_all_is_kept_alone():
     assert "own" not in spscore.score(with_texts({"All": [1], "own": [2]}), keep="all").table.column_names
 
 
-@given(st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=12), min_size=1, max_size=5))
-def test_sorting_in_parts_is_a_stable_sort(blocks):
-    keys = [key for block in blocks for key in block]
-    whole = pa.table({"key": np.array(keys, float), "row": range(len(keys))})
-    starts = np.cumsum([0, *map(len, blocks)])
-    tables = [whole.slice(start, len(block)) for start, block in zip(starts, blocks, strict=False)]
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.integers(1, 12))
+def test_sorting_in_parts_is_a_stable_sort(keys, block_rows):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrangement, "BLOCK_BYTES", 64)
-        parts = list(arrangement.sorted_by(DumpStream("rows", len(keys), None, lambda: tables), "key").tables())
-    assert pa.concat_tables(parts)["row"].to_pylist() == sorted(range(len(keys)), key=keys.__getitem__)
-    assert max(map(len, parts)) <= 4
+        patch.setattr(arrangement, "BLOCK_BYTES", 256)
+        patch.setattr(dump_stream, "BLOCK_ROWS", block_rows)
+        spscore.eval({"confidence": np.array(keys, float)}, sort="confidence", out="sorted.parquet")
+    written = pq.ParquetFile("sorted.parquet")
+    assert list(map(int, written.read()["id"].to_pylist())) == sorted(range(len(keys)), key=keys.__getitem__)
+    assert written.num_row_groups >= len(keys) / 12
 
 
 def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):

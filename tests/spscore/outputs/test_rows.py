@@ -8,6 +8,8 @@ import spscore
 
 NOTES = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-5", "007", 'café; "x"\ny']
 
+pytestmark = pytest.mark.usefixtures("small_forests")
+
 
 @pytest.fixture
 def noted(rows):

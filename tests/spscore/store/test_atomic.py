@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from spscore.store.atomic import replacing_file, replacing_folder
-from spscore.store.journal import journal_path, open_journal
+from spscore.store.journal import open_journal
 
 
 def test_a_folder_displaced_by_a_kill_between_the_renames_is_put_back():
@@ -44,6 +44,23 @@ def test_long_names_that_differ_at_the_end_share_no_journal_or_draft(stem):
     assert list(Path().iterdir()) == [one]
 
 
-@pytest.mark.parametrize("name", ["out.parquet", "a" * 100, "語" * 79])
-def test_a_short_name_is_kept_in_its_journals(name):
-    assert journal_path(Path(name)).name == f".{name}.progress"
+@pytest.mark.parametrize("name", ["out.parquet", "a" * 92 + ".parquet", "語" * 76 + "a.parquet"])
+def test_a_short_name_is_kept_in_its_journals(journal_of, bundle, data, name):
+    assert journal_of(data, out=name, model=bundle, limit=2)
+    assert Path(f".{name}.progress").exists()
+
+
+@pytest.mark.parametrize("replacing", [replacing_file, replacing_folder])
+def test_an_interrupted_write_leaves_what_was_there_and_nothing_else(replacing):
+    Path("folder").mkdir()
+    Path("folder/file").write_text("earlier")
+
+    def interrupted():
+        with replacing(Path("folder/file" if replacing is replacing_file else "folder")) as draft:
+            (draft / "file" if draft.is_dir() else draft).write_text("half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert sorted(map(str, Path().rglob("*"))) == ["folder", "folder/file"]
+    assert Path("folder/file").read_text() == "earlier"

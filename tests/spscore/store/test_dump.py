@@ -1,30 +1,40 @@
 import json
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 import spscore
-from spscore.store.atomic import replacing_file, replacing_folder
-from spscore.store.dump import Dump, kept_name
+from tests.spscore.estimators.made import dump
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=6), st.integers(1, 3))
 def test_ragged_samples_come_back_padded(widths, passes):
-    rows = [np.arange(passes * width, dtype=np.float32).reshape(passes, width) for width in widths]
-    padded = Dump("", pa.table({"samples": [row.tolist() for row in rows]}), None).padded("samples", -1)
-    expected = [np.pad(row, [(0, 0), (0, max(widths) - row.shape[1])], constant_values=-1) for row in rows]
-    assert np.array_equal(padded, expected)
+    class Reader:
+        needs = ("samples",)
+
+        def confidence(self, signals):
+            seen.append(signals.samples)
+            return np.zeros(len(signals))
+
+    seen, rows = [], [np.sqrt(np.arange(passes * width)).reshape(passes, width) for width in widths]
+    spscore.eval(dump([row[0] for row in rows], samples=rows).save(), method=Reader)
+    expected = [np.pad(softmax(row, axis=1), [(0, 0), (0, max(widths) - row.shape[1])]) for row in rows]
+    np.testing.assert_allclose(np.concatenate(seen), expected, atol=1e-6)
 
 
-def test_kept_columns_never_take_a_name_of_the_dumps_or_of_each_other():
+def test_kept_columns_never_take_a_name_of_the_dumps_or_of_each_other(bundle, rows):
     columns = ["genre", "label", "input_label", "input_input_label", "conf_x", "input_conf_x"]
-    assert [kept_name(name) for name in columns[:2]] == ["genre", "input_label"]
-    assert len({kept_name(name) for name in columns}) == len(columns)
+    row = {name: f"the {name}" for name in columns} | rows[0]
+    result = spscore.score([row], model=bundle, keep=columns)
+    (stored,) = result.table.to_pylist()
+    assert (stored["genre"], stored["input_label"], list(result.methods)) == ("the genre", row["label"], ["maxprob"])
+    assert [value for name, value in stored.items() if name == "genre" or name.startswith("input_")] == [
+        row[name] for name in columns
+    ]
 
 
 def rewritten(path, **changes):
@@ -41,21 +51,5 @@ def test_unknown_keys_and_columns_are_ignored(bundle, data):
 
 
 def test_a_newer_format_is_refused_by_name(bundle, data):
-    with pytest.raises(spscore.InputError, match="format version 99"):
+    with pytest.raises(spscore.InputError, match="version 99"):
         spscore.eval(rewritten(spscore.score(data, model=bundle).out, format_version=99))
-
-
-@pytest.mark.parametrize("replacing", [replacing_file, replacing_folder])
-def test_an_interrupted_write_leaves_what_was_there_and_nothing_else(replacing):
-    Path("folder").mkdir()
-    Path("folder/file").write_text("earlier")
-
-    def interrupted():
-        with replacing(Path("folder/file" if replacing is replacing_file else "folder")) as draft:
-            (draft / "file" if draft.is_dir() else draft).write_text("half")
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        interrupted()
-    assert sorted(map(str, Path().rglob("*"))) == ["folder", "folder/file"]
-    assert Path("folder/file").read_text() == "earlier"

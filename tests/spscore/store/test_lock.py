@@ -38,6 +38,7 @@ def test_no_update_is_lost_and_no_lock_file_is_left():
     assert (count.read_text(), list(Path().iterdir())) == ("100", [count])
 
 
+@pytest.mark.usefixtures("fp32_only")
 def test_an_export_removes_a_killed_ones_lock_and_draft(checkpoint):
     assert subprocess.run([sys.executable, "-c", KILLED]).returncode == 9
     assert len(list(Path().iterdir())) == 2
@@ -45,21 +46,25 @@ def test_an_export_removes_a_killed_ones_lock_and_draft(checkpoint):
     assert list(Path().iterdir()) == [Path("model")]
 
 
-def test_an_export_waits_for_a_live_one_and_keeps_what_it_wrote(checkpoint, bundle, caplog):
+@pytest.mark.usefixtures("fp32_only")
+def test_an_export_waits_for_a_live_one_and_keeps_what_it_wrote(checkpoint, bundle, rows, caplog):
     second = threading.Thread(target=spscore.export, args=[checkpoint], kwargs={"out": "model"})
     with locked(Path("model")), replacing_folder(Path("model")) as draft:
         second.start()
-        while second.is_alive() and "waiting for another run" not in caplog.text:
+        while second.is_alive() and "waiting" not in caplog.text:
             time.sleep(0.01)
         for name in ("manifest.json", "tokenizer.json", "model.onnx", "notes.txt"):
             (draft / name).write_text("first")
     second.join()
     assert Path("model/notes.txt").read_text() == "first"
-    assert open_bundle("model").model_hash == open_bundle(bundle).model_hash
+    assert spscore.score(rows[:2], model="model").signature == spscore.score(rows[:2], model=bundle).signature
 
 
 def test_a_bundle_that_is_being_calibrated_is_not_replaced(checkpoint, own_bundle):
-    with open_journal(own_bundle / "calib_c calibration"), pytest.raises(spscore.InputError, match="Wait for that run"):
+    with (
+        open_journal(own_bundle / "calib_c calibration"),
+        pytest.raises(spscore.InputError, match=r"(?s)artifacts/model.*[Ww]ait"),
+    ):
         spscore.export(checkpoint)
 
 
@@ -67,5 +72,10 @@ def test_nothing_is_stored_in_a_bundle_that_was_replaced_since_it_was_opened(own
     opened = open_bundle(own_bundle)
     with updating(opened):
         write_manifest(own_bundle, replace(opened.manifest, labels=("a", "b", "c")))
-    with pytest.raises(spscore.InputError, match="exported again"), updating(opened):
+    with pytest.raises(spscore.InputError, match=r"artifacts/model.*export"), updating(opened):
+        pass
+
+
+def test_a_journal_that_is_open_cannot_be_opened_again():
+    with open_journal(Path("x")), pytest.raises(spscore.InputError, match=r"^x: "), open_journal(Path("x")):
         pass

@@ -70,4 +70,5 @@ def test_a_stored_training_is_known_to_be_done(stored, caplog):
     Path("trained").mkdir()
     shutil.copy(stored / "training" / "finetune.json", "trained")
     spscore.finetune(stored / "training" / "base", stored / "rows.jsonl", out="trained", epochs=1)
-    assert "already trained" in caplog.text
+    assert "already" in caplog.text
+    assert [path.name for path in Path("trained").glob("*.safetensors")] == []

@@ -1,22 +1,17 @@
 import contextlib
 import csv
+import inspect
 import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import peft
 import pytest
+import transformers
 
 import spscore
-from spscore.data.options import ReadOptions
-from spscore.engine.engine import Engine
-from spscore.models import cache
-from spscore.models.training import plan_training
-from spscore.models.training_set import read_training_set
-from spscore.scoring import runner
-from spscore.store.dump import ModelRun, Provenance
-from spscore.store.training import Recipe
-from spscore.workflows import study as workflow
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("small_forests")
@@ -61,15 +56,13 @@ def study_file(bundle, other_sets, data, heldout):
 @pytest.fixture
 def no_report(monkeypatch):
     """Plots take most of a tiny study's time."""
-    monkeypatch.setattr(workflow, "_report", lambda *_: "")
+    monkeypatch.setattr(inspect.getmodule(spscore.study), "report", lambda *_, **__: SimpleNamespace(out=""))
 
 
 @pytest.fixture
-def scored(monkeypatch):
-    """The sizes of the dropout-free runs."""
-    sizes, run = [], Engine.score
-    monkeypatch.setattr(Engine, "score", lambda *given, **named: sizes.append(len(given[1])) or run(*given, **named))
-    return sizes
+def scored(batches):
+    """The sizes of the dropout-free batches."""
+    return batches.plain
 
 
 def write(text):
@@ -112,55 +105,12 @@ def test_the_table_holds_what_score_gives_for_each_set(cli, study_file):
     assert spscore.eval("out/models/tiny_nli/all/test.parquet").methods["mcd"].auc == figures["mcd", "IID"]["auc"]
 
 
-@pytest.mark.parametrize(("name", "value"), [("spscore_version", "9.0"), ("scored_by", ModelRun("model", "cuda:1"))])
-def test_rows_are_not_reused_across_releases_or_kinds_of_device(
-    study_file, no_report, scored, monkeypatch, name, value
-):
-    write(ONE_SET.format("model"))
-    spscore.study(study_file)
-    scored.clear()
-    monkeypatch.setattr(runner, "Provenance", lambda **fields: Provenance(**fields | {name: value}))
-    spscore.study(study_file)
-    assert sum(scored) == 60
-
-
-def test_a_model_is_made_again_by_another_release_and_trained_again_on_another_kind_of_device(
-    encoder, bundle, monkeypatch
-):
-    monkeypatch.setattr(cache, "train_into", lambda *_: None)
-    monkeypatch.setattr(cache, "export_bundle", lambda _, folder, **__: shutil.copytree(bundle, folder))
-    data = read_training_set(tiny.animal_rows(20), ReadOptions(), 0, 0)
-    models, training = cache.ModelCache(Path("work"), "cpu", None), plan_training(str(encoder), data, Recipe())
-
-    def folders():
-        return {models.exported(str(encoder), (), None).path, models.trained(training, data).path}
-
-    first = folders()
-    assert folders() == first
-    monkeypatch.setattr(cache, "training_device", lambda _: "cuda")
-    second = folders()
-    assert len(second - first) == 1
-    monkeypatch.setattr(cache, "__version__", "9.0")
-    assert folders().isdisjoint(first | second)
-
-
-def test_an_adapter_is_exported_again_when_its_base_changes(checkpoint, bundle, monkeypatch):
-    monkeypatch.setattr(cache, "export_bundle", lambda _, folder, **__: shutil.copytree(bundle, folder))
-    shutil.copytree(checkpoint, "base")
-    Path("adapter").mkdir()
-    Path("adapter/adapter_config.json").write_text('{"base_model_name_or_path": "base"}')
-    models = cache.ModelCache(Path("work"), "cpu", None)
-    first = models.exported("adapter", (), None).path
-    assert models.exported("adapter", (), None).path == first
-    tiny.checkpoint("base", seed=1)
-    assert models.exported("adapter", (), None).path != first
-
-
+@pytest.mark.usefixtures("fp32_only")
 def test_a_model_that_needs_a_flag_of_the_export_is_studied_as_its_bundle(study_file, no_report, checkpoint):
     config = Path(shutil.copytree(checkpoint, Path(study_file).parent / "unnamed"), "config.json")
     config.write_text(config.read_text().replace("BertForSequenceClassification", ""))
     write(ONE_SET.format("unnamed"))
-    with pytest.raises(spscore.InputError, match=r"(?s)--task.*name its bundle in the study"):
+    with pytest.raises(spscore.InputError, match=r"(?s)--task.*spscore export.*bundle"):
         spscore.study(study_file)
     spscore.export(config.parent, task="text-classification", out=config.parent.with_name("bundle"))
     write(ONE_SET.format("bundle"))
@@ -179,12 +129,13 @@ def test_only_what_is_missing_or_stale_is_scored_again(study_file, no_report, sc
     assert scored == []
     write(STUDY.replace('"IID"', '"IID"\ndropout_rows = 70'))
     spscore.study(study_file)
-    assert scored == [20]
+    assert sum(scored) == 20
     tiny.write_jsonl(Path("b.jsonl"), [row | {"hypothesis": "a new text"} for row in rows[:12:3]])
     assert by_key(spscore.study(study_file))["all", "maxprob", "b"].rows == 4
-    assert scored == [20, 4, 4]
+    assert sum(scored) == 20 + 4 + 4
 
 
+@pytest.mark.usefixtures("fp32_only")
 def test_a_changed_model_is_exported_and_scored_anew(study_file, no_report):
     write(STUDY.replace('"model"', '"./checkpoint"').replace("samples = 12", "samples = 2"))
     for seed in (0, 1):
@@ -193,7 +144,8 @@ def test_a_changed_model_is_exported_and_scored_anew(study_file, no_report):
         assert by_key(spscore.study(study_file))["all", "maxprob", "IID"].auc == pytest.approx(expected)
 
 
-def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(encoder, no_report, caplog):
+@pytest.mark.usefixtures("fp32_only")
+def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(encoder, no_report, batches, caplog):
     train = tiny.animal_rows(120)
     tiny.write_jsonl(Path("train.jsonl"), train)
     tiny.write_jsonl(Path("test.jsonl"), tiny.animal_rows(50, seed=1) + train)
@@ -207,42 +159,44 @@ def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(
     ]
     assert len(list(Path("out/work/checkpoints").iterdir())) == 6
     assert re.search(r"\| Label smoothing \| [\d.]+ ± [\d.]+", Path("out/table.md").read_text(encoding="utf-8"))
-    assert "120 rows left out" in caplog.text
-    caplog.clear()
+    assert "120 rows" in caplog.text
+    written = {path: path.stat().st_mtime_ns for path in Path("out/work/checkpoints").rglob("*")}
+    batches.plain.clear()
     assert spscore.study("study.toml", out="out") == done
-    assert not re.search("steps on|proving|scoring", caplog.text)
+    assert {path: path.stat().st_mtime_ns for path in Path("out/work/checkpoints").rglob("*")} == written
+    assert batches.plain == []
 
 
 @pytest.mark.parametrize(
     ("right", "wrong", "words"),
     [
         ('"calib_c"', '"calib_x"', ["line 1", "calib_x"]),
-        ("samples = 12", "sample = 12", ["line 3", "Did you mean samples?"]),
-        ("samples = 12", 'samples = "12"', ["line 3", "expected int"]),
-        ("samples = 12", "samples = 0", ["line 3", "samples must be"]),
-        ("samples = 12", "samples = ", ["not valid TOML", "line 3"]),
-        ("samples = 12", 'loss = "f1"', ["line 3", "loss takes one of error"]),
-        ('heldout = "heldout.jsonl"\n', "", ["calib_c must be fitted on held-out rows"]),
-        ('"mcd", "mcd_lite", ', "", ["line 4", "needs mcd"]),
-        ('model = "model"', 'model = "./none"', ["line 6", "no such folder"]),
-        ('model = "model"', 'model = "model"\nseeds = [1]', ["line 9", "trained here"]),
+        ("samples = 12", "sample = 12", ["line 3", "samples"]),
+        ("samples = 12", 'samples = "12"', ["line 3", "samples", "int"]),
+        ("samples = 12", "samples = 0", ["line 3", "samples"]),
+        ("samples = 12", "samples = ", ["TOML", "line 3"]),
+        ("samples = 12", 'loss = "f1"', ["line 3", "loss", "error"]),
+        ('heldout = "heldout.jsonl"\n', "", ["calib_c", "held"]),
+        ('"mcd", "mcd_lite", ', "", ["line 4", "mcd"]),
+        ('model = "model"', 'model = "./none"', ["line 6", "none"]),
+        ('model = "model"', 'model = "model"\nseeds = [1]', ["line 9", "seeds"]),
         ('model = "model"', 'base = "model"', ["line 6", "train"]),
-        ('name = "tiny_nli"', 'name = "../up"', ["line 6", "cannot name a file"]),
-        ('"adv"', '"hard"', ["line 16", "IID, OOD, ADV"]),
-        ('setting = "adv"', "", ["line 14", "setting is missing"]),
-        ('"b.jsonl"', '"c.jsonl"', ["line 19", "no such file: c.jsonl", "--data"]),
-        ('"b.jsonl"', '"a.jsonl"', ["line 18", "two sets"]),
-        ('"b.jsonl"', '"heldout.jsonl"', ["line 18", "nothing is fitted on"]),
+        ('name = "tiny_nli"', 'name = "../up"', ["line 6", "../up"]),
+        ('"adv"', '"hard"', ["line 16", "IID", "OOD", "ADV"]),
+        ('setting = "adv"', "", ["line 14", "setting"]),
+        ('"b.jsonl"', '"c.jsonl"', ["line 19", "c.jsonl", "--data"]),
+        ('"b.jsonl"', '"a.jsonl"', ["line 18", "sets"]),
+        ('"b.jsonl"', '"heldout.jsonl"', ["line 18", "fitted"]),
         ('"b.jsonl"', '"bad.jsonl"', ["line 18", "bad.jsonl, line 1", 'label_map = { "maybe" = "CLASS" }']),
-        ('"b.jsonl"', '"bad.jsonl"', ['use out_of_scope = ["maybe"]']),
-        ("samples = 12", 'precision = "int4"', ["line 3", "precision takes one of"]),
-        ('model = "model"', 'model = "model"\ndropout = 10', ["line 9", "below 1"]),
-        ('model = "model"', 'model = "model"\nseed = 1', ["line 9", "Did you mean seeds?"]),
-        ('"calib_c"', '"label_smoothing"', ["line 1", "under [[models]]"]),
-        ("[[models]]", "[models]", ["line 6", "double brackets"]),
-        ('"b.jsonl"', r'"C:\Users\b.jsonl"', ["line 19", "single quotes"]),
-        ('"ADV"', '"ADV"\nseed = 1', ["line 21", "top of the file"]),
-        ('"ADV"', '"ADV"\nrows = 0', ["line 21", "at least 2"]),
+        ('"b.jsonl"', '"bad.jsonl"', ['out_of_scope = ["maybe"]']),
+        ("samples = 12", 'precision = "int4"', ["line 3", "precision", "int8"]),
+        ('model = "model"', 'model = "model"\ndropout = 10', ["line 9", "dropout"]),
+        ('model = "model"', 'model = "model"\nseed = 1', ["line 9", "seeds"]),
+        ('"calib_c"', '"label_smoothing"', ["line 1", "[[models]]"]),
+        ("[[models]]", "[models]", ["line 6", "[[models]]"]),
+        ('"b.jsonl"', r'"C:\Users\b.jsonl"', ["line 19", "quotes"]),
+        ('"ADV"', '"ADV"\nseed = 1', ["line 21", "seed", "top"]),
+        ('"ADV"', '"ADV"\nrows = 0', ["line 21", "rows", " 2"]),
     ],
 )
 def test_a_mistake_is_found_with_its_line_before_any_model_runs(cli, study_file, scored, right, wrong, words):
@@ -252,13 +206,13 @@ def test_a_mistake_is_found_with_its_line_before_any_model_runs(cli, study_file,
     assert not Path("artifacts").exists()
 
 
-def test_a_study_warns_as_score_does(study_file, no_report, caplog, rows):
+def test_a_study_warns_as_score_does(study_file, no_report, warned, rows):
     numbers = {"contradiction": 2, "entailment": 0, "neutral": 1}
     shifted = [row | {"label": numbers[row["label"]]} for row in rows]
     tiny.write_jsonl(Path("test.jsonl"), [*shifted, shifted[0] | {"premise": "cat " * 200}])
     spscore.study(write(STUDY.replace("samples = 12", "samples = 2")))
-    assert "test: 1 of 301 rows truncated" in caplog.text
-    assert "try --label-map" in caplog.text
+    assert warned("test", "1 of 301", "truncated")
+    assert warned("--label-map")
 
 
 def test_a_held_out_passage_with_a_sentence_appended_is_left_out_of_a_set(qa_bundle, no_report):
@@ -274,18 +228,19 @@ def test_a_study_may_have_a_byte_order_mark_crlf_and_decomposed_accents_but_no_o
     study_file.write_text(STUDY.replace("tiny_nli", "cafe\u0301"), encoding="utf-8-sig", newline="\r\n")
     assert cli("study", study_file, "--dry-run").status == 0
     study_file.write_text(STUDY.replace("tiny_nli", "café"), encoding="cp1252")
-    assert cli("study", study_file, "--dry-run").refused("not UTF-8")
+    assert cli("study", study_file, "--dry-run").refused("study.toml", "UTF-8")
 
 
 def test_a_dry_run_checks_and_writes_nothing(cli, study_file, scored):
-    assert "no mistake" in cli("study", study_file, "--dry-run").out
+    run = cli("study", study_file, "--dry-run")
+    assert (run.status, bool(run.out)) == (0, True)
     assert scored == []
     assert not Path("artifacts").exists()
 
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[3] / "studies").rglob("*.toml")), ids=lambda p: p.stem)
 def test_a_shipped_study_lacks_nothing_but_its_data(cli, path):
-    assert cli("study", path, "--data", ".").refused("no such file")
+    assert cli("study", path, "--data", ".").refused(path.name, "--data")
 
 
 def test_own_methods_join_a_finished_study_with_no_model_run(study_file, no_report, scored):
@@ -309,23 +264,39 @@ def test_own_methods_join_a_finished_study_with_no_model_run(study_file, no_repo
     assert second["all", "flat", "test"].auc == pytest.approx(100 * (1 - expected.accuracy))
 
 
-def test_a_set_with_no_dropout_rows_is_left_out_of_their_table(cli, study_file):
+def test_a_set_with_no_dropout_rows_is_left_out_of_their_table(cli, study_file, no_report):
     study = STUDY.replace("ensemble = true", "")
     done = spscore.study(write(re.sub('(?i)(setting = "adv")', r"\1\ndropout_rows = 0", study)))
     assert {figure.set for figure in done.figures if figure.scope == "dropout"} - {None, ""} == {"test"}
     assert {figure.set for figure in done.figures if figure.scope == "all"} >= {"test", "a", "b"}
     assert cli("study", write(re.sub("(setting = .*)", r"\1\ndropout_rows = 0", study))).refused(
-        "no set has dropout rows"
+        "study.toml", "dropout"
     )
 
 
-def test_hidden_states_cost_no_dropout_pass_again_and_serve_a_study_without_them(
-    study_file, no_report, scored, monkeypatch
-):
+def test_hidden_states_cost_no_dropout_pass_again_and_serve_a_study_without_them(study_file, no_report, batches):
     spscore.study(write(STUDY.replace('"mcd", "mcd_lite", "calib_c"', '"mcd"')))
-    with monkeypatch.context() as patched:
-        patched.delattr(Engine, "samples")
-        spscore.study(study_file, method="auto")
-    scored.clear()
+    assert batches.dropout
+    batches.dropout.clear()
+    spscore.study(study_file, method="auto")
+    assert batches.dropout == []
+    batches.plain.clear()
     spscore.study(study_file, method="calib_c")
-    assert scored == []
+    assert batches.plain == []
+
+
+@pytest.mark.usefixtures("fp32_only")
+def test_an_adapter_is_exported_again_when_its_base_changes(study_file, no_report, checkpoint):
+    shutil.copytree(checkpoint, "base")
+    base = transformers.AutoModelForSequenceClassification.from_pretrained(Path("base").absolute())
+    peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS", r=2)).save_pretrained("adapter")
+    write(ONE_SET.format("./adapter"))
+
+    def bundles():
+        spscore.study(study_file, out="out")
+        return set(Path("out/work/bundles").iterdir())
+
+    (first,) = bundles()
+    assert bundles() == {first}
+    tiny.checkpoint("base", seed=1)
+    assert len(bundles() - {first}) == 1

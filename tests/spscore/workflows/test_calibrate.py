@@ -1,12 +1,11 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
 import pytest
 
 import spscore
-from spscore.engine.devices import choose_precision
-from spscore.store.bundle import open_bundle
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("small_forests")
@@ -38,8 +37,8 @@ def test_a_held_out_calibrator_never_sees_the_labels_that_it_is_judged_on(rows, 
 @pytest.mark.usefixtures("own_bundle")
 def test_every_output_says_cross_fitted_and_a_small_file_warns(cli, data):
     run = cli("score", data, "--method", "calib_c")
-    assert "calib_c (cross-fitted)" in run.out
-    assert "Under 2,000 rows that is pessimistic" in run.err
+    assert re.search("calib_c.*cross-fitted", run.out)
+    assert run.warned("calib_c", "2,000", "--heldout")
     evaluated = json.loads(cli("eval", "artifacts/test.parquet", "--json").out)
     assert evaluated["methods"]["calib_c"]["fit"] == "cross-fitted"
     assert "calib_c:cross-fitted" in evaluated["signature"]
@@ -55,47 +54,48 @@ def test_unlabelled_rows_need_a_calibrator_and_the_error_says_how_to_get_one(cli
 
 
 @pytest.mark.usefixtures("own_bundle")
-def test_scoring_the_rows_that_a_calibrator_was_fitted_on_warns(rows, heldout_rows, caplog):
+def test_scoring_the_rows_that_a_calibrator_was_fitted_on_warns(rows, heldout_rows, warned):
     spscore.calibrate(heldout_rows, method="calib_c")
     spscore.score(rows, method="calib_c")
-    assert "was fitted on" not in caplog.text
+    assert not warned("calib_c")
     spscore.score(rows + heldout_rows[:4], method="calib_c")
-    assert "calib_c was fitted on 4 of these 304 rows" in caplog.text
+    assert warned("calib_c", " 4 ", "304")
 
 
 @pytest.mark.usefixtures("own_bundle")
 @pytest.mark.parametrize(
     ("change", "words", "refuses_calib_c"),
     [
-        ({"max_length": 40}, "max length 96, not 40", True),
-        ({"predict": "ensemble"}, "predict plain, not ensemble", True),
-        ({"samples": 4}, "samples 3, not 4", False),
-        ({"seed": 1}, "seed 0, not 1", False),
+        ({"max_length": 40}, "96.*--max-length=40", True),
+        ({"predict": "ensemble"}, "plain.*--predict=ensemble", True),
+        ({"samples": 4}, r"\b3\b.*--samples=4", False),
+        ({"seed": 1}, r"\b0\b.*--seed=1", False),
     ],
 )
 def test_a_calibrator_is_refused_under_other_settings_that_bear_on_it(rows, change, words, refuses_calib_c):
     spscore.calibrate(rows, method="calib_c,calib_mcd", samples=3)
     for method in ["calib_mcd", "calib_c"][: 1 + refuses_calib_c]:
-        with pytest.raises(spscore.InputError, match=words):
+        with pytest.raises(spscore.InputError, match=f"(?s){method}.*{words}"):
             spscore.score(rows[:5], method=method, **{"samples": 3} | change)
     if not refuses_calib_c:
         assert spscore.score(rows[:5], method="calib_c", **change).methods["calib_c"].fit == "bundle"
 
 
-def test_exporting_again_keeps_calibrators_and_refuses_them_for_another_model(checkpoint, own_bundle, rows, caplog):
+@pytest.mark.usefixtures("fp32_only")
+def test_exporting_again_keeps_calibrators_and_refuses_them_for_another_model(checkpoint, own_bundle, rows, warned):
     spscore.calibrate(rows, method="calib_c")
     (own_bundle / "notes.txt").write_text("mine")
     spscore.export(checkpoint)
     assert spscore.score(rows, method="calib_c").methods["calib_c"].fit == "bundle"
-    assert "were kept" not in caplog.text
+    assert not warned("spscore calibrate")
     spscore.export(tiny.checkpoint(Path("other"), seed=1))
-    assert "were kept, but will be refused" in caplog.text
+    assert warned("calib_c", "spscore calibrate")
     assert (own_bundle / "notes.txt").read_text() == "mine"
-    with pytest.raises(spscore.InputError, match="fitted with model hash"):
+    with pytest.raises(spscore.InputError, match=r"(?s)hash.*spscore calibrate HELDOUT --method calib_c"):
         spscore.score(rows, method="calib_c")
 
 
-def test_exporting_again_names_only_the_calibrators_whose_graphs_changed(checkpoint, own_bundle, rows, caplog):
+def test_exporting_again_names_only_the_calibrators_whose_graphs_changed(checkpoint, own_bundle, rows, warned):
     spscore.calibrate(rows, method="calib_c", target_coverage=0.5)
     spscore.calibrate(rows, method="calib_r", precision="fp16")
     # As if an earlier release had written other fp16 graphs.
@@ -104,26 +104,27 @@ def test_exporting_again_names_only_the_calibrators_whose_graphs_changed(checkpo
     record["conditions"]["model_hash"] = "0" * 64
     path.write_text(json.dumps(record))
     spscore.export(checkpoint)
-    assert "have changed: the calib_r calibrator." in caplog.text
+    assert warned("calib_r", "spscore calibrate")
+    assert not warned("calib_c", "spscore calibrate")
+    assert not warned("threshold", "spscore calibrate")
     assert spscore.score(rows).answered.method == "calib_c"
 
 
 def test_a_calibrator_and_a_threshold_record_what_fast_resolved_to(own_bundle, rows):
-    resolved = choose_precision(open_bundle(own_bundle), "cpu", "fast")
     spscore.calibrate(rows, method="calib_c", target_coverage=0.5, precision="fast", device="cpu")
     for record in ("threshold.json", "calibrators/calib_c.json"):
-        assert json.loads((own_bundle / record).read_text())["conditions"]["precision"] == resolved == "int8"
+        assert json.loads((own_bundle / record).read_text())["conditions"]["precision"] == "int8"
     results = [spscore.score(rows, precision=name, device="cpu") for name in ("fast", "int8", None)]
     assert results[0].answered == results[1].answered == results[2].answered is not None
-    with pytest.raises(spscore.InputError, match="precision int8, not fp32"):
+    with pytest.raises(spscore.InputError, match=r"int8.*fp32"):
         spscore.score(rows, precision="fp32")
 
 
 @pytest.mark.usefixtures("own_bundle")
 def test_a_held_out_dump_from_other_settings_is_refused(cli, data, heldout):
     dump, other = spscore.score(data).out, spscore.score(heldout, max_length=20).out
-    assert cli("eval", dump, "--method", "calib_c", "--heldout", other).refused("max length 20, not 96")
-    assert cli("calibrate", other, "--method", "calib_c", "--max-length", 96).refused("max length 20, not 96")
+    assert cli("eval", dump, "--method", "calib_c", "--heldout", other).refused("length", "20", "96")
+    assert cli("calibrate", other, "--method", "calib_c", "--max-length", 96).refused("--max-length=20", "96")
 
 
 @pytest.mark.usefixtures("own_bundle")
@@ -132,8 +133,8 @@ def test_eval_gives_scores_numbers_and_where_it_lacks_a_signal_a_command_that_re
     first = scored.table.to_pydict()
     assert spscore.eval(scored.out).methods == scored.methods
     refusal = cli("eval", scored.out, "--method", "mcd")
-    assert refusal.refused("needs 30 dropout samples", "has 10")
-    assert cli(*shlex.split(refusal.err.partition(": spscore ")[2])).status == 0
+    assert refusal.refused("mcd", "30", "10")
+    assert cli(*shlex.split(refusal.err.rpartition("spscore ")[2])).status == 0
     # Thirty passes share other batches than ten, which moves the last bits.
     again = spscore.eval(scored.out).table
     for column in ("conf_maxprob", "conf_mcd_lite", "conf_calib_c"):
@@ -157,7 +158,7 @@ def test_the_signature_tells_calibrators_apart(rows):
 
 
 @pytest.mark.usefixtures("own_bundle")
-def test_rows_of_one_group_are_refused_for_cross_fitting_before_the_model_runs(rows, caplog):
-    with pytest.raises(spscore.InputError, match="all share one text"):
+def test_rows_of_one_group_are_refused_for_cross_fitting_before_the_model_runs(rows, batches):
+    with pytest.raises(spscore.InputError, match=r"(?s)text.*spscore calibrate"):
         spscore.score([row | {"premise": "a cat"} for row in rows], method="calib_c")
-    assert "rows/s" not in caplog.text
+    assert batches.plain == []

@@ -87,11 +87,11 @@ def test_what_cannot_be_written_is_refused(cli):
     for name in ("a.csv", "b.csv"):
         TICKETS.to_csv(name, index=False)
     assert cli("eval", "a.csv", "--sort", "confidence").refused("--out")
-    assert cli("eval", "a.csv", "--out", "a.csv").refused("overwritten")
-    assert cli("eval", "a.csv", "--heldout", "b.csv", "--out", "b.csv").refused("overwritten")
-    assert cli("eval", "a.csv", "b.csv", "--out", "c.csv").refused("once for each")
+    assert cli("eval", "a.csv", "--out", "a.csv").refused("a.csv", "input")
+    assert cli("eval", "a.csv", "--heldout", "b.csv", "--out", "b.csv").refused("b.csv", "input")
+    assert cli("eval", "a.csv", "b.csv", "--out", "c.csv").refused("--out", "`eval`")
     assert cli("eval", "a.csv", "--out", "c.txt").refused(".xlsx")
-    assert cli("eval", "a.csv", "--top", 2, "--out", "c.csv").refused("no probabilities")
+    assert cli("eval", "a.csv", "--top", 2, "--out", "c.csv").refused("--top", "probabilities")
 
 
 @pytest.mark.parametrize(("method", "expected"), [(None, [0.5, 0.7, 0.9]), ("judge", [0.1, 0.2, 0.3])])
@@ -100,10 +100,10 @@ def test_a_tables_further_confidence_takes_the_place_of_its_main_one_only_if_it_
     assert pd.read_excel("review.xlsx").confidence.tolist() == expected
 
 
-def test_columns_that_share_a_name_are_not_left_out_silently(caplog):
+def test_columns_that_share_a_name_are_not_left_out_silently(warned):
     Path("week.csv").write_text("note,note,confidence\na,b,0.9\n")
     spscore.eval("week.csv", out="review.xlsx")
-    assert 'share a name: "note"' in caplog.text
+    assert warned("week.csv", '"note"')
 
 
 def test_an_unlabelled_log_is_led_by_maxprob_and_gets_no_warning(caplog):

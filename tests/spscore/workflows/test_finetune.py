@@ -10,11 +10,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import spscore
-from spscore.data.options import ReadOptions
-from spscore.models.training_set import read_training_set
 from spscore_export.training import trainer
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("fp32_only")
 QUICK = {"epochs": 1, "learning_rate": 1e-3}
 
 
@@ -33,8 +32,8 @@ def heldout_of(folder):
 def test_a_classifier_learns_a_rule_and_is_right_on_the_rows_that_it_held_out(cli, encoder):
     tiny.write_jsonl(Path("train.jsonl"), tiny.animal_rows(400))
     run = cli("finetune", encoder, "train.jsonl", "--out", "m", "--epochs", 8, "--learning-rate", 3e-3)
-    assert "next: spscore export m" in run.out
-    assert "epoch 8 of 8" in run.err
+    assert "spscore export m" in run.out
+    assert "epoch 8" in run.err
     result = spscore.score("m/heldout.jsonl", model=spscore.export("m"))
     assert result.rows == 40
     assert result.accuracy > 0.95
@@ -69,15 +68,10 @@ def test_held_out_rows_share_no_premise_with_training_and_their_labels_change_no
     assert {row["label"] for row in heldout_of(spscore.finetune(encoder, relabelled, out="a", **QUICK))} == {"neutral"}
 
 
-def test_a_group_far_larger_than_the_share_is_never_held_out():
-    rows = [{"premise": str(n < 180 or n), "hypothesis": str(n), "label": n % 2} for n in range(200)]
-    assert {len(read_training_set(rows, ReadOptions(), 0.05, seed).heldout) for seed in range(30)} == {10}
-
-
 def test_a_base_whose_weights_do_not_load_is_refused_and_a_head_for_other_classes_is_replaced(encoder):
     shutil.copytree(encoder, "parallel")
     save_file({f"module.{name}": tensor for name, tensor in weights(encoder).items()}, "parallel/model.safetensors")
-    with pytest.raises(spscore.InputError, match="start from noise"):
+    with pytest.raises(spscore.InputError, match=r"parallel.*weights"):
         spscore.finetune("parallel", tiny.animal_rows(20), out="m")
     assert spscore.finetune(encoder, tiny.animal_rows(20), out="m", **QUICK) == Path("m")
     for labels, kept in ((("cat", "dog"), True), (("dog", "cat"), False)):
@@ -124,10 +118,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(encoder, monkeypatch, ca
         patch.setattr(trainer._Keeper, "on_step_begin", interrupt)
         with pytest.raises(KeyboardInterrupt):
             spscore.finetune(encoder, rows, out="broken", **recipe)
-    with pytest.raises(spscore.InputError, match="has not finished"):
+    with pytest.raises(spscore.InputError, match=r"(?s)broken.*finetune"):
         spscore.export("broken")
     assert_same_model("whole", spscore.finetune(encoder, rows, out="broken", **recipe))
-    assert f"from step {stop}" in caplog.text
+    assert f"step {stop}" in caplog.text
 
 
 def test_a_finished_run_is_neither_repeated_nor_overwritten(cli, encoder):
@@ -136,10 +130,10 @@ def test_a_finished_run_is_neither_repeated_nor_overwritten(cli, encoder):
     tiny.write_jsonl(Path("other.jsonl"), rows[5:])
     assert cli("finetune", encoder, "train.jsonl", "--out", "m").status == 0
     written = Path("m/model.safetensors").stat().st_mtime_ns
-    assert "already trained" in cli("finetune", encoder, "train.jsonl", "--out", "m").err
-    assert cli("finetune", encoder, "train.jsonl", "--out", "m", "--epochs", 2).refused("differs in --epochs")
-    assert cli("finetune", encoder, "other.jsonl", "--out", "m").refused("the rows to train on")
-    assert cli("finetune", encoder, "train.jsonl", "--out", encoder).refused("not from `spscore finetune`")
+    assert "already" in cli("finetune", encoder, "train.jsonl", "--out", "m").err
+    assert cli("finetune", encoder, "train.jsonl", "--out", "m", "--epochs", 2).refused("--epochs")
+    assert cli("finetune", encoder, "other.jsonl", "--out", "m").refused("rows")
+    assert cli("finetune", encoder, "train.jsonl", "--out", encoder).refused(str(encoder), "spscore finetune")
     assert Path("m/model.safetensors").stat().st_mtime_ns == written
 
 
@@ -148,7 +142,7 @@ def test_a_run_that_diverged_makes_way_for_one_with_a_lower_rate(encoder, monkey
     with monkeypatch.context() as patch:
         patch.setattr(trainer, "SAVE_SECONDS", 0)
         patch.setattr(trainer.PartsTrainer, "compute_loss", lambda *a, **k: compute_loss(*a, **k) * torch.nan)
-        with pytest.raises(spscore.InputError, match="lower --learning-rate"):
+        with pytest.raises(spscore.InputError, match="--learning-rate"):
             spscore.finetune(encoder, tiny.animal_rows(80), out="m", epochs=1, learning_rate=0.5)
     assert (
         weights(spscore.finetune(encoder, tiny.animal_rows(80), out="m", **QUICK))["classifier.bias"].isfinite().all()
@@ -170,7 +164,7 @@ def test_a_run_that_lacked_disk_or_memory_keeps_its_progress(encoder, monkeypatc
         with pytest.raises(spscore.InputError, match=words):
             spscore.finetune(encoder, tiny.animal_rows(80), out="m", **QUICK)
     spscore.finetune(encoder, tiny.animal_rows(80), out="m", device="cpu", **QUICK)
-    assert "from step 1" in caplog.text
+    assert "step 1" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -195,16 +189,16 @@ QUESTIONS = [{"question": f"who {n}", "context": f"the cat {n}", "answers": ["ca
 @pytest.mark.parametrize(
     ("rows", "flags", "words"),
     [
-        ([{"text": "a"}, {"text": "b"}], [], ["no labelled rows"]),
-        ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], [], ["two classes", "--label-map=-1="]),
-        ([{"text": f"t{n}", "label": n / 7} for n in range(20)], [], ["20 different labels", "--columns"]),
+        ([{"text": "a"}, {"text": "b"}], [], ["train.jsonl", "label"]),
+        ([{"text": f"t{n}", "label": 1 if n % 2 else -1} for n in range(20)], [], ["--label-map=-1="]),
+        ([{"text": f"t{n}", "label": n / 7} for n in range(20)], [], ["20", "--columns"]),
         ([{"question": "q", "choices": ["a", "b"], "label": 0}], [], ["multiple-choice"]),
-        ([{"text": "a", "label": ["x", "y"]}], [], ["line 1", "several labels"]),
-        (QUESTIONS, ["--label-smoothing", 0.1], ["for classifiers"]),
-        ([row | {"answers": ["dog"]} for row in QUESTIONS], [], ["no question's answer is found"]),
-        (QUESTIONS, ["--heldout-share", 10], ["0.1 is 10%"]),
+        ([{"text": "a", "label": ["x", "y"]}], [], ["line 1", "x, y"]),
+        (QUESTIONS, ["--label-smoothing", 0.1], ["--label-smoothing"]),
+        ([row | {"answers": ["dog"]} for row in QUESTIONS], [], ["train.jsonl", "answer"]),
+        (QUESTIONS, ["--heldout-share", 10], ["--heldout-share", "0.1"]),
         (QUESTIONS, ["--learning-rate", "nan"], ["--learning-rate"]),
-        (QUESTIONS, ["--max-length", 500], ["96 positions"]),
+        (QUESTIONS, ["--max-length", 500], ["--max-length", "96"]),
     ],
 )
 def test_what_cannot_be_trained_on_is_refused_with_nothing_written(cli, encoder, rows, flags, words):

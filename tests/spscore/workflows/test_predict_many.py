@@ -47,7 +47,7 @@ def test_the_runners_up_are_the_other_labels_from_the_likeliest_down(predictor, 
 def test_a_bad_example_is_named_by_its_place(predictor, rows):
     with pytest.raises(spscore.InputError, match="row 3"):
         predictor.predict_many([*rows[:2], rows[2] | {"premise": None}])
-    with pytest.raises(spscore.InputError, match="list of examples"):
+    with pytest.raises(spscore.InputError, match="list"):
         predictor.predict_many("one text")
 
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 
 import spscore
-from spscore.engine.engine import Engine
 from spscore.scoring import chunks
 from tests import tiny
 
@@ -56,12 +55,11 @@ def test_the_seed_changes_the_samples_and_nothing_else(bundle, rows):
     assert (change[:, 1] > 1e-6).all()
 
 
-def test_one_run_serves_every_method_with_the_numbers_that_each_gets_alone(bundle, rows, monkeypatch):
+def test_one_run_serves_every_method_with_the_numbers_that_each_gets_alone(bundle, rows, batches):
     alone = spscore.score(rows, model=bundle, method="mcd_lite")
-    calls, sample = [], Engine.samples
-    monkeypatch.setattr(Engine, "samples", lambda *arguments: calls.append(arguments[2]) or sample(*arguments))
+    batches.dropout.clear()
     together = spscore.score(rows, model=bundle, method=ALL)
-    assert calls == [30]
+    assert sum(batches.dropout) == 30 * len(rows)
     assert list(together.methods) == ALL
     np.testing.assert_allclose(together.table["conf_mcd_lite"], alone.table["conf_mcd_lite"], atol=1e-6)
     for name in ALL[1:]:
@@ -104,10 +102,10 @@ def test_the_signature_changes_with_a_label_or_a_text(bundle, rows):
     assert len({spscore.score(variant, model=bundle).signature for variant in changed}) == 3
 
 
-def test_truncated_rows_are_counted_and_reported(bundle, rows, caplog):
+def test_truncated_rows_are_counted_and_reported(bundle, rows, warned):
     result = spscore.score([*rows[:5], rows[0] | {"premise": "cat " * 500}], model=bundle)
     assert result.truncated == 1
-    assert "1 of 6 rows truncated to fit 96 tokens" in caplog.text
+    assert warned("1 of 6", "truncated", "96")
 
 
 def test_a_minimal_dump_holds_only_ids_predictions_and_confidences(bundle, data):
@@ -124,17 +122,21 @@ def test_files_of_one_name_get_dumps_of_their_own(bundle, data):
     assert [result.out for result in results] == ["dumps/a-dev.parquet", "dumps/b-dev.parquet", "dumps/test.parquet"]
 
 
-@pytest.mark.parametrize("stage", ["logits", "samples"])
-def test_a_logit_that_is_not_finite_is_an_error_with_its_line(bundle, data, monkeypatch, stage):
-    original = Engine.score
+@pytest.mark.parametrize("with_dropout", [False, True])
+def test_a_logit_that_is_not_finite_is_an_error_with_its_line(bundle, rows, data, monkeypatch, with_dropout):
+    from onnxruntime import InferenceSession
 
-    def damaged(*arguments, **keywords):
-        outputs = original(*arguments, **keywords)
-        getattr(outputs, stage)[4][..., 0] = np.inf
+    run = InferenceSession.run
+
+    def damaged(session, names, feed):
+        outputs = run(session, names, feed)
+        if ("dropout_key" in feed) == with_dropout:
+            outputs[0][(feed["input_ids"] == tiny.VOCABULARY.index("7")).any(axis=1), 0] = np.inf
         return outputs
 
-    monkeypatch.setattr(Engine, "score", damaged)
-    with pytest.raises(spscore.InputError, match=r"test.jsonl, line 5: .* not finite"):
+    tiny.write_jsonl(data, [*rows[:4], rows[4] | {"hypothesis": "7"}, *rows[5:]])
+    monkeypatch.setattr(InferenceSession, "run", damaged)
+    with pytest.raises(spscore.InputError, match=r"test.jsonl, line 5: .*finite"):
         spscore.score(data, model=bundle, method="mcd_lite", skip_bad_rows=True)
     assert not Path("artifacts/test.parquet").exists()
 

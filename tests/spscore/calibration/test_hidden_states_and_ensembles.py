@@ -54,6 +54,7 @@ def test_a_calibrated_run_keeps_no_states_on_disk(files, journal_of):
     journal = journal_of(files[0], method="mahalanobis,auto")
     assert b"conf_auto" in journal
     assert b"hidden" not in journal
+    assert b"hidden" in journal_of(files[0], out="asked.parquet", store="hidden")
     assert list(spscore.score(files[0], method="mahalanobis,auto").methods) == ["maxprob", "mahalanobis", "auto"]
 
 

@@ -3,6 +3,7 @@
 import datetime
 import logging
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
@@ -152,7 +153,9 @@ def test_sorting_in_parts_is_a_stable_sort(keys, block_rows):
         spscore.eval({"confidence": np.array(keys, float)}, sort="confidence", out="sorted.parquet")
     written = pq.ParquetFile("sorted.parquet")
     assert list(map(int, written.read()["id"].to_pylist())) == sorted(range(len(keys)), key=keys.__getitem__)
-    assert written.num_row_groups >= len(keys) / 12
+    # A row has at least a confidence, two hashes and an id.
+    sizes = [written.metadata.row_group(number).num_rows for number in range(written.num_row_groups)]
+    assert max(sizes) <= 256 // (3 * 8 + 4)
 
 
 def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):
@@ -162,3 +165,10 @@ def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):
     run = cli("score", data, "--out", "review.xlsx")
     assert run.refused("299 rows", ".csv")
     assert ("rows/s" in run.err, Path("review.xlsx").exists()) == (False, False)
+
+
+def test_a_disk_that_fills_while_the_sheet_is_packed_is_one_error_and_keeps_the_earlier_file(cli, data, monkeypatch):
+    Path("review.xlsx").write_text("earlier")
+    monkeypatch.setattr("zipfile.ZipFile.write", Mock(side_effect=OSError(28, "No space left on device")))
+    assert cli("score", data, "--out", "review.xlsx", "--limit", 3).refused("review.xlsx", "No space left")
+    assert Path("review.xlsx").read_text() == "earlier"

@@ -25,7 +25,7 @@ from spscore.metrics.drift import Drift, distance_from
 from spscore.metrics.summary import confidence_of
 from spscore.options.declaration import method_takes, with_arguments
 from spscore.options.verbs import PredictorOptions
-from spscore.outputs.runners_up import ranked_candidates
+from spscore.outputs.arrangement import ranked_candidates
 from spscore.scoring.options import RunOptions
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle

@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 
 import spscore
 from spscore.metrics.result import dump_of
-from spscore.scoring.runner import chunks
+from spscore.scoring import runner
 from spscore.store.bundle import read_manifest
 from spscore.store.dump import TEXTS
 from spscore.tasks import units
@@ -204,7 +204,7 @@ def test_single_labels_go_through_thresholds_the_gate_the_report_and_the_predict
 
 
 def test_an_interrupted_run_on_single_labels_resumes_to_the_same_rows(cli, model, rows, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 20)
+    monkeypatch.setattr(runner, "CHUNK_ROWS", 20)
     command = ["score", tiny.write_jsonl(Path("rows.jsonl"), rows), "--model", model, "--unit", "label", "--out"]
     assert cli(*command, "whole.parquet").status == 0
     interrupted(cli, *command, "resumed.parquet")

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spscore
-from spscore.scoring.runner import chunks
+from spscore.scoring import runner
 from spscore.store.conditions import Variant
 from spscore.tasks.prompt import Prompt
 from tests import tiny
@@ -195,7 +195,7 @@ def test_a_study_compares_two_prompts_of_one_bundle(bundle, topics):
 
 
 def test_a_stopped_run_is_resumed_only_under_its_own_prompt(cli, own_bundle, topics, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 5)
+    monkeypatch.setattr(runner, "CHUNK_ROWS", 5)
     for flags in (FLAGS[:2], FLAGS):
         assert cli("score", topics, *flags, "--out", "whole.parquet").status == 0
         interrupted(cli, "score", topics, *FLAGS, "--out", "again.parquet")

@@ -13,7 +13,7 @@ import pytest
 import spscore
 from spscore.errors import InputError
 from spscore.metrics.result_text import result_text
-from spscore.scoring.runner import chunks
+from spscore.scoring import runner
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted
 
@@ -109,7 +109,7 @@ def test_a_unit_that_the_task_lacks_is_refused(cli, bundle, data, tagger):
 
 
 def test_a_stopped_run_resumes_to_the_same_entities(cli, tagger, tagged, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 5)
+    monkeypatch.setattr(runner, "CHUNK_ROWS", 5)
     command = ("score", tiny.write_jsonl(Path("rows.jsonl"), tagged[:40]), "--model", tagger, "--unit", "entity")
     command += ("--precision", "int8", "--method", "mcd", "--samples", "2")
     assert cli(*command, "--out", "whole.parquet").status == 0

@@ -3,11 +3,12 @@
 import datetime
 import logging
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
 import pandas as pd
-import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,8 +16,8 @@ from openpyxl.utils.escape import unescape
 from scipy import special
 
 import spscore
-from spscore.outputs import review_sheet, sorting
-from spscore.store.dump_stream import DumpStream
+from spscore.outputs import arrangement, review_sheet
+from spscore.store import dump_stream
 from tests import tiny
 from tests.spscore.tasks.test_extractive_qa import questions
 
@@ -78,6 +79,7 @@ def test_a_workbooks_own_columns_come_first_with_their_types_and_formats():
         (["1", "-20", ""], [1, -20, None]),
         (["12.50", "3.00", "0.99"], [12.5, 3, 0.99]),
         (["2024-03-01", "", "2024-12-31"], [datetime.datetime(2024, 3, 1), None, datetime.datetime(2024, 12, 31)]),
+        (["1900-01-01", "1900-03-01"], [datetime.datetime(1900, 1, 1), datetime.datetime(1900, 3, 1)]),
         (["1.1", "1.10", "2"], None),
         (["01234", "98765", "1"], None),
         (["12345678901234567890", "1", "2"], None),
@@ -92,11 +94,14 @@ def test_a_csv_column_becomes_values_only_if_nothing_is_lost(texts, expected):
 
 
 def test_any_text_reads_back_as_it_was_and_a_long_one_is_cut_with_a_warning(caplog):
-    texts = ["123", "true", "bell\x07 and\r\nreturn", "_x0041_", "+31 20 123", " spaced ", "x" * 40_000]
+    lookalikes = ["123", "true", "+31 20 123", "{=1+1}", "https://example.com/a", "<r>a & b</r>"]
+    texts = [*lookalikes, "bell\x07 and\r\nreturn", "_x0041_", "_x0041_x0042_", " spaced ", "x" * 40_000]
     spscore.score(with_texts({"own": texts}), out="review.xlsx")
     cells = columns_of("review.xlsx")[1]["own"]
     assert [unescape(cell.value) for cell in cells] == [text[:32_767] for text in texts]
-    assert "1 text cut" in caplog.text
+    assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
+    assert [cell.value for cell in cells if cell.quotePrefix] == ["+31 20 123"]
+    assert all(part in caplog.text for part in ("review.xlsx", "1 text", "32,767"))
 
 
 def test_the_least_confident_rows_come_first_with_their_decisions_and_runners_up(cli, heldout_rows, caplog):
@@ -104,7 +109,7 @@ def test_the_least_confident_rows_come_first_with_their_decisions_and_runners_up
     new = pd.DataFrame(tiny.pairs(60, seed=5)).assign(customer=range(60))
     new.to_excel("new.xlsx", index=False)
     run = cli("score", "new.xlsx", "--keep", "all", "--sort", "confidence", "--top", 3, "--out", "review.xlsx")
-    assert (run.status, "warning" in run.err, "no label column" in run.err) == (0, False, True)
+    assert (run.status, "warning" in run.err, "--columns label=" in run.err) == (0, False, True)
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
     queue = pd.read_excel("review.xlsx")
@@ -140,17 +145,17 @@ def test_a_column_that_is_named_all_is_kept_alone():
     assert "own" not in spscore.score(with_texts({"All": [1], "own": [2]}), keep="all").table.column_names
 
 
-@given(st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=12), min_size=1, max_size=5))
-def test_sorting_in_parts_is_a_stable_sort(blocks):
-    keys = [key for block in blocks for key in block]
-    whole = pa.table({"key": np.array(keys, float), "row": range(len(keys))})
-    starts = np.cumsum([0, *map(len, blocks)])
-    tables = [whole.slice(start, len(block)) for start, block in zip(starts, blocks, strict=False)]
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.integers(1, 12))
+def test_sorting_in_parts_is_a_stable_sort(keys, block_rows):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sorting, "BLOCK_BYTES", 64)
-        parts = list(sorting.sorted_by(DumpStream("rows", len(keys), None, lambda: tables), "key").tables())
-    assert pa.concat_tables(parts)["row"].to_pylist() == sorted(range(len(keys)), key=keys.__getitem__)
-    assert max(map(len, parts)) <= 4
+        patch.setattr(arrangement, "BLOCK_BYTES", 256)
+        patch.setattr(dump_stream, "BLOCK_ROWS", block_rows)
+        spscore.eval({"confidence": np.array(keys, float)}, sort="confidence", out="sorted.parquet")
+    written = pq.ParquetFile("sorted.parquet")
+    assert list(map(int, written.read()["id"].to_pylist())) == sorted(range(len(keys)), key=keys.__getitem__)
+    # A row has at least a confidence, two hashes and an id.
+    sizes = [written.metadata.row_group(number).num_rows for number in range(written.num_row_groups)]
+    assert max(sizes) <= 256 // (3 * 8 + 4)
 
 
 def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):
@@ -160,3 +165,10 @@ def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):
     run = cli("score", data, "--out", "review.xlsx")
     assert run.refused("299 rows", ".csv")
     assert ("rows/s" in run.err, Path("review.xlsx").exists()) == (False, False)
+
+
+def test_a_disk_that_fills_while_the_sheet_is_packed_is_one_error_and_keeps_the_earlier_file(cli, data, monkeypatch):
+    Path("review.xlsx").write_text("earlier")
+    monkeypatch.setattr("zipfile.ZipFile.write", Mock(side_effect=OSError(28, "No space left on device")))
+    assert cli("score", data, "--out", "review.xlsx", "--limit", 3).refused("review.xlsx", "No space left")
+    assert Path("review.xlsx").read_text() == "earlier"

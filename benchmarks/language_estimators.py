@@ -17,7 +17,7 @@ import numpy as np
 import spscore
 from benchmarks import machine
 from benchmarks.language_work import ADDSENT, ARC, SQUAD, TRIVIAQA, LanguageWork, Row
-from spscore.metrics.result import Result
+from spscore.render.result import Result
 from spscore.store.bundle import read_manifest
 
 WORKS = (SQUAD, ADDSENT, TRIVIAQA, ARC)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spscore.metrics.summary import judged_rows
+from spscore.metrics.figures import judged_rows
 from spscore.metrics.thresholds import Candidates
 from spscore.store.dump_file import read_dump
 

@@ -11,7 +11,7 @@ from spscore.version import __version__
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from spscore.metrics.result import Result
+    from spscore.render.result import Result
     from spscore.workflows.calibrate import calibrate
     from spscore.workflows.check import check
     from spscore.workflows.compare import compare
@@ -41,7 +41,7 @@ __all__ = [
     "study",
 ]
 
-_CLASSES = {"Predictor": "spscore.workflows.predictor", "Result": "spscore.metrics.result"}
+_CLASSES = {"Predictor": "spscore.workflows.predictor", "Result": "spscore.render.result"}
 
 
 def __getattr__(name: str) -> object:

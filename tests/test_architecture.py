@@ -19,7 +19,7 @@ LINES = [
     {"gate", "reporting"},
     {"calibration"},
     {"scoring", "models"},
-    {"outputs"},
+    {"outputs", "render"},
     {"estimators", "external"},
     {"tasks", "metrics"},
     {"data", "engine"},

@@ -17,12 +17,12 @@ from spscore.data.table import Table
 from spscore.errors import InputError, counted, printable, quoted
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.answering import abstentions
-from spscore.metrics.decision_text import broken_target_text
 from spscore.metrics.decisions import UNSEEN
 from spscore.metrics.drift import has_drifted
-from spscore.metrics.result import Result
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.slices import slice_column
-from spscore.metrics.summary import confidence_of
+from spscore.render.result import Result
+from spscore.render.summary import broken_target_text
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import read_calibrator

@@ -13,13 +13,10 @@ from spscore.errors import InputError, listed
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.methods import asked_methods
 from spscore.metrics.answering import abstentions, answerable_rows
-from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
-from spscore.metrics.formatting import cost_text
-from spscore.metrics.operating_point import OperatingPoint, operating_point
-from spscore.metrics.per_group import point_per_group
-from spscore.metrics.target import Target
+from spscore.metrics.operating_point import Calibrated, OperatingPoint, Target, operating_point, point_per_group
+from spscore.render.formatting import cost_text
 from spscore.store.dump import CONFIDENCE, Dump
 from spscore.store.threshold import Rule
 

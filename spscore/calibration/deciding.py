@@ -20,10 +20,10 @@ from spscore.calibration.probabilities import fit_map, has_rows_for_a_map, store
 from spscore.errors import InputError, listed, printable, quoted
 from spscore.estimators.catalog import ESTIMATORS, builtin_behind
 from spscore.estimators.methods import asked_methods
-from spscore.metrics.calibrated import Calibrated, rule_of
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.measures import REFERENCE
+from spscore.metrics.operating_point import Calibrated, rule_of
 from spscore.metrics.slices import slice_column
-from spscore.metrics.summary import confidence_of
 from spscore.store.bundle import Bundle
 from spscore.store.dump import AppliedThreshold, Dump
 from spscore.store.dump_stream import DumpStream

@@ -11,8 +11,8 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.external.reading import read_scores
-from spscore.metrics.result import Result, dump_of
 from spscore.outputs.paths import distinct_names
+from spscore.render.result import Result, dump_of
 from spscore.store.dump import Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.guess import open_any_table

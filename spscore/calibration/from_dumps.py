@@ -23,7 +23,7 @@ from spscore.estimators.catalog import builtin_behind, estimators_named
 from spscore.estimators.methods import Methods, asked_methods, methods_given
 from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.metrics.measures import REFERENCE, MeasureOptions
-from spscore.metrics.result import Result
+from spscore.render.result import Result
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators
 from spscore.store.dump import GRADED, NEARNESS, Dump

@@ -17,7 +17,7 @@ from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.protocol import Estimator
 from spscore.external.identity import told_apart
-from spscore.metrics.result import Result
+from spscore.render.result import Result
 from spscore.scoring.scorer import Scorer
 from spscore.store.conditions import Conditions
 from spscore.store.dump import Dump

@@ -12,8 +12,8 @@ from spscore.arrays import Floats
 from spscore.calibration.fitting import cross_fit
 from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.reliability import monotone_points
-from spscore.metrics.summary import confidence_of
 from spscore.store.calibrators import Calibrators
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, CROSS_FITTED, P_CORRECT, AppliedMap, Dump, Provenance

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spscore.calibration.hints import set_threshold_again
 from spscore.estimators.catalog import ESTIMATORS
-from spscore.metrics.calibrated import Calibrated, rule_of
+from spscore.metrics.operating_point import Calibrated, rule_of
 from spscore.store.calibrators import Calibrators, write_calibrator
 from spscore.store.dump import Dump
 from spscore.store.probability_map import ProbabilityMap, write_probability_map

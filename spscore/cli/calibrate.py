@@ -46,8 +46,8 @@ def calibrate(heldout: Files, as_json: Json = False, **options: Unpack[Options])
         spscore calibrate dev.jsonl --target-risk 0.02 --per prediction
         spscore calibrate dev.jsonl --cost-wrong 10 --cost-review 1
     """
-    from spscore.cli.text.calibrated import calibrated_text
+    from spscore.render.calibrated import calibrated_document
 
     calibrated = spscore.calibrate(heldout=heldout, **options)
-    print_outcome(calibrated, calibrated_text, as_json)
+    print_outcome(calibrated, calibrated_document, as_json)
     return 0 if calibrated.met else 1

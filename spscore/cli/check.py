@@ -51,8 +51,8 @@ def check(dump: Dumps, as_json: Json = False, **options: Unpack[Options]) -> int
         spscore check new.parquet --baseline old.parquet --strict
         spscore check week.parquet --fail-on-drift
     """
-    from spscore.gate.rendering import verdict_text
+    from spscore.gate.rendering import verdict_document
 
     verdict = spscore.check(dump=dump, **options)
-    print_outcome(verdict, verdict_text, as_json)
+    print_outcome(verdict, verdict_document, as_json)
     return 0 if verdict.passed else 1

@@ -5,6 +5,7 @@ from spscore.cli.options import Json
 from spscore.cli.printing import print_outcome
 
 if TYPE_CHECKING:
+    from spscore.render.document import Document
     from spscore.workflows.doctor import Diagnosis
 
 
@@ -17,11 +18,13 @@ def doctor(as_json: Json = False) -> int:
         spscore doctor
     """
     found = spscore.doctor()
-    print_outcome(found, _text, as_json)
+    print_outcome(found, _document, as_json)
     return 1 if found.problems else 0
 
 
-def _text(found: "Diagnosis") -> str:
+def _document(found: "Diagnosis") -> "Document":
+    from spscore.render.document import Facts, Paragraph
+
     facts = {
         **found.versions,
         "platform": found.platform,
@@ -30,7 +33,6 @@ def _text(found: "Diagnosis") -> str:
         "device": found.device,
         "no CUDA": None if any("CUDA" in problem for problem in found.problems) else found.cuda_failure,
     }
-    problems = ["problem: " + problem.replace("\n", "\n         ") for problem in found.problems] or [
-        "no problems found"
-    ]
-    return "\n".join([*(f"{name:<16} {value}" for name, value in facts.items() if value), *problems])
+    known = Facts([(name, str(value).splitlines()) for name, value in facts.items() if value])
+    problems = [("problem:", problem.splitlines()) for problem in found.problems]
+    return [known, Facts(problems) if problems else Paragraph("no problems found")]

@@ -3,8 +3,8 @@ from typing import Annotated, Unpack
 from typer import Argument, Option
 
 import spscore
-from spscore.cli.messages import show
 from spscore.cli.options import FileOptions, MaxLength, PromptingOptions, option
+from spscore.cli.printing import print_document
 
 MODELS = "A hub id, or a folder that holds a checkpoint, a PEFT adapter or an optimum export."
 TASKS = (
@@ -35,7 +35,7 @@ def export(model: Annotated[str, Argument(metavar="MODEL", help=MODELS)], **opti
         spscore export cross-encoder/nli-MiniLM2-L6-H768
         spscore export ./checkpoint --out bundles/intents --max-length 128
     """
-    from spscore.cli.text.bundle import bundle_text
+    from spscore.render.models import bundle_document
 
-    show(bundle_text(spscore.export(model=model, **options)))
+    print_document(bundle_document(spscore.export(model=model, **options)))
     return 0

@@ -3,8 +3,8 @@ from typing import Annotated, Unpack
 from typer import Argument
 
 import spscore
-from spscore.cli.messages import show
 from spscore.cli.options import DeviceOptions, MaxLength, ReadingOptions, option
+from spscore.cli.printing import print_document
 
 TASKS = "text-classification, multi-label-classification, token-classification or question-answering."
 
@@ -33,7 +33,7 @@ def finetune(
     Examples:
         spscore finetune google-bert/bert-base-uncased train.jsonl --out trained
     """
-    from spscore.cli.text.training import training_text
+    from spscore.render.models import training_document
 
-    show(training_text(spscore.finetune(base=base, train=train, out=out, **options)))
+    print_document(training_document(spscore.finetune(base=base, train=train, out=out, **options)))
     return 0

@@ -5,9 +5,9 @@ from typer import Argument
 import spscore
 from spscore.cli.options import EvalOptions, Json, option
 from spscore.cli.printing import print_outcome
-from spscore.errors import printable
 
 if TYPE_CHECKING:
+    from spscore.render.document import Document
     from spscore.workflows.report import Report
 
 
@@ -30,12 +30,13 @@ def report(as_json: Json = False, **options: Unpack[Options]) -> int:
         spscore report artifacts/test.parquet artifacts/week.parquet --by tier
         spscore report iid.parquet --ood news.parquet chat.parquet --adv hard.parquet
     """
-    print_outcome(spscore.report(**options), _text, as_json)
+    print_outcome(spscore.report(**options), _document, as_json)
     return 0
 
 
-def _text(written: "Report") -> str:
+def _document(written: "Report") -> "Document":
+    from spscore.render.document import Paragraph
+
     headline, *findings = written.verdict
     paths = [f"written to {path}" for path in (*written.figures, written.out)]
-    lines = [headline, *written.decision, *findings, *paths]
-    return "\n".join(map(printable, lines))
+    return [Paragraph(line) for line in (headline, *written.decision, *findings, *paths)]

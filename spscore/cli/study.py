@@ -7,6 +7,7 @@ from spscore.cli.options import DeviceOptions, Json, method_option, option
 from spscore.cli.printing import print_outcome
 
 if TYPE_CHECKING:
+    from spscore.render.document import Document
     from spscore.workflows.study import Study
 
 File = Annotated[str, Argument(metavar="STUDY.toml", help="The models, sets and methods. See docs/study.md.")]
@@ -28,13 +29,14 @@ def study(file: File, as_json: Json = False, **options: Unpack[Options]) -> int:
         spscore study studies/nli.toml --data datasets --dry-run
         spscore study studies/nli.toml --data datasets
     """
-    print_outcome(spscore.study(file=file, **options), _text, as_json)
+    print_outcome(spscore.study(file=file, **options), _document, as_json)
     return 0
 
 
-def _text(done: "Study") -> str:
-    from spscore.studies.tables import study_text
+def _document(done: "Study") -> "Document":
+    from spscore.render.document import Paragraph
+    from spscore.studies.tables import study_document
 
     if not done.figures:
-        return "The study and its files have no mistake that can be found without running a model."
-    return "\n".join([study_text(done.figures), "", *(f"wrote {path}" for path in (*done.tables, *done.reports))])
+        return [Paragraph("The study and its files have no mistake that can be found without running a model.")]
+    return [*study_document(done.figures), *(Paragraph(f"wrote {path}") for path in (*done.tables, *done.reports))]

@@ -1,43 +1,52 @@
-"""A comparison as plain text."""
+"""What `compare` says: the two sides, the changes between them, the rows that flipped, and which side to ship."""
 
 from typing import Any
 
-from spscore.errors import counted, printable
+from spscore.errors import counted
 from spscore.gate.comparison import BY_EXAMPLE, A, B, Comparison, PairedChange, Side
 from spscore.gate.flips import OWN_COLUMNS
-from spscore.metrics.formatting import NONE, figure, share, table, threshold_text
+from spscore.render.document import Block, Document, Facts, Paragraph, Table
+from spscore.render.formatting import NONE, figure, share, shortened, threshold_text
+from spscore.render.summary import condition_text
+from spscore.render.text import to_text
 
-SHOWN_ROWS, SHOWN_KEPT, CELL_WIDTH = 10, 2, 32
+SHOWN_ROWS, SHOWN_KEPT = 10, 2
+
+
+def comparison_document(comparison: Comparison) -> Document:
+    return [
+        Facts([(A, [_side(comparison.a)]), (B, [_side(comparison.b)])]),
+        Paragraph(_pairing(comparison)),
+        *_measures(comparison),
+        _flips(comparison),
+        Paragraph(_verdict(comparison)),
+    ]
 
 
 def comparison_text(comparison: Comparison) -> str:
-    parts = [_heading(comparison), _measures(comparison), _flips(comparison), [_verdict(comparison)]]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+    return to_text(comparison_document(comparison))
 
 
-def _heading(comparison: Comparison) -> list[str]:
+def _pairing(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
     rows = f"{counted(comparison.rows, 'row')} paired by {comparison.paired_by}, {comparison.labelled:,} labelled"
     if comparison.paired_by == BY_EXAMPLE:
         rows = f"the same examples; {comparison.rows:,} entities, {a.unpaired:,} only in A and {b.unpaired:,} only in B"
     elif a.unpaired or b.unpaired:
         rows += f"; left over: {a.unpaired:,} in A, {b.unpaired:,} in B"
-    return [f"{A}  {_side(a)}", f"{B}  {_side(b)}", rows]
+    return rows
 
 
 def _side(side: Side) -> str:
-    text, answered = printable(side.source), side.answered
+    text, answered = side.source, side.answered
     if answered and answered.method:
-        least = (
-            f"the threshold of its {printable(answered.per)}" if answered.per else threshold_text(answered.threshold)
-        )
-        text += f": answers where {printable(answered.method)} is at least {least}"
+        text += f": answers {condition_text(answered)}"
         text += f", for a target risk of {share(answered.target_risk)}" if answered.target_risk else ""
         text += "; its confidences have drifted from the held-out set's" if answered.drifted else ""
     return text
 
 
-def _measures(comparison: Comparison) -> list[str]:
+def _measures(comparison: Comparison) -> Document:
     leading = " → ".join(dict.fromkeys([comparison.a.method, comparison.b.method]))
     aucs = {leading: comparison.auc} | comparison.methods
     shares = {"precision" if comparison.recall else "accuracy": comparison.accuracy, "recall": comparison.recall}
@@ -47,7 +56,7 @@ def _measures(comparison: Comparison) -> list[str]:
         *(_measure(name, change, ".2f", percent=True) for name, change in shares.items() if change),
         *([_measure("cost per row", comparison.cost, ".3g")] if comparison.cost else []),
     ]
-    return table([["", A, B, "change [95% interval]", ""], *rows]) if rows else []
+    return [Table(["", A, B, "change [95% interval]", ""], rows)] if rows else []
 
 
 def _measure(name: str, change: PairedChange, form: str, percent: bool = False) -> list[str]:
@@ -61,10 +70,10 @@ def _measure(name: str, change: PairedChange, form: str, percent: bool = False) 
     ]
 
 
-def _flips(comparison: Comparison) -> list[str]:
+def _flips(comparison: Comparison) -> Block:
     flips, flipped = comparison.flips, comparison.flipped
     if not len(flipped):
-        return ["no row flipped"]
+        return Paragraph("no row flipped")
     counts = {
         "fixed": flips.fixed,
         "broken": flips.broken,
@@ -73,9 +82,9 @@ def _flips(comparison: Comparison) -> list[str]:
         "now reviewed": flips.now_reviewed,
     }
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
-    lines = [f"{counted(len(flipped), 'row')} flipped: {kinds}"]
+    caption = [f"{counted(len(flipped), 'row')} flipped: {kinds}"]
     if flips.new_answered_mistakes:
-        lines += [f"B answers {counted(flips.new_answered_mistakes, 'row')} wrongly where A was right or abstained"]
+        caption += [f"B answers {counted(flips.new_answered_mistakes, 'row')} wrongly where A was right or abstained"]
     kept = [name for name in flipped.column_names if name not in OWN_COLUMNS][:SHOWN_KEPT]
     labels = ["label"] if comparison.labelled and "label" in flipped.column_names else []
     rows = [
@@ -88,12 +97,9 @@ def _flips(comparison: Comparison) -> list[str]:
         ]
         for row in flipped.slice(0, SHOWN_ROWS).to_pylist()
     ]
-    lines += table([["id", "flip", *labels, A, B, *map(_cell, kept)], *rows])
-    if comparison.out:
-        lines += [f"all of them are in {printable(comparison.out)}"]
-    elif len(flipped) > SHOWN_ROWS:
-        lines += [f"and {len(flipped) - SHOWN_ROWS:,} more; --out FILE writes them all"]
-    return lines
+    rest = f"and {len(flipped) - SHOWN_ROWS:,} more; --out FILE writes them all" if len(flipped) > SHOWN_ROWS else ""
+    footnote = f"all of them are in {comparison.out}" if comparison.out else rest
+    return Table(["id", "flip", *labels, A, B, *map(_cell, kept)], rows, caption=caption, footnote=footnote)
 
 
 def _scored(row: dict[str, Any], side: str) -> str:
@@ -109,11 +115,11 @@ def _confidence(value: float) -> str:
 
 def _cell(value: str | int | list[str] | None) -> str:
     text = f"[{', '.join(value)}]" if isinstance(value, list) else NONE if value in (None, "") else str(value)
-    return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 1] + "…"
+    return shortened(text)
 
 
 def _verdict(comparison: Comparison) -> str:
     if comparison.ship is None:
         return f"cannot tell which to ship: {comparison.reason}"
     side = comparison.a if comparison.ship == A else comparison.b
-    return f"ship {comparison.ship} ({printable(side.source)}): {comparison.reason}"
+    return f"ship {comparison.ship} ({side.source}): {comparison.reason}"

@@ -1,71 +1,61 @@
-"""The gate's verdict as text, Markdown and JUnit XML."""
+"""What `check` says: a finding for each check, as a document and as JUnit XML."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from spscore.errors import counted, printable, quoted
-from spscore.escapes import for_markdown
 from spscore.gate.outcomes import FAILED, INCONCLUSIVE, PASSED, WARNING
 from spscore.gate.verdict import AucCheck, BoundCheck, CoverageCheck, DriftCheck, RecallCheck, Verdict
 from spscore.metrics.drift import FEWEST_GROUPS
-from spscore.metrics.formatting import figure, share
 from spscore.metrics.intervals import Interval
+from spscore.render.document import Checklist, Document, Finding
+from spscore.render.formatting import figure, share
+from spscore.render.markdown import to_markdown
+from spscore.render.text import to_text
 
+TITLE = "spscore check"
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
 """With `INCONCLUSIVE` and `WARNING`, the results that a finding can show."""
 
 
-@dataclass(frozen=True)
-class _Finding:
-    set: str
-    name: str
-    result: str
-    summary: str
-    details: tuple[str, ...] = ()
+def verdict_document(verdict: Verdict) -> Document:
+    findings = _findings(verdict)
+    outcome = f"wrote the baseline {verdict.updated}" if verdict.updated else _outcome(findings)
+    return [Checklist(TITLE, outcome, findings)]
 
 
 def verdict_text(verdict: Verdict) -> str:
-    lines = []
-    for finding in _findings(verdict):
-        lines += [f"{finding.result:<4}  {finding.set}, {finding.name}: {finding.summary}"]
-        lines += [f"      {detail}" for detail in finding.details]
-    return "\n".join([*lines, _headline(verdict)])
+    return to_text(verdict_document(verdict))
 
 
 def markdown_text(verdict: Verdict) -> str:
-    lines = [f"### spscore check: {for_markdown(_headline(verdict))}", ""]
-    if findings := _findings(verdict):
-        lines += ["| result | set | check | finding |", "| --- | --- | --- | --- |"]
-    for finding in findings:
-        result = f"**{FAIL}**" if finding.result == FAIL else finding.result
-        text = "<br>".join(map(for_markdown, (finding.summary, *finding.details)))
-        lines += [f"| {result} | {for_markdown(finding.set)} | {for_markdown(finding.name)} | {text} |"]
-    return "\n".join(lines) + "\n"
+    return to_markdown(verdict_document(verdict))
 
 
 def junit_xml(verdict: Verdict) -> str:
+    """ElementTree escapes markup, but would write the control characters that XML forbids."""
     findings = _findings(verdict)
     results = Counter(finding.result for finding in findings)
     skipped = results[SKIP] + results[INCONCLUSIVE] + results[WARNING]
     counts = {"tests": str(len(findings)), "failures": str(results[FAIL]), "skipped": str(skipped), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
-    suite = ElementTree.SubElement(root, "testsuite", counts, name="spscore check")
+    suite = ElementTree.SubElement(root, "testsuite", counts, name=TITLE)
     for finding in findings:
-        case = ElementTree.SubElement(suite, "testcase", classname=finding.set, name=finding.name)
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=printable(finding.set), name=printable(finding.check)
+        )
+        summary, *details = map(printable, (finding.summary, *finding.details))
         if finding.result != OK:
-            message = finding.summary if finding.result in (FAIL, SKIP) else f"{finding.result}: {finding.summary}"
-            ElementTree.SubElement(case, "failure" if finding.result == FAIL else "skipped", message=message)
-        ElementTree.SubElement(case, "system-out").text = "\n".join((finding.summary, *finding.details))
+            message = summary if finding.result in (FAIL, SKIP) else f"{finding.result}: {summary}"
+            ElementTree.SubElement(case, "failure" if finding.failed else "skipped", message=message)
+        ElementTree.SubElement(case, "system-out").text = "\n".join((summary, *details))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _headline(verdict: Verdict) -> str:
-    if verdict.updated:
-        return f"wrote the baseline {printable(verdict.updated)}"
-    results = Counter(finding.result for finding in _findings(verdict))
+def _outcome(findings: Sequence[Finding]) -> str:
+    results = Counter(finding.result for finding in findings)
     checks = counted(results.total() - results[SKIP], "check")
     outcome = f"failed {results[FAIL]} of {checks}" if results[FAIL] else f"passed {checks}"
     kinds = {WARNING: "lost coverage", INCONCLUSIVE: INCONCLUSIVE}
@@ -75,18 +65,18 @@ def _headline(verdict: Verdict) -> str:
     return f"{outcome}; {results[SKIP]} went unchecked" if results[SKIP] else outcome
 
 
-def _findings(verdict: Verdict) -> list[_Finding]:
+def _findings(verdict: Verdict) -> list[Finding]:
     return [
         *(_compared(check, verdict.tolerance) for check in verdict.comparisons),
         *map(_covered, verdict.coverage),
         *map(_recalled, verdict.recall),
         *map(_bounded, verdict.bounds),
         *map(_drifted, verdict.drift),
-        *(_Finding(printable(u.set), printable(u.method or "every method"), SKIP, u.reason) for u in verdict.unchecked),
+        *(Finding(one.set, one.method or "every method", SKIP, one.reason) for one in verdict.unchecked),
     ]
 
 
-def _compared(check: AucCheck, tolerance: float) -> _Finding:
+def _compared(check: AucCheck, tolerance: float) -> Finding:
     rise = check.auc - check.baseline_auc
     significance = _significance(check.p_value)
     if check.outcome == FAILED:
@@ -133,7 +123,7 @@ def _significance(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
-def _covered(check: CoverageCheck) -> _Finding:
+def _covered(check: CoverageCheck) -> Finding:
     tolerance, significance = f"the tolerance of {100 * check.tolerance:g}", _significance(check.p_value)
     if check.lost:
         judgement = f"lost coverage ({significance})"
@@ -150,7 +140,7 @@ def _covered(check: CoverageCheck) -> _Finding:
     return _finding(check, "coverage", summary, details)
 
 
-def _recalled(check: RecallCheck) -> _Finding:
+def _recalled(check: RecallCheck) -> Finding:
     tolerance, significance = f"the tolerance of {100 * check.tolerance:g}", _significance(check.p_value)
     if check.outcome == FAILED:
         judgement = f"fewer gold entities are found ({significance})"
@@ -167,7 +157,7 @@ def _share_change(before: float, after: float, interval: Interval, digits: int) 
     return f"{before:.{digits}%} → {after:.{digits}%} ({change} points)"
 
 
-def _drifted(check: DriftCheck) -> _Finding:
+def _drifted(check: DriftCheck) -> Finding:
     if check.drifted is None:
         summary = f"too few rows to test for drift: it takes {FEWEST_GROUPS} groups of rows on each side"
         if check.groups is not None:
@@ -187,21 +177,21 @@ def _finding(
     name: str,
     summary: str,
     details: Sequence[str] = (),
-) -> _Finding:
+) -> Finding:
     if isinstance(check, AucCheck | BoundCheck) and check.fitted_on:
         summary += f"; its calibrator was fitted on {check.fitted_on:,} of these rows, which flatters it"
     if check.passed:
         result = OK if check.outcome == PASSED else check.outcome
     else:
         result, summary = FAIL, f"{INCONCLUSIVE}: {summary}" if check.outcome == INCONCLUSIVE else summary
-    return _Finding(printable(check.set), printable(name), result, summary, tuple(details))
+    return Finding(check.set, name, result, summary, details, failed=not check.passed)
 
 
 def _direction(moved: bool, change: float) -> str:
     return "within noise" if not moved else "got better" if change > 0 else "got worse"
 
 
-def _bounded(check: BoundCheck) -> _Finding:
+def _bounded(check: BoundCheck) -> Finding:
     held = check.outcome != FAILED
     if check.value is None:
         summary = "no labelled row was answered, so there is no risk to judge"

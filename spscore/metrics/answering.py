@@ -3,8 +3,8 @@
 import numpy as np
 
 from spscore.arrays import Bools, Floats
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.slices import positions_among
-from spscore.metrics.summary import confidence_of
 from spscore.store.dump import Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.catalog import task_named

@@ -1,18 +1,61 @@
 """Measuring the decisions in a dump's `abstain` column, on all its rows and on slices."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.intervals import Groups, Interval, Z
-from spscore.metrics.result import Answered, Slice
 from spscore.metrics.slices import positions_among, slices_of, split_by
 from spscore.store.dump import Dump
 
 UNSEEN = "(not seen before)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice:
+    """The rows that have one value in a column. The measures from `threshold` on need an `abstain` column."""
+
+    column: str
+    value: str
+    rows: int
+    labelled: int
+    accuracy: float | None
+    accuracy_interval: Interval | None
+    threshold: float | None = None
+    answered: int | None = None
+    coverage: float | None = None
+    coverage_interval: Interval | None = None
+    risk: float | None = None
+    risk_interval: Interval | None = None
+    target_broken: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answered:
+    """The rows that were answered, and the threshold that chose them."""
+
+    rows: int
+    coverage: float
+    coverage_interval: Interval | None = None
+    risk: float | None
+    risk_interval: Interval | None = None
+    method: str | None = None
+    threshold: float | None = None
+    drifted: bool | None = None
+    """None if the threshold is not spscore's, or if there were too few rows to tell."""
+    heldout_coverage: float | None = None
+    """The share of the held-out rows that the threshold answered."""
+    target_risk: float | None = None
+    target_coverage: float | None = None
+    target_broken: bool | None = None
+    """Whether the error rate is above `target_risk` beyond noise, overall or in a group. None if it is not known."""
+    cost: float | None = None
+    """The cost per labelled row, if the threshold was chosen by cost."""
+    per: str | None = None
+    per_group: tuple[Slice, ...] = ()
 
 
 class Decisions:

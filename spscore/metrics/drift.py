@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from spscore.arrays import Floats
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.slices import MAX_SLICES
-from spscore.metrics.summary import confidence_of
 from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile
 from spscore.tasks.units import predicts_labels

@@ -10,8 +10,7 @@ import numpy as np
 from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import require_choice, require_share
 from spscore.metrics.curve import AUC_RULES, Curves, Ranking, normalised_auc, rows_covering
-from spscore.metrics.influence import Influence
-from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Spread, bootstrap_spread, normal_spread
+from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Influence, Spread, bootstrap_spread, normal_spread
 from spscore.store.dump import GRADED, PASSING_GRADE
 
 REFERENCE = "maxprob"

@@ -1,25 +1,73 @@
-"""A method's threshold for a target, and advice for when no threshold meets it."""
+"""The threshold that meets a target on a dump's rows: for all of them or per group, with advice if none does."""
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.errors import InputError
+from spscore.errors import InputError, require_share
 from spscore.metrics.answering import answerable_rows
 from spscore.metrics.curve import rows_covering
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.intervals import Groups, effective_count
-from spscore.metrics.summary import confidence_of
-from spscore.metrics.target import Target
-from spscore.metrics.thresholds import Candidates, Cut, graded_risk_bound, risk_bound, unseen_groups_bound
+from spscore.metrics.slices import slices_of
+from spscore.metrics.thresholds import Candidates, Cut, fewest_rows, graded_risk_bound, risk_bound, unseen_groups_bound
 from spscore.store.dump import Dump
+from spscore.store.threshold import ConfidenceProfile, Rule
 
 log = logging.getLogger(__name__)
 
+SMALLEST_SHARE = 1e-9
 NOTABLE_OVERSHOOT = 0.02
 NO_CUT = Cut(math.inf, 0, 0)
+FEWEST_ROWS = 30
+"""A group with fewer independent rows gets no threshold for a coverage or a cost."""
+MET, TOO_FEW_ROWS, NOT_MET = "met", "too few rows", "not met"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a threshold is chosen for."""
+
+    risk: float | None
+    coverage: float | None
+    delta: float
+    cost_wrong: float | None = None
+    cost_review: float | None = None
+    per: str | None = None
+    """The column that has a threshold for each of its values."""
+
+    def __post_init__(self) -> None:
+        if self.risk is not None and self.coverage is not None:
+            raise InputError("give --target-risk or --target-coverage, not both.")
+        require_share("--target-coverage", self.coverage)
+        for flag, share in (("--target-risk", self.risk), ("--delta", self.delta)):
+            if share is not None and not SMALLEST_SHARE <= share < 1:
+                raise InputError(f"{flag} is a share between 0 and 1 (0.05 is 5%), not {share}.")
+        for flag, cost in (("--cost-wrong", self.cost_wrong), ("--cost-review", self.cost_review)):
+            if cost is not None and not 0 < cost < math.inf:
+                raise InputError(f"{flag} is a cost above 0, not {cost}.")
+        if (self.cost_wrong is None) != (self.cost_review is None):
+            raise InputError("give both --cost-wrong and --cost-review, in the same unit.")
+        if self.cost_wrong and (self.risk or self.coverage):
+            raise InputError("give either the costs or a target, not both.")
+        if self.per is not None and not self:
+            raise InputError("--per sets a threshold for each group, so it needs a target, such as --target-risk R.")
+
+    def __bool__(self) -> bool:
+        return bool(self.risk or self.coverage or self.cost_wrong)
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        """The cost of a wrong answer, and that of a review."""
+        return (self.cost_wrong, self.cost_review) if self.cost_wrong and self.cost_review else None
+
+    @property
+    def needs_labels(self) -> bool:
+        return bool(self.risk or self.costs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +105,65 @@ class OperatingPoint:
     cost: float | None = None
     """The cost per row, estimated out of fold."""
     per_group: tuple[GroupPoint, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrated:
+    """What `calibrate` returns. The field names are the keys of its JSON."""
+
+    met: bool
+    """False if no threshold meets the target."""
+    model: str | None = None
+    """The bundle's path, if anything was stored in it."""
+    labelled: int
+    mistakes: int
+    mean_grade: float | None = None
+    """None unless the rows are graded from 0 to 1. The risk is then the mean of 1 − grade."""
+    fitted: tuple[str, ...] = ()
+    fitted_rows: int = 0
+    p_correct: tuple[str, ...] = ()
+    """The methods for which a map to `p_correct` was stored."""
+    target_risk: float | None
+    target_coverage: float | None
+    delta: float
+    cost_wrong: float | None = None
+    cost_review: float | None = None
+    cost: float | None = None
+    """The best threshold's cost per row, estimated out of fold."""
+    cost_answering_all: float | None = None
+    cost_reviewing_all: float | None = None
+    method: str | None
+    threshold: float | None
+    """The deployed method's threshold. A row is answered if its confidence is at least this."""
+    per: str | None = None
+    per_group: tuple[GroupPoint, ...] = ()
+    """With `per`, the best method's threshold for each group, in place of `threshold`."""
+    thresholds: tuple[OperatingPoint, ...]
+    """The threshold of every method, best first."""
+    profile: ConfidenceProfile | None = field(default=None, repr=False)
+    """A summary of the rows that the threshold was chosen on, which later rows are tested for drift against."""
+
+    def __bool__(self) -> bool:
+        return self.met
+
+
+def rule_of(done: Calibrated) -> Rule | None:
+    """Return the rule that was chosen, or None if there is none."""
+    if done.method is None:
+        return None
+    return Rule(
+        method=done.method,
+        threshold=done.threshold,
+        per=done.per,
+        group_thresholds={group.value: group.threshold for group in done.per_group},
+        target_risk=done.target_risk,
+        target_coverage=done.target_coverage,
+        delta=done.delta,
+        cost_wrong=done.cost_wrong,
+        cost_review=done.cost_review,
+        coverage=done.thresholds[0].coverage,
+        profile=done.profile,
+    )
 
 
 def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
@@ -142,3 +249,63 @@ def _warn_of_ties(name: str, method: str, coverage: float, wanted: float) -> Non
 
 def _two_digits(value: float) -> float:
     return float(f"{value:.2g}")
+
+
+def point_per_group(dump: Dump, method: str, target: Target, column: str) -> OperatingPoint:
+    """Choose each group's threshold on its own rows. Delta is split over the groups that are large enough to pass."""
+    groups = {value: dump.take(rows) for value, rows in slices_of(dump, column, "--per").items()}
+    sizes = [_independent_rows(group) for group in groups.values()]
+    tested = _tested_count(sizes, target)
+    each = replace(target, delta=target.delta / max(tested, 1), per=None)
+    largest = set(np.argsort(-np.array(sizes), kind="stable")[:tested].tolist())
+    points = {
+        value: operating_point(group, method, each) if number in largest else None
+        for number, (value, group) in enumerate(groups.items())
+    }
+    met = [point for point in points.values() if point and point.met]
+    answered = sum(point.coverage * point.rows for point in met)
+    judged = [point for point in met if point.risk is not None]
+    return OperatingPoint(
+        method=method,
+        met=bool(met),
+        guaranteed=bool(met) and target.risk is not None,
+        threshold=None,
+        rows=len(dump),
+        groups=dump.group_count(),
+        design_effect=max((point.design_effect for point in points.values() if point), default=1),
+        coverage=answered / len(dump),
+        risk=_pooled_risk(judged),
+        risk_bound=target.risk if met else None,
+        per_group=tuple(_group_point(value, len(groups[value]), point) for value, point in points.items()),
+    )
+
+
+def _independent_rows(group: Dump) -> float:
+    hashes = group.array("group_hash")[answerable_rows(group)]
+    return effective_count(np.unique(hashes, return_counts=True)[1]) if len(hashes) else 0
+
+
+def _tested_count(sizes: Sequence[float], target: Target) -> int:
+    """Return how many of the largest groups could each pass with an equal share of delta, if they had no mistake.
+
+    It depends on the sizes alone. Choosing the groups by their labels would void the guarantee.
+    """
+    if target.risk is None:
+        return sum(size >= FEWEST_ROWS for size in sizes)
+    by_size = enumerate(sorted(sizes, reverse=True), 1)
+    return sum(size >= fewest_rows(target.risk, target.delta / count) for count, size in by_size)
+
+
+def _pooled_risk(points: Sequence[OperatingPoint]) -> float | None:
+    weights = [point.coverage * point.rows for point in points]
+    return float(np.average([point.risk or 0 for point in points], weights=weights)) if points else None
+
+
+def _group_point(value: str, rows: int, point: OperatingPoint | None) -> GroupPoint:
+    if point is None:
+        return GroupPoint(value=value, status=TOO_FEW_ROWS, rows=rows)
+    if not point.met:
+        return GroupPoint(value=value, status=NOT_MET, rows=rows, rows_needed=point.rows_needed)
+    return GroupPoint(
+        value=value, status=MET, rows=rows, threshold=point.threshold, coverage=point.coverage, risk=point.risk
+    )

@@ -1,11 +1,16 @@
 """Whether probabilities mean what they say, and a monotone map that makes any confidence a probability."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from spscore.arrays import Bools, Floats
 from spscore.metrics.curve import Ranking
+from spscore.metrics.intervals import Groups, Interval
+from spscore.store.dump import Dump
 
 ECE_BINS = 15
+PLOT_BINS, BIN_ROWS = 10, 20
 
 
 def expected_calibration_error(probability: Floats, correct: Bools | Floats) -> float:
@@ -40,3 +45,26 @@ def monotone_points(confidence: Floats, correct: Bools | Floats) -> tuple[Floats
     starts = steps.blocks[:-1]
     centres = np.add.reduceat(levels * sizes, starts) / np.add.reduceat(sizes, starts)
     return np.clip(centres, levels[starts], levels[steps.blocks[1:] - 1]), steps.x[starts]
+
+
+@dataclass(frozen=True)
+class Bin:
+    confidence: float
+    accuracy: float
+    interval: Interval
+
+
+def bins_of(dump: Dump, confidence: Floats) -> list[Bin]:
+    """Split the labelled rows by confidence into bins of about equal size. Tied rows stay in one bin."""
+    labelled = dump.labelled
+    confidence, correct, groups = confidence[labelled], dump.grades[labelled], dump.array("group_hash")[labelled]
+    count = max(1, min(PLOT_BINS, len(confidence) // BIN_ROWS))
+    places = np.quantile(confidence, np.arange(1, count) / count).searchsorted(confidence)
+    return [
+        Bin(
+            float(confidence[rows].mean()),
+            float(correct[rows].mean()),
+            Groups(groups[rows]).share_interval(correct[rows]),
+        )
+        for rows in (np.flatnonzero(places == place) for place in np.unique(places))
+    ]

@@ -1,4 +1,4 @@
-"""What the report opens with: the model, its rule, and whether the rule's target holds on each set."""
+"""Whether a rule's target holds on a set, and why."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
-from spscore.errors import counted, listed, printable
-from spscore.metrics.decisions import Decisions, row_costs
+from spscore.errors import listed
+from spscore.metrics.decisions import Answered, Decisions, Slice, row_costs
 from spscore.metrics.drift import profile_of
-from spscore.metrics.formatting import cost_text, percent, share, threshold_text
+from spscore.metrics.figures import confidence_of, is_flattered
 from spscore.metrics.intervals import Groups, Interval, Z
-from spscore.metrics.result import Answered, Slice, is_flattered
-from spscore.metrics.summary import confidence_of
+from spscore.render.formatting import cost_text, percent, share
 from spscore.reporting.shift import Shift
 from spscore.store.dump import Dump
 
@@ -20,15 +19,6 @@ BROKEN, DRIFTED, IN_DOUBT, HOLDS, UNLABELLED, UNUSED = "broken", "drifted", "in 
 NO_TARGET = "no target"
 FEWEST_LEVELS = 10
 """With fewer distinct confidences, two sets may have the same quantiles by chance."""
-OUTCOMES = {
-    BROKEN: "is broken on {}",
-    DRIFTED: "may not hold on {}, where confidences have drifted",
-    IN_DOUBT: "is in doubt on {}",
-    HOLDS: "holds on {}",
-    UNLABELLED: "cannot be checked on {} without labels",
-    UNUSED: "is not tested on {}, where no labelled row is answered",
-}
-"""What the headline says of a target, the worst outcome first."""
 
 
 @dataclass(frozen=True)
@@ -70,21 +60,21 @@ def standing_of(
 def _slices_above_target(slices: Sequence[Slice]) -> Iterator[str]:
     for column, broken in groupby((one for one in slices if one.target_broken), lambda one: one.column):
         values = listed((f"{one.value} ({percent(one.risk)})" for one in broken), limit=3)
-        yield f"The risk is above the target beyond noise where {printable(column)} is {values}."
+        yield f"The risk is above the target beyond noise where {column} is {values}."
 
 
 def _against_risk(answered: Answered, target: float) -> tuple[str, str]:
     if answered.risk is None or answered.risk_interval is None:
         return UNUSED, "No labelled row is answered."
     if broken := [group.value for group in answered.per_group if group.target_broken]:
-        where = f"where {printable(answered.per or '')} is {listed(broken)}"
+        where = f"where {answered.per} is {listed(broken)}"
         return BROKEN, f"The risk is above {share(target)} beyond noise {where}."
     if answered.target_broken:
         return BROKEN, f"The risk is above {share(target)} beyond noise."
     if answered.risk > target:
         return IN_DOUBT, f"The risk is above {share(target)}, but within noise."
     if above := [group.value for group in answered.per_group if (group.risk or 0) > target]:
-        where = f"where {printable(answered.per or '')} is {listed(above)}"
+        where = f"where {answered.per} is {listed(above)}"
         return IN_DOUBT, f"The risk is above {share(target)} {where}, but within noise."
     # With this few rows, not even a clean record would show the target.
     if answered.risk_interval[1] > 2 * target:
@@ -98,7 +88,7 @@ def _against_risk(answered: Answered, target: float) -> tuple[str, str]:
 
 
 def _in_groups(answered: Answered) -> str:
-    return f" for each {printable(answered.per)}" if answered.per else ""
+    return f" for each {answered.per}" if answered.per else ""
 
 
 def _against_coverage(dump: Dump, answered: Answered, target: float) -> tuple[str, str]:
@@ -147,55 +137,3 @@ def _is_heldout(dump: Dump) -> bool:
     if rule.profile is None or rule.method not in dump.methods or len(set(rule.profile.quantiles)) < FEWEST_LEVELS:
         return False
     return profile_of(confidence_of(dump, rule.method), rule.profile.groups).quantiles == rule.profile.quantiles
-
-
-def model_text(dump: Dump, dumps: Sequence[Dump]) -> str:
-    """One model may have been run from several folders, so it is named as in the first of `dumps` that it made."""
-    run = dump.provenance
-    if run.scored_by is None:
-        return "not named; the scores were made elsewhere"
-    model_hash = run.conditions.model_hash or ""
-    alike = (one.provenance.scored_by for one in dumps if one.provenance.conditions.model_hash == model_hash)
-    return f"{printable(next(filter(None, alike)).model)} ({run.conditions.precision}, {model_hash[:12]})"
-
-
-def target_name(dump: Dump) -> str:
-    rule = dump.provenance.threshold
-    if rule and rule.target_coverage:
-        return f"The {share(rule.target_coverage)} coverage target"
-    if rule and rule.cost_wrong:
-        return "The cost target"
-    return f"The {share(rule.target_risk)} risk target" if rule and rule.target_risk else ""
-
-
-def target_text(dump: Dump) -> str:
-    rule = dump.provenance.threshold
-    each = f", for each {printable(rule.per)}" if rule and rule.per else ""
-    if rule and rule.target_coverage:
-        return f"answer at least {share(rule.target_coverage)} of the rows{each}"
-    if rule and rule.cost_wrong:
-        return f"the lowest cost, where a wrong answer costs {rule.cost_wrong:g} and a review {rule.cost_review:g}"
-    if rule and rule.target_risk:
-        if dump.is_graded:
-            return f"the answered rows' mean grade is at least {1 - rule.target_risk:g}{each}"
-        return f"at most {share(rule.target_risk)} of the answered rows are wrong{each}"
-    return "none"
-
-
-def rule_text(dump: Dump) -> str:
-    rule = dump.provenance.threshold
-    if rule is None:
-        return "answer where the abstain column is false" if dump.has("abstain") else "none, so every row is answered"
-    least = f"the threshold of the row's {printable(rule.per)}" if rule.per else threshold_text(rule.threshold)
-    return f"answer where {printable(rule.method)} is at least {least}, and review the rest"
-
-
-def standing_sentence(title: str, rows: int, standing: Standing) -> str:
-    answered = standing.answered
-    risk = "" if answered.risk is None else f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
-    return f"{title}: {answered.coverage:.1%} of {counted(rows, 'row')} are answered{risk}. {standing.text}".strip()
-
-
-def worst_outcome(standings: Sequence[Standing]) -> str:
-    found = {standing.outcome for standing in standings}
-    return next((outcome for outcome in OUTCOMES if outcome in found), NO_TARGET)

@@ -1,104 +1,313 @@
-"""The report's HTML page. It is one file, with no script and nothing to fetch."""
+"""The report as a document: the verdict, the curves and the methods, and then a section for each set."""
 
-import base64
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import numpy as np
 
-from spscore.errors import counted, printable
-from spscore.metrics import decision_text, formatting, result_text
-from spscore.reporting import decision, decision_plots, verdict
-from spscore.reporting.figures import Plot, styled
-from spscore.reporting.mistakes import Mistakes, mistakes_of
-from spscore.reporting.plots import Plotter
-from spscore.reporting.sets import ReportedSet, difference_rows, labelled_sets, methods_of
-from spscore.reporting.shift import SHOWN_LABELS
+from spscore.arrays import Ints
+from spscore.errors import counted
+from spscore.metrics.figures import confidence_of
+from spscore.render.document import (
+    Block,
+    Document,
+    Facts,
+    Group,
+    Heading,
+    Headline,
+    Image,
+    Items,
+    Note,
+    Paragraph,
+    Row,
+    Span,
+    Table,
+    Tone,
+)
+from spscore.render.formatting import figure, percent, threshold_text
+from spscore.render.html import to_page
+from spscore.render.result import Result
+from spscore.render.summary import (
+    answered_text,
+    difference_cell,
+    left_out_text,
+    method_title,
+    missed_text,
+    part_tables,
+    quality_text,
+    reliability_tables,
+    slice_table,
+    working_point_tables,
+)
+from spscore.reporting import verdict
+from spscore.reporting.decision import BROKEN, DRIFTED, HOLDS, IN_DOUBT, NO_TARGET, coverage_interval
+from spscore.reporting.plots import (
+    Plot,
+    Plotter,
+    confidences,
+    group_curves,
+    predicted_labels,
+    slices_at_threshold,
+    styled,
+)
+from spscore.reporting.sets import ReportedSet, Slices, difference_rows, labelled_sets, methods_of
+from spscore.reporting.shift import Shift
+from spscore.store.dump import P_CORRECT, Dump
 
-LONGEST_CELL = 400
+TITLE = "Selective prediction report"
+SHOWN_MISTAKES, SHOWN_CONFUSIONS = 15, 8
+TONES: dict[str, Tone] = {HOLDS: "good", BROKEN: "bad", IN_DOUBT: "doubt", DRIFTED: "doubt"}
 
 
 @dataclass(frozen=True)
-class _Section:
-    """One set, and its plots. A list is empty where the set has no such plot."""
+class _SetPlots:
+    """One set's plots. A list is empty where the set has no such plot."""
 
-    set: ReportedSet
     curves: list[Plot]
     accuracies: list[Plot]
     by_column: dict[str, list[Plot]]
     shift: list[Plot]
-    mistakes: Mistakes | None
 
-    @property
-    def plots(self) -> list[Plot]:
-        return [*self.curves, *self.accuracies, *chain(*self.by_column.values()), *self.shift]
+    def __iter__(self) -> Iterator[Plot]:
+        return chain(self.curves, self.accuracies, *self.by_column.values(), self.shift)
 
 
-def _section(one: ReportedSet, plotter: Plotter) -> _Section:
+def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
+    """Return the HTML page, and its plots."""
+    with styled():
+        plotter = Plotter(labelled_sets(sets))
+        differences = _drawn(plotter.differences())
+        plots = [_plots_of(one, plotter) for one in sets]
+    document: list[Block] = [Group(list(_opening(sets)), "opening")]
+    if labelled_sets(sets):
+        document += _curves(sets, [curve for own in plots for curve in own.curves])
+        document += _methods(sets, differences)
+    for number, (one, own) in enumerate(zip(sets, plots, strict=True), 1):
+        document += [Heading(one.title, 2, _anchor(number)), *_section(one, own)]
+    return to_page(document, TITLE), list(chain(differences, *plots))
+
+
+def _plots_of(one: ReportedSet, plotter: Plotter) -> _SetPlots:
     by_column = {
-        slices.column: _drawn(
-            decision_plots.slices_at_threshold(one, slices), plotter.by_column(one, slices) if slices.aucs else None
-        )
+        slices.column: _drawn(plotter.by_column(one, slices) if slices.aucs else None, slices_at_threshold(one, slices))
         for slices in one.slices
     }
-    shift = (
-        _drawn(decision_plots.confidences(one, one.shift), decision_plots.predicted_labels(one, one.shift))
-        if one.shift
-        else []
-    )
+    shift = _drawn(confidences(one, one.shift), predicted_labels(one, one.shift)) if one.shift else []
     if not one.result.labelled:
-        return _Section(one, [], [], by_column, shift, None)
-    curves = _drawn(plotter.risk_coverage(one), decision_plots.group_curves(one))
+        return _SetPlots([], [], by_column, shift)
+    curves = _drawn(plotter.risk_coverage(one), group_curves(one))
     by_prediction = (plotter.by_prediction(one, slices) for slices in one.slices if slices.column == "prediction")
-    accuracies = [plotter.reliability(one), *by_prediction]
-    return _Section(one, curves, accuracies, by_column, shift, mistakes_of(one.dump, one.leading_method))
+    return _SetPlots(curves, [plotter.reliability(one), *by_prediction], by_column, shift)
 
 
 def _drawn(*plots: Plot | None) -> list[Plot]:
     return [plot for plot in plots if plot]
 
 
-def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
-    labelled = labelled_sets(sets)
-    with styled():
-        plotter = Plotter(labelled)
-        differences = plotter.differences()
-        sections = [_section(one, plotter) for one in sets]
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+def _images(plots: Sequence[Plot]) -> Document:
+    return [Image(plot.image("svg"), plot.description) for plot in plots]
+
+
+def _anchor(number: int) -> str:
+    return f"set-{number}"
+
+
+def _code(text: str) -> Span:
+    return Span(text, "code")
+
+
+def _opening(sets: Sequence[ReportedSet]) -> Iterator[Block]:
+    yield Headline(verdict.headline(sets), TONES.get(verdict.worst_outcome(sets)))
+    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets)])
+    if not any(one.standing for one in sets):
+        calibrate = "To see whether a target holds, set one with ", _code("spscore calibrate")
+        yield Note((*calibrate, ", and give this command ", _code("--model"), " or ", _code("--threshold"), "."))
+        return
+    rows = [
+        [Span(one.title, link=_anchor(number)), f"{one.result.rows:,}", *_standing_cells(one)]
+        for number, one in enumerate(sets, 1)
+    ]
+    yield Table(["set", "rows", "coverage", "risk", "verdict"], rows, layout="records")
+    yield Note(
+        "Coverage is the share of rows answered, and risk is the share of those that are wrong. Brackets and bars "
+        "hold 95% intervals. “Beyond noise” means that the whole interval is on one side of the target."
     )
-    environment.filters |= {"embedded": _embedded, "cell": _cell}
-    page = environment.get_template("page.html.jinja").render(
-        headline=verdict.headline(sets),
-        outcome=decision.worst_outcome([one.standing for one in sets if one.standing]),
-        setup=verdict.setup(sets),
-        methods_headline=verdict.methods_headline(labelled) if labelled else "",
-        findings=verdict.findings(labelled),
-        comparisons=sum(len(one.differences) for one in sets),
-        differences=differences,
-        difference_rows=difference_rows(sets),
-        compared=[name for name in methods_of(sets) if any(name in one.differences for one in sets)],
-        sections=sections,
-        formatting=formatting,
-        result_text=result_text,
-        decision=decision,
-        decision_text=decision_text,
-        counted=counted,
-        shown_labels=SHOWN_LABELS,
+
+
+def _standing_cells(one: ReportedSet) -> Row:
+    if one.standing is None:
+        return ["", "", "No threshold was applied."]
+    answered, outcome = one.standing.answered, one.standing.outcome
+    lead = (Span(f"{outcome.capitalize()}.", TONES[outcome]), " ") if outcome in TONES else ()
+    reason = one.standing.text or ("No target is set." if outcome == NO_TARGET else "")
+    coverage = percent(answered.coverage, coverage_interval(one.dump))
+    return [coverage, percent(answered.risk, answered.risk_interval, 2), (*lead, reason)]
+
+
+def _curves(sets: Sequence[ReportedSet], curves: Sequence[Plot]) -> Iterator[Block]:
+    yield Heading("Risk-coverage curves", 2)
+    yield Group(_images(curves), "grid")
+    if any(one.standing and 0 < one.result.labelled < one.result.rows for one in sets):
+        yield Note("The curves leave out unlabelled rows, so their coverage may differ from the table's.")
+
+
+def _methods(sets: Sequence[ReportedSet], plots: Sequence[Plot]) -> Iterator[Block]:
+    labelled, comparisons = labelled_sets(sets), sum(len(one.differences) for one in sets)
+    yield Heading("Methods", 2)
+    if comparisons and (headline := verdict.methods_headline(labelled)) != verdict.headline(sets):
+        yield Paragraph(Span(headline, "strong"))
+    yield Items(verdict.findings(labelled))
+    note = (
+        "A curve answers the most confident rows first. The AUC is its mean risk over all coverages, in points; "
+        "lower is better. Brackets and bars hold 95% intervals."
     )
-    plots = [*filter(None, [differences]), *(plot for section in sections for plot in section.plots)]
-    return page, sorted(plots, key=lambda plot: plot.shows_decision)
+    if comparisons > 1:
+        note += (
+            " Here “beyond noise” means that the paired interval leaves out zero. That happens by chance once in 20 "
+            f"comparisons, and this page makes {comparisons}."
+        )
+    yield Note(note)
+    yield from _images(plots)
+    if comparisons:
+        names = [name for name in methods_of(sets) if any(name in one.differences for one in sets)]
+        rows = [[title, *(difference_cell(row.get(name)) for name in names)] for title, row in difference_rows(sets)]
+        yield Table(["set", *names], rows)
 
 
-def _embedded(plot: Plot) -> str:
-    # As an image, an SVG can run nothing and cannot clash with another's ids.
-    return "data:image/svg+xml;base64," + base64.b64encode(plot.image("svg")).decode()
+def _section(one: ReportedSet, plots: _SetPlots) -> Iterator[Block]:
+    yield Paragraph(" ".join(_introduction(one.result)))
+    if one.shift:
+        yield from _shift(one.shift, plots.shift)
+    for slices in one.slices:
+        yield Heading(f"By {slices.column}", 3)
+        yield Group([*_images(plots.by_column[slices.column]), _slices_table(one.result, slices)], "beside")
+    if one.result.labelled:
+        yield from _mistakes(one)
+        yield from _measures(one.result, plots.accuracies)
+    yield Note(("Signature: ", _code(one.result.signature)))
 
 
-def _cell(text: str) -> str:
-    return printable(" ".join(text[:LONGEST_CELL].split())) + ("…" if len(text) > LONGEST_CELL else "")
+def _introduction(result: Result) -> Iterator[str]:
+    if result.labelled:
+        yield f"{counted(result.rows, 'row')}, {result.labelled:,} labelled: {quality_text(result)}."
+    else:
+        yield f"{counted(result.rows, 'row')}, without labels, so the risk is not known."
+    if result.left_out:
+        yield f"The measures have {left_out_text(result)}."
+    if result.gold:
+        yield missed_text(result)
+    if result.answered:
+        yield f"The threshold {answered_text(result.answered)}."
+        if result.answered.heldout_coverage:
+            yield f"It answered {percent(result.answered.heldout_coverage)} of the held-out rows."
+
+
+def _shift(shift: Shift, plots: Sequence[Plot]) -> Iterator[Block]:
+    yield Heading("Confidences and predicted labels" if shift.labels else "Confidences", 3)
+    advice = () if shift.reference else (" Name some with ", _code("--heldout"), ".")
+    yield Paragraph((f"{shift.text} {shift.label_text}".strip(), *advice))
+    yield Group(_images(plots), "grid")
+    yield shift.confidence_table()
+    if shift.labels:
+        yield shift.label_table()
+    if shift.drifted is False:
+        yield Note(
+            "The drift test sees only confidences. "
+            "It cannot notice rows on which the model is just as confident, but more often wrong."
+        )
+
+
+def _slices_table(result: Result, slices: Slices) -> Table:
+    table = slice_table(result, slices.column, slices.shown)
+    if slices.left_out:
+        table = replace(table, footnote=f"Left out: {counted(slices.left_out, 'smaller value')}.")
+    if not slices.aucs:
+        return table
+    unlabelled = dict.fromkeys(result.methods, (None, None))
+    aucs = ([figure(*auc) for auc in slices.aucs.get(one.value, unlabelled).values()] for one in slices.shown)
+    titles = [f"AUC {method_title(name, method)}" for name, method in result.methods.items()]
+    rows = [[*row, *more] for row, more in zip(table.rows, aucs, strict=True)]
+    return replace(table, header=[*table.header, *titles], rows=rows)
+
+
+def _mistakes(one: ReportedSet) -> Iterator[Block]:
+    dump, method = one.dump, one.leading_method
+    wrong = np.flatnonzero(dump.labelled & ~dump.correct)
+    yield Heading("Mistakes", 3)
+    if not len(wrong):
+        yield Paragraph("There are none.")
+        return
+    reviewed = dump.array("abstain") if dump.has("abstain") else np.zeros(len(dump), bool)
+    made = f"The model made {counted(len(wrong), 'mistake')}."
+    if dump.has("abstain"):
+        answered, right = wrong[~reviewed[wrong]], int((reviewed & dump.correct).sum())
+        yield Paragraph(
+            f"{made} It answered {len(answered):,} of them ({len(answered) / len(wrong):.1%}), and sent"
+            f" {len(wrong) - len(answered):,} to review, along with {counted(right, 'right prediction')}."
+        )
+        yield from _confusions(dump, answered)
+    else:
+        yield Paragraph(made)
+    by_method = f" by {method}" if len(one.result.methods) > 1 else ""
+    yield Paragraph(f"The most confident{by_method}{', the answered ones first' if one.result.answered else ''}:")
+    worst = wrong[np.lexsort((-confidence_of(dump, method)[wrong], reviewed[wrong]))[:SHOWN_MISTAKES]]
+    yield _mistakes_table(dump.take(worst), method)
+    if dump.provenance.scored_by and not dump.provenance.kept:
+        yield Note(
+            ("A dump holds no input text. To see it here, score with ", _code("--keep"), " and the text columns.")
+        )
+
+
+def _confusions(dump: Dump, rows: Ints) -> Iterator[Block]:
+    """Yield a table of the pairs of a label and a prediction that recur most, if any recur."""
+    if dump.has("label") and dump.has("prediction"):
+        pairs = dump.select(["label", "prediction"]).take(rows)
+        counts = Counter(zip(_texts(pairs, "label"), _texts(pairs, "prediction"), strict=True))
+        if common := [[*pair, f"{count:,}"] for pair, count in counts.most_common(SHOWN_CONFUSIONS) if count > 1]:
+            yield Table(["label", "prediction", "answered mistakes"], common, layout="texts")
+
+
+def _mistakes_table(dump: Dump, method: str) -> Table:
+    """Return the columns that help a person to judge the mistakes."""
+    columns = [("confidence", list(map(threshold_text, confidence_of(dump, method).tolist())))]
+    if dump.has("abstain"):
+        columns += [("decision", ["review" if abstain else "answered" for abstain in dump.array("abstain")])]
+    if dump.provenance.p_correct:
+        columns += [(P_CORRECT, [f"{value:.3f}" for value in dump.array(P_CORRECT)])]
+    names = filter(dump.has, dict.fromkeys(["id", "entity", "prediction", "choice", "label", *dump.provenance.kept]))
+    columns += [(name, _texts(dump, name)) for name in names]
+    header, cells = zip(*columns, strict=True)
+    return Table(header, list(zip(*cells, strict=True)), layout="records")
+
+
+def _texts(dump: Dump, column: str) -> list[str]:
+    return list(dump.texts(column).fill_null("").to_pylist())
+
+
+def _measures(result: Result, plots: Sequence[Plot]) -> Iterator[Block]:
+    rows = [
+        [
+            method_title(name, method),
+            figure(method.auc, method.auc_interval),
+            figure(method.normalised_auc, method.normalised_auc_interval, ".3f"),
+            figure(method.augrc, method.augrc_interval),
+            figure(method.auroc, method.auroc_interval, ".3f"),
+        ]
+        for name, method in result.methods.items()
+    ]
+    yield Heading("Measures", 3)
+    yield Table(["method", "AUC", "normalised AUC", "AUGRC", "AUROC"], rows)
+    yield from part_tables(result)
+    for table in reliability_tables(result):
+        yield table
+        yield Note(
+            "ECE is the mean gap between a probability and the accuracy of the rows that get it. "
+            "The Brier score is its mean squared error. Lower is better for both."
+        )
+    yield Group(_images(plots), "grid")
+    yield Heading("Working points", 3)
+    yield from working_point_tables(result)
+    advice = "These describe this set. For a threshold that holds on new rows, use "
+    yield Note((advice, _code("spscore calibrate --target-risk"), "."))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spscore.errors import quoted
+from spscore.errors import counted, quoted
 from spscore.metrics.drift import has_drifted, heldout_profile, prediction_shares, profile_of
-from spscore.metrics.formatting import Rows, percent, threshold_text
-from spscore.metrics.summary import confidence_of
+from spscore.metrics.figures import confidence_of
+from spscore.render.document import Table
+from spscore.render.formatting import percent, threshold_text
 from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile
 
@@ -33,7 +34,7 @@ class Shift:
 
     @property
     def label_shares(self) -> list[tuple[str, dict[str, float]]]:
-        """The sets' shares of predicted labels. A threshold from an earlier release recorded none."""
+        """The shares of predicted labels, for the sets whose predictions are labels."""
         known = [(name, profile.predictions) for name, profile in self.profiles if profile.predictions]
         return known if self.now.predictions else []
 
@@ -62,21 +63,22 @@ class Shift:
         before, now = (percent(shares.get(self.labels[0], 0)) for _, shares in self.label_shares)
         return f"The largest change in predictions is for {quoted(self.labels[0])}, from {before} to {now}."
 
-    def confidence_table(self) -> Rows:
-        rows = [[f"percentile of {self.method}", *(f"{100 * share:g}th" for share in SHOWN_QUANTILES)]]
+    def confidence_table(self) -> Table:
+        rows = []
         for name, profile in self.profiles:
             values = np.quantile(profile.quantiles, SHOWN_QUANTILES, method="hazen")
-            rows += [[name, *map(threshold_text, values.tolist())]]
-        return rows
+            rows.append([name, *map(threshold_text, values.tolist())])
+        return Table([f"percentile of {self.method}", *(f"{100 * share:g}th" for share in SHOWN_QUANTILES)], rows)
 
-    def label_table(self) -> Rows:
-        sets = self.label_shares
-        rows = [["prediction", *(name for name, _ in sets), *(["change, in points"] if len(sets) > 1 else [])]]
-        for label in self.labels[:SHOWN_LABELS]:
+    def label_table(self) -> Table:
+        sets, labels, rows = self.label_shares, self.labels, []
+        for label in labels[:SHOWN_LABELS]:
             shares = [shares.get(label, 0) for _, shares in sets]
             change = [f"{100 * (shares[1] - shares[0]):+.1f}"] if len(sets) > 1 else []
-            rows += [[label, *map(percent, shares), *change]]
-        return rows
+            rows.append([label, *map(percent, shares), *change])
+        header = ["prediction", *(name for name, _ in sets), *(["change, in points"] if len(sets) > 1 else [])]
+        left_out = len(labels) - len(rows)
+        return Table(header, rows, footnote=f"Left out: {counted(left_out, 'further label')}." if left_out else "")
 
 
 def shift_of(name: str, dump: Dump, method: str, references: Sequence[tuple[str, Dump]]) -> Shift:

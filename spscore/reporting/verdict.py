@@ -1,18 +1,29 @@
-"""The sentences that open the report."""
+"""The sentences that open the report: whether the target holds, under which rule, and which methods are best."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from spscore.metrics.formatting import figure, joined_with_and, percent, share
-from spscore.metrics.result import is_flattered
-from spscore.reporting import decision
+from spscore.errors import counted
+from spscore.metrics.figures import is_flattered
+from spscore.render.formatting import figure, joined_with_and, percent, share, threshold_text
+from spscore.reporting.decision import BROKEN, DRIFTED, HOLDS, IN_DOUBT, NO_TARGET, UNLABELLED, UNUSED, Standing
 from spscore.reporting.sets import ReportedSet, labelled_sets, methods_of
 from spscore.store.dump import CROSS_FITTED, Dump
+
+OUTCOMES = {
+    BROKEN: "is broken on {}",
+    DRIFTED: "may not hold on {}, where confidences have drifted",
+    IN_DOUBT: "is in doubt on {}",
+    HOLDS: "holds on {}",
+    UNLABELLED: "cannot be checked on {} without labels",
+    UNUSED: "is not tested on {}, where no labelled row is answered",
+}
+"""What the headline says of a target, the worst outcome first."""
 
 
 def headline(sets: Sequence[ReportedSet]) -> str:
     """Say whether the target holds. Without a target, say what the threshold does, or else which method is best."""
-    targets = dict.fromkeys(decision.target_name(one.dump) for one in sets if one.standing)
+    targets = dict.fromkeys(_target_name(one.dump) for one in sets if one.standing)
     if sentences := [_target_sentence(target, sets) for target in targets if target]:
         return " ".join(sentences)
     if decided := [(one.standing.answered, one.title) for one in sets if one.standing]:
@@ -27,13 +38,16 @@ def headline(sets: Sequence[ReportedSet]) -> str:
     return f"Without labels, the risk on {joined_with_and([one.title for one in sets])} is not known."
 
 
+def worst_outcome(sets: Sequence[ReportedSet]) -> str:
+    found = {one.standing.outcome for one in sets if one.standing}
+    return next((outcome for outcome in OUTCOMES if outcome in found), NO_TARGET)
+
+
 def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
-    outcomes = [
-        (one.standing.outcome, one.title) for one in sets if one.standing and decision.target_name(one.dump) == target
-    ]
+    outcomes = [(one.standing.outcome, one.title) for one in sets if one.standing and _target_name(one.dump) == target]
     first, *others = (
         wording.format(joined_with_and(titles))
-        for outcome, wording in decision.OUTCOMES.items()
+        for outcome, wording in OUTCOMES.items()
         if (titles := [title for found, title in outcomes if found == outcome])
     )
     return " ".join([f"{target} {first}.", *(f"It {other}." for other in others)])
@@ -41,12 +55,10 @@ def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
 
 def setup(sets: Sequence[ReportedSet]) -> list[tuple[str, str]]:
     """Name the model, the target and the rule. Where the sets differ in one, each version names its sets."""
-    subjects: dict[str, Callable[[Dump], str]] = {
-        "Model": partial(decision.model_text, dumps=[one.dump for one in sets])
-    }
-    subjects |= {"Target": decision.target_text} if any(one.standing for one in sets) else {}
+    subjects: dict[str, Callable[[Dump], str]] = {"Model": partial(_model_text, dumps=[one.dump for one in sets])}
+    subjects |= {"Target": _target_text} if any(one.standing for one in sets) else {}
     facts = []
-    for subject, describe in (subjects | {"Threshold": decision.rule_text}).items():
+    for subject, describe in (subjects | {"Threshold": _rule_text}).items():
         titles: dict[str, list[str]] = {}
         for one in sets:
             titles.setdefault(describe(one.dump), []).append(one.title)
@@ -62,10 +74,57 @@ def decisions(sets: Sequence[ReportedSet]) -> list[str]:
     sentences = [f"{subject}: {text}." for subject, text in setup(sets)]
     for one in sets:
         if one.standing:
-            sentences.append(decision.standing_sentence(one.title, one.result.rows, one.standing))
+            sentences.append(_standing_sentence(one.title, one.result.rows, one.standing))
         elif one.shift:
             sentences.append(f"{one.title} has no labels. {one.shift.text} {one.shift.label_text}".strip())
     return sentences
+
+
+def _model_text(dump: Dump, dumps: Sequence[Dump]) -> str:
+    """One model may have been run from several folders, so it is named as in the first of `dumps` that it made."""
+    run = dump.provenance
+    if run.scored_by is None:
+        return "not named; the scores were made elsewhere"
+    model_hash = run.conditions.model_hash or ""
+    alike = (one.provenance.scored_by for one in dumps if one.provenance.conditions.model_hash == model_hash)
+    return f"{next(filter(None, alike)).model} ({run.conditions.precision}, {model_hash[:12]})"
+
+
+def _target_name(dump: Dump) -> str:
+    rule = dump.provenance.threshold
+    if rule and rule.target_coverage:
+        return f"The {share(rule.target_coverage)} coverage target"
+    if rule and rule.cost_wrong:
+        return "The cost target"
+    return f"The {share(rule.target_risk)} risk target" if rule and rule.target_risk else ""
+
+
+def _target_text(dump: Dump) -> str:
+    rule = dump.provenance.threshold
+    each = f", for each {rule.per}" if rule and rule.per else ""
+    if rule and rule.target_coverage:
+        return f"answer at least {share(rule.target_coverage)} of the rows{each}"
+    if rule and rule.cost_wrong:
+        return f"the lowest cost, where a wrong answer costs {rule.cost_wrong:g} and a review {rule.cost_review:g}"
+    if rule and rule.target_risk:
+        if dump.is_graded:
+            return f"the answered rows' mean grade is at least {1 - rule.target_risk:g}{each}"
+        return f"at most {share(rule.target_risk)} of the answered rows are wrong{each}"
+    return "none"
+
+
+def _rule_text(dump: Dump) -> str:
+    rule = dump.provenance.threshold
+    if rule is None:
+        return "answer where the abstain column is false" if dump.has("abstain") else "none, so every row is answered"
+    least = f"the threshold of the row's {rule.per}" if rule.per else threshold_text(rule.threshold)
+    return f"answer where {rule.method} is at least {least}, and review the rest"
+
+
+def _standing_sentence(title: str, rows: int, standing: Standing) -> str:
+    answered = standing.answered
+    risk = "" if answered.risk is None else f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
+    return f"{title}: {answered.coverage:.1%} of {counted(rows, 'row')} are answered{risk}. {standing.text}".strip()
 
 
 def methods_headline(sets: Sequence[ReportedSet]) -> str:

@@ -9,8 +9,7 @@ from scipy import special
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import POINTS, Ranking
-from spscore.metrics.influence import Influence
-from spscore.metrics.intervals import BOOTSTRAP_ROWS, RESAMPLES, Groups, Interval
+from spscore.metrics.intervals import BOOTSTRAP_ROWS, RESAMPLES, Groups, Influence, Interval
 from spscore.metrics.paired import ALPHA, holm
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from spscore.calibration.in_run import recording_for
-from spscore.metrics.summary import confidence_of
+from spscore.metrics.figures import confidence_of
 from spscore.scoring.scorer import Scorer
 from spscore.store.dump_file import write_dump
 from spscore.store.dump_stream import DumpStream

@@ -1,14 +1,15 @@
 """A study's tables, as text, Markdown, LaTeX and CSV."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import groupby
 
-from spscore.escapes import for_latex, for_markdown, for_spreadsheet
 from spscore.estimators.catalog import TITLES
-from spscore.metrics import formatting
+from spscore.render import formatting
+from spscore.render.document import Document, Note, Table
+from spscore.render.latex import to_latex
+from spscore.render.markdown import to_markdown
+from spscore.render.spreadsheet import to_csv
 from spscore.studies.figures import Figure
 
 SCOPES = {"all": "", "dropout": ", on the rows with dropout passes"}
@@ -17,81 +18,36 @@ LEGEND = (
     "seeds. ↓ is better than MaxProb beyond noise, and ↑ worse. A doubled arrow survives Holm's correction for its "
     "table."
 )
-_LATEX_SIGNS = str.maketrans({"↓": r"$\downarrow$", "↑": r"$\uparrow$", "±": r"$\pm$", "−": "$-$"})
 
 
-@dataclass(frozen=True)
-class _Grid:
-    title: str
-    head: Sequence[str]
-    methods: Sequence[Sequence[str]]
-    foot: Sequence[Sequence[str]]
-
-    @property
-    def rows(self) -> list[Sequence[str]]:
-        return [self.head, *self.methods, *self.foot]
-
-
-def study_text(figures: Sequence[Figure]) -> str:
-    tables = []
-    for grid in _grids(figures, by_set=False):
-        widths = [max(map(len, column)) for column in zip(*grid.rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid.rows)
-        tables.append("\n".join([grid.title, *lines]))
-    return "\n\n".join([*tables, LEGEND])
+def study_document(figures: Sequence[Figure]) -> Document:
+    """Return each model's table of the settings' means."""
+    return [*_tables(figures, by_set=False), Note(LEGEND)]
 
 
 def study_markdown(figures: Sequence[Figure]) -> str:
-    # Names were checked to hold no brackets, and an interval's brackets do not make a link.
-    def line(row: Sequence[str]) -> str:
-        cells = (for_markdown(cell).replace("&#91;", "[").replace("&#93;", "]") for cell in row)
-        return "| " + " | ".join(cells) + " |\n"
-
-    tables = [
-        f"## {for_markdown(grid.title)}\n\n"
-        + "".join(map(line, [grid.head, ["---"] * len(grid.head), *grid.methods, *grid.foot]))
-        for by_set in (False, True)
-        for grid in _grids(figures, by_set)
-    ]
-    return "\n".join([LEGEND + "\n", *tables])
+    """The tables by set are too wide for a terminal or a paper, so only this file has them."""
+    return to_markdown([Note(LEGEND), *_tables(figures, by_set=False), *_tables(figures, by_set=True)])
 
 
 def study_latex(figures: Sequence[Figure]) -> str:
-    def text(words: str) -> str:
-        return for_latex(words).translate(_LATEX_SIGNS)
-
-    def lines(rows: Sequence[Sequence[str]]) -> str:
-        return "".join(" & ".join(map(text, row)) + " \\\\\n" for row in rows)
-
-    tables = [
-        f"\\begin{{table*}}\n\\centering\\small\n\\begin{{tabular}}{{{'l' * len(grid.head)}}}\n\\toprule\n"
-        + "\\midrule\n".join(map(lines, ([grid.head], grid.methods, grid.foot)))
-        + f"\\bottomrule\n\\end{{tabular}}\n\\caption{{{text(grid.title)}. {text(LEGEND)}}}\n\\end{{table*}}\n"
-        for grid in _grids(figures, by_set=False)
-    ]
-    return "\n".join(["% Needs \\usepackage{booktabs}.", *tables])
+    return to_latex(study_document(figures))
 
 
 def study_csv(figures: Sequence[Figure]) -> str:
-    rows = [dict(_flat(figure)) for figure in figures]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    return to_csv([dict(_columns(figure)) for figure in figures])
 
 
-def _flat(figure: Figure) -> Iterator[tuple[str, object]]:
+def _columns(figure: Figure) -> Iterator[tuple[str, object]]:
     for name, value in asdict(figure).items():
-        cells = {name: value}
         if name.endswith("_interval"):
             ends = (name.replace("interval", end) for end in ("low", "high"))
-            cells = dict(zip(ends, value or (None, None), strict=True))
-        for column, cell in cells.items():
-            yield column, f"{cell:.6g}" if isinstance(cell, float) else cell and for_spreadsheet(str(cell))
+            yield from zip(ends, value or (None, None), strict=True)
+        else:
+            yield name, value
 
 
-def _grids(figures: Sequence[Figure], by_set: bool) -> Iterator[_Grid]:
+def _tables(figures: Sequence[Figure], by_set: bool) -> Iterator[Table]:
     for (model, scope), members in groupby(figures, lambda figure: (figure.model, figure.scope)):
         block = list(members)
         lines: dict[str, list[Figure]] = {}
@@ -99,16 +55,16 @@ def _grids(figures: Sequence[Figure], by_set: bool) -> Iterator[_Grid]:
             if (figure.set is not None) == by_set:
                 lines.setdefault(figure.method, []).append(figure)
         title = model + SCOPES[scope] + (": by set, as the change from MaxProb's AUC" if by_set else "")
-        yield _grid(title, list(lines.values()), block, _change if by_set else _auc, with_cost=not by_set)
+        yield _table(title, list(lines.values()), block, _change if by_set else _auc, with_cost=not by_set)
 
 
-def _grid(
+def _table(
     title: str,
     lines: Sequence[Sequence[Figure]],
     block: Sequence[Figure],
     cell: Callable[[Figure], str],
     with_cost: bool,
-) -> _Grid:
+) -> Table:
     def row(name: str, cells: Iterator[str], cost: str = "") -> list[str]:
         return [name, *cells, cost] if with_cost else [name, *cells]
 
@@ -123,14 +79,14 @@ def _grid(
     first = lines[0]
     others = [line for line in lines if [f.accuracy for f in line] != [f.accuracy for f in first]]
     accuracies = {"Accuracy": first} | {f"Accuracy: {name(line)}": line for line in others}
-    return _Grid(
-        title,
+    return Table(
         row("Method", map(heading, first), "Cost"),
         [row(name(line), map(cell, line), line[0].cost) for line in lines],
-        [
+        footer=[
             *(row(label, (formatting.percent(f.accuracy) for f in line)) for label, line in accuracies.items()),
             row("Rows", (f"{figure.rows:,}" for figure in first)),
         ],
+        caption=[title],
     )
 
 

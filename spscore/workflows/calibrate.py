@@ -22,9 +22,8 @@ from spscore.estimators.methods import asked_methods, methods_given
 from spscore.external.layout import holds_scores
 from spscore.external.reading import is_log, read_scores
 from spscore.external.tagged_scores import tagged_roles
-from spscore.metrics.calibrated import Calibrated
 from spscore.metrics.measures import REFERENCE
-from spscore.metrics.target import Target
+from spscore.metrics.operating_point import Calibrated, Target
 from spscore.scoring.options import Options, split_options, with_gold, with_shared_options
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer

@@ -14,11 +14,10 @@ from spscore.errors import InputError, listed
 from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
-from spscore.metrics.result import Result
 from spscore.metrics.slices import slice_column
-from spscore.metrics.summary import summarise
 from spscore.outputs.paths import SUFFIXES, check_writable, refuse_overwriting
 from spscore.outputs.write_output import Presentation, write_measured
+from spscore.render.result import Result, summarise
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump

@@ -26,7 +26,7 @@ from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
 from spscore.metrics.answering import abstentions
 from spscore.metrics.drift import has_drifted
-from spscore.metrics.summary import confidence_of
+from spscore.metrics.figures import confidence_of
 from spscore.outputs.runners_up import ranked_candidates
 from spscore.scoring.options import split_options
 from spscore.scoring.scorer import Scorer

@@ -13,14 +13,13 @@ from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError, require_choice
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS
-from spscore.metrics.result import Result
 from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.render.result import Result
 from spscore.reporting import verdict
-from spscore.reporting.figures import figure_paths
 from spscore.reporting.page import render_page
-from spscore.reporting.sets import labelled_sets, reported_set
+from spscore.reporting.plots import figure_paths
+from spscore.reporting.sets import labelled_sets, reported_set, slicing_columns
 from spscore.reporting.shift import HELD_OUT
-from spscore.reporting.slicing import slicing_columns
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit

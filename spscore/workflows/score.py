@@ -20,9 +20,9 @@ from spscore.errors import InputError, require_choice
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import MethodArgument, methods_given
 from spscore.metrics.measures import DEFAULT_COVERAGES, DEFAULT_RISKS, MeasureOptions
-from spscore.metrics.result import Result
 from spscore.outputs.paths import output_paths, refuse_overwriting
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
+from spscore.render.result import Result
 from spscore.scoring.options import Options, split_options, with_shared_options
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import open_scorer

@@ -9,10 +9,9 @@ from scipy import stats
 
 import spscore
 from spscore.metrics.drift import has_drifted, profile_of
-from spscore.metrics.operating_point import operating_point
-from spscore.metrics.result import dump_of
-from spscore.metrics.target import Target
+from spscore.metrics.operating_point import Target, operating_point
 from spscore.metrics.thresholds import Candidates, risk_bound
+from spscore.render.result import dump_of
 from tests.simulation import RISK_CURVES, heldout_draw, true_risks
 
 

@@ -8,11 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import spscore
-from spscore.metrics.result import dump_of
-from spscore.reporting.bins import bins_of
-from spscore.reporting.mistakes import mistakes_of
-from spscore.reporting.slicing import slices_to_show
 from tests.simulation import auc, two_models
+from tests.spscore.reporting import page
 
 MARKUP = '<img src=x onerror="alert(1)"></td><script>alert(2)</script> {{ 7*7 }} $\\frac{$ 好'
 
@@ -40,6 +37,7 @@ def saved(name, frame):
     return f"{name}.parquet"
 
 
+@pytest.mark.usefixtures("plots")
 def test_the_verdict_says_which_methods_beat_maxprob_and_where():
     hard = table(1).assign(conf_sharp=lambda frame: frame.conf_maxprob)
     headline, _, sharp, blunt, twin = spscore.report(saved("dev", table()), adv=saved("hard", hard)).verdict
@@ -50,6 +48,7 @@ def test_the_verdict_says_which_methods_beat_maxprob_and_where():
     assert twin == "twin is within noise of MaxProb."
 
 
+@pytest.mark.usefixtures("plots")
 def test_the_verdict_gives_each_methods_cost(bundle, rows):
     verdict = spscore.report(spscore.score(rows, model=bundle, method="mcd_lite"), method="mcd_lite,calib_c").verdict
     assert "11 passes" in verdict[2]
@@ -57,20 +56,23 @@ def test_the_verdict_gives_each_methods_cost(bundle, rows):
     assert "held-out rows" in verdict[3]
 
 
-def test_slices_bins_and_mistakes_are_those_of_the_rows():
+def test_slices_bins_and_mistakes_are_those_of_the_rows(plots):
     frame = table()
-    result = spscore.eval(frame)
-    genres, _ = slices_to_show(result, ["genre"])
-    assert len(genres.shown) == 3
-    for part in genres.shown:
-        own = frame[frame.genre == part.value]
-        assert (part.rows, part.accuracy) == (len(own), own.correct.mean())
+    written = spscore.report(saved("dev", frame), by="genre")
+    genres = page.table(written, "genre")
+    assert len(genres) == 3
+    for row in genres:
+        own = frame[frame.genre == row["genre"]]
+        assert (row["rows"], row["accuracy"].split()[0]) == (str(len(own)), f"{own.correct.mean():.1%}")
         expected = auc(own.conf_blunt.to_numpy(), 1.0 - own.correct.to_numpy())
-        assert genres.aucs[part.value]["blunt"][0] == pytest.approx(expected)
+        assert row["AUC blunt"].split()[0] == f"{expected:.2f}"
+        dots = [line.get_xdata()[0] for line in plots["AUC by genre: dev"].axes[0].lines]
+        assert pytest.approx(expected) in dots
     expected = frame.groupby(pd.qcut(frame.conf_maxprob, 10), observed=True).correct.mean()
-    assert [one.accuracy for one in bins_of(dump_of(result), frame.conf_maxprob.to_numpy())] == expected.tolist()
+    lines = {line.get_label(): line for line in plots["Accuracy against confidence: dev"].axes[0].lines}
+    assert list(lines["maxprob"].get_ydata()) == expected.tolist()
     worst = frame[~frame.correct].nlargest(15, "conf_maxprob")
-    assert [row[1] for row in mistakes_of(dump_of(result), "maxprob").worst] == ["id", *worst.id]
+    assert [row["id"] for row in page.table(written, "confidence", "id")] == worst.id.tolist()
 
 
 @pytest.mark.parametrize("form", ["png", "svg"])
@@ -99,8 +101,7 @@ def test_figures_are_written_as_files_and_the_page_is_repeatable(form):
 @pytest.mark.parametrize("correct", [[True], [False], [True, True], [False, False]])
 def test_a_set_with_one_outcome_still_gets_a_page(correct):
     frame = table(rows=len(correct)).assign(correct=correct)
-    page = Path(spscore.report(frame, by="genre").out).read_text(encoding="utf-8")
-    assert ("There are none." in page) == correct[0]
+    assert ("There are none." in page.text(spscore.report(frame, by="genre"))) == correct[0]
 
 
 def test_a_slice_by_a_column_that_was_not_kept_says_to_keep_it(cli):
@@ -117,26 +118,27 @@ def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_
     written = spscore.report([sets[0], week], ood=sets[1:], threshold=rule)
     address = Path(written.out).absolute().as_uri()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
         requests, events = [], []
-        page.on("request", lambda request: requests.append(request.url))
+        tab.on("request", lambda request: requests.append(request.url))
         for event in ("dialog", "pageerror", "console"):
-            page.on(event, lambda happened: events.append(happened))
-        page.goto(address)
+            tab.on(event, lambda happened: events.append(happened))
+        tab.goto(address)
         assert ([url for url in requests if not url.startswith("data:")], events) == ([address], [])
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 23
-        assert page.locator("script, b").count() == 0
-        opening = page.locator("body > :nth-child(2)").inner_text()
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 23
+        assert tab.locator("script, b").count() == 0
+        opening = tab.locator("body > :nth-child(2)").inner_text()
         assert opening.startswith("The 50% coverage target")
         assert "<b>dev (IID)" in opening
-        assert page.get_by_text("sharp beats MaxProb beyond noise on every set.").count() == 1
-        assert page.locator(".mistakes td").nth(2).inner_text().startswith(MARKUP)
-        assert page.get_by_text("OOD mean").count() == 1
+        assert tab.get_by_text("sharp beats MaxProb beyond noise on every set.").count() == 1
+        assert tab.locator(".records").nth(1).locator("td").nth(2).inner_text().startswith(MARKUP)
+        assert tab.get_by_text("OOD mean").count() == 1
         for width in (1280, 390):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            tab.set_viewport_size({"width": width, "height": 800})
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
 
 
+@pytest.mark.usefixtures("plots")
 def test_a_method_fitted_on_the_rows_that_it_is_judged_on_is_no_winner(bundle, rows):
     scored = spscore.score(rows, model=bundle)
     headline, _, calib_c = spscore.report(scored, method="calib_c", heldout=scored).verdict

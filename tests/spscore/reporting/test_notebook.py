@@ -12,9 +12,6 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import spscore
-from spscore.calibration.dumps import open_dump
-from spscore.data.options import ReadOptions
-from spscore.metrics.curve_table import curve_table
 
 CONFIDENCE, CORRECT = [0.7, 0.9, 0.5, 0.7], [True, True, False, False]
 COLUMNS = {"confidence": CONFIDENCE, "correct": CORRECT}
@@ -41,7 +38,7 @@ def test_series_in_different_orders_get_a_warning_whose_hint_pairs_them_by_index
 def test_each_row_of_a_curve_is_what_its_threshold_gives(rows):
     confidence, correct = zip(*rows, strict=True)
     judged = [row for row in rows if row[1] is not None] or rows
-    curve = curve_table(open_dump({"confidence": confidence, "correct": correct}, ReadOptions()), None).to_pylist()
+    curve = spscore.eval({"confidence": confidence, "correct": correct}).curve().to_pylist()
     assert [point["threshold"] for point in curve] == sorted({value for value, _ in judged}, reverse=True)
     for point in curve:
         answered = [right for value, right in judged if value >= point["threshold"]]

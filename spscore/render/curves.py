@@ -8,16 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from spscore.arrays import Floats
-from spscore.errors import InputError, printable
+from spscore.errors import printable
 from spscore.metrics.curve import Ranking
-from spscore.metrics.curve_table import require_methods
-from spscore.metrics.decisions import Decisions
-from spscore.metrics.formatting import share, threshold_text
+from spscore.metrics.decisions import Answered, Decisions
+from spscore.metrics.figures import Summary, judged_rows
 from spscore.metrics.intervals import Interval
-from spscore.metrics.result import Answered, Result, dump_of
-from spscore.metrics.result_text import method_title
-from spscore.metrics.summary import judged_rows
-from spscore.store.dump import GRADED
+from spscore.render.formatting import share, shortened, threshold_text
+from spscore.render.summary import method_title
+from spscore.store.dump import GRADED, Dump
 
 CURVE_POINTS = 400
 SETTLED_COVERAGE = 0.02
@@ -27,16 +25,13 @@ GREY, RED = "#888888", "#b04400"
 Styles = Mapping[str, Mapping[str, Any]]
 
 
-def plot_result(result: Result, methods: Sequence[str], axes: Axes | None) -> Axes:
-    require_methods(dump_of(result), methods)
-    if not result.labelled:
-        raise InputError(f"{result.source}: has no labelled rows, so there is no risk to plot.")
+def plot_curves(result: Summary, dump: Dump, methods: Sequence[str], axes: Axes | None) -> Axes:
     if axes is None:
         from matplotlib import pyplot
 
         axes = pyplot.figure(layout="constrained").add_subplot()
     earlier_top = axes.get_ylim()[1] if axes.lines else 0
-    draw_curves(axes, result, {name: {} for name in methods or result.methods})
+    draw_curves(axes, result, dump, {name: {} for name in methods or result.methods})
     axes.set_ylim(top=max(earlier_top, axes.get_ylim()[1]))
     # Another result may have been drawn on these axes, under the same target.
     named = {label: line for line in axes.lines if not (label := str(line.get_label())).startswith("_child")}
@@ -45,13 +40,12 @@ def plot_result(result: Result, methods: Sequence[str], axes: Axes | None) -> Ax
     return axes
 
 
-def draw_curves(axes: Axes, result: Result, styles: Styles) -> list[Line2D]:
+def draw_curves(axes: Axes, result: Summary, dump: Dump, styles: Styles) -> list[Line2D]:
     """Draw the curves of the methods in `styles` and of the oracle, and the threshold. Return the legend's lines."""
-    dump = dump_of(result)
     rows, lines, heights = judged_rows(dump, result.loss), [], []
     for name, style in styles.items():
         coverages, risks = thinned_curve(rows.confidences[name], rows.loss)
-        label = f"{shortened(method_title(name, result.methods[name]))}: AUC {result.methods[name].auc:.2f}"
+        label = f"{plot_label(method_title(name, result.methods[name]))}: AUC {result.methods[name].auc:.2f}"
         lines += axes.plot(coverages, risks, linewidth=1.3, label=label, **style)
         heights.append(settled_height(coverages, risks))
     label = f"oracle: AUC {result.oracle_auc:.2f}"
@@ -114,14 +108,14 @@ def show_as_percent(*axes: Any) -> None:
         axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6):g}%")
 
 
-def shortened(text: str, limit: int = 32) -> str:
-    text = printable(text)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+def plot_label(text: str, limit: int = 32) -> str:
+    """Return a user's text as a plot can draw it. An SVG may hold no control character."""
+    return shortened(printable(text), limit)
 
 
 def _threshold_label(answered: Answered) -> str:
     if answered.per:
-        name = f"thresholds per {shortened(answered.per, 16)}"
+        name = f"thresholds per {plot_label(answered.per, 16)}"
     else:
         name = "answered" if answered.threshold is None else f"threshold {threshold_text(answered.threshold)}"
     return f"{name}: {answered.coverage:.1%} at {answered.risk:.2%}"

@@ -1,0 +1,50 @@
+"""Formatting numbers and short phrases, in the same way for every document."""
+
+import math
+from collections.abc import Sequence
+from decimal import ROUND_FLOOR, Context
+
+from spscore.metrics.intervals import Interval
+
+NONE = "–"
+
+
+def figure(value: float | None, interval: Interval | None = None, form: str = ".2f") -> str:
+    """Format a value, followed by its interval in brackets if it has one."""
+    if value is None:
+        return NONE
+    return f"{value:{form}}" + (f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else "")
+
+
+def percent(value: float | None, interval: Interval | None = None, digits: int = 1) -> str:
+    if value is None:
+        return NONE
+    bounds = f" [{100 * interval[0]:.{digits}f}, {100 * interval[1]:.{digits}f}]" if interval else ""
+    return f"{value:.{digits}%}{bounds}"
+
+
+def share(value: float) -> str:
+    """Format a share that the user chose as a percentage, without adding digits."""
+    return f"{100 * value:g}%"
+
+
+def threshold_text(threshold: float | None) -> str:
+    """Round a threshold down, so that typing it back answers the same rows. Digits count from after a run of nines."""
+    if threshold is None:
+        return NONE
+    nines = max(0, -math.floor(math.log10(1 - threshold)) - 1) if 0 < threshold < 1 else 0
+    return f"{Context(6 + nines, ROUND_FLOOR).create_decimal(repr(threshold)):g}"
+
+
+def cost_text(cost: float) -> str:
+    """Give three digits, or a whole number where three digits would need an exponent."""
+    return f"{cost:,.0f}" if abs(cost) >= 100 else f"{cost:.3g}"
+
+
+def joined_with_and(phrases: Sequence[str]) -> str:
+    """Return "a", "a and b" or "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+
+
+def shortened(text: str, limit: int = 32) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,147 @@
+"""`Result`, which `score` and `eval` return: a dump's figures, with its rows and the means to show them."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from spscore.arguments import Names, names
+from spscore.data.kept import restore_types
+from spscore.errors import InputError, listed, quoted
+from spscore.metrics.curve import Ranking
+from spscore.metrics.figures import Summary, confidence_of, summary_of
+from spscore.metrics.measures import REFERENCE, MeasureOptions
+from spscore.render.summary import summary_document
+from spscore.render.text import to_text
+from spscore.store.dump import Dump
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Summary):
+    """One file's scores and measures, as `spscore.score` and `spscore.eval` return them.
+
+    `methods` maps each method's name to its measures, as in `result.methods["maxprob"].auc`. `table` holds the rows.
+    The other attributes are the JSON keys that docs/commands.md lists.
+    """
+
+    _dump: Callable[[], Dump] = field(repr=False, compare=False)
+
+    @property
+    def table(self) -> pa.Table:
+        """The dump's rows, which are read into memory when they are first asked for.
+
+        A kept column of numbers, booleans or dates has the type that it had in the input.
+        """
+        dump = self._dump()
+        return restore_types(dump.table, dump.provenance.kept_types)
+
+    def curve(self, method: str | None = None) -> pa.Table:
+        """Return a method's risk-coverage curve, with a row for each distinct confidence, the highest first.
+
+        Args:
+            method: One of `methods`. The default is the deployed method, or else the only one, or else MaxProb.
+
+        Returns:
+            An Arrow table. `coverage` is the share of the labelled rows whose confidence is at least `threshold`, and
+            `risk` is their mean loss. Without labels, `coverage` is a share of all rows, and `risk` is null.
+
+        Example:
+            >>> result.curve("maxprob").to_pandas().query("risk <= 0.02").tail(1)
+        """
+        return curve_table(self._dump(), method)
+
+    def plot(self, method: Names | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the risk-coverage curves. The threshold and its target are marked, if there are any.
+
+        Args:
+            method: The methods to draw, as a list or as "a,b". The default is all of them.
+            ax: The matplotlib axes to draw on. By default, a new pyplot figure is made.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> result.plot().figure.savefig("curves.png")
+        """
+        require_methods(self._dump(), names(method))
+        if not self.labelled:
+            raise InputError(f"{self.source}: has no labelled rows, so there is no risk to plot.")
+        from spscore.render.curves import plot_curves
+
+        return plot_curves(self, self._dump(), names(method), ax)
+
+    def _repr_html_(self) -> str:
+        from spscore.render.html import to_html
+
+        return to_html(summary_document(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Include the rows when a result is copied, or sent to another process."""
+        return vars(self) | {"_dump": partial(replace, self._dump())}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
+        public = {f.name: getattr(self, f.name) for f in fields(self) if not f.name.startswith("_")}
+        return dict(json.loads(json.dumps(msgspec.to_builtins(public))))
+
+
+def summarise(
+    dump: Dump,
+    options: MeasureOptions,
+    probabilities: Collection[str] = (),
+    whole: Callable[[], Dump] | None = None,
+    by: Sequence[str] = (),
+) -> Result:
+    """Measure a dump, and its slices in the columns `by`. The methods in `probabilities` also get ECE and Brier scores.
+
+    If `dump` has only the columns needed for that, `whole` reads all of them for `Result.table`.
+    """
+    run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
+    summary = summary_of(dump, options, probabilities, by)
+    return Result(**vars(summary), _dump=cache(lambda: replace(whole() if whole else dump, provenance=run)))
+
+
+def result_text(result: Result) -> str:
+    return to_text(summary_document(result))
+
+
+def dump_of(result: Result) -> Dump:
+    return result._dump()
+
+
+def require_methods(dump: Dump, methods: Sequence[object]) -> None:
+    for method in methods:
+        if method not in dump.methods:
+            raise InputError(f"{dump.name}: has no method {quoted(method)}. Its methods are: {listed(dump.methods)}.")
+
+
+def default_method(dump: Dump) -> str:
+    """Return the deployed method, or else the only one, or else MaxProb."""
+    rule = dump.provenance.threshold
+    if rule and rule.method in dump.methods:
+        return rule.method
+    if len(dump.methods) > 1 and REFERENCE not in dump.methods:
+        raise InputError(f"{dump.name}: has several methods. Name one of: {listed(dump.methods)}.")
+    return REFERENCE if REFERENCE in dump.methods else dump.methods[0]
+
+
+def curve_table(dump: Dump, method: str | None) -> pa.Table:
+    """The curve is that of the labelled rows. If there are none, it is that of all rows, and its risks are null."""
+    if not len(dump):
+        raise InputError(f"{dump.name}: has no rows, so it has no curve.")
+    method = default_method(dump) if method is None else method
+    require_methods(dump, [method])
+    is_labelled = dump.labelled.any()
+    rows = dump.labelled if is_labelled else slice(None)
+    ranking = Ranking.of(confidence_of(dump, method)[rows])
+    curve = ranking.curve(dump.losses(dump.provenance.loss)[rows] if is_labelled else np.zeros(len(dump)))
+    risk = curve.covered_loss / curve.covered if is_labelled else pa.nulls(len(curve.sizes), pa.float64())
+    return pa.table({"threshold": ranking.thresholds, "coverage": curve.covered / curve.rows, "risk": risk})

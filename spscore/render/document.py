@@ -1,17 +1,18 @@
 """The document model. A result describes itself once as a list of these blocks, and a back end writes them.
 
 Every string here is plain text, and may be a user's. Only a back end escapes it, for its own format.
+The blocks are structs because every command imports them, and dataclasses are slow to define.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Tone = Literal["good", "bad", "doubt"]
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     """Text that is set apart. A back end that lacks the style writes the bare text."""
 
     text: str
@@ -24,48 +25,41 @@ Text = str | Span | tuple[str | Span, ...]
 Row = Sequence[Text]
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(Struct, frozen=True):
     text: str
     level: int
     anchor: str = ""
 
 
-@dataclass(frozen=True)
-class Headline:
+class Headline(Struct, frozen=True):
     """The sentence that matters most."""
 
     text: str
     tone: Tone | None = None
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Struct, frozen=True):
     text: Text
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(Struct, frozen=True):
     """Small print, which says how to read the tables and the plots."""
 
     text: Text
 
 
-@dataclass(frozen=True)
-class Items:
+class Items(Struct, frozen=True):
     items: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     """Names, each with one or more lines. A name may recur."""
 
     facts: Sequence[tuple[str, Sequence[str]]]
     title: str = ""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     header: Sequence[str]
     rows: Sequence[Row]
     footer: Sequence[Row] = ()
@@ -77,8 +71,7 @@ class Table:
     """A long cell wraps only in the first column of "figures". On a narrow screen, "records" become cards."""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     set: str
     check: str
     result: str
@@ -87,8 +80,7 @@ class Finding:
     failed: bool = False
 
 
-@dataclass(frozen=True)
-class Checklist:
+class Checklist(Struct, frozen=True):
     """The findings of a series of checks, and their outcome as a whole."""
 
     title: str
@@ -96,14 +88,12 @@ class Checklist:
     findings: Sequence[Finding]
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(Struct, frozen=True):
     svg: bytes
     description: str
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Struct, frozen=True):
     """Blocks that a page lays out together: as its opening, in a grid, or beside one another."""
 
     blocks: "Document"

@@ -1,8 +1,9 @@
 """What a result says: its counts, its methods' measures, its decisions and its slices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from spscore.errors import counted, listed, printable
 from spscore.metrics.decisions import Answered, Slice

@@ -17,14 +17,14 @@ from spscore.data.options import ReadOptions
 from spscore.errors import InputError, counted, listed, printable, quoted
 from spscore.estimators.methods import asked_methods
 from spscore.metrics.answering import abstentions
-from spscore.metrics.calibrated import Calibrated, rule_of
-from spscore.metrics.decision_text import broken_target_text
 from spscore.metrics.decisions import UNSEEN
 from spscore.metrics.drift import drift_of
-from spscore.metrics.result import Result
+from spscore.metrics.figures import confidence_of
+from spscore.metrics.operating_point import Calibrated, rule_of
 from spscore.metrics.slices import slice_column
-from spscore.metrics.summary import confidence_of
 from spscore.options.forms import PathLike, Threshold, is_path
+from spscore.render.result import Result
+from spscore.render.summary import broken_target_text
 from spscore.store.dump import CONFIDENCE, PART, REFERENCE, AppliedThreshold, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import THRESHOLD, Rule

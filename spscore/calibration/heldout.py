@@ -11,8 +11,8 @@ from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.estimate import require_passes, require_signals
 from spscore.estimators.protocol import Estimator
-from spscore.metrics.result import Result
 from spscore.options.forms import each
+from spscore.render.result import Result
 from spscore.scoring.dumps import as_dump, join_dumps
 from spscore.scoring.scorer import Scorer
 from spscore.store.dump import Dump, require_labelled

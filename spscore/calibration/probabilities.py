@@ -12,8 +12,8 @@ from spscore.calibration.calibrators import cross_fit
 from spscore.calibration.confidences import rows_among
 from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.reliability import monotone_points
-from spscore.metrics.summary import confidence_of
 from spscore.store.calibrators import Calibrators, ProbabilityMap
 from spscore.store.dump import CONFIDENCE, P_CORRECT, AppliedMap, Dump
 from spscore.store.dump_stream import DumpStream

@@ -1,7 +1,7 @@
 from typing import Any
 
 import spscore
-from spscore.cli.messages import show
+from spscore.cli.printing import print_document
 
 
 def export(**options: Any) -> int:
@@ -13,7 +13,7 @@ def export(**options: Any) -> int:
         spscore export cross-encoder/nli-MiniLM2-L6-H768
         spscore export ./checkpoint --out bundles/intents --max-length 128
     """
-    from spscore.cli.text.bundle import bundle_text
+    from spscore.render.models import bundle_document
 
-    show(bundle_text(spscore.export(**options)))
+    print_document(bundle_document(spscore.export(**options)))
     return 0

@@ -1,7 +1,7 @@
 from typing import Any
 
 import spscore
-from spscore.cli.messages import show
+from spscore.cli.printing import print_document
 
 
 def finetune(**options: Any) -> int:
@@ -12,7 +12,7 @@ def finetune(**options: Any) -> int:
     Examples:
         spscore finetune google-bert/bert-base-uncased train.jsonl --out trained
     """
-    from spscore.cli.text.training import training_text
+    from spscore.render.models import training_document
 
-    show(training_text(spscore.finetune(**options)))
+    print_document(training_document(spscore.finetune(**options)))
     return 0

@@ -14,9 +14,8 @@ from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.pairing import Pairing, baseline_set, is_superseded, row_keys, unknown_set
 from spscore.gate.verdict import AucCheck, Unchecked
 from spscore.metrics import paired
+from spscore.metrics.figures import is_flattered, judged_rows
 from spscore.metrics.intervals import FEWEST_GROUPS
-from spscore.metrics.result import is_flattered
-from spscore.metrics.summary import judged_rows
 from spscore.store.atomic import locked
 from spscore.store.baseline import BaselineSet, read_baseline, write_baseline
 from spscore.store.dump import Dump, require_labelled

@@ -7,8 +7,8 @@ from spscore.errors import InputError
 from spscore.gate.outcomes import fitted_on, outcome_of, passes
 from spscore.gate.verdict import BoundCheck
 from spscore.metrics.decisions import Decisions
+from spscore.metrics.figures import measure_part
 from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.summary import measure_part
 from spscore.store.conditions import calibrate_command
 from spscore.store.dump import Dump, Provenance, require_labelled
 

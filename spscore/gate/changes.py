@@ -14,9 +14,9 @@ from spscore.gate.own_rows import gold_count
 from spscore.metrics import paired
 from spscore.metrics.curve import POINTS
 from spscore.metrics.decisions import row_costs
+from spscore.metrics.figures import confidence_of
 from spscore.metrics.intervals import Groups
 from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.summary import confidence_of
 from spscore.store.dump import Dump
 from spscore.tasks.units import has_own_rows
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from spscore.metrics.decisions import Answered
 from spscore.metrics.intervals import Interval
-from spscore.metrics.result import Answered
 
 A, B = "A", "B"
 BY_EXAMPLE = "example"

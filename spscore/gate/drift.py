@@ -8,10 +8,10 @@ from spscore.calibration.decisions import single_method
 from spscore.errors import InputError, listed
 from spscore.gate.outcomes import outcome_of, passes
 from spscore.gate.verdict import DriftCheck
-from spscore.metrics.decision_text import broken_target_text
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.drift import FEWEST_GROUPS, allowed_distance, distance_from, has_drifted, profile_of
-from spscore.metrics.summary import confidence_of
+from spscore.metrics.figures import confidence_of
+from spscore.render.summary import broken_target_text
 from spscore.store.conditions import calibrate_command
 from spscore.store.dump import CONFIDENCE, Dump
 from spscore.store.threshold import ConfidenceProfile

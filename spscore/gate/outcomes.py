@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from spscore.metrics.result import is_flattered
+from spscore.metrics.figures import is_flattered
 from spscore.store.dump import Dump
 
 PASSED, INCONCLUSIVE, WARNING, FAILED = "passed", "inconclusive", "warning", "failed"

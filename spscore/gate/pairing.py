@@ -13,9 +13,9 @@ from spscore.arrays import Ints
 from spscore.errors import InputError, listed, quoted, storable
 from spscore.gate.label_key import label_key
 from spscore.metrics.curve import POINTS, Ranking
+from spscore.metrics.figures import judged_rows
 from spscore.metrics.intervals import Groups
 from spscore.metrics.paired import UnpairedRows
-from spscore.metrics.summary import judged_rows
 from spscore.outputs.paths import longer_names_of
 from spscore.store.baseline import BaselineSet
 from spscore.store.dump import PART, Dump

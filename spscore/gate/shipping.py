@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from spscore.gate.comparison import A, B, PairedChange, Side
 from spscore.metrics import paired
-from spscore.metrics.formatting import joined_with_and, share
+from spscore.metrics.figures import is_flattered
 from spscore.metrics.intervals import FEWEST_GROUPS
-from spscore.metrics.result import is_flattered
+from spscore.render.formatting import joined_with_and, share
 
 OTHER = {A: B, B: A}
 _MERITS = {

@@ -9,8 +9,7 @@ from scipy import special
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import POINTS, Ranking, normalised_auc
-from spscore.metrics.influence import Influence
-from spscore.metrics.intervals import Groups, Interval
+from spscore.metrics.intervals import Groups, Influence, Interval
 
 ALPHA = 0.05
 POWER = 0.8

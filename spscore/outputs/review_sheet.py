@@ -20,8 +20,8 @@ from spscore.data.kept import KeptTypes
 from spscore.data.sheet_types import GENERAL, Formats, SheetTypes, sheet_value, usual_formats
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted, storable
-from spscore.escapes import for_spreadsheet
 from spscore.estimators.catalog import probability_methods
+from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump, kept_name
 from spscore.store.dump_stream import DumpStream

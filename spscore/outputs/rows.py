@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.escapes import for_spreadsheet
+from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dump import FIT, NEARNESS, Dump
 from spscore.store.dump_stream import DumpStream

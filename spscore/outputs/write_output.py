@@ -11,8 +11,6 @@ from spscore.data.table import Table
 from spscore.errors import InputError, require_at_least, require_choice
 from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.result import Result
-from spscore.metrics.summary import summarise
 from spscore.outputs.arrangement import RUNNER_UP, sorted_by, with_runners_up
 from spscore.outputs.paths import SHEET, WRITERS
 from spscore.outputs.review_sheet import (
@@ -22,6 +20,7 @@ from spscore.outputs.review_sheet import (
     with_table_columns,
     write_review_sheet,
 )
+from spscore.render.result import Result, summarise
 from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, REFERENCE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream

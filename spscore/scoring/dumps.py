@@ -15,9 +15,9 @@ from spscore.errors import InputError, listed
 from spscore.external.identity import told_apart
 from spscore.external.reading import read_scores
 from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.result import Result, dump_of
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
+from spscore.render.result import Result, dump_of
 from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.guess import open_any_table

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spscore.calibration.deployment import Deployment
 from spscore.estimators.catalog import estimators_named, short_cost
-from spscore.metrics.summary import confidence_of
+from spscore.metrics.figures import confidence_of
 from spscore.progress import progress
 from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.scoring.scorer import Scorer, cache_origin

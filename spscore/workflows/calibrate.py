@@ -26,8 +26,7 @@ from spscore.estimators.protocol import Estimator
 from spscore.external.layout import holds_scores
 from spscore.external.reading import is_log, read_scores
 from spscore.external.tagged_scores import tagged_roles
-from spscore.metrics.calibrated import Calibrated
-from spscore.metrics.target import Target
+from spscore.metrics.operating_point import Calibrated, Target
 from spscore.options.declaration import takes
 from spscore.options.forms import PathLike
 from spscore.options.verbs import CalibrateOptions

@@ -17,11 +17,11 @@ from spscore.gate.own_rows import compare_recall
 from spscore.gate.reference import pair_with_dump, pair_with_stored, stored_path
 from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, RecallCheck, Unchecked, Verdict
-from spscore.metrics.result import Result
 from spscore.options.declaration import takes
 from spscore.options.forms import each, is_path, names
 from spscore.options.verbs import CheckOptions
 from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.render.result import Result
 from spscore.scoring.dumps import join_dumps, open_dump, set_names
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump, require_rows

@@ -14,11 +14,11 @@ from spscore.gate.own_rows import have_own_rows, on_all_rows
 from spscore.gate.shipping import choose
 from spscore.gate.sides import open_sides
 from spscore.metrics.decisions import Decisions
-from spscore.metrics.result import Result
 from spscore.options.declaration import takes
 from spscore.options.forms import each, is_several
 from spscore.options.verbs import CompareOptions
 from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.render.result import Result
 from spscore.scoring.dumps import measure_options
 from spscore.store.dump import Dump
 

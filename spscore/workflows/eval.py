@@ -11,9 +11,7 @@ from spscore.data.options import ReadOptions
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import methods_given
-from spscore.metrics.result import Result
 from spscore.metrics.slices import slice_column
-from spscore.metrics.summary import summarise
 from spscore.options.declaration import takes
 from spscore.options.forms import (
     PathLike,
@@ -25,6 +23,7 @@ from spscore.options.forms import (
 from spscore.options.verbs import EvalOptions
 from spscore.outputs.paths import SUFFIXES, check_writable, refuse_overwriting
 from spscore.outputs.write_output import Presentation, write_measured
+from spscore.render.result import Result, summarise
 from spscore.scoring.dumps import measure_options, open_dump, open_dumps, open_with_table
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump

@@ -22,7 +22,7 @@ from spscore.data.options import ReadOptions
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
 from spscore.metrics.drift import Drift, distance_from
-from spscore.metrics.summary import confidence_of
+from spscore.metrics.figures import confidence_of
 from spscore.options.declaration import method_takes, with_arguments
 from spscore.options.verbs import PredictorOptions
 from spscore.outputs.arrangement import ranked_candidates

@@ -8,17 +8,16 @@ from spscore.calibration.from_dumps import deploy_on
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.estimators.methods import methods_given
-from spscore.metrics.result import Result
 from spscore.options.declaration import takes
 from spscore.options.forms import each, names
 from spscore.options.verbs import ReportOptions
 from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.render.result import Result
 from spscore.reporting import verdict
-from spscore.reporting.figures import figure_paths
 from spscore.reporting.page import render_page
-from spscore.reporting.sets import labelled_sets, reported_set
+from spscore.reporting.plots import figure_paths
+from spscore.reporting.sets import labelled_sets, reported_set, slicing_columns
 from spscore.reporting.shift import HELD_OUT
-from spscore.reporting.slicing import slicing_columns
 from spscore.scoring.dumps import join_dumps, measure_options, open_dump, open_dumps, set_names
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit

@@ -19,13 +19,13 @@ from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import methods_given
 from spscore.estimators.protocol import Estimator
 from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.result import Result
 from spscore.options.declaration import takes
 from spscore.options.forms import Names, each, is_several, names, numbers
 from spscore.options.groups import DEFAULT_BASE
 from spscore.options.verbs import ScoreOptions
 from spscore.outputs.paths import output_paths, refuse_overwriting
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
+from spscore.render.result import Result
 from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import Scorer, open_scorer

@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 
 import spscore
-from spscore.metrics.operating_point import operating_point
-from spscore.metrics.per_group import point_per_group
-from spscore.metrics.result import dump_of
-from spscore.metrics.target import Target
+from spscore.metrics.operating_point import Target, operating_point, point_per_group
+from spscore.render.result import dump_of
 from tests import simulation
 
 CURVES = {"a": "rising", "b": "flat", "c": "confident errors", "d": "rising"}

@@ -7,7 +7,7 @@ import pytest
 
 import spscore
 from spscore.estimators.signals import Signals
-from spscore.metrics.result import dump_of
+from spscore.render.result import dump_of
 from spscore.store.bundle import open_bundle
 from spscore.tasks.extractive_qa.answers import normalised
 from tests import tiny

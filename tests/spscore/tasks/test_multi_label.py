@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 from sklearn.metrics import f1_score
 
 import spscore
-from spscore.metrics.result import dump_of
+from spscore.render.result import dump_of
 from spscore.scoring import runner
 from spscore.store.bundle import read_manifest
 from spscore.store.dump import TEXTS

@@ -9,7 +9,7 @@ import pytest
 
 import spscore
 from spscore.gate.comparison_text import comparison_text
-from spscore.metrics.result import dump_of
+from spscore.render.result import dump_of
 from tests.released.replay import FIXTURES
 from tests.simulation import auc, two_models
 

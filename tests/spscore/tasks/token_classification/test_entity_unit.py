@@ -12,7 +12,7 @@ import pytest
 
 import spscore
 from spscore.errors import InputError
-from spscore.metrics.result_text import result_text
+from spscore.render.result import result_text
 from spscore.scoring import runner
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted

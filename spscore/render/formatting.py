@@ -1,16 +1,12 @@
-"""Formatting numbers and plain tables, in the same way for every output."""
+"""Formatting numbers and short phrases, in the same way for every document."""
 
 import math
 from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Context
 
-from spscore.errors import printable
 from spscore.metrics.intervals import Interval
 
 NONE = "–"
-
-Rows = Sequence[Sequence[str]]
-"""A table's cells, its header first."""
 
 
 def figure(value: float | None, interval: Interval | None = None, form: str = ".2f") -> str:
@@ -50,7 +46,5 @@ def joined_with_and(phrases: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
 
-def table(rows: Rows) -> list[str]:
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def shortened(text: str, limit: int = 32) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

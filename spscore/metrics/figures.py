@@ -1,9 +1,8 @@
-"""Measuring a dump, to make a `Result`."""
+"""The figures that `score` and `eval` give for a dump, and how they are measured."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,129 @@ import pyarrow.compute as pc
 from spscore.arrays import Floats
 from spscore.errors import InputError
 from spscore.metrics.curve import POINTS, Ranking
-from spscore.metrics.decisions import Decisions
+from spscore.metrics.decisions import Answered, Decisions, Slice
 from spscore.metrics.intervals import Interval
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
 from spscore.metrics.reliability import brier_score, expected_calibration_error
-from spscore.metrics.result import Difference, MethodResult, Part, Probabilities, Result, WorkingPoint
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, P_CORRECT, Dump, Provenance
 from spscore.tasks.units import has_own_rows
 
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
+
+
+@dataclass(frozen=True)
+class WorkingPoint:
+    """A risk and a coverage. The user chose one of them, and the interval belongs to the other."""
+
+    risk: float
+    coverage: float
+    interval: Interval | None
+    threshold: float | None = None
+    """The lowest confidence that is answered there. It is None if no row is."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A method's AUC minus MaxProb's on the same rows. A negative difference is better."""
+
+    auc: float
+    interval: Interval | None
+    se: float | None
+
+    @property
+    def verdict(self) -> str:
+        if self.interval is None:
+            return ""
+        if self.interval[0] <= 0 <= self.interval[1]:
+            return "within noise"
+        return "better" if self.auc < 0 else "worse"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodResult:
+    """One method's measures. A measure is None if there are no labels, or if it is undefined."""
+
+    auc: float | None = None
+    auc_interval: Interval | None = None
+    auc_se: float | None = None
+    vs_maxprob: Difference | None = None
+    normalised_auc: float | None = None
+    normalised_auc_interval: Interval | None = None
+    augrc: float | None = None
+    augrc_interval: Interval | None = None
+    auroc: float | None = None
+    auroc_interval: Interval | None = None
+    ece: float | None = None
+    brier: float | None = None
+    """Both are None unless the confidence is a probability."""
+    coverage_at_risk: tuple[WorkingPoint, ...] = ()
+    risk_at_coverage: tuple[WorkingPoint, ...] = ()
+    fit: str | None = None
+    fitted_on: int = 0
+    """The number of the scored rows that the method's calibrator was fitted on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probabilities:
+    """The measures of `p_correct`, and the method that it was mapped from."""
+
+    method: str
+    fitted_on: int
+    ece: float | None = None
+    brier: float | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """The measures of some of the labelled rows."""
+
+    rows: int
+    accuracy: float
+    f1: float | None
+    auc: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """All the figures of one dump. The field names, here and in its parts, are the keys of the JSON."""
+
+    source: str
+    rows: int
+    labelled: int
+    unit: str = "row"
+    examples: int | None = None
+    """With another unit than "row", the number of examples that the rows are parts of."""
+    gold: int | None = None
+    missed: int | None = None
+    """With the unit "entity", the number of gold entities, and of those that were never predicted and have no row."""
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    f1: float | None = None
+    answer_rule: str | None = None
+    by_squad: dict[str, float] | None = None
+    loss: str
+    oracle_auc: float | None = None
+    oracle_auc_interval: Interval | None = None
+    methods: dict[str, MethodResult]
+    answerable: Part | None = None
+    unanswerable: Part | None = None
+    answered: Answered | None
+    slices: tuple[Slice, ...] = ()
+    p_correct: Probabilities | None = None
+    intervals: str | None = None
+    groups: int | None = None
+    truncated: int | None
+    skipped: int
+    skipped_lines: tuple[int, ...]
+    left_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    device: str
+    out: str | None = None
+    signature: str
+
+
+def is_flattered(fitted_on: int, rows: int) -> bool:
+    """Return whether a calibrator was fitted on more of a set's rows than a few stray duplicates."""
+    return fitted_on > 0.01 * rows
 
 
 def confidence_of(dump: Dump, method: str) -> Floats:
@@ -37,20 +150,11 @@ def judged_rows(dump: Dump, loss: str) -> Judged:
     return Judged(dump.grades[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
 
 
-def summarise(
-    dump: Dump,
-    options: MeasureOptions,
-    probabilities: Collection[str] = (),
-    whole: Callable[[], Dump] | None = None,
-    by: Sequence[str] = (),
-) -> Result:
-    """Measure a dump, and its slices in the columns `by`. The methods in `probabilities` also get ECE and Brier scores.
-
-    If `dump` has only the columns needed for that, `whole` reads all of them for `Result.table`.
-    """
+def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[str], by: Sequence[str]) -> Summary:
+    """Measure a dump, and its slices in the columns `by`. The methods in `probabilities` also get ECE and Brier."""
     decisions = Decisions(dump, options.loss)
     run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
-    result = Result(
+    summary = Summary(
         source=dump.name,
         rows=len(dump),
         labelled=pc.count(dump.table["correct"]).as_py() if dump.has("correct") else 0,
@@ -68,18 +172,17 @@ def summarise(
         device=run.scored_by.device if run.scored_by else ELSEWHERE,
         loss=run.loss,
         signature=run.signature,
-        _dump=cache(lambda: replace(whole() if whole else dump, provenance=run)),
     )
-    if not result.labelled:
-        return result
+    if not summary.labelled:
+        return summary
     rows = judged_rows(dump, options.loss)
     measures = Measures(rows, options)
     figures = _Figures(measures)
-    methods = {name: _measured(bare, figures, name, options) for name, bare in result.methods.items()}
+    methods = {name: _measured(bare, figures, name, options) for name, bare in summary.methods.items()}
     for name in probabilities:
         methods[name] = replace(methods[name], **_reliability(rows.confidences[name], rows.grades))
     return replace(
-        result,
+        summary,
         accuracy=figures.value("", "accuracy"),
         accuracy_interval=figures.interval("", "accuracy"),
         oracle_auc=figures.value("", "oracle_auc"),

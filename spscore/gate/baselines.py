@@ -1,45 +1,162 @@
-"""Writing a baseline, and comparing dumps with one."""
+"""What `--baseline` names: finding the set that each dump is paired with, and writing a baseline."""
 
 import logging
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from spscore.calibration.dumps import require_labelled
+from spscore.arguments import is_path
+from spscore.calibration.dumps import require_labelled, set_names
 from spscore.errors import InputError, counted, listed, quoted
-from spscore.gate.numbering import may_be_another_set
-from spscore.gate.outcomes import fitted_on, outcome_of, passes
-from spscore.gate.pairing import Pairing, baseline_set, is_superseded, row_keys, unknown_set
-from spscore.gate.verdict import AucCheck, Unchecked
-from spscore.metrics import paired
-from spscore.metrics.intervals import FEWEST_GROUPS
+from spscore.gate.pairing import (
+    Pairing,
+    hashes_content,
+    identified_by,
+    matching_rows,
+    on_common_terms,
+    pair,
+    scored_set,
+    weaker_identity,
+    why_not_paired,
+)
+from spscore.gate.verdict import fitted_on
+from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.result import is_flattered
-from spscore.metrics.summary import judged_rows
-from spscore.store.baseline import BaselineSet, read_baseline, write_baseline
+from spscore.outputs.paths import longer_names_of
+from spscore.store.baseline import ScoredSet, read_baseline, update_hint, write_baseline
 from spscore.store.dump import Dump
+from spscore.store.dump_file import is_dump
 from spscore.store.lock import locked
 
 log = logging.getLogger(__name__)
 
-UNANSWERED_SHARE = 0.01
-"""A pass shows nothing if a log has no whole answer for more than this share of the baseline's rows."""
+_NUMBERED = re.compile(r"\D*(\d{1,15})(?:\.0)?")
 
 
-def require_methods(dump: Dump, methods: Sequence[str], wanted_by: str) -> None:
-    """Refuse a dump that lacks any of `methods`. `wanted_by` ends the sentence, as in "the baseline has"."""
-    if missing := [name for name in methods if name not in dump.methods]:
+def stored_path(baseline: object) -> Path | None:
+    """Return the path of a stored baseline, even a missing or damaged one. Return None for a dump or a table."""
+    if not is_path(baseline) or is_dump(path := Path(baseline)):
+        return None
+    if not path.is_file():
+        return path
+    with path.open("rb") as file:
+        start = file.read(1024).strip()
+    is_json_object = path.suffix.lower() == ".json" and not start.startswith(b"[") and b"}\n{" not in start
+    return path if not start or is_json_object or b'"format_version"' in start else None
+
+
+def baseline_set(name: str, dump: Dump) -> ScoredSet:
+    """Return what a baseline holds of a dump: its labelled rows, in an order that does not depend on the dump's."""
+    scored = scored_set(name, require_labelled(dump))
+    labelled = np.flatnonzero(scored.labelled)
+    return scored.take(labelled[scored.keys[labelled].argsort()])
+
+
+def pair_with_baseline(sets: Mapping[str, Dump], baseline: Path | Dump) -> tuple[dict[str, Pairing], list[str]]:
+    """Return each set's pairing, and the names of the baseline's sets that no dump was given for."""
+    for dump in sets.values():
+        _require_labels(dump)
+    if isinstance(baseline, Dump):
+        return {name: _pair_with_dump(name, dump, baseline) for name, dump in sets.items()}, []
+    stored = read_baseline(baseline)
+    if not stored:
+        raise InputError(f"{baseline}: holds no sets.\n{update_hint(baseline)}")
+    pairings = {name: _pair_with_stored(name, dump, stored, sets) for name, dump in sets.items()}
+    used = [pairing.before for pairing in pairings.values()]
+    return pairings, [one.name for one in stored if not any(_is_same_set(one, other) for other in used)]
+
+
+def _require_labels(dump: Dump) -> None:
+    if len(dump) and dump.has("correct") and not dump.labelled.any():
         raise InputError(
-            f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}, which {wanted_by}.\n"
-            "Score with that method, or check only the others with --method."
+            f"{dump.name}: has no labelled rows, so its AUC cannot be compared with a baseline's.\n"
+            "To test it for drift, give --fail-on-drift and no --baseline. --heldout names the rows to test against."
         )
+    require_labelled(dump)
 
 
-def update_baseline(sets: dict[str, Dump], path: Path) -> str:
+def _is_same_set(one: ScoredSet, other: ScoredSet) -> bool:
+    """Two sets hold the same rows after an update from a renamed dump."""
+    return one is other or (one.paired_by == "content" and np.array_equal(one.keys, other.keys))
+
+
+def _pair_with_dump(name: str, dump: Dump, earlier: Dump) -> Pairing:
+    earlier, dump = on_common_terms(earlier, dump)
+    before = baseline_set(set_names([earlier])[0], earlier)
+    return pair(before, scored_set(name, dump, before.loss))
+
+
+def _pair_with_stored(name: str, dump: Dump, stored: Sequence[ScoredSet], given: Collection[str]) -> Pairing:
+    after = scored_set(name, dump)
+    before = _set_for(dump, after, stored, given)
+    if (paired_by := weaker_identity(before.paired_by, after.paired_by)) != after.paired_by and not after.has_own_rows:
+        after = scored_set(name, identified_by(dump, paired_by), before.loss)
+    elif before.loss != after.loss and before.unit == after.unit:
+        after = scored_set(name, dump, before.loss)
+    return pair(before, after, remedy="If the set has changed for good, use --update.")
+
+
+def _set_for(dump: Dump, after: ScoredSet, stored: Sequence[ScoredSet], given: Collection[str]) -> ScoredSet:
+    """Return the set of the dump's name, or else the one that has its rows. `given` names all the command's dumps.
+
+    If no set has its rows, return the nearest, so that pairing them can say why not.
+    """
+    names = [after.name, *(longer for longer in longer_names_of(dump.name) if longer not in given)]
+    named = [one for name in names for one in stored if one.name == name][:1]
+    shows_content = hashes_content(dump)
+    # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
+    if named and (not shows_content or len(stored) == 1):
+        return named[0]
+    pairings = [matching_rows(one, after) for one in stored]
+    fitting = [pairing.before for pairing in pairings if not why_not_paired(pairing)]
+    if named and (not fitting or any(one is named[0] for one in fitting)):
+        return named[0]
+    free = [one for one in fitting if one.name not in given]
+    if not fitting:
+        nearest = max(pairings, key=lambda pairing: pairing.labelled_rows).before
+        if weaker_identity(nearest.paired_by, after.paired_by) == after.paired_by:
+            return nearest
+        # The dump could pair with a table's set by its ids, and those do not show which set it is.
+        raise _unknown_set(after, [nearest])
+    if not shows_content and (len(free) != 1 or _is_numbered(dump)):
+        raise _unknown_set(after, free or fitting)
+    chosen = (free or fitting)[0]
+    if not shows_content or len(free) != 1:
+        log.warning(
+            "%s: the baseline has no set %s, so it is compared with %s.\nIf it is a new set, add it with --update.",
+            *(dump.name, quoted(after.name), quoted(chosen.name)),
+        )
+    return chosen
+
+
+def _is_numbered(dump: Dump) -> bool:
+    """Return whether the rows have no ids, or ids that only count them, as those of any other table could."""
+    if dump.provenance.paired_by == "position":
+        return True
+    numbers = []
+    for identifier in dump.column("id").unique().to_pylist():
+        if not (match := _NUMBERED.fullmatch(identifier)):
+            return False
+        numbers.append(int(match[1]))
+    return max(numbers) - min(numbers) < 4 * len(numbers)
+
+
+def _unknown_set(after: ScoredSet, candidates: Sequence[ScoredSet]) -> InputError:
+    names = listed(quoted(one.name) for one in candidates)
+    return InputError(
+        f"{after.source}: the baseline has no set {quoted(after.name)}, and the rows' {candidates[0].paired_by}s do "
+        f"not show whether it is {'one of ' if len(candidates) > 1 else ''}{names}.\n"
+        "Give the file the name of its set, or name the earlier table with --baseline. "
+        "If it is a new set, add it with --update."
+    )
+
+
+def update_baseline(sets: Mapping[str, Dump], path: Path) -> str:
     """Write each dump to the baseline, replacing the set of the same name. The baseline's other sets are kept."""
-    written = {name: baseline_set(name, dump, row_keys(require_labelled(dump))) for name, dump in sorted(sets.items())}
+    written = {name: _to_store(baseline_set(name, dump)) for name, dump in sorted(sets.items())}
     for dump in sets.values():
         if flattered := [method for method in dump.methods if is_flattered(fitted_on(dump, method), len(dump))]:
             log.warning(
@@ -52,13 +169,27 @@ def update_baseline(sets: dict[str, Dump], path: Path) -> str:
     return str(path)
 
 
-def _kept(earlier: Sequence[BaselineSet], written: Mapping[str, BaselineSet], path: Path) -> list[BaselineSet]:
+def _to_store(scored: ScoredSet) -> ScoredSet:
+    """Add the AUCs, and number the groups, which packs far smaller than their hashes."""
+    curves = {method: Ranking.of(confidence).curve(scored.losses) for method, confidence in scored.confidences.items()}
+    scored = replace(scored, aucs={method: POINTS * curve.auc(scored.auc_rule) for method, curve in curves.items()})
+    # Only the hashes can tie one model's own rows to another's.
+    if scored.has_own_rows or scored.groups is None:
+        return scored
+    distinct, numbers = np.unique(scored.groups, return_inverse=True)
+    return replace(scored, groups=numbers if len(distinct) < len(scored) else None)
+
+
+def _kept(earlier: Sequence[ScoredSet], written: Mapping[str, ScoredSet], path: Path) -> list[ScoredSet]:
     """Return the earlier sets that are not replaced, and warn of what goes with those that are."""
     for stored in earlier:
         if new := written.get(stored.name):
-            rows = 0 if new.examples and new.examples == stored.examples else len(np.setdiff1d(stored.keys, new.keys))
+            pairing = matching_rows(stored, new)
+            # Entities of other examples have no partner, though `matching_rows` keeps them all.
+            is_other = new.has_own_rows and why_not_paired(pairing)
+            rows = len(np.setdiff1d(stored.keys, new.keys)) if is_other else pairing.lost_rows
             lost = [counted(rows, "row")] if rows else []
-            lost += [method for method in stored.ranks if method not in new.ranks]
+            lost += [method for method in stored.confidences if method not in new.confidences]
             if lost:
                 log.warning(
                     "%s: the earlier %s had what the new one lacks: %s.", path, quoted(stored.name), listed(lost)
@@ -66,124 +197,3 @@ def _kept(earlier: Sequence[BaselineSet], written: Mapping[str, BaselineSet], pa
     if others := [stored for stored in earlier if stored.name not in written]:
         log.info("%s: its other sets were kept: %s", path, listed(stored.name for stored in others))
     return others
-
-
-@dataclass(frozen=True)
-class _Test:
-    name: str
-    method: str
-    dump: Dump
-    pairing: Pairing
-    comparison: paired.Comparison
-
-
-def compare_with_baseline(
-    sets: Mapping[str, Dump],
-    pairings: Mapping[str, Pairing],
-    stored: Sequence[BaselineSet],
-    tolerance: float,
-    every_method: bool,
-    strict: bool,
-) -> tuple[tuple[AucCheck, ...], tuple[Unchecked, ...]]:
-    """Test each method of each set. With `every_method`, a dump must have all the methods that its baseline has."""
-    tests = [test for name, dump in sets.items() for test in _tests(name, dump, pairings[name], every_method)]
-    used = [pairing.baseline for pairing in pairings.values()]
-    unchecked = [
-        Unchecked(set=name, method=method, reason="the baseline does not have this method")
-        for name, dump in sets.items()
-        for method in dump.methods
-        if method not in pairings[name].baseline.ranks
-    ] + [
-        Unchecked(set=entry.name, method=None, reason="no dump was given for this set")
-        for entry in stored
-        if not any(entry is other or is_superseded(entry, other) for other in used)
-    ]
-    outcomes = paired.regressions([test.comparison.auc for test in tests], tolerance)
-    checks = tuple(
-        _check(test, *outcome, tolerance, len(tests), strict) for test, outcome in zip(tests, outcomes, strict=True)
-    )
-    for name, dump in sets.items():
-        if all(check.passed for check in checks if check.set == name):
-            _require_no_rise_over_rivals(name, dump, pairings[name], tolerance)
-    return checks, tuple(unchecked)
-
-
-def _require_no_rise_over_rivals(name: str, dump: Dump, pairing: Pairing, tolerance: float) -> None:
-    """A table whose set is in doubt may pass only if it would pass as any of the sets that it could be."""
-    for rival in pairing.rivals:
-        if any(comparison.auc.rise > tolerance for _, comparison in _comparisons(dump, rival)):
-            raise unknown_set(name, dump, [pairing, *pairing.rivals])
-
-
-def _tests(name: str, dump: Dump, pairing: Pairing, every_method: bool) -> Iterator[_Test]:
-    stored = pairing.baseline
-    if every_method:
-        require_methods(dump, list(stored.ranks), "the baseline has")
-    elif new := [method for method in dump.methods if method not in stored.ranks]:
-        problem = f"{dump.name}: the baseline's {quoted(stored.name)} has no {listed(new)}."
-        raise InputError(f"{problem}\nMake the baseline from a dump that has it, with --update and without --method.")
-    if dump.provenance.answer_rule == "mlqa" and "|answers:mlqa|" not in stored.signature:
-        log.warning(
-            "%s: its answers are judged by MLQA's rule and the baseline's by SQuAD's, which alone can move the AUC.\n"
-            "Score with the baseline's model again, and write that dump with --update.",
-            dump.name,
-        )
-    elif "|answers:mlqa|" in stored.signature and dump.provenance.answer_rule != "mlqa":
-        message = "%s: its answers are judged by SQuAD's rule and the baseline's by MLQA's.\nScore the file again."
-        log.warning(message, dump.name)
-    for method, comparison in _comparisons(dump, pairing):
-        yield _Test(name, method, dump, pairing, comparison)
-
-
-def _comparisons(dump: Dump, pairing: Pairing) -> Iterator[tuple[str, paired.Comparison]]:
-    stored = pairing.baseline
-    rows = judged_rows(dump, stored.loss)
-    groups = pairing.groups(dump)
-    shared = len(pairing.dump_rows)
-    if groups.count < 2 or groups.count < min(FEWEST_GROUPS, shared / 4):
-        raise InputError(
-            f"{dump.name}: cannot be compared: its {counted(shared, 'row')} make "
-            f"only {counted(groups.count, 'group')}, and the test counts groups.\n"
-            "Add rows on other texts. In a table, --columns group= ignores the column."
-        )
-    for method in (method for method in dump.methods if method in stored.ranks):
-        before = -stored.ranks[method][pairing.baseline_rows].astype(float), stored.losses[pairing.baseline_rows]
-        after = rows.confidences[method][pairing.dump_rows], rows.loss[pairing.dump_rows]
-        yield method, paired.compare(before, after, groups, stored.auc_rule)
-
-
-def _check(test: _Test, regressed: bool, p_value: float, tolerance: float, tests: int, strict: bool) -> AucCheck:
-    comparison, shared = test.comparison, len(test.pairing.dump_rows)
-    auc, accuracy, auroc = comparison.auc, comparison.accuracy, comparison.auroc
-    in_doubt = may_be_another_set(test.dump, test.pairing)
-    lost = len(test.pairing.baseline.keys) - len(test.pairing.baseline_rows)
-    unanswered = min(lost, sum(map(len, test.dump.provenance.left_out.values())))
-    is_partial = unanswered > UNANSWERED_SHARE * len(test.pairing.baseline.keys)
-    outcome = outcome_of(test.dump, test.method, regressed, in_doubt or is_partial or auc.rise > tolerance + 1e-9)
-    return AucCheck(
-        set=test.name,
-        baseline_set=test.pairing.baseline.name,
-        set_in_doubt=in_doubt,
-        method=test.method,
-        passed=passes(outcome, strict),
-        outcome=outcome,
-        fitted_on=fitted_on(test.dump, test.method),
-        rows=shared,
-        groups=auc.groups,
-        new_rows=int(test.dump.labelled.sum()) - shared,
-        lost_rows=lost,
-        unanswered_rows=unanswered,
-        baseline_auc=auc.before,
-        auc=auc.after,
-        se=auc.se,
-        p_value=p_value,
-        visible_rise=auc.visible_rise(tests),
-        too_small=auc.visible_rise(tests) > tolerance + 1e-9,
-        baseline_accuracy=accuracy.before,
-        accuracy=accuracy.after,
-        baseline_auroc=None if math.isnan(auroc.before) else auroc.before,
-        auroc=None if math.isnan(auroc.after) else auroc.after,
-        from_accuracy=comparison.from_accuracy,
-        from_ranking=auc.rise - comparison.from_accuracy,
-        moved=tuple(name for name, change in (("accuracy", accuracy), ("ranking", auroc)) if change.moved),
-    )

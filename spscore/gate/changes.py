@@ -1,111 +1,133 @@
-"""The paired changes between two dumps whose rows are in the same order, or are each model's own."""
+"""What changed between two sides on their paired rows. `check` and `compare` both take every figure from here."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spscore.errors import InputError
-from spscore.gate.comparison import A, B, PairedChange
-from spscore.gate.own_rows import gold_count
+from spscore.arrays import Bools, Floats
+from spscore.errors import InputError, counted
+from spscore.gate.pairing import Pairing
 from spscore.metrics import paired
 from spscore.metrics.curve import POINTS
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.intervals import Groups
-from spscore.metrics.measures import MeasureOptions
-from spscore.metrics.summary import confidence_of
-from spscore.store.dump import Dump
-from spscore.tasks.units import has_own_rows
+from spscore.metrics.paired import ROUNDING, Change
+from spscore.store.baseline import ScoredSet
+
+Value = TypeVar("Value")
+
+
+class _Rows:
+    """Some paired rows of both sides, and their groups."""
+
+    def __init__(self, before: ScoredSet, after: ScoredSet) -> None:
+        self.before, self.after = before, after
+        keys = [side.groups for side in (before, after) if side.groups is not None]
+        groups = list(map(Groups, keys))
+        self.groups: Groups
+        if after.has_own_rows:
+            self.groups, self.groups_by_side = paired.UnpairedRows(*keys), groups
+        else:
+            # A table may name no groups, so those of the side that relates more rows serve both.
+            self.groups = min(groups, key=lambda one: one.count)
+            self.groups_by_side = [self.groups] * 2
+
+    def both(self, value_of: Callable[[ScoredSet], Value]) -> tuple[Value, Value]:
+        return value_of(self.before), value_of(self.after)
+
+    def answered(self) -> tuple[Bools, Bools] | None:
+        before, after = self.before.answered, self.after.answered
+        return None if before is None or after is None else (before, after)
+
+    def grades(self) -> tuple[Floats, Floats]:
+        before, after = self.before.grades, self.after.grades
+        return self.both(lambda side: 1 - side.losses) if before is None or after is None else (before, after)
 
 
 class Changes:
-    """Each measure is None where the rows lack what it needs: labels, decisions on both sides, or costs."""
+    """Each measure is None where the rows lack what it needs: labels, or decisions on both sides."""
 
-    def __init__(self, dumps: Sequence[Dump], options: MeasureOptions) -> None:
-        self._dumps, self._options, self._labelled = dumps, options, [dump.labelled for dump in dumps]
-        self._has_own_rows, is_judged = has_own_rows(dumps[0].provenance), all(map(np.any, self._labelled))
-        # A table may name no groups, so those of the side that knows more of them serve both.
-        keys = [
-            (dump if self._has_own_rows else min(dumps, key=Dump.group_count)).array("group_hash") for dump in dumps
-        ]
-        judged = self._of_labelled(keys) if is_judged else keys
-        self._all_groups, self.groups = (
-            paired.UnpairedRows(*sides) if self._has_own_rows else Groups(sides[0]) for sides in (keys, judged)
-        )
-        self._groups_by_side = list(map(Groups, judged)) if self._has_own_rows else [self.groups] * 2
-        if self.groups.count < 2:
+    def __init__(self, pairing: Pairing) -> None:
+        self.pairing = pairing
+        sides = pairing.before.take(pairing.before_rows), pairing.after.take(pairing.after_rows)
+        self._all = self._judged = _Rows(*sides)
+        self.has_labels = all(side.labelled.any() for side in sides)
+        if self.has_labels and not all(side.labelled.all() for side in sides):
+            self._judged = _Rows(*(side.take(np.flatnonzero(side.labelled)) for side in sides))
+        self.require_groups(2)
+
+    @property
+    def groups(self) -> int:
+        """The number of groups that the labelled rows make, or that all the rows make if none is labelled."""
+        return self._judged.groups.count
+
+    def require_groups(self, fewest: float) -> None:
+        if self.groups < fewest:
+            after = self._judged.after
             raise InputError(
-                f"{dumps[1].name}: cannot be compared: its rows make only one group, and an interval takes several.\n"
-                "Add rows on other texts. In a table, --columns group= ignores the column."
+                f"{after.source}: cannot be compared: its {counted(len(after), 'paired row')} "
+                f"make only {counted(self.groups, 'group')}, and the test counts groups.\n"
+                "Add rows on other texts. In a table, --columns group= ignores the column; a stored baseline keeps "
+                "the groups that it was written with."
             )
-        is_decided = all(dump.has("abstain") for dump in dumps)
-        self._answered = [~dump.array("abstain") for dump in dumps] if is_decided else []
-        self._losses = self._of_labelled(dump.losses(options.loss) for dump in dumps) if is_judged else []
 
-    def _of_labelled(self, sides: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
-        return [values[rows] for values, rows in zip(sides, self._labelled, strict=True)]
+    @property
+    def methods(self) -> list[str]:
+        """The methods that both sides have."""
+        return [method for method in self.pairing.after.confidences if method in self.pairing.before.confidences]
 
-    def auc(self, methods: Sequence[str]) -> PairedChange | None:
-        if not self._losses:
+    def curve(self, before_method: str, after_method: str) -> paired.Comparison | None:
+        """Return the changes in the AUC and the AUROC, by the loss and the AUC rule of `before`."""
+        if not self.has_labels:
             return None
-        before, after = zip(self._of_labelled(map(confidence_of, self._dumps, methods)), self._losses, strict=True)
-        change = paired.compare(before, after, self.groups, self._options.auc_rule).auc
-        sides = zip(self._groups_by_side, self._losses, strict=True)
-        if any(groups.are_few(outcomes) for groups, loss in sides for outcomes in (loss > 0, loss < 1)):
-            # A few rows that are all right must not prove two models equal, so one more mistake is allowed for.
-            change = replace(change, se=math.hypot(change.se, *[POINTS / len(self._losses[0])] * 2))
-        return _described(change, higher_is_better=False, limit=POINTS)
+        rows = self._judged
+        before = rows.before.confidences[before_method], rows.before.losses
+        after = rows.after.confidences[after_method], rows.after.losses
+        comparison = paired.compare(before, after, rows.groups, rows.before.auc_rule)
+        return replace(comparison, auc=self._allowing_for_few(comparison.auc))
 
-    def accuracy(self) -> PairedChange | None:
-        if not self._losses:
+    def _allowing_for_few(self, auc: Change) -> Change:
+        """A few rows that are all right must not prove two models equal, so one more mistake is allowed for.
+
+        Identical scores have no noise to test a change against, so only their interval gets that allowance.
+        """
+        rows = self._judged
+        sides = zip(rows.groups_by_side, rows.both(lambda side: side.losses), strict=True)
+        if not any(groups.are_few(outcomes) for groups, loss in sides for outcomes in (loss > 0, loss < 1)):
+            return auc
+        unseen = POINTS / len(rows.before)
+        se = math.hypot(auc.se, unseen, unseen)
+        return replace(auc, interval_se=se) if max(auc.se, abs(auc.rise)) < ROUNDING else replace(auc, se=se)
+
+    def accuracy(self) -> Change | None:
+        return paired.share_change(*self._judged.grades(), self._judged.groups) if self.has_labels else None
+
+    def recall(self) -> Change | None:
+        """A gold entity that a model never predicts has no row, so only this measure shows that it was missed."""
+        rows = self._judged
+        if not (self.has_labels and rows.before.gold_parts):
             return None
-        before, after = self._of_labelled(dump.grades for dump in self._dumps)
-        return _described(paired.share_change(before, after, self.groups), higher_is_better=True)
+        return paired.count_change(*rows.both(lambda side: side.losses == 0), rows.before.gold_parts, rows.groups)
 
-    def recall(self) -> PairedChange | None:
-        if not (self._losses and self._has_own_rows and (gold := gold_count(self._dumps[0]))):
+    def coverage(self) -> Change | None:
+        """It needs no labels, so it counts the unlabelled pairs too. A baseline has none of those."""
+        answered = self._all.answered()
+        return paired.share_change(*answered, self._all.groups) if answered else None
+
+    def risk(self) -> Change | None:
+        """It is also None if either side answers no labelled row."""
+        rows = self._judged
+        if not (self.has_labels and (answered := rows.answered())):
             return None
-        before, after = (loss == 0 for loss in self._losses)
-        return _described(paired.count_change(before, after, gold, self.groups), higher_is_better=True)
+        return paired.risk_change((answered[0], rows.before.losses), (answered[1], rows.after.losses), rows.groups)
 
-    def coverage(self) -> PairedChange | None:
-        if not self._answered:
+    def cost(self, wrong: float, review: float) -> Change | None:
+        """Return the change in the cost per row. The costs of different rows are not compared."""
+        rows = self._judged
+        if rows.after.has_own_rows or not (self.has_labels and (answered := rows.answered())):
             return None
-        before, after = self._answered
-        return _described(paired.share_change(before, after, self._all_groups), higher_is_better=True)
-
-    def risk(self) -> PairedChange | None:
-        if not (self._answered and self._losses):
-            return None
-        before, after = zip(self._of_labelled(self._answered), self._losses, strict=True)
-        change = paired.risk_change(before, after, self.groups)
-        return _described(change, higher_is_better=False) if change else None
-
-    def cost(self) -> PairedChange | None:
-        """Both thresholds must have been chosen for the same costs. Those of different rows are not compared."""
-        rules = [dump.provenance.threshold for dump in self._dumps]
-        costs = {(rule.cost_wrong, rule.cost_review) if rule else (None, None) for rule in rules}
-        wrong, review = costs.pop()
-        if costs or self._has_own_rows or not (wrong and review and self._answered and self._losses):
-            return None
-        before, after = self._of_labelled(
-            row_costs(answered, dump.grades, wrong, review)
-            for answered, dump in zip(self._answered, self._dumps, strict=True)
-        )
-        most = max(wrong, review)
-        return _described(paired.share_change(before, after, self.groups, most), higher_is_better=False, limit=most)
-
-
-def _described(change: paired.Change, higher_is_better: bool, limit: float = 1) -> PairedChange:
-    return PairedChange(
-        a=change.before,
-        b=change.after,
-        change=change.rise,
-        interval=change.interval(limit),
-        se=change.se,
-        p_value=change.two_sided_p_value,
-        better=(B if (change.rise > 0) == higher_is_better else A) if change.moved else None,
-    )
+        before, after = (row_costs(*side, wrong, review) for side in zip(answered, rows.grades(), strict=True))
+        return paired.share_change(before, after, rows.groups, max(wrong, review))

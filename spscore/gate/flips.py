@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from spscore.arrays import Bools
@@ -15,8 +16,10 @@ from spscore.gate.comparison import FlipCounts
 from spscore.metrics.summary import confidence_of
 from spscore.outputs.rows import write_csv, write_json_lines
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import Dump
+from spscore.store.baseline import row_keys
+from spscore.store.dump import PLACE, Dump
 from spscore.store.dump_stream import DumpStream
+from spscore.tasks.units import NO_PART
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 OWN_COLUMNS = (
@@ -74,6 +77,31 @@ def _named(kinds: dict[str, Bools]) -> pa.Array:
 def _kept(dump: Dump) -> dict[str, pa.ChunkedArray]:
     names = filter(dump.has, dump.provenance.kept)
     return {f"input_{name}" if name in OWN_COLUMNS else name: dump.table[name] for name in names}
+
+
+def on_all_rows(dumps: Sequence[Dump]) -> tuple[list[Dump], int]:
+    """Return both dumps with a row for each entity that either predicts, and the number that both do.
+
+    Where a model did not predict an entity, it answered "O" with a confidence of 0, and is right if the other is wrong.
+    """
+    keys = [row_keys(dump.array("content_hash"), [()] * len(dump)) for dump in dumps]
+    every = np.union1d(*keys)
+    completed = []
+    for dump, other, own, others in zip(dumps, dumps[::-1], keys, keys[::-1], strict=True):
+        lacking = ~np.isin(others, own)
+        added = other.take(np.flatnonzero(lacking)).select(["id", "label", "correct", *PLACE]).table
+        added = added.set_column(added.column_names.index("correct"), "correct", pc.invert(added["correct"]))
+        filled = {"prediction": NO_PART, "abstain": False} | {f"conf_{name}": 0.0 for name in dump.methods}
+        for name in filter(dump.has, filled):
+            added = added.append_column(name, pa.repeat(filled[name], len(added)))
+        table = pa.concat_tables([dump.table, added], promote_options="permissive")
+        table = table.take(np.concatenate([own, others[lacking]]).argsort())
+        completed.append(Dump(dump.name, table, replace(dump.provenance, kept=(*PLACE, *dump.provenance.kept))))
+    # A kept column comes from the example, so whichever side has the row gives it.
+    first, second = completed
+    for name in set(dumps[0].provenance.kept) & set(dumps[1].provenance.kept):
+        second = second.with_column(name, pc.coalesce(second.table[name], first.table[name]).to_numpy())
+    return [first, second], len(keys[0]) + len(keys[1]) - len(every)
 
 
 def require_format(path: Path) -> None:

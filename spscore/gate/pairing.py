@@ -1,189 +1,247 @@
-"""Matching a dump's rows with a baseline's."""
+"""Whether two sets of scores are of the same rows, and which row is which.
+
+Each side is a `ScoredSet`, whether it comes from a dump or from a stored baseline, and `pair` holds all the rules.
+"""
 
 import logging
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from spscore.arrays import Ints
-from spscore.errors import InputError, listed, quoted, storable
-from spscore.gate.label_key import label_key
-from spscore.metrics.curve import POINTS, Ranking
-from spscore.metrics.intervals import Groups
-from spscore.metrics.paired import UnpairedRows
-from spscore.metrics.summary import judged_rows
-from spscore.outputs.paths import longer_names_of
-from spscore.store.baseline import BaselineSet
+from spscore.errors import InputError, counted, quoted, storable
+from spscore.metrics.summary import confidence_of
+from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key, row_keys
 from spscore.store.dump import PART, Dump
-from spscore.store.hashes import text_hash
-from spscore.tasks.units import has_own_rows
+from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.tasks.units import ROW, has_own_rows
 
 log = logging.getLogger(__name__)
 
 MIN_SHARED = 0.5
-SAME_EXAMPLES = (
-    "Entities are compared only on the same texts with the same gold entities and type names, in two dumps or in two "
-    "tables. Score the same file with both models."
-)
-
-Label = tuple[str, ...]
+MAX_RELABELLED = 0.1
+"""A few labels may have been corrected. If more differ, equal ids or positions do not stand for the same rows."""
+_UNLABELLED = ("unlabelled", "")
+"""No row's label is equal to this, because a list of labels is sorted."""
+_ANSWER_RULES = {"squad": "SQuAD", "mlqa": "MLQA"}
 
 
 @dataclass(frozen=True)
 class Pairing:
-    baseline: BaselineSet
-    baseline_rows: Ints
-    dump_rows: Ints
-    """Indices into the dump's labelled rows."""
-    rivals: Sequence["Pairing"] = ()
-    """The older sets that a table of a new name could just as well be."""
-    is_named: bool = True
-    """Whether the user named this set, as the baseline itself or by the dump's name."""
+    """Two sides, and each pair's row in both, in the order of `after`.
 
-    @classmethod
-    def of_own_rows(cls, baseline: BaselineSet, dump: Dump) -> "Pairing":
-        return cls(baseline, np.arange(len(baseline.keys)), np.arange(dump.labelled.sum()))
-
-    def groups(self, dump: Dump) -> Groups:
-        ours, theirs = dump.array("group_hash")[dump.labelled][self.dump_rows], self.baseline.groups
-        return Groups(ours) if theirs is None else UnpairedRows(theirs, ours)
-
-
-def examples_key(dump: Dump) -> str | None:
-    """Return what identifies a dump's examples, if it has rows of its own. A table's `data_hash` holds no labels."""
-    run = dump.provenance
-    if not (run.totals and has_own_rows(run)):
-        return None
-    return f"{run.paired_by}:{run.data_hash}:{run.totals.true_positives + run.totals.false_negatives}"
-
-
-def row_keys(dump: Dump) -> Ints:
-    """Return a key for each labelled row: a hash of its content (or its id, in an external table) and its label.
-
-    A row whose label was corrected gets a new key, so the two models are never judged by different labels.
+    Where each model has rows of its own, such as the entities that it predicted, the examples as a whole are what is
+    paired. Each side then keeps all its rows, so a mistake that only one of them makes is counted.
     """
-    labelled = dump.take(np.flatnonzero(dump.labelled))
-    if dump.provenance.paired_by == "id":
-        require_distinct_ids(labelled)
-    labels: list[Label] = [()] * len(labelled)
-    if dump.has("label"):
-        labels = label_keys(labelled.column("gold_answers" if dump.has("gold_answers") else "label"))
-    return keys_of(labelled.array("content_hash").tolist(), labels)
+
+    before: ScoredSet
+    after: ScoredSet
+    before_rows: Ints
+    after_rows: Ints
+
+    @property
+    def labelled_rows(self) -> int:
+        return int(self.after.labelled[self.after_rows].sum())
+
+    @property
+    def lost_rows(self) -> int:
+        """The number of labelled rows in `before` that have no partner."""
+        return int(self.before.labelled.sum() - self.before.labelled[self.before_rows].sum())
+
+    @property
+    def new_rows(self) -> int:
+        """The number of labelled rows in `after` that have no partner."""
+        return int(self.after.labelled.sum()) - self.labelled_rows
 
 
-def label_keys(gold: pa.ChunkedArray) -> list[Label]:
-    return [tuple(sorted(one)) if isinstance(one, list) else (label_key(one or ""),) for one in gold.to_pylist()]
-
-
-def keys_of(contents: Sequence[object], labels: Sequence[Label]) -> Ints:
-    """Copies of a row are numbered, so that each has a key of its own."""
-    keys, seen = [], Counter[tuple[object, Label]]()
-    for content, label in zip(contents, labels, strict=True):
-        keys.append(text_hash([str(content), str(seen[content, label]), *label]))
-        seen[content, label] += 1
-    return np.array(keys, np.int64)
-
-
-def baseline_set(name: str, dump: Dump, keys: Ints) -> BaselineSet:
-    run = dump.provenance
-    rows, order = judged_rows(dump, run.loss), np.argsort(keys)
-    rankings = {method: Ranking.of(confidence) for method, confidence in rows.confidences.items()}
-    return BaselineSet(
+def scored_set(name: str, dump: Dump, loss: str | None = None, auc_rule: str | None = None) -> ScoredSet:
+    """Return a dump as one side of a comparison. The loss and the AUC rule default to the dump's own."""
+    run, labelled = dump.provenance, dump.labelled
+    loss = loss or run.loss
+    gold_parts = run.totals.true_positives + run.totals.false_negatives if run.totals and has_own_rows(run) else None
+    if run.paired_by == "id" and gold_parts is None:
+        _require_distinct_ids(dump)
+    label_form, labels = _labels(dump)
+    return ScoredSet(
         name=storable(name),
+        source=dump.name,
         signature=run.signature,
         paired_by=run.paired_by,
-        loss=run.loss,
-        auc_rule=run.auc_rule,
-        aucs={method: POINTS * ranking.curve(rows.loss).auc(run.auc_rule) for method, ranking in rankings.items()},
-        keys=keys[order],
-        losses=rows.loss[order],
-        ranks={method: ranking.level[order] for method, ranking in rankings.items()},
-        answered=~dump.array("abstain")[dump.labelled][order] if dump.has("abstain") else None,
-        examples=examples_key(dump),
-        groups=rows.groups[order] if has_own_rows(run) else None,
+        data_hash=run.data_hash,
+        unit=run.conditions.unit,
+        gold_parts=gold_parts,
+        label_form=label_form,
+        loss=loss,
+        auc_rule=auc_rule or run.auc_rule,
+        answer_rule=run.answer_rule,
+        keys=row_keys(dump.array("content_hash"), labels),
+        identities=None if run.identifies_content else dump.array("content_hash"),
+        labelled=labelled,
+        groups=dump.array("group_hash"),
+        losses=dump.losses(loss) if labelled.any() else np.ones(len(dump)),
+        grades=dump.grades if loss == "f1" and labelled.any() else None,
+        confidences={method: confidence_of(dump, method) for method in dump.methods},
+        answered=~dump.array("abstain") if dump.has("abstain") else None,
     )
 
 
-def pair(name: str, dump: Dump, sets: Sequence[BaselineSet], given: Collection[str]) -> Pairing:
-    """Pair a dump with the set of its name, or else with the set that has its rows. `given` names all the dumps."""
-    keys, longer_names = row_keys(dump), [longer for longer in longer_names_of(dump.name) if longer not in given]
-    if examples := examples_key(dump):
-        alike = sorted((one for one in sets if one.examples == examples), key=lambda one: one.name != name)
-        if not alike:
-            raise InputError(
-                f"{dump.name}: cannot be compared: the baseline has no entities of these examples.\n"
-                f"{SAME_EXAMPLES} If the set has changed for good, use --update."
-            )
-        return Pairing.of_own_rows(alike[0], dump)
-    pairings = [_paired(keys, stored) for stored in sets]
-    named = [pairing for wanted in (name, *longer_names) for pairing in pairings if pairing.baseline.name == wanted]
-    # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
-    candidates = named[:1] if named and not dump.provenance.identifies_content else [*named, *pairings]
-    fitting = [one for one in candidates if len(one.dump_rows) >= MIN_SHARED * max(len(keys), len(one.baseline.keys))]
-    if not fitting:
-        raise _too_few_shared(dump, len(keys), max(candidates, key=lambda pairing: len(pairing.dump_rows)))
-    if named and fitting[0] is named[0]:
-        return fitting[0]
-    free = [pairing for pairing in fitting if pairing.baseline.name not in given]
-    if not dump.provenance.identifies_content and not free:
-        raise unknown_set(name, dump, fitting)
-    chosen, *others = free or fitting
-    if not dump.provenance.identifies_content or len(free) != 1:
-        log.warning(
-            "%s: the baseline has no set %s, so it is compared with %s.\nIf it is a new set, add it with --update.",
-            *(dump.name, quoted(name), quoted(chosen.baseline.name)),
-        )
-    return replace(chosen, rivals=others if not dump.provenance.identifies_content else (), is_named=False)
+def _labels(dump: Dump) -> tuple[str, list[Label]]:
+    """Return the form in which the dump gives its labels, and each row's label as its key hashes it."""
+    form, labels = "none", [Label()] * len(dump)
+    if dump.has("label"):
+        column = "gold_answers" if dump.has("gold_answers") else "label"
+        form = "labels" if column == "label" and pa.types.is_nested(dump.table[column].type) else column
+        cells = dump.table[column].to_pylist()
+        labels = [tuple(sorted(cell)) if isinstance(cell, list) else (label_key(cell or ""),) for cell in cells]
+    return form, [label if is_judged else _UNLABELLED for label, is_judged in zip(labels, dump.labelled, strict=True)]
 
 
-def unknown_set(name: str, dump: Dump, candidates: Sequence[Pairing]) -> InputError:
-    names = listed(quoted(pairing.baseline.name) for pairing in candidates)
-    return InputError(
-        f"{dump.name}: the baseline has no set {quoted(name)}, and its {dump.provenance.paired_by}s do not show "
-        f"whether it is {'one of ' if len(candidates) > 1 else ''}{names}.\n"
-        "Give the file the name of its set. If it is a new set, add it with --update."
-    )
-
-
-def _too_few_shared(dump: Dump, rows: int, nearest: Pairing) -> InputError:
-    stored, paired_by = nearest.baseline, dump.provenance.paired_by
-    if unit := re.search(r"\|unit:(\w+)\|", "" if dump.provenance.conditions.unit else stored.signature):
-        cause = f"The baseline has a row for each {unit[1]}, so add --unit {unit[1]}."
-    elif stored.paired_by == paired_by:
-        same = {"content": "texts", "id": f"ids (such as {quoted(dump.array('id')[0])})"}.get(paired_by, "positions")
-        cause = f"Rows are paired if their {same} and any labels are the same."
-    else:
-        cause = f"The baseline pairs rows by {stored.paired_by}, and this file by {paired_by}."
-    return InputError(
-        f"{dump.name}: cannot be compared: {len(nearest.dump_rows):,} of its {rows:,} labelled rows are among the "
-        f"{len(stored.keys):,} of the baseline's {quoted(stored.name)}, and half of each must be.\n"
-        f"{cause} If the set has changed for good, use --update."
-    )
-
-
-def is_superseded(stored: BaselineSet, by: BaselineSet) -> bool:
-    """Return whether two sets hold the same rows, as they do after an update from a renamed dump."""
-    return stored.paired_by == "content" and np.array_equal(stored.keys, by.keys)
-
-
-def _paired(keys: Ints, stored: BaselineSet) -> Pairing:
-    _, baseline_rows, dump_rows = np.intersect1d(stored.keys, keys, return_indices=True)
-    return Pairing(stored, baseline_rows, dump_rows)
-
-
-def ids_of(dump: Dump) -> list[tuple[str, ...]]:
+def _ids(dump: Dump) -> list[tuple[str, ...]]:
     """The parts of an example share its id, so each is named by its `part` too."""
     names = ("id", PART) if dump.provenance.conditions.unit else ("id",)
     return list(zip(*(dump.column(name).to_pylist() for name in names), strict=True))
 
 
-def require_distinct_ids(dump: Dump) -> None:
-    for (identifier, *_), count in Counter(ids_of(dump)).most_common(1):
+def _require_distinct_ids(dump: Dump) -> None:
+    for (identifier, *_), count in Counter(_ids(dump)).most_common(1):
         if count > 1:
             raise InputError(
                 f"{dump.name}: the id {quoted(identifier)} is on {count} rows, so they cannot be paired by id."
             )
+
+
+def _id_hash(identifier: str, part: str | None = None) -> int:
+    """Return the `content_hash` that a table's row with this id has."""
+    whole = text_hash([identifier])
+    return whole if part is None else text_hash([str(whole), part])
+
+
+def hashes_content(dump: Dump) -> bool:
+    """Return whether equal hashes prove that rows are the same. A harness's log has ids, but hashes its questions."""
+    if dump.provenance.paired_by != "id" or not len(dump):
+        return dump.provenance.identifies_content
+    first = dump.take(np.arange(1))
+    return bool(first.array("content_hash")[0] != _id_hash(*_ids(first)[0]))
+
+
+def weaker_identity(first: str, second: str) -> str:
+    return max(first, second, key=PAIRED_BY.index)
+
+
+def identified_by(dump: Dump, paired_by: str) -> Dump:
+    """Return the dump as if it had come from a table that has only ids, or only positions, to identify its rows."""
+    names = _ids(dump) if paired_by == "id" else [(str(row),) for row in range(len(dump))]
+    hashes = [_id_hash(*name) for name in names]
+    run = replace(dump.provenance, paired_by=paired_by, data_hash=add_to_data_hash("0", hashes))
+    return replace(dump.with_column("content_hash", np.array(hashes, np.int64)), provenance=run)
+
+
+def on_common_terms(first: Dump, second: Dump) -> tuple[Dump, Dump]:
+    """Return two dumps with only the identity and the label column that both have."""
+    if first.has("gold_answers") != second.has("gold_answers"):
+        first, second = first.without("gold_answers"), second.without("gold_answers")
+    identities = [(dump.provenance.paired_by, hashes_content(dump)) for dump in (first, second)]
+    if identities[0] == identities[1] or has_own_rows(first.provenance):
+        return first, second
+    paired_by = weaker_identity(first.provenance.paired_by, second.provenance.paired_by)
+    return identified_by(first, paired_by), identified_by(second, paired_by)
+
+
+def pair(before: ScoredSet, after: ScoredSet, remedy: str = "") -> Pairing:
+    """Pair the rows that have the same identity and the same label, or no label on both sides.
+
+    Raise an `InputError` if the two sides are not of the same rows. `remedy` is added to its message.
+    """
+    pairing = matching_rows(before, after)
+    if problem := why_not_paired(pairing):
+        raise InputError(f"{after.source}: cannot be compared with {before.source}: {problem} {remedy}".rstrip())
+    if after.paired_by == "position" and not after.has_own_rows:
+        message = "%s and %s: without an id column on both sides, rows are paired by their position."
+        log.warning(message, before.source, after.source)
+    if before.answer_rule != after.answer_rule:
+        log.warning(
+            "%s: its answers are judged by %s's rule and the baseline's by %s's, which alone can move the figures.\n"
+            "Make it and %s with the same version of spscore.",
+            after.source,
+            *(_ANSWER_RULES.get(side.answer_rule, side.answer_rule) for side in (after, before)),
+            before.source,
+        )
+    return pairing
+
+
+def matching_rows(before: ScoredSet, after: ScoredSet) -> Pairing:
+    """Return the rows that match, however few they are."""
+    if before.has_own_rows and after.has_own_rows:
+        return Pairing(before, after, np.arange(len(before)), np.arange(len(after)))
+    keys = before.keys, after.keys
+    if before.label_form != after.label_form and before.identities is not None and after.identities is not None:
+        # The labels cannot be compared, as when one table says only which rows are right.
+        keys = before.identities, after.identities
+    _, before_rows, after_rows = np.intersect1d(*keys, return_indices=True)
+    order = after_rows.argsort()
+    order = order[before.labelled[before_rows[order]] == after.labelled[after_rows[order]]]
+    return Pairing(before, after, before_rows[order], after_rows[order])
+
+
+def why_not_paired(pairing: Pairing) -> str | None:
+    """Return why the two sides cannot be taken for the same rows, with what to do about it, or None if they can."""
+    before, after = pairing.before, pairing.after
+    if before.unit != after.unit:
+        units = f"its unit is {after.unit or ROW}, and the other's is {before.unit or ROW}"
+        return f"{units}.\nAdd --unit {before.unit or after.unit}."
+    if before.has_own_rows or after.has_own_rows:
+        if len({(side.paired_by, side.data_hash, side.gold_parts) for side in (before, after)}) == 1:
+            return None
+        return (
+            "they are not of the same examples.\nEntities are compared only on the same texts with the same gold "
+            "entities and type names, in two dumps or in two tables. Score the same file with both models."
+        )
+    if before.paired_by != after.paired_by:
+        return (
+            f"its rows are known only by {after.paired_by}, and the other's only by {before.paired_by}.\n"
+            "Name the earlier dump or table itself with --baseline."
+        )
+    # The hash of the positions depends only on how many there are, and counts the unlabelled rows too.
+    if after.paired_by == "position" and before.data_hash != after.data_hash:
+        return "they do not have equally many rows, so they cannot be paired by position.\nGive both an id column."
+    return _too_many_relabelled(pairing) or _too_few_shared(pairing)
+
+
+def _too_many_relabelled(pairing: Pairing) -> str | None:
+    before, after = pairing.before, pairing.after
+    if after.paired_by == "content":
+        return None
+    if before.identities is None or after.identities is None:
+        # Without identities a relabelled row looks like a replaced one, so each may be either.
+        relabelled, have = min(pairing.lost_rows, pairing.new_rows), "may have"
+    else:
+        shared = np.intersect1d(before.identities[before.labelled], after.identities[after.labelled])
+        relabelled, have = len(shared) - pairing.labelled_rows, "have"
+    if relabelled <= MAX_RELABELLED * (pairing.labelled_rows + relabelled):
+        return None
+    return (
+        f"of {counted(pairing.labelled_rows + relabelled, 'row')} with the same {after.paired_by}, "
+        f"{relabelled:,} {have} another label.\n"
+        "Give both the same label names, and an id column in which an id stands for the same row."
+    )
+
+
+def _too_few_shared(pairing: Pairing) -> str | None:
+    """Only the labelled rows are counted, since a baseline holds no others, unless neither side has any."""
+    before, after = pairing.before, pairing.after
+    theirs, ours = int(before.labelled.sum()), int(after.labelled.sum())
+    if bool(theirs) != bool(ours):
+        return f"{(after if theirs else before).source} has no labels.\nScore the labelled file with both models."
+    shared, noun = pairing.labelled_rows, "labelled row"
+    if not ours:
+        theirs, ours, shared, noun = len(before), len(after), len(pairing.after_rows), "row"
+    if shared >= MIN_SHARED * max(theirs, ours):
+        return None
+    same = "texts" if after.paired_by == "content" else f"{after.paired_by}s"
+    return (
+        f"{shared:,} of its {counted(ours, noun)} are among the other's {theirs:,}, and half of each must be.\n"
+        f"Rows are paired if their {same} and any labels are the same. "
+        "Score the same file with both models, under the same label names."
+    )

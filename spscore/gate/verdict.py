@@ -1,8 +1,33 @@
-"""What `check` returns. The field names are the keys of its JSON."""
+"""What `check` returns, and the outcomes that a check can have. The field names are the keys of its JSON."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from spscore.metrics.intervals import Interval
+from spscore.metrics.result import is_flattered
+from spscore.store.dump import Dump
+
+PASSED, INCONCLUSIVE, WARNING, FAILED = "passed", "inconclusive", "warning", "failed"
+"""From best to worst. The two in the middle fail only under --strict."""
+
+
+def outcome_of(dump: Dump, method: str | None, failed: bool, unconfirmed: bool = False) -> str:
+    """A pass shows nothing if it is `unconfirmed` that nothing got worse, or if the calibrator saw the rows."""
+    if failed:
+        return FAILED
+    return INCONCLUSIVE if unconfirmed or is_flattered(fitted_on(dump, method), len(dump)) else PASSED
+
+
+def fitted_on(dump: Dump, method: str | None) -> int:
+    return dump.provenance.fitted_on.get(method or "", 0)
+
+
+def passes(outcome: str, strict: bool) -> bool:
+    return outcome == PASSED or (outcome != FAILED and not strict)
+
+
+def worst(outcomes: Iterable[str]) -> str:
+    return max(outcomes, key=(PASSED, INCONCLUSIVE, WARNING, FAILED).index, default=PASSED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,8 +37,8 @@ class AucCheck:
     set: str
     baseline_set: str
     """The name of the baseline's set that it was compared with."""
-    set_in_doubt: bool
-    """Whether nothing but the rows' numbering links a table to that set. A pass is then inconclusive."""
+    set_in_doubt: bool = False
+    """It is always False, because a table whose set is in doubt is refused."""
     method: str
     passed: bool
     outcome: str

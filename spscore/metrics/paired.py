@@ -14,6 +14,8 @@ from spscore.metrics.intervals import Groups, Interval
 
 ALPHA = 0.05
 POWER = 0.8
+ROUNDING = 1e-9
+"""Summing the same losses in another order gives a tiny change, which must not count."""
 
 
 class UnpairedRows(Groups):
@@ -31,6 +33,8 @@ class Change:
     after: float
     se: float
     groups: int
+    interval_se: float = 0
+    """The standard error to use for the interval, if it is larger than `se`."""
 
     @property
     def rise(self) -> float:
@@ -42,7 +46,7 @@ class Change:
 
     def interval(self, limit: float = 1) -> Interval:
         """Return the 95% interval of the rise, for a measure that lies between 0 and `limit`."""
-        radius = float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
+        radius = float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * max(self.se, self.interval_se)
         return max(-limit, self.rise - radius), min(limit, self.rise + radius)
 
     @property
@@ -52,13 +56,15 @@ class Change:
     @property
     def p_value(self) -> float:
         """The one-sided p-value, under the null hypothesis that the measure did not rise."""
-        # Summing the same losses in another order gives a tiny rise with a standard error of 0, which must not count.
-        return float(special.stdtr(self.groups - 1, -(self.rise - 1e-9) / max(self.se, 1e-12)))
+        return float(special.stdtr(self.groups - 1, -(self.rise - ROUNDING) / max(self.se, 1e-12)))
 
     @property
     def moved(self) -> bool:
         """Whether a two-sided test at 5% finds a change."""
-        return abs(self.rise) > 1e-9 + float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
+        return abs(self.rise) > ROUNDING + float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
+
+    def exceeds(self, tolerance: float) -> bool:
+        return self.rise > tolerance + ROUNDING
 
     def visible_rise(self, tests: int) -> float:
         """Return the smallest rise that would be confirmed four times in five, when `tests` tests are made."""
@@ -69,8 +75,6 @@ class Change:
 class Comparison:
     auc: Change
     """The AUC, in points."""
-    accuracy: Change
-    """One minus the mean loss."""
     auroc: Change
     from_accuracy: float
     """The part of the AUC's change, in points, that would remain if the ranking's quality had not changed."""
@@ -93,7 +97,6 @@ def compare(
     from_ranking = np.nan_to_num((shares[1] - shares[0]) * (sum(errors) - sum(oracles)) / 2)
     return Comparison(
         change(*aucs, (old.auc, new.auc), POINTS),
-        change(1 - errors[0], 1 - errors[1], (before[1], after[1])),
         change(old.curve.auroc, new.curve.auroc, (old.auroc, new.auroc)),
         POINTS * float(aucs[1] - aucs[0] - from_ranking),
     )
@@ -156,7 +159,24 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return list(map(float, np.minimum(adjusted, 1)))
 
 
-def regressions(changes: Sequence[Change], tolerance: float) -> list[tuple[bool, float]]:
-    """Return, for each of the changes that one `check` tests, whether it is a regression, and its adjusted p-value."""
+@dataclass(frozen=True)
+class Finding:
+    """What a test found of one change, in which a rise is for the worse."""
+
+    is_past_tolerance: bool
+    p_value: float
+    """One-sided, and corrected for the tests that were made with it."""
+    tests: int
+
+    @property
+    def is_regression(self) -> bool:
+        return self.is_past_tolerance and self.p_value <= ALPHA
+
+
+def regressions(changes: Sequence[Change], tolerances: Sequence[float]) -> list[Finding]:
+    """Test whether each change is a rise past its own tolerance, with Holm's correction over them all."""
     adjusted = holm([change.p_value for change in changes])
-    return [(change.rise > tolerance and p <= ALPHA, p) for change, p in zip(changes, adjusted, strict=True)]
+    return [
+        Finding(change.exceeds(tolerance), p_value, len(changes))
+        for change, tolerance, p_value in zip(changes, tolerances, adjusted, strict=True)
+    ]

@@ -1,9 +1,13 @@
 """The baseline: what a paired test needs of earlier dumps, and none of their text."""
 
+import re
 import shlex
+import unicodedata
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,48 +16,148 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.errors import InputError
-from spscore.store.records import decode_record, write_record
+from spscore.errors import InputError, quoted
+from spscore.store.hashes import text_hash
+from spscore.store.records import Fields, decode_record, write_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PAIRED_BY = ("content", "id", "position")
+"""What can identify a row, from the surest to the weakest."""
+_SETTINGS = (
+    *("name", "signature", "paired_by", "data_hash", "unit", "gold_parts", "label_form"),
+    *("loss", "auc_rule", "answer_rule"),
+)
+_COLUMNS = {"keys": "<i8", "identities": "<i8", "groups": "<i8", "losses": "<f8", "grades": "<f8", "answered": "?"}
+"""The fields that are stored as they are, and the arrays that are stored packed, with the type of each."""
+
+Label = tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaselineSet:
+class ScoredSet:
+    """One side of a comparison, made from a dump or read from a baseline. Each array has one value per row."""
+
     name: str
+    source: str
+    """What a message calls it."""
     signature: str
     paired_by: str
+    """What identifies a row: its "content", "id" or "position"."""
+    data_hash: str
+    unit: str | None
+    gold_parts: int | None
+    """Where each model has rows of its own, the number of parts that the examples truly have. Otherwise None."""
+    label_form: str | None
+    """How the labels in `keys` were given, since keys of different forms never match. It is None if not known."""
     loss: str
     auc_rule: str
-    aucs: Mapping[str, float]
-    """These are for people who read a diff. The gate computes the AUCs again on the rows that it can pair."""
+    answer_rule: str
     keys: Ints
-    """One key per labelled row, in ascending order."""
+    """The hash of each row's identity and label, from `row_keys`."""
+    identities: Ints | None
+    """The hash of each row's id or position alone. It is None if rows are paired by content, or if not known."""
+    labelled: Bools
+    """A baseline holds only labelled rows."""
+    groups: Ints | None
+    """It is None if no rows are known to be related."""
     losses: Floats
-    ranks: Mapping[str, Ints]
-    """For each method, each row's level of confidence; 0 is the most confident."""
-    answered: Bools | None = None
+    grades: Floats | None
+    """How right each row is, where that is known and is not 1 − loss."""
+    confidences: Mapping[str, Floats]
+    """A baseline keeps only their order."""
+    answered: Bools | None
     """Which rows the threshold answered, if the dump had an `abstain` column."""
-    examples: str | None = None
-    groups: Ints | None = None
-    """Where each model has rows of its own, what identifies the examples as a whole, and each row's group."""
+    aucs: Mapping[str, float] = field(default_factory=dict)
+    """These are for people who read a diff. The gate computes the AUCs again on the rows that it can pair."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def has_own_rows(self) -> bool:
+        return self.gold_parts is not None
+
+    def take(self, rows: Ints) -> "ScoredSet":
+        columns: dict[str, Any] = {
+            name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
+        }
+        return replace(self, **columns, confidences={name: values[rows] for name, values in self.confidences.items()})
 
 
-class _StoredSet(msgspec.Struct, frozen=True, omit_defaults=True):
+def row_keys(identities: Ints, labels: Sequence[Label]) -> Ints:
+    """Hash each row's identity with its label. Copies of a row are numbered, so that each has a key of its own.
+
+    A row whose label was corrected gets a new key, so two models are never judged by different labels.
+    """
+    keys, seen = [], Counter[tuple[int, Label]]()
+    for identity, label in zip(identities.tolist(), labels, strict=True):
+        keys.append(text_hash([str(identity), str(seen[identity, label]), *label]))
+        seen[identity, label] += 1
+    return np.array(keys, np.int64)
+
+
+_SYNONYMS = {
+    "entailment": ("entails", "entail", "entailed", "e"),
+    "neutral": ("neu", "n"),
+    "contradiction": ("contradicts", "contradict", "contradictory", "c"),
+    "non entailment": ("not entailment", "nonentailment", "no entailment", "not entailed", "non entailed"),
+    "positive": ("pos",),
+    "negative": ("neg",),
+    "duplicate": ("duplicates", "is duplicate", "paraphrase", "equivalent"),
+    "not duplicate": (
+        *("non duplicate", "no duplicate", "not duplicates"),
+        *("not paraphrase", "non paraphrase", "not equivalent"),
+    ),
+    "1": ("true", "yes"),
+    "0": ("false", "no"),
+}
+_KEYS = {synonym: key for key, synonyms in _SYNONYMS.items() for synonym in synonyms}
+_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?([eE][+-]?0+)?")
+
+
+@lru_cache(maxsize=1024)
+def label_key(label: str) -> str:
+    """Return the form of a label that a row's key hashes. It is part of the stored format, so it must never change.
+
+    It tells fewer labels apart than `labels.synonyms` does, which is harmless here: it only pairs rows that already
+    have the same texts or id, and judges no prediction.
+    """
+    label = label.strip().replace("−", "-")
+    if number := _WHOLE_NUMBER.fullmatch(label):
+        return str(int(number[1]))
+    if label in ("–", "—"):
+        return "-"
+    words = " ".join(re.sub(r"(?<=\w)-|[\s_]", " ", unicodedata.normalize("NFKC", label).casefold()).split())
+    return _KEYS.get(words, words)
+
+
+class _StoredSet(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     rows: int
     auc: dict[str, float]
+    coverage: float | None = None
     signature: str
     paired_by: str
+    data_hash: str
+    unit: str | None = None
+    gold_parts: int | None = None
+    label_form: str | None = None
     loss: str
     auc_rule: str
+    answer_rule: str
     keys: bytes
-    losses: bytes
-    ranks: dict[str, bytes]
-    coverage: float | None = None
-    answered: bytes | None = None
-    examples: str | None = None
+    identities: bytes | None = None
     groups: bytes | None = None
+    losses: bytes
+    grades: bytes | None = None
+    ranks: dict[str, bytes]
+    answered: bytes | None = None
+
+    def __post_init__(self) -> None:
+        if self.paired_by not in PAIRED_BY:
+            raise ValueError(f"rows cannot be paired by {quoted(self.paired_by)}")
+        if self.gold_parts is not None and self.groups is None:
+            raise ValueError("a set of entities has no groups")
 
 
 @dataclass(frozen=True)
@@ -63,55 +167,55 @@ class _Record:
     """Newest first."""
 
 
-def write_baseline(path: Path, sets: Sequence[BaselineSet]) -> None:
-    stored = (
-        _StoredSet(
-            s.name,
-            len(s.keys),
-            {method: round(auc, 4) for method, auc in s.aucs.items()},
-            *(s.signature, s.paired_by, s.loss, s.auc_rule),
-            _packed(s.keys, "<i8"),
-            _packed(s.losses, "<f8"),
-            {method: _packed(ranks, "<u4") for method, ranks in s.ranks.items()},
-            None if s.answered is None else round(float(s.answered.mean()), 4),
-            None if s.answered is None else _packed(s.answered, "u1"),
-            s.examples,
-            None if s.groups is None else _packed(s.groups, "<i8"),
-        )
-        for s in sets
-    )
-    write_record(path, _Record(FORMAT_VERSION, tuple(stored)))
+def write_baseline(path: Path, sets: Sequence[ScoredSet]) -> None:
+    write_record(path, _Record(FORMAT_VERSION, tuple(map(_stored, sets))))
 
 
 def update_hint(path: Path) -> str:
     return f"Write it with: spscore check DUMP {shlex.quote(f'--baseline={path}')} --update"
 
 
-def read_baseline(path: Path) -> list[BaselineSet]:
+def read_baseline(path: Path) -> list[ScoredSet]:
     if not path.is_file():
         raise InputError(f"{path}: no such baseline.\n{update_hint(path)}")
     remedy = "A baseline is the JSON file that --update writes. Restore it from version control, or name another."
-    record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy)
+    record = decode_record(path.read_bytes(), _Record, FORMAT_VERSION, path, remedy, upgrade=_upgraded)
     try:
-        return [
-            BaselineSet(
-                name=s.name,
-                signature=s.signature,
-                paired_by=s.paired_by,
-                loss=s.loss,
-                auc_rule=s.auc_rule,
-                aucs=s.auc,
-                keys=_unpacked(s.keys, "<i8", s.rows),
-                losses=_unpacked(s.losses, "<f8", s.rows),
-                ranks={method: _unpacked(ranks, "<u4", s.rows).astype(np.int64) for method, ranks in s.ranks.items()},
-                answered=None if s.answered is None else _unpacked(s.answered, "u1", s.rows).astype(bool),
-                examples=s.examples,
-                groups=None if s.groups is None else _unpacked(s.groups, "<i8", s.rows),
-            )
-            for s in record.sets
-        ]
+        return list(map(_loaded, record.sets))
     except (zlib.error, ValueError, OverflowError) as error:
         raise InputError(f"{path}: is damaged: {error}.\n{remedy}") from error
+
+
+def _stored(scored: ScoredSet) -> _StoredSet:
+    columns: dict[str, Any] = {
+        name: None if (values := getattr(scored, name)) is None else _packed(values, dtype)
+        for name, dtype in _COLUMNS.items()
+    }
+    levels = {method: np.unique(-values, return_inverse=True)[1] for method, values in scored.confidences.items()}
+    return _StoredSet(
+        **{name: getattr(scored, name) for name in _SETTINGS},
+        rows=len(scored),
+        auc={method: round(auc, 4) for method, auc in scored.aucs.items()},
+        coverage=None if scored.answered is None else round(float(scored.answered.mean()), 4),
+        **columns,
+        ranks={method: _packed(level, "<u4") for method, level in levels.items()},
+    )
+
+
+def _loaded(stored: _StoredSet) -> ScoredSet:
+    columns: dict[str, Any] = {
+        name: None if (packed := getattr(stored, name)) is None else _unpacked(packed, dtype, stored.rows)
+        for name, dtype in _COLUMNS.items()
+    }
+    ranks = {method: _unpacked(packed, "<u4", stored.rows) for method, packed in stored.ranks.items()}
+    return ScoredSet(
+        **{name: getattr(stored, name) for name in _SETTINGS},
+        **columns,
+        source=f"the baseline's {quoted(stored.name)}",
+        labelled=np.ones(stored.rows, bool),
+        confidences={method: -level.astype(np.float64) for method, level in ranks.items()},
+        aucs=stored.auc,
+    )
 
 
 def _packed(values: NDArray[Any], dtype: str) -> bytes:
@@ -124,3 +228,28 @@ def _unpacked(packed: bytes, dtype: str, rows: int) -> NDArray[Any]:
     if len(content) != size or not stream.eof:
         raise ValueError(f"a column does not hold {rows} rows")
     return np.frombuffer(content, dtype)
+
+
+class _Version1Set(msgspec.Struct):
+    """The fields that version 2's are derived from."""
+
+    signature: str
+    examples: str | None = None
+
+
+def _upgraded(fields: Fields) -> Fields:
+    if fields["format_version"] >= 2:
+        return fields
+    return fields | {"sets": list(map(_upgraded_set, msgspec.convert(fields.get("sets"), list[Fields])))}
+
+
+def _upgraded_set(fields: Fields) -> Fields:
+    """Version 1 had these settings only inside its signature, and the number of gold parts at the end of `examples`."""
+    earlier = msgspec.convert(fields, _Version1Set)
+    signed = dict(part.partition(":")[::2] for part in earlier.signature.split("|"))
+    return fields | {
+        "data_hash": signed.get("data"),
+        "unit": signed.get("unit"),
+        "answer_rule": signed.get("answers", "squad"),
+        "gold_parts": earlier.examples and msgspec.convert(earlier.examples.rpartition(":")[2], int, strict=False),
+    }

@@ -1,25 +1,19 @@
 """`check`: the CI gate."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Gold, Names, PathLike, Rows, each, is_path, names, number, optional_number
 from spscore.calibration.deciding import Threshold, threshold_given, with_threshold
-from spscore.calibration.dumps import Dumps, set_names
+from spscore.calibration.dumps import Dumps
 from spscore.calibration.from_dumps import open_in_unit
 from spscore.calibration.heldout import join_dumps
 from spscore.errors import InputError
-from spscore.estimators.methods import asked_methods
-from spscore.gate.baselines import compare_with_baseline, require_methods, update_baseline
-from spscore.gate.bounds import Bounds
-from spscore.gate.coverage import compare_coverage
-from spscore.gate.drift import check_drift
-from spscore.gate.outcomes import passes, worst
-from spscore.gate.own_rows import compare_recall
-from spscore.gate.reference import pair_with_dump, pair_with_stored, stored_path
+from spscore.gate.baselines import stored_path
+from spscore.gate.check import Criteria, check_dumps
+from spscore.gate.monitoring import Bounds
 from spscore.gate.rendering import junit_xml, markdown_text
-from spscore.gate.verdict import AucCheck, CoverageCheck, DriftCheck, RecallCheck, Unchecked, Verdict
+from spscore.gate.verdict import Verdict
 from spscore.metrics.result import Result
 from spscore.outputs.paths import check_writable, refuse_overwriting
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
@@ -93,19 +87,15 @@ def check(
         >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
         >>> assert spscore.check("artifacts/week.parquet", fail_on_drift=True)
     """
-    limits = Bounds(*map(optional_number, (max_auc, max_risk, min_coverage)))
-    tolerance = TOLERANCE if tolerance is None else number(tolerance)
-    coverage_tolerance = COVERAGE_TOLERANCE if coverage_tolerance is None else number(coverage_tolerance)
-    if baseline is None and (update or not (limits or fail_on_drift)):
-        raise InputError(
-            "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage or --fail-on-drift."
-        )
-    if heldout is not None and not fail_on_drift:
-        raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")
-    if not 0 <= coverage_tolerance <= 1:
-        raise InputError(f"--coverage-tolerance is a share from 0 to 1 (0.01 is 1%), not {coverage_tolerance}.")
-    if not 0 <= tolerance <= 100:
-        raise InputError(f"--tolerance is points from 0 to 100, not {tolerance}.")
+    criteria = Criteria(
+        methods=names(method),
+        tolerance=TOLERANCE if tolerance is None else number(tolerance),
+        coverage_tolerance=COVERAGE_TOLERANCE if coverage_tolerance is None else number(coverage_tolerance),
+        bounds=Bounds(*map(optional_number, (max_auc, max_risk, min_coverage))),
+        fail_on_drift=fail_on_drift,
+        strict=strict,
+    )
+    criteria.require_arguments(baseline is not None, heldout is not None, update)
     sources, reading = each(dump, Result), table_options(options, gold)
     earlier, stored = [] if heldout is None else each(heldout, Result), stored_path(baseline)
     refuse_overwriting([junit, markdown], [*sources, *earlier, baseline, threshold])
@@ -114,65 +104,23 @@ def check(
         raise InputError(
             "--update writes a baseline's JSON file, and --baseline names something else.\nName a new file."
         )
+    reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
+    for path, _ in reports:
+        check_writable(path)
     rule = threshold_given(threshold)
 
     def decided(opened: Dump, is_earlier: bool = False) -> Dump:
         if rule is None or (is_earlier and opened.has("abstain")):
             return opened
-        return with_threshold(opened, rule, names(method))
+        return with_threshold(opened, rule, criteria.methods)
 
     dumps = [decided(open_in_unit(source, reading, unit)) for source in sources]
-    whole = dict(zip(set_names(dumps), dumps, strict=True))
-    sets = {name: _with_only(opened, names(method)) for name, opened in whole.items()}
-    reports = [(Path(path), render) for path, render in ((junit, junit_xml), (markdown, markdown_text)) if path]
-    for path, _ in reports:
-        check_writable(path)
-
-    bounds = tuple(bound for name, opened in sets.items() for bound in limits.check(name, opened, strict))
-    drift: tuple[DriftCheck, ...] = ()
-    if fail_on_drift:
-        reference = (
-            decided(join_dumps([open_in_unit(part, reading, unit) for part in earlier]), is_earlier=True)
-            if earlier
-            else None
-        )
-        drift = tuple(check_drift(name, opened, reference, names(method), strict) for name, opened in whole.items())
-    comparisons: tuple[AucCheck, ...] = ()
-    coverage: tuple[CoverageCheck, ...] = ()
-    recall: tuple[RecallCheck, ...] = ()
-    unchecked: tuple[Unchecked, ...] = ()
-    if baseline is not None and not update:
-        pairings, known = (
-            pair_with_stored(sets, stored)
-            if stored
-            else pair_with_dump(sets, decided(open_in_unit(baseline, reading, unit), is_earlier=True))
-        )
-        comparisons, unchecked = compare_with_baseline(sets, pairings, known, tolerance, not names(method), strict)
-        coverage, undecided = compare_coverage(sets, pairings, coverage_tolerance, strict)
-        unchecked += undecided
-        recall = compare_recall(sets, pairings, coverage_tolerance, strict)
-    outcome = worst(one.outcome for checks in (comparisons, coverage, recall, bounds, drift) for one in checks)
-    passed = passes(outcome, strict)
-    updated = update_baseline(sets, stored) if stored and update and passed else None
-    verdict = Verdict(
-        passed=passed,
-        outcome=outcome,
-        tolerance=tolerance,
-        comparisons=comparisons,
-        coverage=coverage,
-        recall=recall,
-        bounds=bounds,
-        drift=drift,
-        unchecked=unchecked,
-        updated=updated,
-    )
+    parts = [open_in_unit(part, reading, unit) for part in earlier]
+    heldout_dump = decided(join_dumps(parts), is_earlier=True) if parts else None
+    reference: Path | Dump | None = stored
+    if baseline is not None and stored is None:
+        reference = decided(open_in_unit(baseline, reading, unit), is_earlier=True)
+    verdict = check_dumps(dumps, reference, heldout_dump, criteria, update)
     for path, render in reports:
         write_bytes(path, render(verdict).encode())
     return verdict
-
-
-def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
-    """Keep only the methods to check. The gate judges a dump's confidences, and computes none itself."""
-    asked = asked_methods(dump.methods, methods)
-    require_methods(dump, asked, "--method names")
-    return dump.only_methods(asked)

@@ -1,27 +1,21 @@
 """`compare`: two models on the same rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from spscore.arguments import Gold, PathLike, Rows, each, is_several
-from spscore.calibration.deciding import Threshold
-from spscore.calibration.from_dumps import measure_options
+from spscore.calibration.deciding import Threshold, threshold_given, with_threshold
+from spscore.calibration.from_dumps import measure_options, with_methods
 from spscore.errors import InputError
 from spscore.estimators.methods import MethodArgument, methods_given
-from spscore.gate.changes import Changes
-from spscore.gate.comparison import BY_EXAMPLE, A, B, Comparison, Side
-from spscore.gate.flips import find_flips, require_format, write_flips
-from spscore.gate.matching import match_rows
-from spscore.gate.outcomes import fitted_on
-from spscore.gate.own_rows import have_own_rows, on_all_rows
-from spscore.gate.shipping import choose
-from spscore.gate.sides import open_sides
-from spscore.metrics.decisions import Decisions
+from spscore.gate.compare import compare_dumps, judged_methods
+from spscore.gate.comparison import Comparison
+from spscore.gate.flips import require_format, write_flips
 from spscore.metrics.result import Result
 from spscore.outputs.paths import check_writable, refuse_overwriting
 from spscore.scoring.options import TableOptions, table_options, with_shared_options
-from spscore.store.dump import Dump
 
 
 @with_shared_options
@@ -75,57 +69,19 @@ def compare(
         require_format(path)
         refuse_overwriting([path], [*sources, *each(gold)])
         check_writable(path)
-    whole, methods = open_sides(sources, methods_given(method), threshold, table_options(options, gold), unit)
-    if have_own_rows(*whole):
-        dumps, paired_by = whole, BY_EXAMPLE
-        side_by_side, shared_rows = on_all_rows(dumps)
-    else:
-        match = match_rows(*whole)
-        dumps = side_by_side = [whole[0].take(match.first), whole[1].take(match.second)]
-        paired_by, shared_rows = match.paired_by, len(match.first)
-    measuring = measure_options(dumps[0], loss, auc_rule, (), ())
-    sides = [_side(*side, measuring.loss, shared_rows) for side in zip(whole, dumps, methods, strict=True)]
-
-    changes = Changes(dumps, measuring)
-    measures = {
-        "auc": changes.auc(methods),
-        "accuracy": changes.accuracy(),
-        "recall": changes.recall(),
-        "coverage": changes.coverage(),
-        "risk": changes.risk(),
-        "cost": changes.cost(),
-    }
-    shared = [name for name in dumps[0].methods if name in dumps[1].methods]
-    measured = {name: change for name, change in measures.items() if change}
-    ship, reason = choose({A: sides[0], B: sides[1]}, measured, changes.groups.count)
-    flips, flipped = find_flips(side_by_side, methods)
-    if path:
-        write_flips(path, flipped, dumps[1])
-    return Comparison(
-        ship=ship,
-        reason=reason,
-        a=sides[0],
-        b=sides[1],
-        paired_by=paired_by,
-        rows=len(side_by_side[0]),
-        labelled=int(side_by_side[0].labelled.sum()),
-        groups=changes.groups.count,
-        loss=measuring.loss,
-        **measures,
-        methods={name: change for name in shared if (change := changes.auc([name, name]))},
-        flips=flips,
-        out=str(path) if path else None,
-        flipped=flipped,
-    )
-
-
-def _side(whole: Dump, paired: Dump, method: str, loss: str, shared_rows: int) -> Side:
-    return Side(
-        source=whole.name,
-        signature=whole.provenance.signature,
-        method=method,
-        fitted_on=fitted_on(whole, method),
-        rows=len(whole),
-        unpaired=len(whole) - shared_rows,
-        answered=Decisions(paired, loss).answered(),
-    )
+    given = list(threshold) if isinstance(threshold, Sequence) and not isinstance(threshold, str) else [threshold]
+    if len(given) not in (1, 2):
+        raise InputError(f"--threshold takes one threshold for both dumps, or one for each, not {len(given)}.")
+    rules = [threshold_given(one) for one in (given[0], given[-1])]
+    asked, reading = methods_given(method), table_options(options, gold)
+    dumps = [with_methods([source], asked, None, None, reading, unit=unit)[0] for source in sources]
+    methods = judged_methods(dumps, rules, asked.names)
+    dumps = [
+        dump if rule is None else with_threshold(dump, rule, [judged])
+        for dump, rule, judged in zip(dumps, rules, methods, strict=True)
+    ]
+    comparison = compare_dumps(dumps, methods, measure_options(dumps[0], loss, auc_rule, (), ()))
+    if path is None:
+        return comparison
+    write_flips(path, comparison.flipped, dumps[1])
+    return replace(comparison, out=str(path))

@@ -10,17 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from spscore.gate.changes import Changes
+from spscore.gate.compare import choose, measures_of
 from spscore.gate.comparison import Side
-from spscore.gate.drift import check_drift
-from spscore.gate.shipping import choose
+from spscore.gate.monitoring import check_drift
 from spscore.metrics import paired
-from spscore.metrics.intervals import Groups
-from spscore.metrics.measures import MeasureOptions
 from spscore.store.dump import Dump
 from spscore.store.dump_file import read_dump
 from tests.released.replay import FIXTURES
 from tests.simulation import HANDICAP, two_models
+from tests.spscore.metrics.simulated_changes import simulated_changes
 
 DRAWS, MOST = 500, 37
 SIZES = [(200, 1), (1000, 10)]
@@ -34,10 +32,8 @@ def dump(confidence, loss, groups, threshold=0.3):
 
 
 def measures(generator, rows, group_size=1, handicap=0.0, threshold=0.3):
-    before, after, groups = two_models(generator, rows, group_size, handicap)
-    changes = Changes([dump(*before, groups), dump(*after, groups, threshold)], MeasureOptions())
-    found = {"accuracy": changes.accuracy(), "coverage": changes.coverage(), "risk": changes.risk()}
-    return {"auc": changes.auc(["maxprob"] * 2), **found}, changes.groups.count
+    changes = simulated_changes(generator, rows, group_size, handicap, threshold)
+    return {name: change for name, change in measures_of(changes, ["maxprob"] * 2).items() if change}, changes.groups
 
 
 @cache
@@ -78,9 +74,8 @@ def test_half_a_point_of_auc_on_10000_rows_ships_the_better_model():
 def test_coverage_is_called_lost_where_it_fell_and_seldom_where_it_did_not(rows, group_size, threshold, least, most):
     generator, lost = np.random.default_rng(0), 0
     for _ in range(DRAWS):
-        before, after, groups = two_models(generator, rows, group_size)
-        change = paired.share_change(before[0] >= 0.3, after[0] >= threshold, Groups(groups))
-        lost += paired.regressions([change.reversed], 0.01)[0][0]
+        change = simulated_changes(generator, rows, group_size, threshold=threshold).coverage()
+        lost += paired.regressions([change.reversed], [0.01])[0].is_regression
     print(rows, group_size, threshold, "lost", lost)
     assert least <= lost <= most
 

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from spscore.metrics import paired
-from spscore.metrics.intervals import Groups
 from tests.simulation import HANDICAP, auc, two_models
+from tests.spscore.metrics.simulated_changes import simulated_changes
 
 
 def firings(rows, tolerance, group_size=1, handicap=0.0, checks=1):
     generator = np.random.default_rng(0)
 
     def fires():
-        draws = (two_models(generator, rows, group_size, handicap) for _ in range(checks))
-        changes = [paired.compare(before, after, Groups(groups)).auc for before, after, groups in draws]
-        return any(regressed for regressed, _ in paired.regressions(changes, tolerance))
+        draws = (simulated_changes(generator, rows, group_size, handicap) for _ in range(checks))
+        changes = [draw.curve("maxprob", "maxprob").auc for draw in draws]
+        return any(found.is_regression for found in paired.regressions(changes, [tolerance] * checks))
 
     count = sum(fires() for _ in range(1000))
     print(f"fired on {count} of 1,000")
@@ -47,4 +47,4 @@ def test_holms_correction_of_a_worked_example():
     ("rise", "se", "regressed"), [(0.3, 0.1, True), (0.2, 0.01, False), (3, 2, False), (0, 0, False), (1, 0, True)]
 )
 def test_a_regression_is_both_above_the_tolerance_and_confirmed(rise, se, regressed):
-    assert paired.regressions([paired.Change(2, 2 + rise, se, 1000)], 0.25)[0][0] == regressed
+    assert paired.regressions([paired.Change(2, 2 + rise, se, 1000)], [0.25])[0].is_regression == regressed

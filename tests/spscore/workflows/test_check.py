@@ -16,6 +16,8 @@ from spscore.gate import baselines
 from tests import tiny
 from tests.simulation import auc, two_models
 
+TICKETS = [f"T-{7919 * n}" for n in range(3000)]
+
 
 @pytest.fixture
 def scores():
@@ -63,7 +65,7 @@ def test_worse_accuracy_at_the_same_ranking_is_blamed_on_accuracy(gate, scores):
 
 def test_a_small_set_passes_and_says_that_it_is_too_small(cli, scores):
     (_, _), (confidence, loss), _ = two_models(np.random.default_rng(0), 3000)
-    spscore.check(scores[:200], baseline="base.json", update=True)
+    spscore.check(saved(scores[:200]), baseline="base.json", update=True)
     run = cli("check", saved(scores.assign(confidence=confidence, correct=loss == 0)[:200]), "--baseline", "base.json")
     assert run.status == 0
     assert "too small to see a rise of 0.25" in run.out
@@ -71,9 +73,11 @@ def test_a_small_set_passes_and_says_that_it_is_too_small(cli, scores):
 
 def test_rows_left_over_are_reported_and_too_few_shared_are_refused(gate, scores):
     added = pd.concat([scores[10:], scores[:4].assign(id=list("abcd"))])
-    assert "2,990 rows paired; left over: 4 here, 10 in the baseline" in gate(added).out
+    (check,) = json.loads(gate(added, "--json").out)["comparisons"]
+    assert (check["rows"], check["new_rows"], check["lost_rows"]) == (2990, 4, 10)
+    assert "2,990" in gate(added).out
     assert gate(scores[:1499]).refused("cannot be compared", "1,499")
-    assert gate(scores.assign(id="same")).refused('the id "same" is on 3000 rows')
+    assert gate(scores.assign(id="same")).refused('"same"', "3000")
 
 
 def test_the_correction_is_over_every_set_and_method_of_one_call(scores):
@@ -113,7 +117,7 @@ def test_another_model_fails_the_gate(bundle, rows):
 
 def test_a_method_that_the_baseline_has_cannot_silently_go_unchecked(gate, scores, cli):
     cli("check", saved(scores.assign(conf_other=scores.confidence)), "--baseline", "base.json", "--update")
-    assert gate(scores).refused("other", "which the baseline has")
+    assert gate(scores).refused("other", "baseline", "--method")
     assert gate(scores, "--method", "confidence").status == 0
 
 
@@ -121,18 +125,22 @@ def test_updating_loses_no_other_set_and_says_what_it_replaces(scores, caplog):
     for name in ("a.csv", "b.csv"):
         spscore.check(saved(scores.assign(conf_other=1), name), baseline="base.json", update=True)
     spscore.check(saved(scores[5:], "b.csv"), baseline="base.json", update=True)
-    assert 'the earlier "b" had what the new one lacks: 5 rows, other' in caplog.text
+    assert all(fact in caplog.text for fact in ('"b"', "5 rows", "other"))
     verdict = spscore.check("a.csv", baseline="base.json", junit="junit.xml")
     assert [check.method for check in verdict.comparisons] == ["confidence", "other"]
     assert [unchecked.set for unchecked in verdict.unchecked] == ["b"]
     assert len(ElementTree.parse("junit.xml").findall(".//skipped")) == 1
 
 
-def test_a_dump_of_a_new_name_is_compared_with_the_newest_set_of_its_rows(scores):
-    spscore.check(saved(scrambled(scores), "v1.csv"), baseline="base.json", update=True)
-    spscore.check(saved(scores, "v2.csv"), baseline="base.json", update=True)
-    assert not spscore.check(saved(scrambled(scores), "v3.csv"), baseline="base.json")
-    assert spscore.check(saved(scores, "v3.csv"), baseline="base.json").comparisons[0].baseline_set == "v2"
+def test_a_dump_of_a_new_name_is_compared_with_the_newest_set_of_its_rows(bundle, rows):
+    for name, length in (("v1.parquet", 6), ("v2.parquet", None)):
+        spscore.check(
+            spscore.score(rows, model=bundle, max_length=length, out=name).out, baseline="b.json", update=True
+        )
+    same, worse = (
+        spscore.check(shutil.copy(name, "v3.parquet"), baseline="b.json") for name in ("v2.parquet", "v1.parquet")
+    )
+    assert (same.passed, same.comparisons[0].baseline_set, same.unchecked, worse.passed) == (True, "v2", (), False)
 
 
 def test_corrected_labels_in_a_table_are_left_over_and_not_a_regression(scores):
@@ -146,7 +154,7 @@ def test_corrected_labels_in_a_table_are_left_over_and_not_a_regression(scores):
 
 def test_a_group_column_of_a_few_values_cannot_turn_the_gate_off(gate, scores):
     arms = scrambled(scores).assign(group=scores.index % 2)
-    assert gate(arms).refused("only 2 groups", "--columns group=")
+    assert gate(arms).refused("2 groups", "--columns group=")
     assert gate(arms, "--columns", "group=").status == 1
 
 
@@ -178,7 +186,7 @@ def test_bounds_need_no_baseline_and_judge_the_abstain_column(cli, flag, passing
 
 
 def test_a_risk_bound_without_a_threshold_says_how_to_get_one(gate, scores):
-    assert gate(scores, "--max-risk", 0.1).refused("no abstain column", "Add a column named abstain")
+    assert gate(scores, "--max-risk", 0.1).refused("abstain", "--threshold")
 
 
 def test_junit_and_markdown_hold_each_check_and_names_stay_text(scores):
@@ -195,38 +203,31 @@ def test_junit_and_markdown_hold_each_check_and_names_stay_text(scores):
 
 
 def test_a_renamed_table_is_never_paired_with_another_set_in_silence(cli, scores):
+    scores = scores.assign(id=TICKETS)
     easy, hard = saved(scores, "easy.csv"), saved(scrambled(scores), "hard.csv")
     assert cli("check", easy, hard, "--baseline", "base.json", "--update").status == 0
     renamed = saved(scrambled(scores), "easy_v2.csv")
-    run = cli("check", renamed, hard, "--baseline", "base.json")
-    assert (run.status, 'compared with the baseline\'s set "easy"' in run.out) == (1, True)
+    run = cli("check", renamed, hard, "--baseline", "base.json", "--json")
+    assert (run.status, json.loads(run.out)["comparisons"][0]["baseline_set"], '"easy"' in run.err) == (1, "easy", True)
     assert cli("check", hard, "--baseline", "base.json", "--update").status == 0
     assert cli("check", renamed, "--baseline", "base.json").refused('"easy"', '"hard"', "the name of its set")
     assert cli("check", renamed, easy, hard, "--baseline", "base.json").refused("easy_v2", "--update")
+    # It is refused even where it would pass as either set.
+    assert cli("check", saved(scores, "best.csv"), "--baseline", "base.json").refused('"easy"', '"hard"', "--update")
 
 
 @pytest.mark.parametrize("ids", [None, range(3000), [f"q{n + 1:04}" for n in range(3000)]], ids=["none", "n", "qn"])
-@pytest.mark.parametrize("order", [[], ["confidence"], ["correct"]], ids=str)
-def test_an_unrelated_table_that_is_numbered_alike_is_inconclusive(cli, ids, order):
-    def table(confidence, loss):
-        frame = pd.DataFrame({"confidence": confidence, "correct": loss == 0}).sort_values(order)
-        return frame if ids is None else frame.assign(id=ids)
-
-    ours, theirs = (table(*two_models(np.random.default_rng(seed), 3000)[0]) for seed in (0, 1))
-    spscore.check(saved(ours), baseline="base.json", update=True)
-    command = ["check", saved(theirs, "other.csv"), "--baseline", "base.json", "--tolerance", 5]
-    lenient, strict = cli(*command), cli(*command, "--strict")
-    assert (lenient.status, strict.status) == (0, 1)
-    assert all("inconclusive" in run.out and "may be other rows" in run.out for run in (lenient, strict))
-    assert spscore.check(saved(theirs), baseline="base.json", tolerance=5, strict=True)
+def test_a_table_of_a_new_name_whose_ids_only_number_its_rows_is_refused(cli, scores, ids):
+    table = scores.drop(columns="id") if ids is None else scores.assign(id=ids)
+    spscore.check(saved(table), baseline="base.json", update=True)
+    run = cli("check", saved(table, "other.csv"), "--baseline", "base.json")
+    assert run.refused('"other"', '"dev"', "name of its set", "--update")
+    assert spscore.check("dev.csv", baseline="base.json", strict=True)
+    assert spscore.check("other.csv", baseline="dev.csv", strict=True)
 
 
-def test_a_renamed_table_passes_if_its_mistakes_or_its_ids_show_that_it_has_the_same_rows(scores):
-    spscore.check(saved(scores), baseline="base.json", update=True)
-    _, (confidence, loss), _ = two_models(np.random.default_rng(0), 3000)
-    second_model = scores.assign(confidence=confidence, correct=loss == 0).sample(frac=1, random_state=0)
-    assert spscore.check(saved(second_model, "v2.csv"), baseline="base.json", tolerance=5, strict=True)
-    tickets = scores.assign(id=[f"T-{7919 * n}" for n in range(3000)])
+def test_a_renamed_table_passes_if_its_ids_show_that_it_has_the_same_rows(scores):
+    tickets = scores.assign(id=TICKETS)
     spscore.check(saved(tickets), baseline="base.json", update=True)
     assert spscore.check(saved(tickets.assign(correct=True), "v3.csv"), baseline="base.json", strict=True)
 

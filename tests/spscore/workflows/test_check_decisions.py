@@ -31,7 +31,8 @@ def saved(frame, name):
 
 @pytest.mark.parametrize("baseline", ["old.csv", "base.json"])
 def test_lost_coverage_is_reported_in_every_output_and_fails_under_strict(cli, scores, baseline):
-    cli("check", saved(answering(scores, 0.64), "old.csv"), "--baseline", "base.json", "--update")
+    saved(answering(scores, 0.64), "old.csv")
+    cli("check", shutil.copy("old.csv", "new.csv"), "--baseline", "base.json", "--update")
     command = ["check", saved(answering(scores, 0.49)[::-1], "new.csv"), "--baseline", baseline]
     run = cli(*command, "--junit", "j.xml", "--markdown", "m.md")
     assert (run.status, "64.0% → 49.0% (-15.0 [" in run.out) == (0, True)
@@ -57,13 +58,13 @@ def test_decisions_on_one_side_only_are_not_passed_over_in_silence(scores, caplo
     assert "the baseline has no decisions" in caplog.text
 
 
-def test_a_baseline_with_decisions_only_adds_keys_to_the_first_format(scores):
+def test_a_baseline_with_decisions_only_adds_them_and_their_share(scores):
     for name, frame in (("with.json", answering(scores, 0.64)), ("without.json", scores)):
         spscore.check(frame, baseline=name, update=True)
     decided, plain = (json.loads(Path(name).read_text()) for name in ("with.json", "without.json"))
     assert decided["sets"][0].pop("coverage") == 0.64
     assert decided["sets"][0].pop("answered")
-    assert (decided, decided["format_version"]) == (plain, 1)
+    assert decided == plain
 
 
 def test_a_dump_as_the_baseline_gives_what_its_stored_baseline_gives(bundle, rows):

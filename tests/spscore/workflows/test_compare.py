@@ -115,7 +115,7 @@ def test_rows_that_are_not_the_same_are_refused(cli, worked):
     a, b = worked
     first = saved(a, "a.csv")
     for other, words in [
-        (b.assign(id=b.id + "!"), "0 of its 7 rows"),
+        (b.assign(id=b.id + "!"), "0 of its 6"),
         (b.assign(id="one"), "cannot be paired by id"),
         (b.assign(label=b.prediction.str.lower()), "another label"),
         (b.drop(columns="id")[1:], "by position"),
@@ -125,11 +125,12 @@ def test_rows_that_are_not_the_same_are_refused(cli, worked):
     assert cli("compare", first, first, "--out", "flips.txt").refused(".csv")
 
 
-def test_without_labels_the_coverage_and_the_changed_predictions_are_still_given(worked):
+def test_without_labels_the_coverage_and_the_changed_predictions_are_still_given(cli, worked):
     comparison = spscore.compare(*(frame.drop(columns="label") for frame in worked), threshold=0.72)
     assert (comparison.ship, comparison.auc, comparison.flips.changed) == (None, None, 4)
     assert comparison.coverage.change == pytest.approx(1 / 7)
-    assert "no labels" in comparison_text(comparison)
+    files = [saved(frame.drop(columns="label"), name) for frame, name in zip(worked, ("a.csv", "b.csv"), strict=True)]
+    assert "no labels" in cli("compare", *files).out
 
 
 def test_a_dump_is_paired_with_a_table_by_id_whatever_their_methods_are_called():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import spscore
-from spscore.errors import InputError
+from spscore import InputError
 from spscore.gate.comparison_text import comparison_text
 from spscore.gate.rendering import verdict_text
 from spscore.metrics import paired
@@ -39,9 +39,9 @@ def test_mistakes_that_only_the_new_model_makes_fail_the_check():
         (auc,), (recall,) = verdict.comparisons, verdict.recall
         assert (auc.passed, recall.passed, auc.lost_rows, auc.new_rows) == (False, True, 0, 0)
         assert [auc.baseline_auc, auc.auc] == pytest.approx([one.methods["confidence"].auc for one in (old, new)])
-    with pytest.raises(InputError, match="no entities of these examples"):
+    with pytest.raises(InputError, match=r"(?s)same examples.*--update"):
         spscore.check(table(sentences=299), baseline="baseline.json")
-    with pytest.raises(InputError, match="not of the same examples"):
+    with pytest.raises(InputError, match="same examples"):
         spscore.compare(old, table(sentences=299))
 
 
@@ -74,8 +74,11 @@ def test_rows_that_happen_to_be_the_same_give_the_paired_test():
     generator = np.random.default_rng(0)
     keys = generator.integers(50, size=200)
     before, after = ((generator.random(200), 1.0 * (generator.random(200) < 0.2)) for _ in range(2))
-    one, other = (paired.compare(before, after, groups) for groups in (Groups(keys), paired.UnpairedRows(keys, keys)))
-    assert (other.auc.se, other.accuracy.se) == pytest.approx((one.auc.se, one.accuracy.se))
+    one, other = (
+        (paired.compare(before, after, groups).auc.se, paired.share_change(before[1], after[1], groups).se)
+        for groups in (Groups(keys), paired.UnpairedRows(keys, keys))
+    )
+    assert other == pytest.approx(one)
 
 
 def test_the_intervals_of_two_equally_good_models_hold_zero_as_often_as_they_say():
@@ -98,10 +101,10 @@ def test_real_dumps_are_compared_at_either_unit(by_row, by_entity, tagged, tmp_p
     rows = spscore.score(tagged, model=other, keep="tokens", out="rows.parquet")
     entities = spscore.score(tagged, model=other, unit="entity")
     assert spscore.compare(by_row, rows, unit="entity").auc == spscore.compare(by_entity, entities).auc
-    with pytest.raises(InputError, match="Add --unit entity"):
+    with pytest.raises(InputError, match="--unit entity"):
         spscore.compare(by_entity, rows)
     spscore.check(entities, baseline="baseline.json", update=True)
-    assert cli("check", "rows.parquet", "--baseline", "baseline.json").refused("add --unit entity")
+    assert cli("check", "rows.parquet", "--baseline", "baseline.json").refused("--unit entity")
     assert json.loads(cli("check", "rows.parquet", "--baseline=baseline.json", "--unit=entity", "--json").out)["passed"]
 
     theirs = dict(zip(*entities.table.select(["content_hash", "conf_maxprob"]).to_pydict().values(), strict=True))

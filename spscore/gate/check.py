@@ -1,0 +1,280 @@
+"""`check`: the changes from a baseline, held to tolerances, with the bounds and the drift test.
+
+To gate another measure, yield its change from `_tests`, and describe its finding in a field of the `Verdict`.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from spscore.calibration.dumps import set_names
+from spscore.errors import InputError, listed
+from spscore.estimators.methods import asked_methods
+from spscore.gate.baselines import pair_with_baseline, update_baseline
+from spscore.gate.changes import Changes
+from spscore.gate.monitoring import Bounds, check_drift
+from spscore.gate.verdict import (
+    WARNING,
+    AucCheck,
+    CoverageCheck,
+    RecallCheck,
+    Unchecked,
+    Verdict,
+    fitted_on,
+    outcome_of,
+    passes,
+    worst,
+)
+from spscore.metrics import paired
+from spscore.metrics.intervals import FEWEST_GROUPS
+from spscore.metrics.paired import ROUNDING, Change, Finding
+from spscore.store.dump import Dump
+
+log = logging.getLogger(__name__)
+
+UNANSWERED_SHARE = 0.01
+"""A pass shows nothing if a log has no whole answer for more than this share of the baseline's rows."""
+AUC, COVERAGE, RECALL = "auc", "coverage", "recall"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    """What the dumps are held to."""
+
+    methods: Sequence[str]
+    """If none is named, a dump must have all the methods that its baseline has."""
+    tolerance: float
+    coverage_tolerance: float
+    bounds: Bounds
+    fail_on_drift: bool
+    strict: bool
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.coverage_tolerance <= 1:
+            raise InputError(
+                f"--coverage-tolerance is a share from 0 to 1 (0.01 is 1%), not {self.coverage_tolerance}."
+            )
+        if not 0 <= self.tolerance <= 100:
+            raise InputError(f"--tolerance is points from 0 to 100, not {self.tolerance}.")
+
+    def require_arguments(self, has_baseline: bool, has_heldout: bool, update: bool) -> None:
+        if not has_baseline and (update or not (self.bounds or self.fail_on_drift)):
+            raise InputError(
+                "name a baseline with --baseline FILE, "
+                "or give --max-auc, --max-risk, --min-coverage or --fail-on-drift."
+            )
+        if has_heldout and not self.fail_on_drift:
+            raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")
+
+
+@dataclass(frozen=True)
+class _Set:
+    """A dump that is paired with its baseline."""
+
+    name: str
+    dump: Dump
+    changes: Changes
+
+    @cached_property
+    def curves(self) -> dict[str, paired.Comparison]:
+        return {method: curve for method in self.changes.methods if (curve := self.changes.curve(method, method))}
+
+
+@dataclass(frozen=True)
+class _Test:
+    """One measure of one set, and how much worse it may get."""
+
+    set: _Set
+    measure: str
+    change: Change
+    tolerance: float
+    higher_is_better: bool = False
+    method: str = ""
+
+
+def check_dumps(
+    dumps: Sequence[Dump], baseline: Path | Dump | None, heldout: Dump | None, criteria: Criteria, update: bool
+) -> Verdict:
+    """Check the dumps. With `update`, they are written to the stored baseline if they pass the other checks."""
+    strict, whole = criteria.strict, dict(zip(set_names(dumps), dumps, strict=True))
+    sets = {name: _with_only(dump, criteria.methods) for name, dump in whole.items()}
+    bounds = tuple(bound for name, dump in sets.items() for bound in criteria.bounds.check(name, dump, strict))
+    watched = whole if criteria.fail_on_drift else {}
+    drift = tuple(check_drift(name, dump, heldout, criteria.methods, strict) for name, dump in watched.items())
+    compared, unchecked = ([], []) if baseline is None or update else _compared(sets, baseline, criteria)
+    findings = _findings([test for one in compared for test in _tests(one, criteria)])
+    comparisons = tuple(_auc_check(test, found, strict) for test, found in findings if test.measure == AUC)
+    coverage = tuple(_coverage_check(test, found, strict) for test, found in findings if test.measure == COVERAGE)
+    recall = tuple(_recall_check(test, found, strict) for test, found in findings if test.measure == RECALL)
+    outcome = worst(one.outcome for checks in (comparisons, coverage, recall, bounds, drift) for one in checks)
+    verdict = Verdict(
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        tolerance=criteria.tolerance,
+        comparisons=comparisons,
+        coverage=coverage,
+        recall=recall,
+        bounds=bounds,
+        drift=drift,
+        unchecked=tuple(unchecked),
+        updated=None,
+    )
+    if update and verdict.passed and isinstance(baseline, Path):
+        return replace(verdict, updated=update_baseline(sets, baseline))
+    return verdict
+
+
+def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
+    """Keep only the methods to check. The gate judges a dump's confidences, and computes none itself."""
+    asked = asked_methods(dump.methods, methods)
+    if missing := [name for name in asked if name not in dump.methods]:
+        raise InputError(
+            f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}, which --method names.\n"
+            "Score with that method, or check only the others with --method."
+        )
+    return dump.only_methods(asked)
+
+
+def _compared(
+    sets: Mapping[str, Dump], baseline: Path | Dump, criteria: Criteria
+) -> tuple[list[_Set], list[Unchecked]]:
+    """Pair each set with the baseline. Also return what only one of the two sides has."""
+    pairings, absent = pair_with_baseline(sets, baseline)
+    compared = [_Set(name, sets[name], Changes(pairing)) for name, pairing in pairings.items()]
+    for one in compared:
+        _require_methods(one, criteria.methods)
+        # A few large groups would leave the test unable to confirm any rise.
+        one.changes.require_groups(min(FEWEST_GROUPS, one.changes.pairing.labelled_rows / 4))
+    unchecked = [entry for one in compared for entry in _one_sided(one)]
+    unchecked += [Unchecked(set=name, method=None, reason="no dump was given for this set") for name in absent]
+    return compared, unchecked
+
+
+def _require_methods(one: _Set, named: Sequence[str]) -> None:
+    dump, before = one.dump, one.changes.pairing.before
+    if not one.changes.methods and not named:
+        raise InputError(
+            f"{dump.name}: has {listed(dump.methods)} but not {listed(before.confidences)}, which the baseline has.\n"
+            "Use `spscore compare`, or give them a method in common: a table's column conf_NAME is the method NAME."
+        )
+    if not named and (missing := [method for method in before.confidences if method not in dump.methods]):
+        raise InputError(
+            f"{dump.name}: has {listed(dump.methods)} but not {listed(missing)}, which the baseline has.\n"
+            "Score with that method, or check only the others with --method."
+        )
+    if named and (new := [method for method in dump.methods if method not in before.confidences]):
+        raise InputError(
+            f"{dump.name}: {before.source} has no {listed(new)}.\n"
+            "Make the baseline from a dump that has it, with --update and without --method."
+        )
+
+
+def _one_sided(one: _Set) -> Iterator[Unchecked]:
+    before, after = one.changes.pairing.before, one.changes.pairing.after
+    for method in after.confidences:
+        if method not in before.confidences:
+            yield Unchecked(set=one.name, method=method, reason="the baseline does not have this method")
+    if before.answered is not None and after.answered is None:
+        reason = "the baseline has a threshold's decisions, and this dump has no abstain column"
+        yield Unchecked(set=one.name, method=COVERAGE, reason=reason)
+    elif before.answered is None and after.answered is not None:
+        log.warning(
+            "%s: its coverage is not compared, because the baseline has no decisions.\n"
+            "Make the baseline from a dump that has an abstain column.",
+            after.source,
+        )
+
+
+def _tests(one: _Set, criteria: Criteria) -> Iterator[_Test]:
+    for method, curve in one.curves.items():
+        yield _Test(one, AUC, curve.auc, criteria.tolerance, method=method)
+    if coverage := one.changes.coverage():
+        yield _Test(one, COVERAGE, coverage, criteria.coverage_tolerance, higher_is_better=True)
+    # Fewer predicted entities would otherwise pass as a better AUC.
+    if recall := one.changes.recall():
+        yield _Test(one, RECALL, recall, criteria.coverage_tolerance, higher_is_better=True)
+
+
+def _findings(tests: Sequence[_Test]) -> list[tuple[_Test, Finding]]:
+    """Make the tests. Those of each measure are corrected together, over all the sets and methods."""
+    findings: list[tuple[_Test, Finding]] = []
+    for measure in dict.fromkeys(test.measure for test in tests):
+        family = [test for test in tests if test.measure == measure]
+        worsenings = [test.change.reversed if test.higher_is_better else test.change for test in family]
+        findings += zip(family, paired.regressions(worsenings, [test.tolerance for test in family]), strict=True)
+    return findings
+
+
+def _auc_check(test: _Test, found: Finding, strict: bool) -> AucCheck:
+    dump, pairing, curve = test.set.dump, test.set.changes.pairing, test.set.curves[test.method]
+    auc, auroc, accuracy = curve.auc, curve.auroc, test.set.changes.accuracy()
+    assert accuracy is not None
+    unanswered = min(pairing.lost_rows, sum(map(len, dump.provenance.left_out.values())))
+    is_partial = unanswered > UNANSWERED_SHARE * len(pairing.before)
+    outcome = outcome_of(dump, test.method, found.is_regression, unconfirmed=is_partial or found.is_past_tolerance)
+    visible_rise = auc.visible_rise(found.tests)
+    return AucCheck(
+        set=test.set.name,
+        baseline_set=pairing.before.name,
+        method=test.method,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        fitted_on=fitted_on(dump, test.method),
+        rows=pairing.labelled_rows,
+        groups=auc.groups,
+        new_rows=pairing.new_rows,
+        lost_rows=pairing.lost_rows,
+        unanswered_rows=unanswered,
+        baseline_auc=auc.before,
+        auc=auc.after,
+        se=auc.se,
+        p_value=found.p_value,
+        visible_rise=visible_rise,
+        too_small=visible_rise > test.tolerance + ROUNDING,
+        baseline_accuracy=accuracy.before,
+        accuracy=accuracy.after,
+        baseline_auroc=None if math.isnan(auroc.before) else auroc.before,
+        auroc=None if math.isnan(auroc.after) else auroc.after,
+        from_accuracy=curve.from_accuracy,
+        from_ranking=auc.rise - curve.from_accuracy,
+        moved=tuple(name for name, change in (("accuracy", accuracy), ("ranking", auroc)) if change.moved),
+    )
+
+
+def _coverage_check(test: _Test, found: Finding, strict: bool) -> CoverageCheck:
+    dump, coverage, risk = test.set.dump, test.change, test.set.changes.risk()
+    rule = dump.provenance.threshold
+    outcome = WARNING if found.is_regression else outcome_of(dump, None, False, unconfirmed=found.is_past_tolerance)
+    return CoverageCheck(
+        set=test.set.name,
+        method=rule.method if rule else None,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        lost=found.is_regression,
+        tolerance=test.tolerance,
+        rows=test.set.changes.pairing.labelled_rows,
+        baseline_coverage=coverage.before,
+        coverage=coverage.after,
+        interval=coverage.interval(),
+        p_value=found.p_value,
+        baseline_risk=risk.before if risk else None,
+        risk=risk.after if risk else None,
+        risk_interval=risk.interval() if risk else None,
+    )
+
+
+def _recall_check(test: _Test, found: Finding, strict: bool) -> RecallCheck:
+    outcome = outcome_of(test.set.dump, None, found.is_regression, unconfirmed=found.is_past_tolerance)
+    return RecallCheck(
+        set=test.set.name,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        tolerance=test.tolerance,
+        baseline_recall=test.change.before,
+        recall=test.change.after,
+        interval=test.change.interval(),
+        p_value=found.p_value,
+    )

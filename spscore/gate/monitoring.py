@@ -1,0 +1,155 @@
+"""The checks that need no baseline: fixed bounds on AUC, risk and coverage, and drift from the held-out rows."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from spscore.calibration.deciding import leading_method
+from spscore.calibration.dumps import require_labelled
+from spscore.calibration.hints import calibrate_command
+from spscore.errors import InputError, listed
+from spscore.gate.verdict import BoundCheck, DriftCheck, fitted_on, outcome_of, passes
+from spscore.metrics.decision_text import broken_target_text
+from spscore.metrics.decisions import Decisions
+from spscore.metrics.drift import FEWEST_GROUPS, allowed_distance, distance_from, has_drifted, profile_of
+from spscore.metrics.measures import MeasureOptions
+from spscore.metrics.summary import confidence_of, measure_part
+from spscore.store.dump import CONFIDENCE, Dump
+from spscore.store.threshold import ConfidenceProfile
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    max_auc: float | None
+    max_risk: float | None
+    min_coverage: float | None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            most, unit = (100, "points") if name == "max_auc" else (1, "a share")
+            if limit is not None and not 0 <= limit <= most:
+                raise InputError(f"--{name.replace('_', '-')} is {unit} from 0 to {most}, not {limit}.")
+
+    def __bool__(self) -> bool:
+        return any(limit is not None for limit in vars(self).values())
+
+    def check(self, name: str, dump: Dump, strict: bool) -> Iterator[BoundCheck]:
+        """Check the set called `name` against each bound that was given."""
+        for method, bound, limit, value in self._measured(dump):
+            is_within = value is not None and (value >= limit if bound == "min_coverage" else value <= limit)
+            outcome = outcome_of(dump, method, failed=not is_within)
+            yield BoundCheck(
+                set=name,
+                method=method,
+                bound=bound,
+                limit=limit,
+                value=value,
+                passed=passes(outcome, strict),
+                outcome=outcome,
+                fitted_on=fitted_on(dump, method),
+            )
+
+    def _measured(self, dump: Dump) -> Iterator[tuple[str | None, str, float, float | None]]:
+        """Yield each check's method, bound, limit and measured value."""
+        run = dump.provenance
+        if self.max_auc is not None:
+            for method, auc in measure_part(require_labelled(dump), MeasureOptions(run.auc_rule, run.loss)).auc.items():
+                yield method, "max_auc", self.max_auc, auc
+        for bound, limit in (("max_risk", self.max_risk), ("min_coverage", self.min_coverage)):
+            if limit is None:
+                continue
+            if (
+                given := Decisions(require_labelled(dump) if bound == "max_risk" else dump, run.loss).answered()
+            ) is None:
+                remedy = _storing_a_threshold(dump, "Store") or (
+                    "Add a column named abstain, which is true for the rows that are not answered, "
+                    "or give --threshold T."
+                )
+                flag = f"--{bound.replace('_', '-')}"
+                raise InputError(f"{dump.name}: has no abstain column for {flag} to judge.\n{remedy}")
+            yield given.method, bound, limit, given.risk if bound == "max_risk" else given.coverage
+
+
+def check_drift(name: str, dump: Dump, heldout: Dump | None, typed: Sequence[str], strict: bool) -> DriftCheck:
+    """Test the dump against `heldout`, or else against the rows that its threshold was chosen on."""
+    rule = dump.provenance.threshold
+    # A model can be as confident as ever and more often wrong, which only labels show.
+    if dump.labelled.any() and (answered := Decisions(dump, "error").answered()) and answered.target_broken:
+        # --max-risk bounds the whole set's risk, which can be on target while a group's is not.
+        is_above = (answered.risk or 0) > (answered.target_risk or 0)
+        hint = f"\nTo fail on that, add --max-risk {answered.target_risk:g}." if is_above else ""
+        log.warning("%s: %s.%s", dump.name, broken_target_text(answered), hint)
+    if heldout is not None:
+        method = leading_method(dump, typed, "--fail-on-drift tests")
+        return _tested_for_drift(name, dump, method, _profile(heldout, dump, method), _coverage(heldout), strict)
+    if rule is None or not (rule.profile or rule.drift_tested):
+        raise InputError(
+            f"{dump.name}: has no held-out rows for --fail-on-drift to compare it with.\n"
+            f"Name the scores of earlier rows with --heldout FILE.\n{_storing_a_threshold(dump, 'Or store')}".rstrip()
+        )
+    if rule.profile and dump.has("group_hash") and dump.has(CONFIDENCE + rule.method):
+        return _tested_for_drift(name, dump, rule.method, rule.profile, rule.coverage, strict)
+    # A minimal dump has no groups, and one from the first release no profile, but `score` recorded the test's result.
+    groups = dump.group_count() if dump.has("group_hash") else len(dump)
+    is_known = rule.drifted or (rule.drift_tested and groups >= FEWEST_GROUPS)
+    return _drift_check(name, dump, rule.method, rule.drifted if is_known else None, rule.coverage, strict)
+
+
+def _tested_for_drift(
+    name: str, dump: Dump, method: str, profile: ConfidenceProfile, coverage: float | None, strict: bool
+) -> DriftCheck:
+    confidence, groups = confidence_of(dump, method), dump.group_count()
+    return replace(
+        _drift_check(name, dump, method, has_drifted(profile, confidence, groups), coverage, strict),
+        groups=groups,
+        heldout_groups=profile.groups,
+        distance=distance_from(profile, confidence),
+        limit=min(1.0, allowed_distance(profile, groups)),
+    )
+
+
+def _drift_check(
+    name: str, dump: Dump, method: str, drifted: bool | None, heldout_coverage: float | None, strict: bool
+) -> DriftCheck:
+    outcome = outcome_of(dump, None, failed=bool(drifted), unconfirmed=drifted is None)
+    return DriftCheck(
+        set=name,
+        method=method,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        drifted=drifted,
+        rows=len(dump),
+        coverage=_coverage(dump),
+        heldout_coverage=heldout_coverage,
+    )
+
+
+def _profile(heldout: Dump, dump: Dump, method: str) -> ConfidenceProfile:
+    if method not in heldout.methods:
+        raise InputError(
+            f"{heldout.name}: has {listed(heldout.methods)} but not {method}, which is to be tested for drift.\n"
+            "Name a method that both have with --method."
+        )
+    before, now = heldout.provenance, dump.provenance
+    if before.scored_by and now.scored_by:
+        uses_samples = bool(before.passes and now.passes)
+        if differences := before.conditions.for_method(uses_samples).differences(
+            now.conditions.for_method(uses_samples)
+        ):
+            log.warning("%s: was scored with %s, which alone can look like drift.", heldout.name, differences)
+    return profile_of(confidence_of(heldout, method), heldout.group_count())
+
+
+def _coverage(dump: Dump) -> float | None:
+    return float((~dump.array("abstain")).mean()) if dump.has("abstain") else None
+
+
+def _storing_a_threshold(dump: Dump, opening: str) -> str:
+    """Return how to store a threshold in the dump's bundle, or an empty text if no bundle scored it."""
+    run = dump.provenance
+    if run.scored_by is None:
+        return ""
+    command = calibrate_command(run.scored_by.model, run.conditions, target="--target-risk R")
+    return f"{opening} a threshold: {command}\nThen score the file again, without --method."

@@ -184,10 +184,9 @@ def _kept(earlier: Sequence[ScoredSet], written: Mapping[str, ScoredSet], path: 
     """Return the earlier sets that are not replaced, and warn of what goes with those that are."""
     for stored in earlier:
         if new := written.get(stored.name):
-            pairing = matching_rows(stored, new)
-            # Entities of other examples have no partner, though `matching_rows` keeps them all.
-            is_other = new.has_own_rows and why_not_paired(pairing)
-            rows = len(np.setdiff1d(stored.keys, new.keys)) if is_other else pairing.lost_rows
+            # Another model predicts other entities, which loses nothing while the examples are the same.
+            same_examples = new.has_own_rows and not why_not_paired(matching_rows(stored, new))
+            rows = 0 if same_examples else len(np.setdiff1d(stored.keys, new.keys))
             lost = [counted(rows, "row")] if rows else []
             lost += [method for method in stored.confidences if method not in new.confidences]
             if lost:

@@ -218,3 +218,11 @@ def test_a_baseline_with_a_damaged_setting_is_refused(cli, version, damage):
     stored["sets"] = [one | damage for one in stored["sets"]]
     Path("base.json").write_text(json.dumps(stored))
     assert cli("check", WORKFLOWS / "tables" / "test.csv", "--baseline", "base.json").refused("base.json", "damaged")
+
+
+def test_single_labels_are_paired_by_id_and_label_name_and_numbered_ids_do_not_name_their_set(cli):
+    table = pd.read_json(WORKFLOWS / "tables" / "label-sets.jsonl", lines=True).rename_axis("id").reset_index()
+    (check,) = agreed_verdict(table, table[:9:-1], unit="label").comparisons
+    assert (check.rows, check.lost_rows, check.auc) == (440, 40, pytest.approx(check.baseline_auc))
+    table.to_json("other.jsonl", orient="records", lines=True)
+    assert cli("check", "other.jsonl", "--unit", "label", "--baseline", "base.json").refused("name of its set")

@@ -77,8 +77,3 @@ def require_at_least(flag: str, value: int | None, least: int) -> None:
         raise InputError(f"{flag} takes a whole number, not {quoted(repr(value))}.")
     if value is not None and value < least:
         raise InputError(f"{flag} must be at least {least}, not {value}.")
-
-
-def require_share(flag: str, value: float | None) -> None:
-    if value is not None and not 0 < value <= 1:
-        raise InputError(f"{flag} is a share above 0 and at most 1 (0.05 is 5%), not {value}.")

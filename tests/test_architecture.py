@@ -31,16 +31,21 @@ DEPTH = {"__init__": -1, "__main__": -1} | {name: depth for depth, line in enume
 VERBS = {"calibrate", "check", "compare", "doctor", "eval", "export", "finetune", "report", "score", "study"}
 
 
+def names_imported_by(path):
+    """Yield each name that a source file imports, even inside a function."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
 def imports():
-    """Yield the package of each source file, with each name that it imports, even inside a function."""
+    """Yield the package of each source file, with each name that it imports."""
     for path in PACKAGE.rglob("*.py"):
         package = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((package, alias.name, path) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, f"{path} has a relative import"
-                yield from ((package, f"{node.module}.{alias.name}", path) for alias in node.names)
+        yield from ((package, name, path) for name in names_imported_by(path))
 
 
 def inner_imports():
@@ -74,6 +79,21 @@ def test_the_packages_have_no_cycle():
         imported[package].add(target)
     # This raises CycleError, which names the cycle.
     assert set(TopologicalSorter(imported).static_order()) >= set().union(*LINES)
+
+
+def test_no_modules_import_each_other_even_inside_a_function_or_a_package():
+    paths = {
+        ".".join(path.relative_to(folder.parent).with_suffix("").parts): path
+        for folder in (PACKAGE, ROOT / "export" / "spscore_export")
+        for path in folder.rglob("*.py")
+    }
+    imported = {
+        module: {part for name in names_imported_by(path) for part in (name, name.rpartition(".")[0]) if part in paths}
+        for module, path in paths.items()
+    }
+    assert sum(map(len, imported.values())) > len(paths)
+    # This raises CycleError, which names the cycle.
+    assert set(TopologicalSorter(imported).static_order()) == set(paths)
 
 
 def test_workflows_holds_only_the_verbs_and_the_predictor():

@@ -12,7 +12,6 @@ import numpy as np
 from spscore.arrays import Floats, Ints
 
 POINTS = 100
-AUC_RULES = ("mean", "trapezoid")
 
 
 @dataclass(frozen=True)

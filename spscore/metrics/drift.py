@@ -66,29 +66,13 @@ class Drift:
 
 def drift_of(dump: Dump, method: str, profile: ConfidenceProfile) -> Drift:
     """Test a dump's confidences against the held-out rows' profile."""
-    return Drift(distance_from(profile, confidence_of(dump, method)), dump.group_count(), profile.groups)
+    return measure_drift(profile, confidence_of(dump, method), dump.group_count())
 
 
-def has_drifted(profile: ConfidenceProfile, confidence: Floats, groups: int) -> bool | None:
-    """Run the two-sample Kolmogorov-Smirnov test, counting each group as one observation.
-
-    Return None if no drift is found and there are too few groups for that to mean anything.
-    """
-    if distance_from(profile, confidence) > allowed_distance(profile, groups):
-        return True
-    return False if min(groups, profile.groups) >= FEWEST_GROUPS else None
-
-
-def distance_from(profile: ConfidenceProfile, confidence: Floats) -> float:
-    """Return the largest difference that any threshold would show between the two sets' coverages."""
+def measure_drift(profile: ConfidenceProfile, confidence: Floats, groups: int) -> Drift:
     before, now = np.array(profile.quantiles), np.sort(confidence)
     gaps = (
         before.searchsorted(before, side) / len(before) - now.searchsorted(before, side) / len(now)
         for side in ("left", "right")
     )
-    return max(float(np.abs(gap).max()) for gap in gaps)
-
-
-def allowed_distance(profile: ConfidenceProfile, groups: int) -> float:
-    noise = math.sqrt(math.log(2 / FALSE_ALARM_RATE) / 2 * (1 / profile.groups + 1 / groups))
-    return max(noise, MIN_DISTANCE)
+    return Drift(max(float(np.abs(gap).max()) for gap in gaps), groups, profile.groups)

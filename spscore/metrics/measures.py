@@ -8,13 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.errors import require_choice, require_share
-from spscore.metrics.curve import AUC_RULES, Curves, Ranking, normalised_auc, rows_covering
+from spscore.metrics.curve import Curves, Ranking, normalised_auc, rows_covering
 from spscore.metrics.intervals import BOOTSTRAP_ROWS, Groups, Influence, Spread, bootstrap_spread, normal_spread
-from spscore.store.dump import GRADED, PASSING_GRADE, REFERENCE
-
-DEFAULT_RISKS = (0.01, 0.02, 0.05)
-DEFAULT_COVERAGES = (0.5, 0.8, 0.9)
+from spscore.options.groups import DEFAULT_COVERAGES, DEFAULT_RISKS
+from spscore.store.dump import PASSING_GRADE, REFERENCE
 
 Key = tuple[str, str, float]
 """A method ("" for the set itself), a measure, and the risk or coverage that it is read at."""
@@ -26,15 +23,6 @@ class MeasureOptions:
     loss: str = "error"
     at_risk: tuple[float, ...] = DEFAULT_RISKS
     at_coverage: tuple[float, ...] = DEFAULT_COVERAGES
-
-    def __post_init__(self) -> None:
-        require_choice("--auc-rule", self.auc_rule, AUC_RULES)
-        if self.loss != GRADED:
-            require_choice("--loss", self.loss, ("error", "f1"))
-        for risk in filter(None, self.at_risk):
-            require_share("--at-risk", risk)
-        for coverage in self.at_coverage:
-            require_share("--at-coverage", coverage)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.errors import InputError, require_share
+from spscore.errors import InputError
 from spscore.metrics.answering import answerable_rows
 from spscore.metrics.curve import rows_covering
 from spscore.metrics.figures import confidence_of
@@ -20,7 +20,6 @@ from spscore.store.threshold import ConfidenceProfile, Rule
 
 log = logging.getLogger(__name__)
 
-SMALLEST_SHARE = 1e-9
 NOTABLE_OVERSHOOT = 0.02
 NO_CUT = Cut(math.inf, 0, 0)
 FEWEST_ROWS = 30
@@ -39,23 +38,6 @@ class Target:
     cost_review: float | None = None
     per: str | None = None
     """The column that has a threshold for each of its values."""
-
-    def __post_init__(self) -> None:
-        if self.risk is not None and self.coverage is not None:
-            raise InputError("give --target-risk or --target-coverage, not both.")
-        require_share("--target-coverage", self.coverage)
-        for flag, share in (("--target-risk", self.risk), ("--delta", self.delta)):
-            if share is not None and not SMALLEST_SHARE <= share < 1:
-                raise InputError(f"{flag} is a share between 0 and 1 (0.05 is 5%), not {share}.")
-        for flag, cost in (("--cost-wrong", self.cost_wrong), ("--cost-review", self.cost_review)):
-            if cost is not None and not 0 < cost < math.inf:
-                raise InputError(f"{flag} is a cost above 0, not {cost}.")
-        if (self.cost_wrong is None) != (self.cost_review is None):
-            raise InputError("give both --cost-wrong and --cost-review, in the same unit.")
-        if self.cost_wrong and (self.risk or self.coverage):
-            raise InputError("give either the costs or a target, not both.")
-        if self.per is not None and not self:
-            raise InputError("--per sets a threshold for each group, so it needs a target, such as --target-risk R.")
 
     def __bool__(self) -> bool:
         return bool(self.risk or self.coverage or self.cost_wrong)

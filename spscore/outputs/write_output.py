@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spscore.data.dataset import Dataset
 from spscore.data.table import Table
-from spscore.errors import InputError, require_at_least, require_choice
+from spscore.errors import InputError
 from spscore.estimators.catalog import probability_methods
 from spscore.metrics.measures import MeasureOptions
 from spscore.outputs.arrangement import RUNNER_UP, sorted_by, with_runners_up
@@ -21,14 +21,13 @@ from spscore.outputs.review_sheet import (
     write_review_sheet,
 )
 from spscore.render.result import Result, summarise
-from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, REFERENCE, Dump
+from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.protocol import Task
 
 MEMORY_BYTES = 16 * 2**20
-SORTS = ("confidence",)
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,6 @@ class Presentation:
     minimal: bool = False
     sort: str | None = None
     top: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.sort is not None:
-            require_choice("--sort", self.sort, SORTS)
-        require_at_least("--top", self.top, 1)
 
     def require_fit(self, task: Task) -> None:
         if self.top and not task.has_runners_up:
@@ -63,7 +57,8 @@ def finish(
     dump: DumpStream, dataset: Dataset, path: Path | None, measuring: MeasureOptions, shape: Presentation
 ) -> Result:
     dump = replace(dump, provenance=replace(dump.provenance, auc_rule=measuring.auc_rule, loss=measuring.loss))
-    method = _leading_method(dump)
+    first = next(dump.blocks())
+    method = first.leading_method(first.methods[::-1])
     dump, runners_up = _arranged(dump, shape, method)
     shown: Callable[[Dump], Dump] = partial(_minimal, runners_up=runners_up) if shape.minimal else lambda block: block
     stored = _spooled(dump, path)
@@ -87,7 +82,8 @@ def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentat
     if shape.top and table and not dump.has("logits"):
         raise InputError(f"{dump.name}: has no probabilities or logits for the classes, so --top has no runners-up.")
     dump = dump.without(*_runners_up_in(dump)) if shape.top else dump
-    method = _leading_method(DumpStream.of(dump), None if typed else _main_method_of_table(dump))
+    # The last method that was named leads. The order of a table's own columns means nothing.
+    method = dump.leading_method(dump.methods[::-1] if typed or dump.provenance.scored_by else ["confidence"])
     if is_sheet(path):
         own = dump_columns(dump)
         # The parts of --unit are not the table's rows.
@@ -121,20 +117,6 @@ def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
     except OSError as error:
         raise InputError(f"{path or 'the temporary folder'}: cannot be written: {error.strerror or error}.") from error
     return DumpFile(dump.name, file)
-
-
-def _leading_method(dump: DumpStream, default: str | None = None) -> str:
-    """Return the method that made the decisions, or else `default`, or else the last one that was named."""
-    rule = dump.provenance.threshold
-    methods = next(dump.blocks()).methods
-    return rule.method if rule and rule.method in methods else default or methods[-1]
-
-
-def _main_method_of_table(dump: Dump) -> str | None:
-    """Return the method that leads scores made elsewhere, where the order of the columns means nothing."""
-    if dump.provenance.scored_by:
-        return None
-    return next(name for name in ("confidence", REFERENCE, *dump.methods) if name in dump.methods)
 
 
 def _minimal(dump: Dump, runners_up: Sequence[str]) -> Dump:

@@ -124,13 +124,11 @@ def require_methods(dump: Dump, methods: Sequence[object]) -> None:
 
 
 def default_method(dump: Dump) -> str:
-    """Return the deployed method, or else the only one, or else MaxProb."""
-    rule = dump.provenance.threshold
-    if rule and rule.method in dump.methods:
-        return rule.method
-    if len(dump.methods) > 1 and REFERENCE not in dump.methods:
+    """Return the dump's leading method, unless nothing but its place puts it before the others."""
+    method, rule = dump.leading_method(), dump.provenance.threshold
+    if len(dump.methods) > 1 and method not in (REFERENCE, rule and rule.method):
         raise InputError(f"{dump.name}: has several methods. Name one of: {listed(dump.methods)}.")
-    return REFERENCE if REFERENCE in dump.methods else dump.methods[0]
+    return method
 
 
 def curve_table(dump: Dump, method: str | None) -> pa.Table:

@@ -77,7 +77,7 @@ def reported_set(
 ) -> ReportedSet:
     """Measure a dump and its slices. `references` are named sets that an unlabelled dump may be compared with."""
     result, rule = summarise(dump, options, probability_methods(dump)), dump.provenance.threshold
-    method = rule.method if rule and rule.method in dump.methods else dump.methods[0]
+    method = dump.leading_method()
     drifted = result.answered.drifted if result.answered else None
     shift = shift_of(name, dump, method, references) if drifted or not result.labelled else None
     if drifted is None and shift and rule and rule.method == method:

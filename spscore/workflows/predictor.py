@@ -21,7 +21,7 @@ from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
-from spscore.metrics.drift import Drift, distance_from
+from spscore.metrics.drift import measure_drift
 from spscore.metrics.figures import confidence_of
 from spscore.options.declaration import method_takes, with_arguments
 from spscore.options.verbs import PredictorOptions
@@ -190,8 +190,7 @@ class Predictor:
         if not (recent and self._rule.profile):
             return None
         confidences, _, groups = zip(*recent, strict=True)
-        profile = self._rule.profile
-        return Drift(distance_from(profile, np.array(confidences)), len(set(groups)), profile.groups).drifted
+        return measure_drift(self._rule.profile, np.array(confidences), len(set(groups))).drifted
 
     def _predicted(self, examples: Iterable[object]) -> list[Decision]:
         # The columns are chosen from an example's keys, so only examples with the same keys are read together.

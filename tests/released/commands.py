@@ -111,8 +111,9 @@ def csv_rows(path):
 def baseline(path):
     """Its packed arrays are left out, because another zlib may pack the same values differently."""
     stored = json.loads(path.read_text(encoding="utf-8"))
-    sets = [{key: entry[key] for key in entry.keys() - {"keys", "losses", "ranks"}} for entry in stored["sets"]]
-    return stored | {"sets": sets}
+    packed = {"keys", "identities", "groups", "losses", "grades", "ranks"}
+    sets = [{key: entry[key] for key in entry.keys() - packed} for entry in stored["sets"]]
+    return {"sets": sets}
 
 
 def junit(path):

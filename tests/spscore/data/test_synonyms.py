@@ -4,7 +4,7 @@ import pytest
 
 from spscore.data.labels.synonyms import is_missing_marker, meaning, meanings
 from spscore.data.lists import listed_cell
-from spscore.gate.label_key import label_key
+from spscore.store.baseline import label_key
 
 
 @pytest.mark.parametrize(

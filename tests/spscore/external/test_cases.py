@@ -44,5 +44,4 @@ def test_two_groups_guarantee_nothing(cli):
 def test_a_renamed_table_is_not_compared_with_another_set(cli):
     assert cli("check", CASES / "easy.csv", CASES / "hard.csv", "--baseline", "baseline.json", "--update").status == 0
     run = cli("check", CASES / "easy_v2.csv", CASES / "hard.csv", "--baseline", "baseline.json", "--json")
-    failed = [(one["set"], one["baseline_set"]) for one in json.loads(run.out)["comparisons"] if not one["passed"]]
-    assert (run.status, failed) == (1, [("easy_v2", "easy")])
+    assert run.refused('"easy"', "--update")

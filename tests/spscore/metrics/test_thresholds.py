@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import spscore
-from spscore.metrics.drift import has_drifted, profile_of
+from spscore.metrics.drift import measure_drift, profile_of
 from spscore.metrics.operating_point import Target, operating_point
 from spscore.metrics.thresholds import Candidates, risk_bound
 from spscore.render.result import dump_of
@@ -79,7 +79,7 @@ def test_drift_is_seen_where_confidences_shift_and_seldom_where_they_do_not(digi
 
     def drifted(shift):
         before, after = (generator.beta(a, 1, 1000).round(digits) for a in (6, 6 - shift))
-        return has_drifted(profile_of(before, 1000), after, 1000)
+        return measure_drift(profile_of(before, 1000), after, 1000).drifted
 
     assert sum(drifted(0) for _ in range(300)) <= 2
     assert sum(drifted(2.5) for _ in range(100)) >= 95
@@ -141,7 +141,7 @@ def test_one_large_group_does_not_count_as_many():
 
 def test_too_few_rows_leave_drift_unknown_unless_it_is_plain():
     before = np.linspace(0.5, 1, 1000)
-    assert has_drifted(profile_of(before, 1000), before[::100], 10) is None
-    assert has_drifted(profile_of(before[::100], 10), before, 1000) is None
-    assert has_drifted(profile_of(before, 1000), before[::100] - 1, 10) is True
-    assert has_drifted(profile_of(before, 1000), before[::10], 100) is False
+    assert measure_drift(profile_of(before, 1000), before[::100], 10).drifted is None
+    assert measure_drift(profile_of(before[::100], 10), before, 1000).drifted is None
+    assert measure_drift(profile_of(before, 1000), before[::100] - 1, 10).drifted is True
+    assert measure_drift(profile_of(before, 1000), before[::10], 100).drifted is False

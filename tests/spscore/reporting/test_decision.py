@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import spscore
-from spscore.reporting import verdict
 from tests.spscore.reporting import page
 
 pytestmark = pytest.mark.usefixtures("plots")

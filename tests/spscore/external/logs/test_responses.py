@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -225,7 +226,9 @@ def test_every_command_reads_a_batch_in_any_order(cli):
         lines = [batch_line(str(n), chat({texts[n]: math.log(chances[n]), ".": 0.0})) for n in range(400)]
         written([lines[n] for n in generator.permutation(400)], name)
     assert json.loads(cli("compare", "old.jsonl", "new.jsonl", "--gold", gold, "--json").out)["ship"] == "A"
-    assert cli("check", "old.jsonl", "--gold", gold, "--baseline", "baseline.json", "--update").status == 0
+    Path("earlier").mkdir()
+    earlier = shutil.copy("old.jsonl", "earlier/new.jsonl")
+    assert cli("check", earlier, "--gold", gold, "--baseline", "baseline.json", "--update").status == 0
     assert cli("check", "new.jsonl", "--gold", gold, "--baseline", "baseline.json").status == 1
     assert cli("check", "new.jsonl", "--gold", gold, "--baseline", "old.jsonl").status == 1
     Path("rule.json").write_text(cli("calibrate", "old.jsonl", "--gold", gold, "--target-risk", 0.25, "--json").out)

@@ -20,7 +20,7 @@ from spscore.engine.engine import Engine
 from spscore.engine.sessions import available_cores
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa.answers import exact_match, normalised
+from spscore.tasks.kinds.squad import exact_match, normalised
 
 TURN_SECONDS = 1.0
 """The slowest contender's turn."""

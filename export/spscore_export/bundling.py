@@ -13,9 +13,8 @@ from spscore.store.bundle import TOKENIZER, Bundle, Manifest, write_manifest
 from spscore.store.hashes import file_hash
 from spscore.store.language_model import NO_PROMPTING, Prompting
 from spscore.store.variant import OWN_TASK, Variant
-from spscore.tasks.catalog import task_named
+from spscore.tasks.catalog import prompt_to_store, task_named
 from spscore.tasks.protocol import Exported
-from spscore.tasks.resolve import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
@@ -60,7 +59,7 @@ def build_bundle(
         return build_language_bundle(language_model, folder, max_length, prompt, prompting)
     checkpoint = open_checkpoint(source, task, labels, dropout)
     exported = Exported(source, checkpoint.task, checkpoint.labels)
-    task_named(checkpoint.task).with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
+    task_named(checkpoint.task).runner.with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
     if empty_answer and not checkpoint.head.finds_spans:
         raise InputError(

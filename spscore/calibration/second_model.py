@@ -23,7 +23,7 @@ from spscore.store.bundle import Bundle
 from spscore.store.calibrators import Calibrators
 from spscore.store.dump import Dump
 from spscore.store.training import Recipe
-from spscore.tasks.classification.task import Classification
+from spscore.tasks.classification.task import CLASSIFICATION_TASK
 
 DEFAULT_BASE = "google-bert/bert-base-uncased"
 
@@ -39,7 +39,9 @@ class Trainer:
         assert wanted is not None
         rows = zip(wanted.inputs(signals), wanted.targets(signals), heldout.array("content_hash").tolist(), strict=True)
         examples = [Example("", 0, texts, (wanted.classes[target],), (), key, key, ()) for texts, target, key in rows]
-        data = TrainingSet(f"{heldout.name}, for {estimator.name}", Classification.name, wanted.classes, examples, ())
+        data = TrainingSet(
+            f"{heldout.name}, for {estimator.name}", CLASSIFICATION_TASK.name, wanted.classes, examples, ()
+        )
         bundle = self.models.trained(plan_training(self.base, data, Recipe()), data)
         precision = heldout.provenance.conditions.precision or "fp32"
         try:
@@ -65,7 +67,7 @@ def check_second_models(estimators: Iterable[Estimator], base: str) -> bool:
     """Check, before any model runs, that the second models can be trained from `base`. Return whether there are any."""
     wanted = [estimator.second_model for estimator in estimators if estimator.second_model]
     for model in wanted:
-        check_base(base, Classification.name, model.classes, Recipe())
+        check_base(base, CLASSIFICATION_TASK.name, model.classes, Recipe())
     return bool(wanted)
 
 

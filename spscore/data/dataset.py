@@ -4,34 +4,67 @@ The check takes a small part of the time that the model does. It finds a bad row
 it gives the row count and whatever must be known about the labels as a whole.
 """
 
+import ast
 import hashlib
 import logging
+import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.bad_rows import BadRows, warn_of_rows
-from spscore.data.block import BadRow, Block
-from spscore.data.byte_literals import unwrap_byte_literals
-from spscore.data.cells import cell_text
-from spscore.data.example import SCHEMA, Chunk, Example, examples_of
-from spscore.data.hashing import text_hashes
-from spscore.data.kept import KeptTypes, kept_columns
-from spscore.data.labels.matching import LabelReading
-from spscore.data.layout import Layout
-from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
-from spscore.data.list_arrays import is_blank_text, list_lengths, lists_of, row_sums, zip_columns
+from spscore.data.cells import cell_text, is_blank
+from spscore.data.example import SCHEMA, TEXTS, Chunk, Example, examples_of
+from spscore.data.kept import Formats, KeptTypes, SheetTypes, kept_columns
+from spscore.data.labels.gold import LabelReading
+from spscore.data.list_arrays import is_blank_text, list_lengths, lists_of, row_sums, text_hashes, zip_columns
 from spscore.data.options import ReadOptions
-from spscore.data.sheet_types import Formats, SheetTypes
+from spscore.data.source import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.spool import Spool
-from spscore.data.table import Table
+from spscore.data.table import BadRow, BadRows, Block, Table, column_of, warn_of_rows
 from spscore.errors import listed, quoted
 from spscore.store.hashes import add_to_data_hash
 
 log = logging.getLogger(__name__)
+
+Contents = Mapping[str, pa.ListArray]
+"""A column for each field of `Content`. Those that have a default may be left out."""
+_LITERAL = re.compile(r"""b'(?:[^'\\]|\\.)*+'|b"(?:[^"\\]|\\.)*+["]""")
+
+
+class Content(NamedTuple):
+    """What a layout finds in one row. `Example` describes the fields."""
+
+    texts: tuple[str, ...]
+    group: tuple[str, ...]
+    gold: tuple[str, ...] | None
+    options: tuple[str, ...] = ()
+    answer_starts: tuple[int, ...] = ()
+
+
+class Layout(Protocol):
+    @property
+    def roles(self) -> Mapping[str, str | None]:
+        """The column that was chosen for each role, including "id"."""
+
+    def read(self, block: Block) -> Contents:
+        """Return the block's contents, and record its faulty rows in `block.problems`."""
+
+    def conclude(self) -> LabelReading:
+        """Report how the labels were read. It is called once, after the last block."""
+
+
+def read_by_row(block: Block, content: Callable[[Mapping[str, object]], Content]) -> Contents:
+    """Read a block with a function of one row's cells, which raises `RowError` if the row is faulty."""
+    found = [row or Content((), (), None) for row in block.convert(content, block.rows())]
+    return {
+        name: block.array(values, TEXTS if name == "group" else SCHEMA.field(name).type)
+        for name, values in zip(Content._fields, zip(*found, strict=True), strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -177,3 +210,48 @@ def _examples(block: Block, layout: Layout, kept: Sequence[str], ids: pa.Array |
         columns = {name: column.take(good) for name, column in columns.items()}
     columns |= {"content_hash": text_hashes(columns["texts"]), "group_hash": text_hashes(columns["group"])}
     return pa.record_batch([columns[name] for name in SCHEMA.names], SCHEMA)
+
+
+def unwrap_byte_literals(table: Table, columns: Sequence[str], limit: int | None) -> Table:
+    """Return `table` with the b'…' removed from each of `columns` in which every cell has it."""
+    wrapped = _wrapped_columns(table, columns, limit)
+    if not wrapped:
+        return table
+    log.info("%s: every cell of %s is wrapped as b'…', and was unwrapped", table.name, listed(wrapped))
+
+    def blocks(names: Sequence[str]) -> Iterator[Block]:
+        for block in table.blocks(names):
+            texts = {name: column_of(list(map(_unwrapped, block.cells(name)))) for name in wrapped}
+            yield replace(block, columns={**block.columns, **texts})
+
+    return replace(table, blocks=blocks)
+
+
+def _wrapped_columns(table: Table, columns: Sequence[str], limit: int | None) -> list[str]:
+    """Look at all the columns in one reading, which ends as soon as each has shown a plain cell."""
+    possible, seen, left = list(columns), set[str](), limit
+    for block in table.blocks(columns):
+        rows = [row for row in range(len(block)) if row not in block.problems][:left]
+        plain = set()
+        for name in possible:
+            cells = block.cells(name)
+            for cell in (cells[row] for row in rows if not is_blank(cells[row])):
+                if _unwrapped(cell) is cell:
+                    plain.add(name)
+                    break
+                seen.add(name)
+        possible, left = [name for name in possible if name not in plain], left and left - len(rows)
+        if not possible or left == 0:
+            break
+    return [name for name in possible if name in seen]
+
+
+def _unwrapped(cell: object) -> object:
+    """Return the text inside a bytes literal, and any other cell as it is."""
+    if not isinstance(cell, str) or not _LITERAL.fullmatch(cell.strip()):
+        return cell
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(cell.strip()).decode()
+    except (SyntaxError, ValueError):
+        return cell

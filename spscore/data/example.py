@@ -1,5 +1,6 @@
-"""Examples: as a chunk of Arrow columns for scoring, and as Python objects for training and studies."""
+"""Examples: as a chunk of Arrow columns for scoring, and as Python objects to be sampled for training and studies."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -63,3 +64,27 @@ def examples_of(chunk: Chunk) -> list[Example]:
         for column in chunk.columns
     )
     return list(map(Example, *columns))
+
+
+def heldout_groups(examples: Sequence[Example], share: float, seed: int) -> set[int]:
+    """Choose whole groups that together hold about `share` of the examples, and at most 1.5 times that."""
+    sizes = Counter(example.group_hash for example in examples)
+    chosen: set[int] = set()
+    wanted = room = max(1, round(share * len(examples))) if share else 0
+    for group in sorted(sizes, key=lambda group: _draw(group, seed))[:-1]:
+        if room <= 0:
+            break
+        if sizes[group] <= room + wanted / 2:
+            chosen.add(group)
+            room -= sizes[group]
+    return chosen
+
+
+def subsample(examples: Sequence[Example], size: int | None, seed: int) -> list[Example]:
+    """Choose `size` examples and keep their order. A larger sample holds every row of a smaller one."""
+    draws = [_draw(example.row_hash, seed) for example in examples]
+    return [examples[i] for i in sorted(sorted(range(len(draws)), key=draws.__getitem__)[:size])]
+
+
+def _draw(key: int, seed: int) -> int:
+    return text_hash([str(seed), str(key)])

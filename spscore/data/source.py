@@ -1,6 +1,11 @@
-"""Opening a path as bytes that can be read more than once, whether it is plain, gzipped, zipped or a pipe."""
+"""Opening a path as bytes or lines that can be read more than once, whether it is plain, gzipped, zipped or a pipe.
 
+Each limit on input is well above what real datasets reach.
+"""
+
+import codecs
 import gzip
+import io
 import logging
 import re
 import shutil
@@ -11,19 +16,36 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, cast
+from typing import IO, TextIO, cast
 
-from spscore.data.limits import MIB, check_unpacked_size
 from spscore.errors import InputError, first_line, listed
 
 log = logging.getLogger(__name__)
 
+MIB = 2**20
+ROW_CHARACTERS = 16 * MIB
+NESTING = 200
+JSON_DOCUMENT_CHARACTERS = 1024 * MIB
+UNPACKED_ALWAYS = 256 * MIB
+UNPACKED_RATIO = 200
+
+ROW_TOO_LONG = f"the row is longer than the limit of {ROW_CHARACTERS:,} characters."
 STDIN, STDIN_NAME = "-", "standard input"
 DATA_SUFFIXES = {".arrow", ".csv", ".feather", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".txt", ".xlsx"}
 PACKED_SUFFIXES = {".gz", ".zip"}
 _NOT_DATA = re.compile(r"(readme|licen[sc]e|copying|changelog)(\.\w+)?|(\.|~\$).*", re.IGNORECASE)
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def check_unpacked_size(name: str, unpacked: int, packed: int) -> None:
+    if unpacked > max(UNPACKED_ALWAYS, UNPACKED_RATIO * packed):
+        raise InputError(
+            f"{name}: unpacks to more than the limit: {UNPACKED_ALWAYS // MIB} MiB, or {UNPACKED_RATIO} "
+            "times its own size if that is more.\nIf it is what it should be, unpack it yourself first."
+        )
 
 
 @dataclass(frozen=True)
@@ -122,3 +144,49 @@ def _read_through(source: Source) -> Source:
         while file.read(MIB):
             check_unpacked_size(source.name, file.tell(), source.size)
     return source
+
+
+def open_text(source: Source, encoding: str) -> TextIO:
+    # Undecodable bytes are let through and looked for afterwards, because the decoder knows no line numbers.
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    return io.TextIOWrapper(source.open(), encoding, errors="surrogateescape", newline="")
+
+
+def lines(source: Source, encoding: str) -> Iterator[str]:
+    """Yield each line with its line end, which may be LF, CRLF or CR."""
+    with open_text(source, encoding) as file:
+        number = 0
+        try:
+            for number, line in enumerate(iter(partial(file.readline, ROW_CHARACTERS + 1), ""), 1):
+                if number == 1 or not line.isascii():
+                    _check_decoded(line, source, encoding, number)
+                if len(line) > ROW_CHARACTERS:
+                    raise InputError(f"{source.name}, line {number}: {ROW_TOO_LONG}")
+                yield line
+        except UnicodeError as error:
+            raise _wrong_encoding(source, encoding, number + 1) from error
+
+
+def read_checked(file: TextIO, source: Source, encoding: str, line: int, size: int, whole: bool) -> str:
+    """Read the next line, or with `whole` the rest of the file, up to `size` characters."""
+    try:
+        text = file.read(size) if whole else file.readline(size)
+    except UnicodeError as error:
+        raise _wrong_encoding(source, encoding, line) from error
+    _check_decoded(text, source, encoding, line)
+    return text
+
+
+def _check_decoded(text: str, source: Source, encoding: str, line: int) -> None:
+    if not text.isascii() and (undecoded := _UNDECODED.search(text)):
+        raise _wrong_encoding(source, encoding, line + text.count("\n", 0, undecoded.start()))
+    # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside every letter.
+    if line == 1 and "\0" in text[:4]:
+        raise _wrong_encoding(source, encoding, line)
+
+
+def _wrong_encoding(source: Source, encoding: str, line: int) -> InputError:
+    return InputError(
+        f"{source.name}, line {line}: is not {encoding.upper()} text.\n"
+        "Name its encoding with --encoding, such as cp1252 (Excel on Windows) or utf-16."
+    )

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from spscore.data.cells import cell_text
 from spscore.data.columns import CONTEXT, LABEL, PAIRS, TEXT, Columns, names_in, plain
-from spscore.data.hints import pairs_flag
+from spscore.data.options import pairs_flag
 from spscore.data.table import EXAMPLE, Table
 from spscore.errors import counted, quoted
 

@@ -76,7 +76,7 @@ class Evidence:
     @property
     def robust_column_count(self) -> int | None:
         """How many of the first `columns` a distractor cannot imitate, or None if the task has no distractors."""
-        imitable = self.heldout.task.imitable_features
+        imitable = self.heldout.output.imitable_features
         return self.feature_count - imitable if imitable else None
 
     @cached_property
@@ -114,11 +114,11 @@ def gather_evidence(heldout: Signals, fold: Ints) -> Evidence:
 
 def features(signals: Signals) -> Floats:
     """Return MaxProb's log-odds, followed by the task's extra features."""
-    return np.column_stack([signals.prediction_log_odds, signals.task.extra_features(signals.dump)])
+    return np.column_stack([signals.prediction_log_odds, signals.output.extra_features(signals.dump)])
 
 
 def _probing(heldout: Signals, fold: Ints) -> Probing:
-    classes, states = heldout.task.classes(heldout.dump), heldout.states
+    classes, states = heldout.output.classes(heldout.dump), heldout.states
     if classes is None:
         targets, count, chosen = heldout.correct.astype(np.int64), 2, np.ones(len(fold), np.int64)
     else:

@@ -10,8 +10,8 @@ import numpy as np
 from spscore.arrays import Floats
 from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
-from spscore.tasks.extractive_qa.answers import judge
-from spscore.tasks.products import stored_product
+from spscore.tasks.kinds.squad import judge_extracted
+from spscore.tasks.probabilities import stored_product
 
 
 class Consistency(DirectEstimator):
@@ -21,7 +21,9 @@ class Consistency(DirectEstimator):
     def confidence(self, signals: Signals) -> Floats:
         logarithm = signals.factors.log_product
         dissimilarity = -np.expm1(logarithm)
-        if count := self.sampled_answers(signals.samples) if signals.task.generates else 0:
+        if count := self.sampled_answers(signals.samples) if signals.task.runner.generates else 0:
             rows = zip(signals.dump.column("prediction").to_pylist(), signals.sampled_answers, strict=True)
-            dissimilarity += [sum(1 - judge(answer, [one])[1] for one in samples[:count]) for answer, samples in rows]
+            dissimilarity += [
+                sum(1 - judge_extracted(answer, [one])[1] for one in samples[:count]) for answer, samples in rows
+            ]
         return stored_product(-np.sqrt(np.abs(logarithm * dissimilarity) / (count + 1)))

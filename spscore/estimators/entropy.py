@@ -3,7 +3,7 @@
 from spscore.arrays import Floats
 from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
-from spscore.tasks.products import stored_product
+from spscore.tasks.probabilities import stored_product
 
 
 class Entropy(DirectEstimator):

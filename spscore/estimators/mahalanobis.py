@@ -33,7 +33,7 @@ class Mahalanobis(FittedEstimator):
 
     def fit(self, heldout: Signals) -> bytes:
         """Fit one Gaussian per true class with a shared covariance, or a single one if the task has no classes."""
-        state, classes = heldout.states[:, -1].astype(np.float64), heldout.task.clusters(heldout.dump)
+        state, classes = heldout.states[:, -1].astype(np.float64), heldout.output.clusters(heldout.dump)
         if classes is None or classes.max() < 0:
             classes = np.zeros(len(state), np.int64)
         state, origin = state[classes >= 0], state.mean(axis=0)

@@ -5,7 +5,7 @@ import numpy as np
 from spscore.arrays import Floats
 from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
-from spscore.tasks.products import floored_log, stored_product
+from spscore.tasks.probabilities import floored_log, stored_product
 
 
 class Margin(DirectEstimator):

@@ -7,8 +7,7 @@ from spscore.estimators.formulas import MAXPROB_FORM, Choice, choice_in, formula
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
-from spscore.tasks.probabilities import LEAST_PROBABILITY
-from spscore.tasks.products import floored_log
+from spscore.tasks.probabilities import LEAST_PROBABILITY, floored_log
 
 ORDERS = range(1, 11)
 

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import list_lengths
 from spscore.store.conditions import DEFAULT_SAMPLES
 from spscore.store.dump import SAMPLED_ANSWERS, TEXTS, TOKEN_LOGPROBS, Dump
 from spscore.tasks.catalog import task_named
-from spscore.tasks.probabilities import log_odds, one_hot
-from spscore.tasks.products import Factors, ProductTask
+from spscore.tasks.kinds.base import OutputKind, ProductKind
+from spscore.tasks.probabilities import Factors, log_odds, one_hot
 from spscore.tasks.protocol import Task
 
 
@@ -31,6 +29,10 @@ class Signals:
         return task_named(self.dump.provenance.task)
 
     @property
+    def output(self) -> OutputKind:
+        return self.task.output
+
+    @property
     def samples(self) -> int:
         """The run's --samples."""
         return self.dump.provenance.conditions.samples or DEFAULT_SAMPLES
@@ -46,18 +48,12 @@ class Signals:
     @cached_property
     def probabilities(self) -> Floats:
         """The dropout-free probabilities of the classes that the rows are judged by: [rows, classes]."""
-        return self.task.probabilities(self.dump)
+        return self.output.probabilities(self.dump)
 
     @cached_property
     def predicted(self) -> Ints:
         """The prediction's column in `probabilities`."""
-        likeliest, run = self.task.predicted(self.dump), self.dump.provenance
-        if self.is_product or not (not run.scored_by and self.dump.has("prediction")):
-            return likeliest
-        # A table's own prediction need not be its likeliest class.
-        classes = pa.array(run.conditions.labels, pa.string())
-        named = pc.index_in(self.dump.table["prediction"], classes).fill_null(-1).to_numpy()
-        return np.where(named < 0, likeliest, named)
+        return self.output.predicted(self.dump)
 
     @property
     def is_predicted(self) -> Bools:
@@ -75,7 +71,7 @@ class Signals:
         """Return the probabilities in each of the first dropout passes: [rows, passes, classes]."""
         if not self.dump.has("samples"):
             raise MissingSignal("samples")
-        return self.task.sampled_probabilities(self.dump, passes)
+        return self.output.sampled_probabilities(self.dump, passes)
 
     def sampled_probability(self, passes: int) -> Floats:
         """Return the prediction's probability in each of the first dropout passes: [rows, passes]."""
@@ -84,13 +80,13 @@ class Signals:
     @property
     def is_product(self) -> bool:
         """Whether a prediction is made of several choices, so that `probabilities` does not list its rivals."""
-        return isinstance(self.task, ProductTask)
+        return isinstance(self.output, ProductKind)
 
     @cached_property
     def factors(self) -> Factors:
         """The independent choices that make each row's prediction. Most tasks have one per row."""
-        if isinstance(task := self.task, ProductTask):
-            return task.factors(self.dump)
+        if isinstance(output := self.output, ProductKind):
+            return output.factors(self.dump)
         return Factors.one_per_row(self.probabilities, self.predicted)
 
     @cached_property
@@ -104,7 +100,7 @@ class Signals:
 
     @property
     def lacks_sampled_answers(self) -> bool:
-        return self.task.generates and not self.dump.has(SAMPLED_ANSWERS)
+        return self.task.runner.generates and not self.dump.has(SAMPLED_ANSWERS)
 
     @property
     def sampled_answers(self) -> list[list[str]]:
@@ -112,8 +108,8 @@ class Signals:
 
     def sampled_factors(self, passes: int) -> Factors:
         """Return the same in each of the first dropout passes."""
-        if isinstance(task := self.task, ProductTask) and self.dump.has("samples"):
-            return task.sampled_factors(self.dump, passes)
+        if isinstance(output := self.output, ProductKind) and self.dump.has("samples"):
+            return output.sampled_factors(self.dump, passes)
         return Factors.one_per_row(self.sampled_probabilities(passes), self.predicted)
 
     @cached_property
@@ -130,5 +126,5 @@ class Signals:
 
     @cached_property
     def features(self) -> Floats:
-        """The features that the task gives the forests."""
-        return self.task.features(self.dump)
+        """The features that the kind of output gives the forests."""
+        return self.output.features(self.dump)

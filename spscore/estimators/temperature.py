@@ -9,8 +9,7 @@ from spscore.arrays import Floats
 from spscore.estimators.formulas import Choice, choice_in, formula, run_formula
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
-from spscore.tasks.probabilities import LEAST_PROBABILITY, softmax
-from spscore.tasks.products import Factors, floored_log, stored_product
+from spscore.tasks.probabilities import LEAST_PROBABILITY, Factors, floored_log, softmax, stored_product
 
 LOWEST, HIGHEST = 0.05, 100
 
@@ -30,7 +29,7 @@ class Temperature(FittedEstimator):
         """Choose the temperature that makes the held-out labels likeliest."""
         from scipy.optimize import minimize_scalar
 
-        factors, correct, classes = heldout.factors, heldout.correct, heldout.task.classes(heldout.dump)
+        factors, correct, classes = heldout.factors, heldout.correct, heldout.output.classes(heldout.dump)
         logits = _logits(factors)
 
         def log_loss(log_temperature: float) -> float:

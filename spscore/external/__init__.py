@@ -1,1 +1,0 @@
-"""Scores made elsewhere, turned into dumps."""

@@ -124,7 +124,7 @@ class Provenance:
     auc_rule: str = "mean"
     loss: str = "error"
     answer_rule: str = "squad"
-    """It is "mlqa" if the answers go beyond ASCII, where SQuAD's own script can judge otherwise."""
+    """It is "value" for generated answers, and "mlqa" if extracted ones go beyond ASCII, where SQuAD's can differ."""
     by_squad: dict[str, float] = field(default_factory=dict)
     """In that case, the `accuracy` and the `f1` that SQuAD's script gives."""
     fits: dict[str, str] = field(default_factory=dict)
@@ -173,7 +173,7 @@ class Provenance:
             **({"unit": conditions.unit} if conditions.unit else {}),
             "auc": self.auc_rule,
             "loss": self.loss,
-            **({"answers": self.answer_rule} if self.answer_rule != "squad" else {}),
+            **({"answers": self.answer_rule} if self.answer_rule == "mlqa" else {}),
             **({"empty_answer": "allowed"} if conditions.empty_answer else {}),
             **{name: "-".join(filter(None, [fit, self.calibrators.get(name)])) for name, fit in self.fits.items()},
             "version": self.spscore_version,

@@ -1,28 +1,80 @@
-"""The base class of every task. It holds all that differs between tasks."""
+"""A task is a reader, a runner and a kind of output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from spscore.arrays import Floats, Ints
+from spscore.arrays import Bools, Floats32, Ints
 from spscore.data.columns import Columns
-from spscore.data.dataset import Dataset
+from spscore.data.dataset import Dataset, Layout
 from spscore.data.example import Chunk, Example
-from spscore.data.layout import Layout
+from spscore.data.list_arrays import array_column, lists_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
+from spscore.engine.engine import Engine, Outputs
+from spscore.engine.sequences import Sequences
 from spscore.errors import InputError
 from spscore.store.bundle import Manifest
-from spscore.store.dump import Dump, Provenance
+from spscore.store.dump import Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.language_model import NO_PROMPTING, Prompting
 from spscore.store.variant import OWN_TASK, Variant
-from spscore.tasks.model import Model
-from spscore.tasks.probabilities import class_probabilities, predicted
+from spscore.tasks.checks import check_verdicts
+from spscore.tasks.encoder import Encoder
+from spscore.tasks.kinds.base import Arrays, OutputKind
+
+
+@dataclass(frozen=True)
+class Model:
+    """A loaded bundle under one run's settings, for scoring one chunk."""
+
+    encoder: Encoder
+    engine: Engine
+    run: Provenance
+    states: bool
+    """Whether the run records hidden states."""
+    advance: Callable[[float], None]
+    """Reports that a further share of the chunk is done."""
+    place: Callable[[int], str]
+    """Returns the file and line of one of the chunk's rows."""
+    sampled_answers: int = 0
+    """The number of answers that a task that generates should sample for each row."""
+
+    def score(self, sequences: Sequences, rows: Ints, share: float = 1) -> Outputs:
+        """Run the model, with the dropout passes and the hidden states that the run needs.
+
+        `rows` gives the row of the chunk that each sequence comes from. `share` is the part of the chunk's
+        work that this call does, and moves the progress bar.
+        """
+        passes, seed = self.run.passes, self.run.conditions.seed or 0
+        per_token = share / (len(sequences.ids) * (1 + passes))
+        outputs = self.engine.score(sequences, passes, seed, self.states, lambda n: self.advance(n * per_token))
+        for values in (outputs.logits, outputs.states, outputs.samples):
+            if values is not None and not np.isfinite(values).all():
+                owners = rows if len(values) == len(sequences) else np.repeat(rows, sequences.lengths)
+                row = owners[np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin()]
+                raise InputError(
+                    f"{self.place(row)}: the model gave a logit that is not finite, so the row has no score."
+                )
+        return outputs
+
+
+def model_columns(
+    logits: pa.Array, samples: pa.Array | None, text_lengths: Ints, truncated: Bools, states: Floats32 | None
+) -> dict[str, pa.Array]:
+    """Return the columns that every task records, and that the estimators read."""
+    rows, texts = text_lengths.shape
+    return {
+        "logits": logits,
+        "text_lengths": lists_of(pa.array(text_lengths.ravel(), pa.int32()), np.full(rows, texts)),
+        "truncated": pa.array(truncated),
+        **({} if samples is None else {"samples": samples}),
+        **({} if states is None else {"hidden": array_column(states)}),
+    }
 
 
 @dataclass(frozen=True)
@@ -37,40 +89,49 @@ class Exported:
     has_chat_template: bool = False
 
 
-class Task(ABC):
-    """A task reads a file's rows, runs the model on them, and says what the dump's columns mean.
+class Reader(ABC):
+    """Finds a task's texts and gold among a file's columns."""
 
-    The defaults suit a task whose `logits` are one softmax over a row's candidates.
-    """
-
-    name: ClassVar[str]
-    """The name that manifests and dumps hold."""
     header_roles: ClassVar[Sequence[Sequence[str]]]
     """For each role, the usual names of its column. They tell a header from the titles above it."""
-    losses: ClassVar[Sequence[str]] = ("error",)
-    """The values that --loss may take."""
-    can_ensemble: ClassVar[bool] = False
-    """Whether every dropout pass scores the same candidates, so that their mean can make the prediction."""
-    has_classes: ClassVar[bool] = False
-    """Whether all rows choose from the same classes."""
     reads_plain_text: ClassVar[bool] = False
     """Whether a text file without a header is read as running text."""
-    columns: ClassVar[Sequence[str]] = ()
-    """The dump's columns that only this task writes. A kept column of the same name gets a prefix."""
-    unit: ClassVar[str | None] = None
-    """What --unit calls the parts of a prediction, if `split` can give each a row."""
-    parts_vary: ClassVar[bool] = False
-    """Whether the model decides which parts there are. If so, it can miss some, and two models' rows do not pair."""
-    empty_abstains: ClassVar[bool] = False
-    """Whether an empty prediction means that the model gives no answer."""
-    predicts_labels: ClassVar[bool] = True
-    """Whether predictions are names from a short list, as opposed to free text."""
-    has_runners_up: ClassVar[bool] = True
-    """Whether the prediction's rivals can be listed."""
     training_roles: ClassVar[Sequence[str]] = ()
     """The roles in --columns that mark a file to train on as this task's. Empty if the task cannot be trained."""
     reads_files_of: ClassVar[Sequence[str]] = ()
     """The other tasks whose files look just like its own."""
+
+    def recognises(self, columns: Columns) -> bool:
+        """Return whether a file looks made for this task."""
+        return False
+
+    @abstractmethod
+    def layout(
+        self, table: Table, options: ReadOptions, classes: tuple[str, ...], fields: Sequence[str]
+    ) -> tuple[Table, Layout]:
+        """Return the table with one row per example, and the layout that reads it. `fields` are the prompt's."""
+
+    def related_hashes(self, example: Example) -> set[int]:
+        """Return hashes that an example shares with its near copies, besides those of its content and group."""
+        return set()
+
+    def is_unanswerable(self, example: Example) -> bool:
+        return False
+
+    def training_row(self, example: Example) -> dict[str, object]:
+        """Return a labelled example as a row that needs no flags to read. Needs `training_roles`."""
+        raise NotImplementedError
+
+    def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
+        """Return the labels of a training example that are not among `classes`."""
+        return set(example.gold or ()).difference(classes, [""])
+
+
+class Runner(ABC):
+    """Runs the model on a task's examples. It never sees a verdict."""
+
+    name: ClassVar[str]
+    """The task's name, which manifests and dumps hold."""
     runs_on: ClassVar[Sequence[str]] = ()
     """The other tasks whose bundles can do it, with no export of its own."""
     model_kind: ClassVar[str] = "an NLI model"
@@ -79,38 +140,23 @@ class Task(ABC):
     """Whether it generates its answers, so that further ones can be sampled."""
     takes_prompt: ClassVar[bool] = False
     """Whether it has a use for --prompt and --labels. If so, it overrides `checked_prompt`, `variant` and `bound`."""
-    imitable_features: ClassVar[int] = 0
-    """How many of the last `extra_features` a distractor can imitate. If any, `auto` weakens its probes too."""
     inputs_per_row = 1
     """How many times each row's text is run, as far as that is known before the file is read."""
+    columns: ClassVar[Sequence[str]] = ()
+    """The dump's columns that only this runner writes."""
 
     @abstractmethod
-    def recognises(self, columns: Columns) -> bool:
-        """Return whether a file looks made for this task."""
+    def run(self, chunk: Chunk, model: Model) -> Arrays:
+        """Call `model` as often as needed, and return the outputs that the kind of output judges."""
 
-    @abstractmethod
-    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
-        """Return the table with one row per example, and the layout that reads it."""
+    @property
+    def fields(self) -> Sequence[str]:
+        """The prompt's fields that are read from the file."""
+        return ()
 
-    @abstractmethod
-    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
-        """Call `model` as often as needed, and return the dump's columns from `prediction` on."""
-
-    @abstractmethod
-    def features(self, dump: Dump) -> Floats:
-        """Return the forests' input, one row per example."""
-
-    @abstractmethod
-    def candidates(self, dump: Dump) -> list[Sequence[str]]:
-        """Name each row's first `probabilities`, as another model would name the same candidates."""
-
-    def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
-        """Name each row's first `probabilities` for a person. Needs `has_runners_up`."""
-        return self.candidates(dump)
-
-    def label_probabilities(self, dump: Dump) -> list[dict[str, float]]:
-        """Return what a task without `has_runners_up` can show in their place, the likeliest first."""
-        return [{} for _ in range(len(dump))]
+    def bound(self, variant: Variant) -> "Runner":
+        """Return the runner that scores under a variant."""
+        return self
 
     def checked_prompt(self, model: Exported, prompt: str | None) -> str:
         """Return the prompt as it is stored, or the default one for None. Refuse one that cannot be used."""
@@ -140,68 +186,64 @@ class Task(ABC):
         """Return the task that a bundle of this task does when --task gives `name`. None leaves that to the flags."""
         return name
 
-    def bound(self, variant: Variant) -> "Task":
-        """Return the task that reads and scores under a variant. What a dump means must not depend on this."""
-        return self
-
-    def probabilities(self, dump: Dump) -> Floats:
-        """Return the dropout-free probabilities of the prediction and its rivals: [rows, candidates]."""
-        return class_probabilities(dump.padded("logits", -np.inf), dump.provenance.merged_classes)
-
-    def sampled_probabilities(self, dump: Dump, passes: int) -> Floats:
-        """Return the same for each of the first dropout passes: [rows, passes, candidates]."""
-        return class_probabilities(dump.padded("samples", -np.inf)[:, :passes], dump.provenance.merged_classes)
-
-    def predicted(self, dump: Dump) -> Ints:
-        """Return the prediction's column in `probabilities`."""
-        return predicted(dump.padded("logits", -np.inf), dump.ensemble, dump.provenance.merged_classes)
-
-    def extra_features(self, dump: Dump) -> Floats:
-        """Return what `auto` is given besides MaxProb and the probes. Each column should vary by about 1."""
-        return np.empty((len(dump), 0))
-
-    def classes(self, dump: Dump) -> Ints | None:
-        """Return each row's true class among the model's, or -1 if it is none of them. None without classes."""
-        return None
-
-    def clusters(self, dump: Dump) -> Ints | None:
-        """Return the cluster that each row's hidden states belong to, or -1 for none. None if there is only one."""
-        return self.classes(dump)
-
-    def split(self, dump: Dump) -> tuple[Ints, Mapping[str, pa.Array | None]]:
-        """Return the row of each part of the predictions, and the parts' own columns. Needs `unit`.
-
-        They are `part`, which names a part within its row, `prediction`, `label`, `correct`, and whatever this task's
-        other methods read. `units.py` repeats the rest from the row, except for a column that is given as None.
-        """
-        raise NotImplementedError
-
-    def ensembled(self, dump: Dump, passes: int) -> Dump:
-        """Return the dump that `--predict ensemble` would have given with `passes` samples. Needs `has_classes`."""
-        raise NotImplementedError
-
-    def related_hashes(self, example: Example) -> set[int]:
-        """Return hashes that an example shares with its near copies, besides those of its content and group."""
-        return set()
-
-    def is_unanswerable(self, example: Example) -> bool:
-        return False
-
-    def training_row(self, example: Example) -> dict[str, object]:
-        """Return a labelled example as a row that needs no flags to read. Needs `training_roles`."""
-        raise NotImplementedError
-
-    def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
-        """Return the labels of a training example that are not among `classes`."""
-        return set(example.gold or ()).difference(classes, [""])
-
     def export_notes(self, manifest: Manifest) -> dict[str, str]:
         """Return further lines for the summary of an export, by their headings."""
         return {}
 
-    def concluded(self, dump: DumpStream) -> Provenance:
-        """Return the record of a finished run, with whatever can be known only from all its rows."""
-        return dump.provenance
 
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:  # noqa: B027
+@dataclass(frozen=True)
+class Task:
+    reader: Reader
+    runner: Runner
+    output: OutputKind
+
+    reads_files_of = property(lambda self: self.reader.reads_files_of)  # FORWARD
+    generates = property(lambda self: self.runner.generates)  # FORWARD
+    takes_prompt = property(lambda self: self.runner.takes_prompt)  # FORWARD
+    losses = property(lambda self: self.output.losses)  # FORWARD
+    can_ensemble = property(lambda self: self.output.can_ensemble)  # FORWARD
+    has_classes = property(lambda self: self.output.has_classes)  # FORWARD
+    unit = property(lambda self: self.output.unit)  # FORWARD
+    parts_vary = property(lambda self: self.output.parts_vary)  # FORWARD
+    empty_abstains = property(lambda self: self.output.empty_abstains)  # FORWARD
+    has_runners_up = property(lambda self: self.output.has_runners_up)  # FORWARD
+    related_hashes = property(lambda self: self.reader.related_hashes)  # FORWARD
+    is_unanswerable = property(lambda self: self.reader.is_unanswerable)  # FORWARD
+    training_row = property(lambda self: self.reader.training_row)  # FORWARD
+    out_of_scope = property(lambda self: self.reader.out_of_scope)  # FORWARD
+    task_meant = property(lambda self: self.runner.task_meant)  # FORWARD
+    export_notes = property(lambda self: self.runner.export_notes)  # FORWARD
+    probabilities = property(lambda self: self.output.probabilities)  # FORWARD
+    predicted = property(lambda self: self.output.predicted)  # FORWARD
+    shown_candidates = property(lambda self: self.output.shown_candidates)  # FORWARD
+    label_probabilities = property(lambda self: self.output.label_probabilities)  # FORWARD
+    ensembled = property(lambda self: self.output.ensembled)  # FORWARD
+    concluded = property(lambda self: self.output.summarised)  # FORWARD
+
+    @property
+    def inputs_per_row(self) -> int:
+        return self.runner.inputs_per_row
+
+    @property
+    def name(self) -> str:
+        return self.runner.name
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The dump's columns that only this task has. A kept column of the same name gets a prefix."""
+        return (*self.output.columns, *self.runner.columns)
+
+    def bound(self, variant: Variant) -> "Task":
+        """Return the task that reads and scores under a variant. What a dump means does not depend on this."""
+        return replace(self, runner=self.runner.bound(variant))
+
+    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+        return self.reader.layout(table, options, classes, self.runner.fields)
+
+    def score(self, chunk: Chunk, model: Model) -> Arrays:
+        """Run the model on a chunk and judge its outputs. Return the dump's columns from `prediction` on."""
+        return self.output.judge(self.runner.run(chunk, model), chunk["gold"], model.run)
+
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
         """Warn of what a finished run shows about the fit between the file and the model."""
+        check_verdicts(dump, self.output, dataset.labels)

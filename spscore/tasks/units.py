@@ -11,49 +11,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.hashing import text_hashes
-from spscore.data.list_arrays import zip_columns
+from spscore.data.list_arrays import text_hashes, zip_columns
 from spscore.data.spool import Spool
-from spscore.errors import InputError, quoted
-from spscore.store.dump import F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
+from spscore.errors import InputError
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
 from spscore.store.dump_stream import BLOCK_ROWS, DumpStream
+from spscore.tasks.catalog import ROW as ROW  # FORWARD
+from spscore.tasks.catalog import checked_unit as checked_unit  # FORWARD
 from spscore.tasks.catalog import task_named
-from spscore.tasks.protocol import Task
 
-ROW = "row"
 NO_PART = "O"
 """What stands for a part that a model did not predict."""
 REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
 """The columns that a part takes from its example, besides the id and the kept columns."""
 
 
-def checked_unit(task: Task, unit: str | None) -> str | None:
-    """Return the unit as a run's conditions hold it, which is None for whole rows."""
-    if unit in (None, ROW):
-        return None
-    if unit != task.unit:
-        choices = f"{ROW} or {task.unit}" if task.unit else f"only {ROW}"
-        raise InputError(f"--unit takes {choices} for {task.name}, not {quoted(unit)}.")
-    return unit
-
-
 def predicts_labels(run: Provenance) -> bool:
     """Return whether a dump's predictions are names from a short list. Those of parts always are."""
-    return run.conditions.unit is not None or task_named(run.task).predicts_labels
+    return run.conditions.unit is not None or task_named(run.task).output.predicts_labels
 
 
 def has_own_rows(run: Provenance) -> bool:
     """Return whether another model's dump of the same examples may have other rows."""
-    return run.conditions.unit is not None and task_named(run.task).parts_vary
+    return run.conditions.unit is not None and task_named(run.task).output.parts_vary
 
 
 def in_unit(dump: Dump, unit: str | None) -> Dump:
     """Return a stored dump in the unit that was asked for. A dump that is split loses its confidences."""
     run = dump.provenance
-    if not run.scored_by and unit not in (None, ROW) and task_named(run.task).unit is None:
+    if unit not in (None, ROW) and task_named(run.task).output.unit is None:
         raise InputError(
-            f"{dump.name}: has no scores of single entities or labels for --unit to split it by.\n"
-            "If each row already is one, leave --unit out. If spscore wrote the file, give its Parquet dump instead."
+            f"{dump.name}: has no scores of single entities or labels, so --unit takes only {ROW} for it.\n"
+            "If each row already is one, leave --unit out. For a table that spscore wrote, give its Parquet dump."
         )
     if unit is None or (unit := checked_unit(task_named(run.task), unit)) == run.conditions.unit:
         return dump
@@ -62,9 +51,11 @@ def in_unit(dump: Dump, unit: str | None) -> Dump:
     conditions = replace(run.conditions, unit=unit)
     scored_by = run.scored_by and replace(run.scored_by, flags=(*run.scored_by.flags, f"--unit={unit}"))
     run = replace(run, conditions=conditions, scored_by=scored_by, threshold=None, p_correct=None, loss="error")
+    # What an estimator computed is computed again for the parts. What came with the scores is the kind's to split.
+    computed = [CONFIDENCE + method for method in run.origins]
     for method in dump.methods:
         run = run.without_fit(method)
-    return split_rows(DumpStream.of(replace(dump, provenance=run))).whole()
+    return split_rows(DumpStream.of(replace(dump.without(*computed), provenance=run))).whole()
 
 
 def split_rows(examples: DumpStream, step: Callable[[Dump], Dump] | None = None) -> DumpStream:
@@ -88,7 +79,7 @@ def _small_blocks(examples: DumpStream) -> Iterator[Dump]:
 
 
 def _parts(block: Dump) -> Dump:
-    rows, own = task_named(block.provenance.task).split(block)
+    rows, own = task_named(block.provenance.task).output.split(block)
     names = [name for name in ("id", *REPEATED, "content_hash", *block.provenance.kept) if name not in own]
     columns = dict(zip((repeated := block.select(names).take(rows).table).column_names, repeated.columns, strict=True))
     if len(rows):

@@ -13,9 +13,9 @@ from spscore.store.hashes import file_hash
 from spscore.store.language_model import LanguageModel, Prompting
 from spscore.store.records import write_record
 from spscore.store.variant import Variant
-from spscore.tasks.prompted.task import CHOICE, CLASSIFICATION, GENERATION
+from spscore.tasks.catalog import resolve_variant
+from spscore.tasks.language.runner import CHOICE, CLASSIFICATION, GENERATION
 from spscore.tasks.protocol import Exported
-from spscore.tasks.resolve import resolve_variant
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe_language_model
 from spscore_export.architectures.language_description import LanguageDescription

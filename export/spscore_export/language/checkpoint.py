@@ -10,7 +10,7 @@ from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerF
 from spscore.errors import InputError, listed
 from spscore.store.language_model import ChatTemplate
 from spscore.tasks.catalog import full_name
-from spscore.tasks.prompted.task import CHOICE, CLASSIFICATION, GENERATION, prompted_task
+from spscore.tasks.language.runner import CHOICE, CLASSIFICATION, GENERATION, prompted_task
 from spscore_export.adapter import Adapter, find_adapter
 from spscore_export.architectures.catalog import LANGUAGE_MODELS
 from spscore_export.checkpoint import Checkpoint, saved_class, saved_config, set_for_scoring

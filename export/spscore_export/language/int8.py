@@ -12,10 +12,9 @@ from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine
 from spscore.store.bundle import Agreement, Bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.generation.answer_text import AnswerText
+from spscore.tasks.language.prompts import AnswerText, PromptEncoder
 from spscore.tasks.probabilities import softmax
 from spscore.tasks.prompt import Prompt
-from spscore.tasks.prompted.tokens import PromptEncoder
 from spscore_export.architectures.language_description import Dense
 from spscore_export.language.questions import QUESTIONS
 

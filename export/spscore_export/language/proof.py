@@ -17,8 +17,8 @@ from spscore.engine.language.trees import Answers
 from spscore.errors import quoted
 from spscore.store.bundle import Bundle, Proof
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.language.prompts import PromptEncoder
 from spscore.tasks.prompt import Prompt
-from spscore.tasks.prompted.tokens import PromptEncoder
 from spscore_export import probes
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spscore.data.example import Example
-from spscore.tasks.extractive_qa.layout import UNANSWERABLE
+from spscore.data.labels.gold import NOTHING
 from spscore.tasks.extractive_qa.windows import Windows
 
 NO_ANSWER = (0, 0)
@@ -18,7 +18,7 @@ def window_targets(example: Example, windows: Windows, question_windows: range) 
 
     Return None if no window holds the answer.
     """
-    if example.gold == UNANSWERABLE:
+    if example.gold == NOTHING:
         return [NO_ANSWER] * len(question_windows)
     for _, passage, start, end in sorted(_occurrences(example)):
         holding = [window for window in question_windows if windows.passage[window] == passage]

@@ -9,10 +9,8 @@ from spscore.data.example import Example, chunk_of
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import Sequences
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.token_classification.entities import spans_in
-from spscore.tasks.token_classification.tags import OUTSIDE
-from spscore.tasks.token_classification.windows import cut_windows
-from spscore.tasks.token_classification.words import words_of
+from spscore.tasks.kinds.entities import OUTSIDE, spans_in
+from spscore.tasks.token_classification.words import cut_windows, words_of
 
 IGNORED = -100
 """The target of a token that has no loss. PyTorch's cross-entropy passes over it."""

@@ -12,11 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spscore.arrays import Ints
-from spscore.data.block import BLOCK_CHARACTERS, BLOCK_ROWS, Block, Column
-from spscore.data.empty_rows import leftover_rows, with_empty_texts
-from spscore.data.limits import check_unpacked_size
-from spscore.data.source import Source
-from spscore.data.table import Table
+from spscore.data.formats.grid import leftover_rows, with_empty_texts
+from spscore.data.source import Source, check_unpacked_size
+from spscore.data.table import BLOCK_CHARACTERS, BLOCK_ROWS, Block, Column, Table
 from spscore.errors import InputError, first_line, listed
 
 LEAST_BLOCK_ROWS = 256

@@ -9,14 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from spscore.data.block import BadRow, Record, Records, blocks_of
 from spscore.data.formats.grid import HEADER_SEARCH_ROWS
 from spscore.data.formats.plain_text import ends_a_sentence
-from spscore.data.limits import ROW_CHARACTERS, ROW_TOO_LONG
 from spscore.data.options import ReadOptions
-from spscore.data.source import Source
-from spscore.data.table import Table
-from spscore.data.text import lines
+from spscore.data.source import ROW_CHARACTERS, ROW_TOO_LONG, Source, lines
+from spscore.data.table import BadRow, Record, Records, Table, blocks_of
 from spscore.errors import InputError, counted
 
 log = logging.getLogger(__name__)

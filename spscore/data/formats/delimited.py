@@ -2,35 +2,139 @@
 
 import csv
 import logging
+import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
-from spscore.data.block import BadRow, Block, blocks_of
-from spscore.data.formats.dialect import NO_DELIMITER, Dialect
-from spscore.data.formats.grid import (
-    HEADER_SEARCH_ROWS,
-    Header,
-    HeaderScore,
-    Row,
-    best_header,
-    grid_records,
-    is_empty,
-    note_titles,
-)
-from spscore.data.formats.quoting import choose_quoting
-from spscore.data.limits import ROW_CHARACTERS
+from spscore.data.columns import HeaderScore
+from spscore.data.formats.grid import HEADER_SEARCH_ROWS, Header, Row, best_header, grid_records, is_empty, note_titles
 from spscore.data.options import ReadOptions
-from spscore.data.source import Source
-from spscore.data.table import Table, spooled_table
-from spscore.data.text import lines
+from spscore.data.source import ROW_CHARACTERS, ROW_TOO_LONG, Source, lines
+from spscore.data.table import BadRow, Block, Table, blocks_of, spooled_table
 from spscore.errors import InputError
 
 log = logging.getLogger(__name__)
 
+NO_DELIMITER = "\udfff"
+"""The delimiter of a one-column file, where a comma is part of the text. Decoded text never holds this character."""
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"', re.DOTALL)
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 QUOTING_SAMPLE_ROWS = 10_000
 """With --limit, at least this many rows are read to tell how the file quotes its cells."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    source: Source
+    encoding: str
+    delimiter: str
+    header: Header
+    quoted: bool = True
+    padded: bool = False
+    """Whether the header has a space after each delimiter. If so, such spaces in the rows are dropped too."""
+
+    def rows(self) -> Iterator[Row | BadRow]:
+        source = islice(lines(self.source, self.encoding), self.header.line, None)
+        again: deque[str] = deque()
+        taken: list[str] = []
+
+        def take() -> Iterator[str]:
+            while (text := again.popleft() if again else next(source, None)) is not None:
+                taken.append(text)
+                yield text
+
+        line = self.header.line + 1
+        while True:
+            quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+            reader = csv.reader(
+                take(), delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.padded, strict=True
+            )
+            try:
+                for cells in reader:
+                    yield line, cells
+                    line += len(taken)
+                    taken.clear()
+                return
+            except csv.Error as error:
+                yield BadRow(line, _quote_problem(error, line, line + len(taken) - 1))
+                # An unclosed quote has swallowed the lines after it, which are rows of their own.
+                again.extendleft(reversed(taken[1:]))
+                line += 1
+                taken.clear()
+
+
+def _quote_problem(error: csv.Error, first: int, last: int) -> str:
+    if "field limit" in str(error):
+        return f"{ROW_TOO_LONG} A quote may be unclosed."
+    span = f" It runs on to line {last}." if last > first else ""
+    return (
+        f"a quoted cell is not closed properly.{span}\n"
+        "Double each quote inside it, or use --quoting none if the file's quotes are plain text."
+    )
+
+
+@dataclass(frozen=True)
+class _Tally:
+    rows: int
+    faults: int
+    escaped_cells: int
+    """Cells that a CSV writer could have quoted, and that have a doubled quote inside."""
+    stray_cells: int
+    """Cells with a quote that no CSV writer would have left as it is."""
+
+
+def choose_quoting(quoted: Dialect, most_rows: int | None) -> Dialect:
+    """Choose between CSV quoting and quotes as text. Tab files use both, and the wrong choice loses text or rows."""
+    rows = islice(lines(quoted.source, quoted.encoding), quoted.header.line, None)
+    if not any('"' in line for line in islice(rows, most_rows)):
+        return quoted
+    bare, always_quoted = replace(quoted, quoted=False), quoted.delimiter not in ("\t", NO_DELIMITER)
+    as_bare = _tally(bare, most_rows, until_fault=always_quoted)
+    if always_quoted and as_bare.faults:
+        return quoted
+    as_quoted = _tally(quoted, most_rows)
+    if always_quoted:
+        choice = quoted
+    elif quoted.delimiter == NO_DELIMITER and not as_quoted.faults and as_quoted.rows != as_bare.rows:
+        # In one column every line is a valid row, so valid rows are no evidence that quotes are text.
+        choice = quoted
+    elif as_quoted.faults != as_bare.faults:
+        # A faulty row in a file that plainly doubles its quotes is a bad row, not a sign of bare quotes.
+        plainly_quoted = as_bare.escaped_cells > as_bare.stray_cells
+        choice = quoted if as_quoted.faults < as_bare.faults or plainly_quoted else bare
+    else:
+        choice = bare if as_bare.stray_cells > as_bare.escaped_cells else quoted
+    cut_short = most_rows is not None and as_bare.rows >= most_rows
+    if not as_quoted.faults and not as_bare.faults and as_quoted.rows != as_bare.rows and not cut_short:
+        log.warning(
+            "%s: has %s rows with CSV quoting and %s with quotes read as text. It was read with --quoting %s.\n"
+            "If that is wrong, use --quoting %s.",
+            quoted.source.name,
+            f"{as_quoted.rows:,}",
+            f"{as_bare.rows:,}",
+            *(("csv", "none") if choice.quoted else ("none", "csv")),
+        )
+    return choice
+
+
+def _tally(reading: Dialect, most_rows: int | None, until_fault: bool = False) -> _Tally:
+    rows = faults = escaped = stray = 0
+    for row in islice(reading.rows(), most_rows):
+        if isinstance(row, BadRow):
+            faults += 1
+        elif not is_empty(cells := row[1]) or (reading.delimiter == NO_DELIMITER and cells == [""]):
+            rows += 1
+            faults += not reading.header.fits(cells)
+            for cell in [cell for cell in cells if '"' in cell]:
+                inside = _QUOTED.fullmatch(cell)
+                escaped += bool(inside and '"' in inside[1])
+                stray += not inside
+        if faults and until_fault:
+            break
+    return _Tally(rows, faults, escaped, stray)
 
 
 def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | None) -> Table:

@@ -4,14 +4,13 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+from spscore.data.columns import HeaderScore
 from spscore.data.formats.arrow import datasets_table, ipc_table, parquet_table
 from spscore.data.formats.conll import conll_shape, conll_table
 from spscore.data.formats.delimited import delimited_table
-from spscore.data.formats.fasttext import fasttext_table, is_fasttext
-from spscore.data.formats.grid import HeaderScore
 from spscore.data.formats.json_text import is_json, json_table
 from spscore.data.formats.memory import memory_table
-from spscore.data.formats.plain_text import is_plain_text, plain_text_table
+from spscore.data.formats.plain_text import fasttext_table, is_fasttext, is_plain_text, plain_text_table
 from spscore.data.options import ReadOptions
 from spscore.data.source import open_source
 from spscore.data.table import Table

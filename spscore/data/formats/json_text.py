@@ -11,18 +11,23 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from spscore.data import limits
-from spscore.data.block import BadRow, Block, Record, columns_of, grouped
 from spscore.data.cells import RowError
-from spscore.data.empty_rows import leftover_rows, settle_empty_rows, with_empty_texts
+from spscore.data.formats.grid import leftover_rows, settle_empty_rows, with_empty_texts
 from spscore.data.options import ReadOptions
-from spscore.data.source import Source
-from spscore.data.table import Table, spooled_table, table_of
-from spscore.data.text import lines, open_text, read_checked
+from spscore.data.source import (
+    JSON_DOCUMENT_CHARACTERS,
+    NESTING,
+    ROW_CHARACTERS,
+    Source,
+    lines,
+    open_text,
+    read_checked,
+)
+from spscore.data.table import BadRow, Block, Record, Table, columns_of, grouped, spooled_table, table_of
 from spscore.errors import InputError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_TOO_DEEP = f"the row nests deeper than the limit of {limits.NESTING} levels."
+_TOO_DEEP = f"the row nests deeper than the limit of {NESTING} levels."
 _PEEK = 4096
 _SPARSE_BLOCK_ROWS = 32
 
@@ -97,7 +102,7 @@ class _DocumentError(Exception):
 def _is_json_lines(source: Source, encoding: str) -> bool:
     """Return whether the first line is a whole object and more lines follow it."""
     with open_text(source, encoding) as file:
-        size = limits.ROW_CHARACTERS
+        size = ROW_CHARACTERS
         filled = (
             line for line in iter(lambda: read_checked(file, source, encoding, 1, size, False), "") if line.strip()
         )
@@ -144,7 +149,7 @@ def _line_row(decoders: _Decoders, line: str) -> dict[str, object]:
             value = decoders.lenient.decode(text) if text else {}
         except (ValueError, RecursionError) as error:
             raise RowError(_problem(error)) from error
-    return _row(value, len(line) > 2 * limits.NESTING and line.count("[") + line.count("{") > limits.NESTING)
+    return _row(value, len(line) > 2 * NESTING and line.count("[") + line.count("{") > NESTING)
 
 
 def _spacy_row(value: object) -> object:
@@ -166,7 +171,7 @@ def _row(value: object, may_be_deep: bool) -> dict[str, object]:
 
 def _is_too_deep(value: object) -> bool:
     level = [value]
-    for _ in range(limits.NESTING):
+    for _ in range(NESTING):
         parts = (item.values() if isinstance(item, dict) else item for item in level)
         level = [child for part in parts for child in part if isinstance(child, dict | list)]  # type: ignore[attr-defined]
         if not level:
@@ -182,17 +187,17 @@ def _problem(error: Exception) -> str:
 
 def _document_records(source: Source, encoding: str, decoders: _Decoders) -> tuple[list[Record | BadRow], str]:
     with open_text(source, encoding) as file:
-        text = read_checked(file, source, encoding, 1, limits.JSON_DOCUMENT_CHARACTERS + 1, whole=True)
-    if len(text) > limits.JSON_DOCUMENT_CHARACTERS:
+        text = read_checked(file, source, encoding, 1, JSON_DOCUMENT_CHARACTERS + 1, whole=True)
+    if len(text) > JSON_DOCUMENT_CHARACTERS:
         raise InputError(
-            f"{source.name}: is past the limit of {limits.JSON_DOCUMENT_CHARACTERS:,} characters for one "
+            f"{source.name}: is past the limit of {JSON_DOCUMENT_CHARACTERS:,} characters for one "
             "JSON document.\nWrite it as JSON Lines, which has no such limit."
         )
     is_array = text.lstrip().startswith("[")
     try:
         values = list(_values(text, is_array, decoders.lenient))
     except _DocumentError as error:
-        later = islice(filter(str.strip, text[: 4 * limits.ROW_CHARACTERS].splitlines()), 1, 4)
+        later = islice(filter(str.strip, text[: 4 * ROW_CHARACTERS].splitlines()), 1, 4)
         error.has_object_lines = not is_array and any(line[0] == "{" and _is_object(line) for line in later)
         raise
     unit = "line"

@@ -12,12 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.arguments import PASS_TEXTS
-from spscore.data.block import BadRow, Record, text_characters
 from spscore.data.cells import cell_text
 from spscore.data.columns import PAIRS, TEXT, names_in, plain
-from spscore.data.empty_rows import settle_empty_rows
 from spscore.data.formats.arrow import arrow_table
-from spscore.data.table import Table, table_of
+from spscore.data.formats.grid import settle_empty_rows
+from spscore.data.table import BadRow, Record, Table, table_of, text_characters
 from spscore.errors import InputError, first_line, listed, quoted
 
 log = logging.getLogger(__name__)

@@ -15,21 +15,12 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from spscore.data.block import blocks_of
 from spscore.data.cells import FailedFormula, SheetCell, cell_text
-from spscore.data.formats.grid import (
-    HEADER_SEARCH_ROWS,
-    Header,
-    HeaderScore,
-    Row,
-    best_header,
-    grid_records,
-    is_empty,
-    note_titles,
-)
+from spscore.data.columns import HeaderScore
+from spscore.data.formats.grid import HEADER_SEARCH_ROWS, Header, Row, best_header, grid_records, is_empty, note_titles
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
-from spscore.data.table import Table
+from spscore.data.table import Table, blocks_of
 from spscore.errors import InputError, first_line, listed, quoted
 
 log = logging.getLogger(__name__)

@@ -1,16 +1,14 @@
-"""A file's labels, matched to a model's classes."""
+"""A file's labels, matched to a model's classes, and what to tell a user whose labels are not the model's."""
 
+import difflib
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from spscore.data.cells import RowError
-from spscore.data.formats.fasttext import PREFIX
-from spscore.data.hints import names_flag, pairs_flag
-from spscore.data.labels.advice import remedy, shifted_map, shifted_remedy, signed_map, template, whole_number
-from spscore.data.labels.rules import LabelRules, means_unlabelled
+from spscore.data.formats.plain_text import PREFIX
+from spscore.data.labels.gold import GoldPolicy, LabelReading, means_unlabelled
 from spscore.data.labels.synonyms import (
     NON_ENTAILMENT,
     has_nli_synonyms,
@@ -19,27 +17,18 @@ from spscore.data.labels.synonyms import (
     meaning,
     meanings,
     spelling,
+    whole_number,
 )
-from spscore.data.options import ReadOptions
+from spscore.data.options import ReadOptions, names_flag, pairs_flag
 from spscore.errors import InputError, listed, quoted
 
 log = logging.getLogger(__name__)
 
+
 _NAME, _POSITION, _MISSING, _UNKNOWN = "name", "position", "missing", "unknown"
-
-
-@dataclass(frozen=True)
-class LabelReading:
-    """What was learnt about a file's labels by reading all of it."""
-
-    merged_classes: tuple[str, ...] = ()
-    """If the file has fewer classes than the model, the class that each of the model's is judged as."""
-    by_position: Mapping[str, str] = field(default_factory=dict)
-    """The classes that were matched only by their number, with that number."""
-    classes: tuple[str, ...] = ()
-    """The classes that were found in a file to train on."""
-    class_of_key: Mapping[str, str] = field(default_factory=dict)
-    """Such a file's labels are read as keys, because a class's name is known only at the end."""
+MOST_LISTED = 12
+PLACEHOLDER = "CLASS"
+_POLARITY = ("negative", "neutral", "positive")
 
 
 class LabelMatcher:
@@ -52,11 +41,11 @@ class LabelMatcher:
         class_names: Sequence[str] = (),
         all_labels: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        self._classes, self._rules, self._all_labels = classes, LabelRules(options, class_names), all_labels
+        self._classes, self._policy, self._all_labels = classes, GoldPolicy(options, class_names), all_labels
         self._nli, self._meanings = has_nli_synonyms(classes), set(meanings(classes))
         self._matched: dict[str, str | None] = {}
         self._unknown: dict[str, None] = {}
-        self._mapped = {key: self._target(name) for key, name in self._rules.label_map.items()}
+        self._mapped = {key: self._target(name) for key, name in self._policy.label_map.items()}
 
     def match(self, label: str) -> str | None:
         """Return the class's name, the label itself if it is out of scope, or None if it means unlabelled."""
@@ -65,7 +54,7 @@ class LabelMatcher:
             name, rule = self._read(label)
             if rule == _UNKNOWN:
                 self._unknown[label] = None
-                shown = quoted(self._rules.name(label))
+                shown = quoted(self._policy.name(label))
                 raise RowError(f"label {shown} is not one of the model's ({listed(self._classes)}).\n{self._remedy}")
             self._matched[label] = name
         return self._matched[label]
@@ -79,7 +68,7 @@ class LabelMatcher:
 
     def is_named(self, label: str) -> bool:
         """Return whether the label is a class's name, or one that --label-map or --out-of-scope gives."""
-        return self._rules.mentions(label) or self.knows(label)
+        return self._policy.mentions(label) or self.knows(label)
 
     def _bare(self, label: str) -> str:
         """Take fastText's prefix off a label that is not known with it."""
@@ -94,8 +83,8 @@ class LabelMatcher:
         if by_position:
             pairs = (f"{by_position[name]}={name}" for name in self._classes if name in by_position)
             log.info("%s: its labels are numbers, read in the model's order: %s", file, listed(pairs))
-        elif self._rules.class_names:
-            log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._rules.class_names))
+        elif self._policy.class_names:
+            log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._policy.class_names))
         self._warn_of_numbers(file, by_position)
         if has_signs(self._matched) and self._read("-")[1] == _MISSING:
             log.warning("%s: the label - means unlabelled.\nIf it is a class, add %s", file, template(["-"]))
@@ -116,7 +105,7 @@ class LabelMatcher:
         from_one = {str(number): name for number, name in enumerate(self._classes, 1)}
         if self._mapped == from_one:
             by_position = {name: number for number, name in from_one.items()}
-        return LabelReading(merged_classes, by_position)
+        return LabelReading(merged_classes, by_position, bool(self._mapped))
 
     def _warn_of_numbers(self, file: str, by_position: Mapping[str, str]) -> None:
         """Warn if the numbers that were read as positions may not be positions, or if --label-map merges labels."""
@@ -124,11 +113,11 @@ class LabelMatcher:
         suspect = (by_position and "0" not in by_position.values()) or self._unknown or self._mapped
         shifted = self._shifted if suspect else None
         is_misread = shifted and any(
-            name and shifted.get(spelling(label), name) != name and not self._rules.mentions(label)
+            name and shifted.get(spelling(label), name) != name and not self._policy.mentions(label)
             for label, name in self._matched.items()
         )
         advice = shifted_remedy(shifted) if shifted and is_misread else ""
-        if not self._rules.warn_of_merges(file, self._matched, advice) and advice:
+        if not self._policy.warn_of_merges(file, self._matched, advice) and advice:
             log.warning("%s: its labels do not count as the model's classes do.\n%s", file, advice)
         numbers = sorted({number for number in map(whole_number, self._matched) if number is not None})
         is_scale = numbers == [-1, 1] if len(self._classes) == 2 else numbers == [-1, 0, 1] and not self._nli
@@ -146,12 +135,12 @@ class LabelMatcher:
     @cached_property
     def _shifted(self) -> dict[str, str] | None:
         numbers = [whole_number(label) for label in self._file_labels if not means_unlabelled(label)]
-        return None if self._rules.class_names else shifted_map({n for n in numbers if n is not None}, self._classes)
+        return None if self._policy.class_names else shifted_map({n for n in numbers if n is not None}, self._classes)
 
     @cached_property
     def _remedy(self) -> str:
         rules = {label: self._read(label)[1] for label in self._file_labels}
-        unknown, by_position = ([self._rules.name(k) for k in rules if rules[k] == r] for r in (_UNKNOWN, _POSITION))
+        unknown, by_position = ([self._policy.name(k) for k in rules if rules[k] == r] for r in (_UNKNOWN, _POSITION))
         if self._shifted and all(spelling(label) in self._shifted for label in unknown):
             return shifted_remedy(self._shifted)
         if has_signs(rules) and "+" in unknown and self._read("-")[1] == _MISSING:
@@ -165,21 +154,21 @@ class LabelMatcher:
 
     def _read(self, label: str) -> tuple[str | None, str]:
         """Return a label's class, and the rule that gave it."""
-        name = self._rules.name(label)
+        name = self._policy.name(label)
         for candidate in (spelling(label), spelling(name)):
             if candidate in self._mapped:
                 return self._mapped[candidate], _NAME
-            if candidate in self._rules.out_of_scope:
+            if candidate in self._policy.out_of_scope:
                 if self._by_name(name):
                     raise InputError(f"--out-of-scope {quoted(name)} is one of the model's classes.")
                 return name.strip(), _NAME
         if match := self._by_name(name):
             return match, _NAME
-        if means_unlabelled(label):
+        if not self._policy.has_name(label) and self._policy.is_unlabelled(label):
             return None, _MISSING
         # A name that the file gives a number outranks the number, unless the model has no names to match.
         number = label if self._unnamed and not meaning(name).isdecimal() else name
-        if (self._rules.has_name(label) or not self._rules.class_names) and (match := self._by_number(number)):
+        if (self._policy.has_name(label) or not self._policy.class_names) and (match := self._by_number(number)):
             return match, _POSITION
         return None, _UNKNOWN
 
@@ -215,3 +204,73 @@ class LabelMatcher:
         if match is None and not means_unlabelled(name):
             raise InputError(f"--label-map: {quoted(name)} is not one of the model's labels ({listed(self._classes)}).")
         return match
+
+
+def shifted_map(numbers: Collection[int], classes: Sequence[str]) -> dict[str, str] | None:
+    """Return the whole map for labels that count from 1, or from 0 where the classes are themselves numbers."""
+    named = [whole_number(name) for name in classes]
+    first, count = 1, len(classes)
+    if None not in named:
+        classes = sorted(classes, key=lambda name: whole_number(name) or 0)
+        first = 0 if 0 in numbers else 1
+        if set(numbers) <= set(named):
+            return None
+    elif count not in numbers:
+        return None
+    if not numbers or not set(numbers) <= set(range(first, first + count)):
+        return None
+    return {str(number): name for number, name in enumerate(classes, first)}
+
+
+def signed_map(numbers: Sequence[int], classes: Sequence[str]) -> dict[str, str]:
+    """Return the map for -1 and 1, or -1, 0 and 1. Sentiments go by their meaning, and others by the model's order."""
+    if {meaning(name) for name in classes} <= set(_POLARITY):
+        classes = sorted(classes, key=lambda name: _POLARITY.index(meaning(name)))
+    return dict(zip(map(str, numbers), classes, strict=True))
+
+
+def shifted_remedy(mapping: dict[str, str]) -> str:
+    return f"If the file's labels count from {next(iter(mapping))}, use {pairs_flag('--label-map', mapping)}"
+
+
+def remedy(unknown: Sequence[str], by_position: Sequence[str], classes: Sequence[str]) -> str:
+    """Say how to read a file's `unknown` labels. `by_position` are its numbers that were taken for positions."""
+    if len(unknown) > MOST_LISTED:
+        return (
+            f"The file has {len(unknown):,} such labels ({listed(unknown, 4)}). "
+            "Name another column with --columns label=NAME, or ignore the labels with --columns label="
+        )
+    # If some numbers are not positions, the others may not be either.
+    if any(whole_number(label) is not None for label in unknown):
+        numbers = {label: whole_number(label) for label in (*by_position, *unknown)}
+        ordered = sorted(numbers, key=lambda label: (numbers[label] is None, numbers[label] or 0))
+        return (
+            f"Give each label its class, or - for unlabelled: {template(ordered)}\n"
+            "Name any that the model has no class for with --out-of-scope instead."
+        )
+    mended = {label: _misspelt_class(label, classes) for label in unknown}
+    if all(mended.values()):
+        return f"If it is misspelt, use {pairs_flag('--label-map', {k: v for k, v in mended.items() if v})}"
+    # The shell's --out-of-scope splits at commas.
+    outside = names_flag("--out-of-scope", ["LABEL" if "," in label else label for label in unknown])
+    return f"Give each label its class: {template(unknown)}\nIf the model has no such class, use {outside}"
+
+
+def template(labels: Sequence[str]) -> str:
+    """Return a --label-map in which the user fills in each label's class."""
+    return pairs_flag("--label-map", dict.fromkeys(labels, PLACEHOLDER))
+
+
+def _misspelt_class(label: str, classes: Sequence[str]) -> str | None:
+    """Return the one class that differs by a slip inside a long word. "unhappy" and "class 3" are no slips."""
+
+    def is_slip(typed: str, meant: str) -> bool:
+        alike = typed[0] == meant[0] and abs(len(typed) - len(meant)) <= 1
+        close = difflib.SequenceMatcher(None, typed, meant).ratio() >= 0.85
+        return alike and close and len(meant) >= 5 and (typed + meant).isalpha()
+
+    def fits(words: list[str], name: list[str]) -> bool:
+        return len(words) == len(name) and all(a == b or is_slip(a, b) for a, b in zip(words, name, strict=True))
+
+    found = [name for name in classes if fits(spelling(label).split(), spelling(name).split())]
+    return found[0] if len(found) == 1 else None

@@ -90,3 +90,8 @@ def is_missing_marker(label: str) -> bool:
     It means unlabelled unless there is such a class. "none" is a common class, so only Python's "None" counts.
     """
     return label.strip() == "None" or label.strip().casefold() in _MISSING
+
+
+def whole_number(label: str) -> int | None:
+    number = spelling(label)
+    return int(number) if number.removeprefix("-").isdecimal() and len(number) < 20 else None

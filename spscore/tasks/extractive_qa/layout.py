@@ -1,31 +1,27 @@
-"""A question, its passages and its gold answers: Hugging Face's rows, HotpotQA, and retrieval output."""
+"""A question, its passages and its gold answers: Hugging Face's rows, SQuAD, MRQA, HotpotQA and retrieval output."""
 
-import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from spscore.data.block import Block
-from spscore.data.cells import MISSING, cell_text, is_blank, required_text
-from spscore.data.columns import CONTEXT, ID, QUESTION, Columns, Ranks, names_in
-from spscore.data.labels.matching import LabelReading
-from spscore.data.labels.synonyms import is_missing_marker, meaning
-from spscore.data.layout import Content, Contents, read_by_row
-from spscore.data.lists import listed_cell, structured, text_of
+from spscore.data.cells import MISSING, cell_text, is_blank, listed_cell, required_text, structured, text_of
+from spscore.data.columns import CONTEXT, ID, QUESTION, Columns, Ranks, names_in, plain
+from spscore.data.dataset import Content, Contents, read_by_row
+from spscore.data.labels.gold import NOTHING, GoldPolicy, LabelReading
+from spscore.data.labels.synonyms import meaning
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table
-from spscore.errors import InputError, listed
-
-log = logging.getLogger(__name__)
+from spscore.data.table import BadRow, Block, Record, Records, Table, table_of, text_characters
+from spscore.errors import InputError
 
 ANSWERS: Ranks = (("answers",), ("answer", "goldanswers", "goldanswer", "goldenanswers", "answertext"))
 IMPOSSIBLE: Ranks = (("isimpossible", "unanswerable"),)
 MARKS: Ranks = (("detectedanswers", "answerstart"),)
 HEADER_ROLES = tuple(map(names_in, (QUESTION, CONTEXT, ANSWERS, ID)))
-UNANSWERABLE = ("",)
 _POSITION = re.compile(r"([0-9]{1,9})(\.0)?")
 _SCORE = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
+NESTS = ("paragraphs", "qas")
 
 
 class ExtractiveLayout:
@@ -33,7 +29,7 @@ class ExtractiveLayout:
         if options.label_map or options.out_of_scope:
             raise InputError("--label-map and --out-of-scope are for labels, and this model answers questions.")
         columns = Columns(table, options.columns, ("question", "context", "answers", "id"))
-        self._file, self._markers = table.name, set[str]()
+        self._file, self._policy = table.name, GoldPolicy(options)
         self._question = columns.require("question", QUESTION)
         if not columns.choose("context", CONTEXT):
             raise columns.missing("passage, which an extractive model cuts its answer from,", "context=NAME")
@@ -61,9 +57,7 @@ class ExtractiveLayout:
         )
 
     def conclude(self) -> LabelReading:
-        if self._markers:
-            message = "%s: rows whose answer is %s count as unlabelled.\nIf they are unanswerable, write [] instead."
-            log.warning(message, self._file, listed(sorted(self._markers)))
+        self._policy.warn_of_marks(self._file, lambda _: "If those rows are unanswerable, write [] instead.", True)
         return LabelReading()
 
     def _starts(self, cells: Mapping[str, object]) -> tuple[int, ...]:
@@ -80,14 +74,11 @@ class ExtractiveLayout:
             return None
         impossible = meaning(cell_text(cells.get(self._impossible or "")) or "") if self._impossible else ""
         if impossible == "1":
-            return UNANSWERABLE
+            return NOTHING
         answers = structured(text_of(structured(cells.get(self._answers), self._answers), "text"), self._answers)
         if is_blank(answers):
             return None
-        # A true answer such as "NaN" or "[sic]" is in the passage.
-        if isinstance(answers, str) and is_missing_marker(answers) and not _occurs(answers, passages):
-            self._markers.add(answers.strip())
-            return None
+        # A true answer such as "[sic]" is in the passage.
         if (
             isinstance(answers, str)
             and "[" in answers
@@ -98,7 +89,10 @@ class ExtractiveLayout:
         items = answers if isinstance(answers, list) else [answers]
         texts = tuple(filter(str.strip, (required_text(text_of(answer, "text"), self._answers) for answer in items)))
         # An answerable question with no answers is one whose answers are withheld.
-        return tuple(dict.fromkeys(texts)) or (None if impossible == "0" else UNANSWERABLE)
+        if not texts:
+            return None if impossible == "0" else NOTHING
+        # An answer in a list, or one that is in the passage, is a true one even if it is "NaN".
+        return self._policy.answers(texts, lambda answer: isinstance(answers, list) or _occurs(answer, passages))
 
 
 def _occurs(answer: str, passages: tuple[str, ...]) -> bool:
@@ -137,3 +131,39 @@ def _passage(item: object, column: str) -> str:
     sentences = [required_text(part, column) for part in parts]
     # HotpotQA's sentences begin with the space that separates them.
     return "".join(s if i == 0 or s[:1].isspace() else f" {s}" for i, s in enumerate(sentences))
+
+
+def is_nested(table: Table) -> bool:
+    if "paragraphs" not in table.columns:
+        return "qas" in table.columns
+    return not any(plain(name) == "question" for name in table.columns)
+
+
+def flatten_questions(table: Table, limit: int | None) -> Table:
+    def records() -> Records:
+        for record in table.records(table.columns):
+            if isinstance(record, BadRow):
+                yield record
+            elif record.cells.keys() != {"header"}:
+                yield from _questions(record.line, record.cells, NESTS["paragraphs" not in record.cells :])
+
+    return replace(table_of(table.name, records, table.unit, limit), class_names=table.class_names)
+
+
+def _questions(line: int, cells: Mapping[str, object], nests: Sequence[str]) -> Records:
+    if not nests:
+        # MRQA's qid is the one that all its sets have, and that its scorer uses.
+        yield Record(line, {**cells, "id": cells["qid"]} if "qid" in cells else cells, text_characters(cells))
+        return
+    items = cells.get(nests[0])
+    if not isinstance(items, str):
+        items = structured(items, nests[0])
+    if not isinstance(items, list):
+        yield BadRow(line, f'it has no list of "{nests[0]}".')
+        return
+    inherited = {name: value for name, value in cells.items() if name not in (nests[0], "id")}
+    for item in items:
+        if isinstance(item, Mapping):
+            yield from _questions(line, {**inherited, **item}, nests[1:])
+        else:
+            yield BadRow(line, f'one of its "{nests[0]}" is not an object.')

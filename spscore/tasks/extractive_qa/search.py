@@ -5,6 +5,7 @@ windows are laid end to end, and each is a *place* where a span can start. A spa
 `place * LONGEST_ANSWER + further`, where `further` counts its tokens after the first.
 """
 
+import re
 from functools import reduce
 from typing import NamedTuple
 
@@ -15,14 +16,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from spscore.arrays import Bools, Floats32, Ints
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import spans as ranges
-from spscore.tasks.extractive_qa.answers import normalised_column
 from spscore.tasks.extractive_qa.windows import Windows
+from spscore.tasks.kinds.squad import normalised_column
+from spscore.tasks.kinds.text import APART, OVERLAPPING, SAME_SENTENCE
 
 LONGEST_ANSWER = 30
 CANDIDATES = 20
 EMPTY = -1
 """The span number of the empty answer."""
 SPANS_AT_ONCE = 200_000
+_SENTENCE_END = re.compile(r"""[.!?]["'”’)]?(?=\s)|[。！？]|\n(?=\n)""")
 
 
 class Answers(NamedTuple):
@@ -180,3 +183,20 @@ def _is_first_in_row(keys: Ints) -> Bools:
     is_first = np.empty(keys.shape, bool)
     np.put_along_axis(is_first, order, np.diff(np.take_along_axis(keys, order, axis=1), prepend=-1) != 0, axis=1)
     return is_first
+
+
+def nearness(windows: Windows, search: SpanSearch, spans: Ints) -> Ints:
+    """Return how near each span is to the first of its row. `spans` is [questions, candidates].
+
+    A rival that overlaps the prediction only cuts the same answer differently. One in another sentence means that the
+    model is unsure where the answer is, which is what a distracting sentence causes.
+    """
+    starts, ends = search.bounds(spans)
+    breaks = np.union1d(windows.text_start, [end.end() for end in _SENTENCE_END.finditer(windows.text)])
+    # Some tokenizers count the space before a word as part of it, so a span's last character gives its sentence.
+    sentences = breaks.searchsorted(ends - 1, side="right")
+    overlaps = (starts < ends[:, :1]) & (ends > starts[:, :1])
+    near = np.select([overlaps, sentences == sentences[:, :1]], [OVERLAPPING, SAME_SENTENCE], APART)
+    near[(spans == EMPTY) | (spans[:, :1] == EMPTY)] = APART
+    near[:, 0] = OVERLAPPING
+    return near

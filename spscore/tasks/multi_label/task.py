@@ -1,206 +1,154 @@
-"""Multi-label classification: one sigmoid for each label. A row is right if its whole set of labels is."""
+"""Multi-label classification: one text or a pair, and labels in a list, a separated string, or a column each."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from operator import itemgetter
+from string import digits
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.data.columns import Columns, names_in
-from spscore.data.dataset import Dataset
-from spscore.data.example import Chunk, Example
-from spscore.data.layout import Layout
+from spscore.arrays import Floats32
+from spscore.data.cells import cell_text, is_blank
+from spscore.data.columns import LABEL, Columns, Derived, Ranks, find_columns, names_in, plain, with_derived
+from spscore.data.dataset import Contents, Layout
+from spscore.data.example import TEXTS, Example
+from spscore.data.labels.gold import LabelReading
 from spscore.data.list_arrays import zip_columns
-from spscore.data.options import ReadOptions
-from spscore.data.table import Table
-from spscore.errors import InputError
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Totals
-from spscore.store.dump_stream import DumpStream
-from spscore.tasks.classification.label_fit import warn_of_better_order
-from spscore.tasks.classification.layout import HEADER_ROLES
-from spscore.tasks.classification.task import Classification
-from spscore.tasks.model import Model, array_column, model_columns
-from spscore.tasks.multi_label.label_lists import NO_LABELS
-from spscore.tasks.multi_label.label_sets import NOT, applies, judged, judged_singly, membership, without_marker
-from spscore.tasks.multi_label.layout import LABELS, MultiLabelLayout
-from spscore.tasks.probabilities import best_probabilities, one_hot, sigmoid_pairs
-from spscore.tasks.products import Factors, ProductTask
+from spscore.data.options import ReadOptions, pairs_flag, several_columns
+from spscore.data.table import Block, Table
+from spscore.data.unused_columns import warn_of_column
+from spscore.errors import InputError, counted, listed, quoted
+from spscore.store.dump import Provenance
+from spscore.tasks.classification.annotations import unpack_export
+from spscore.tasks.classification.layout import HEADER_ROLES, label_column, text_columns, warn_of_unused_texts
+from spscore.tasks.classification.task import CLASSIFICATION_TASK, ClassificationRunner
+from spscore.tasks.kinds.label_set import LabelSet, applies, named_labels
+from spscore.tasks.multi_label.gold import LabelFlags, LabelLists, columns_named_as_classes, columns_of_marks
+from spscore.tasks.protocol import Reader, Task
 
-MOST_ENCODED_LABELS = 100
-"""With more labels than this, `auto` is not told which one a single decision is about."""
+LABELS: Ranks = (
+    ("goldlabels",),
+    *LABEL[:2],
+    ("tags", "categories", "classes", "topics", "emotions", "genres", "intents", "targets", "cats"),
+    ("labelnames", "labelids"),
+    *LABEL[2:],
+)
 
 
-class MultiLabel(ProductTask):
-    name = "multi-label-classification"
+class MultiLabelLayout:
+    """Without `classes`, the file is one to train on, and its own labels are the classes."""
+
+    def __init__(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> None:
+        self.table, questions = unpack_export(table)
+        self._options, self._classes = options, classes
+        named = options.columns.get("label", "")
+        several = [] if named in self.table.columns or options.ignore_gold else several_columns(named)
+        several = find_columns(self.table, several, "--columns") if len(several) > 1 else []
+        given = {**options.columns, "label": ""} if several or options.ignore_gold else options.columns
+        columns = Columns(self.table, given, ("text", "text2", "label", "id"))
+        self._texts = text_columns(columns, needs_pair=False)
+        self._gold = self._named_gold(several) if several else self._found_gold(columns, questions)
+        self.roles: dict[str, str | None] = dict(zip(("text", "text2"), self._texts, strict=False))
+        self.roles |= {**(self._gold.roles if self._gold else {}), "id": columns.choose_id()}
+        used = {*self.roles.values(), *several, *questions, *options.keep}
+        warn_of_unused_texts(columns, self._texts, used)
+        if label := self.roles.get("label"):
+            _warn_of_further_labels(self.table, label, used)
+
+    def read(self, block: Block) -> Contents:
+        texts = [block.texts(column) for column in self._texts]
+        return {
+            "texts": zip_columns(texts, len(block)),
+            "group": zip_columns(texts[:1], len(block)),
+            "gold": self._gold.read(block) if self._gold else pa.nulls(len(block), TEXTS),
+        }
+
+    def conclude(self) -> LabelReading:
+        return self._gold.conclude() if self._gold else LabelReading()
+
+    def _named_gold(self, several: list[str]) -> LabelLists | LabelFlags:
+        """Read the columns of --columns label=a+b+c, which hold either marks or one label's name each."""
+        options, classes = self._options, self._classes
+        if 2 * len(columns_of_marks(self.table, several)) <= len(several):
+            name = "+".join(several)
+            self.table = with_derived(self.table, {name: Derived(tuple(several), _filled_cells)})
+            return LabelLists(self.table, name, options, classes)
+        labels = {column: column for column in several}
+        if classes:
+            columns = Columns(replace(self.table, columns=tuple(several)), {}, ())
+            labels = columns_named_as_classes(columns, (), options, classes)
+            if not labels and len(several) == len(classes):
+                labels = dict(zip(several, classes, strict=True))
+            if unknown := [column for column in several if column not in labels]:
+                raise InputError(
+                    f"{self.table.name}: these columns are not among the model's labels ({listed(classes)}): "
+                    f"{listed(unknown)}.\nGive each its class with {pairs_flag('--label-map', {unknown[0]: 'CLASS'})}"
+                    "\nIf the model has no such class, name the column with --out-of-scope."
+                )
+        return LabelFlags(self.table, labels, options, classes)
+
+    def _found_gold(self, columns: Columns, questions: list[str]) -> LabelLists | LabelFlags | None:
+        options, classes, used = self._options, self._classes, {*self._texts, columns.choose_id()}
+        if questions or "label" in columns.given:
+            column = label_column(columns, self._texts, questions, options, classes)
+            return LabelLists(self.table, column, options, classes) if column else None
+        marked = columns_of_marks(self.table, [name for name in columns.free if name and name not in used])
+        usual = [name for name in columns.candidates(LABELS) if name not in marked or len(marked) < 2]
+        if classes:
+            labels = columns_named_as_classes(columns, used, options, classes)
+            has_all = len(labels) >= len(classes) and not labels.keys().isdisjoint(marked)
+            if has_all or (len(labels) > 1 and not usual):
+                return LabelFlags(self.table, labels, options, classes)
+            if len(marked) >= len(classes) and not usual:
+                raise InputError(
+                    f"{self.table.name}: has {counted(len(marked), 'column')} of 0 and 1, which are not named as the "
+                    f"model's labels ({listed(classes)}).\nName them in the model's order, as in "
+                    f"{pairs_flag('--columns', {'label': '+'.join(marked[:2]) + '+…'})}, or ignore them with "
+                    "--columns label="
+                )
+        elif len(marked) > 1 and not usual:
+            return LabelFlags(self.table, {column: column for column in marked}, options, classes)
+        column = columns.choose_gold("label", LABELS, self._texts, ignore=False)
+        return LabelLists(self.table, column, options, classes) if column else None
+
+
+def _warn_of_further_labels(table: Table, label: str, used: Collection[str | None]) -> None:
+    """A sheet may continue a row's labels in columns such as `label2` and `label3`."""
+    stem = plain(label).rstrip(digits)
+    if further := [name for name in table.columns if stem and plain(name).rstrip(digits) == stem and name not in used]:
+        warn_of_column(
+            table,
+            f"the labels were taken from {quoted(label)}, and not from {listed(map(quoted, further))}.\n"
+            f"If a row's labels continue there, use {pairs_flag('--columns', {'label': '+'.join([label, *further])})}",
+        )
+
+
+def _filled_cells(*cells: object) -> list[str | None]:
+    return [cell_text(cell) for cell in cells if not is_blank(cell)]
+
+
+class MultiLabelReader(Reader):
+    """It recognises no file, since a classifier's may have a stray row with two labels. The model or --task says."""
+
     header_roles = (*HEADER_ROLES[:2], names_in(LABELS), *HEADER_ROLES[3:])
-    losses = ("error", "f1")
-    can_ensemble = True
-    has_classes = True
-    predicts_labels = False
     training_roles = ("text", "text2")
-    reads_files_of = (Classification.name,)
-    columns = (*F1_COUNTS, PART)
-    unit = "label"
+    reads_files_of = (CLASSIFICATION_TASK.name,)
 
-    def recognises(self, columns: Columns) -> bool:
-        """A classifier's file may have a stray row with two labels, so only the model or --task tells the two apart."""
-        return False
-
-    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+    def layout(
+        self, table: Table, options: ReadOptions, classes: tuple[str, ...], fields: Sequence[str]
+    ) -> tuple[Table, Layout]:
         layout = MultiLabelLayout(table, options, classes)
         return layout.table, layout
-
-    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
-        run, texts = model.run, chunk["texts"]
-        encoded = model.encoder.encode_columns([pc.list_element(texts, i) for i in range(len(texts[0]))])
-        outputs = model.score(encoded.sequences, np.arange(len(chunk)))
-        logits, samples, classes = outputs.logits, outputs.samples, run.conditions.labels
-        if logits.shape[1] != len(classes):
-            raise InputError(
-                f"{model.engine.bundle.path}: is damaged: it names {len(classes)} labels for {logits.shape[1]} classes."
-            )
-        chosen = applies(logits, samples if run.conditions.predict == "ensemble" else None)
-        sampled = None if samples is None else array_column(samples)
-        return {
-            **judged(chosen, without_marker(chunk["gold"]), classes),
-            **model_columns(array_column(logits), sampled, encoded.text_lengths, encoded.truncated, outputs.states),
-        }
-
-    def factors(self, dump: Dump) -> Factors:
-        return _factors(dump.padded("logits", 0), _chosen(dump))
-
-    def sampled_factors(self, dump: Dump, passes: int) -> Factors:
-        return _factors(dump.padded("samples", 0)[:, :passes].swapaxes(1, 2), _chosen(dump))
-
-    def factors_like(self, member: Dump, dump: Dump) -> Factors:
-        logits = member.padded("logits", 0)
-        if not dump.has(PART):
-            theirs, ours = ([name.casefold() for name in one.provenance.conditions.labels] for one in (member, dump))
-            logits = logits[:, list(map(theirs.index, ours))]
-        return _factors(logits, _chosen(dump))
-
-    def label_probabilities(self, dump: Dump) -> list[dict[str, float]]:
-        pairs = sigmoid_pairs(dump.padded("logits", 0))
-        if dump.has(PART):
-            rows = zip(dump.array(PART), pairs[:, 0].tolist(), strict=True)
-            named = [[(name, yes), (NOT + name, no)] for name, (no, yes) in rows]
-        else:
-            named = [list(zip(dump.provenance.conditions.labels, row, strict=True)) for row in pairs[..., 1].tolist()]
-        return [dict(sorted(row, key=itemgetter(1), reverse=True)) for row in named]
-
-    def split(self, dump: Dump) -> tuple[Ints, dict[str, pa.Array]]:
-        """Make one decision of each label of each row: "joy" or "not joy"."""
-        classes, chosen = dump.provenance.conditions.labels, _chosen(dump).ravel()
-        rows, places = np.divmod(np.arange(len(chosen)), len(classes))
-        gold, logits = membership(_labels(dump), classes).ravel(), dump.padded("logits", 0).reshape(-1, 1)
-        columns = {
-            PART: pa.array(classes, pa.string()).take(places),
-            **judged_singly(chosen, gold, ~dump.labelled[rows], places, classes),
-            "logits": array_column(logits),
-        }
-        if not dump.provenance.scored_by:
-            columns[CONFIDENCE + "maxprob"] = pa.array(_factors(logits, chosen).of_chosen)
-        if dump.has("samples"):
-            columns["samples"] = array_column(dump.padded("samples", 0).swapaxes(1, 2).reshape(len(rows), -1, 1))
-        if dump.has("hidden"):
-            # Each label repeats its example's states, so only the last is kept.
-            columns["hidden"] = array_column(dump.padded("hidden", 0)[rows, -1:])
-        if dump.has(TEXTS):
-            texts = dump.column(TEXTS).combine_chunks()
-            joined = pc.binary_join(texts.cast(pa.list_(pa.string())), " ").take(rows)
-            columns[TEXTS] = zip_columns([columns["prediction"], joined], len(rows)).cast(texts.type)
-        return rows, columns
-
-    def features(self, dump: Dump) -> Floats:
-        """Return each text's length, MaxProb's logarithm, how many labels apply, and the labels' probabilities."""
-        factors, chosen = self.factors(dump), _chosen(dump)
-        probabilities = factors.probabilities[:, 1].reshape(chosen.shape)
-        if dump.has(PART):
-            further = [_places(dump).astype(np.float64)]
-        else:
-            doubts = 1 - factors.of_chosen.reshape(chosen.shape)
-            further = [best_probabilities(probabilities, 3), best_probabilities(doubts, 3)]
-        lengths = dump.padded("text_lengths", 0)
-        return np.column_stack([lengths, factors.log_product, chosen.sum(axis=1), probabilities, *further])
-
-    def extra_features(self, dump: Dump) -> Floats:
-        """Return which labels are predicted, and whether none or several are."""
-        chosen, width = _chosen(dump), len(dump.provenance.conditions.labels)
-        if dump.has(PART):
-            which = one_hot(_places(dump), width if width <= MOST_ENCODED_LABELS else 0)
-            return np.column_stack([chosen, which]).astype(np.float64)
-        counts = chosen.sum(axis=1)
-        return np.column_stack([chosen, 2 * (counts == 0), 2 * (counts > 1)]).astype(np.float64)
-
-    def ensembled(self, dump: Dump, passes: int) -> Dump:
-        conditions = replace(dump.provenance.conditions, predict="ensemble", samples=passes)
-        run, samples = (
-            replace(dump.provenance, conditions=conditions, passes=passes),
-            dump.padded("samples", 0)[:, :passes],
-        )
-        chosen = applies(dump.padded("logits", 0), samples)
-        if run.totals:
-            before, chosen, labelled = _chosen(dump).ravel(), chosen.ravel(), dump.labelled
-            gold = before == dump.correct
-            changed = judged_singly(chosen, gold, ~labelled, _places(dump), conditions.labels)
-            run = replace(run, totals=_recounted(run.totals, chosen[labelled], gold[labelled]))
-        else:
-            changed = judged(chosen, _labels(dump), conditions.labels)
-        changed["samples"] = array_column(samples)
-        columns = {name: changed.get(name, dump.table[name]) for name in dump.table.column_names}
-        return Dump(dump.name, pa.table(columns), run)
 
     def training_row(self, example: Example) -> dict[str, object]:
         texts = dict(zip(("text", "text2"), example.texts, strict=False))
         return {"id": example.id, **texts, "labels": list(filter(None, example.gold or ()))}
 
-    def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
-        return super().out_of_scope(example, classes).difference(NO_LABELS)
 
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
-        if not (by_position := dataset.labels.by_position):
-            return
-        classes = dump.provenance.conditions.labels
-        together, total = np.zeros((len(classes), len(classes))), 0
-        for block in dump.blocks():
-            gold = membership(_labels(block), classes)
-            together += gold.T.astype(np.float32) @ _chosen(block).astype(np.float32)
-            total += int(gold.sum())
-        counts: dict[tuple[str | None, str], int] = {
-            (classes[label], classes[prediction]): int(together[label, prediction])
-            for label, prediction in np.argwhere(together)
-        }
-        warn_of_better_order(dump.name, counts, classes, by_position, bool(dataset.options.label_map), total)
+class MultiLabelRunner(ClassificationRunner):
+    name = "multi-label-classification"
+
+    def predictions(self, logits: Floats32, ensemble: Floats32 | None, run: Provenance) -> pa.Array:
+        return named_labels(applies(logits, ensemble), run.conditions.labels)
 
 
-def _chosen(dump: Dump) -> Bools:
-    """Mark what is predicted: [rows, labels]. A table made elsewhere may have had other cut-offs than one half."""
-    predictions, conditions = dump.column("prediction").combine_chunks(), dump.provenance.conditions
-    if dump.has(PART):
-        return np.asarray(pc.equal(predictions, dump.column(PART).combine_chunks()))[:, None]
-    return membership(predictions, conditions.labels)
-
-
-def _recounted(totals: Totals, chosen: Bools, gold: Bools) -> Totals:
-    """Count other predictions of the same labels. A gold label that is out of scope has no row, and stays missed."""
-    found, gold_labels = int((chosen & gold).sum()), totals.true_positives + totals.false_negatives
-    return Totals(totals.examples, found, int(chosen.sum()) - found, gold_labels - found)
-
-
-def _labels(dump: Dump) -> pa.ListArray:
-    return dump.table["label"].combine_chunks() if dump.has("label") else pa.nulls(len(dump), pa.list_(pa.string()))
-
-
-def _places(dump: Dump) -> Ints:
-    """Return the position among the classes of each single decision's label."""
-    return np.asarray(pc.index_in(dump.column(PART), pa.array(dump.provenance.conditions.labels)), np.int64)
-
-
-def _factors(logits: Floats32, chosen: Bools) -> Factors:
-    """`logits` is [rows, labels], or [rows, labels, passes]."""
-    rows, labels, *passes = logits.shape
-    pairs = sigmoid_pairs(logits.reshape(rows * labels, *passes))
-    return Factors(pairs, np.full(rows, labels), chosen.ravel().astype(np.int64))
+MULTI_LABEL_TASK = Task(MultiLabelReader(), MultiLabelRunner(), LabelSet())

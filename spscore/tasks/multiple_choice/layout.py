@@ -4,25 +4,23 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from spscore.data.block import Block
-from spscore.data.cells import RowError, cell_text, is_blank, required_text
-from spscore.data.columns import ID, Columns, Ranks, names_in
-from spscore.data.fields import parsed
-from spscore.data.hints import pairs_flag
-from spscore.data.labels.matching import LabelReading
-from spscore.data.layout import Content, Contents, read_by_row
-from spscore.data.lists import listed_cell, structured, text_of
-from spscore.data.options import ReadOptions
-from spscore.data.table import SAMPLE_ROWS, Table
+from spscore.data.cells import RowError, cell_text, is_blank, listed_cell, required_text, structured, text_of
+from spscore.data.columns import ID, Columns, Ranks, names_in, parsed
+from spscore.data.dataset import Content, Contents, read_by_row
+from spscore.data.labels.gold import LabelReading
+from spscore.data.options import ReadOptions, pairs_flag
+from spscore.data.table import SAMPLE_ROWS, Block, Table
 from spscore.data.unused_columns import TEXTS, gold_candidates, unused_texts, warn_of_column, warn_of_second_gold
 from spscore.errors import listed, quoted
-from spscore.tasks.multiple_choice.option_columns import (
+from spscore.tasks.multiple_choice.options import (
+    Option,
+    OptionLabels,
     headerless_flag,
+    label_of,
     may_be_answers,
     named_option_columns,
     option_columns,
 )
-from spscore.tasks.multiple_choice.option_labels import Option, OptionLabels, label_of
 
 QUESTION: Ranks = (("question",), ("stem", "questionstem", "query", "prompt", "ctx", "startphrase"), ("goal",))
 CONTEXT: Ranks = (("context", "passage", "article", "premise"),)

@@ -1,40 +1,41 @@
 """Multiple choice: one logit for each pair of the question and an option, and a softmax over a row's options."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats, Floats32, Ints
+from spscore.arrays import Floats32, Ints
 from spscore.data.columns import Columns
+from spscore.data.dataset import Layout
 from spscore.data.example import Chunk
-from spscore.data.layout import Layout
-from spscore.data.list_arrays import first_items, list_lengths, offsets_of, row_sums
+from spscore.data.list_arrays import first_items, list_lengths, offsets_of, ragged_column, row_sums
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.engine.sequences import spans
-from spscore.store.dump import Dump
-from spscore.tasks.model import Model, model_columns, ragged_column
+from spscore.tasks.kinds.base import Arrays
+from spscore.tasks.kinds.choice import OptionChoice
 from spscore.tasks.multiple_choice.layout import HEADER_ROLES, MultipleChoiceLayout, has_choices
-from spscore.tasks.probabilities import best_probabilities, softmax
-from spscore.tasks.protocol import Task
+from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
 
 
-class MultipleChoice(Task):
-    name = "multiple-choice"
-    columns: ClassVar[Sequence[str]] = ("option_names",)
+class MultipleChoiceReader(Reader):
     header_roles = HEADER_ROLES
-    can_ensemble = True
 
     def recognises(self, columns: Columns) -> bool:
         return has_choices(columns)
 
-    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+    def layout(
+        self, table: Table, options: ReadOptions, classes: tuple[str, ...], fields: Sequence[str]
+    ) -> tuple[Table, Layout]:
         return table, MultipleChoiceLayout(table, options)
 
-    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
+
+class MultipleChoiceRunner(Runner):
+    name = "multiple-choice"
+
+    def run(self, chunk: Chunk, model: Model) -> Arrays:
         counts = list_lengths(chunk["options"])
         rows, options = np.repeat(np.arange(len(chunk)), counts), pc.list_slice(chunk["texts"], 1).flatten()
         # The question comes after its context, and must not be the part that is cut.
@@ -42,9 +43,9 @@ class MultipleChoice(Task):
         outputs = model.score(encoded.sequences, rows)
         logits, samples, states = outputs.logits, outputs.samples, outputs.states
         ensemble = samples if model.run.conditions.predict == "ensemble" else None
-        chosen, judged = chosen_options(chunk, options, logits if ensemble is None else ensemble[..., 0])
+        chosen, choices = chosen_options(chunk, options, logits if ensemble is None else ensemble[..., 0])
         return {
-            **judged,
+            **choices,
             **model_columns(
                 ragged_column(logits.ravel(), counts),
                 None if samples is None else samples_column(samples[..., 0], counts),
@@ -54,31 +55,12 @@ class MultipleChoice(Task):
             ),
         }
 
-    def features(self, dump: Dump) -> Floats:
-        """Return the question's and the chosen option's lengths, the option count and the five best probabilities."""
-        logits = dump.padded("logits", -np.inf)
-        options = np.isfinite(logits).sum(axis=1)
-        return np.column_stack([dump.padded("text_lengths", 0), options, best_probabilities(softmax(logits))])
 
-    def candidates(self, dump: Dump) -> list[Sequence[str]]:
-        return [list(map(str, range(len(logits)))) for logits in dump.column("logits")]
-
-    def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
-        return list(dump.column("option_names").to_pylist())
-
-
-def chosen_options(chunk: Chunk, options: pa.StringArray, logits: Floats32) -> tuple[Ints, dict[str, pa.Array]]:
+def chosen_options(chunk: Chunk, options: pa.StringArray, logits: Floats32) -> tuple[Ints, Arrays]:
     """Return each row's prediction as an index into `options`, and its columns. `logits` is [options, passes]."""
-    chosen, gold = _best_options(logits, list_lengths(chunk["options"])), chunk["gold"]
-    predictions = chunk["options"].flatten().take(chosen)
-    matches = pc.equal(gold.flatten(), predictions.take(pc.list_parent_indices(gold)))
-    return chosen, {
-        "prediction": predictions,
-        "label": first_items(gold),
-        "correct": pa.array(row_sums(np.asarray(matches), list_lengths(gold)) > 0, mask=np.asarray(gold.is_null())),
-        "choice": options.take(chosen),
-        "option_names": chunk["options"],
-    }
+    names = chunk["options"]
+    chosen = _best_options(logits, list_lengths(names))
+    return chosen, {"prediction": names.flatten().take(chosen), "choice": options.take(chosen), "option_names": names}
 
 
 def _best_options(logits: Floats32, counts: Ints) -> Ints:
@@ -94,3 +76,6 @@ def samples_column(samples: Floats32, counts: Ints) -> pa.Array:
     options, passes = samples.shape
     starts, lengths = offsets_of(counts)[:-1, None] + options * np.arange(passes), np.repeat(counts, passes)
     return ragged_column(samples.T.ravel()[spans(starts.ravel(), lengths)], np.full(len(counts), passes), lengths)
+
+
+MULTIPLE_CHOICE_TASK = Task(MultipleChoiceReader(), MultipleChoiceRunner(), OptionChoice())

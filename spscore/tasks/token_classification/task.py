@@ -1,114 +1,153 @@
-"""Token classification. A row's prediction is its set of entities, and its logits are a list for each word."""
+"""Token classification: rows of words with their tags, or of a text with its character spans."""
 
-from collections.abc import Sequence
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats, Floats32, Ints
-from spscore.data.columns import Columns
-from spscore.data.dataset import Dataset
-from spscore.data.example import Chunk, Example
-from spscore.data.layout import Layout
-from spscore.data.list_arrays import first_items, list_lengths, offsets_of
+from spscore.arrays import Floats32, Ints
+from spscore.data.cells import cell_text
+from spscore.data.columns import Columns, field, parsed, with_derived
+from spscore.data.dataset import Contents, Layout
+from spscore.data.example import TEXTS, Chunk, Example
+from spscore.data.labels.gold import LabelReading
+from spscore.data.list_arrays import first_items, list_lengths, offsets_of, ragged_column, zip_columns
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table
+from spscore.data.table import Block, Table, warn_of_rows
 from spscore.errors import listed
 from spscore.store.bundle import Manifest
-from spscore.store.dump import Dump
-from spscore.store.dump_stream import DumpStream
-from spscore.tasks.model import Model, model_columns, ragged_column
-from spscore.tasks.probabilities import softmax
-from spscore.tasks.products import Factors, ProductTask, stored_product
-from spscore.tasks.token_classification import features
-from spscore.tasks.token_classification.columns import HEADER_ROLES, is_tagging_file
-from spscore.tasks.token_classification.entities import Entities, judged, spans_in
-from spscore.tasks.token_classification.entity_rows import ENTITY, entity_rows
-from spscore.tasks.token_classification.layout import TaggingLayout
-from spscore.tasks.token_classification.number_fit import warn_if_another_order_fits
-from spscore.tasks.token_classification.tags import TagSet, are_word_by_word
-from spscore.tasks.token_classification.windows import cut_windows, word_outputs
-from spscore.tasks.token_classification.words import Words, words_of
+from spscore.tasks.kinds.base import Arrays
+from spscore.tasks.kinds.entities import Entities, Span, TagSet, are_word_by_word, gold_of, parse_tag, spans_in
+from spscore.tasks.kinds.spans import SpanSet, word_factors
+from spscore.tasks.probabilities import stored_product
+from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
+from spscore.tasks.token_classification.columns import (
+    HEADER_ROLES,
+    ROLES,
+    choose_columns,
+    is_tagging_file,
+    sampled_tags,
+    with_whole_sentences,
+)
+from spscore.tasks.token_classification.gold import GoldTypes, span_items, span_of, tagged_spans, words_in
+from spscore.tasks.token_classification.words import Words, cut_windows, word_outputs, words_of
+
+log = logging.getLogger(__name__)
 
 
-class TokenClassification(ProductTask):
-    name = "token-classification"
+OVERLAPPING = "given gold entities that overlap, of which a tagger can find only one"
+INSIDE_A_WORD = "given a gold entity that starts or ends inside a word, so check how the offsets are counted"
+
+
+class TaggingLayout:
+    """Without `classes`, the file is one to train on."""
+
+    def __init__(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> None:
+        self.table, given = with_whole_sentences(_with_wrapped_text(table), options.columns)
+        columns = Columns(self.table, given, ROLES)
+        self._word_by_word = bool(classes) and are_word_by_word(classes)
+        self._types = GoldTypes(classes, options, (), self._word_by_word)
+        self.roles = choose_columns(columns, self._fits) | {"id": columns.choose_id()}
+        if options.ignore_gold:
+            self.roles |= {"tags": None, "spans": None}
+        self._gold = gold = self.roles.get("tags") or self.roles.get("spans")
+        if self.roles.get("spans") and {"answer", "_input_hash"} <= set(table.columns):
+            self.roles["verdict"] = "answer"
+        names = table.class_names.get(gold or "", ())
+        if not classes and (tags := self.roles.get("tags")):
+            self._word_by_word = are_word_by_word([*names, *options.label_map.values(), *sampled_tags(columns, tags)])
+        self._types = GoldTypes(classes, options, names, self._word_by_word)
+        self._lines: dict[str, list[int]] = {OVERLAPPING: [], INSIDE_A_WORD: []}
+        if not gold and not options.ignore_gold and not options.columns.keys() & {"tags", "spans", "label"}:
+            self._warn_of_no_gold(columns, options.keep)
+
+    def read(self, block: Block) -> Contents:
+        contents, gold = {}, list[list[Span] | None]([None] * len(block))
+        if column := self.roles.get("tokens"):
+            rows = block.convert(lambda cell: words_in(cell, column), block.cells(column))
+            contents["options"] = words = block.array([row or [] for row in rows], TEXTS).fill_null([])
+            texts = pc.binary_join(words, " ")
+            gold = tagged_spans(block, words, self._gold, self._types) if self._gold else gold
+        else:
+            texts = block.texts(self.roles["text"] or "")
+            gold = self._marked(block, texts, self._gold) if self._gold else gold
+        matched = block.convert(self._matched, zip(block.lines.tolist(), gold, strict=True))
+        texts = zip_columns([texts], len(block))
+        return contents | {"texts": texts, "group": texts, "gold": block.array(matched, TEXTS)}
+
+    def conclude(self) -> LabelReading:
+        reading = self._types.conclude(self.table.name, self.table.unit)
+        for what, lines in self._lines.items():
+            warn_of_rows(self.table, lines, what)
+        return reading
+
+    def _fits(self, tags: list[str]) -> bool:
+        kinds = Counter(parse_tag(tag, self._word_by_word).type for tag in tags)
+        known = sum(count for kind, count in kinds.items() if kind and self._types.is_known(kind))
+        return known > (kinds.total() - kinds[None]) / 2
+
+    def _warn_of_no_gold(self, columns: Columns, kept: Sequence[str]) -> None:
+        used = {*self.roles.values(), *kept, "", "1"}
+        if unused := [name for name in columns.free if name not in used]:
+            log.warning(
+                "%s: no column of tags or spans was found, so there will be no AUC.\n"
+                "If it is one of %s, name it with --columns tags=NAME or --columns spans=NAME.",
+                *(self.table.name, listed(unused)),
+            )
+
+    def _marked(self, block: Block, texts: pa.StringArray, column: str) -> list[list[Span] | None]:
+        def read(row: tuple[int, str, object, object]) -> list[Span] | None:
+            line, text, cell, verdict = row
+            items = span_items(cell, column)
+            if "verdict" in self.roles:
+                # Prodigy leaves the spans out where an accepted text has none.
+                items = (items or []) if cell_text(verdict) == "accept" else None
+            if items is None:
+                return None
+            found = sorted({span_of(item, text, column) for item in items})
+            if any(later[0] < earlier[1] for earlier, later in pairwise(found)):
+                self._lines[OVERLAPPING].append(line)
+            edges = (text[edge - 1 : edge + 1] for span in found for edge in span[:2] if 0 < edge < len(text))
+            if any(pair.isalnum() and max(pair) < "\u0600" for pair in edges):
+                self._lines[INSIDE_A_WORD].append(line)
+            return found
+
+        rows = zip(block.lines.tolist(), texts.to_pylist(), block.cells(column), block.cells("answer"), strict=True)
+        return block.convert(read, rows)
+
+    def _matched(self, row: tuple[int, list[Span] | None]) -> tuple[str, ...] | None:
+        line, found = row
+        return None if found is None else gold_of(self._types.matched(found, line))
+
+
+def _with_wrapped_text(table: Table) -> Table:
+    """Label Studio keeps a task's text in the object `data`."""
+    if "data" not in table.columns or "text" in table.columns:
+        return table
+    is_wrapped = any(
+        isinstance(cell, Mapping) and "text" in cell for cell in map(parsed, table.sample(["data"])["data"])
+    )
+    return with_derived(table, {"text": field("data", "text")}) if is_wrapped else table
+
+
+class TaggingReader(Reader):
     header_roles = HEADER_ROLES
-    losses = ("error", "f1")
-    predicts_labels = False
     training_roles = ("tokens", "tags", "spans")
     reads_files_of = ("text-classification", "multi-label-classification")
     reads_plain_text = True
-    unit = ENTITY
-    parts_vary = True
-    columns = (
-        *("entities", "gold_entities", "true_positives", "false_positives", "false_negatives"),
-        *("part", "entity", "first_word", "last_word", "row_confidence", "neighbour_confidence"),
-    )
 
     def recognises(self, columns: Columns) -> bool:
         return is_tagging_file(columns)
 
-    def layout(self, table: Table, options: ReadOptions, classes: tuple[str, ...]) -> tuple[Table, Layout]:
+    def layout(
+        self, table: Table, options: ReadOptions, classes: tuple[str, ...], fields: Sequence[str]
+    ) -> tuple[Table, Layout]:
         layout = TaggingLayout(table, options, classes)
         return layout.table, layout
-
-    def score(self, chunk: Chunk, model: Model) -> dict[str, pa.Array]:
-        words, tags = words_of(model.encoder, chunk), TagSet.of(model.run.conditions.labels)
-        logits, samples, states = _run(words, tags, model)
-        spans, texts = tags.spans(logits.argmax(axis=1), words.counts), first_items(chunk["texts"]).to_pylist()
-        types = pa.array(tags.types, pa.string()).take(spans.type)
-        inside = logits[tags.is_inside(logits.argmax(axis=1))]
-        origins = offsets_of(words.counts)[spans.row]
-        entities = Entities(spans.row, words.start[spans.first], words.end[spans.last], types).column(
-            texts,
-            confidence=stored_product(_factors(inside, spans.lengths).log_product),
-            first_word=(spans.first - origins).astype(np.int32),
-            last_word=(spans.last - origins).astype(np.int32),
-        )
-        gold = Entities.of_gold(chunk["gold"]).column(texts, null=np.asarray(chunk["gold"].is_null()))
-        columns = judged(entities, gold) | model_columns(
-            _by_row(logits, words.counts),
-            None if samples is None else _by_row(samples, words.counts),
-            words.tokens.lengths[:, None],
-            np.zeros(len(chunk), bool),
-            None if states is None or model.run.conditions.unit else states,
-        )
-        if states is not None and model.run.conditions.unit:
-            # Until `split`, a row holds the states of each of its entities.
-            means = (_sums(states, spans.lengths) / spans.lengths[:, None, None]).astype(np.float32)
-            columns["hidden"] = _by_row(means, list_lengths(entities))
-        return columns
-
-    def split(self, dump: Dump) -> tuple[Ints, dict[str, pa.Array | None]]:
-        return entity_rows(dump, None if not dump.provenance.scored_by else self.factors(dump))
-
-    def factors(self, dump: Dump) -> Factors:
-        return _factors(*_by_word(dump, "logits"))
-
-    def sampled_factors(self, dump: Dump, passes: int) -> Factors:
-        (logits, counts), (samples, _) = _by_word(dump, "logits"), _by_word(dump, "samples")
-        return Factors(softmax(samples[:, :passes]), counts, logits.argmax(axis=1))
-
-    def factors_like(self, member: Dump, dump: Dump) -> Factors:
-        """Where two models' rows do not have the same words, a prediction that `member` did not make counts as 0."""
-        ours, theirs = self.factors(dump), self.factors(member)
-        if not dump.provenance.conditions.unit and np.array_equal(ours.counts, theirs.counts):
-            return super().factors_like(member, dump)
-        same = pc.index_in(_predictions(dump), _predictions(member)).fill_null(-1).to_numpy()
-        probabilities = np.append(np.exp(theirs.log_product), 0)[same]
-        return Factors.one_per_row(probabilities[:, None], np.zeros(len(dump), np.int64))
-
-    def features(self, dump: Dump) -> Floats:
-        return features.for_forests(dump, self.factors(dump))
-
-    def extra_features(self, dump: Dump) -> Floats:
-        return features.for_auto(dump, self.factors(dump))
-
-    def clusters(self, dump: Dump) -> Ints | None:
-        """The entities that are right have a cluster for each type."""
-        return np.where(dump.correct, features.type_numbers(dump), -1) if dump.provenance.conditions.unit else None
 
     def training_row(self, example: Example) -> dict[str, object]:
         found = spans_in(example.gold or ())
@@ -124,14 +163,41 @@ class TokenClassification(ProductTask):
     def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
         return {kind for *_, kind in spans_in(example.gold or ())}.difference(TagSet.of(classes).types)
 
+
+class TaggingRunner(Runner):
+    name = "token-classification"
+
+    def run(self, chunk: Chunk, model: Model) -> Arrays:
+        words, tags = words_of(model.encoder, chunk), TagSet.of(model.run.conditions.labels)
+        logits, samples, states = _run(words, tags, model)
+        spans, texts = tags.spans(logits.argmax(axis=1), words.counts), first_items(chunk["texts"]).to_pylist()
+        types = pa.array(tags.types, pa.string()).take(spans.type)
+        inside = logits[tags.is_inside(logits.argmax(axis=1))]
+        origins = offsets_of(words.counts)[spans.row]
+        entities = Entities(spans.row, words.start[spans.first], words.end[spans.last], types).column(
+            texts,
+            confidence=stored_product(word_factors(inside, spans.lengths).log_product),
+            first_word=(spans.first - origins).astype(np.int32),
+            last_word=(spans.last - origins).astype(np.int32),
+        )
+        columns = {"entities": entities, "text": first_items(chunk["texts"])} | model_columns(
+            _by_row(logits, words.counts),
+            None if samples is None else _by_row(samples, words.counts),
+            words.tokens.lengths[:, None],
+            np.zeros(len(chunk), bool),
+            None if states is None or model.run.conditions.unit else states,
+        )
+        if states is not None and model.run.conditions.unit:
+            # Until `split`, a row holds the states of each of its entities.
+            means = (_sums(states, spans.lengths) / spans.lengths[:, None, None]).astype(np.float32)
+            columns["hidden"] = _by_row(means, list_lengths(entities))
+        return columns
+
     def export_notes(self, manifest: Manifest) -> dict[str, str]:
         if are_word_by_word(manifest.labels):
             advice = "If they stand for tags such as O and B-PER, name them with --labels."
             return {"entities": f"each word is one, since the labels mark no spans.\n{advice}"}
         return {"entities": listed(TagSet.of(manifest.labels).types)}
-
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
-        warn_if_another_order_fits(dump, dataset.labels.by_position)
 
 
 def _run(words: Words, tags: TagSet, model: Model) -> tuple[Floats32, Floats32 | None, Floats32 | None]:
@@ -160,26 +226,10 @@ def _sums(values: Floats32, lengths: Ints) -> Floats32:
     return np.asarray(np.add.reduceat(values, offsets_of(lengths)[:-1]))
 
 
-def _factors(logits: Floats32, counts: Ints) -> Factors:
-    return Factors(softmax(logits), counts, logits.argmax(axis=1))
-
-
 def _by_row(values: Floats32, counts: Ints) -> pa.Array:
     """Return a list for each row, of `counts` arrays from `values`."""
     inner = map(np.full, np.cumprod(values.shape), values.shape[1:])
     return ragged_column(values.ravel(), counts, *inner)
 
 
-def _by_word(dump: Dump, name: str) -> tuple[Floats32, Ints]:
-    """Return every word's logits or samples, unpadded, and the number of words in each row."""
-    column, tags = dump.column(name).combine_chunks(), len(dump.provenance.conditions.labels)
-    words = column.flatten()
-    if name == "logits":
-        return words.flatten().to_numpy().reshape(-1, tags), list_lengths(column)
-    passes = len(words[0]) if len(words) else dump.provenance.passes
-    return words.flatten().flatten().to_numpy().reshape(-1, passes, tags), list_lengths(column)
-
-
-def _predictions(dump: Dump) -> pa.Array:
-    hashes = dump.column("content_hash").cast(pa.string())
-    return pc.binary_join_element_wise(hashes, dump.column("prediction"), " ").combine_chunks()
+TAGGING_TASK = Task(TaggingReader(), TaggingRunner(), SpanSet())

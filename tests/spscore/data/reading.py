@@ -7,8 +7,7 @@ from pathlib import Path
 
 from spscore.data.dataset import check_dataset
 from spscore.scoring.options import split_options
-from spscore.tasks.catalog import task_named
-from spscore.tasks.guess import open_any_table
+from spscore.tasks.catalog import open_any_table, task_named
 
 SENTIMENT = ("NEGATIVE", "POSITIVE")
 

@@ -10,11 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from spscore import InputError
-from spscore.data import block, spool
+from spscore.data import spool
 from spscore.data.example import TEXTS, chunk_of, examples_of
 from spscore.data.formats import json_text
-from spscore.data.hashing import text_hashes
-from spscore.data.list_arrays import is_blank_text
+from spscore.data.list_arrays import is_blank_text, text_hashes
 from spscore.store.hashes import text_hash
 from tests.spscore.data.reading import SENTIMENT, examples, read, saved
 
@@ -52,8 +51,8 @@ LINES = {
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from(list(LINES)), min_size=1), st.integers(1, 5), st.none() | st.integers(1, 9))
 def test_rows_keep_their_lines_and_positions_wherever_blocks_end(monkeypatch, more, block_rows, limit):
-    monkeypatch.setattr(block, "FIRST_BLOCK_ROWS", block_rows)
-    monkeypatch.setattr(block, "BLOCK_ROWS", block_rows)
+    monkeypatch.setattr("spscore.data.table.FIRST_BLOCK_ROWS", block_rows)
+    monkeypatch.setattr("spscore.data.table.BLOCK_ROWS", block_rows)
     lines = [*list(LINES)[1::-1], *more]
     filled = [(number, LINES[line]) for number, line in enumerate(lines, 1) if LINES[line] != "empty"]
     expected = [(str(position), line, *row) for position, (line, row) in enumerate(filled) if row != "bad"][:limit]

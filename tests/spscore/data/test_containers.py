@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from spscore import InputError
-from spscore.data import limits
 from tests.spscore.data.reading import examples, read, saved
 from tests.tiny import NLI
 
@@ -99,9 +98,9 @@ def test_a_zip_of_two_data_files_lists_them():
 
 @pytest.mark.parametrize("pack", [lambda content: zipped(data=content), lambda c: saved(gzip.compress(c))])
 def test_a_file_that_unpacks_past_the_limit_is_refused(pack, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_ALWAYS", limits.MIB)
+    monkeypatch.setattr("spscore.data.source.UNPACKED_ALWAYS", 2**20)
     with pytest.raises(InputError, match="unpacks to more than the limit"):
-        read(pack(b"\n" * 8 * limits.MIB))
+        read(pack(b"\n" * 8 * 2**20))
 
 
 @pytest.mark.parametrize("write", ["to_parquet", "to_feather", "to_excel", "to_csv"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from spscore import InputError
 from spscore.arguments import pairs
-from spscore.data.hints import pairs_flag
+from spscore.data.options import pairs_flag
 from tests.spscore.data.reading import SENTIMENT, examples, read, saved, warnings_in
 
 NLI = ("entailment", "neutral", "contradiction")

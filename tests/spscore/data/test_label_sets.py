@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from spscore.data.dataset import check_dataset
 from spscore.errors import InputError
 from spscore.scoring.options import table_options
-from spscore.tasks.guess import open_any_table
-from spscore.tasks.multi_label.task import MultiLabel
+from spscore.tasks.catalog import open_any_table
+from spscore.tasks.multi_label.task import MULTI_LABEL_TASK
 
 CLASSES = ("joy", "anger", "deep love")
 SETS = [["joy"], ["anger", "deep love"], [], ["anger", "deep love", "joy"]]
@@ -26,7 +26,7 @@ def read(data, classes=CLASSES, **flags):
     options = table_options(flags)
     with ExitStack() as resources:
         dataset = check_dataset(
-            *MultiLabel().layout(open_any_table(data, options, resources), options, classes), options
+            *MULTI_LABEL_TASK.layout(open_any_table(data, options, resources), options, classes), options
         )
         return [example.gold and sorted(filter(None, example.gold)) for example in dataset.examples()]
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spscore import InputError
-from spscore.data.lists import structured
+from spscore.data.cells import structured
 from tests import tiny
 from tests.spscore.data.reading import examples, saved
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from spscore.data.cells import listed_cell
 from spscore.data.labels.synonyms import is_missing_marker, meaning, meanings
-from spscore.data.lists import listed_cell
 from spscore.gate.label_key import label_key
 
 

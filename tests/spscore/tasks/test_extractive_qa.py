@@ -9,7 +9,7 @@ import spscore
 from spscore.estimators.signals import Signals
 from spscore.metrics.result import dump_of
 from spscore.store.bundle import open_bundle
-from spscore.tasks.extractive_qa.answers import normalised
+from spscore.tasks.kinds.squad import normalised
 from tests import tiny
 
 
@@ -158,7 +158,7 @@ def test_the_output_names_the_rule_where_it_differs_from_squads(qa_bundle, caplo
 def test_check_says_when_the_baseline_was_judged_by_the_other_rule(qa_bundle, caplog, monkeypatch):
     rows = [{"question": "who sings", "context": "cat " * n + "bird sings", "answers": ["“bird”"]} for n in range(12)]
     with monkeypatch.context() as released:
-        released.setattr("spscore.tasks.extractive_qa.task.ExtractiveQA.concluded", lambda _, dump: dump.provenance)
+        released.setattr("spscore.tasks.kinds.text.ExtractedAnswer.summarised", lambda _, dump: dump.provenance)
         spscore.check(spscore.score(rows, model=qa_bundle), baseline="old.json", update=True)
     result = spscore.score(rows, model=qa_bundle)
     spscore.check(result, baseline="new.json", update=True)

@@ -7,8 +7,8 @@ import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 import spscore
-from spscore.tasks import long_texts
-from spscore.tasks.extractive_qa import long_passages
+from spscore.tasks import encoder as encoder_module
+from spscore.tasks.extractive_qa import task
 from tests import tiny
 
 KINDS = {
@@ -29,8 +29,8 @@ def trained(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_text_tokenised_in_pieces_has_the_tokens_and_offsets_of_the_whole(kind, monkeypatch):
-    monkeypatch.setattr(long_texts, "PIECE_CHARACTERS", 1500)
-    monkeypatch.setattr(long_texts, "OVERLAP_CHARACTERS", 600)
+    monkeypatch.setattr(encoder_module, "PIECE_CHARACTERS", 1500)
+    monkeypatch.setattr(encoder_module, "OVERLAP_CHARACTERS", 600)
     tokenizer, generator = trained(kind), random.Random(0)
     parts = [
         *(f" {word}" for word in tiny.WORDS * 9),
@@ -46,7 +46,7 @@ def test_a_text_tokenised_in_pieces_has_the_tokens_and_offsets_of_the_whole(kind
         text = "".join(generator.choices(parts, k=900))
         whole = tokenizer.encode(text, add_special_tokens=False)
         expected = [[number, *place] for number, place in zip(whole.ids, whole.offsets, strict=True)]
-        assert long_texts.tokenize_long(tokenizer, text).tolist() == expected
+        assert encoder_module.tokenize_long(tokenizer, text).tolist() == expected
 
 
 @pytest.mark.parametrize("model", ["qa_bundle", "abstaining_qa_bundle"])
@@ -57,8 +57,8 @@ def test_a_passage_run_in_blocks_has_the_answers_and_scores_of_the_whole(model, 
     rows = [{"question": "who sings", "context": passage, "answers": ["bird"]} for passage in passages]
     options = {"method": "mcd", "samples": 3, "store": "hidden", "batch_tokens": 1}
     whole = spscore.score(rows, model=request.getfixturevalue(model), **options).table
-    monkeypatch.setattr(long_passages, "LONG_TOKENS", 500)
-    monkeypatch.setattr(long_passages, "BLOCK_TOKENS", 300)
+    monkeypatch.setattr(task, "LONG_TOKENS", 500)
+    monkeypatch.setattr(task, "BLOCK_TOKENS", 300)
     assert spscore.score(rows, model=request.getfixturevalue(model), **options).table.to_pylist() == whole.to_pylist()
 
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from spscore.tasks.products import Factors, stored_product
+from spscore.tasks.probabilities import Factors, stored_product
 
 
 def test_a_row_multiplies_its_factors_and_a_row_without_any_is_certain():

@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 import pytest
 
 import spscore
-from spscore.data.list_arrays import first_items
+from spscore.data.list_arrays import array_column, first_items
 from spscore.tasks import catalog
 from spscore.tasks.classification.task import Classification
-from spscore.tasks.model import array_column, model_columns
+from spscore.tasks.protocol import model_columns
 
 
 class BothOrders(Classification):

@@ -13,11 +13,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from spscore.engine.engine import Outputs
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa.answers import judge, normalised, normalised_column
-from spscore.tasks.extractive_qa.nearness import nearness
-from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
-from spscore.tasks.extractive_qa.task import ExtractiveQA
+from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch, nearness
+from spscore.tasks.extractive_qa.task import EXTRACTIVE_QA_TASK
 from spscore.tasks.extractive_qa.windows import encode_windows
+from spscore.tasks.kinds.squad import judge_extracted, normalised, normalised_column
 from tests import tiny
 
 words = st.lists(st.sampled_from([*tiny.WORDS[:8], "The", "Café", "zebra", ",", "\n "]), max_size=70).map(" ".join)
@@ -187,7 +186,7 @@ def test_a_column_of_answers_is_normalised_as_each_is_alone(answers):
     ],
 )
 def test_exact_match_and_f1_of_worked_examples(prediction, gold, exact, overlap):
-    assert judge(prediction, gold) == (exact, pytest.approx(overlap))
+    assert judge_extracted(prediction, gold) == (exact, pytest.approx(overlap))
 
 
 @pytest.mark.parametrize("splitter", [pre_tokenizers.ByteLevel(), pre_tokenizers.Metaspace()])
@@ -202,7 +201,7 @@ def test_an_answer_has_no_space_before_it_where_tokens_do(encoder, splitter):
     run = SimpleNamespace(conditions=SimpleNamespace(empty_answer=False))
     model = SimpleNamespace(encoder=spacious, run=run, score=lambda *_: Outputs(logits))
     chunk = pa.record_batch({"texts": texts, "gold": pa.nulls(50, texts.type)})
-    rows = pa.table(ExtractiveQA().score(chunk, model)).to_pylist()
+    rows = pa.table(EXTRACTIVE_QA_TASK.score(chunk, model)).to_pylist()
     assert all(row["prediction"] == row["best_answers"][0] == passage[row["start"] : row["end"]] for row in rows)
     assert all(answer == answer.strip() for row in rows for answer in row["best_answers"])
     assert any(row["prediction"].startswith("cat") for row in rows)

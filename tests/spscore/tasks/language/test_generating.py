@@ -19,10 +19,9 @@ from spscore.engine.language.network import Network
 from spscore.engine.language.results import Prompts
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa.answers import judge
-from spscore.tasks.generation.answer_text import AnswerText
+from spscore.tasks.kinds.text_rule import judge_text
+from spscore.tasks.language.prompts import AnswerText, PromptEncoder
 from spscore.tasks.prompt import Prompt
-from spscore.tasks.prompted.tokens import PromptEncoder
 from tests import tiny, tiny_language
 
 PROMPT = "the old man sees two\nwho is {question}?"
@@ -190,14 +189,15 @@ def labelled(llama):
     ]
 
 
-def test_answers_are_judged_as_for_extractive_qa_and_every_estimator_runs(llama, labelled, monkeypatch):
+def test_answers_are_judged_as_texts_and_every_estimator_runs(llama, labelled, monkeypatch):
     monkeypatch.setattr("spscore.estimators.forest.TREES", 20)
     methods = "calib_mcd,auto,temperature,pnorm,mahalanobis,bald,mcd_variance"
     result = spscore.score(
         labelled, model=llama.bundle, prompt=PROMPT, max_new_tokens=TOKENS, method=methods, samples=2
     )
     verdicts = [
-        judge(text, row["answers"]) for text, row in zip(result.table["prediction"].to_pylist(), labelled, strict=True)
+        judge_text(text, row["answers"])
+        for text, row in zip(result.table["prediction"].to_pylist(), labelled, strict=True)
     ]
     assert result.accuracy == 0.5
     assert result.f1 == pytest.approx(np.mean([f1 for _, f1 in verdicts]))
@@ -273,7 +273,7 @@ def test_slips_are_named(llama, cli):
 
 def test_a_label_that_is_taken_for_none_is_named(llama, caplog):
     generated(llama, [ROWS[0] | {"label": label} for label in ("-1", "4")], max_new_tokens=1)
-    assert "rows whose answer is -1 count as unlabelled" in caplog.text
+    assert "-1 means unlabelled" in caplog.text
 
 
 def test_a_path_into_the_gold_answers_is_refused(llama):
@@ -281,12 +281,7 @@ def test_a_path_into_the_gold_answers_is_refused(llama):
         generated(llama, [ROWS[0] | {"answers": {"text": ["cat"]}}], "{question} {answers.text[0]}")
 
 
-def test_verdicts_that_the_normalisation_decides_are_named_and_the_hint_judges_them_by_value(llama, cli, monkeypatch):
+def test_signs_count_and_numbers_are_compared_by_value(llama, monkeypatch):
     monkeypatch.setattr(AnswerText, "of", lambda self, answers: ["5", "12", "", "7"])
     rows = [row | {"answer": answer} for row, answer in zip(ROWS, ["-5", "12.0", "A", "7"], strict=False)]
-    data = tiny.write_jsonl(Path("dev.jsonl"), rows)
-    run = cli("score", data, "--model", llama.bundle, "--prompt", PROMPT, "--out", "answers.csv", "--json")
-    assert json.loads(run.out)["accuracy"] == 0.75
-    assert 'the verdict on 3 rows. The answer "5" counts as right for "-5"' in run.err
-    command = run.err.partition("and run: spscore ")[2].splitlines()[0].split()
-    assert json.loads(cli(*command, "--json").out)["accuracy"] == 0.5
+    assert generated(llama, rows)["correct"].to_pylist() == [False, True, False, True]

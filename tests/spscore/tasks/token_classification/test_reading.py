@@ -10,7 +10,7 @@ import pytest
 
 import spscore
 from spscore.errors import InputError
-from spscore.tasks.token_classification.entities import spans_in
+from spscore.tasks.kinds.entities import spans_in
 from tests.spscore.data.reading import examples, json_lines, saved, warnings_in
 from tests.spscore.tasks.token_classification.tagging import TAGS, TASK
 

@@ -13,9 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 import spscore
 from spscore.store.bundle import open_bundle
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.token_classification import windows
-from spscore.tasks.token_classification.tags import TagSet
-from spscore.tasks.token_classification.words import found_words, given_words
+from spscore.tasks.kinds.entities import TagSet
+from spscore.tasks.token_classification.words import cut_windows, found_words, given_words
 from tests import tiny
 from tests.spscore.tasks.token_classification.tagging import TAGS, chunks, pytorch_probabilities, sentences
 from tests.spscore.tasks.token_classification.tagging import tagger as make_tagger
@@ -106,7 +105,7 @@ def test_a_word_leaves_out_the_space_and_the_comma_that_its_tokenizer_would_keep
 def test_every_word_is_read_in_a_window_with_text_on_both_sides(rows, max_length):
     encoder = Encoder(BERT, max_length, "right")
     words = given_words(encoder, pa.array(rows, pa.list_(pa.string())))
-    cut = windows.cut_windows(encoder, words)
+    cut = cut_windows(encoder, words)
     firsts = [(BERT.encode(word, add_special_tokens=False).ids or [3])[0] for row in rows for word in row]
     assert cut.sequences.ids[cut.word_token].tolist() == firsts
     assert cut.sequences.lengths.max() <= max_length
@@ -128,7 +127,7 @@ def test_a_long_text_loses_no_word_and_keeps_its_rank(tagger, monkeypatch):
     longest, shorter, empty, _ = table["conf_maxprob"].to_pylist()
     assert longest / 1e-300 == pytest.approx(math.log(1e-300) / logarithm)
     assert 0 < longest < shorter < empty == 1
-    monkeypatch.setattr(windows, "STATES_BLOCK_TOKENS", 500)
+    monkeypatch.setattr("spscore.tasks.token_classification.words.STATES_BLOCK_TOKENS", 500)
     in_blocks = spscore.score(rows, model=tagger, store="hidden").table
     np.testing.assert_allclose(in_blocks["hidden"].to_pylist(), table["hidden"].to_pylist(), atol=1e-4)
     assert in_blocks["prediction"] == table["prediction"]

@@ -1,0 +1,1 @@
+"""Scores made elsewhere: one adapter for each kind of table or log, and the one step that makes their dump."""

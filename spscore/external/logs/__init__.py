@@ -1,1 +1,0 @@
-"""Language models' logs, read as dumps."""

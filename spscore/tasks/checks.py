@@ -1,0 +1,256 @@
+"""Checks for a likely mistake that only the verdicts show. They run on a finished dump, and never change a number."""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spscore.data.labels.gold import LabelReading
+from spscore.data.options import pairs_flag
+from spscore.errors import counted, quoted
+from spscore.store.dump_stream import DumpStream
+from spscore.tasks.kinds.base import OutputKind
+from spscore.tasks.kinds.choice import ClassChoice
+from spscore.tasks.kinds.entities import NAME_THE_NUMBERS, Entities, TagSet, are_word_by_word, parse_tag
+from spscore.tasks.kinds.label_set import LabelSet, chosen_labels, gold_labels, marked_labels
+from spscore.tasks.kinds.spans import SpanSet
+from spscore.tasks.kinds.squad import by_squad, normalised
+from spscore.tasks.kinds.text import CUT_OFF, ExtractedAnswer, GeneratedText
+from spscore.tasks.kinds.text_rule import judge_text
+
+log = logging.getLogger(__name__)
+
+LEAST_GAIN = 0.15
+STANDARD_ERRORS = 2
+LEAST_FOUND = 0.4
+ROWS_PER_CLASS = 5
+"""With fewer rows per class, some other order always fits better by chance."""
+FEW_CANDIDATES = 5
+FEW_ROWS = 10
+"""With fewer labelled rows, having no right answer is no sign of a slip."""
+NOTABLE_SHARE = 0.2
+
+
+def check_verdicts(dump: DumpStream, output: OutputKind, reading: LabelReading) -> None:
+    """Run the checks for this kind of output, whether a model, a table or a log gave it."""
+    for kind, check in CHECKS:
+        if isinstance(output, kind):
+            check(dump, reading)
+
+
+def _check_class_order(dump: DumpStream, reading: LabelReading) -> None:
+    """SNLI's 0 is entailment and many NLI models' 0 is contradiction. Only the predictions show that."""
+    if not reading.by_position or dump.provenance.merged_classes:
+        return
+    counts = Counter[tuple[str | None, str]]()
+    for table in dump.tables():
+        pairs = table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")])
+        for cell in pairs.filter(pc.is_valid(pairs["label"])).to_pylist():
+            counts[cell["label"], cell["prediction"]] += cell["count_all"]
+    if counts.total() >= ROWS_PER_CLASS * len(reading.by_position):
+        _warn_of_better_order(dump.name, counts, dump.provenance.conditions.labels, reading)
+
+
+def _check_label_order(dump: DumpStream, reading: LabelReading) -> None:
+    if not reading.by_position:
+        return
+    classes = dump.provenance.conditions.labels
+    together, total = np.zeros((len(classes), len(classes))), 0
+    for block in dump.blocks():
+        gold = marked_labels(gold_labels(block), classes)
+        together += gold.T.astype(np.float32) @ chosen_labels(block).astype(np.float32)
+        total += int(gold.sum())
+    counts: dict[tuple[str | None, str], int] = {
+        (classes[label], classes[prediction]): int(together[label, prediction])
+        for label, prediction in np.argwhere(together)
+    }
+    _warn_of_better_order(dump.name, counts, classes, reading, total)
+
+
+def _warn_of_better_order(
+    file: str,
+    counts: Mapping[tuple[str | None, str], int],
+    classes: Sequence[str],
+    reading: LabelReading,
+    all_gold: int | None = None,
+) -> None:
+    """`counts` gives the number of rows for each pair of a label and a prediction.
+
+    Where a row may have several of each, `all_gold` is the number of labels in all.
+    """
+    by_position = reading.by_position
+    labels = [name for name in classes if name in by_position]
+    row_of, column_of = ({name: place for place, name in enumerate(names)} for names in (labels, classes))
+    confusion = np.zeros((len(labels), len(classes)))
+    for (label, prediction), count in counts.items():
+        if label in row_of and prediction in column_of:
+            confusion[row_of[label], column_of[prediction]] = count
+    taken, total = sum(counts.get((name, name), 0) for name in labels), all_gold or confusion.sum()
+    needed = taken + max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total))
+    # No order can beat each label's commonest prediction, and SciPy is slow to import.
+    if confusion.max(axis=1).sum() <= needed:
+        return
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(confusion, maximize=True)
+    if (best := confusion[rows, columns].sum()) > needed:
+        mapping = {by_position[labels[r]]: classes[c] for r, c in zip(rows, columns, strict=True)}
+        log.warning(
+            "%s: %s is %.1f%% with its label numbers read in the model's order, and %.1f%% in another.\n"
+            "Unless the set is adversarial, %s %s",
+            file,
+            "recall" if all_gold else "accuracy",
+            100 * taken / total,
+            100 * best / total,
+            "in place of yours try" if reading.is_mapped else "try",
+            pairs_flag("--label-map", mapping),
+        )
+
+
+def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
+    """CoNLL-2003's 1 is B-PER, and many of its models' 1 is B-MISC."""
+    if not (by_position := reading.by_position):
+        return
+    from scipy.optimize import linear_sum_assignment
+
+    labels = dump.provenance.conditions.labels
+    types = TagSet.of(labels).types
+    confusion, total = np.zeros((len(types), len(types))), 0
+    for table in dump.tables():
+        found, gold = (Entities.of_column(table[name].combine_chunks()) for name in ("entities", "gold_entities"))
+        pairs = gold.type, found.type.take(gold.positions_in(found, with_type=False))
+        numbers = np.column_stack([pc.index_in(side, pa.array(types)).fill_null(-1).to_numpy() for side in pairs])
+        np.add.at(confusion, tuple(numbers[numbers.min(axis=1) >= 0].T), 1)
+        total += len(gold)
+    _, better = linear_sum_assignment(confusion, maximize=True)
+    taken, best = confusion.trace(), confusion[np.arange(len(types)), better].sum()
+    problem = f"{dump.name}: {taken / max(total, 1):.1%} of its entities are found with its tag numbers read in the"
+    if best >= LEAST_FOUND * total and best - taken > max(LEAST_GAIN * total, math.sqrt(total)):
+        mapping = {}
+        for tag, number in by_position.items():
+            kind = parse_tag(tag, are_word_by_word(labels)).type
+            mapping[number] = tag if kind is None else types[better[types.index(kind)]].join(tag.rsplit(kind, 1))
+        flag = pairs_flag("--label-map", mapping)
+        log.warning("%s model's order, and %.1f%% in another.\nTry %s", problem, 100 * best / total, flag)
+    elif taken < LEAST_FOUND * total:
+        log.warning("%s model's order, so the file's order may be another.\n%s", problem, NAME_THE_NUMBERS)
+
+
+def _check_answer_rule(dump: DumpStream, _: LabelReading) -> None:
+    if not (found := by_squad(dump)).needed:
+        return
+    squad = "SQuAD's own script gives the same figures"
+    if found.differing:
+        squad = (
+            f"SQuAD's own script differs on {counted(found.differing, 'row')}, and gives an exact match of "
+            f"{found.figures['accuracy']:.2%} and an F1 of {found.figures['f1']:.2%}"
+        )
+    log.info(
+        "%s: answers beyond ASCII are judged by MLQA's rule: Unicode punctuation is dropped, and Chinese, Japanese and "
+        "Thai are compared by characters. Only English articles are dropped. %s",
+        *(dump.name, squad),
+    )
+
+
+def _check_passages(dump: DumpStream, _: LabelReading) -> None:
+    few = unanswerable = 0
+    for table in dump.tables():
+        few += int((pc.list_value_length(table["logits"]).to_numpy() < FEW_CANDIDATES).sum())
+        unanswerable += int((~table["answerable"].fill_null(True).to_numpy()).sum())
+    if few:
+        log.warning(
+            "%s: the passage is only a word or two for %s, so the confidence is high whatever the answer.",
+            *(dump.name, counted(few, "question")),
+        )
+    if unanswerable and not dump.provenance.conditions.empty_answer:
+        log.warning(
+            "%s: %s have no answer, and this model always gives one, so they are wrong whenever answered.\n"
+            "If it was trained on such questions, export it with --empty-answer.",
+            *(dump.name, f"{unanswerable:,} of {dump.rows:,} questions"),
+        )
+
+
+def _check_endings(dump: DumpStream, _: LabelReading) -> None:
+    if count := sum(int(block.array(CUT_OFF).sum()) for block in dump.blocks() if block.has_recorded(CUT_OFF)):
+        asked = dump.provenance.conditions.variant
+        stop = "another stop string" if "\n" in asked.stop else "a stop string, such as --stop '\\n'"
+        log.warning(
+            "%s: %s of %s did not end within %s. Each is judged as it stands.\n"
+            "End them with %s, or raise --max-new-tokens.",
+            *(dump.name, f"{count:,}", counted(dump.rows, "answer"), counted(asked.max_new_tokens or 0, "token"), stop),
+        )
+
+
+def _check_wrong_answers(dump: DumpStream, _: LabelReading) -> None:
+    """Warn of the signs that exact match is the wrong judge of these rows."""
+    labelled, counts, first = 0, Counter[str](), dict[str, tuple[str, str]]()
+    # A log that states its own verdicts has no F1.
+    for block in (block for block in dump.blocks() if block.has_recorded("f1")):
+        labelled += int(block.labelled.sum())
+        wrong = block.table.select(["prediction", "gold_answers"]).filter(block.labelled & ~block.correct)
+        for row in wrong.to_pylist():
+            for sign, answer in _signs(row["prediction"], row["gold_answers"]):
+                counts[sign] += 1
+                first.setdefault(sign, (quoted(row["prediction"]), quoted(answer)))
+    if counts["unanswerable"]:
+        log.warning(
+            "%s: an empty list of gold answers means that only an empty answer is right, which makes %s wrong.\n"
+            "For an unlabelled row, leave the cell blank.",
+            *(dump.name, counted(counts["unanswerable"], "row")),
+        )
+    if counts["blank"]:
+        log.warning(
+            "%s: the answer is blank on %s, which count as mistakes.", dump.name, counted(counts["blank"], "row")
+        )
+    if counts["part"]:
+        log.warning(
+            "%s: on %s that count as mistakes, the answer is a part of the gold answer, as in %s and %s.\n"
+            'If those are several answers, write them as a list, such as ["a", "b"].',
+            *(dump.name, counted(counts["part"], "row"), *first["part"]),
+        )
+    elif counts["wordy"] > max(1, NOTABLE_SHARE * counts["wrong"]):
+        log.warning(
+            "%s: %s count as mistakes but contain a gold answer, as %s contains %s.\n"
+            "Ask the model for the answer alone. A log may also give your own verdicts in a correct column.",
+            *(dump.name, counted(counts["wordy"], "row"), *first["wordy"]),
+        )
+    elif counts["wrong"] == labelled >= FEW_ROWS:
+        log.warning(
+            "%s: no answer equals its gold answer. The first is %s, where the gold answer is %s.\n"
+            "Check the prompt and its stop strings. If the gold answers are codes, give the model's word for each, in "
+            "the form --label-map CODE=WORD",
+            *(dump.name, *first["wrong"]),
+        )
+
+
+def _signs(prediction: str, gold: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield each thing that is notable about a wrong answer, with the gold answer that shows it."""
+    if not gold:
+        yield "unanswerable", ""
+        return
+    yield "wrong", gold[0]
+    if not prediction.strip():
+        yield "blank", gold[0]
+    elif len(parts := re.split("[|;]", gold[0])) > 1 and judge_text(prediction, parts)[0]:
+        yield "part", gold[0]
+    words = normalised(prediction)
+    for answer in gold:
+        if (inner := normalised(answer)) and inner != words and f" {inner} " in f" {words} ":
+            yield "wordy", answer
+            return
+
+
+CHECKS: tuple[tuple[type[OutputKind], Callable[[DumpStream, LabelReading], None]], ...] = (
+    (ClassChoice, _check_class_order),
+    (LabelSet, _check_label_order),
+    (SpanSet, _check_tag_order),
+    (ExtractedAnswer, _check_answer_rule),
+    (ExtractedAnswer, _check_passages),
+    (GeneratedText, _check_endings),
+    (GeneratedText, _check_wrong_answers),
+)

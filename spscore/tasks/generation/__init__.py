@@ -1,1 +1,0 @@
-"""A language model that generates short answers."""

@@ -1,0 +1,1 @@
+"""The tasks of a language model, which is given a prompt."""

@@ -1,1 +1,0 @@
-"""An NLI model as a classifier of any labels."""

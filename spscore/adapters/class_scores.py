@@ -17,7 +17,7 @@ from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns
 from spscore.arrays import Floats, Ints
 from spscore.data.cells import RowError, listed_cell
 from spscore.data.columns import names_in, plain
-from spscore.data.labels.gold import LabelReading, means_unlabelled
+from spscore.data.labels.gold import GoldPolicy, LabelReading, means_unlabelled
 from spscore.data.labels.matching import LabelMatcher
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning, spelling, whole_number
 from spscore.data.list_arrays import array_column, single_items
@@ -262,7 +262,7 @@ def _matched_predictions(
         return [None] * len(block)
     texts = [class_label(cell, scores.classes) for cell in block.cells(column)]
     classes = _predicted_classes(set(texts), layout, scores, options, () if scores.is_numbered else class_names)
-    out_of_scope = set(map(spelling, options.out_of_scope))
+    out_of_scope = GoldPolicy(options).out_of_scope
     outside = {
         text for text in set(texts) - classes.keys() if spelling(text) in out_of_scope or not means_unlabelled(text)
     }
@@ -344,7 +344,7 @@ def _classes_among(texts: set[str], matcher: LabelMatcher) -> dict[str, str]:
 
 def _require_positions(labels: Sequence[str], layout: ScoresLayout, scores: ClassScores, options: ReadOptions) -> None:
     """Refuse names where the classes have only positions. The scores show which name is likely to be where."""
-    ignored = {*UNLABELLED, *map(spelling, options.out_of_scope)}
+    ignored = {*UNLABELLED, *GoldPolicy(options).out_of_scope}
     spellings = {spelling(label): label.strip() for label in sorted(set(labels)) if not is_missing_marker(label)}
     names = {key: name for key, name in spellings.items() if key not in ignored}
     if not names or any(meaning(key).isdecimal() for key in names):

@@ -13,6 +13,7 @@ from spscore.adapters.roles import LABEL_SET, ScoresLayout
 from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns
 from spscore.arrays import Bools, Floats
 from spscore.data.labels.gold import EMPTY_LIST
+from spscore.data.labels.matching import LabelMatcher
 from spscore.data.list_arrays import array_column, list_lengths
 from spscore.data.options import ReadOptions
 from spscore.data.table import Block, Table
@@ -117,7 +118,8 @@ def _stated(
         reader = LabelLists(table, column, ReadOptions(label_map={**label_map, "": EMPTY_LIST}), classes)
         return {row: labels for row, labels in enumerate(reader.read(clean).to_pylist()) if row not in clean.problems}
 
-    sets = read_predictions(layout, options, read, may_be_labels=bool(options.label_map))
+    knows = LabelMatcher(classes, ReadOptions()).knows
+    sets = read_predictions(layout, options, read, may_be_labels=not all(map(knows, options.label_map)))
     chosen = marked_labels(pa.array(map(sets.get, range(len(block))), pa.list_(pa.string())), classes)
     unread = [row for row in range(len(block)) if row not in sets]
     texts = texts_of(block, column) if unread else []

@@ -16,8 +16,8 @@ from spscore.data.spool import Spool
 from spscore.errors import InputError
 from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
 from spscore.store.dump_stream import BLOCK_ROWS, DumpStream
-from spscore.tasks.catalog import ROW as ROW  # FORWARD
-from spscore.tasks.catalog import checked_unit as checked_unit  # FORWARD
+from spscore.tasks.catalog import ROW as ROW
+from spscore.tasks.catalog import checked_unit as checked_unit
 from spscore.tasks.catalog import task_named
 
 NO_PART = "O"

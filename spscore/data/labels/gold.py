@@ -84,6 +84,8 @@ class GoldPolicy:
         self.class_names = class_names
         self.label_map = {spelling(label): target for label, target in options.label_map.items()}
         self.out_of_scope = set(map(spelling, options.out_of_scope))
+        self.blank = options.label_map.get("")
+        """What --label-map says that an empty cell means, among sets of labels."""
         self.marks = Counter[str]()
         """The marks, such as NA, that were taken to mean unlabelled."""
 
@@ -111,6 +113,10 @@ class GoldPolicy:
         """Return whether --out-of-scope names the label, as it is written or as it is mapped."""
         return bool(self.out_of_scope) and not self.out_of_scope.isdisjoint(map(spelling, (label, self.mapped(label))))
 
+    def means_no_label(self, label: str) -> bool:
+        """Return whether --label-map says that a mark stands for the empty set of labels."""
+        return bool(self.label_map) and self.label_map.get(spelling(label)) == EMPTY_LIST
+
     def is_unlabelled(self, label: str, is_possible: bool = False, free_text: bool = False) -> bool:
         """Return whether a label means that the row has none.
 
@@ -121,13 +127,14 @@ class GoldPolicy:
         key = spelling(name)
         if self.is_out_of_scope(label):
             return False
-        if not key:
+        if not (name.strip() if free_text else key):
             return True
         if self.is_mapped(label):
+            # Mapping - to itself changes what it would have meant: a class becomes a mark, and a mark a class.
+            if key == "-":
+                return is_possible or key != spelling(label)
             if key == spelling(label):
                 return False
-            if key == "-":
-                return True
         if is_possible or not (is_missing_marker(name) or (key in UNLABELLED and not free_text)):
             return False
         if not self.is_mapped(label):
@@ -138,10 +145,13 @@ class GoldPolicy:
         """Return a row's acceptable answers after --label-map, or None if they mean that the row is unlabelled."""
         if answers is None or answers == NOTHING:
             return answers
+        # Only a mark that stands alone is in place of the answers.
+        is_lone_mark = len(answers) == 1 and is_missing_marker(answers[0])
+        if not (is_lone_mark or self.label_map or self.class_names):
+            return tuple(dict.fromkeys(answers))
         kept = []
         for answer in answers:
-            # Only a mark that stands alone is in place of the answers.
-            is_mark = len(answers) == 1 and is_missing_marker(answer) and not self.is_mapped(answer)
+            is_mark = is_lone_mark and not self.is_mapped(answer)
             if not self.is_unlabelled(answer, not is_mark or is_possible(answer), free_text=True):
                 kept.append(self.mapped(answer))
         return tuple(dict.fromkeys(kept)) or None

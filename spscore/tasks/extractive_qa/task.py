@@ -26,6 +26,7 @@ from spscore.tasks.extractive_qa.windows import Windows, encode_windows
 from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.kinds.squad import normalised_column
 from spscore.tasks.kinds.text import ExtractedAnswer
+from spscore.tasks.kinds.text import ExtractedAnswer as ExtractiveQA  # noqa: F401  # FORWARD
 from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
 
 SHOWN_ANSWERS = 5

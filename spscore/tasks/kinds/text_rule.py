@@ -28,6 +28,9 @@ _LETTER = r"[^\W\d_]"
 _WITHIN_WORD = re.compile(rf"(?<={_LETTER})['.](?={_LETTER})|(?<=[sS])'(?!\S)")
 _BETWEEN_WORDS = re.compile(rf"(?<={_LETTER}{{2}})[-_](?=\w)|(?<=\w)[-_](?={_LETTER}{{2}})")
 _PUNCTUATION = re.compile(r"(?<!\d)[:!]|:(?!\d)|[;?¿¡。।]|\.+(?!\w)")
+_PLAIN_TEXT = re.compile(r"(?:[A-Za-z0-9 ,]|(?<=[0-9])\.(?=[0-9]))*+")
+"""Most answers have no punctuation to take out."""
+_ARTICLES = ("a", "an", "the")
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
 _TOKEN = re.compile(
     rf"""\d+(?:\.\d+){{2,}}  # a version or a date
@@ -46,13 +49,17 @@ def judge_text(prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
 
 
 def same_text(first: str, second: str) -> bool:
+    if first.lower() == second.lower():
+        return True
     ours, theirs = _tokens(first), _tokens(second)
+    if ours == theirs:
+        return True
     # A bare number does not say what it counts, so it equals the same number of dollars or per cent.
     for bare, other in ((ours, theirs), (theirs, ours)):
         if len(bare) == 1 and isinstance(bare[0], Decimal) and other in (("$", *bare), (*bare, "%")):
             return True
     # The letter in "vitamin A intake" passes for an article once it is written in lower case.
-    return ours == theirs or _tokens(first.upper()) == _tokens(second.upper())
+    return ours.count("a") != theirs.count("a") and _tokens(first.upper()) == _tokens(second.upper())
 
 
 @lru_cache(maxsize=4096)
@@ -62,7 +69,7 @@ def _tokens(text: str) -> tuple[Token, ...]:
     tokens = tuple(
         Decimal(match[0].replace(",", "")) if match["number"] else match[0].casefold()
         for place, match in enumerate(found)
-        if not _is_article(words, place)
+        if match[0].lower() not in _ARTICLES or not _is_article(words, place)
     )
     # An answer that is nothing but punctuation is that punctuation.
     return tokens or tuple(text.split())
@@ -73,6 +80,8 @@ def _without_punctuation(text: str) -> str:
         text = unicodedata.normalize("NFKC", _FRACTION.sub(r" \g<0>", _POWER.sub(r"^\g<0>", text)))
         text = "".join(character for character in text if unicodedata.category(character) != "Cf").translate(_PLAIN)
         text = UNSPACED.sub(r" \1 ", text)
+    if _PLAIN_TEXT.fullmatch(text):
+        return text
     text = _ENCLOSED.sub(r"\2", _ENCLOSED.sub(r"\2", text))
     text = _PUNCTUATION.sub(" ", _BETWEEN_WORDS.sub(" ", _WITHIN_WORD.sub("", text))).strip()
     bracketed = _BRACKETED.fullmatch(text)
@@ -82,7 +91,7 @@ def _without_punctuation(text: str) -> str:
 def _is_article(words: Sequence[str], place: int) -> bool:
     """An article comes before something. The A of "Hepatitis A", "A + B" or "A or B" is a letter."""
     word, following = words[place], words[place + 1].casefold() if place + 1 < len(words) else ""
-    if word.casefold() in ("the", "an"):
+    if word.lower() != "a":
         return bool(following)
     before_word = len(following) > 1 and following[0].isalnum() and following not in ("and", "or")
     return before_word and (word == "a" or (word == "A" and place == 0))

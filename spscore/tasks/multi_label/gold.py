@@ -18,6 +18,7 @@ from spscore.data.labels.gold import (
     EMPTY_LIST,
     NOTHING,
     Gold,
+    GoldPolicy,
     LabelReading,
     Votes,
     marks_of,
@@ -25,7 +26,7 @@ from spscore.data.labels.gold import (
     without_blank,
 )
 from spscore.data.labels.matching import LabelMatcher
-from spscore.data.labels.synonyms import meaning, spelling, whole_number
+from spscore.data.labels.synonyms import meaning, whole_number
 from spscore.data.list_arrays import lists_of
 from spscore.data.options import ReadOptions, pairs_flag
 from spscore.data.table import Block, Table, warn_of_rows
@@ -52,8 +53,7 @@ class LabelLists:
 
     def __init__(self, table: Table, column: str, options: ReadOptions, classes: tuple[str, ...]) -> None:
         self._table, self._column, self._classes = table, column, classes
-        self._meaning_none = {spelling(label) for label, name in options.label_map.items() if name == EMPTY_LIST}
-        self._blank, options = options.label_map.get(""), without_blank(options)
+        self._policy, options = GoldPolicy(options), without_blank(options)
         names = table.class_names.get(column, ())
         self._labels = LabelMatcher(classes, options, names, self._all) if classes else ClassFinder(options, names)
         sample = [cell for cell in table.sample([column])[column] if not is_blank(cell)]
@@ -94,8 +94,8 @@ class LabelLists:
 
     def _gold_of_blank(self, line: int, cell: object) -> Gold:
         """Joining no labels gives an empty text. Among lists, which can be empty, a blank is a missing value."""
-        if self._blank is not None:
-            return NOTHING if self._blank == EMPTY_LIST else None
+        if self._policy.blank is not None:
+            return NOTHING if self._policy.blank == EMPTY_LIST else None
         is_empty = self._is_separated and isinstance(cell, str)
         if self._is_filled and cell is not MISSING:
             self._lines[_READ_AS_EMPTY if is_empty else _READ_AS_UNLABELLED].append(line)
@@ -116,7 +116,7 @@ class LabelLists:
 
     def _names(self, cell: object) -> Sequence[str]:
         """Return a cell's labels, less those that --label-map says stand for having none."""
-        return [name for name in self._written_names(cell) if spelling(name) not in self._meaning_none]
+        return [name for name in self._written_names(cell) if not self._policy.means_no_label(name)]
 
     def _written_names(self, cell: object) -> Sequence[str]:
         """Return the labels as the file writes them, with a vector's as their positions."""
@@ -135,7 +135,7 @@ class LabelLists:
         return [self._classes[place] if is_numbered else str(place) for place, mark in enumerate(numbers) if mark]
 
     def _items(self, cell: object) -> list[str]:
-        is_one_label = isinstance(cell, str) and (self._labels.is_named(cell) or spelling(cell) in self._meaning_none)
+        is_one_label = isinstance(cell, str) and (self._labels.is_named(cell) or self._policy.means_no_label(cell))
         if isinstance(cell, str) and is_one_label and not _NUMBERS.fullmatch(cell.strip()):
             return [cell]
         cell = _unpacked(cell)
@@ -222,7 +222,7 @@ class LabelFlags:
     """`labels` gives the label of each column. Without `classes`, the file is one to train on."""
 
     def __init__(self, table: Table, labels: Mapping[str, str], options: ReadOptions, classes: tuple[str, ...]) -> None:
-        self._table, self._blank, options = table, options.label_map.get(""), without_blank(options)
+        self._table, self._policy, options = table, GoldPolicy(options), without_blank(options)
         self._labels = LabelMatcher(classes, options) if classes else ClassFinder(options, ())
         self._class_of = {column: name for column, label in labels.items() if (name := self._labels.match(label))}
         if lacking := [name for name in classes if name not in self._class_of.values()]:
@@ -235,7 +235,7 @@ class LabelFlags:
         # A sheet in which only the labels that apply are ticked has no zeros.
         cells = (cell for cells in table.sample(list(self._class_of)).values() for cell in cells)
         is_ticked = set(map(mark_of, set(map(cell_text, cells)))) & {NO, YES} == {YES}
-        self._blank_is_no = is_ticked or self._blank == EMPTY_LIST
+        self._blank_is_no = is_ticked or self._policy.blank == EMPTY_LIST
         self._lines: dict[str, list[int]] = {_PARTLY: [], _NONE_TICKED: []}
 
     @property
@@ -247,9 +247,9 @@ class LabelFlags:
         unlabelled = ((marks == UNKNOWN) | ((marks == BLANK) & (not self._blank_is_no))).any(axis=1)
         self._lines[_PARTLY] += block.lines[unlabelled & (marks <= YES).any(axis=1)].tolist()
         all_blank = (marks == BLANK).all(axis=1)
-        if self._blank is None:
+        if self._policy.blank is None:
             self._lines[_NONE_TICKED] += block.lines[all_blank & ~unlabelled].tolist()
-        elif self._blank != EMPTY_LIST:
+        elif self._policy.blank != EMPTY_LIST:
             unlabelled |= all_blank
         # The last column is for the rows that have no label. --label-map may give two columns one class.
         applies = np.zeros((len(block), len(self._names) + 1), bool)

@@ -132,7 +132,7 @@ class OptionLabels:
 
     def gold(self, label: str, options: Sequence[Option], names: Sequence[str]) -> tuple[str, ...] | None:
         given, label = label, self._resolved(label, self._by_name)
-        if spelling(label) in self._policy.out_of_scope:
+        if self._policy.is_out_of_scope(given):
             return (label.strip(),)
         places = self._places(label, options, self._reading)
         if self._policy.label_map and self._reading != BY_TEXT:

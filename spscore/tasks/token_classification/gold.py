@@ -178,13 +178,13 @@ class GoldTypes:
         if name == OUTSIDE and not self._word_by_word:
             return None
         known = self._types or [one for one in self._matched.values() if one]
-        if name in known or spelling(kind) in self._policy.out_of_scope:
+        if name in known or self._policy.is_out_of_scope(kind):
             return name
         return next((one for one in known if _meaning(one) == _meaning(name)), name)
 
     def conclude(self, file: str, unit: str) -> LabelReading:
         judged = {kind: name for kind, name in self._matched.items() if name is not None}
-        out_of_scope = [kind for kind in judged if spelling(kind) in self._policy.out_of_scope]
+        out_of_scope = [kind for kind in judged if self._policy.is_out_of_scope(kind)]
         if not self._classes:
             types = sorted({name for kind, name in judged.items() if kind not in out_of_scope})
             spanning = (OUTSIDE, *(f"{position}-{name}" for name in types for position in "BI"))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import spscore
-from tests.spscore.adapters.tables import table
+from tests.spscore.adapters.tables import advised, table
 
 
 def verdicts(data, **options):
@@ -77,9 +77,7 @@ def test_a_label_map_leaves_predictions_that_name_the_classes():
     assert compared((0, 1), (1, 0), label_map="0=1,1=0") == [True, True]
 
 
-@pytest.mark.parametrize(
-    ("cat", "dog", "label_map"), [(1, 0, "1=cat,0=dog"), (1, 2, "1=cat,2=dog"), ("c", "d", "c=cat,d=dog")]
-)
+@pytest.mark.parametrize(("cat", "dog", "label_map"), [(1, 2, "1=cat,2=dog"), ("c", "d", "c=cat,d=dog")])
 def test_a_label_map_reads_predictions_that_are_in_the_labels_terms(cat, dog, label_map):
     path = table("p_cat,p_dog,prediction,label", (0.8, 0.2, cat, cat), (0.1, 0.9, dog, cat), (0.3, 0.7, dog, dog))
     result = spscore.eval(path, label_map=label_map).table
@@ -87,9 +85,35 @@ def test_a_label_map_reads_predictions_that_are_in_the_labels_terms(cat, dog, la
     assert result["conf_maxprob"].to_pylist() == [0.8, 0.9, 0.7]
 
 
-def test_a_label_map_leaves_predictions_that_are_the_classes_positions():
-    path = table("p_cat,p_dog,prediction,label", (0.8, 0.2, 0, 1), (0.1, 0.9, 1, 0))
-    assert verdicts(path, label_map="1=cat,0=dog") == [True, True]
+@pytest.mark.parametrize(("cat", "dog", "words"), [(1, 0, "as the labels"), (0, 1, "positions")])
+@pytest.mark.parametrize("role", ["label", "label_set"])
+def test_predictions_that_may_be_labels_or_positions_are_refused_until_a_hint_is_followed(cli, cat, dog, words, role):
+    path = table("p_cat,p_dog,prediction,label", (0.8, 0.2, cat, 1), (0.1, 0.9, dog, 1), (0.3, 0.7, dog, 0))
+    command = ("eval", path, "--label-map", "1=cat,0=dog")
+    refusal = cli(*command, "--columns", f"{role}=label")
+    assert refusal.refused("predicted_label", "predicted_class")
+    _, columns = advised(refusal.err, words)
+    found = spscore.eval(path, label_map="1=cat,0=dog", columns=columns).table
+    assert found["correct"].to_pylist() == [True, False, True]
+    sure = np.array([0.8, 0.9, 0.7])
+    assert found["conf_maxprob"].to_pylist() == pytest.approx(sure if role == "label" else sure**2)
+
+
+@pytest.mark.parametrize(("scored", "other"), [("ham", "spam"), ("spam", "ham"), (0, 1), ("negative", "positive")])
+def test_one_score_whose_class_the_names_do_not_tell_is_refused_until_the_hint_is_followed(cli, scored, other):
+    path = table("p,prediction,label", (0.9, scored, scored), (0.2, other, other), (0.4, other, scored))
+    refusal = cli("eval", path, "--columns", "probabilities=p")
+    assert refusal.refused(f"p_{scored}=p")
+    found = spscore.eval(path, columns=advised(refusal.err)[1]).table
+    assert found["correct"].to_pylist() == [True, True, False]
+    assert found["conf_maxprob"].to_pylist() == pytest.approx([0.9, 0.8, 0.6])
+
+
+def test_a_role_names_the_class_of_one_score_or_of_each_column(cli):
+    path = table("a,b,label", (0.9, 0.1, "spam"), (0.2, 0.8, "ham"), (0.4, 0.6, "spam"))
+    for columns in ("p_spam=a", "p_ham=b", "p_spam=a,p_ham=b"):
+        assert verdicts(path, columns=columns) == [True, True, False]
+    assert cli("eval", path, "--columns", "p_eggs=a").refused('"eggs"', '"ham"', '"spam"')
 
 
 def test_a_prediction_out_of_scope_is_a_mistake_and_a_missing_one_is_the_likeliest_class(caplog):

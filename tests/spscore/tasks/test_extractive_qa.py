@@ -178,4 +178,4 @@ def test_a_missing_answer_is_unlabelled_and_a_bare_list_is_split_unless_the_pass
     rows = [{"question": "who", "context": context, "answers": answers} for answers, context in cases]
     gold = [row["gold_answers"] for row in scored(rows, qa_bundle)]
     assert gold == [None, ["NA"], ["1990", "bird"], ["[red, bird]"]]
-    assert "whose answer is NA count as unlabelled" in caplog.text
+    assert "NA means unlabelled" in caplog.text

@@ -177,7 +177,7 @@ def test_every_estimator_works_on_single_labels(model, rows):
 def test_calib_t_reads_each_decision_beside_its_text(model, rows):
     dump = dump_of(spscore.score(rows[:1], model=model))
     dump = replace(dump, table=dump.table.append_column(TEXTS, pa.array([["a cat", "a dog"]])))
-    _, columns = MULTI_LABEL_TASK.split(dump)
+    _, columns = MULTI_LABEL_TASK.output.split(dump)
     assert columns[TEXTS].to_pylist() == [[decision, "a cat a dog"] for decision in columns["prediction"].to_pylist()]
 
 

@@ -72,8 +72,14 @@ def test_another_metric_brings_its_own_ranking_of_the_options(metric, scores, ca
 
 
 def test_a_target_that_is_a_number_may_be_an_options_text():
-    lines = [sample(n, row, 0, options=("1", "2", "0")) | {"target": "1"} for n, row in enumerate(LIKELIHOODS)]
+    lines = [sample(n, row, 0, options=("7", "8", "9")) | {"target": "7"} for n, row in enumerate(LIKELIHOODS)]
     assert spscore.eval(lines).table["label"].to_pylist() == ["0"] * 3
+
+
+def test_a_target_that_may_be_either_gives_no_label_and_the_metric_still_judges():
+    lines = [sample(n, row, 0, options=("1", "2", "0")) | {"target": "1"} for n, row in enumerate(LIKELIHOODS)]
+    found = spscore.eval(lines).table
+    assert ("label" in found.column_names, found["correct"].to_pylist()) == (False, [True, False, True])
 
 
 def test_the_metric_counts_and_a_disagreement_is_pointed_out(caplog):

@@ -140,10 +140,10 @@ def test_only_the_tokens_after_the_reasoning_count(tokens, message, expected):
     assert spscore.eval([chat(tokens, **message)]).table["token_logprobs"].to_pylist() == [expected]
 
 
-def test_a_log_that_has_a_confidence_says_how_to_measure_its_responses_too(cli):
+def test_a_log_that_has_a_confidence_is_measured_by_its_responses_too():
     log = written(line | {"confidence": 0.5, "correct": True} for line in batch())
-    run = cli("eval", log, *advised(cli("eval", log).err), "--json")
-    assert set(json.loads(run.out)["methods"]) == {"confidence", *CONFIDENCES}
+    assert set(spscore.eval(log).methods) == {"confidence", *CONFIDENCES}
+    assert list(spscore.eval(log, columns="response=").methods) == ["confidence"]
 
 
 def test_the_report_says_how_many_answers_were_not_whole():

@@ -182,11 +182,8 @@ def labelled(llama):
     rows = [{"question": row["question"]} for row in tiny_language.questions(120, seed=2)]
     table = generated(llama, rows)
     likely = table["conf_maxprob"].to_numpy() > np.median(table["conf_maxprob"])
-    texts = table["prediction"].to_pylist()
-    return [
-        row | {"answers": [f"The {text}." if right else "zzz"]}
-        for row, text, right in zip(rows, texts, likely, strict=True)
-    ]
+    texts = [f"The {text}." if any(map(str.isalpha, text)) else text for text in table["prediction"].to_pylist()]
+    return [row | {"answers": [text if right else "zzz"]} for row, text, right in zip(rows, texts, likely, strict=True)]
 
 
 def test_answers_are_judged_as_texts_and_every_estimator_runs(llama, labelled, monkeypatch):

@@ -20,7 +20,7 @@ LINES = [
     {"calibration"},
     {"scoring", "models"},
     {"outputs", "render"},
-    {"estimators", "external"},
+    {"estimators", "adapters"},
     {"tasks", "metrics"},
     {"data", "engine"},
     {"store"},

@@ -14,12 +14,11 @@ from spscore.errors import InputError
 from spscore.store.bundle import NO_PROMPTING, TOKENIZER, Bundle, Manifest, Prompting, write_manifest
 from spscore.store.conditions import OWN_TASK, Variant
 from spscore.store.hashes import file_hash
-from spscore.tasks.catalog import task_named
+from spscore.tasks.catalog import prompt_to_store, task_named
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
 from spscore.tasks.extractive_qa.windows import encode_windows
 from spscore.tasks.protocol import Exported
-from spscore.tasks.resolve import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
@@ -78,7 +77,7 @@ def build_bundle(
         return build_language_bundle(language_model, folder, max_length, prompt, prompting)
     checkpoint = open_checkpoint(source, task, labels, dropout)
     exported = Exported(source, checkpoint.task, checkpoint.labels)
-    task_named(checkpoint.task).with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
+    task_named(checkpoint.task).runner.with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
     if empty_answer and not checkpoint.head.finds_spans:
         raise InputError(

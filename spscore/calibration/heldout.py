@@ -17,8 +17,8 @@ from spscore.scoring.dumps import as_dump, join_dumps
 from spscore.scoring.scorer import Scorer
 from spscore.store.dump import Dump, require_labelled
 from spscore.store.journal import Journal
-from spscore.tasks.guess import open_any_table
-from spscore.tasks.units import ROW, in_unit
+from spscore.tasks.catalog import ROW, open_any_table
+from spscore.tasks.units import in_unit
 
 log = logging.getLogger(__name__)
 

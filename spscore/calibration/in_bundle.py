@@ -10,9 +10,7 @@ from spscore.store.calibrators import ProbabilityMap, calibrated_methods, read_c
 from spscore.store.conditions import OWN_TASK, Conditions, Variant, calibrate_command, stored_variants
 from spscore.store.dump import HASH_DIGITS
 from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold
-from spscore.tasks.catalog import task_named
-from spscore.tasks.resolve import exported, resolve_variant
-from spscore.tasks.units import ROW
+from spscore.tasks.catalog import ROW, exported, resolve_variant, task_named
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ def threshold_for(bundle: Bundle, asked: Variant) -> StoredThreshold | None:
     variant = resolve_variant(exported(bundle), asked)
     if stored := read_threshold(bundle.path, variant):
         return stored
-    other_unit = None if variant.unit else task_named(variant.task or bundle.manifest.task).unit
+    other_unit = None if variant.unit else task_named(variant.task or bundle.manifest.task).output.unit
     if near := [one for one in _with_thresholds(bundle) if (one.task, one.unit) == (variant.task, variant.unit)]:
         others = "".join(f"\nIt has one for: {shell_words(one.flags)}" for one in near[:LISTED_VARIANTS])
         log.warning("%s: has no threshold for these labels and this prompt, so no row abstains.%s", bundle.path, others)

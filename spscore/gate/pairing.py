@@ -16,7 +16,8 @@ from spscore.metrics.figures import confidence_of
 from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key, row_keys
 from spscore.store.dump import PART, Dump
 from spscore.store.hashes import add_to_data_hash, text_hash
-from spscore.tasks.units import ROW, has_own_rows
+from spscore.tasks.catalog import ROW
+from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 

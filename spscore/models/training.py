@@ -9,16 +9,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from spscore.data.dataset import check_dataset
-from spscore.data.example import Example
+from spscore.data.example import Example, heldout_groups, subsample
 from spscore.data.options import ReadOptions
-from spscore.data.sampling import heldout_groups, subsample
 from spscore.errors import InputError, counted, listed
 from spscore.extras import extra
 from spscore.store.atomic import flush_folder, locked, remove, write_bytes
 from spscore.store.hashes import add_to_data_hash, source_hash, text_hash
 from spscore.store.training import HELDOUT, RECORD, Recipe, Training, read_training, write_training
-from spscore.tasks.catalog import task_named
-from spscore.tasks.guess import open_any_table, task_to_train
+from spscore.tasks.catalog import open_any_table, task_named, task_to_train
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +40,12 @@ class TrainingSet:
     @property
     def out_of_scope(self) -> tuple[str, ...]:
         """The held-out labels that are not among the classes."""
-        outside = (task_named(self.task).out_of_scope(example, self.classes) for example in self.heldout)
+        outside = (task_named(self.task).reader.out_of_scope(example, self.classes) for example in self.heldout)
         return tuple(sorted(set[str]().union(*outside))) if self.classes else ()
 
     def heldout_rows(self) -> list[dict[str, object]]:
         """Return the held-out rows in a form that can be read without any flags."""
-        return list(map(task_named(self.task).training_row, self.heldout))
+        return list(map(task_named(self.task).reader.training_row, self.heldout))
 
 
 def read_training_set(
@@ -75,8 +73,8 @@ def read_training_set(
     if heldout_share and not held_groups:
         log.warning("%s: nothing is held out: too many rows share a first text or a passage.", dataset.name)
     train = [example for example in labelled if example.group_hash not in held_groups]
-    if task.has_classes:
-        train = [example for example in train if not task.out_of_scope(example, classes)]
+    if task.output.has_classes:
+        train = [example for example in train if not task.reader.out_of_scope(example, classes)]
         _check_classes(dataset.name, classes, train)
     return TrainingSet(dataset.name, task.name, classes, train, [e for e in labelled if e.group_hash in held_groups])
 
@@ -112,7 +110,7 @@ def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
         heldout_rows=len(data.heldout),
         data_hash=data.data_hash,
         out_of_scope=data.out_of_scope,
-        empty_answer=any(map(task.is_unanswerable, data.train)),
+        empty_answer=any(map(task.reader.is_unanswerable, data.train)),
     )
 
 

@@ -25,13 +25,13 @@ _RANK = "spscore:rank"
 
 def ranked_candidates(dump: Dump, task: Task, top: int | None = None) -> list[list[Candidate]]:
     """Return each row's prediction, and then its rivals from the likeliest down: at most `top` in all."""
-    probabilities = task.probabilities(dump)
+    probabilities = task.output.probabilities(dump)
     keys = -probabilities
-    keys[range(len(dump)), task.predicted(dump)] = -2
+    keys[range(len(dump)), task.output.predicted(dump)] = -2
     orders = keys.argsort(axis=1, kind="stable")[:, :top].tolist()
     return [
         [(names[column], float(of_row[column])) for column in order if column < len(names)]
-        for names, of_row, order in zip(task.shown_candidates(dump), probabilities, orders, strict=True)
+        for names, of_row, order in zip(task.output.shown_candidates(dump), probabilities, orders, strict=True)
     ]
 
 
@@ -41,7 +41,7 @@ def runner_up_columns(number: int) -> tuple[str, str]:
 
 def with_runners_up(dump: DumpStream, task: Task, top: int) -> tuple[DumpStream, list[str]]:
     """Add the rivals that are among each row's `top` candidates. Return the dump, and the new columns' names."""
-    most = max(len(names) for block in dump.blocks() for names in task.shown_candidates(block))
+    most = max(len(names) for block in dump.blocks() for names in task.output.shown_candidates(block))
     numbers = range(1, min(top, most))
     added = [name for number in numbers for name in runner_up_columns(number)]
     run, renamed = dump.provenance.clear_of(added)

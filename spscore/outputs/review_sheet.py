@@ -16,8 +16,7 @@ import pyarrow as pa
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.data.dataset import Dataset
-from spscore.data.kept import KeptTypes
-from spscore.data.sheet_types import GENERAL, Formats, SheetTypes, sheet_value, usual_formats
+from spscore.data.kept import GENERAL, Formats, KeptTypes, SheetTypes, sheet_value, usual_formats
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.estimators.catalog import probability_methods

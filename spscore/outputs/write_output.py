@@ -39,7 +39,7 @@ class Presentation:
     top: int | None = None
 
     def require_fit(self, task: Task) -> None:
-        if self.top and not task.has_runners_up:
+        if self.top and not task.output.has_runners_up:
             raise InputError(f"--top does not apply to {task.name}, whose predictions have too many rivals to list.")
 
 

@@ -17,7 +17,7 @@ def bundle_document(folder: Path) -> Document:
         ("task", [manifest.task]),
         ("labels", [listed(manifest.labels)]),
         ("prompt", [manifest.prompt or ""]),
-        *((name, note.splitlines()) for name, note in task_named(manifest.task).export_notes(manifest).items()),
+        *((name, note.splitlines()) for name, note in task_named(manifest.task).runner.export_notes(manifest).items()),
         ("graph", [f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens"]),
         ("dropout", (rates or f"none, so no MCD: {manifest.no_dropout_reason}").splitlines()),
         ("states", [] if manifest.gives_states else ["no hidden states, so auto can use only the logits"]),

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from spscore.adapters.identity import told_apart
+from spscore.adapters.reading import read_scores
 from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
-from spscore.external.identity import told_apart
-from spscore.external.reading import read_scores
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
 from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_file import is_dump, read_dump
-from spscore.tasks.guess import open_any_table
+from spscore.tasks.catalog import open_any_table
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,12 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.block import Record
 from spscore.data.dataset import Dataset, check_dataset, unchecked_examples
 from spscore.data.example import Chunk
 from spscore.data.kept import named_or_all
-from spscore.data.list_arrays import list_lengths, row_sums
+from spscore.data.list_arrays import array_column, list_lengths, row_sums
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table
+from spscore.data.table import Record, Table
 from spscore.engine.devices import choose_device, choose_precision
 from spscore.engine.engine import Engine
 from spscore.engine.language.engine import LanguageEngine
@@ -26,11 +25,9 @@ from spscore.store.bundle import Bundle
 from spscore.store.conditions import OWN_TASK, Conditions
 from spscore.store.dump import TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
+from spscore.tasks.catalog import examples_table, exported, likely_task, resolve_variant, task_for
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.guess import examples_table, likely_task
-from spscore.tasks.model import Model, array_column
-from spscore.tasks.protocol import Task
-from spscore.tasks.resolve import exported, resolve_variant, task_for
+from spscore.tasks.protocol import Model, Task
 from spscore.tasks.units import split_rows
 from spscore.version import __version__
 
@@ -105,7 +102,7 @@ class Runner:
         self.bundle, self.task = bundle, task_for(exported(bundle), variant)
         if options.precision != "fast":
             bundle.graph(options.precision)
-        if options.predict == "ensemble" and not self.task.can_ensemble:
+        if options.predict == "ensemble" and not self.task.output.can_ensemble:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
         self._encoder = Encoder.of(bundle, options.max_length)
         device = device or choose_device(options.device, options.precision)
@@ -242,12 +239,12 @@ class Runner:
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:
     likely = None if options.columns.keys() - {"id", "label", "answers"} else likely_task(table)
-    if likely not in (None, task.name, *task.reads_files_of):
+    if likely not in (None, task.name, *task.reader.reads_files_of):
         raise InputError(
             f"{table.name}: looks like a {likely} file, and {model} is a {task.name} model.\n"
             + (
                 f"Add --task {likely}"
-                if task.task_meant(likely, OWN_TASK) != likely
+                if task.runner.task_meant(likely, OWN_TASK) != likely
                 else "Use a model for the file's task"
             )
             + ", or name the columns to read with --columns."

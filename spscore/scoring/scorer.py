@@ -11,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.arrays import Ints
-from spscore.data.block import Record
 from spscore.data.dataset import Dataset
 from spscore.data.example import Chunk, Example, chunk_of
 from spscore.data.options import ReadOptions
-from spscore.data.table import Table
+from spscore.data.table import Record, Table
 from spscore.errors import InputError, counted
 from spscore.estimators.protocol import Estimator
 from spscore.extras import extra
@@ -30,7 +29,7 @@ from spscore.store.dump_stream import DumpStream, gathered
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.journal import Journal
 from spscore.store.row_cache import RowCache
-from spscore.tasks.guess import open_any_table
+from spscore.tasks.catalog import open_any_table
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +99,9 @@ class Scorer:
             passes,
             states=bundle.manifest.gives_states and (bool(needing) or any(one.reads_states for one in estimators)),
             texts=any(one.reads_texts for one in estimators),
-            sampled_answers=max((one.sampled_answers(samples) for one in estimators if self.task.generates), default=0),
+            sampled_answers=max(
+                (one.sampled_answers(samples) for one in estimators if self.task.runner.generates), default=0
+            ),
             temporary=(TEXTS,) if "hidden" in store else (TEXTS, "hidden"),
         )
 
@@ -131,7 +132,7 @@ class Scorer:
             for first_row, scores in scored:
                 journal.add(run, first_row, scores, self._runner.operations(recording))
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
-        stream = replace(stream, provenance=self.task.concluded(stream))
+        stream = replace(stream, provenance=self.task.output.summarised(stream))
         self._runner.comment_on(stream, dataset)
         return self._runner.in_unit(stream, recording)
 
@@ -154,7 +155,7 @@ class Scorer:
             table = table.append_column(TEXTS, pa.array([example.texts for example in examples], TEXTS_TYPE))
         data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
         dump = Dump(name, table, replace(job.run, data_hash=data_hash))
-        dump = replace(dump, provenance=self.task.concluded(DumpStream.of(dump)))
+        dump = replace(dump, provenance=self.task.output.summarised(DumpStream.of(dump)))
         if name not in self._commented_on:
             self._commented_on.add(name)
             self._runner.comment_on(DumpStream.of(dump), dataset)

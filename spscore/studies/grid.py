@@ -84,7 +84,7 @@ def _lines(
         cost, passes = short_cost(estimator, samples), estimator.passes(samples)
         yield Line(estimator.name, estimator.name, cost, dumps)
         if plan.ensemble and estimator.averages_passes:
-            predicted = (scorer.task.ensembled(dump.only_methods([]), passes) for dump in dumps)
+            predicted = (scorer.task.output.ensembled(dump.only_methods([]), passes) for dump in dumps)
             ensembles = [_estimated(dump, Deployment([estimator])) for dump in predicted]
             yield Line(f"{estimator.name}_ensemble", estimator.name, cost, ensembles)
 

@@ -18,10 +18,8 @@ from spscore.store.conditions import Variant
 from spscore.store.training import Recipe, Training
 from spscore.studies.rows import RowReader, StudyRows, reading_of
 from spscore.studies.study_file import FileEntry, KeyLocator, ModelEntry, StudyEntries, read_study_file
-from spscore.tasks.catalog import TASKS, full_name
+from spscore.tasks.catalog import TASKS, checked_unit, full_name, resolve_variant, task_for
 from spscore.tasks.protocol import Exported
-from spscore.tasks.resolve import resolve_variant, task_for
-from spscore.tasks.units import checked_unit
 
 OWN_LINES = frozenset(["label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"])
 """The lines of a table that are not methods."""
@@ -152,15 +150,17 @@ class _Planner:
         task = task_for(exported, variant)
         with self.place.at("unit"):
             variant = replace(variant, unit=(unit := checked_unit(task, self.entries.unit)))
-            if unit and task.parts_vary and (len(models) > 1 or entry.label_smoothing):
+            if unit and task.output.parts_vary and (len(models) > 1 or entry.label_smoothing):
                 raise InputError(
                     f"each trained model finds its own {unit} rows, so those of {entry.title} cannot be averaged.\n"
                     "Give it one seed and no label_smoothing, or leave out unit."
                 )
         reader = RowReader(entry.title, task, variant.labels or exported.labels, self.entries.seed)
         with self.place.at("loss"):
-            require_choice(f"for {entry.title}, loss", self.entries.loss, ("error",) if unit else reader.task.losses)
-        if self.entries.ensemble and not reader.task.has_classes:
+            require_choice(
+                f"for {entry.title}, loss", self.entries.loss, ("error",) if unit else reader.task.output.losses
+            )
+        if self.entries.ensemble and not reader.task.output.has_classes:
             raise self.place.error(
                 "ensemble", f"ensemble is for classifiers, and {entry.title} is a {task.name} model."
             )
@@ -255,7 +255,7 @@ class _Planner:
 def _variant_asked(entry: ModelEntry) -> Variant:
     """`labels` are a run's if its task takes a prompt. Otherwise they name the outputs, as in an export."""
     task = entry.task and full_name(entry.task)
-    is_prompted = entry.prompt is not None or any(one.name == task and one.takes_prompt for one in TASKS)
+    is_prompted = entry.prompt is not None or any(one.name == task and one.runner.takes_prompt for one in TASKS)
     return Variant(task=entry.task, labels=entry.labels if is_prompted else (), prompt=entry.prompt)
 
 

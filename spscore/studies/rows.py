@@ -6,15 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from spscore.data.dataset import Dataset
-from spscore.data.example import Example
+from spscore.data.example import Example, subsample
 from spscore.data.options import ReadOptions
-from spscore.data.sampling import subsample
 from spscore.errors import InputError, counted
 from spscore.options.groups import TableOptions
 from spscore.scoring.runner import check_for_model
 from spscore.store.hashes import text_hash
 from spscore.studies.study_file import FileEntry
-from spscore.tasks.guess import open_any_table
+from spscore.tasks.catalog import open_any_table
 from spscore.tasks.protocol import Task
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class RowReader:
     def related_hashes(self, example: Example) -> set[int]:
         """Return the hashes that a row shares with its copies, its group, and its near copies."""
         group = text_hash(["group", str(example.group_hash)])
-        return {example.content_hash, group, *self.task.related_hashes(example)}
+        return {example.content_hash, group, *self.task.reader.related_hashes(example)}
 
     def read(self, data: object, entry: FileEntry, name: str, setting: str, seen: Set[int]) -> StudyRows:
         """Read a file's labelled rows, leaving out each row that has a related hash in `seen`."""

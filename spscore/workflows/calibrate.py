@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from spscore.adapters.reading import is_log, read_scores
+from spscore.adapters.roles import holds_scores
+from spscore.adapters.tagged_scores import tagged_roles
 from spscore.calibration.calibrators import Trainer, open_trainer
 from spscore.calibration.decisions import with_group_column
 from spscore.calibration.deployment import Deployment
@@ -23,9 +26,6 @@ from spscore.data.table import Table
 from spscore.errors import InputError, listed
 from spscore.estimators.methods import asked_methods, methods_given
 from spscore.estimators.protocol import Estimator
-from spscore.external.layout import holds_scores
-from spscore.external.reading import is_log, read_scores
-from spscore.external.tagged_scores import tagged_roles
 from spscore.metrics.operating_point import Calibrated, Target
 from spscore.options.declaration import takes
 from spscore.options.forms import PathLike
@@ -37,7 +37,7 @@ from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.dump import REFERENCE, Dump
 from spscore.store.threshold import read_threshold
-from spscore.tasks.guess import likely_task
+from spscore.tasks.catalog import likely_task
 from spscore.tasks.units import in_unit
 
 log = logging.getLogger(__name__)

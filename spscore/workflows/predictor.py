@@ -15,10 +15,10 @@ from spscore.arrays import Ints
 from spscore.calibration.decisions import warn_of_drift, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import require_threshold, settings_of
-from spscore.data.block import Record, text_characters
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
+from spscore.data.table import Record, text_characters
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
 from spscore.metrics.drift import measure_drift
@@ -31,7 +31,7 @@ from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.dump import P_CORRECT, PART, Dump
 from spscore.store.threshold import Rule
-from spscore.tasks.guess import example_row
+from spscore.tasks.catalog import example_row
 
 DRIFT_ROWS = 1000
 
@@ -213,21 +213,21 @@ class Predictor:
         decisions = list(self._decisions(self._deployment.decide(rows, self._recording))) if len(rows) else []
         if self._scorer.conditions.unit:
             decisions = _of_examples(examples, rows.column(PART).to_pylist(), decisions, owners)
-            shown = zip(decisions, self._task.label_probabilities(examples), strict=True)
+            shown = zip(decisions, self._task.output.label_probabilities(examples), strict=True)
             decisions = [replace(decision, probabilities=probabilities) for decision, probabilities in shown]
         if examples.has("entities"):
             decisions = list(map(_with_entities, decisions, examples.column("entities").to_pylist()))
         return zip(decisions, examples.array("group_hash").tolist(), strict=True)
 
     def _decisions(self, dump: Dump) -> Iterator[Decision]:
-        lists = self._task.has_runners_up
+        lists = self._task.output.has_runners_up
         return map(
             Decision,
             dump.column("prediction").to_pylist(),
             confidence_of(dump, self.method).tolist(),
             dump.column("abstain").to_pylist(),
             dump.column(P_CORRECT).to_pylist() if dump.has(P_CORRECT) else repeat(None),
-            map(dict, ranked_candidates(dump, self._task)) if lists else self._task.label_probabilities(dump),
+            map(dict, ranked_candidates(dump, self._task)) if lists else self._task.output.label_probabilities(dump),
             dump.column("truncated").to_pylist(),
         )
 

@@ -31,7 +31,7 @@ from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import Scorer, open_scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.threshold import Rule, StoredThreshold
-from spscore.tasks.guess import open_any_table
+from spscore.tasks.catalog import open_any_table
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,7 @@ def score(options: ScoreOptions) -> Result | list[Result]:
 
 
 def _require_loss(loss: str, scorer: Scorer) -> None:
-    if loss not in scorer.task.losses:
+    if loss not in scorer.task.output.losses:
         raise InputError(f"--loss {loss} does not apply to a {scorer.task.name} model.")
     if loss != "error" and scorer.conditions.unit:
         raise InputError(f"--loss {loss} does not go with --unit, where each row is simply right or wrong.")

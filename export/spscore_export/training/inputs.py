@@ -11,16 +11,14 @@ import pyarrow as pa
 
 from spscore.arrays import Ints
 from spscore.data.example import Example, chunk_of
+from spscore.data.labels.gold import NOTHING
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError, counted, listed
 from spscore.tasks.encoder import Encoder
-from spscore.tasks.extractive_qa.layout import UNANSWERABLE
 from spscore.tasks.extractive_qa.windows import Windows, encode_windows
-from spscore.tasks.token_classification.entities import spans_in
-from spscore.tasks.token_classification.tags import OUTSIDE
-from spscore.tasks.token_classification.windows import cut_windows
-from spscore.tasks.token_classification.words import words_of
+from spscore.tasks.kinds.entities import OUTSIDE, spans_in
+from spscore.tasks.token_classification.words import cut_windows, words_of
 from spscore_export.training.base import Base
 
 log = logging.getLogger("spscore.finetune")
@@ -112,7 +110,7 @@ def window_targets(example: Example, windows: Windows, question_windows: range) 
 
     Return None if no window holds the answer.
     """
-    if example.gold == UNANSWERABLE:
+    if example.gold == NOTHING:
         return [NO_ANSWER] * len(question_windows)
     for _, passage, start, end in sorted(_occurrences(example)):
         holding = [window for window in question_windows if windows.passage[window] == passage]

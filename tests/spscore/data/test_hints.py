@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spscore import InputError
-from spscore.data.hints import pairs_flag
+from spscore.data.options import pairs_flag
 from spscore.options.forms import pairs
 from tests.spscore.data.reading import SENTIMENT, examples, read, saved, warnings_in
 

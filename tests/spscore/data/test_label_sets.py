@@ -15,8 +15,8 @@ from spscore.data.dataset import check_dataset
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.options.groups import TableOptions
-from spscore.tasks.guess import open_any_table
-from spscore.tasks.multi_label.task import MultiLabel
+from spscore.tasks.catalog import open_any_table
+from spscore.tasks.multi_label.task import MULTI_LABEL_TASK
 
 CLASSES = ("joy", "anger", "deep love")
 SETS = [["joy"], ["anger", "deep love"], [], ["anger", "deep love", "joy"]]
@@ -27,7 +27,7 @@ def read(data, classes=CLASSES, **flags):
     options = ReadOptions.of(TableOptions(**flags))
     with ExitStack() as resources:
         dataset = check_dataset(
-            *MultiLabel().layout(open_any_table(data, options, resources), options, classes), options
+            *MULTI_LABEL_TASK.layout(open_any_table(data, options, resources), options, classes), options
         )
         return [example.gold and sorted(filter(None, example.gold)) for example in dataset.examples()]
 

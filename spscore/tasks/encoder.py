@@ -173,6 +173,7 @@ def _longest_first(lengths: Ints, room: int) -> Ints:
 def tokenize_long(tokenizer: Tokenizer, text: str) -> Ints:
     """Return the id, first character and end of each token that the whole text would give: [tokens, 3].
 
+    Given a whole text, the tokenizers library takes some 200 bytes per character, so it is given pieces.
     A piece's tokens may be wrong near its edges. Pieces therefore overlap, and are joined only where they agree.
     """
     done: list[Ints] = []

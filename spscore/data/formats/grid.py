@@ -1,4 +1,9 @@
-"""What delimited text and spreadsheets share: a header somewhere near the top, and rows below it."""
+"""What delimited text and spreadsheets share: a header somewhere near the top, and rows below it.
+
+Among several columns, a row whose cells are all blank is what a spreadsheet leaves behind, and is passed over. In a
+table of one column it is an empty text, which keeps its place. So is a row whose text is "" while its other cells are
+null or absent.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -96,7 +96,8 @@ class ExtractiveLayout:
 
 
 def _occurs(answer: str, passages: tuple[str, ...]) -> bool:
-    pattern = re.compile(rf"(?<!\w){re.escape(answer.strip())}(?!\w)", re.IGNORECASE)
+    # A combining accent continues a word.
+    pattern = re.compile(rf"(?<![\w\u0300-\u036f]){re.escape(answer.strip())}(?![\w\u0300-\u036f])", re.IGNORECASE)
     return any(map(pattern.search, passages))
 
 

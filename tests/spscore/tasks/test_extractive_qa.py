@@ -179,3 +179,8 @@ def test_a_missing_answer_is_unlabelled_and_a_bare_list_is_split_unless_the_pass
     gold = [row["gold_answers"] for row in scored(rows, qa_bundle)]
     assert gold == [None, ["NA"], ["1990", "bird"], ["[red, bird]"]]
     assert "NA means unlabelled" in caplog.text
+
+
+def test_a_mark_is_not_found_in_the_start_of_a_word_with_a_combining_accent(qa_bundle):
+    rows = [{"question": "who", "context": context, "answer": "NA"} for context in ("the Na\u0302ve cat", "the Na cat")]
+    assert spscore.score(rows, model=qa_bundle).table["label"].to_pylist() == [None, "NA"]

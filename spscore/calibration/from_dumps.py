@@ -65,7 +65,7 @@ def deploy_on(
             scored = _with_stored_threshold(scored, bundle)
         if heldout and not fittable:
             scored = Deployment(maps=[_heldout_map(scored, join_dumps(heldout), asked.names)]).apply_to_whole(scored)
-        elif bundle and scored.provenance.scored_by and not scored.provenance.p_correct:
+        elif bundle and not scored.provenance.p_correct:
             scored = _with_stored_map(scored, bundle)
         deployed = [name for name in scored.methods if name not in (*dump.methods, *names)]
         done.append(scored.only_methods([*names, *deployed]))
@@ -83,11 +83,11 @@ def _bundle_in(model: PathLike | None) -> Bundle:
 
 
 def _at_hand(opened: Dump, dump: Dump) -> list[str]:
-    """Return a dump's methods. If it has just been split, they are those that need only its logits and samples."""
-    if dump is opened or not dump.provenance.scored_by:
+    """Return a dump's methods. If it has just been split, they include those that can be computed again."""
+    if dump is opened:
         return dump.methods
     known = (one for name in opened.methods if (one := builtin_behind(opened, name)))
-    return [one.name for one in known if not (one.needs_heldout or one.needs_other_dumps)]
+    return [*dump.methods, *(one.name for one in known if not (one.needs_heldout or one.needs_other_dumps))]
 
 
 def _estimators(dump: Dump, names: Sequence[str], asked: Methods) -> list[Estimator]:

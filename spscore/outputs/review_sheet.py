@@ -192,7 +192,7 @@ def _is_share(dump: DumpStream, first: Dump, method: str) -> bool:
     if method not in probability_methods(first):
         return False
     values = (block.array(CONFIDENCE + method) for block in dump.blocks())
-    return bool(dump.provenance.scored_by) or all(part.min() >= 0 and part.max() <= 1 for part in values)
+    return all(part.min() >= 0 and part.max() <= 1 for part in values)
 
 
 def _unused(heading: str, taken: set[str]) -> str:

@@ -83,7 +83,8 @@ def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentat
         raise InputError(f"{dump.name}: has no probabilities or logits for the classes, so --top has no runners-up.")
     dump = dump.without(*_runners_up_in(dump)) if shape.top else dump
     # The last method that was named leads. The order of a table's own columns means nothing.
-    method = dump.leading_method(dump.methods[::-1] if typed or dump.provenance.scored_by else ["confidence"])
+    named = [name for name in dump.methods if typed or name in dump.provenance.origins]
+    method = dump.leading_method([*named[::-1], "confidence"])
     if is_sheet(path):
         own = dump_columns(dump)
         # The parts of --unit are not the table's rows.

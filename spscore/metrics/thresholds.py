@@ -17,7 +17,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import Ranking
@@ -40,7 +40,7 @@ class Cut:
 def binomial_p_value(mistakes: Floats, answered: Floats, risk: float) -> Floats:
     """Return the binomial's lower tail, in a form that also accepts fractional counts."""
     right = answered - mistakes
-    return np.where(right > 0, special.betainc(right, mistakes + 1, 1 - risk), 1)
+    return np.where(right > 0, scipy.special.betainc(right, mistakes + 1, 1 - risk), 1)
 
 
 def graded_p_value(total_loss: Floats, answered: Floats, risk: float) -> Floats:
@@ -63,7 +63,7 @@ def graded_risk_bound(total_loss: float, answered: float, delta: float) -> float
 
 def risk_bound(mistakes: float, answered: float, delta: float) -> float:
     """Return the Clopper-Pearson upper bound. It holds if the threshold was chosen without looking at the labels."""
-    return float(special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
+    return float(scipy.special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
 
 
 def unseen_groups_bound(risk: float, groups: float, delta: float) -> float:
@@ -154,7 +154,7 @@ class Candidates:
 
 def _divergence(seen: Floats, risk: float) -> Floats:
     """Return the Kullback-Leibler divergence between two coins."""
-    return np.asarray(special.rel_entr(seen, risk) + special.rel_entr(1 - seen, 1 - risk))
+    return np.asarray(scipy.special.rel_entr(seen, risk) + scipy.special.rel_entr(1 - seen, 1 - risk))
 
 
 def _effective_groups(groups: Ints, ranking: Ranking) -> Floats:

@@ -98,7 +98,7 @@ class Declared:
         """Return the value that the option takes when it is given this one. None stands for its default."""
         if value is None:
             return None if self.field.default is REQUIRED else self.field.default
-        if self.form.item is Any:
+        if self.form.item is Any or value is self.field.default:
             return value
         if self.form.items:
             return tuple(map(self._checked_item, self.form.items(value)))

@@ -161,6 +161,8 @@ class Conditions:
         Conditions that have no sampling settings hold under any.
         """
         now = now.for_method(self.samples is not None)
+        if now == self:
+            return ""
         # Each precision has its own hash, so across precisions a different hash does not mean a different model.
         theirs = asdict(now if now.precision == self.precision else replace(now, model_hash=self.model_hash))
         note = " (tf32 needs CUDA)" if self.precision == "tf32" and now.precision == "fp32" else ""

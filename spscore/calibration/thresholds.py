@@ -27,7 +27,7 @@ from spscore.metrics.slices import positions_among, slice_column, slices_of
 from spscore.render.formatting import cost_text
 from spscore.store.calibrators import Calibrators
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, Dump, require_labelled
+from spscore.store.dump import CONFIDENCE, UNANSWERED, Dump, require_labelled
 from spscore.store.threshold import Rule, StoredThreshold
 
 log = logging.getLogger(__name__)
@@ -151,7 +151,7 @@ def _judged_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
 
 def _columns_for(method: str, target: Target) -> list[str]:
     """The rows are split many times, and a dump's other columns can be large."""
-    columns = [CONFIDENCE + method, "prediction", "correct", "content_hash", "group_hash", target.per or ""]
+    columns = [CONFIDENCE + method, "prediction", "correct", "content_hash", "group_hash", UNANSWERED, target.per or ""]
     return list(dict.fromkeys(columns))
 
 

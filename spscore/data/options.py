@@ -21,6 +21,7 @@ class ReadOptions(DatasetOptions):
     keep: tuple[str, ...] = ()
     label_map: Mapping[str, str] = field(default_factory=dict)
     out_of_scope: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
     ignore_gold: bool = False
     gold: tuple[Any, ...] = ()
     """Files or rows of gold answers, to be joined to scores made elsewhere."""
@@ -37,6 +38,7 @@ class ReadOptions(DatasetOptions):
         values["columns"] = pairs("--columns", values.get("columns"), "text=Body,label=Tag")
         values["label_map"] = pairs("--label-map", values.get("label_map"), "0=entailment,1=neutral")
         values["out_of_scope"], values["keep"] = names(values.get("out_of_scope")), names(values.get("keep"))
+        values["classes"] = names(values.get("classes"))
         return cls(**values)
 
     @property

@@ -5,16 +5,17 @@ import numpy as np
 from spscore.arrays import Bools, Floats
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.slices import positions_among
-from spscore.store.dump import Dump
+from spscore.store.dump import UNANSWERED, Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.catalog import task_named
 
 
 def answerable_rows(dump: Dump) -> Bools:
-    """Return which rows can be answered. An empty answer is an abstention, whatever its confidence."""
+    """Return which rows can be answered. An empty or missing answer is an abstention, whatever its confidence."""
+    answerable = ~dump.array(UNANSWERED) if dump.has_recorded(UNANSWERED) else np.ones(len(dump), dtype=bool)
     if not task_named(dump.provenance.task).output.empty_abstains:
-        return np.ones(len(dump), dtype=bool)
-    return np.asarray(dump.array("prediction") != "")
+        return answerable
+    return np.asarray(answerable & (dump.array("prediction") != ""))
 
 
 def abstentions(dump: Dump, rule: Rule) -> Bools:

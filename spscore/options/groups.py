@@ -41,6 +41,11 @@ def threshold_option(further: str = "", form: forms.Form = forms.PATH) -> Any:
     return option(None, "T", f"{text} {further}".strip(), form, otherwise="the dump's decisions", in_python=in_python)
 
 
+def shown_columns_option() -> Any:
+    text = "The columns of a table of scores that may be shown, or all. By default no other column is."
+    return option(None, "A,B", text, forms.NAMES)
+
+
 def unit_option(otherwise: str, panel: str | None = None) -> Any:
     text = "What is answered or withheld: a whole row, each entity of a tagger, or each label of a multi-label model."
     return option(None, "row|entity|label", text, otherwise=otherwise, panel=panel)
@@ -138,6 +143,27 @@ class GoldOptions(Options):
         in_python="They may also be rows, or a dict by id.",
         panel=READING,
     )
+
+
+@option_group
+class ScoreTableOptions(GoldOptions):
+    """How a table of scores or a log is read, besides its columns."""
+
+    _: KW_ONLY
+    classes: Names | None = option(
+        None,
+        "A,B,...",
+        "The names of the classes, in the order of an array of probabilities or logits.",
+        forms.LABELS,
+        in_python="A scikit-learn classifier's `classes_` will do.",
+        panel=READING,
+    )
+
+
+@option_group
+class ReplacingOptions(Options):
+    _: KW_ONLY
+    force: bool = option(False, None, "Replace an output that spscore did not write, or that was changed since.")
 
 
 @option_group

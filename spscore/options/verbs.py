@@ -38,6 +38,10 @@ class ExportOptions(groups.PromptingOptions, groups.FileOptions):
     prompt: str | None = option(
         None, "TEXT", "A language model's default prompt, or an NLI model's default hypothesis."
     )
+    revision: str | None = option(
+        None, "REV", "The branch, tag or commit of a model on the hub.", otherwise="its main branch"
+    )
+    force: bool = option(False, None, "Replace a bundle that was calibrated for another model.")
     dropout: float | None = option(
         None, "P", "Set every dropout rate to this. Use it for a model whose own rates are 0.", ge=0, lt=1
     )
@@ -55,6 +59,7 @@ class ExportOptions(groups.PromptingOptions, groups.FileOptions):
 
 @option_group
 class ScoreOptions(
+    groups.ReplacingOptions,
     groups.ArrangingOptions,
     groups.SecondModelOptions,
     groups.TaskOptions,
@@ -101,7 +106,11 @@ class ScoreOptions(
 
 @option_group
 class CalibrateOptions(
-    groups.SecondModelOptions, groups.TaskOptions, groups.GoldOptions, groups.DatasetOptions, groups.RunningOptions
+    groups.SecondModelOptions,
+    groups.TaskOptions,
+    groups.ScoreTableOptions,
+    groups.DatasetOptions,
+    groups.RunningOptions,
 ):
     heldout: PathLike | Sequence[PathLike] | Rows = option(
         REQUIRED,
@@ -129,6 +138,7 @@ class CalibrateOptions(
     per: str | None = option(
         None, "COLUMN", "Set a threshold for each value of this column, or for each prediction, under one guarantee."
     )
+    force: bool = option(False, None, "Store the result even if the held-out rows show that it is wrong or of no use.")
     cost_wrong: float | None = option(
         None,
         "COST",
@@ -155,7 +165,13 @@ class CalibrateOptions(
 
 
 @option_group
-class DumpOptions(groups.GoldOptions, groups.TableOptions, groups.PointOptions, groups.DumpMeasuringOptions):
+class DumpOptions(
+    groups.ReplacingOptions,
+    groups.ScoreTableOptions,
+    groups.TableOptions,
+    groups.PointOptions,
+    groups.DumpMeasuringOptions,
+):
     """What `eval` and `report` share."""
 
     _: KW_ONLY
@@ -192,12 +208,13 @@ class ReportOptions(DumpOptions):
         None, "DUMP...", "Dumps of out-of-domain sets. The dumps that are named first are then IID.", forms.SEVERAL
     )
     adv: Dumps | None = option(None, "DUMP...", "Dumps of adversarial sets.", forms.SEVERAL)
+    keep: Names | None = groups.shown_columns_option()
     figures: PathLike | None = option(None, "DIR", "Also write each plot to this folder.")
     figure_format: str = option("png", "png|svg", "The format of those plots.", choices=("png", "svg"))
 
 
 @option_group
-class CompareOptions(groups.GoldOptions, groups.TableOptions):
+class CompareOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.TableOptions):
     a: Dumps = option(
         REQUIRED, "A", "The dump or table of scores of the model in use.", forms.PATH, in_python=OF_SCORES
     )
@@ -209,12 +226,13 @@ class CompareOptions(groups.GoldOptions, groups.TableOptions):
     )
     unit: str | None = groups.unit_option("the dump's")
     out: PathLike | None = option(None, "FILE", "Write the rows that flipped to a .csv, .jsonl or .parquet file.")
+    keep: Names | None = groups.shown_columns_option()
     loss: str | None = groups.loss_option(None, "A's")
     auc_rule: str | None = groups.auc_rule_option(None, "A's")
 
 
 @option_group
-class CheckOptions(groups.GoldOptions, groups.TableOptions):
+class CheckOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.TableOptions):
     dump: Dumps = option(REQUIRED, "DUMP...", DUMPS, forms.SEVERAL, in_python=OF_SCORES)
     _: KW_ONLY
     baseline: Dumps | None = option(
@@ -234,7 +252,10 @@ class CheckOptions(groups.GoldOptions, groups.TableOptions):
     coverage_tolerance: float = option(
         0.01, "C", "The largest fall in coverage, or in recall of entities, that always passes. 0.01 is 1%.", ge=0, le=1
     )
-    strict: bool = option(False, None, "Also fail on lost coverage, and on an inconclusive check.")
+    accuracy_tolerance: float = option(
+        0.01, "A", "The largest fall in accuracy that always passes. 0.01 is 1%.", ge=0, le=1
+    )
+    strict: bool = option(False, None, "Fail on a check that cannot tell whether anything got worse.", forms.YES_OR_NO)
     max_auc: float | None = option(None, "POINTS", "Fail if an AUC, in points, is above this.", ge=0, le=100)
     max_risk: float | None = option(
         None, "R", f"Fail if the risk among the answered rows is above this share. {SHARE}", ge=0, le=1

@@ -20,6 +20,8 @@ REFERENCE = "maxprob"
 P_CORRECT = "p_correct"
 PART = "part"
 """With --unit, the column that names each row within its example."""
+UNANSWERED = "unanswered"
+"""The column that marks a log's requests that gave no whole answer. No rule answers such a row."""
 PLACE = ("entity", "start", "end")
 """With --unit entity, the columns that show a person which entity a row is."""
 CONFIDENCE, FIT = "conf_", "fit_"
@@ -119,6 +121,8 @@ class Provenance:
     """The lines of the bad rows that were skipped."""
     left_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For a log, the ids of the questions that have no whole answer, by the keys of `LEFT_OUT`."""
+    log_model: str | None = None
+    """The model that a log's responses name, if they name one."""
     paired_by: str = "content"
     """What identifies a row, and so what `content_hash` is computed from: its "content", "id" or "position"."""
     threshold: AppliedThreshold | None = None

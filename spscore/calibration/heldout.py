@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
+
 from spscore.data.dataset import Dataset
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, counted, listed
 from spscore.estimators.estimate import require_passes, require_signals
 from spscore.estimators.protocol import Estimator
 from spscore.options.forms import each
 from spscore.render.result import Result
 from spscore.scoring.dumps import as_dump, join_dumps
 from spscore.scoring.scorer import Scorer
+from spscore.store.bundle import Bundle
 from spscore.store.dump import Dump, require_labelled
 from spscore.store.journal import Journal
+from spscore.store.training import read_trained_rows
 from spscore.tasks.catalog import ROW, open_any_table
 from spscore.tasks.units import in_unit
 
@@ -69,4 +73,21 @@ def score_heldout(
                 note = "%s: has no hidden states, so %s goes without. Name the file itself to use them"
                 log.info(note, dump.name, estimator.name)
     dumps = [part if isinstance(part, Dump) else scorer.score(part, recording, journal).whole() for part in parts]
-    return join_dumps([replace(d, provenance=replace(d.provenance, conditions=scorer.conditions)) for d in dumps])
+    joined = join_dumps([replace(d, provenance=replace(d.provenance, conditions=scorer.conditions)) for d in dumps])
+    return _without_trained_rows(joined, scorer.bundle)
+
+
+def _without_trained_rows(heldout: Dump, bundle: Bundle) -> Dump:
+    """A model is right far more often on the rows that it was trained on, so they say nothing of new ones."""
+    # A part of a prediction has a content hash of its own, and its example's group.
+    hashes = heldout.array("group_hash" if heldout.provenance.conditions.unit else "content_hash")
+    is_trained = np.isin(hashes, read_trained_rows(bundle.path))
+    if not is_trained.any():
+        return heldout
+    if is_trained.all():
+        raise InputError(
+            f"{heldout.name}: the model was trained on all these rows.\n"
+            "Give rows that it has not seen, such as those that `finetune` held out."
+        )
+    log.warning("%s: left out %s that the model was trained on.", heldout.name, counted(int(is_trained.sum()), "row"))
+    return heldout.take(np.flatnonzero(~is_trained))

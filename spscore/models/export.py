@@ -8,7 +8,7 @@ from spscore.extras import extra
 from spscore.store.atomic import locked, replacing_folder
 from spscore.store.bundle import MANIFEST, NO_PROMPTING, TOKENIZER, Prompting, carry_over
 from spscore.store.journal import holds_a_running_journal
-from spscore.store.training import read_training
+from spscore.store.training import TRAINED_ROWS, read_trained_rows, read_training, write_trained_rows
 
 
 def export_bundle(
@@ -40,6 +40,9 @@ def export_bundle(
         _refuse_during_calibration(folder)
         if folder.exists():
             carry_over(folder, draft)
+        (draft / TRAINED_ROWS).unlink(missing_ok=True)
+        if len(trained_rows := read_trained_rows(Path(source))):
+            write_trained_rows(draft, trained_rows)
 
 
 def _refuse_other_folders(folder: Path) -> None:

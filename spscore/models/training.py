@@ -1,5 +1,6 @@
 """Fine-tuning: a file's rows on either side of the held-out split, and the folder that records and resumes the run."""
 
+import hashlib
 import json
 import logging
 import shutil
@@ -8,14 +9,25 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from spscore.data.dataset import check_dataset
 from spscore.data.example import Example, heldout_groups, subsample
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, counted, listed
 from spscore.extras import extra
 from spscore.store.atomic import flush_folder, locked, remove, write_bytes
-from spscore.store.hashes import add_to_data_hash, source_hash, text_hash
-from spscore.store.training import HELDOUT, RECORD, Recipe, Training, read_training, write_training
+from spscore.store.hashes import add_to_data_hash, file_hash, source_hash, text_hash
+from spscore.store.training import (
+    RECORD,
+    TRAINED_ROWS,
+    Recipe,
+    Training,
+    heldout_path,
+    read_training,
+    write_trained_rows,
+    write_training,
+)
 from spscore.tasks.catalog import open_any_table, task_named, task_to_train
 
 log = logging.getLogger(__name__)
@@ -146,35 +158,48 @@ def _train_into(folder: Path, training: Training, data: TrainingSet, device: str
     base = open_base(training.base, training.task, training.classes, training.recipe)
     inputs = training_inputs(base, data.name, data.train)
     log.info("training on %s; %s held out", counted(training.rows, "row"), f"{training.heldout_rows:,}")
-    _write_records(folder, training, data)
+    training = _write_records(folder, training, data)
     try:
         train(base, inputs, training.recipe, folder, folder / PROGRESS, device, threads)
     except InputError:
         # The way forward may be another base or rate, which the record of a run with nothing saved must not block.
         if not any(folder.glob(f"{PROGRESS}/*")):
-            _remove_records(folder)
+            _remove_records(folder, training)
         raise
     flush_folder(folder)
     write_training(folder, replace(training, finished=True))
     shutil.rmtree(folder / PROGRESS)
 
 
-def _write_records(folder: Path, training: Training, data: TrainingSet) -> None:
-    """The held-out rows are always written again: they may have been corrected, which does not change the model."""
+def _write_records(folder: Path, training: Training, data: TrainingSet) -> Training:
+    """Write all but the model, and return the record.
+
+    The held-out rows are always written again: they may have been corrected, which does not change the model.
+    """
+    path, earlier = heldout_path(folder), read_training(folder)
+    content = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows()).encode()
+    training = replace(training, heldout_sha256=hashlib.sha256(content).hexdigest() if content else None)
+    is_own = path.is_file() and file_hash(path) in (training.heldout_sha256, earlier and earlier.heldout_sha256)
+    if content and path.exists() and not is_own:
+        raise InputError(
+            f"{path}: was not written for this checkpoint, or was changed since, and would be overwritten.\n"
+            "Move it away, or name another folder with --out."
+        )
+    if content:
+        write_bytes(path, content)
+    elif is_own:
+        path.unlink()
     write_training(folder, training)
-    if data.heldout:
-        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in data.heldout_rows())
-        write_bytes(folder / HELDOUT, "".join(lines).encode())
-    else:
-        (folder / HELDOUT).unlink(missing_ok=True)
+    write_trained_rows(folder, np.array([(row.content_hash, row.group_hash) for row in data.train], np.int64))
+    return training
 
 
-def _remove_records(folder: Path) -> None:
+def _remove_records(folder: Path, training: Training) -> None:
     """Leave the folder empty, unless the run has begun to write its model."""
-    records = {folder / name for name in (RECORD, HELDOUT, PROGRESS)}
+    records = {folder / name for name in (RECORD, TRAINED_ROWS, PROGRESS)}
     written = {path for path in folder.iterdir() if path.suffix != ".lock"}
     if written <= records:
-        for path in written:
+        for path in [*written, *([heldout_path(folder)] if training.heldout_sha256 else [])]:
             remove(path)
 
 

@@ -2,11 +2,10 @@
 
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from spscore.data.source import STDIN, stem
+from spscore.data.source import stem
 from spscore.errors import InputError, listed
 from spscore.options.forms import PathLike, is_path
 from spscore.outputs.rows import write_csv, write_json_lines
@@ -50,17 +49,6 @@ def distinct_names(paths: Sequence[str]) -> list[str]:
 
 def longer_names_of(path: str) -> tuple[str, str]:
     return f"{Path(path).absolute().parent.name}-{stem(path)}", Path(path).name
-
-
-def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[object]) -> None:
-    """Refuse an output that is an input, a link to one, the file behind standard input, or another output."""
-    paths = [path for path in inputs if is_path(path)]
-    read = [Path(path).stat() for path in paths if Path(path).exists()] + ([os.fstat(0)] if STDIN in paths else [])
-    written = [Path(path) for path in outputs if path is not None]
-    taken = Counter(Path(path).resolve() for path in [*written, *dict.fromkeys(paths)])
-    for output in written:
-        if taken[output.resolve()] > 1 or (output.exists() and any(os.path.samestat(output.stat(), s) for s in read)):
-            raise InputError(f"{output}: is an input or another output, and would be overwritten.\nName another file.")
 
 
 def check_writable(path: Path) -> None:

@@ -20,6 +20,7 @@ from spscore.data.kept import GENERAL, Formats, KeptTypes, SheetTypes, sheet_val
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.estimators.catalog import probability_methods
+from spscore.outputs.replacing import seal_workbook
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump, kept_name
@@ -243,6 +244,7 @@ def _write_workbook(path: Path, headings: Sequence[_Heading], rows: Iterable[Seq
         except FileCreateError as error:
             # It wraps the OSError, which `replacing_file` reports.
             raise error.args[0] from None
+        seal_workbook(draft)
     if cut:
         message = "%s: %s cut to the %s characters that a cell holds."
         log.warning(message, path, counted(cut, "text"), f"{CELL_CHARACTERS:,}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from spscore.errors import counted, listed
 from spscore.render.document import Document, Facts, Paragraph
 from spscore.store.bundle import LowerPrecision, Manifest, read_manifest
-from spscore.store.training import HELDOUT, read_training
+from spscore.store.training import heldout_path, read_training
 from spscore.tasks.catalog import task_named
 
 
@@ -70,6 +70,6 @@ def training_document(folder: Path) -> Document:
     ]
     if training.heldout_rows:
         held = counted(training.heldout_rows, "row")
-        arguments = [str(folder / HELDOUT), *(f"--out-of-scope={label}" for label in training.out_of_scope)]
+        arguments = [str(heldout_path(folder)), *(f"--out-of-scope={label}" for label in training.out_of_scope)]
         lines.append(f"then: spscore score {shlex.join(arguments)}  # {held} that it has not seen")
     return [Paragraph(line) for line in lines]

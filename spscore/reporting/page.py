@@ -259,6 +259,8 @@ def _mistakes(one: ReportedSet) -> Iterator[Block]:
         yield Note(
             ("A dump holds no input text. To see it here, score with ", _code("--keep"), " and the text columns.")
         )
+    elif not dump.provenance.kept:
+        yield Note(("To see other columns of the table here, name them with ", _code("--keep"), "."))
 
 
 def _confusions(dump: Dump, rows: Ints) -> Iterator[Block]:

@@ -76,7 +76,7 @@ class Plot:
 
     def image(self, form: str) -> bytes:
         content = io.BytesIO()
-        undated = {"Date": None, "Creator": None} if form == "svg" else {"Software": None}
+        undated = {"Date": None, "Creator": "spscore"} if form == "svg" else {"Software": "spscore"}
         with styled():
             self.figure.savefig(content, format=form, dpi=150, metadata=undated)
         return content.getvalue()

@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 WORKER_CORES = 4
 CHUNKS_PER_FILE = 16
+CHUNK_RETRIES = 5
+"""How often a chunk is scored again after its worker died. A chunk that kills every worker must end the run."""
 THREAD_SECONDS = 30
 """How long to wait for Ray Data's threads. They end within a moment, unless a node has stopped answering."""
 _Shipped = dict[str, Any]
@@ -70,7 +72,8 @@ def connected(address: str, running: RunOptions) -> Iterator["Cluster"]:
             resources.callback(_wait_for_ray_data, threads)
         data_log = logging.getLogger("ray.data")
         resources.callback(data_log.setLevel, data_log.level)
-        data_log.setLevel(logging.ERROR)
+        # Its errors are raised too, and are reported then without a traceback.
+        data_log.setLevel(logging.CRITICAL)
         yield Cluster(*_plan_workers(running), threads)
 
 
@@ -139,6 +142,11 @@ class Cluster:
             except ray.exceptions.RayError as error:
                 cause = str(error).strip().splitlines()[-1][:400]
                 remedy = f"\nEvery node needs spscore {__version__}." if "No module named" in str(error) else ""
+                if isinstance(error, ray.exceptions.RayActorError) and not remedy:
+                    remedy = (
+                        "\nWorkers kept dying on the same rows, as they do when memory runs out. Give each more memory "
+                        "with a higher --threads, or lower --max-length."
+                    )
                 raise InputError(f"the cluster failed: {cause}{remedy}") from error
             finally:
                 self.threads.update(thread for thread in set(threading.enumerate()) - earlier if thread.daemon)
@@ -167,6 +175,7 @@ class Cluster:
                 compute=ray.data.ActorPoolStrategy(
                     min_size=1, initial_size=workers if self.workers else 1, max_size=workers
                 ),
+                max_task_retries=CHUNK_RETRIES,
                 num_cpus=self.running.threads,
                 num_gpus=int(self.running.device == "cuda"),
             )

@@ -1,7 +1,7 @@
 """Dumps that are already made: opening a file, a result or a table of scores as one, and joining several."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from spscore.adapters.identity import told_apart
 from spscore.adapters.reading import read_scores
+from spscore.data.columns import plain
 from spscore.data.formats import memory
+from spscore.data.kept import ALL
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, listed, quoted
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
@@ -58,6 +60,32 @@ def set_names(dumps: Sequence[Dump]) -> list[str]:
     return distinct_names(
         [f"{name}{n}" if name == memory.NAME and len(names) > 1 else name for n, name in enumerate(names, 1)]
     )
+
+
+def with_shown_columns(dumps: Sequence[Dump], keep: Sequence[str], also: Collection[str] = ()) -> list[Dump]:
+    """Drop the input's columns that nobody asked to have shown, since they may be private.
+
+    Those of a model's run were named when it was scored, so they all stay unless `keep` names some. A table's were
+    not. `also` are further columns to leave in, by their names in the dumps.
+    """
+
+    def is_named(column: str, name: str) -> bool:
+        return name == ALL or plain(name) in (plain(column), plain(column.removeprefix("input_")))
+
+    offered = dict.fromkeys(column for dump in dumps for column in dump.provenance.kept)
+    for name in keep:
+        if name != ALL and not any(is_named(column, name) for column in offered):
+            raise InputError(
+                f"--keep {quoted(name)}: no such column. The further ones are: {listed(offered) or 'none'}."
+            )
+    shown = []
+    for dump in dumps:
+        run = dump.provenance
+        needed = [*also, *([run.threshold.per] if run.threshold else [])]
+        wanted = keep or ([ALL] if run.scored_by else [])
+        kept = tuple(one for one in run.kept if one in needed or any(is_named(one, name) for name in wanted))
+        shown.append(replace(dump.without(*set(run.kept) - set(kept)), provenance=replace(run, kept=kept)))
+    return shown
 
 
 def measure_options(

@@ -3,12 +3,16 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+import numpy as np
+
+from spscore.arrays import Ints
 from spscore.options.verbs import TrainingOptions
 from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 1
 RECORD = "finetune.json"
-HELDOUT = "heldout.jsonl"
+TRAINED_ROWS = "trained_rows.json"
+"""The same file is in a checkpoint and in its bundle."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,8 @@ class Training:
     """The held-out labels that are not among the classes."""
     empty_answer: bool = False
     """Whether some of its questions had no answer."""
+    heldout_sha256: str | None = None
+    """The hash of the file that the held-out rows were written to."""
     finished: bool = False
 
 
@@ -56,3 +62,33 @@ def read_training(folder: Path) -> Training | None:
 
 def write_training(folder: Path, training: Training) -> None:
     write_record(folder / RECORD, training)
+
+
+def heldout_path(folder: Path) -> Path:
+    """The held-out texts lie beside the checkpoint, because people upload its folder whole."""
+    named = folder if folder.name not in ("", "..") else folder.resolve()
+    return named.with_name(f"{named.name}-heldout.jsonl")
+
+
+@dataclass(frozen=True)
+class _TrainedRows:
+    format_version: int
+    hashes: bytes
+    """The content hashes and the group hashes, as little-endian 64-bit integers."""
+
+    def __post_init__(self) -> None:
+        if len(self.hashes) % 8:
+            raise ValueError("its hashes are incomplete")
+
+
+def write_trained_rows(folder: Path, hashes: Ints) -> None:
+    write_record(folder / TRAINED_ROWS, _TrainedRows(FORMAT_VERSION, np.unique(hashes).astype("<i8").tobytes()))
+
+
+def read_trained_rows(folder: Path) -> Ints:
+    """Return the hashes of the rows that a checkpoint or a bundle was trained on, as far as they are known."""
+    path = folder / TRAINED_ROWS
+    if not path.is_file():
+        return np.empty(0, np.int64)
+    remedy = "Run the same `spscore finetune` again, which writes it without training, and then export the model."
+    return np.frombuffer(decode_record(path.read_bytes(), _TrainedRows, FORMAT_VERSION, path, remedy).hashes, "<i8")

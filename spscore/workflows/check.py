@@ -14,7 +14,13 @@ from spscore.gate.verdict import Verdict
 from spscore.options.declaration import takes
 from spscore.options.forms import each, is_path, names
 from spscore.options.verbs import CheckOptions
-from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.outputs.paths import check_writable
+from spscore.outputs.replacing import (
+    OUTPUT_OPTIONS,
+    inputs_of,
+    protect_files,
+    refuse_overwriting,
+)
 from spscore.render.result import Result
 from spscore.scoring.dumps import join_dumps, open_dump
 from spscore.store.atomic import write_bytes
@@ -37,9 +43,12 @@ def check(options: CheckOptions) -> Verdict:
     """
     sources, reading, baseline = each(options.dump, Result), ReadOptions.of(options), options.baseline
     earlier, stored = [] if options.heldout is None else each(options.heldout, Result), stored_path(baseline)
-    inputs = [*sources, *earlier, options.threshold]
-    refuse_overwriting([options.junit, options.markdown], [*inputs, baseline])
-    refuse_overwriting([baseline if options.update and is_path(baseline) else None], inputs)
+    protect_files([options.junit, options.markdown], options, options.force)
+    if options.update and is_path(baseline):
+        # A file that is not a baseline is refused when it is read.
+        refuse_overwriting(
+            [baseline, options.junit, options.markdown], inputs_of(options, (*OUTPUT_OPTIONS, "baseline"))
+        )
     if options.update and stored is None:
         raise InputError(
             "--update writes a baseline's JSON file, and --baseline names something else.\nName a new file."

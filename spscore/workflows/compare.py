@@ -13,11 +13,14 @@ from spscore.gate.compare import compare_dumps, judged_methods
 from spscore.gate.comparison import Comparison
 from spscore.gate.flips import require_format, write_flips
 from spscore.options.declaration import takes
-from spscore.options.forms import Threshold, each, is_several
+from spscore.options.forms import Threshold, each, is_several, names
 from spscore.options.verbs import CompareOptions
-from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.outputs.paths import check_writable
+from spscore.outputs.replacing import (
+    protect_files,
+)
 from spscore.render.result import Result
-from spscore.scoring.dumps import measure_options, open_dump
+from spscore.scoring.dumps import measure_options, open_dump, with_shown_columns
 from spscore.store.threshold import Rule
 
 
@@ -39,7 +42,7 @@ def compare(options: CompareOptions) -> Comparison:
     sources, path = [*each(options.a), *each(options.b)], None if options.out is None else Path(options.out)
     if path:
         require_format(path)
-        refuse_overwriting([path], [*sources, *each(options.gold)])
+        protect_files([path], options, options.force)
         check_writable(path)
     asked, reading, rules = methods_given(options.method), ReadOptions.of(options), _thresholds(options.threshold)
     dumps = [deploy_on([open_dump(source, reading)], asked, unit=options.unit)[0] for source in sources]
@@ -48,6 +51,7 @@ def compare(options: CompareOptions) -> Comparison:
         dump if rule is None else with_threshold(dump, rule, [judged])
         for dump, rule, judged in zip(dumps, rules, methods, strict=True)
     ]
+    dumps = with_shown_columns(dumps, names(options.keep))
     comparison = compare_dumps(dumps, methods, measure_options(dumps[0], options.loss, options.auc_rule, (), ()))
     if path is None:
         return comparison

@@ -14,14 +14,17 @@ from spscore.estimators.methods import methods_given
 from spscore.metrics.slices import slice_column
 from spscore.options.declaration import takes
 from spscore.options.forms import (
-    PathLike,
     each,
     is_path,
     is_several,
     names,
 )
 from spscore.options.verbs import EvalOptions
-from spscore.outputs.paths import SUFFIXES, check_writable, refuse_overwriting
+from spscore.outputs.paths import SUFFIXES, check_writable
+from spscore.outputs.replacing import (
+    note_replaced_dump,
+    protect_files,
+)
 from spscore.outputs.write_output import Presentation, write_measured
 from spscore.render.result import Result, summarise
 from spscore.scoring.dumps import measure_options, open_dump, open_dumps, open_with_table
@@ -45,7 +48,7 @@ def eval(options: EvalOptions) -> Result | list[Result]:
     """
     reading, sources, methods = ReadOptions.of(options), each(options.dump, Result), methods_given(options.method)
     shape = Presentation(sort=options.sort, top=options.top)
-    path = _output(options.out, shape, sources, [*each(options.heldout, Result), *reading.gold, options.threshold])
+    path = _output(options, sources)
     settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
     computes = any(given is not None for given in settings) or methods.is_computed_anew
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
@@ -66,24 +69,23 @@ def eval(options: EvalOptions) -> Result | list[Result]:
             columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(options.by))
             results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
         if path:
+            note_replaced_dump(path, one.provenance.source)
             write_measured(one, table, path, shape, methods.names)
             results = [replace(results[0], out=str(path))]
     return results if is_several(options.dump, Result) else results[0]
 
 
-def _output(
-    out: PathLike | None, shape: Presentation, sources: Sequence[object], others: Sequence[object]
-) -> Path | None:
-    """Check `--out` before anything is read. `others` are the further inputs, which must not be overwritten either."""
-    if out is None:
-        if shape.sort or shape.top:
+def _output(options: EvalOptions, sources: Sequence[object]) -> Path | None:
+    """Check `--out` before anything is read."""
+    if options.out is None:
+        if options.sort or options.top:
             raise InputError("--sort and --top arrange the rows of a file, so they need --out FILE.")
         return None
-    if (path := Path(out)).suffix.lower() not in SUFFIXES:
+    if (path := Path(options.out)).suffix.lower() not in SUFFIXES:
         raise InputError(f"--out {path}: name a file ending in {listed(SUFFIXES)}.")
     if len(sources) > 1:
         raise InputError("--out writes the rows of one dump or table.\nRun `eval` once for each.")
-    refuse_overwriting([path], [*sources, *others])
+    protect_files([path], options, options.force)
     check_writable(path)
     return path
 

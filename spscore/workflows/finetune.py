@@ -14,8 +14,8 @@ from spscore.store.training import Recipe
 def finetune(options: FinetuneOptions) -> Path:
     """Fine-tune an encoder as a classifier or an extractive QA model.
 
-    The held-out rows are written to `out/heldout.jsonl`. The same call resumes an unfinished run, and does nothing
-    after a finished one. This needs the `[export]` extra.
+    The held-out rows are written to `<out>-heldout.jsonl`, beside the folder. The same call resumes an unfinished
+    run, and does nothing after a finished one. This needs the `[export]` extra.
 
     Returns:
         The checkpoint's folder.

@@ -11,14 +11,17 @@ from spscore.estimators.methods import methods_given
 from spscore.options.declaration import takes
 from spscore.options.forms import each, names
 from spscore.options.verbs import ReportOptions
-from spscore.outputs.paths import check_writable, refuse_overwriting
+from spscore.outputs.paths import check_writable
+from spscore.outputs.replacing import (
+    protect_files,
+)
 from spscore.render.result import Result
 from spscore.reporting import verdict
 from spscore.reporting.page import render_page
 from spscore.reporting.plots import figure_paths
 from spscore.reporting.sets import labelled_sets, reported_set, slicing_columns
 from spscore.reporting.shift import HELD_OUT
-from spscore.scoring.dumps import join_dumps, measure_options, open_dump, open_dumps, set_names
+from spscore.scoring.dumps import join_dumps, measure_options, open_dump, open_dumps, set_names, with_shown_columns
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit
 
@@ -57,12 +60,13 @@ def report(options: ReportOptions) -> Report:
     if not sources:
         raise InputError("name at least one dump.")
     inputs = [source for _, source in sources]
-    refuse_overwriting([options.out], [*inputs, *each(options.heldout, Result)])
+    protect_files([options.out], options, options.force)
     reading = ReadOptions.of(options)
     methods, rule = methods_given(options.method), threshold_given(options.threshold)
     opened, parts = [open_dump(source, reading) for source in inputs], open_dumps(options.heldout, reading)
     dumps = deploy_on(opened, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
     columns, titles = slicing_columns(dumps, names(options.by)), set_names(dumps)
+    dumps = with_shown_columns(dumps, names(options.keep), also=[name for sliced_by in columns for name in sliced_by])
     check_writable(Path(options.out))
 
     references = [(name, one) for name, one in zip(titles, dumps, strict=True) if one.labelled.any()]
@@ -82,7 +86,7 @@ def report(options: ReportOptions) -> Report:
     ]
     page, plots = render_page(sets)
     paths = {} if options.figures is None else figure_paths(plots, options.figures, options.figure_format)
-    refuse_overwriting(list(paths), inputs)
+    protect_files([options.out, *paths], options, options.force)
     for path, plot in paths.items():
         write_bytes(path, plot.image(options.figure_format))
     write_bytes(Path(options.out), page.encode(errors="replace"))

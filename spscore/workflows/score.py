@@ -23,7 +23,12 @@ from spscore.options.declaration import takes
 from spscore.options.forms import Names, each, is_several, names, numbers
 from spscore.options.groups import DEFAULT_BASE
 from spscore.options.verbs import ScoreOptions
-from spscore.outputs.paths import output_paths, refuse_overwriting
+from spscore.outputs.paths import output_paths
+from spscore.outputs.replacing import (
+    note_replaced_dump,
+    protect_files,
+    require_replaceable,
+)
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
 from spscore.render.result import Result
 from spscore.scoring.options import RunOptions
@@ -54,7 +59,7 @@ def score(options: ScoreOptions) -> Result | list[Result]:
     measuring = MeasureOptions(options.auc_rule, options.loss, numbers(options.at_risk), numbers(options.at_coverage))
     sources = each(options.data)
     paths = output_paths(sources, options.out)
-    refuse_overwriting(paths, [*sources, *each(options.heldout)])
+    protect_files(paths, options, options.force)
     refuse_busy(paths)
     stored = _stored(options.store, paths)
     shape = Presentation("minimal" in stored, options.sort, options.top)
@@ -101,6 +106,10 @@ def score(options: ScoreOptions) -> Result | list[Result]:
         for (dataset, rule), journal, path in zip(checked, opened, paths, strict=True):
             dump = scorer.score(dataset, recording, journal)
             dump = replace(deployment, rule=rule).apply(dump, recording)
+            if path:
+                # A reviewer may have saved the earlier workbook while the model ran.
+                require_replaceable(path, options.force)
+                note_replaced_dump(path, dataset.name)
             results.append(finish(dump, dataset, path, measuring, shape))
             warn_of_decisions(results[-1])
     return results if is_several(options.data) else results[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spscore.engine.devices import choose_device
+from spscore.errors import InputError, listed
 from spscore.estimators.methods import methods_given
 from spscore.options.declaration import takes
 from spscore.options.verbs import StudyOptions
@@ -53,6 +54,8 @@ def study(options: StudyOptions) -> Study:
     )
     if options.dry_run:
         return Study((), str(folder), (), ())
+    if not (folder / "work").is_dir() and (taken := [name for name in (*TABLES, "models") if (folder / name).exists()]):
+        raise InputError(f"{folder}: holds {listed(taken)}, which no study wrote.\nName another folder with --out.")
     check_writable(folder / "table.md")
     with locked(folder / "work"):
         figures, dumps = run_study(plan, folder)

@@ -170,5 +170,5 @@ def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):
 def test_a_disk_that_fills_while_the_sheet_is_packed_is_one_error_and_keeps_the_earlier_file(cli, data, monkeypatch):
     Path("review.xlsx").write_text("earlier")
     monkeypatch.setattr("zipfile.ZipFile.write", Mock(side_effect=OSError(28, "No space left on device")))
-    assert cli("score", data, "--out", "review.xlsx", "--limit", 3).refused("review.xlsx", "No space left")
+    assert cli("score", data, "--out", "review.xlsx", "--limit", 3, "--force").refused("review.xlsx", "No space left")
     assert Path("review.xlsx").read_text() == "earlier"

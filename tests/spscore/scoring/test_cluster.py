@@ -200,6 +200,20 @@ def test_a_cluster_without_cores_scores_once_it_gains_a_node(cli, own_bundle, da
 
 
 @pytest.mark.usefixtures("fp32_only")
+def test_a_chunk_that_kills_every_worker_ends_the_run(cli, cluster, own_bundle, data, monkeypatch):
+    class Crashing:
+        def __init__(self, *_):
+            pass
+
+        def __call__(self, batch):
+            os._exit(1)
+
+    monkeypatch.setattr("spscore.scoring.cluster._Worker", Crashing)
+    monkeypatch.setattr("spscore.scoring.cluster.CHUNK_RETRIES", 1)
+    run = cli("score", data, "--limit", 3, "--ray", cluster.address)
+    assert (run.status, "--threads" in run.err, "Traceback" in run.err) == (2, True, False)
+
+
 def test_a_row_that_fails_on_a_worker_is_named_as_it_is_locally(cli, cluster):
     source = tiny.checkpoint(Path("checkpoint"))
     network = tiny.model()

@@ -268,7 +268,7 @@ def test_finetune_learns_several_labels_and_none(cli, encoder):
     assert cli("finetune", encoder, data, "--out", "trained", *flags).status == 0
     config = json.loads(Path("trained/config.json").read_text())
     assert (config["problem_type"], config["id2label"]) == ("multi_label_classification", {"0": "cat", "1": "dog"})
-    heldout = list(map(json.loads, Path("trained/heldout.jsonl").read_text().splitlines()))
+    heldout = list(map(json.loads, Path("trained-heldout.jsonl").read_text().splitlines()))
     logits = tiny.pytorch_logits("trained", [{"text": row["text"]} for row in heldout]).numpy()
     assert [list(itertools.compress(("cat", "dog"), row >= 0)) for row in logits] == [row["labels"] for row in heldout]
     assert {len(row["labels"]) for row in heldout} == {0, 1, 2}

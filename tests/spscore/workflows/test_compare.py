@@ -38,7 +38,7 @@ def worked():
 
 def test_the_measures_and_flips_of_a_worked_example(cli, worked):
     command = ["compare", saved(worked[0], "a.csv"), saved(worked[1], "b.csv"), "--threshold", 0.5]
-    found = json.loads(cli(*command, "--json", "--out", "flips.csv").out)
+    found = json.loads(cli(*command, "--json", "--keep", "text", "--out", "flips.csv").out)
     values = [found[name][side] for name in ("accuracy", "coverage", "risk") for side in "ab"]
     assert values == pytest.approx([3 / 6, 3 / 6, 5 / 7, 5 / 7, 1 / 4, 2 / 4])
     assert [(row["id"], row["flip"], row["decision"]) for row in found["flipped"]] == [

@@ -26,7 +26,7 @@ def assert_same_model(first, second):
 
 
 def heldout_of(folder):
-    return [json.loads(line) for line in (Path(folder) / "heldout.jsonl").read_text(encoding="utf-8").splitlines()]
+    return [json.loads(line) for line in Path(f"{folder}-heldout.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
 def test_a_classifier_learns_a_rule_and_is_right_on_the_rows_that_it_held_out(cli, encoder):
@@ -34,7 +34,7 @@ def test_a_classifier_learns_a_rule_and_is_right_on_the_rows_that_it_held_out(cl
     run = cli("finetune", encoder, "train.jsonl", "--out", "m", "--epochs", 8, "--learning-rate", 3e-3)
     assert "spscore export m" in run.out
     assert "epoch 8" in run.err
-    result = spscore.score("m/heldout.jsonl", model=spscore.export("m"))
+    result = spscore.score("m-heldout.jsonl", model=spscore.export("m"))
     assert result.rows == 40
     assert result.accuracy > 0.95
     assert sorted(path.name for path in Path("m").iterdir() if path.is_dir() or path.suffix in (".bin", ".pt")) == []
@@ -47,7 +47,7 @@ def test_a_qa_model_learns_to_extract_from_any_window(encoder):
         for _ in range(150)
     ]
     folder = spscore.finetune(encoder, rows, out="m", epochs=6, learning_rate=3e-3, max_length=32)
-    result = spscore.score("m/heldout.jsonl", model=spscore.export(folder))
+    result = spscore.score("m-heldout.jsonl", model=spscore.export(folder))
     assert result.accuracy == 1
     assert "length:32" in result.signature
     assert "empty_answer" not in result.signature
@@ -55,7 +55,7 @@ def test_a_qa_model_learns_to_extract_from_any_window(encoder):
 
 def test_label_smoothing_holds_confidence_at_its_target(encoder):
     spscore.finetune(encoder, tiny.animal_rows(400), out="m", epochs=12, learning_rate=3e-3, label_smoothing=0.4)
-    result = spscore.score("m/heldout.jsonl", model=spscore.export("m"))
+    result = spscore.score("m-heldout.jsonl", model=spscore.export("m"))
     assert result.table["conf_maxprob"].to_numpy().mean() == pytest.approx(1 - 0.4 / 2, abs=0.03)
 
 
@@ -205,3 +205,28 @@ def test_what_cannot_be_trained_on_is_refused_with_nothing_written(cli, encoder,
     tiny.write_jsonl(Path("train.jsonl"), rows)
     assert cli("finetune", encoder, "train.jsonl", "--out", "m", *flags).refused(*words)
     assert not Path("m").exists()
+
+
+def test_the_checkpoint_holds_no_text_and_a_changed_heldout_file_is_kept(cli, encoder):
+    rows = [row | {"text": f"{row['text']} zebra{number}"} for number, row in enumerate(tiny.animal_rows(40))]
+    spscore.finetune(encoder, rows, out="m", **QUICK)
+    assert [path.name for path in Path("m").iterdir() if b"zebra" in path.read_bytes()] == []
+    corrected = Path("m-heldout.jsonl").read_text().replace("zebra", "horse")
+    Path("m-heldout.jsonl").write_text(corrected)
+    with pytest.raises(spscore.InputError, match=r"m-heldout\.jsonl"):
+        spscore.finetune(encoder, rows, out="m", **QUICK)
+    assert Path("m-heldout.jsonl").read_text() == corrected
+
+
+def test_rows_that_the_model_was_trained_on_are_no_evidence(cli, encoder, checkpoint):
+    rows = [row | {"text": f"{row['text']} {number}"} for number, row in enumerate(tiny.animal_rows(200))]
+    bundle = spscore.export(spscore.finetune(encoder, rows, out="m", heldout_share=0.25, **QUICK))
+    unseen = {row["text"] for row in heldout_of("m")}
+    trained = tiny.write_jsonl(Path("trained.jsonl"), [row for row in rows if row["text"] not in unseen])
+    assert cli("calibrate", trained, "--target-risk", 0.5).refused("trained.jsonl", "trained on")
+    assert cli("score", "m-heldout.jsonl", "--method", "pnorm", "--heldout", trained).refused("trained on")
+    for given in (rows, spscore.score(rows)):
+        assert spscore.calibrate(given, target_risk=0.5).labelled == len(unseen) == 50
+    shutil.rmtree(bundle / "probabilities", ignore_errors=True)
+    (bundle / "threshold.json").unlink(missing_ok=True)
+    assert not (spscore.export(checkpoint) / "trained_rows.json").exists()

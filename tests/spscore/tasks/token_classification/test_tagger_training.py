@@ -19,7 +19,7 @@ def test_a_trained_tagger_finds_what_it_was_taught_and_a_study_measures_it(encod
     tiny.write_jsonl(Path("test.jsonl"), [{"text": f"a zoe sees {n} cat", "label": [[2, 5, "PER"]]} for n in range(9)])
     Path("study.toml").write_text(
         'methods = ["entropy"]\nunit = "entity"\n[[models]]\nmodel = "trained"\n'
-        '[[sets]]\nfile = "trained/heldout.jsonl"\nsetting = "IID"\n[[sets]]\nfile = "test.jsonl"\nsetting = "OOD"\n'
+        '[[sets]]\nfile = "trained-heldout.jsonl"\nsetting = "IID"\n[[sets]]\nfile = "test.jsonl"\nsetting = "OOD"\n'
     )
     accuracies = {figure.set: figure.accuracy for figure in spscore.study("study.toml").figures}
     assert (accuracies["heldout"], accuracies["test"]) == (1, 0.5)

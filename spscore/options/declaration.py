@@ -110,13 +110,14 @@ class Declared:
 
         # msgspec takes Python's numbers, and not NumPy's.
         value, limits = given.tolist() if hasattr(given, "tolist") else given, self.option.limits
-        wanted = Annotated[self.form.item, msgspec.Meta(**limits)] if limits else self.form.item
+        item = self.form.item
+        wanted = Annotated[item, msgspec.Meta(**limits)] if limits else item
         try:
-            # A share or a cost may be given as text, as it is in an environment variable.
-            value = msgspec.convert(value, wanted, strict=self.form.item is not float)
-        except msgspec.ValidationError:
+            # A share may be any real number or its text, and a switch may be 0 or 1.
+            value = msgspec.convert(float(value) if item is float else value, wanted, strict=item is not bool)
+        except (msgspec.ValidationError, ValueError, TypeError, OverflowError):
             bounds = " and ".join(f"{_LIMIT_NAMES[name]} {limit:,}" for name, limit in limits.items())
-            takes = " ".join(filter(None, [_TYPE_NAMES[self.form.item], bounds]))
+            takes = " ".join(filter(None, [_TYPE_NAMES[item], bounds]))
             shown = quoted(value) if isinstance(value, str) else repr(value)[:60]
             raise InputError(f"{self.flag} takes {takes}, not {shown}.\n{self.help}") from None
         if self.option.choices:

@@ -58,7 +58,9 @@ def max_length_option() -> Any:
 
 def loss_option(default: str | None, otherwise: str | None = None) -> Any:
     text = "What counts as risk: a wrong prediction, or with f1, 1 - F1."
-    return option(default, "error|f1", text, otherwise=otherwise, panel=MEASURING, choices=("error", "f1"))
+    # "graded" is what a result calls the error of a table that has grades.
+    choices = ("error", "f1") if default else ("error", "f1", "graded")
+    return option(default, "error|f1", text, otherwise=otherwise, panel=MEASURING, choices=choices)
 
 
 def auc_rule_option(default: str | None, otherwise: str | None = None) -> Any:

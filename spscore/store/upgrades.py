@@ -1,4 +1,4 @@
-"""How the files of earlier releases are brought to the newest form as they are read. No other code knows of them."""
+"""How the dumps, manifests and baselines of earlier releases are brought to the newest form as they are read."""
 
 from collections.abc import Sequence
 

@@ -4,6 +4,7 @@ import inspect
 import json
 import pydoc
 import re
+from fractions import Fraction
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -102,3 +103,13 @@ def test_none_means_not_given_and_numpy_values_are_accepted(bundle, data):
 def test_the_cuda_choices_pass_the_checks_that_come_before_the_bundle_is_opened(data, keyword, value):
     with pytest.raises(spscore.InputError, match=r"^nowhere"):
         spscore.score(data, model="nowhere", **{keyword: value})
+
+
+def test_a_switch_may_be_0_or_1_a_share_any_real_number_and_a_loss_a_results_own():
+    table = {"confidence": [0.9, 0.8, 0.6, 0.3], "correct": [1, 0.75, 0.25, 0]}
+    result = spscore.eval(table, skip_bad_rows=1)
+    assert spscore.eval(table, loss=result.loss).to_dict() == result.to_dict()
+    assert [spscore.check(table, threshold=0.7, max_risk=risk).passed for risk in (Fraction(1, 5), ".1")] == [
+        True,
+        False,
+    ]

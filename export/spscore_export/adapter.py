@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.utils.hub import cached_file
 
 from spscore.errors import InputError, listed, quoted
 from spscore_export.loading import (
@@ -20,7 +19,9 @@ from spscore_export.loading import (
     CORRECT_THE_FILE,
     SCORE_IT_ELSEWHERE,
     checkpoints_in,
+    find_file,
     has_file,
+    hub_commit,
     load_config,
     loading,
 )
@@ -38,6 +39,11 @@ MERGE_IT = f"Merge it where it was trained, and export that new folder: {SAVE_ME
 @dataclass(frozen=True)
 class Adapter:
     source: str
+    commit: str | None
+    folder: Path
+    """Where its files are on this machine."""
+    base_commit: str | None
+    """The commit on the hub of the base's revision that it was trained on."""
     settings: Any
     """Its `PeftConfig`."""
     saved_shapes: dict[str, torch.Size]
@@ -53,11 +59,6 @@ class Adapter:
         return str(self.settings.base_model_name_or_path)
 
     @property
-    def revision(self) -> str | None:
-        """The revision of the base that it was trained on."""
-        return self.settings.revision or None
-
-    @property
     def task(self) -> str | None:
         return TASKS.get(self.settings.task_type or "")
 
@@ -71,24 +72,29 @@ class Adapter:
         """The number of outputs of its own head."""
         return self._rows(HEAD)
 
+    def own_config(self) -> PreTrainedConfig | None:
+        """Return the config.json that was saved beside the adapter, if there is one."""
+        return load_config(self.source, self.commit) if has_file(self.source, CONFIG, self.commit) else None
+
     def model_config(self) -> PreTrainedConfig:
         """Return the adapter's config.json if it has one, or else the base's, with the adapter's sizes."""
-        base = load_config(self.base, self.revision)
-        config = load_config(self.source) if has_file(self.source, CONFIG) else base
+        base = load_config(self.base, self.base_commit)
+        config = self.own_config() or base
         if self.classes:
             config.num_labels = self.classes
         config.vocab_size = self._rows(EMBEDDINGS) or self._with_trainable_tokens(base.vocab_size)
         return config
 
-    def tokenizer_source(self, config: PreTrainedConfig) -> str:
-        if any(has_file(self.source, name) for name in ("tokenizer_config.json", "tokenizer.json")):
-            return self.source
-        if config.vocab_size != load_config(self.base, self.revision).vocab_size:
+    def tokenizer_source(self, config: PreTrainedConfig) -> tuple[str, str | None]:
+        """Return the checkpoint that holds its tokenizer, and that checkpoint's commit."""
+        if any(has_file(self.source, name, self.commit) for name in ("tokenizer_config.json", "tokenizer.json")):
+            return self.source, self.commit
+        if config.vocab_size != load_config(self.base, self.base_commit).vocab_size:
             raise InputError(
                 f"{self.source}: changes its base's vocabulary, but has no tokenizer.\n"
                 f"Save the one that it was trained with: tokenizer.save_pretrained({self.source!r})"
             )
-        return self.base
+        return self.base, self.base_commit
 
     def load_into(self, model: PreTrainedModel, merge: bool) -> None:
         """Change `model` in place. Refuse an adapter that has a weight too many or too few."""
@@ -96,10 +102,19 @@ class Adapter:
 
         parts = {name.partition(".")[0] for name in self.shapes}
         on_encoder = model.base_model is not model and parts <= dict(model.base_model.named_children()).keys()
+        # A language model's head is part of its pretraining. Any other is usually trained along with the adapter.
+        if on_encoder and not model.can_generate():
+            encoder = f"model.{model.base_model_prefix}"
+            raise InputError(
+                f"{self.source}: adapts only the encoder, and does not hold the head that it was trained with.\n"
+                f"Merge it into the model that has that head, and export the new folder: {encoder} = {encoder}"
+                ".merge_and_unload(); model.save_pretrained(DIR); tokenizer.save_pretrained(DIR)"
+            )
+        folder = str(self.folder)
         unfit = f"{self.source}: does not fit its base, {self.base}"
         with loading(self.source, "adapter", _naming_the_base(self.source)):
             try:
-                adapted: Any = PeftModel.from_pretrained(model.base_model if on_encoder else model, self.source)
+                adapted: Any = PeftModel.from_pretrained(model.base_model if on_encoder else model, folder)
             except KeyError as error:
                 lacking = str(error.args[0]).removeprefix(PREFIX)
                 raise InputError(f"{unfit}: it has no weights for {lacking}.\n{MERGE_IT}") from error
@@ -109,7 +124,7 @@ class Adapter:
                 remedy = _naming_the_base(self.source)
                 raise InputError(f"{unfit}: these have another size there: {_listed(names)}.\n{remedy}") from error
             # Only this call says what became of each weight.
-            report = adapted.load_adapter(self.source, "default", torch_device="cpu")
+            report = adapted.load_adapter(folder, "default", torch_device="cpu")
         if unused := [name for name in report.unexpected_keys if not self._is_second_copy(name)]:
             raise InputError(f"{unfit}: these weights were not loaded: {_listed(unused)}.\n{MERGE_IT}")
         if report.missing_keys:
@@ -118,12 +133,6 @@ class Adapter:
             return
         with loading(self.source, "merged model", SCORE_IT_ELSEWHERE):
             adapted.merge_and_unload()
-        if on_encoder:
-            log.warning(
-                "%s: adapts only the encoder, so the head is the one in %s.\n"
-                "If the head was trained too, merge the adapter into your model, save the whole, and export that.",
-                *(self.source, self.base),
-            )
 
     def _is_second_copy(self, name: str) -> bool:
         """With `bias="all"`, PEFT saves a head's bias under its own name and again under its wrapper's."""
@@ -141,66 +150,64 @@ class Adapter:
         return size
 
 
-def find_adapter(source: str, quiet: bool = False) -> Adapter | None:
-    """`quiet` is for a first look, which a second call will repeat with its warnings."""
-    if not has_file(source, ADAPTER_CONFIG):
-        if not quiet and (unused := [name for name in ADAPTER_WEIGHTS if (Path(source) / name).is_file()]):
-            log.warning(
-                "%s: its %s is not applied, since there is no %s.\n"
-                "If the adapter is not merged into the other weights already, put that file back.",
-                *(source, unused[0], ADAPTER_CONFIG),
-            )
+def find_adapter(source: str, commit: str | None, quiet: bool = False) -> Adapter | None:
+    """`quiet` is for a first look, which a second call will repeat with its warning."""
+    if (settings_file := find_file(source, ADAPTER_CONFIG, commit)) is None:
         return None
     from peft import load_peft_weights
 
-    settings = _load_settings(source, quiet)
+    folder = settings_file.parent
+    settings = _load_settings(source, folder)
     if settings.is_prompt_learning:
         raise InputError(
             f"{source}: is a prompt-learning adapter, which cannot be merged into its base.\n{SCORE_IT_ELSEWHERE}"
         )
-    _require_base(source, settings.base_model_name_or_path, settings.revision)
-    if not any(has_file(source, name) for name in ADAPTER_WEIGHTS):
+    base_commit = _require_base(source, settings.base_model_name_or_path, settings.revision or None)
+    if not any(has_file(source, name, commit) for name in ADAPTER_WEIGHTS):
         raise InputError(
             f"{source}: has no adapter_model.safetensors.\nSave the adapter again: model.save_pretrained({source!r})"
         )
     with loading(source, "weights"):
-        shapes = {name: weight.shape for name, weight in load_peft_weights(source, device="cpu").items()}
+        shapes = {name: weight.shape for name, weight in load_peft_weights(str(folder), device="cpu").items()}
     others = [path.name for path in checkpoints_in(Path(source)) if not path.name.startswith("checkpoint-")]
     if others and not quiet:
         log.warning("%s: only its own adapter is exported, not those in its subfolders: %s", source, listed(others))
-    return Adapter(source, settings, shapes)
+    return Adapter(source, commit, folder, base_commit, settings, shapes)
 
 
-def _load_settings(source: str, quiet: bool) -> Any:
+def _load_settings(source: str, folder: Path) -> Any:
     """PEFT passes over a setting that it does not know, although the adapter may have been trained with it."""
     from peft import PEFT_TYPE_TO_CONFIG_MAPPING, PeftConfig, __version__
 
     upgrade = "Upgrade peft to the release that saved it, or a later one."
     with loading(source, ADAPTER_CONFIG, CORRECT_THE_FILE):
-        saved = json.loads(Path(str(cached_file(source, ADAPTER_CONFIG))).read_text(encoding="utf-8"))
+        saved = json.loads((folder / ADAPTER_CONFIG).read_text(encoding="utf-8"))
         if (kind := saved["peft_type"]) not in PEFT_TYPE_TO_CONFIG_MAPPING:
             raise InputError(
                 f"{source}: is a {quoted(kind)} adapter, which peft {__version__} does not have.\n{upgrade}"
             )
-        settings = PeftConfig.from_pretrained(source)
-    if not quiet and (ignored := [name for name, value in saved.items() if value and not hasattr(settings, name)]):
-        log.warning(
-            "%s: peft %s does not know these settings, so the adapter is exported and proved without them: %s.\n%s",
-            *(source, __version__, listed(ignored), upgrade),
+        settings = PeftConfig.from_pretrained(str(folder))
+    if unknown := [name for name, value in saved.items() if value and not hasattr(settings, name)]:
+        raise InputError(
+            f"{source}: peft {__version__} does not know these of its settings, and would leave them out: "
+            f"{listed(unknown)}.\n{upgrade} If they play no part in the logits, delete them from {ADAPTER_CONFIG}."
         )
     return settings
 
 
-def _require_base(source: str, base: str | None, revision: str | None) -> None:
+def _require_base(source: str, base: str | None, revision: str | None) -> str | None:
+    """Return the base's commit on the hub."""
     if not base:
         raise InputError(f"{source}: is an adapter that names no base model.\n{_naming_the_base(source)}")
     if not has_file(base, CONFIG, revision):
         may_be_an_id = not Path(base).exists() and not base.startswith((".", "/", "~"))
         on_the_hub = f"\nIf it is on the hub: {CHECK_THE_ID}" if may_be_an_id else ""
+        pinned = f' with the "revision" {quoted(revision)}' if revision and may_be_an_id else ""
         raise InputError(
-            f"{source}: is an adapter, and its base model is missing: there is no model at {base}.\n"
+            f"{source}: is an adapter, and its base model is missing: there is no model at {base}{pinned}.\n"
             f"{_naming_the_base(source)}{on_the_hub}"
         )
+    return hub_commit(base, revision)
 
 
 def _naming_the_base(source: str) -> str:

@@ -25,9 +25,11 @@ from spscore_export.checkpoint import Checkpoint, open_checkpoint
 from spscore_export.graphs.pair import NO_DROPOUT, GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
-from spscore_export.graphs.wrapped import is_optimum_folder, wrapped_graph
+from spscore_export.graphs.wrapped import wrapped_graph
+from spscore_export.identity import checkpoint_hash, refuse_other_graphs, refuse_other_weights, with_origin
 from spscore_export.language.bundling import build_language_bundle
 from spscore_export.language.checkpoint import open_language_model
+from spscore_export.loading import is_optimum_folder
 from spscore_export.precisions import Forms, TracedForms, TunedForms, with_further_graphs
 from spscore_export.proof import prove
 from spscore_export.sample import read_sample
@@ -66,16 +68,21 @@ def build_bundle(
     prompt: str | None = None,
     prompting: Prompting = NO_PROMPTING,
     sample: tuple[Path, ReadOptions] | None = None,
+    revision: str | None = None,
+    calibrated: Bundle | None = None,
 ) -> Manifest:
-    """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
+    """Fills the empty `folder`. The manifest is written last, and only if the proof passes.
+
+    `calibrated` is a bundle that this one is to replace, and whose model it must have.
+    """
     log.info("loading %s", source)
-    if language_model := open_language_model(source, task, labels or (), dropout):
+    if language_model := open_language_model(source, task, labels or (), dropout, revision):
         if empty_answer:
             raise InputError(f"--empty-answer is for extractive QA, and {source} is a language model.\nLeave it out.")
         if sample:
             raise InputError(f"--sample is for encoders, and {source} is a language model.\nLeave it out.")
-        return build_language_bundle(language_model, folder, max_length, prompt, prompting)
-    checkpoint = open_checkpoint(source, task, labels, dropout)
+        return build_language_bundle(language_model, folder, max_length, prompt, prompting, calibrated)
+    checkpoint = open_checkpoint(source, task, labels, dropout, revision)
     exported = Exported(source, checkpoint.task, checkpoint.labels)
     task_named(checkpoint.task).runner.with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
     max_length = length_limit(checkpoint.config, checkpoint.tokenizer, max_length, checkpoint.head.usual_length)
@@ -88,6 +95,10 @@ def build_bundle(
     if sample and is_optimum_folder(source):
         raise InputError(f"--sample is for int8 and fp16, which the optimum export {source} lacks.\nLeave it out.")
     rows = read_sample(*sample, checkpoint) if sample else None
+    digest = None
+    if not is_optimum_folder(source):
+        digest = checkpoint_hash(checkpoint, checkpoint.network.model)
+        refuse_other_weights(calibrated, source, digest)
     pair, forms = _graphs(checkpoint, dropout, max_length)
     places: Places = {}
     graphs = pair.save(folder, places)
@@ -110,6 +121,8 @@ def build_bundle(
         no_dropout_reason=None if pair.sites else WRAPPED if pair.route == "wrapped" else NO_DROPOUT,
         files={path.name: file_hash(path) for path in sorted(folder.iterdir())},
     )
+    manifest = with_origin(manifest, checkpoint, digest)
+    refuse_other_graphs(calibrated, manifest)
     log.info("proving the %s graph", pair.route)
     manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, pair.sites))
     if checkpoint.head.finds_spans:
@@ -124,8 +137,12 @@ def _graphs(checkpoint: Checkpoint, dropout: float | None, max_length: int) -> t
     if is_optimum_folder(checkpoint.source):
         if dropout:
             log.warning("--dropout has no effect: %s", WRAPPED)
-        return wrapped_graph(checkpoint.source, checkpoint.head.outputs), None
+        return wrapped_graph(checkpoint), None
     if parts := describe(checkpoint.network.model):
+        if checkpoint.withholds_types:
+            parts = parts.with_one_token_type()
+        if checkpoint.is_yes_or_no:
+            parts = parts.with_logit_of_no()
         return tuned_graphs(parts), TunedForms(parts, checkpoint, max_length)
     log.info("tracing %s", checkpoint.config.model_type)
     pair = traced_graphs(checkpoint)

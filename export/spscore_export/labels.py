@@ -11,6 +11,8 @@ from spscore.errors import InputError, counted, listed
 
 log = logging.getLogger("spscore.export")
 
+YES_OR_NO = ("no", "yes")
+
 
 def class_names(source: str, config: Any, given: Sequence[str] | None) -> tuple[str, ...]:
     """Return a name for each output, in order."""
@@ -32,6 +34,16 @@ def class_names(source: str, config: Any, given: Sequence[str] | None) -> tuple[
     if len(set(names)) < len(names):
         raise InputError(f"{source}: the labels repeat ({listed(names)}).\nGive distinct names with --labels.")
     return tuple(names)
+
+
+def yes_or_no_names(source: str, given: Sequence[str] | None) -> tuple[str, ...]:
+    """Return the names of the two classes of a model with one logit. The second is that of a high logit."""
+    if given and (len(given) != 2 or given[0] == given[1]):
+        raise InputError(
+            f"--labels must give two different names, since {source} has one logit that says yes or no.\n"
+            "Name the class of a low logit first, as in --labels irrelevant,relevant"
+        )
+    return tuple(given or YES_OR_NO)
 
 
 def check_label_count(source: str, settings: Mapping[str, Any]) -> None:
@@ -65,7 +77,7 @@ def _check_ids(source: str, ids: list[int], names: list[str]) -> None:
     elif ids != list(range(len(ids))):
         raise InputError(
             f"{source}: its id2label has the ids {listed(ids)}, but a model's outputs count from 0 without gaps.\n"
-            f"If the outputs are in the order of those ids, {_naming(names)}"
+            f"If the outputs are in the order of those ids, {naming(names)}"
         )
 
 
@@ -73,11 +85,15 @@ def _check_label2id(source: str, names: list[str], others: list[str]) -> None:
     """Training scripts read label2id, and pipelines read id2label, so either may be the one that was kept true."""
     if are_placeholders(others) or meanings(others) == meanings(names):
         return
-    remedy = _naming(others) if len(others) == len(names) else "name each output with --labels."
-    log.warning(
-        "%s: its id2label (%s) and its label2id (%s) disagree, and id2label is used.\nIf label2id is right, %s",
-        *(source, listed(names), listed(others), remedy),
-    )
+    disagreement = f"{source}: its id2label ({listed(names)}) and its label2id ({listed(others)}) disagree"
+    if len(others) != len(names):
+        log.warning("%s. id2label is used, since it has a name for each output.", disagreement)
+    elif are_placeholders(names):
+        log.warning("%s, so the classes are numbered.\nIf label2id is right, %s", disagreement, naming(others))
+    else:
+        raise InputError(
+            f"{disagreement}.\nIf id2label is right, {naming(names)}\nIf label2id is right, {naming(others)}"
+        )
 
 
 def _label2id_order(config: Any) -> list[str]:
@@ -103,7 +119,8 @@ def _is_reordering(names: Sequence[str], stored: Sequence[str]) -> bool:
     return after != before and sorted(after) == sorted(before)
 
 
-def _naming(names: Sequence[str]) -> str:
+def naming(names: Sequence[str]) -> str:
+    """Return the advice that gives the outputs these names."""
     if any("," in name or not name.isprintable() for name in names):
-        return "write them in that order in config.json's id2label, counting from 0."
+        return "write them in that order in config.json's id2label, counting from 0, and delete its label2id."
     return f"export with --labels={shlex.quote(','.join(names))}"

@@ -1,10 +1,12 @@
 """Finding a checkpoint and its configuration, so that what transformers prints and raises reaches the user plainly."""
 
+import os
 import re
 import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from json import JSONDecodeError
 from pathlib import Path
 from pickle import UnpicklingError
@@ -14,7 +16,7 @@ import transformers
 from safetensors import SafetensorError
 from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
 from transformers.utils import logging as transformers_logging
-from transformers.utils.hub import cached_file
+from transformers.utils.hub import cached_file, extract_commit_hash
 
 from spscore.errors import InputError, first_line, listed, quoted
 from spscore.store.bundle import MANIFEST
@@ -28,9 +30,11 @@ COPY_IT_AGAIN = "Download it again, or save it again with `save_pretrained`. In 
 _LIBRARY_ADVICE = re.compile(r"(?<=[.!]) (Please|Make sure|Try|Consider|You (can|need|may|should)|If you|See)\b.*")
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+OPTIMUM_GRAPH = "model.onnx"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 CORRECT_THE_FILE = "Correct that file, or save the model again."
 CHECK_THE_ID = "Check the spelling and the connection. For a private or gated model, run `hf auth login`."
+NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 @contextmanager
@@ -58,6 +62,20 @@ def loading(source: str, part: str, remedy: str = COPY_IT_AGAIN) -> Iterator[Non
         raise InputError(f"{source}: its {part} cannot be loaded ({cause_of(error)}).\n{remedy}") from error
 
 
+@contextmanager
+def without_conversion() -> Iterator[None]:
+    """For a hub model without safetensors, transformers would ask a service to open a pull request that adds them."""
+    before = os.environ.get(NO_CONVERSION)
+    os.environ[NO_CONVERSION] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(NO_CONVERSION, None)
+        else:
+            os.environ[NO_CONVERSION] = before
+
+
 def cause_of(error: BaseException) -> str:
     """Say what went wrong in one line. The advice in a library's text is for its own callers, and is left out."""
     for link in (error, error.__context__):
@@ -73,34 +91,60 @@ def cause_of(error: BaseException) -> str:
     return _LIBRARY_ADVICE.sub("", first_line(error)).rstrip(".,")
 
 
-def has_file(source: str, name: str, revision: str | None = None) -> bool:
+def find_file(source: str, name: str, revision: str | None = None) -> Path | None:
+    """Return the path of a checkpoint's file, which is downloaded if `source` is a hub id."""
     try:
         with quietly():
-            return cached_file(source, name, revision=revision) is not None
+            found = cached_file(source, name, revision=revision)
     except (OSError, ValueError):
-        return False
+        return None
+    return None if found is None else Path(found)
 
 
-def require_checkpoint(source: str) -> None:
-    """Refuse a source that is neither a model nor an adapter, and say what it is."""
+def has_file(source: str, name: str, revision: str | None = None) -> bool:
+    return find_file(source, name, revision) is not None
+
+
+def hub_commit(source: str, revision: str | None) -> str | None:
+    """Return the commit that a hub model's `revision` stands for now. A folder has none."""
+    if Path(source).is_dir():
+        return None
+    found = find_file(source, CONFIG, revision) or find_file(source, ADAPTER_CONFIG, revision)
+    return extract_commit_hash(str(found), None) if found else None
+
+
+def require_checkpoint(source: str, revision: str | None = None) -> str | None:
+    """Refuse a source that is neither a whole model nor a whole adapter, and say what it is.
+
+    Return its commit on the hub. Every file is read from that commit, since a branch may move in the meantime.
+    """
     folder = Path(source)
     if not folder.is_dir() and (folder.exists() or source.startswith((".", "/", "~"))):
         problem = "is a file" if folder.exists() else "no such folder"
         raise InputError(f"{source}: {problem}.\nName a checkpoint's folder, or a model on the hub.")
-    if has_file(source, CONFIG) or has_file(source, ADAPTER_CONFIG):
-        return
-    if not folder.is_dir():
+    if folder.is_dir() and revision is not None:
+        raise InputError(f"--revision is for a model on the hub, and {source} is a folder.\nLeave it out.")
+    commit = hub_commit(source, revision)
+    if not folder.is_dir() and commit is None:
+        at = "" if revision is None else f" at --revision {quoted(revision)}"
         raise InputError(
-            f"{source}: is no folder here, and as a hub id it cannot be loaded: no {CONFIG} was found.\n{CHECK_THE_ID}"
+            f"{source}: is no folder here, and as a hub id it cannot be loaded: no {CONFIG} was found{at}.\n"
+            f"{CHECK_THE_ID}"
         )
+    if has_file(source, ADAPTER_CONFIG, commit):
+        return commit
+    is_model = has_file(source, CONFIG, commit)
+    if weights := next((name for name in ADAPTER_WEIGHTS if has_file(source, name, commit)), None):
+        if_merged = f"\nIf the adapter is merged into the other weights already, move {weights} out of the folder."
+        raise InputError(
+            f"{source}: has an adapter's weights ({weights}), but no {ADAPTER_CONFIG} to apply them with.\n"
+            f"Save the adapter again: model.save_pretrained({source!r}){if_merged if is_model else ''}"
+        )
+    if is_model:
+        return commit
     if (folder / MANIFEST).is_file():
         raise InputError(
             f"{source}: is a bundle already.\nScore with it: spscore score FILE --model {shlex.quote(source)}"
-        )
-    if any((folder / name).is_file() for name in ADAPTER_WEIGHTS):
-        raise InputError(
-            f"{source}: has an adapter's weights, but no {ADAPTER_CONFIG}.\n"
-            f"Save the adapter again: model.save_pretrained({source!r})"
         )
     if inside := checkpoints_in(folder):
         raise InputError(
@@ -111,6 +155,13 @@ def require_checkpoint(source: str) -> None:
         f"{source}: has no {CONFIG}, so it is not a checkpoint.\n"
         f"Save the model there: model.save_pretrained({source!r})"
     )
+
+
+def is_optimum_folder(source: str) -> bool:
+    """Where PyTorch weights lie beside the graph they are preferred, since they allow dropout."""
+    folder = Path(source)
+    weights = [*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")]
+    return (folder / OPTIMUM_GRAPH).is_file() and not weights
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
@@ -140,6 +191,18 @@ def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
             f"{source}: is a {config.model_type} model, which takes other input than text.\n{SCORE_IT_ELSEWHERE}"
         )
     return config
+
+
+def is_custom_class(name: str) -> bool:
+    """Return whether a class is the user's, whose code may do anything with the weights or the text."""
+    return bool(name) and name.casefold() not in _transformers_classes()
+
+
+@cache
+def _transformers_classes() -> frozenset[str]:
+    """The names are in lower case, since some were once spelt otherwise, as LLaMAForCausalLM was."""
+    # dir() takes half a second on this module, and hasattr() would import the class.
+    return frozenset(name.casefold() for name in vars(transformers)["__all__"])
 
 
 def _refuse_unknown_type(source: str, model_type: str | None, has_custom_code: bool) -> None:

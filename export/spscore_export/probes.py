@@ -57,9 +57,12 @@ AWKWARD: tuple[tuple[str, ...], ...] = (
 )
 
 
-def spelling(special_tokens: list[str]) -> tuple[str, ...]:
-    """A pair whose text spells out special tokens, which changes positions and pooling in some models."""
-    return "Markup such as " + " or ".join(special_tokens[:8]) + " may be typed.", "It is."
+def spelling(special_tokens: list[str], padding: str = "") -> tuple[str, ...]:
+    """A pair whose text spells out special tokens, which changes positions and pooling in some models.
+
+    It ends with the `padding` token, which a decoder must treat as PyTorch does.
+    """
+    return "Markup such as " + " or ".join(special_tokens[:8]) + " may be typed.", "It is." + padding
 
 
 def longer_than(tokens: int) -> tuple[str, ...]:

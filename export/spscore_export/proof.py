@@ -37,9 +37,9 @@ SPREAD_STANDARD_ERRORS = 4
 
 def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proof:
     tokenizer = checkpoint.tokenizer
-    special = probes.spelling(
-        [t for t in tokenizer.all_special_tokens if tokenizer.vocab[t] < checkpoint.config.vocab_size]
-    )
+    ids = {token: tokenizer.convert_tokens_to_ids(token) for token in tokenizer.all_special_tokens}
+    embedded = [token for token, number in ids.items() if number < checkpoint.config.vocab_size]
+    special = probes.spelling(embedded, next((token for token in embedded if ids[token] == checkpoint.pad_id), ""))
     rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(bundle.manifest.max_length)]
     sequences = list(map(Encoder.of(bundle).encode_one, rows))
     expected_inputs = [_reference_inputs(checkpoint, row, bundle.manifest.max_length) for row in rows]

@@ -1,14 +1,16 @@
 """A checkpoint's tokenizer and length limit, made plain enough to store."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerFast
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from spscore.errors import InputError, listed
-from spscore_export.loading import SCORE_IT_ELSEWHERE, loading
+from spscore_export.loading import SCORE_IT_ELSEWHERE, is_custom_class, loading
 
 log = logging.getLogger("spscore.export")
 
@@ -16,11 +18,14 @@ RESERVES_POSITIONS = ("camembert", "data2vec-text", "longformer", "mpnet", "robe
 """These count positions from just after the padding id, so RoBERTa's table of 514 holds 512 tokens."""
 
 
-def load_tokenizer(source: str, config: PreTrainedConfig, **settings: Any) -> PreTrainedTokenizerFast:
+def load_tokenizer(
+    source: str, commit: str | None, config: PreTrainedConfig, **settings: Any
+) -> PreTrainedTokenizerFast:
     save_it = f"Save the one that it was trained with: tokenizer.save_pretrained({source!r})"
     try:
         with loading(source, "tokenizer", save_it):
-            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **settings)
+            _refuse_own_code(source, get_tokenizer_config(source, revision=commit), config)
+            tokenizer = AutoTokenizer.from_pretrained(source, revision=commit, trust_remote_code=False, **settings)
     except InputError as error:
         # For some architectures, transformers blames a missing package where there is no file at all.
         files = [file for pattern in ("tokenizer*", "vocab*", "*.model") for file in Path(source).glob(pattern)]
@@ -39,17 +44,32 @@ def load_tokenizer(source: str, config: PreTrainedConfig, **settings: Any) -> Pr
             f"{source}: its tokenizer has {tokenizer.vocab_size:,} tokens and its model only "
             f"{config.vocab_size:,}, so they do not belong together.\n{save_it}"
         )
-    if tokenizer.init_kwargs.get("auto_map"):
-        log.warning(
-            "%s: its tokenizer has its own code, which spscore never runs. %s is used in its place.",
-            *(source, type(tokenizer).__name__),
-        )
     if len(tokenizer) > config.vocab_size:
         added = listed(token for token, number in tokenizer.get_added_vocab().items() if number >= config.vocab_size)
         log.warning(
             "%s: a text that holds one of these will fail, since the model has no embedding for it: %s", source, added
         )
     return tokenizer
+
+
+def _refuse_own_code(source: str, settings: Mapping[str, Any], config: PreTrainedConfig) -> None:
+    """transformers would put a tokenizer of its own in that code's place, and the proof would agree with it."""
+    auto_map = settings.get("auto_map") or {}
+    # Earlier releases of transformers saved only the list of the tokenizer's classes.
+    mapped = auto_map.get("AutoTokenizer") if isinstance(auto_map, dict) else auto_map
+    name = settings.get("tokenizer_class") or getattr(config, "tokenizer_class", None) or ""
+    is_custom = is_custom_class(name) and is_custom_class(name.removesuffix("Fast"))
+    if not mapped and not is_custom:
+        return
+    code = listed(filter(None, mapped)) if mapped else name
+    edits = ["delete auto_map"] if mapped else []
+    if is_custom:
+        edits.append('set "tokenizer_class" to its name')
+    raise InputError(
+        f"{source}: its tokenizer has its own code ({code}), which spscore never runs.\n"
+        f"If a class of transformers gives the same tokens, {' and '.join(edits)} in tokenizer_config.json.\n"
+        f"{SCORE_IT_ELSEWHERE}"
+    )
 
 
 def unused_pad_id(tokenizer: PreTrainedTokenizerFast, vocabulary: int) -> int:

@@ -1,7 +1,6 @@
 """Loading a model's weights, so that each one that it needs was saved, and each one that was saved is accounted for."""
 
 import copy
-import logging
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from optimum.exporters.tasks import TasksManager
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.modeling_utils import load_state_dict
@@ -23,8 +21,10 @@ from spscore_export.loading import (
     CORRECT_THE_FILE,
     SCORE_IT_ELSEWHERE,
     has_file,
+    is_custom_class,
     load_config,
     loading,
+    without_conversion,
 )
 
 WEIGHT_FILES = (
@@ -57,8 +57,6 @@ SAVE_THE_INNER_MODEL = (
     f"model inside it. For PEFT: {SAVE_MERGED}"
 )
 
-log = logging.getLogger("spscore.export")
-
 
 def fine_tune_first(source: str) -> str:
     return f"Fine-tune it first, and export DIR: spscore finetune {shlex.quote(source)} TRAIN --out DIR"
@@ -85,7 +83,7 @@ def load_weights(
     # A setting that no model can be built with would otherwise be reported as a fault in the weights.
     with loading(source, CONFIG, CORRECT_THE_FILE), torch.device("meta"):
         auto_class.from_config(copy.deepcopy(config), trust_remote_code=False)
-    with loading(source, "weights"):
+    with loading(source, "weights"), without_conversion():
         model, report = auto_class.from_pretrained(
             source,
             config=config,
@@ -110,20 +108,20 @@ def body_weights(model: PreTrainedModel, names: Iterable[str]) -> list[str]:
 
 
 def load_model(
-    source: str, config: PreTrainedConfig, task: str, adapter: Adapter | None, merge: bool = True
+    source: str, commit: str | None, config: PreTrainedConfig, task: str, adapter: Adapter | None, merge: bool = True
 ) -> PreTrainedModel:
     # Fused attention hides its dropout from the tracer and from the proof.
     if adapter is None:
-        model, report = load_weights(source, config, task, attn_implementation="eager")
+        model, report = load_weights(source, config, task, attn_implementation="eager", revision=commit)
         _refuse_other_sizes(source, task, report["mismatched_keys"])
         _refuse_untrained(source, task, model, untrained_weights(report), report["unexpected_keys"])
         _refuse_unused(source, model, report["unexpected_keys"])
         return model
 
-    saved_base, base_config = load_config(adapter.base, adapter.revision), copy.deepcopy(config)
+    saved_base, base_config = load_config(adapter.base, adapter.base_commit), copy.deepcopy(config)
     base_config.vocab_size = saved_base.vocab_size
     model, report = load_weights(
-        adapter.base, base_config, task, attn_implementation="eager", revision=adapter.revision
+        adapter.base, base_config, task, attn_implementation="eager", revision=adapter.base_commit
     )
     if config.vocab_size != base_config.vocab_size:
         model.resize_token_embeddings(config.vocab_size, mean_resizing=False)
@@ -142,7 +140,7 @@ def load_model(
     if merge and _differing(model, beside):
         raise InputError(
             f"{source}: holds an adapter, and also a full model that is neither its base nor the two merged.\n"
-            f"To export the full model, move {ADAPTER_CONFIG} out of the folder. "
+            f"To export the full model, move {ADAPTER_CONFIG} and adapter_model.* out of the folder. "
             "To export the adapter on the base that it names, move model*.safetensors or pytorch_model*.bin out."
         )
     return model
@@ -153,7 +151,7 @@ def _refuse_other_sizes(source: str, task: str, mismatched: Iterable[tuple[str, 
         if HEAD.fullmatch(name) and saved[1:] == expected[1:]:
             advice = correct_id2label(saved[0])
             if saved[0] == 1:
-                advice = "If it scores a question with an option, export it with --task multiple-choice."
+                advice = 'Set "id2label": {"0": "LABEL_0"} in config.json, and delete any num_labels.'
             elif task == "multiple-choice":
                 advice = "It is a classifier: export it with --task text-classification."
             raise InputError(
@@ -225,28 +223,3 @@ def _differing(model: PreTrainedModel, weights: Mapping[str, torch.Tensor]) -> d
         for name, saved in weights.items()
         if name in loaded and not is_close(loaded[name].float(), saved.float())
     }
-
-
-def is_custom_class(name: str) -> bool:
-    """Return whether a class is the user's, whose `forward` may do anything with the weights."""
-    # dir() takes half a second on this module, and hasattr() would import the class.
-    return bool(name) and name not in vars(transformers)["__all__"]
-
-
-def check_class(source: str, saved: str, loaded: str, config: PreTrainedConfig, is_adapter: bool) -> None:
-    """Weights of the same names and shapes can belong to another computation, which no proof would notice."""
-    auto_class = f"AutoModelFor{loaded.rpartition('For')[2]}"
-    custom_code = str(getattr(config, "auto_map", {}).get(auto_class, ""))
-    if custom_code and custom_code.rpartition(".")[2] != loaded:
-        raise InputError(
-            f"{source}: its config.json's auto_map says that it is run by its own code ({custom_code}), which spscore "
-            f"never runs.\nIf that code gives the same logits as {loaded}, delete auto_map from config.json. "
-            f"{SCORE_IT_ELSEWHERE}"
-        )
-    # An adapter's base is usually saved for pretraining, or for another task.
-    if custom_code or (saved not in ("", loaded) and (is_custom_class(saved) or not is_adapter)):
-        log.warning(
-            "%s: was saved from the class %s, but is exported and proved as transformers' %s.\n"
-            "If that class computes its logits in another way, such as by mean pooling, the bundle is not your model.",
-            *(source, custom_code or saved, loaded),
-        )

@@ -1,13 +1,18 @@
 """Exporting a checkpoint into a bundle's folder, which may hold an earlier bundle."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.extras import extra
 from spscore.store.atomic import locked, replacing_folder
-from spscore.store.bundle import MANIFEST, NO_PROMPTING, TOKENIZER, Prompting, carry_over
+from spscore.store.bundle import MANIFEST, NO_PROMPTING, TOKENIZER, Bundle, Prompting, carry_over, read_manifest
+from spscore.store.calibrators import MAP_FOLDER, calibrated_methods, read_calibrator, read_probability_map
+from spscore.store.conditions import OWN_TASK, Conditions, stored_variants
 from spscore.store.journal import holds_a_running_journal
+from spscore.store.threshold import read_threshold
 from spscore.store.training import read_training
 
 
@@ -22,6 +27,8 @@ def export_bundle(
     prompt: str | None = None,
     prompting: Prompting = NO_PROMPTING,
     sample: tuple[Path, ReadOptions] | None = None,
+    revision: str | None = None,
+    force: bool = False,
 ) -> None:
     _refuse_other_folders(folder)
     _refuse_during_calibration(folder)
@@ -34,12 +41,51 @@ def export_bundle(
         from spscore_export.bundling import build_bundle
 
     with locked(folder), replacing_folder(folder) as draft:
-        build_bundle(source, draft, task, labels, dropout, max_length, empty_answer, prompt, prompting, sample)
+        calibrated = None if force else _calibrated_bundle(folder)
+        build_bundle(
+            source,
+            draft,
+            task,
+            labels,
+            dropout,
+            max_length,
+            empty_answer,
+            prompt,
+            prompting,
+            sample,
+            revision,
+            calibrated,
+        )
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
         _refuse_during_calibration(folder)
         if folder.exists():
             carry_over(folder, draft)
+
+
+def _calibrated_bundle(folder: Path) -> Bundle | None:
+    """Return the bundle in `folder` if anything that `calibrate` stored in it still holds for it."""
+    try:
+        bundle = Bundle(folder, read_manifest(folder))
+    except InputError:
+        return None
+    return bundle if any(conditions.holds_for(bundle) for conditions in _fitted_conditions(folder)) else None
+
+
+def _fitted_conditions(folder: Path) -> Iterator[Conditions]:
+    """A damaged file is of no use with any model, and is passed over."""
+    for variant in (OWN_TASK, *stored_variants(folder)):
+        with suppress(InputError):
+            if threshold := read_threshold(folder, variant):
+                yield threshold.conditions
+        for method in calibrated_methods(folder, variant):
+            with suppress(InputError):
+                if calibrator := read_calibrator(folder, method, variant):
+                    yield calibrator.conditions
+        for path in (variant.folder(folder) / MAP_FOLDER).glob("*.json"):
+            with suppress(InputError):
+                if probability_map := read_probability_map(folder, path.stem, variant):
+                    yield probability_map.conditions
 
 
 def _refuse_other_folders(folder: Path) -> None:

@@ -14,6 +14,8 @@ def bundle_document(folder: Path) -> Document:
     manifest = read_manifest(folder)
     rates = ", ".join(f"{rate:g}" for rate in manifest.dropout_rates)
     facts = [
+        ("commit", [manifest.commit or ""]),
+        ("base", [" at commit ".join(filter(None, (manifest.base, manifest.base_commit)))]),
         ("task", [manifest.task]),
         ("labels", [listed(manifest.labels)]),
         ("prompt", [manifest.prompt or ""]),

@@ -136,6 +136,13 @@ class Manifest:
     format_version: int = FORMAT_VERSION
     spscore_version: str
     source: str
+    commit: str | None = None
+    """The source's commit, if it came from the hub."""
+    base: str | None = None
+    base_commit: str | None = None
+    """The model that an adapter was merged into, and its commit if it came from the hub."""
+    checkpoint_hash: str | None = None
+    """The hash of the weights and the vocabulary that were exported. Unlike the model hash, no flag changes it."""
     architecture: str
     route: str
     task: str

@@ -19,8 +19,9 @@ from spscore.store.bundle import Bundle, Prompting, read_manifest
 def export(options: ExportOptions) -> Path:
     """Export a fine-tuned model to a bundle of ONNX graphs, and check them against PyTorch.
 
-    Calibrators and a threshold that `out` already has are kept, and a warning names any that no longer hold. A failed
-    export leaves `out` as it was. This needs the `[export]` extra.
+    If `out` is calibrated for another model, it is replaced only with `force`. Its calibrators and its threshold are
+    kept, and a warning names any that no longer hold. A failed export leaves `out` as it was. This needs the `[export]`
+    extra.
 
     Returns:
         The bundle's folder.
@@ -49,6 +50,8 @@ def export(options: ExportOptions) -> Path:
         options.prompt,
         prompting,
         texts,
+        options.revision,
+        options.force,
     )
     manifest = read_manifest(Path(options.out))
     warn_of_stale_calibration(Bundle(Path(options.out), manifest), earlier_max_length or manifest.max_length)

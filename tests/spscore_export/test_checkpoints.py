@@ -100,7 +100,9 @@ def test_a_model_without_dropout_refuses_mcd_with_the_reason_until_it_is_given_o
         ({"head": ""}, ["--task", "text-classification"], ["head did not load", "classifier.weight"]),
         ({"problem_type": "multi_label_classification"}, ["--task", "classification"], ["multi-label"]),
         ({"problem_type": "regression"}, [], ["regressor"]),
-        ({"labels": ["score"]}, [], ["regressor"]),
+        ({"labels": ["score"], "problem_type": "regression"}, [], ["regressor"]),
+        ({"labels": ["score"]}, ["--labels", "relevant"], ["--labels", "two"]),
+        ({}, ["--revision", "v1"], ["--revision", "folder"]),
         ({}, ["--task", "painting"], ["--task", "painting"]),
         ({}, ["--max-length", "97"], ["96 positions"]),
         ({}, ["--dropout", "1"], ["--dropout"]),
@@ -188,6 +190,32 @@ def test_an_optimum_folder_is_wrapped_as_a_bundle_without_mcd(head, outputs, row
     np.testing.assert_allclose(logits(rows=rows), expected, atol=1e-4)
     with pytest.raises(spscore.InputError, match="optimum export, which has no dropout"):
         spscore.score(rows, method="mcd_lite")
+
+
+@pytest.mark.parametrize("route", ["tuned", "wrapped"])
+def test_one_logit_says_yes_with_the_probability_of_its_sigmoid(route):
+    source = tiny.checkpoint(
+        Path("source"), labels=["LABEL_0"], hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0
+    )
+    yes = tiny.pytorch_logits(source, ROWS).sigmoid().numpy()[:, 0]
+    if route == "wrapped":
+        as_optimum_exports_it(source, "SequenceClassification", ["logits"])
+    manifest = open_bundle(spscore.export(source)).manifest
+    assert (manifest.route, manifest.task, manifest.labels) == (route, "text-classification", ("no", "yes"))
+    result = spscore.score([row | {"label": 1} for row in ROWS])
+    np.testing.assert_allclose(torch.from_numpy(logits()).softmax(-1)[:, 1], yes, atol=1e-5)
+    assert result.accuracy == pytest.approx((yes > 0.5).mean())
+
+
+def test_a_tokenizer_that_returns_no_token_types_gives_a_model_that_is_trained_and_exported_without_them():
+    tiny.checkpoint("base", head="", hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+    edit_json(Path("base/tokenizer_config.json"), model_input_names=["input_ids", "attention_mask"])
+    rows = [row | {"label": tiny.NLI[number % 3]} for number, row in enumerate(ROWS * 2)]
+    trained = spscore.finetune("base", rows, out="trained", epochs=1)
+    expected = tiny.pytorch_logits(trained, ROWS)
+    np.testing.assert_allclose(logits(spscore.export(trained)), expected, atol=1e-4)
+    spscore.export(as_optimum_exports_it(trained, "SequenceClassification", ["logits"]))
+    np.testing.assert_allclose(logits(), expected, atol=1e-4)
 
 
 def test_labels_in_another_order_and_tokens_without_embeddings_are_pointed_out(cli, source):

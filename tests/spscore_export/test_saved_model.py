@@ -12,6 +12,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from tokenizers import processors
 
 import spscore
 from spscore.store.bundle import read_manifest
@@ -43,8 +44,8 @@ def add_weights(folder, *names):
     rewrite_weights(f"{folder}/model.safetensors", lambda saved: saved | {name: torch.ones(3) for name in names})
 
 
-def assert_exports_as(folder, expected, rows=ROWS):
-    logits = spscore.score(rows, model=spscore.export(folder)).table["logits"].to_pylist()
+def assert_exports_as(folder, expected, rows=ROWS, **options):
+    logits = spscore.score(rows, model=spscore.export(folder, **options)).table["logits"].to_pylist()
     np.testing.assert_allclose(logits, expected, atol=1e-4)
 
 
@@ -73,6 +74,7 @@ def lora(**settings):
 def adapter(source):
     network = adapted(loaded(source), lora())
     network.save_pretrained("adapter")
+    network.config.save_pretrained("adapter")
     return network
 
 
@@ -109,18 +111,68 @@ def test_the_leftovers_of_pretraining_are_passed_over(caplog, family, head, name
     assert warnings_in(caplog) == []
 
 
-def test_a_class_of_the_users_own_is_pointed_out(cli, source):
-    edit(source / "config.json", architectures=["MeanPooled"])
-    assert cli("export", source).refused("MeanPooled", "--task")
+class MeanPooled(transformers.BertForSequenceClassification):
+    def forward(self, input_ids, attention_mask=None, **_):
+        states = self.bert(input_ids, attention_mask=attention_mask).last_hidden_state
+        return transformers.modeling_outputs.SequenceClassifierOutput(logits=self.classifier(states.mean(1)))
+
+
+def rename_class(run, name):
+    """Make the edit that the refusal of a class describes."""
+    key, file = re.search(r'under "(\w+)" in (\S+)\.$', run.err, re.MULTILINE).groups()
+    Path(file).write_text(re.sub(rf'("{key}": \[?\s*)"\w+"', rf'\1"{name}"', Path(file).read_text()))
+
+
+@pytest.mark.parametrize("flags", [[], ["--task", "text-classification"], ["--force"]])
+def test_a_subclass_with_its_own_pooling_is_refused(cli, source, flags):
+    MeanPooled.from_pretrained(source).save_pretrained(source)
+    assert cli("export", source, *flags).refused("MeanPooled", "spscore eval")
+    assert not Path("artifacts/model").exists()
+
+
+@pytest.mark.parametrize("name", ["WeightedLoss", "BertModel"])
+def test_another_class_is_exported_once_it_is_renamed_as_the_error_says(cli, source, name):
+    edit(source / "config.json", architectures=[name])
     run = cli("export", source, "--task", "text-classification")
-    assert run.status == 0
-    assert re.search("warning: .*MeanPooled.*BertForSequenceClassification", run.err)
+    assert run.refused(name, "BertForSequenceClassification")
+    rename_class(run, "BertForSequenceClassification")
+    assert_exports_as(source, tiny.pytorch_logits(source, ROWS))
+
+
+def test_an_adapter_on_a_subclass_is_refused(cli, source):
+    adapted(MeanPooled.from_pretrained(source), lora(task_type=None)).save_pretrained("adapter")
+    run = cli("export", "adapter")
+    assert run.refused("MeanPooled")
+    rename_class(run, "BertForSequenceClassification")
+    assert cli("export", "adapter").status == 0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"auto_map": {"AutoTokenizer": ["mine.Segmenter", None]}},
+        {"auto_map": [None, "mine.Segmenter"]},
+        {"tokenizer_class": "Segmenter"},
+    ],
+)
+def test_a_tokenizer_with_its_own_code_is_refused_before_export_and_before_training(cli, source, settings):
+    edit(source / "tokenizer_config.json", **settings)
+    assert cli("export", source).refused("Segmenter", *settings, "tokenizer_config.json")
+    train = tiny.write_jsonl(Path("train.jsonl"), tiny.animal_rows(20))
+    assert cli("finetune", source, train, "--out", "trained").refused("Segmenter")
+
+
+def test_a_setfit_model_is_refused_with_the_recipe_for_its_scores(cli, encoder):
+    Path(shutil.copytree(encoder, "setfit"), "model_head.pkl").write_bytes(b"never read")
+    assert cli("export", "setfit").refused("SetFit", "predict_proba", "spscore.eval(", "classes=")
 
 
 def test_a_model_with_its_own_code_is_refused_until_auto_map_is_deleted(cli, source):
     saved = (source / "config.json").read_text()
     edit(source / "config.json", auto_map={"AutoModelForSequenceClassification": "mine.MeanPooled"})
     assert cli("export", source).refused("mine.MeanPooled", "delete auto_map")
+    edit(source / "config.json", auto_map={"AutoModelForSequenceClassification": "mine.BertForSequenceClassification"})
+    assert cli("export", source).refused("mine.BertForSequenceClassification", "delete auto_map")
     edit(source / "config.json", model_type="mine")
     assert cli("export", source).refused("its own code", "spscore eval")
     (source / "config.json").write_text(saved)
@@ -137,23 +189,42 @@ def test_a_classifier_whose_head_would_load_as_a_taggers_is_refused(cli, source)
 
 
 def test_the_proof_sees_a_change_that_the_export_made_to_the_configuration(cli, source, monkeypatch):
-    monkeypatch.setattr(checkpoints, "set_for_scoring", lambda _, config, *__: setattr(config, "hidden_act", "relu"))
+    monkeypatch.setattr(checkpoints, "set_for_scoring", lambda config, _: setattr(config, "hidden_act", "relu"))
     assert cli("export", source).refused("failed its proof", "differ from PyTorch's")
 
 
-def test_a_decoder_with_no_padding_id_still_classifies_from_the_end_token(caplog):
+def decoder_without_padding(folder, appends_end):
     config = transformers.GPT2Config(
         vocab_size=len(tiny.VOCABULARY), n_embd=32, n_layer=1, n_head=2, initializer_range=0.25
     )
-    transformers.GPT2ForSequenceClassification(config).save_pretrained("source")
+    config.update(dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0))
+    torch.manual_seed(0)
+    transformers.GPT2ForSequenceClassification(config).save_pretrained(folder)
     tokenizer = tiny.tokenizer("gpt2", eos_token="[SEP]")
     tokenizer.pad_token = tokenizer.eos_token
-    tokenizer.save_pretrained("source")
-    opened = open_checkpoint("source", None, (), None)
-    inputs = dict(tokenizer(["a cat"], ["a dog"], return_tensors="np"))
-    expected = tiny.pytorch_logits("source", [{"premise": "a cat", "hypothesis": "a dog"}])
-    np.testing.assert_allclose(opened.network.logits(inputs), expected, atol=1e-5)
-    assert '"pad_token_id": 2' in warnings_in(caplog)[-1]
+    if not appends_end:
+        tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(single="$A", pair="$A $B")
+    tokenizer.save_pretrained(folder)
+    return Path(folder).absolute()
+
+
+def test_a_decoder_with_no_padding_id_classifies_from_the_last_token_whatever_it_is():
+    source = decoder_without_padding("source", appends_end=False)
+    rows = [{"text": f"{'a cat ' * number}{token}"} for number, token in enumerate([*tiny.SPECIALS, "dog"], 1)]
+    assert_exports_as(source, tiny.pytorch_logits(source, rows), rows)
+
+
+@pytest.mark.parametrize("pad_id", [None, 2])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapter_must_say_whether_its_end_token_was_padding(cli, pad_id):
+    source = decoder_without_padding("source", appends_end=True)
+    network = adapted(loaded(source, pad_token_id=pad_id), lora())
+    network.save_pretrained("adapter")
+    assert cli("export", "adapter").refused("config.json", '"pad_token_id": 2')
+    edit(shutil.copy(source / "config.json", "adapter"), pad_token_id=pad_id)
+    inputs = dict(transformers.AutoTokenizer.from_pretrained(source)(["a cat"], ["a dog"], return_tensors="np"))
+    expected = tiny.pytorch_logits(source, [{"premise": "a cat", "hypothesis": "a dog"}], network)
+    np.testing.assert_allclose(open_checkpoint("adapter", None, (), None).network.logits(inputs), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -172,15 +243,18 @@ def test_a_decoder_with_no_padding_id_still_classifies_from_the_end_token(caplog
 def test_each_kind_of_adapter_gives_pytorchs_logits(source, settings):
     network = adapted(loaded(source), settings)
     network.save_pretrained("adapter")
-    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, network))
+    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, network), labels=tiny.NLI)
 
 
-def test_an_adapter_on_the_encoder_alone_is_applied_there_under_the_bases_head(source, caplog):
+def test_an_adapter_on_the_encoder_alone_is_refused_until_it_is_merged_under_its_head(cli, source):
     network = loaded(source)
     network.bert = adapted(network.bert, peft.LoraConfig())
+    network.classifier.bias.data += 1
     network.bert.save_pretrained("adapter")
-    assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, network))
-    assert "adapts only the encoder" in warnings_in(caplog)[0]
+    expected, run = tiny.pytorch_logits(source, ROWS, network), cli("export", "adapter")
+    assert run.refused("adapts only the encoder")
+    exec(re.search(r"model\.bert = .*", run.err)[0], {"model": network, "tokenizer": tiny.tokenizer(), "DIR": "merged"})
+    assert_exports_as("merged", expected)
 
 
 @pytest.mark.parametrize(
@@ -204,7 +278,7 @@ def test_an_adapter_that_adds_a_token_gives_pytorchs_logits_once_it_has_its_toke
     assert cli("export", "adapter").refused("tokenizer.save_pretrained('adapter')")
     tokenizer.save_pretrained("adapter")
     rows = [*ROWS, {"premise": "a <order> cat", "hypothesis": "<order>"}]
-    assert_exports_as("adapter", tiny.pytorch_logits("adapter", rows, network), rows)
+    assert_exports_as("adapter", tiny.pytorch_logits("adapter", rows, network), rows, labels=tiny.NLI)
     assert "no embedding" not in caplog.text
 
 
@@ -241,7 +315,8 @@ def test_a_full_model_beside_an_adapter_must_be_its_base_or_the_two_merged(cli, 
     assert_exports_as("adapter", expected)
     tiny.checkpoint("adapter", seed=1)
     assert cli("export", "adapter").refused("also a full model", "move adapter_config.json")
-    Path("adapter/adapter_config.json").unlink()
+    for path in Path("adapter").glob("adapter_*"):
+        path.unlink()
     assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, tiny.model(seed=1)))
 
 
@@ -251,9 +326,10 @@ def test_an_adapter_that_was_saved_into_its_bases_folder_is_applied_once(source,
     assert_exports_as(source, expected)
 
 
-def test_an_adapter_with_a_new_head_says_that_its_labels_are_the_bases(adapter, caplog):
-    assert open_checkpoint("adapter", None, (), None).labels == tiny.NLI
-    assert "take its base's" in warnings_in(caplog)[0]
+def test_an_adapter_with_a_new_head_does_not_take_its_bases_label_names(cli, source):
+    adapted(loaded(source, id2label=dict(enumerate(["billing", "bug", "sales"]))), lora()).save_pretrained("adapter")
+    assert cli("export", "adapter").refused("--labels")
+    assert read_manifest(spscore.export("adapter", labels="billing,bug,sales")).labels == ("billing", "bug", "sales")
 
 
 def test_a_trainers_folder_points_to_its_last_checkpoint(cli, source):
@@ -268,7 +344,7 @@ def test_a_trainers_folder_points_to_its_last_checkpoint(cli, source):
 def test_a_named_adapters_subfolder_is_pointed_to(cli, source):
     peft.get_peft_model(loaded(source), lora(), adapter_name="topics").save_pretrained("adapters")
     assert cli("export", "adapters").refused("such as adapters/topics")
-    assert cli("export", "adapters/topics").status == 0
+    assert cli("export", "adapters/topics", "--labels", "x,y,z").status == 0
 
 
 @pytest.mark.parametrize(
@@ -280,9 +356,7 @@ def test_a_named_adapters_subfolder_is_pointed_to(cli, source):
         ({0: "x", 1: "y", 2: "z"}, {"ex": 0, "x": 0, "y": 1, "z": 2}, "x y z", None, None),
         ({0: "x", 1: "y", 2: "z"}, ["x", "y", "z"], "x y z", None, None),
         ({0: "x", 1: "y", 2: "z"}, {0: "x", 1: "y", 2: "z"}, "x y z", None, None),
-        ({0: "x", 1: "y", 2: "z"}, {0: "y", 1: "x", 2: "z"}, "x y z", "disagree", ("y", "x", "z")),
         ({0: "x", 1: "y", 2: "z"}, {"yes": 0, "no": 1}, "x y z", "disagree", None),
-        ({0: "x", 1: "y", 2: "z"}, {"x": 2, "y": 1, "z": 0}, "x y z", "disagree", ("z", "y", "x")),
         (
             {0: "LABEL_0", 1: "LABEL_1", 2: "LABEL_2"},
             {"-1": 0, "it's ok": 1, "$2": 2},
@@ -302,6 +376,23 @@ def test_id2label_and_label2id_are_held_against_each_other(
         run = cli("export", source, *shlex.split(warnings_in(caplog)[0].partition("export with")[2]))
         assert "warning" not in run.err
         assert read_manifest(Path("artifacts/model")).labels == hinted
+
+
+@pytest.mark.parametrize(
+    ("label2id", "order"),
+    [({0: "y", 1: "x", 2: "z"}, "yxz"), ({"x": 2, "y": 1, "z": 0}, "zyx"), (["a", "b", "c"], "abc")],
+)
+def test_two_namings_of_the_outputs_are_refused_with_the_flag_for_each(cli, source, label2id, order):
+    edit(source / "config.json", id2label=dict(enumerate("xyz")), label2id=label2id)
+    run = cli("export", source)
+    assert run.refused("disagree")
+    assert re.findall(r"--labels=(\S+)", run.err) == ["x,y,z", ",".join(order)]
+    assert open_checkpoint(str(source), None, list(order), None).labels == tuple(order)
+
+
+def test_a_softmax_head_is_not_exported_as_separate_labels(cli, source):
+    edit(source / "config.json", problem_type="single_label_classification")
+    assert cli("export", source, "--task", "multi-label-classification").refused("problem_type")
 
 
 def test_ids_with_gaps_are_refused_with_the_flag_that_names_the_outputs(cli, source):
@@ -412,18 +503,19 @@ def test_an_encoder_is_exported_once_it_is_fine_tuned_as_the_error_says(cli, fla
     assert read_manifest(spscore.export("DIR")).labels == ("cat", "dog")
 
 
-def test_what_the_installed_peft_does_not_know_is_named(cli, adapter):
-    assert "does not know" not in cli("export", "adapter").err
-    edit("adapter/adapter_config.json", use_newer_scaling=True, newer_and_unset=None)
-    assert "proved without them: use_newer_scaling." in cli("export", "adapter").err
+def test_what_the_installed_peft_does_not_know_is_refused(cli, adapter):
+    edit("adapter/adapter_config.json", newer_and_unset=None)
+    assert cli("export", "adapter").status == 0
+    edit("adapter/adapter_config.json", use_newer_scaling=True)
+    assert cli("export", "adapter").refused("use_newer_scaling", "Upgrade peft")
     edit("adapter/adapter_config.json", peft_type="NEWER")
     assert cli("export", "adapter").refused('"NEWER" adapter', "Upgrade peft")
 
 
-def test_an_adapters_weights_without_its_settings_are_pointed_out(cli, source, adapter):
+def test_an_adapters_weights_without_its_settings_are_refused(cli, source, adapter):
     Path("adapter/adapter_config.json").unlink()
     shutil.copy("adapter/adapter_model.safetensors", source)
-    assert "adapter_model.safetensors is not applied" in cli("export", source).err
+    assert cli("export", source).refused("adapter_model.safetensors", "no adapter_config.json")
     assert cli("export", "adapter").refused("no adapter_config.json", "model.save_pretrained('adapter')")
     adapter.save_pretrained("adapter")
     assert_exports_as("adapter", tiny.pytorch_logits(source, ROWS, adapter))

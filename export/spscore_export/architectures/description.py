@@ -1,7 +1,8 @@
 """An encoder's weights under one set of names, which is all that a tuned graph is assembled from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
 from torch import nn
 
 from spscore.arrays import Floats32, Ints
@@ -89,6 +90,19 @@ class Description:
     def needs_every_token(self, layer: Layer) -> bool:
         """Return whether a layer's output is read for every token, and not only for the first."""
         return self.head_reads_every_token or layer is not self.layers[-1]
+
+    def with_one_token_type(self) -> "Description":
+        """Describe the model as it runs without `token_type_ids`, when every token has the first type."""
+        if self.embeddings.types is None:
+            return self
+        first = nn.Embedding.from_pretrained(self.embeddings.types.weight[:1])
+        return replace(self, embeddings=replace(self.embeddings, types=first))
+
+    def with_logit_of_no(self) -> "Description":
+        """Put a logit of 0 before the model's only one. The softmax of the two is the sigmoid of that one."""
+        widen = nn.Linear(1, 2, device="meta")
+        widen.weight, widen.bias = nn.Parameter(torch.tensor([[0.0], [1.0]])), nn.Parameter(torch.zeros(2))
+        return replace(self, head=(*self.head, widen))
 
     @property
     def has_known_activations(self) -> bool:

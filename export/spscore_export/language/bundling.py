@@ -31,6 +31,7 @@ from spscore_export.architectures.language_description import LanguageDescriptio
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site
 from spscore_export.graphs.pair import NO_DROPOUT, Places, save_models
+from spscore_export.identity import checkpoint_hash, refuse_other_graphs, refuse_other_weights, with_origin
 from spscore_export.language import int8
 from spscore_export.language.checkpoint import chat_template, load_language_model, start_and_end_ids
 from spscore_export.language.graph import Product, fp32_product, head_graphs
@@ -48,7 +49,12 @@ NO_FP16 = "A language model's activations can overflow in 16 bits. On CUDA, use 
 
 
 def build_language_bundle(
-    checkpoint: Checkpoint, folder: Path, max_length: int | None, prompt: str | None, prompting: Prompting
+    checkpoint: Checkpoint,
+    folder: Path,
+    max_length: int | None,
+    prompt: str | None,
+    prompting: Prompting,
+    calibrated: Bundle | None,
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
     source, template = checkpoint.source, chat_template(checkpoint.tokenizer)
@@ -57,6 +63,8 @@ def build_language_bundle(
     asked = Variant(task=checkpoint.task, labels=checkpoint.labels, prompt="{text}" if prompt is None else prompt)
     variant = resolve_variant(exported, replace(asked, **vars(prompting)))
     model = load_language_model(checkpoint)
+    digest = checkpoint_hash(checkpoint, model)
+    refuse_other_weights(calibrated, source, digest)
     if (parts := describe_language_model(model)) is None:
         raise InputError(
             f"{source}: its activation or its heads are not the usual ones of its family.\n{SCORE_IT_ELSEWHERE}"
@@ -95,6 +103,8 @@ def build_language_bundle(
         files={path.name: file_hash(path) for path in sorted(folder.iterdir())},
         missing_precisions={"fp16": NO_FP16},
     )
+    manifest = with_origin(manifest, checkpoint, digest)
+    refuse_other_graphs(calibrated, manifest)
     log.info("proving the graphs")
     manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, model, sites))
     log.info("making the int8 graphs")

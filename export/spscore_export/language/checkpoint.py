@@ -13,10 +13,10 @@ from spscore.tasks.catalog import full_name
 from spscore.tasks.language.runner import CHOICE, CLASSIFICATION, GENERATION, prompted_task
 from spscore_export.adapter import Adapter, find_adapter
 from spscore_export.architectures.catalog import LANGUAGE_MODELS
-from spscore_export.checkpoint import Checkpoint, saved_class, saved_config, set_for_scoring
+from spscore_export.checkpoint import Checkpoint, saved_config, saved_tokenizer, set_for_scoring
+from spscore_export.classes import check_class, saved_class
 from spscore_export.loading import SCORE_IT_ELSEWHERE, has_file, loading, require_checkpoint
-from spscore_export.tokenizer import load_tokenizer
-from spscore_export.weights import check_class, load_model
+from spscore_export.weights import load_model
 
 log = logging.getLogger("spscore.export")
 
@@ -34,15 +34,15 @@ MARKER = "\ue000"
 
 
 def open_language_model(
-    source: str, task: str | None, labels: Sequence[str], dropout: float | None
+    source: str, task: str | None, labels: Sequence[str], dropout: float | None, revision: str | None = None
 ) -> Checkpoint | None:
     """Return None unless the checkpoint is to be exported as a language model."""
     asked = task and full_name(task)
     if asked not in (None, "multiple-choice", GENERATION, CHOICE, CLASSIFICATION):
         return None
-    require_checkpoint(source)
-    adapter = find_adapter(source, quiet=True)
-    config = saved_config(source, adapter)
+    commit = require_checkpoint(source, revision)
+    adapter = find_adapter(source, commit, quiet=True)
+    config = saved_config(source, commit, adapter)
     if asked in (None, "multiple-choice") and not _generates(config, adapter):
         return None
     if config.model_type not in LANGUAGE_MODELS:
@@ -51,12 +51,12 @@ def open_language_model(
             f"It knows {listed(LANGUAGE_MODELS, 20)}.\n{SCORE_IT_ELSEWHERE}"
         )
     name = prompted_task(asked or (CHOICE if labels else GENERATION), bool(labels))
-    adapter = find_adapter(source)
-    tokenizer = load_tokenizer(adapter.tokenizer_source(config) if adapter else source, config)
-    # The graphs have no padding token, so the warning about the choice of one does not apply.
+    adapter = find_adapter(source, commit)
+    tokenizer = saved_tokenizer(source, commit, adapter, config)
+    # The graphs have no padding token, so any id serves.
     config.pad_token_id = getattr(config, "pad_token_id", None) or 0
-    set_for_scoring(source, config, tokenizer, dropout)
-    return Checkpoint(source, config, name, tuple(labels), tokenizer, adapter)
+    set_for_scoring(config, dropout)
+    return Checkpoint(source, commit, config, name, tuple(labels), tokenizer, adapter)
 
 
 def _generates(config: Any, adapter: Adapter | None) -> bool:
@@ -68,21 +68,20 @@ def _generates(config: Any, adapter: Adapter | None) -> bool:
 def load_language_model(checkpoint: Checkpoint, as_saved: bool = False) -> PreTrainedModel:
     """`as_saved` leaves out the export's changes to the configuration, and leaves an adapter unmerged."""
     source, adapter = checkpoint.source, checkpoint.adapter
-    config = saved_config(source, adapter) if as_saved else checkpoint.config
+    config = checkpoint.saved_config() if as_saved else checkpoint.config
     head = "text2text-generation" if config.is_encoder_decoder else GENERATION
-    model = load_model(source, config, head, adapter, merge=not as_saved)
+    model = load_model(source, checkpoint.commit, config, head, adapter, merge=not as_saved)
     if not as_saved:
-        saved = saved_class(config, adapter).replace("T5WithLMHeadModel", "T5ForConditionalGeneration")
-        check_class(source, saved, type(model).__name__, config, adapter is not None)
+        check_class(source, config, adapter, model)
     return model
 
 
 def start_and_end_ids(checkpoint: Checkpoint, model: PreTrainedModel) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return the tokens that an encoder-decoder's answers begin with, and those that end an answer."""
     source, config, settings = checkpoint.source, checkpoint.config, model.generation_config
-    if checkpoint.adapter and has_file(source, GENERATION_CONFIG):
+    if checkpoint.adapter and has_file(source, GENERATION_CONFIG, checkpoint.commit):
         with loading(source, GENERATION_CONFIG):
-            settings = GenerationConfig.from_pretrained(source)
+            settings = GenerationConfig.from_pretrained(source, revision=checkpoint.commit or "main")
     if others := [
         name for name, usual in NEUTRAL_SETTINGS.items() if getattr(settings, name, None) not in (None, usual)
     ]:

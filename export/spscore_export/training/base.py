@@ -23,6 +23,7 @@ from spscore_export.weights import SAVE_THE_INNER_MODEL, body_weights, load_weig
 @dataclass(frozen=True)
 class Base:
     source: str
+    commit: str | None
     task: str
     classes: tuple[str, ...]
     config: Any
@@ -44,7 +45,7 @@ class Base:
     def load(self, saved: Path | None = None) -> PreTrainedModel:
         """Load the weights in `saved`, or else the base's. A head for other classes is replaced by a new one."""
         source = str(saved or self.source)
-        model, report = load_weights(source, self.config, self.task)
+        model, report = load_weights(source, self.config, self.task, revision=None if saved else self.commit)
         body, untrained = f"{model.base_model_prefix}.", untrained_weights(report)
         if lacking := body_weights(model, untrained):
             raise InputError(
@@ -59,17 +60,19 @@ class Base:
 
 
 def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> Base:
-    require_checkpoint(source)
-    if has_file(source, ADAPTER_CONFIG):
+    commit = require_checkpoint(source)
+    if has_file(source, ADAPTER_CONFIG, commit):
         raise InputError(
             f"{source}: is an adapter, and training needs a full model.\n"
             f"Merge it into a new folder, and name that: {SAVE_MERGED}"
         )
-    config = load_config(source)
-    tokenizer = load_tokenizer(source, config)
+    config = load_config(source, commit)
+    # It is transformers' class that is trained, so the new checkpoint must not name the base's own code.
+    vars(config).pop("auto_map", None)
+    tokenizer = load_tokenizer(source, commit, config)
     if HEADS[task].tags_tokens and isinstance(tokenizer.backend_tokenizer.pre_tokenizer, ByteLevel):
         # Otherwise a word would have other tokens by itself than it has in a text.
-        tokenizer = load_tokenizer(source, config, add_prefix_space=True)
+        tokenizer = load_tokenizer(source, commit, config, add_prefix_space=True)
     if getattr(config, "pad_token_id", None) is None:
         config.pad_token_id = unused_pad_id(tokenizer, config.vocab_size)
     known = [str(name) for _, name in sorted((config.id2label or {}).items())]
@@ -80,4 +83,4 @@ def open_base(source: str, task: str, classes: tuple[str, ...], recipe: Recipe) 
     # Saved with the checkpoint, where `export` finds it.
     tokenizer.model_max_length = length_limit(config, tokenizer, recipe.max_length, HEADS[task].usual_length)
     encoder = Encoder(plain_tokenizer(tokenizer), tokenizer.model_max_length, tokenizer.truncation_side)
-    return Base(source, task, classes, config, tokenizer, encoder, keeps_head)
+    return Base(source, commit, task, classes, config, tokenizer, encoder, keeps_head)

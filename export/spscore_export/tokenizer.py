@@ -58,7 +58,9 @@ def _refuse_own_code(source: str, settings: Mapping[str, Any], config: PreTraine
     # Earlier releases of transformers saved only the list of the tokenizer's classes.
     mapped = auto_map.get("AutoTokenizer") if isinstance(auto_map, dict) else auto_map
     name = settings.get("tokenizer_class") or getattr(config, "tokenizer_class", None) or ""
-    is_custom = is_custom_class(name) and is_custom_class(name.removesuffix("Fast"))
+    plain_name = name.removesuffix("Fast")
+    # transformers has dropped tokenizers that were copies of others, such as ELECTRA's, but still has their models.
+    is_custom = all(map(is_custom_class, (name, plain_name, plain_name.replace("Tokenizer", "Config"))))
     if not mapped and not is_custom:
         return
     code = listed(filter(None, mapped)) if mapped else name

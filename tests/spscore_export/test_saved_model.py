@@ -162,6 +162,12 @@ def test_a_tokenizer_with_its_own_code_is_refused_before_export_and_before_train
     assert cli("finetune", source, train, "--out", "trained").refused("Segmenter")
 
 
+@pytest.mark.parametrize("name", ["BertTokenizerFast", "ElectraTokenizer", "PreTrainedTokenizerFast"])
+def test_the_tokenizer_classes_of_earlier_transformers_are_not_taken_for_the_users(source, name):
+    edit(source / "tokenizer_config.json", tokenizer_class=name)
+    assert open_checkpoint(str(source), None, (), None).tokenizer.tokenize("A cat") == ["a", "cat"]
+
+
 def test_a_setfit_model_is_refused_with_the_recipe_for_its_scores(cli, encoder):
     Path(shutil.copytree(encoder, "setfit"), "model_head.pkl").write_bytes(b"never read")
     assert cli("export", "setfit").refused("SetFit", "predict_proba", "spscore.eval(", "classes=")

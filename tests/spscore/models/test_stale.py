@@ -36,5 +36,5 @@ def test_the_commands_that_an_export_prints_fit_again_what_it_outdated(cli, chec
 def test_a_damaged_calibrator_is_not_blamed_on_the_export(cli, own_bundle, rows):
     spscore.calibrate(rows, method="calib_c")
     next(own_bundle.glob("calibrators/*.onnx")).write_bytes(b"damaged")
-    run = cli("export", tiny.checkpoint(Path("other"), seed=1))
+    run = cli("export", tiny.checkpoint(Path("other"), seed=1), "--force")
     assert (run.status, run.warned("calib_c", "damaged"), run.err.count("warning: ")) == (0, True, 1)

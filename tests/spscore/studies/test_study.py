@@ -290,6 +290,7 @@ def test_an_adapter_is_exported_again_when_its_base_changes(study_file, no_repor
     shutil.copytree(checkpoint, "base")
     base = transformers.AutoModelForSequenceClassification.from_pretrained(Path("base").absolute())
     peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS", r=2)).save_pretrained("adapter")
+    base.config.save_pretrained("adapter")
     write(ONE_SET.format("./adapter"))
 
     def bundles():

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from spscore.adapters.cells import text_column, texts_of
 from spscore.adapters.identity import own_ids, row_hashes
 from spscore.adapters.roles import ScoresLayout
-from spscore.adapters.rows import Fault, whole_rows
-from spscore.arrays import Ints
+from spscore.adapters.rows import Fault, measured_rows
+from spscore.adapters.unanswered import MARKS, marked, stated_faults
+from spscore.arrays import Bools, Ints
 from spscore.data.labels.gold import GoldReader, LabelReading
 from spscore.data.options import ReadOptions
 from spscore.data.table import Block, Table
@@ -43,8 +45,10 @@ class Adapter(ABC):
         self.gold: GoldReader | None = None
         self.stated: Arrays = {}
         """The dump's columns that the file states itself. Its `correct` outranks any comparison."""
-        self.faults: Mapping[int, Fault] = {}
-        """The rows that hold no whole answer."""
+        self.faults: Mapping[int, Fault] = stated_faults(block)
+        """The rows that hold no whole answer. Their outputs only hold their place."""
+        self.model: str | None = None
+        """The model that the file names."""
         self.also_used: Collection[str] = ()
         """The columns that have a role which `layout` does not know."""
         self.contents: Ints | None = None
@@ -69,14 +73,22 @@ class Judged:
     """The verdicts that come from comparing prediction and gold, even where the file's own outrank them."""
     reading: LabelReading
 
+    def answered(self) -> "Judged":
+        """Leave out the unanswered rows, which say nothing of whether the columns were read rightly."""
+        if not self.dump.unanswered.any():
+            return self
+        rows = np.flatnonzero(~self.dump.unanswered)
+        dump, block = self.dump.take(rows), self.block.take(rows)
+        return replace(self, dump=dump, rows=self.rows[rows], block=block, compared=self.compared.take(rows))
+
 
 def judge(adapter: Adapter) -> Judged:
-    """Read the gold, drop the rows that cannot be measured, judge the others, and make their dump."""
+    """Read the gold, drop the bad rows, judge the others, and make their dump."""
     table, block, layout, options = adapter.table, adapter.block, adapter.layout, adapter.options
     gold = adapter.gold.read(block) if adapter.gold else pa.nulls(len(block), pa.list_(pa.string()))
     outputs = adapter.outputs()
     ids = [text.strip() for text in texts_of(block, layout.id)] if layout.id and adapter.faults else [""] * len(block)
-    rows = whole_rows(table, block, options, ids, adapter.faults)
+    rows = measured_rows(table, block, options, ids, adapter.faults)
     reading = adapter.gold.conclude() if adapter.gold else LabelReading()
 
     block = block.take(rows.good)
@@ -93,6 +105,7 @@ def judge(adapter: Adapter) -> Judged:
         kept=tuple(kept),
         skipped=rows.skipped,
         left_out=rows.left_out,
+        log_model=adapter.model,
         paired_by="id" if layout.id else "position",
     )
     if rows.skipped and not layout.id:
@@ -102,12 +115,24 @@ def judge(adapter: Adapter) -> Judged:
     columns = adapter.output.judge(outputs, gold.take(rows.good), run) if adapter.output else outputs
     compared = columns.get("correct", pa.nulls(len(block), pa.bool_()))
     columns = {"id": own_ids(table, block, layout, rows.good), **_with_stated(adapter, columns, stated, compared)}
-    dump = Dump(table.name, pa.table(columns | hashes | kept), run)
+    if rows.left_out:
+        columns = marked(columns, rows.causes, _has_gold(adapter, block, rows.good, compared))
+    dump = Dump(table.name, pa.table(columns | hashes | kept), run).with_unanswered_last()
     dump = replace(dump, provenance=adapter.task.output.summarised(DumpStream.of(dump)))
     if dump.is_graded:
         log.info("%s: %s holds grades, so the risk is the mean of 1 - grade", table.name, quoted(layout.correct))
         dump = dump.as_graded()
     return Judged(adapter, dump, rows.good, block, compared, reading)
+
+
+def _has_gold(adapter: Adapter, block: Block, rows: Ints, compared: pa.BooleanArray) -> Bools:
+    """Return which rows have gold. Where every answer has a verdict, the unanswered rows would have had one too."""
+    has_gold = np.asarray(compared.is_valid())
+    if not (column := adapter.layout.correct):
+        return has_gold
+    has_verdict = np.array([bool(text.strip()) for text in texts_of(block, column)])
+    is_judged = has_verdict[~np.isin(rows, list(adapter.faults))].all() and not stated_faults(block)
+    return np.asarray(has_gold | has_verdict | is_judged)
 
 
 def _with_stated(adapter: Adapter, judged: Arrays, stated: Arrays, compared: pa.BooleanArray) -> Arrays:
@@ -135,7 +160,8 @@ def _hashes(adapter: Adapter, block: Block, rows: Ints) -> Arrays:
 def _kept_columns(adapter: Adapter, block: Block) -> Arrays:
     """Return the table's columns that have no role."""
     used, repeats = {*adapter.layout.roles.values(), *adapter.also_used}, Counter(adapter.table.columns)
-    own = (*adapter.task.columns, *(adapter.output.columns if adapter.output else ()), *adapter.stated)
+    own = (*adapter.task.columns, *(adapter.output.columns if adapter.output else ()), *adapter.stated, *MARKS)
+    used |= set(MARKS) if stated_faults(block) else set()
     return {
         kept_name(name, own): text_column(block, name)
         for name in repeats

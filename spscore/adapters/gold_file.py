@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 
 from spscore.adapters.answers import gold_in, id_column
@@ -27,7 +28,7 @@ from spscore.data.columns import (
 )
 from spscore.data.formats.detect import open_table
 from spscore.data.options import ReadOptions
-from spscore.data.table import BadRow, BadRows, Record, Table, table_of
+from spscore.data.table import BadRow, BadRows, Block, Record, Table, table_of
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.store.dump import Dump, kept_name
 from spscore.tasks.extractive_qa.layout import flatten_questions, is_nested
@@ -35,6 +36,8 @@ from spscore.tasks.extractive_qa.layout import flatten_questions, is_nested
 log = logging.getLogger(__name__)
 
 GOLD_ID = "gold_id"
+COUNTED, IGNORED = "unanswered", "ignored"
+"""The values of the role "absent", which says what becomes of an id that only a gold file has."""
 PREFIX = "gold:"
 """What a column of the gold file is called in the joined table, where the model's answer may have the same name."""
 
@@ -47,6 +50,7 @@ _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0")
 
 @dataclass(frozen=True)
 class _Row:
+    file: str
     place: str
     roles: Mapping[str, object]
     others: Mapping[str, str | None]
@@ -74,8 +78,35 @@ class GoldFiles:
                 self._add(self._opened(source, resources))
         self._require_shared_ids()
 
-    def joined(self, has_classes: bool) -> tuple[Table, ReadOptions]:
-        """Return the table with the gold columns, and options that give them their roles in place of its own."""
+    def lost_requests(self, others: Iterable[Table]) -> list[str]:
+        """Return the ids that a log should have and lacks.
+
+        `others` are the command's other files. One that shares no id with the log answers another part of the gold.
+        """
+        if (choice := self.options.columns.get(ABSENT)) not in (None, COUNTED, IGNORED):
+            raise InputError(f"--columns {ABSENT}= takes {COUNTED} or {IGNORED}, not {quoted(choice)}.")
+        files = {row.file for key, row in self.rows.items() if key in self._ids}
+        lost = [key for key, row in self.rows.items() if row.file in files and key not in self._ids]
+        if not lost or choice == IGNORED or self.options.limit:
+            return []
+        for other in (table for table in others if self._id in table.columns):
+            theirs = {_key(cells.get(self._id)) for cells in other.rows([self._id])}
+            if self._ids.keys().isdisjoint(theirs):
+                lost = [key for key in lost if key not in theirs]
+        if choice is None and len(lost) >= len(self._ids):
+            raise InputError(
+                f"{self.table.name}: has {counted(len(self._ids), 'id')}, and no row for {len(lost):,} more of "
+                f"{listed(sorted(files))}: {named_rows(lost)}.\n"
+                f"If they were never asked, add --columns {ABSENT}={IGNORED}\n"
+                f"If their requests failed, add --columns {ABSENT}={COUNTED}"
+            )
+        return lost
+
+    def joined(self, has_classes: bool, lost: Sequence[str] = ()) -> tuple[Table, ReadOptions]:
+        """Return the table with the gold columns, and options that give them their roles in place of its own.
+
+        The table gets a last row for each of the ids in `lost`.
+        """
         given = {role: name for role, name in self.options.columns.items() if role not in (GOLD_ID, *self.columns)}
         given, derived = {"correct": "", **given, "id": self._id}, {}
         for role, column in self.columns.items():
@@ -87,23 +118,19 @@ class GoldFiles:
                 given[LABEL_SET if LABEL_SET in given else "answers" if is_text and not has_classes else "label"] = name
             else:
                 given[role] = name
-        table = with_derived(self.table, derived)
+        table = with_derived(_with_rows(self.table, self._id, lost), derived)
         names = {PREFIX + self.columns["answers"]: self.class_names} if self.class_names else {}
         if not Columns(table, {}, ()).has(usual.CORRECT) and not given["correct"]:
             del given["correct"]
         return replace(table, class_names={**table.class_names, **names}), replace(self.options, columns=given)
 
     def completed(self, dump: Dump) -> Dump:
-        """Add the gold files' other columns to the dump, and name the ids that only one side has."""
+        """Add the gold files' other columns to the dump, and name the ids that they lack."""
         files, keys = listed(self.files), list(map(_key, dump.column("id").to_pylist()))
         if lacking := [key for key in keys if key not in self.rows]:
             message = "%s: %s has no row for %s, which count as unlabelled: %s."
             log.warning(message, dump.name, files, counted(len(lacking), "id"), named_rows(lacking))
         run, table = dump.provenance, dump.table
-        if absent := [storable(key) for key in self.rows if key not in self._ids and not self.options.limit]:
-            message = "%s: has no row for %s of %s: %s.\nIf their requests failed, no measure counts them."
-            log.warning(message, dump.name, counted(len(absent), "id"), files, named_rows(absent))
-            run = replace(run, left_out={**run.left_out, ABSENT: tuple(absent)})
         others = [self.rows[key].others if key in self.rows else {} for key in keys]
         for column in dict.fromkeys(name for cells in others for name in cells):
             if (name := storable(kept_name(column))) not in table.column_names:
@@ -163,7 +190,8 @@ class GoldFiles:
                     found["answers"] = _with_aliases(cells, roles["answers"], aliases)
                 texts = {name: cell_text(cells[name]) for name in others if _is_plain(cells.get(name))}
                 texts = {name: text and storable(text) for name, text in texts.items()}
-                self._add_row(_key(cells.get(id_name)), _Row(f"{gold.name}, {gold.unit} {record.line}", found, texts))
+                place = f"{gold.name}, {gold.unit} {record.line}"
+                self._add_row(_key(cells.get(id_name)), _Row(gold.name, place, found, texts))
             except RowError as error:
                 bad.add(BadRow(record.line, str(error)))
         bad.conclude(len(self.rows))
@@ -227,6 +255,16 @@ class GoldFiles:
                 "Save each question's id beside its response, as custom_id, or name the columns to join by with "
                 f"--columns id=NAME,{GOLD_ID}=NAME."
             )
+
+
+def _with_rows(table: Table, id_column: str, ids: Sequence[str]) -> Table:
+    """Add rows that have only an id, and no line."""
+
+    def blocks(names: Sequence[str]) -> Iterator[Block]:
+        yield from table.blocks(names)
+        yield Block(np.zeros(len(ids), np.int64), {id_column: list(ids)} if id_column in names else {})
+
+    return replace(table, blocks=blocks) if ids else table
 
 
 def _key(cell: object) -> str:

@@ -15,7 +15,7 @@ from spscore.adapters.roles import ScoresLayout
 from spscore.adapters.rows import NO_LOGPROBS, Fault, all_rows
 from spscore.adapters.score_table import logit_columns
 from spscore.arrays import Floats
-from spscore.data.cells import RowError, cell_text, listed_cell, parsed_text
+from spscore.data.cells import RowError, cell_text, is_blank, listed_cell, parsed_text
 from spscore.data.columns import Columns, Ranks, parsed
 from spscore.data.labels.gold import LabelReading
 from spscore.data.list_arrays import ragged_column
@@ -32,6 +32,9 @@ log = logging.getLogger(__name__)
 
 ROLES = ("correct", "group", "id")
 RESPONSES = "filtered_resps"
+COPIED_SHARE = 0.1
+"""If more rows than this repeat a document with another prompt, the documents do not hold the questions."""
+ROWS_FOR_A_TASK = 32
 _METRICS: Ranks = (("acc",), ("accnorm",), ("accbytes",), ("accmutualinfo",), ("accuracy",), ("f1",), ("mcc",))
 _OWN_KEYS = {
     *("doc_id", "doc", "target", "arguments", "resps", RESPONSES),
@@ -48,7 +51,7 @@ class _Options:
 
 
 _UNREAD = _Options(np.zeros(1), [""])
-"""Stands for the options of a row that is bad or left out."""
+"""Stands for the options of a row that is bad."""
 
 
 def is_harness_log(table: Table) -> bool:
@@ -68,7 +71,7 @@ class HarnessAdapter(Adapter):
         requests = zip(block.cells(RESPONSES), block.cells("arguments"), strict=True)
         questions = block.convert(lambda cells: _options(*cells, metric or ""), requests)
         verdicts, documents = _verdicts(block, metric), list(map(parsed, block.cells("doc")))
-        contents = [text_hash([json.dumps(_as_text(document), sort_keys=True)]) for document in documents]
+        contents = _contents(block, documents)
         # The columns that are kept are the question's own fields.
         shown = columns_of([_plain_fields(document) for document in documents])
         shown |= {name: cells for name, cells in block.columns.items() if name in (layout.group, metric)}
@@ -80,7 +83,10 @@ class HarnessAdapter(Adapter):
         self.contents, self.stated = np.array(contents, np.int64), {"correct": verdicts}
         faulty = (row for row, one in enumerate(questions) if one and not np.isfinite(one.scores.max()))
         self.faults = dict.fromkeys(faulty, Fault(NO_LOGPROBS))
-        self._questions = [one if one and row not in self.faults else _UNREAD for row, one in enumerate(questions)]
+        self._questions = [one or _UNREAD for one in questions]
+        for row in self.faults:
+            # Equal scores are the least confident to every method that reads them.
+            self._questions[row] = replace(self._questions[row], scores=np.zeros_like(self._questions[row].scores))
         self.gold = _Targets(block.cells("target"), self._questions)
 
     def outputs(self) -> Arrays:
@@ -250,6 +256,37 @@ def _targets(cell: object) -> set[str]:
     except RowError:
         items = None
     return {(cell_text(item) or "").strip() for item in [cell, *(items if isinstance(items, list) else ())]}
+
+
+def _contents(block: Block, documents: Sequence[object]) -> list[int]:
+    """Return a hash of each question. It is that of its document, unless the documents were trimmed.
+
+    Equal documents are known to be different questions if the harness's hashes of them differ. Different prompts or
+    log-likelihoods show it only if they are common, since copies of a question may get other few-shot examples.
+    """
+    texts = list(map(_json, documents))
+    has_cells = (name for name in ("doc_hash", "arguments") if not any(map(is_blank, _usable(block, name))))
+    witness = next(has_cells, RESPONSES)
+    marks = [_json(parsed(cell)) for cell in block.cells(witness)]
+    ids = texts_of(block, "doc_id")
+    # A question that was asked several times keeps its id.
+    told_apart = min(len(set(zip(texts, other, strict=True))) for other in (marks, ids)) - len(set(texts))
+    if told_apart <= (0 if witness == "doc_hash" else COPIED_SHARE * len(block)):
+        return [text_hash([text]) for text in texts]
+    if witness != RESPONSES:
+        return [text_hash([text, mark]) for text, mark in zip(texts, marks, strict=True)]
+    # Only the id is left to tell the questions apart, and the first gold answers to tell the task from another.
+    rows = list(zip(map(storable, ids), texts, map(_json, block.cells("target")), strict=True))
+    task = _json(sorted(set(rows), key=lambda row: (len(row[0]), row))[:ROWS_FOR_A_TASK])
+    return [text_hash([task, *row]) for row in rows]
+
+
+def _usable(block: Block, column: str) -> list[object]:
+    return [cell for row, cell in enumerate(block.cells(column)) if row not in block.problems]
+
+
+def _json(value: object) -> str:
+    return json.dumps(_as_text(value), sort_keys=True)
 
 
 def _as_text(value: object) -> object:

@@ -1,12 +1,22 @@
 """Choosing the reader for scores made elsewhere: a table of scores, or one of the kinds of language model's log."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from spscore.adapters import responses
 from spscore.adapters.adapter import Adapter, judge
-from spscore.adapters.answers import AnswerAdapter, has_answer_lists, logprobs_column
+from spscore.adapters.answers import (
+    FIELD,
+    LOG_ROLES,
+    RESPONSE,
+    ROLES,
+    AnswerAdapter,
+    has_answer_lists,
+    has_finish_reasons,
+    logprobs_column,
+)
 from spscore.adapters.cells import NumberReader
 from spscore.adapters.checks import check_table
 from spscore.adapters.class_scores import ClassScoresAdapter, read_class_values
@@ -25,16 +35,19 @@ from spscore.errors import InputError
 from spscore.store.dump import Dump
 
 _CLASS_ROLES = {"probabilities", "logits"}
+_ANSWER_ROLES = ("logprobs", "answers", "finish_reason", *LOG_ROLES)
 
 
-def read_scores(table: Table, options: ReadOptions) -> tuple[Dump, Table | None]:
+def read_scores(table: Table, options: ReadOptions, others: Iterable[Table] = ()) -> tuple[Dump, Table | None]:
     """Read a table of scores or a language model's log as a dump.
 
     The table is returned too if the dump has its rows and no columns from elsewhere, so that it can be shown as it is.
+    `others` are the command's other files, which are read only if the gold has ids that a log lacks.
     """
-    adapter, gold = (HarnessAdapter(table, options), None) if is_harness_log(table) else _adapter(table, options)
+    is_harness = is_harness_log(table)
+    adapter, gold = (HarnessAdapter(table, options), None) if is_harness else _adapter(table, options, others)
     judged = judge(adapter)
-    check_table(judged)
+    check_table(judged.answered())
     if gold:
         return gold.completed(judged.dump), None
     return judged.dump, None if isinstance(adapter, AnswerAdapter | HarnessAdapter) else table
@@ -49,7 +62,7 @@ def is_log(table: Table) -> bool:
     return columns.has(usual.LOGPROBS) and (columns.has(answers) or columns.has(usual.ANSWERS))
 
 
-def _adapter(table: Table, options: ReadOptions) -> tuple[Adapter, GoldFiles | None]:
+def _adapter(table: Table, options: ReadOptions, others: Iterable[Table]) -> tuple[Adapter, GoldFiles | None]:
     """Choose the adapter by the table's columns, once its responses are unpacked and --gold is joined to it."""
     responses.refuse_requests(table)
     given = options.columns
@@ -58,21 +71,26 @@ def _adapter(table: Table, options: ReadOptions) -> tuple[Adapter, GoldFiles | N
     named = (role for role, name in given.items() if name)
     has_classes = has_class_scores(table) or any(role in _CLASS_ROLES or CLASS_ROLE.fullmatch(role) for role in named)
     # Beside classes' scores or spscore's own confidences, log-probabilities are read only if they are named.
-    uses_log = not (has_classes or is_own_output(table)) or any(map(given.get, ("logprobs", responses.ROLE)))
-    options = replace(options, columns={role: name for role, name in given.items() if role != responses.ROLE})
-    if uses_log and (column := responses.response_column(table, given)) is not None:
-        table = responses.answers_table(table, column, options)
+    uses_log = not (has_classes or is_own_output(table)) or any(map(given.get, ("logprobs", RESPONSE)))
+    column, model = responses.response_column(table, given) if uses_log else None, None
+    if column is not None:
+        table, model = responses.answers_table(table, column, options)
     has_logprobs = uses_log and bool(given.get("logprobs", logprobs_column(table)))
     has_classes = has_classes and not has_logprobs
+    fits_answers = uses_log and given.keys() <= {*ROLES, *LOG_ROLES, GOLD_ID}
+    has_requests = has_logprobs or (fits_answers and bool(given.get("finish_reason", has_finish_reasons(table))))
+    lost: list[str] = []
     if gold := GoldFiles(table, options) if options.gold else None:
-        table, options = gold.joined(has_classes)
+        lost = gold.lost_requests(others) if has_requests else []
+        table, options = gold.joined(has_classes, lost)
     given = options.columns
     has_lists = has_answer_lists(table) and not has_classes and not given.keys() & {"label", "correct", "answers"}
-    if has_logprobs or has_lists or given.get("answers"):
-        return AnswerAdapter(
-            table, replace(options, columns=given if has_logprobs else {**given, "logprobs": ""})
-        ), gold
-    columns = {role: name for role, name in given.items() if role not in ("logprobs", "answers")}
+    if has_requests or has_lists or given.get("answers") or given.get(FIELD):
+        options = replace(options, columns=given if has_logprobs else {**given, "logprobs": ""})
+        adapter = AnswerAdapter(table, options, len(lost), has_responses=column is not None)
+        adapter.model = model
+        return adapter, gold
+    columns = {role: name for role, name in given.items() if role not in _ANSWER_ROLES}
     return _table_adapter(table, replace(options, columns=columns)), gold
 
 

@@ -1,4 +1,4 @@
-"""Which rows of a table or a log are measured. Bad rows are refused or skipped, and unanswered ones are left out."""
+"""Which rows of a table or a log are measured. Bad rows are refused or skipped, and unanswered ones are named."""
 
 import logging
 import re
@@ -88,39 +88,40 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class WholeRows:
-    """The rows to measure, the lines of all the others, and the ids of those that were left out, by kind."""
-
+class MeasuredRows:
     good: Ints
+    causes: list[str | None]
+    """For each of them, the kind of its fault if it is unanswered."""
     skipped: tuple[int, ...]
+    """The lines of the bad rows."""
     left_out: dict[str, tuple[str, ...]]
+    """The ids of the unanswered rows, by kind."""
 
 
-def whole_rows(
+def measured_rows(
     table: Table, block: Block, options: ReadOptions, ids: Sequence[str], faults: Mapping[int, Fault]
-) -> WholeRows:
-    """Drop the bad rows as any table's are, and then those that have a fault. An id may be blank."""
+) -> MeasuredRows:
+    """Drop the bad rows as any table's are, and the tries that a request made up for. An id may be blank."""
     good, bad_lines = good_rows(table, block, options)
     if not faults:
-        return WholeRows(good, bad_lines, {})
-    whole = [row for row in good.tolist() if row not in faults]
-    answered = {ids[row] for row in whole} - {""}
-    faulty = {row: fault for row in good.tolist() if (fault := faults.get(row))}
-    if retried := [row for row in faulty if ids[row] in answered]:
-        log.info("%s: %s had a whole answer on another try", table.name, counted(len(retried), "request"))
-    left = {row: fault for row, fault in faulty.items() if ids[row] not in answered}
+        return MeasuredRows(good, [None] * len(good), bad_lines, {})
+    faulty = [row for row in good.tolist() if row in faults]
+    # A request counts once: by its whole answer, or else by its last try.
+    last_try = {ids[row]: row for row in [*faulty, *np.setdiff1d(good, faulty).tolist()]}
+    if retried := [row for row in faulty if ids[row] and last_try[ids[row]] != row]:
+        log.info("%s: passed over %s whose request was tried again", table.name, counted(len(retried), "row"))
+    good = np.setdiff1d(good, retried).astype(np.int64)
+    causes = [faults[row].kind if row in faults else None for row in good.tolist()]
+    left = [row for row in good.tolist() if row in faults]
     names = {row: ids[row] or f"{table.unit} {block.lines[row]}" for row in left}
-    by_kind = {kind: rows for kind in LEFT_OUT if (rows := [row for row in left if left[row].kind == kind])}
-    reports = [_report(kind, [names[row] for row in rows], left[rows[0]].advice) for kind, rows in by_kind.items()]
-    if not whole:
+    by_kind = {kind: rows for kind in LEFT_OUT if (rows := [row for row in left if faults[row].kind == kind])}
+    reports = [_report(kind, [names[row] for row in rows], faults[rows[0]].advice) for kind, rows in by_kind.items()]
+    if None not in causes:
         raise InputError(f"{table.name}: has no whole answer to measure: " + "\n".join(reports))
     for report in reports:
-        log.warning("%s: left out %s", table.name, report)
-    return WholeRows(
-        np.array(whole, np.int64),
-        tuple(sorted([*bad_lines, *block.lines[list(left)].tolist()])),
-        {kind: tuple(names[row] for row in rows) for kind, rows in by_kind.items()},
-    )
+        log.warning("%s: counted as unanswered: %s", table.name, report)
+    left_out = {kind: tuple(names[row] for row in rows) for kind, rows in by_kind.items()}
+    return MeasuredRows(good, causes, bad_lines, left_out)
 
 
 def named_rows(names: Sequence[str]) -> str:

@@ -8,9 +8,11 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from spscore.adapters.answer_tokens import Tokens
 from spscore.adapters.cells import number_in, plain_numbers
 from spscore.arrays import Floats
-from spscore.data.cells import RowError, cell_text, listed_cell, text_of
+from spscore.data.cells import RowError, cell_text, is_blank, listed_cell, text_of
+from spscore.data.columns import parsed
 from spscore.data.labels.synonyms import is_missing_marker
 from spscore.data.list_arrays import lists_of, offsets_of
 from spscore.errors import quoted
@@ -40,20 +42,37 @@ def token_logprobs(cell: object, column: str) -> Floats | None:
     return values.clip(UNLIKELY, 0)
 
 
+def listed_tokens(cell: object, column: str = "logprobs") -> Tokens:
+    """Return a cell's tokens with their log-probabilities as they are written. They have texts only if all do."""
+    cell = parsed(cell)
+    if isinstance(cell, Mapping):
+        entries, texts, values = (parsed(cell.get(key)) for key in ("content", "tokens", "token_logprobs"))
+        if not entries and isinstance(values, list):
+            names = [cell_text(text) or "" for text in texts] if isinstance(texts, list) else []
+            return Tokens(names if len(names) == len(values) else (), values)
+        cell = entries
+    items = [] if is_blank(cell) else _items(cell, column)
+    pairs = list(map(_token_and_logprob, items))
+    tokens = [token for token, _ in pairs if isinstance(token, str)]
+    return Tokens(tokens if len(tokens) == len(pairs) else (), [value for _, value in pairs])
+
+
 def is_single_number(cell: object) -> bool:
     return isinstance(cell, str | int | float | np.number) and not math.isnan(number_in(str(cell).strip()))
 
 
-def token_columns(rows: Sequence[Floats], are_sums: bool) -> Arrays:
+def token_columns(rows: Sequence[Floats | None], are_sums: bool) -> Arrays:
     """Return the dump's columns. `are_sums` says that a row's one number is for all its tokens together."""
-    lengths, values = np.array(list(map(len, rows))), np.concatenate(rows)
+    filled = [np.zeros(1) if row is None else row for row in rows]
+    lengths, values = np.array(list(map(len, filled))), np.concatenate(filled)
     starts = offsets_of(lengths)[:-1]
     sums = np.add.reduceat(values, starts)
     if are_sums:
         return {CONFIDENCE + "maxprob": pa.array(stored_product(sums))}
+    is_listed = np.array([row is not None for row in rows])
     logarithms = {"maxprob": sums, "mean_token": sums / lengths, "min_token": np.minimum.reduceat(values, starts)}
     return {
-        TOKEN_LOGPROBS: lists_of(pa.array(values), lengths),
+        TOKEN_LOGPROBS: lists_of(pa.array(values[is_listed.repeat(lengths)]), lengths * is_listed),
         **{CONFIDENCE + method: pa.array(stored_product(logarithm)) for method, logarithm in logarithms.items()},
     }
 
@@ -72,11 +91,14 @@ def _items(cell: object, column: str) -> Sequence[object]:
     return cell if isinstance(cell, list) else [cell]
 
 
-def _logprob(item: object, column: str) -> float:
+def _token_and_logprob(item: object) -> tuple[object, object]:
     if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str):
-        # A token and its log-probability
-        item = item[1]
-    text = (cell_text(text_of(item, "logprob", "log_prob")) or "").strip()
+        return item[0], text_of(item[1], "logprob", "log_prob")
+    return item.get("token") if isinstance(item, Mapping) else None, text_of(item, "logprob", "log_prob")
+
+
+def _logprob(item: object, column: str) -> float:
+    text = (cell_text(_token_and_logprob(item)[1]) or "").strip()
     if math.isnan(number := number_in(text)) and text and not is_missing_marker(text):
         raise RowError(f"{quoted(column)} holds {quoted(text)} where a token's log-probability should be.")
     return number

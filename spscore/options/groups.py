@@ -74,7 +74,8 @@ class ColumnOptions(Options):
         "ROLE=NAME,...",
         "The column that holds each role: text, text2, label, verdict, id, question, context, answers, choices, "
         "tokens, tags or spans. In a table of scores: confidence, correct, probabilities, label, prediction, group or "
-        "id. In a language model's log, also response, logprobs, finish_reason or gold_id. "
+        "id. In a language model's log, also response, logprobs, finish_reason or gold_id; answer_field for the "
+        "field of a JSON answer; and absent=unanswered or absent=ignored for ids that only --gold has. "
         "A name may be a path such as data.text. Give column numbers if the file has no header.",
         forms.SEVERAL,
         in_python='Give a dict, such as `{"text": "Body", "label": "Tag"}`.',

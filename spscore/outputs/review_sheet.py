@@ -22,7 +22,7 @@ from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.estimators.catalog import probability_methods
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
-from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump, kept_name
+from spscore.store.dump import CONFIDENCE, P_CORRECT, UNANSWERED, UNANSWERED_CAUSE, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ MOST_ROWS, MOST_COLUMNS = 2**20 - 1, 2**14
 SHARE, DECIMAL = "0.00%", "0.0000"
 SAMPLED_ROWS = 1000
 
-_RESTATED = ("prediction", "confidence", "abstain")
+_RESTATED = ("prediction", "confidence", "abstain", "unansweredcause")
 """A sheet has its own version of these columns of a table of scores."""
 
 CELL_CHARACTERS = 32_767
@@ -174,6 +174,8 @@ def _added_columns(
         yield _Column(P_CORRECT, P_CORRECT, _shown_as(SHARE))
     if first.has("abstain"):
         yield _Column("decision", "abstain", lambda abstains: "review" if abstains else "answered")
+    if first.has_recorded(UNANSWERED):
+        yield _Column(UNANSWERED_CAUSE, UNANSWERED_CAUSE, _text)
     for name in runners_up:
         yield _Column(name, name, _shown_as(SHARE) if name.endswith("probability") else _text)
     yield from (confidence(CONFIDENCE + name, name) for name in first.methods if name != method)

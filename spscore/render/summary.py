@@ -47,7 +47,7 @@ def _counts_text(result: Summary) -> str:
 
 def left_out_text(result: Summary) -> str:
     """Count a log's questions that have no whole answer, by cause."""
-    return "left out " + ", ".join(f"{len(ids):,} {LEFT_OUT[kind]}" for kind, ids in result.left_out.items())
+    return "unanswered: " + ", ".join(f"{len(ids):,} {LEFT_OUT[kind]}" for kind, ids in result.left_out.items())
 
 
 def missed_text(result: Summary) -> str:

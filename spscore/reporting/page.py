@@ -196,7 +196,7 @@ def _introduction(result: Result) -> Iterator[str]:
     else:
         yield f"{counted(result.rows, 'row')}, without labels, so the risk is not known."
     if result.left_out:
-        yield f"The measures have {left_out_text(result)}."
+        yield f"Every measure counts these rows as {left_out_text(result)}."
     if result.gold:
         yield missed_text(result)
     if result.answered:

@@ -18,7 +18,7 @@ from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
-from spscore.store.dump import GRADED, Dump
+from spscore.store.dump import GRADED, UNANSWERED, Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.catalog import open_any_table
 
@@ -34,22 +34,33 @@ def as_dump(source: object) -> Dump | None:
     return read_dump(Path(source)) if is_path(source) and is_dump(Path(source)) else None
 
 
-def open_dump(source: object, options: ReadOptions) -> Dump:
+def open_dump(source: object, options: ReadOptions, among: Sequence[object] = ()) -> Dump:
     with ExitStack() as resources:
-        return open_with_table(source, options, resources)[0]
+        return open_with_table(source, options, resources, among)[0]
 
 
-def open_dumps(sources: Dumps | None, options: ReadOptions) -> list[Dump]:
-    return [] if sources is None else [open_dump(source, options) for source in each(sources, Result)]
+def open_dumps(sources: Dumps | None, options: ReadOptions, among: Sequence[object] = ()) -> list[Dump]:
+    named = [] if sources is None else each(sources, Result)
+    return [open_dump(source, options, among or named) for source in named]
 
 
-def open_with_table(source: object, options: ReadOptions, resources: ExitStack) -> tuple[Dump, Table | None]:
-    """Return the dump, and the table of scores that it was read from, if any, which can then be read again."""
+def open_with_table(
+    source: object, options: ReadOptions, resources: ExitStack, among: Sequence[object] = ()
+) -> tuple[Dump, Table | None]:
+    """Return the dump, and the table of scores that it was read from, if any, which can then be read again.
+
+    `among` are all the sets of the command, which may share a gold file.
+    """
     if (dump := as_dump(source)) is not None:
         if options.gold and dump is not source:
             log.warning("%s: is a dump, which keeps its own labels, so --gold is not used for it.", dump.name)
         return dump, None
-    return read_scores(open_any_table(source, options, resources), options)
+    others = (open_any_table(one, options, resources) for one in among if one is not source and _can_reopen(one))
+    return read_scores(open_any_table(source, options, resources), options, others)
+
+
+def _can_reopen(source: object) -> bool:
+    return Path(source).is_file() if is_path(source) else isinstance(source, list)
 
 
 def set_names(dumps: Sequence[Dump]) -> list[str]:
@@ -82,6 +93,13 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
             raise InputError(f"{problem}\nScore it again with the model of {first.name}{flags and ', and add '}{flags}")
         if dump.provenance.merged_classes != first.provenance.merged_classes:
             raise InputError(f"{dump.name}: does not go with {first.name}: only one has two-way labels.")
+    if len(models := sorted({dump.provenance.log_model or "" for dump in dumps} - {""})) > 1:
+        raise InputError(
+            f"{listed(dump.name for dump in dumps)}: are the logs of different models: {listed(models)}.\n"
+            "To measure them as one system, add --columns model="
+        )
+    if any(dump.has_recorded(UNANSWERED) for dump in dumps):
+        dumps = [dump.with_column(UNANSWERED, dump.unanswered) for dump in dumps]
     if not first.provenance.identifies_content and len(dumps) > 1:
         _comment_on_lost_methods(dumps)
         dumps = told_apart(dumps)
@@ -91,7 +109,7 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
     shared = [name for name in first.table.column_names if name in common]
     table = pa.concat_tables([dump.table.select(shared) for dump in dumps], promote_options="permissive")
     run = replace(dumps[0].provenance, passes=min(dump.provenance.passes for dump in dumps))
-    return Dump(" + ".join(dump.name for dump in dumps), table, run)
+    return Dump(" + ".join(dump.name for dump in dumps), table, run).with_unanswered_last()
 
 
 def _comment_on_lost_methods(tables: Sequence[Dump]) -> None:

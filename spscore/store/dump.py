@@ -22,6 +22,8 @@ PART = "part"
 """With --unit, the column that names each row within its example."""
 UNANSWERED = "unanswered"
 """The column that marks a log's requests that gave no whole answer. No rule answers such a row."""
+UNANSWERED_CAUSE = "unanswered_cause"
+"""Beside it, the key of `LEFT_OUT` that says why. A dump has the two only if it has such a row."""
 PLACE = ("entity", "start", "end")
 """With --unit entity, the columns that show a person which entity a row is."""
 CONFIDENCE, FIT = "conf_", "fit_"
@@ -42,12 +44,12 @@ GRADED = "graded"
 PASSING_GRADE = 0.5
 LEFT_OUT = {
     "failed": "whose request failed",
-    "no_answer": "with a refusal or a tool call",
+    "no_answer": "with a refusal, a tool call or no answer",
     "no_logprobs": "without log-probabilities",
     "cut_off": "whose answer was cut off",
     "absent": "in the gold file only",
 }
-"""Why a language model's log gives a question no row, with the words that follow "3 rows" in a message."""
+"""Why a language model's log leaves a question unanswered, with the words that follow "3 rows" in a message."""
 ELSEWHERE = "elsewhere"
 """What a signature and a result say in place of the model and the device, if spscore did not make the scores."""
 BUILTIN, CUSTOM = "builtin", "custom"
@@ -292,6 +294,20 @@ class Dump:
     def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
         table = self.table.drop_columns([name]) if self.has(name) else self.table
         return replace(self, table=table.append_column(name, pa.array(values)))
+
+    @property
+    def unanswered(self) -> Bools:
+        return self.array(UNANSWERED) if self.has_recorded(UNANSWERED) else np.zeros(len(self), dtype=bool)
+
+    def with_unanswered_last(self) -> "Dump":
+        """Give the unanswered rows a confidence below every other row's: 0 where that is low enough."""
+        unanswered, table = self.unanswered, self.table
+        for name in (CONFIDENCE + method for method in self.methods if unanswered.any()):
+            values = self.array(name)
+            least = values[~unanswered].min(initial=1)
+            lowest = 0.0 if least > 0 else least - max(abs(least), 1)
+            table = table.set_column(table.column_names.index(name), name, [np.where(unanswered, lowest, values)])
+        return replace(self, table=table)
 
     def only_methods(self, methods: Sequence[str]) -> "Dump":
         others = [name for name in self.table.column_names if not name.startswith(CONFIDENCE)]

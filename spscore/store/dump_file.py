@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from spscore.errors import InputError, first_line
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, Dump, Provenance, methods_among
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, UNANSWERED, Dump, Provenance, methods_among
 from spscore.store.dump_stream import DumpStream
 from spscore.store.records import Fields, decode_record
 from spscore.store.upgrades import upgraded_dump
@@ -25,7 +25,7 @@ FORMAT_VERSION = 3
 METADATA_KEY = b"spscore"
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
-_MEASURED = ("f1", "answerable", "group_hash", P_CORRECT, *F1_COUNTS)
+_MEASURED = ("f1", "answerable", "group_hash", UNANSWERED, P_CORRECT, *F1_COUNTS)
 
 
 def _stored_fields(provenance: Provenance) -> Fields:

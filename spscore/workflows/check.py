@@ -1,5 +1,6 @@
 """`check`: the CI gate."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from spscore.calibration.decisions import threshold_given
@@ -55,8 +56,9 @@ def check(options: CheckOptions) -> Verdict:
             return opened
         return with_threshold(opened, rule, names(options.method))
 
-    dumps = [decided(_open(source, reading, options.unit)) for source in sources]
-    parts = [_open(part, reading, options.unit) for part in earlier]
+    among = [*sources, *earlier]
+    dumps = [decided(_open(source, reading, options.unit, among)) for source in sources]
+    parts = [_open(part, reading, options.unit, among) for part in earlier]
     heldout = decided(join_dumps(parts), is_earlier=True) if parts else None
     reference: Path | Dump | None = stored
     if baseline is not None and stored is None:
@@ -67,7 +69,7 @@ def check(options: CheckOptions) -> Verdict:
     return verdict
 
 
-def _open(source: object, reading: ReadOptions, unit: str | None) -> Dump:
+def _open(source: object, reading: ReadOptions, unit: str | None, among: Sequence[object] = ()) -> Dump:
     """Open a dump as it is, or split it and compute those of its methods that need no fitting."""
-    dump = open_dump(source, reading)
+    dump = open_dump(source, reading, among)
     return require_rows(dump) if unit is None else deploy_on([dump], methods_given(None), unit=unit)[0]

@@ -45,17 +45,18 @@ def eval(options: EvalOptions) -> Result | list[Result]:
     """
     reading, sources, methods = ReadOptions.of(options), each(options.dump, Result), methods_given(options.method)
     shape = Presentation(sort=options.sort, top=options.top)
-    path = _output(options.out, shape, sources, [*each(options.heldout, Result), *reading.gold, options.threshold])
+    heldout = each(options.heldout, Result)
+    path = _output(options.out, shape, sources, [*heldout, *reading.gold, options.threshold])
     settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
     computes = any(given is not None for given in settings) or methods.is_computed_anew
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
-    results, table = [], None
+    results, table, among = [], None, [*sources, *heldout]
     with ExitStack() as resources:
         if path:
-            sources[0], table = open_with_table(sources[0], reading, resources)
+            sources[0], table = open_with_table(sources[0], reading, resources, among)
         rule = threshold_given(options.threshold)
-        dumps = [open_dump(source, reading) for source, file in zip(sources, files, strict=True) if file is None]
-        parts = open_dumps(options.heldout, reading)
+        dumps = [open_dump(source, reading, among) for source, file in zip(sources, files, strict=True) if file is None]
+        parts = open_dumps(options.heldout, reading, among)
         estimated = iter(
             deploy_on(dumps, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
         )

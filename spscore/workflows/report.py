@@ -60,7 +60,9 @@ def report(options: ReportOptions) -> Report:
     refuse_overwriting([options.out], [*inputs, *each(options.heldout, Result)])
     reading = ReadOptions.of(options)
     methods, rule = methods_given(options.method), threshold_given(options.threshold)
-    opened, parts = [open_dump(source, reading) for source in inputs], open_dumps(options.heldout, reading)
+    among = [*inputs, *each(options.heldout, Result)]
+    opened = [open_dump(source, reading, among) for source in inputs]
+    parts = open_dumps(options.heldout, reading, among)
     dumps = deploy_on(opened, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
     columns, titles = slicing_columns(dumps, names(options.by)), set_names(dumps)
     check_writable(Path(options.out))

@@ -27,7 +27,11 @@ _BRACKETED = re.compile(r"\(?([^(),]+)\)|\[([^\[\],]+)\]")
 _LETTER = r"[^\W\d_]"
 _WITHIN_WORD = re.compile(rf"(?<={_LETTER})['.](?={_LETTER})|(?<=[sS])'(?!\S)")
 _BETWEEN_WORDS = re.compile(rf"(?<={_LETTER}{{2}})[-_](?=\w)|(?<=\w)[-_](?={_LETTER}{{2}})")
-_PUNCTUATION = re.compile(r"(?<!\d)[:!]|:(?!\d)|[;?¿¡。।]|\.+(?!\w)")
+_PUNCTUATION = re.compile(
+    r"""(?<!\d): | :(?!\d) | [;?¿¡。।] | \.+(?!\w)
+    | (?<![\d)])(?<!\b[kmnrxKMNRX])!(?![=A-Za-z(])  # but not a factorial or a negation, as in n! and x != 5""",
+    re.VERBOSE,
+)
 _PLAIN_TEXT = re.compile(r"(?:[A-Za-z0-9 ,]|(?<=[0-9])\.(?=[0-9]))*+")
 """Most answers have no punctuation to take out."""
 _ARTICLES = ("a", "an", "the")

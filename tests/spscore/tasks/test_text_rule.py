@@ -15,6 +15,7 @@ DIFFERENT = [
     *[("-5", "5"), ("3.14", "314"), (".5", "5"), ("1,5", "15"), ("+", "-"), ("", "A"), ("The", "A"), ("?", ".")],
     *[("(1+2)*3", "1+2*3"), ("a + b", "+ b"), ("A or B", "or B"), ("vitamin A intake", "vitamin intake")],
     *[("1.2.3", "1.2.30"), ("f'(x)", "f(x)"), ("1" * 30 + "2", "1" * 30 + "3"), ("It is Paris.", "Paris")],
+    *[("x != 5", "x = 5"), ("!x", "x"), ("O(n!)", "O(n)"), ("(n+1)!", "(n+1)")],
 ]
 SAME = [
     *[("A.", "A"), ("(a)", "A"), ("A)", "a"), ("The Nile.", "nile"), ("a cat", "Cat"), ("An apple!", "the apple")],
@@ -22,6 +23,7 @@ SAME = [
     *[("**Paris**", "Paris"), ('"Paris."', "Paris"), ("**-5**", "-5"), ("c++.", "C++"), ("U.S.", "US")],
     *[("Paris, France", "Paris France"), ("well-known", "well known"), ("1990–1995", "1990-1995"), ("x=3", "x = 3")],
     *[("vitamin a intake", "Vitamin A intake"), ("東京。", "東京"), ("cafe\u0301", "Café"), ("Ada’s", "Ada's")],
+    *[("B!", "b"), ("Yes!!", "yes"), ("東京！", "東京"), ("Oman!", "Oman")],
 ]
 LAYOUTS = {
     "log": lambda prediction, gold: {"prediction": prediction, "answer": gold, "logprobs": [-0.1]},

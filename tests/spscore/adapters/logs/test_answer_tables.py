@@ -82,7 +82,7 @@ def test_rows_that_are_not_whole_are_named_and_need_no_verdict():
     rows = [("a", "[-0.1, 0]", 1, "stop", ""), ("b", "", "?", "", "Timeout"), ("c", "[]", 0, "stop", "")]
     rows += [("d", "[-0.1, nan]", 0, "stop", ""), ("e", "[-0.1]", 1, "length", "")]
     result = spscore.eval(table("id,logprobs,correct,finish_reason,error", *rows))
-    assert (result.rows, result.left_out) == (1, {"failed": ("b",), "no_logprobs": ("c", "d"), "cut_off": ("e",)})
+    assert (result.rows, result.left_out) == (5, {"failed": ("b",), "no_logprobs": ("c", "d"), "cut_off": ("e",)})
 
 
 @pytest.mark.parametrize(("cell", "words"), [("[0.9, 0.8]", "logarithms"), ("[-1, 3]", "above 0"), ("high", "high")])

@@ -47,7 +47,7 @@ def test_each_form_is_joined_by_id(form):
 
 def test_ids_that_only_one_side_has_are_named(caplog):
     result = spscore.eval(batch(), gold=[*ROWS[1:], {"id": "q9", "answers": ["Rome"]}])
-    assert (result.rows, result.labelled, result.left_out) == (4, 3, {"absent": ("q9",)})
+    assert (result.rows, result.labelled, result.left_out) == (5, 4, {"absent": ("q9",)})
     assert 'unlabelled: "q4"' in caplog.text
     assert '"q9"' in caplog.text
 
@@ -98,7 +98,7 @@ def test_advice_about_a_joined_table_can_be_followed(cli):
     scores = table(
         "id,prediction,logprobs,finish_reason", ("q1", "Paris", "[-1, 0]", "length"), ("q2", "Po", "[0]", "")
     )
-    arguments = ("eval", scores, "--gold", written(ROWS, "gold.jsonl"), "--json")
+    arguments = ("eval", scores, "--gold", written(ROWS[2:], "gold.jsonl"), "--json")
     assert json.loads(cli(*arguments, *advised(cli(*arguments).err)).out)["accuracy"] == 0.5
 
 

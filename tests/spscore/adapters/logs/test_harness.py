@@ -10,6 +10,7 @@ import pytest
 from scipy.special import softmax
 
 import spscore
+from spscore.store.hashes import text_hash
 from tests.spscore.adapters.logs.made_logs import sample, written
 
 LIKELIHOODS = [[-1.0, -2.0, -3.0], [-2.0, -1.5], [-4.0, -4.5, -4.1]]
@@ -88,9 +89,10 @@ def test_the_metric_counts_and_a_disagreement_is_pointed_out(caplog):
     assert spscore.eval([line | {"acc": 0.25} for line in SAMPLES]).loss == "graded"
 
 
-def test_a_question_without_log_likelihoods_is_left_out():
+def test_a_question_without_log_likelihoods_is_unanswered():
     result = spscore.eval(written([*SAMPLES, sample(3, [-1.0, math.nan], 0), sample(4, [-1.0, -math.inf], 0)]))
-    assert (result.rows, result.left_out) == (4, {"no_logprobs": ("3",)})
+    assert (result.rows, result.left_out) == (5, {"no_logprobs": ("3",)})
+    assert [result.table[name][3].as_py() for name in ("correct", "label", "conf_maxprob")] == [False, "0", 0]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +121,36 @@ def test_two_tasks_that_number_their_questions_alike_are_different_rows():
     for source in (logs, "both.jsonl"):
         assert spscore.calibrate(source, target_coverage=0.5).thresholds[0].groups == 300
     assert spscore.compare("both.jsonl", "both.jsonl").rows == 300
+
+
+TRIMMED = {
+    "to the answer, with the prompts": ("arguments",),
+    "to the answer, with the harness's hash": ("doc_hash",),
+    "to the answer, with nothing else": (),
+}
+
+
+@pytest.mark.parametrize("form", TRIMMED)
+def test_questions_whose_documents_were_trimmed_are_told_apart_and_paired_across_models(form):
+    def log(task, model):
+        gold = np.random.default_rng(task).integers(0, 3, 40).tolist()
+        scores = -np.random.default_rng(model).exponential(2, (40, 3))
+        for n in range(40):
+            line = sample(100 * task + n, scores[n].tolist(), gold[n], doc_hash=f"{task}-{n}")
+            kept = {key: line[key] for key in ("target", "filtered_resps", "acc", *TRIMMED[form])}
+            yield kept | {"doc_id": n, "doc": {"answer": gold[n]}}
+
+    first, other_model, other_task = (
+        spscore.eval(list(log(*seeds))).table["content_hash"].to_pylist() for seeds in ((0, 0), (0, 1), (1, 0))
+    )
+    assert (first == other_model, len({*first, *other_task})) == (True, 80)
+
+
+def test_a_whole_document_alone_identifies_its_question_whatever_the_prompt():
+    lines = [sample(n, [-1.0, -2.0 - n], 0) for n in range(20)]
+    copy = sample(99, [-3.0, -1.0], 0) | {"doc": lines[0]["doc"]}
+    hashes = spscore.eval([*lines, copy]).table["content_hash"].to_pylist()
+    assert hashes[0] == hashes[-1] == text_hash([json.dumps(lines[0]["doc"], sort_keys=True)])
 
 
 def test_other_methods_and_every_command_work_on_the_options(cli):

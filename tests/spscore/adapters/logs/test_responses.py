@@ -111,6 +111,9 @@ INCOMPLETE = [
     ("no_logprobs", batch_line("x", chat({"Pa": -0.01, "ris": None}))),
     ("no_logprobs", batch_line("x", chat({"Pa": -0.01}, content="Paris"))),
     ("no_logprobs", batch_line("x", completion({}, prompt=["Q", ":"]))),
+    ("no_answer", batch_line("x", chat(PARIS, "tool_calls", tool_calls=[{"id": "call"}]))),
+    ("no_answer", batch_line("x", chat({"<think>": -0.1, "Paris": -0.1}))),
+    ("cut_off", batch_line("x", chat(PARIS, "repetition"))),
     ("cut_off", batch_line("x", chat(PARIS, "length"))),
     ("cut_off", batch_line("x", chat({"Paris": -0.01}, "length"))),
     ("cut_off", batch_line("x", completion(PARIS, "content_filter"))),
@@ -120,11 +123,16 @@ INCOMPLETE = [
 
 
 @pytest.mark.parametrize(("kind", "line"), INCOMPLETE)
-def test_an_answer_that_is_not_whole_is_counted_and_named_but_not_measured(kind, line, caplog):
-    result = spscore.eval(written([line, *batch()]), gold=GOLD | {"x": "Paris"})
-    assert_is_the_example(result)
-    assert (result.left_out, result.skipped, result.skipped_lines) == ({kind: ("x",)}, 1, (1,))
-    assert "left out 1 row" in caplog.text
+def test_an_answer_that_is_not_whole_is_a_wrong_row_that_ranks_last(kind, line, caplog):
+    result = spscore.eval(written([line, *batch()]), gold=GOLD | {"x": "Paris"}, threshold=0)
+    assert result.table.select(["correct", "unanswered", "abstain"]).to_pydict() == {
+        "correct": [False, True, True, False, False],
+        "unanswered": [True] + [False] * 4,
+        "abstain": [True] + [False] * 4,
+    }
+    for method, expected in CONFIDENCES.items():
+        assert result.table[f"conf_{method}"].to_pylist() == pytest.approx([0, *expected])
+    assert (result.left_out, result.skipped, result.f1) == ({kind: ("x",)}, 0, pytest.approx((2 + 2 / 3) / 5))
     assert '"x"' in caplog.text
 
 
@@ -149,7 +157,7 @@ def test_a_log_that_has_a_confidence_is_measured_by_its_responses_too():
 
 def test_the_report_says_how_many_answers_were_not_whole():
     spscore.report(written([INCOMPLETE[-1][1], *batch()]), gold=GOLD | {"x": "Paris"}, out="report.html")
-    assert "The measures have left out 1 " in Path("report.html").read_text()
+    assert "unanswered: 1 " in Path("report.html").read_text()
 
 
 def test_a_request_that_was_tried_again_counts_once():
@@ -159,7 +167,7 @@ def test_a_request_that_was_tried_again_counts_once():
 
 
 def test_a_log_with_no_whole_answer_is_refused_with_the_cause(cli):
-    line = batch_line("x", changed(chat(PARIS), logprobs=None))
+    line = batch_line("y", changed(chat(PARIS), logprobs=None))
     assert cli("eval", written([line, INCOMPLETE[1][1]])).refused("without log-probabilities", "Rate limit")
 
 
@@ -167,7 +175,7 @@ def test_cut_off_answers_are_judged_if_the_advice_is_followed(cli):
     log = written([*batch(), batch_line("x", chat(PARIS, "length"))])
     gold = written(({"id": name, "answers": gold} for name, gold in (GOLD | {"x": "Paris"}).items()), "gold.jsonl")
     run = cli("eval", log, "--gold", gold)
-    assert "left out 1 whose answer was cut off" in run.out
+    assert "unanswered: 1 whose answer was cut off" in run.out
     assert json.loads(cli("eval", log, "--gold", gold, *advised(run.err), "--json").out)["accuracy"] == 3 / 5
 
 
@@ -214,7 +222,7 @@ def test_what_is_no_finished_response_is_refused(cli):
     log = written(batch())
     log.write_text(log.read_text()[:-40])
     assert cli("eval", log).refused("line 4", "not valid JSON")
-    assert spscore.eval(log, gold=GOLD, skip_bad_rows=True).rows == 3
+    assert spscore.eval(log, gold=GOLD, skip_bad_rows=True).left_out == {"absent": ("q4",)}
 
 
 def test_every_command_reads_a_batch_in_any_order(cli):
@@ -252,17 +260,15 @@ def test_an_echoed_answer_that_its_tokens_do_not_spell_is_not_taken_for_an_empty
         echoed("empty", ["<s>", ":"], ":"),
     ]
     result = spscore.eval(rows)
-    assert result.table["prediction"].to_pylist() == ["京", ""]
+    assert result.table["prediction"].to_pylist()[::2] == ["京", ""]
     assert list(result.left_out["no_logprobs"]) == ["lost"]
 
 
-def test_a_check_is_inconclusive_if_the_new_log_lacks_whole_answers_that_the_baseline_had(cli):
+def test_a_check_counts_the_answers_that_the_new_log_lost(cli):
     answers = {f"q{n}": {"Paris" if n % 3 else "Rome": -0.01 * (n + 1), ".": -0.01} for n in range(60)}
     gold = written(({"id": name, "answer": "Paris"} for name in answers), "gold.jsonl")
     old = written((batch_line(name, chat(tokens)) for name, tokens in answers.items()), "old.jsonl")
     endings = ["length"] * 10 + ["stop"] * 50
     new = written(batch_line(name, chat(answers[name], end)) for name, end in zip(answers, endings, strict=True))
-    run = cli("check", new, "--baseline", old, "--gold", gold, "--strict")
-    assert (run.status, "no whole answer for 10 of the baseline's rows" in run.out) == (1, True)
-    assert spscore.check(new, baseline=old, gold=gold).outcome == "inconclusive"
-    assert spscore.check(old, baseline=new, gold=gold).outcome == "passed"
+    for log, status in ((old, 0), (new, 1)):
+        assert cli("check", log, "--gold", gold, "--threshold", 0, "--min-coverage", 0.85).status == status

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.adapters.answers import gold_in, id_column
 from spscore.adapters.roles import LABEL_SET
@@ -131,11 +132,15 @@ class GoldFiles:
             message = "%s: %s has no row for %s, which count as unlabelled: %s."
             log.warning(message, dump.name, files, counted(len(lacking), "id"), named_rows(lacking))
         run, table = dump.provenance, dump.table
+        is_lost = np.array([key not in self._ids for key in keys])
         others = [self.rows[key].others if key in self.rows else {} for key in keys]
         for column in dict.fromkeys(name for cells in others for name in cells):
-            if (name := storable(kept_name(column))) not in table.column_names:
-                table = table.append_column(name, pa.array([cells.get(column) for cells in others], pa.string()))
-                run = replace(run, kept=(*run.kept, name))
+            name, texts = storable(kept_name(column)), pa.array([cells.get(column) for cells in others], pa.string())
+            if name not in table.column_names:
+                table, run = table.append_column(name, texts), replace(run, kept=(*run.kept, name))
+            elif name in run.kept and is_lost.any():
+                # A lost request has no cells of its own, and a reviewer needs its question.
+                table = table.set_column(table.column_names.index(name), name, pc.if_else(is_lost, texts, table[name]))
         return Dump(dump.name, table, run)
 
     def _own_id_column(self) -> str:

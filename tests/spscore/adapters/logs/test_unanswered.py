@@ -33,6 +33,12 @@ def test_without_gold_an_unanswered_row_is_unlabelled_and_goes_to_review():
     assert (result.labelled, result.table["abstain"].to_pylist()) == (0, [True] + [False] * 4)
 
 
+def test_a_lost_request_takes_its_question_from_the_gold_file():
+    gold = [{"id": name, "answers": answers, "question": "In gold?"} for name, answers in ALL_GOLD.items()]
+    result = spscore.eval([line | {"question": "In log?"} for line in batch()], gold=gold)
+    assert result.table["question"].to_pylist() == ["In log?"] * 4 + ["In gold?"] * 2
+
+
 def test_a_request_that_failed_twice_is_one_row():
     failed = batch_line("cut", None, status=500)
     assert spscore.eval([failed, CUT_OFF, *batch()]).left_out == {"cut_off": ("cut",)}

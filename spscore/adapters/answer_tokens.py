@@ -79,7 +79,7 @@ def spelled_answer(text: str, tokens: Tokens, field: str | None = None, reasonin
     if not tokens.logprobs or _ends_early(tokens, text):
         return Spelled(answer, None)
     # A single token has no room for anything but the answer, however the server writes it.
-    if len(tokens.logprobs) == 1 and not span:
+    if len(tokens.logprobs) == 1 and not span and not any(map(_SPECIAL_TOKEN.fullmatch, tokens.texts)):
         return Spelled(answer, tokens.logprobs)
     for form in (_without_spaces, _ascii_only):
         if (found := _tokens_spelling(text, span, tokens.texts, reasoning, form)) is not None:

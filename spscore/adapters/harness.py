@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.adapters.adapter import Adapter
 from spscore.adapters.cells import grades, number_in, texts_of
@@ -104,7 +105,9 @@ class HarnessAdapter(Adapter):
         }
         if all(one.texts for one in questions):
             columns["choice"] = pa.array([storable(one.texts[n]) for one, n in zip(questions, chosen, strict=True)])
-        return columns
+        is_answered = ~np.isin(np.arange(len(questions)), list(self.faults))
+        shown = columns.keys() & {"prediction", "choice"}
+        return columns | {name: pc.if_else(is_answered, columns[name], "") for name in shown}
 
 
 class _Targets:

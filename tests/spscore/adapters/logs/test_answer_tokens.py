@@ -94,6 +94,7 @@ def test_the_answer_is_found_however_its_tokens_are_written(tokens, text, expect
     [
         ({"token_id:1": -0.1, "token_id:2": -0.2}, {}),
         ({"<think>": -0.1, "Paris": -0.2}, {}),
+        ({"Paris": -0.2, "</think>": -0.1, "<|im_end|>": -0.1}, {}),
         ({"Maybe": -0.1, " Paris": -0.2}, {"reasoning": "Maybe Paris"}),
     ],
 )

@@ -92,7 +92,12 @@ def test_the_metric_counts_and_a_disagreement_is_pointed_out(caplog):
 def test_a_question_without_log_likelihoods_is_unanswered():
     result = spscore.eval(written([*SAMPLES, sample(3, [-1.0, math.nan], 0), sample(4, [-1.0, -math.inf], 0)]))
     assert (result.rows, result.left_out) == (5, {"no_logprobs": ("3",)})
-    assert [result.table[name][3].as_py() for name in ("correct", "label", "conf_maxprob")] == [False, "0", 0]
+    assert [result.table[name][3].as_py() for name in ("correct", "label", "choice", "conf_maxprob")] == [
+        False,
+        "0",
+        "",
+        0,
+    ]
 
 
 @pytest.mark.parametrize(

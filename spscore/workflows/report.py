@@ -63,7 +63,9 @@ def report(options: ReportOptions) -> Report:
     protect_files([options.out], options, options.force)
     reading = ReadOptions.of(options)
     methods, rule = methods_given(options.method), threshold_given(options.threshold)
-    opened, parts = [open_dump(source, reading) for source in inputs], open_dumps(options.heldout, reading)
+    among = [*inputs, *each(options.heldout, Result)]
+    opened = [open_dump(source, reading, among) for source in inputs]
+    parts = open_dumps(options.heldout, reading, among)
     dumps = deploy_on(opened, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
     columns, titles = slicing_columns(dumps, names(options.by)), set_names(dumps)
     dumps = with_shown_columns(dumps, names(options.keep), also=[name for sliced_by in columns for name in sliced_by])

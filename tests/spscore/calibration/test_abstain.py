@@ -103,7 +103,7 @@ def test_a_threshold_is_refused_under_other_settings_another_calibrator_or_anoth
     assert cli("score", data).refused("threshold", "calibrator", "--method calib_c")
     cli("calibrate", heldout, "--target-coverage", 0.5)
     earlier = json.loads(Path("artifacts/model/threshold.json").read_text())["conditions"]["model_hash"][:12]
-    assert cli("export", tiny.checkpoint(Path("other"), seed=1)).warned("threshold", "spscore calibrate")
+    assert cli("export", tiny.checkpoint(Path("other"), seed=1), "--force").warned("threshold", "spscore calibrate")
     assert cli("score", data).refused("threshold", earlier)
     assert is_scored_without_it("--method", "maxprob")
     with pytest.raises(spscore.InputError, match=earlier):

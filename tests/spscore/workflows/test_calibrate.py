@@ -88,7 +88,7 @@ def test_exporting_again_keeps_calibrators_and_refuses_them_for_another_model(ch
     spscore.export(checkpoint)
     assert spscore.score(rows, method="calib_c").methods["calib_c"].fit == "bundle"
     assert not warned("spscore calibrate")
-    spscore.export(tiny.checkpoint(Path("other"), seed=1))
+    spscore.export(tiny.checkpoint(Path("other"), seed=1), force=True)
     assert warned("calib_c", "spscore calibrate")
     assert (own_bundle / "notes.txt").read_text() == "mine"
     with pytest.raises(spscore.InputError, match=r"(?s)hash.*spscore calibrate HELDOUT --method calib_c"):

@@ -1,9 +1,14 @@
-"""Which rows of tables of scores are the same row, and which share a group."""
+"""What identifies a row, and which rows share a group.
+
+A row is known by its texts, or else by its id, or else by its position. `content_hash` is the hash of the surest of
+these, and `Provenance.identity` says which it is.
+"""
 
 import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +20,10 @@ from spscore.data.cells import cell_text
 from spscore.data.labels.synonyms import meaning
 from spscore.data.table import Block, Table
 from spscore.errors import counted, storable
-from spscore.store.dump import Dump
-from spscore.store.hashes import text_hash
+from spscore.store.dump import PART, Dump, RowTexts
+from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.kinds.base import Arrays
+from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +49,98 @@ def row_hashes(block: Block, layout: ScoresLayout) -> Arrays:
         for row, (group, identifier, own) in enumerate(zip(groups, ids, hashes, strict=True))
     ]
     # spscore's own output keeps its groups' hashes, so that it gets the same intervals as its dump.
-    if layout.is_own_output and all(_HASH.fullmatch(group or "") for group in groups):
-        group_hashes = np.array([int(group or "", 16) for group in groups], np.uint64).view(np.int64).tolist()
+    if layout.is_own_output and (stored := stored_hashes(groups)) is not None:
+        group_hashes = stored.tolist()
     return {"content_hash": pa.array(hashes, pa.int64()), "group_hash": pa.array(group_hashes, pa.int64())}
+
+
+def stored_hashes(cells: Sequence[str | None]) -> Ints | None:
+    """Return the hashes that spscore wrote into a column of a CSV or JSON file, or None if it holds anything else."""
+    if not all(_HASH.fullmatch(cell or "") for cell in cells):
+        return None
+    return np.array([int(cell or "", 16) for cell in cells], np.uint64).view(np.int64)
+
+
+def hashes_of_texts(*columns: Sequence[str]) -> Ints:
+    """Return the hash that a dataset's row with these texts has."""
+    return np.array(list(map(text_hash, zip(*columns, strict=True))), np.int64)
+
+
+def known_by_texts(table: Dump, columns: tuple[str, ...], hashes: Ints, groups: Ints | None = None) -> Dump:
+    """Identify a table's rows by the `hashes` of their texts. A row takes its one of `groups` if it names none."""
+    own = table.array("group_hash")
+    has_no_group = np.zeros(len(table), bool)
+    if groups is not None:
+        has_no_group = (own == table.array("content_hash")) | (table.array("id") == "")
+        table = _with_hashes(table, "group_hash", np.where(has_no_group, groups, own))
+    data_hash = add_to_data_hash("0", hashes.tolist())
+    texts = RowTexts(columns=columns, data_hash=data_hash, give_groups=bool(has_no_group.all()))
+    return replace(_with_hashes(table, "content_hash", hashes), provenance=replace(table.provenance, texts=texts))
+
+
+def row_names(dump: Dump) -> list[tuple[str, ...]]:
+    """Return each row's id. The parts of an example share its id, so each is named by its `part` too."""
+    names = ("id", PART) if dump.provenance.conditions.unit else ("id",)
+    return list(zip(*(dump.column(name).to_pylist() for name in names), strict=True))
+
+
+def hashes_of_names(dump: Dump, identity: str) -> Ints:
+    """Return the hashes that the rows would have in a table with only their "id", or only their "position"."""
+    names = row_names(dump)
+    if identity == "position":
+        numbers = _example_numbers(dump, names)
+        names = [(str(number), *name[1:]) for number, name in zip(numbers, names, strict=True)]
+    hashes = []
+    for identifier, *part in names:
+        whole = text_hash([identifier])
+        hashes.append(text_hash([str(whole), *part]) if part else whole)
+    return np.array(hashes, np.int64)
+
+
+def _example_numbers(dump: Dump, names: Sequence[tuple[str, ...]]) -> Sequence[int]:
+    """Return the position of each row's example. An example's parts follow one another."""
+    if not dump.provenance.conditions.unit:
+        return range(len(dump))
+    return [0, *accumulate(int(one[0] != other[0]) for one, other in pairwise(names))][: len(names)]
+
+
+def identified_by(dump: Dump, identity: str) -> Dump:
+    """Return the dump as if it had come from a table that has only ids, or only positions, to identify its rows."""
+    run = dump.provenance
+    if run.identity == identity:
+        return dump
+    if has_own_rows(run):
+        return _without_texts(dump)
+    hashes = hashes_of_names(dump, identity)
+    examples = hashes.tolist()
+    if run.conditions.unit and identity == "position":
+        examples = [text_hash([str(number)]) for number in set(_example_numbers(dump, row_names(dump)))]
+    run = replace(run, paired_by=identity, texts=None, data_hash=add_to_data_hash("0", examples))
+    return replace(_with_hashes(dump, "content_hash", hashes), provenance=run)
+
+
+def _without_texts(entities: Dump) -> Dump:
+    """An example without entities has no row, so only the hash of a table's own ids or positions covers them all."""
+    if (texts := entities.provenance.texts) is None:
+        return entities
+    if texts.give_groups:
+        # The groups are what ties one model's entities to another's.
+        entities = _with_hashes(entities, "group_hash", hashes_of_texts(entities.column("id").to_pylist()))
+    entities = _with_hashes(entities, "content_hash", hashes_of_names(entities, "id"))
+    return replace(entities, provenance=replace(entities.provenance, texts=None))
+
+
+def identified_with_groups(dump: Dump, identity: str) -> Dump:
+    """Identify each row by its id or position together with its group, which stands for one of its texts."""
+    dump = identified_by(dump, identity)
+    columns = (list(map(str, dump.array(name).tolist())) for name in ("content_hash", "group_hash"))
+    return _with_hashes(dump, "content_hash", hashes_of_texts(*columns))
+
+
+def _with_hashes(dump: Dump, column: str, hashes: Ints) -> Dump:
+    dump.column(column)
+    position = dump.table.column_names.index(column)
+    return replace(dump, table=dump.table.set_column(position, column, pa.array(hashes, pa.int64())))
 
 
 def told_apart(tables: Sequence[Dump]) -> list[Dump]:
@@ -53,6 +148,9 @@ def told_apart(tables: Sequence[Dump]) -> list[Dump]:
 
     Rows without ids are numbered on from one table to the next, as they would be in one file.
     """
+    if all(table.provenance.texts for table in tables):
+        return list(tables)
+    tables = [identified_by(table, table.provenance.paired_by) for table in tables]
     # The prefix keeps a position from passing for another table's id.
     prefix = ["", "position"] if any(table.provenance.paired_by == "id" for table in tables) else []
     done: list[Dump] = []

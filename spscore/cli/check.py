@@ -5,14 +5,14 @@ from spscore.cli.printing import print_outcome
 
 
 def check(as_json: bool, **options: Any) -> int:
-    """Fail if the AUC is worse than a baseline's, a bound is broken, or the confidences have drifted.
+    """Fail if a model is worse than a baseline, a target or a bound is broken, or the confidences have drifted.
 
-    The exit status is 1 if the check fails, and 2 if the dumps cannot be compared with the baseline.
+    The exit status is 1 if a check fails or cannot tell, and 2 if the dumps cannot be compared with the baseline.
 
     Examples:
         spscore check artifacts/test.parquet --baseline baseline.json --update
         spscore check artifacts/test.parquet --baseline baseline.json --junit gate.xml
-        spscore check new.parquet --baseline old.parquet --strict
+        spscore check new.parquet --baseline old.parquet --no-strict
         spscore check week.parquet --fail-on-drift
     """
     from spscore.gate.rendering import verdict_document

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from spscore.errors import InputError, counted, listed, quoted
+from spscore.adapters.identity import identified_by
+from spscore.errors import InputError, listed, quoted
 from spscore.gate.pairing import (
     Pairing,
-    hashes_content,
-    identified_by,
     matching_rows,
     on_common_terms,
     pair,
@@ -20,14 +19,14 @@ from spscore.gate.pairing import (
     weaker_identity,
     why_not_paired,
 )
-from spscore.gate.verdict import fitted_on
+from spscore.gate.verdict import SetFigures, SetUpdate, fitted_on
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.figures import is_flattered
 from spscore.options.forms import is_path
 from spscore.outputs.paths import longer_names_of
 from spscore.scoring.dumps import set_names
 from spscore.store.atomic import locked
-from spscore.store.baseline import ScoredSet, read_baseline, update_hint, write_baseline
+from spscore.store.baseline import AUC_DIGITS, ScoredSet, read_baseline, update_hint, write_baseline
 from spscore.store.dump import Dump, require_labelled
 from spscore.store.dump_file import is_dump
 
@@ -80,7 +79,7 @@ def _require_labels(dump: Dump) -> None:
 
 def _is_same_set(one: ScoredSet, other: ScoredSet) -> bool:
     """Two sets hold the same rows after an update from a renamed dump."""
-    return one is other or (one.paired_by == "content" and np.array_equal(one.keys, other.keys))
+    return one.name == other.name or (one.paired_by == "content" and np.array_equal(one.keys, other.keys))
 
 
 def _pair_with_dump(name: str, dump: Dump, earlier: Dump) -> Pairing:
@@ -91,12 +90,26 @@ def _pair_with_dump(name: str, dump: Dump, earlier: Dump) -> Pairing:
 
 def _pair_with_stored(name: str, dump: Dump, stored: Sequence[ScoredSet], given: Collection[str]) -> Pairing:
     after = scored_set(name, dump)
+    stored = [_with_true_identity(one, after) for one in stored]
+    if dump.provenance.texts and not any(one.paired_by == "content" for one in stored):
+        dump = identified_by(dump, dump.provenance.paired_by)
+        after = scored_set(name, dump)
     before = _set_for(dump, after, stored, given)
-    if (paired_by := weaker_identity(before.paired_by, after.paired_by)) != after.paired_by and not after.has_own_rows:
-        after = scored_set(name, identified_by(dump, paired_by), before.loss)
-    elif before.loss != after.loss and before.unit == after.unit:
-        after = scored_set(name, dump, before.loss)
-    return pair(before, after, remedy="If the set has changed for good, use --update.")
+    if (before.paired_by, before.loss) != (after.paired_by, after.loss) and before.unit == after.unit:
+        after = _in_terms_of(before, name, dump, before.loss)
+    return pair(before, after, remedy=" If the set has changed for good, use --update.")
+
+
+def _in_terms_of(stored: ScoredSet, name: str, dump: Dump, loss: str | None = None) -> ScoredSet:
+    """Return the dump with its rows identified as the stored set's are, as far as it can be."""
+    return scored_set(name, identified_by(dump, weaker_identity(stored.paired_by, dump.provenance.identity)), loss)
+
+
+def _with_true_identity(stored: ScoredSet, after: ScoredSet) -> ScoredSet:
+    """A version 1 baseline of a harness's log says "id" and hashes the questions, which only a shared key can show."""
+    if (stored.paired_by, after.paired_by) == ("id", "content") and np.isin(stored.keys, after.keys).any():
+        return replace(stored, paired_by="content", identities=None)
+    return stored
 
 
 def _set_for(dump: Dump, after: ScoredSet, stored: Sequence[ScoredSet], given: Collection[str]) -> ScoredSet:
@@ -106,7 +119,7 @@ def _set_for(dump: Dump, after: ScoredSet, stored: Sequence[ScoredSet], given: C
     """
     names = [after.name, *(longer for longer in longer_names_of(dump.name) if longer not in given)]
     named = [one for name in names for one in stored if one.name == name][:1]
-    shows_content = hashes_content(dump)
+    shows_content = dump.provenance.identifies_content
     # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
     if named and (not shows_content or len(stored) == 1):
         return named[0]
@@ -154,25 +167,35 @@ def _unknown_set(after: ScoredSet, candidates: Sequence[ScoredSet]) -> InputErro
     )
 
 
-def update_baseline(sets: Mapping[str, Dump], path: Path) -> str:
-    """Write each dump to the baseline, replacing the set of the same name. The baseline's other sets are kept."""
-    written = {name: _to_store(baseline_set(name, dump)) for name, dump in sorted(sets.items())}
+def update_baseline(sets: Mapping[str, Dump], path: Path, strict: bool) -> tuple[SetUpdate, ...]:
+    """Write each dump to the baseline in place of the set of the same name, and return what changed.
+
+    The baseline's other sets are kept.
+    """
+    written = {name: _to_store(baseline_set(name, dump), dump) for name, dump in sorted(sets.items())}
     for dump in sets.values():
         if flattered := [method for method in dump.methods if is_flattered(fitted_on(dump, method), len(dump))]:
-            log.warning(
-                "%s: %s was fitted on these rows, so its baseline is too good.\nCalibrate on other rows.",
-                *(dump.name, listed(flattered)),
-            )
+            problem = f"{dump.name}: {listed(flattered)} was fitted on these rows, so its baseline is too good."
+            if strict:
+                raise InputError(f"{problem}\nCalibrate on other rows, or write it all the same with --no-strict.")
+            log.warning("%s", problem)
     with locked(path):
         earlier = read_baseline(path) if path.exists() and path.stat().st_size else []
-        write_baseline(path, [*written.values(), *_kept(earlier, written, path)])
-    return str(path)
+        others = [stored for stored in earlier if stored.name not in written]
+        write_baseline(path, [*written.values(), *others])
+    if others:
+        log.info("%s: its other sets were kept: %s", path, listed(stored.name for stored in others))
+    replaced = {stored.name: stored for stored in earlier}
+    return tuple(_set_update(replaced.get(name), new, sets[name]) for name, new in written.items())
 
 
-def _to_store(scored: ScoredSet) -> ScoredSet:
+def _to_store(scored: ScoredSet, dump: Dump) -> ScoredSet:
     """Add the AUCs, and number the groups, which packs far smaller than their hashes."""
     curves = {method: Ranking.of(confidence).curve(scored.losses) for method, confidence in scored.confidences.items()}
     scored = replace(scored, aucs={method: POINTS * curve.auc(scored.auc_rule) for method, curve in curves.items()})
+    if dump.provenance.scored_by:
+        # They would double the file, and serve only to pair a table that says which rows are right without labels.
+        scored = replace(scored, identities=None)
     # Only the hashes can tie one model's own rows to another's.
     if scored.has_own_rows or scored.groups is None:
         return scored
@@ -180,19 +203,22 @@ def _to_store(scored: ScoredSet) -> ScoredSet:
     return replace(scored, groups=numbers if len(distinct) < len(scored) else None)
 
 
-def _kept(earlier: Sequence[ScoredSet], written: Mapping[str, ScoredSet], path: Path) -> list[ScoredSet]:
-    """Return the earlier sets that are not replaced, and warn of what goes with those that are."""
-    for stored in earlier:
-        if new := written.get(stored.name):
-            # Another model predicts other entities, which loses nothing while the examples are the same.
-            same_examples = new.has_own_rows and not why_not_paired(matching_rows(stored, new))
-            rows = 0 if same_examples else len(np.setdiff1d(stored.keys, new.keys))
-            lost = [counted(rows, "row")] if rows else []
-            lost += [method for method in stored.confidences if method not in new.confidences]
-            if lost:
-                log.warning(
-                    "%s: the earlier %s had what the new one lacks: %s.", path, quoted(stored.name), listed(lost)
-                )
-    if others := [stored for stored in earlier if stored.name not in written]:
-        log.info("%s: its other sets were kept: %s", path, listed(stored.name for stored in others))
-    return others
+def _set_update(stored: ScoredSet | None, new: ScoredSet, dump: Dump) -> SetUpdate:
+    if stored is None:
+        return SetUpdate(set=new.name, before=None, after=_figures(new), lost_rows=0)
+    stored = _with_true_identity(stored, new)
+    pairing = matching_rows(stored, _in_terms_of(stored, new.name, dump))
+    # Another model predicts other entities, which loses nothing while the examples are the same.
+    lost_rows = len(stored) if new.has_own_rows and why_not_paired(pairing) else pairing.lost_rows
+    return SetUpdate(set=new.name, before=_figures(stored), after=_figures(new), lost_rows=lost_rows)
+
+
+def _figures(scored: ScoredSet) -> SetFigures:
+    answered = scored.answered
+    return SetFigures(
+        rows=len(scored),
+        auc={method: round(auc, AUC_DIGITS) for method, auc in scored.aucs.items()},
+        accuracy=float((1 - scored.losses if scored.grades is None else scored.grades).mean()),
+        coverage=None if answered is None else float(answered.mean()),
+        risk=float(scored.losses[answered].mean()) if answered is not None and answered.any() else None,
+    )

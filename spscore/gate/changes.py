@@ -57,7 +57,6 @@ class Changes:
         self.has_labels = all(side.labelled.any() for side in sides)
         if self.has_labels and not all(side.labelled.all() for side in sides):
             self._judged = _Rows(*(side.take(np.flatnonzero(side.labelled)) for side in sides))
-        self.require_groups(2)
 
     @property
     def groups(self) -> int:
@@ -70,8 +69,8 @@ class Changes:
             raise InputError(
                 f"{after.source}: cannot be compared: its {counted(len(after), 'paired row')} "
                 f"make only {counted(self.groups, 'group')}, and the test counts groups.\n"
-                "Add rows on other texts. In a table, --columns group= ignores the column; a stored baseline keeps "
-                "the groups that it was written with."
+                "Add rows on other texts. In a table, --columns group= ignores its groups, and --columns text= its "
+                "texts. A stored baseline keeps the groups that it was written with."
             )
 
     @property

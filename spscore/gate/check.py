@@ -5,6 +5,7 @@ To gate another measure, yield its change from `_tests`, and describe its findin
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +15,15 @@ from spscore.errors import InputError, listed
 from spscore.estimators.methods import asked_methods
 from spscore.gate.baselines import pair_with_baseline, update_baseline
 from spscore.gate.changes import Changes
-from spscore.gate.monitoring import check_bounds, check_drift
+from spscore.gate.monitoring import check_bounds, check_drift, check_targets
 from spscore.gate.verdict import (
-    WARNING,
+    INCONCLUSIVE,
+    PASSED,
     AucCheck,
     CoverageCheck,
     RecallCheck,
+    RowsCheck,
+    ShareCheck,
     Unchecked,
     Verdict,
     fitted_on,
@@ -33,13 +37,13 @@ from spscore.metrics.paired import ROUNDING, Change, Finding
 from spscore.options.forms import names
 from spscore.options.verbs import CheckOptions
 from spscore.scoring.dumps import set_names
-from spscore.store.dump import Dump
+from spscore.store.dump import UNANSWERED, Dump
 
 log = logging.getLogger(__name__)
 
-UNANSWERED_SHARE = 0.01
-"""A pass shows nothing if a log has no whole answer for more than this share of the baseline's rows."""
-AUC, COVERAGE, RECALL = "auc", "coverage", "recall"
+MAX_MISSING = 0.01
+"""The share of the baseline's labelled rows that a dump may lack. The missing ones could be its mistakes."""
+AUC, ACCURACY, COVERAGE, RISK, RECALL = "auc", "accuracy", "coverage", "risk", "recall"
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,20 @@ class _Test:
     change: Change
     tolerance: float
     higher_is_better: bool = False
+    fails_within_tolerance: bool = False
+    """Whether any confirmed worsening fails. The tolerance then only says when an unconfirmed one is inconclusive."""
     method: str = ""
+
+    def outcome(self, found: Finding) -> str:
+        failed = found.is_confirmed if self.fails_within_tolerance else found.is_regression
+        return outcome_of(self.set.dump, self.method, failed, unconfirmed=found.is_past_tolerance)
+
+    def rows_needed(self, found: Finding) -> int | None:
+        """Return about how many rows would confirm a change of this size four times in five, if these do not."""
+        if found.is_confirmed or not found.is_past_tolerance:
+            return None
+        growth = max(1.5, (self.change.visible_rise(found.tests) / self.change.rise) ** 2)
+        return int(float(f"{growth * self.set.changes.pairing.labelled_rows:.2g}"))
 
 
 def check_dumps(
@@ -76,26 +93,29 @@ def check_dumps(
     bounds = tuple(bound for name, dump in sets.items() for bound in check_bounds(name, dump, options))
     watched = whole if options.fail_on_drift else {}
     drift = tuple(check_drift(name, dump, heldout, names(options.method), strict) for name, dump in watched.items())
+    targets = check_targets(whole, strict)
     compared, unchecked = ([], []) if baseline is None or options.update else _compared(sets, baseline, options)
-    findings = _findings([test for one in compared for test in _tests(one, options)])
-    comparisons = tuple(_auc_check(test, found, strict) for test, found in findings if test.measure == AUC)
-    coverage = tuple(_coverage_check(test, found, strict) for test, found in findings if test.measure == COVERAGE)
-    recall = tuple(_recall_check(test, found, strict) for test, found in findings if test.measure == RECALL)
-    outcome = worst(one.outcome for checks in (comparisons, coverage, recall, bounds, drift) for one in checks)
+    findings = _findings([test for one in compared for test in _tests(one, options)], with_targets=bool(targets))
     verdict = Verdict(
-        passed=passes(outcome, strict),
-        outcome=outcome,
+        passed=True,
+        outcome=PASSED,
         tolerance=options.tolerance,
-        comparisons=comparisons,
-        coverage=coverage,
-        recall=recall,
+        comparisons=tuple(_auc_check(test, found, strict) for test, found in findings[AUC]),
+        coverage=tuple(_coverage_check(test, found, strict) for test, found in findings[COVERAGE]),
+        recall=tuple(_recall_check(test, found, strict) for test, found in findings[RECALL]),
+        accuracy=tuple(_share_check(test, found, strict) for test, found in findings[ACCURACY]),
+        risk=tuple(_share_check(test, found, strict) for test, found in findings[RISK]),
+        missing=tuple(_rows_check(one, strict) for one in compared if one.changes.pairing.lost_rows),
+        targets=targets,
         bounds=bounds,
         drift=drift,
         unchecked=tuple(unchecked),
         updated=None,
     )
+    outcome = worst(verdict.outcomes())
+    verdict = replace(verdict, passed=passes(outcome, strict), outcome=outcome)
     if options.update and verdict.passed and isinstance(baseline, Path):
-        return replace(verdict, updated=update_baseline(sets, baseline))
+        return replace(verdict, updated=str(baseline), changes=update_baseline(sets, baseline, strict))
     return verdict
 
 
@@ -118,11 +138,17 @@ def _compared(
     compared = [_Set(name, sets[name], Changes(pairing)) for name, pairing in pairings.items()]
     for one in compared:
         _require_methods(one, names(options.method))
-        # A few large groups would leave the test unable to confirm any rise.
-        one.changes.require_groups(min(FEWEST_GROUPS, one.changes.pairing.labelled_rows / 4))
-    unchecked = [entry for one in compared for entry in _one_sided(one)]
-    unchecked += [Unchecked(set=name, method=None, reason="no dump was given for this set") for name in absent]
-    return compared, unchecked
+        # A few large groups would leave the tests unable to confirm anything, which matters only if something changed.
+        if any(abs(test.change.rise) > ROUNDING for test in _tests(one, options)):
+            one.changes.require_groups(max(2, min(FEWEST_GROUPS, one.changes.pairing.labelled_rows / 4)))
+    unchecked = [entry for one in compared for entry in _one_sided(one, options.strict)]
+    reason = "no dump was given for this set. Name its dump too, or keep the set in a baseline file of its own"
+    return compared, [*unchecked, *(_not_shown(name, None, reason, options.strict) for name in absent)]
+
+
+def _not_shown(name: str, method: str | None, reason: str, strict: bool) -> Unchecked:
+    """Describe something that the baseline holds and the dumps cannot show."""
+    return Unchecked(set=name, method=method, reason=reason, passed=passes(INCONCLUSIVE, strict), outcome=INCONCLUSIVE)
 
 
 def _require_methods(one: _Set, named: Sequence[str]) -> None:
@@ -144,14 +170,17 @@ def _require_methods(one: _Set, named: Sequence[str]) -> None:
         )
 
 
-def _one_sided(one: _Set) -> Iterator[Unchecked]:
+def _one_sided(one: _Set, strict: bool) -> Iterator[Unchecked]:
     before, after = one.changes.pairing.before, one.changes.pairing.after
     for method in after.confidences:
         if method not in before.confidences:
             yield Unchecked(set=one.name, method=method, reason="the baseline does not have this method")
     if before.answered is not None and after.answered is None:
-        reason = "the baseline has a threshold's decisions, and this dump has no abstain column"
-        yield Unchecked(set=one.name, method=COVERAGE, reason=reason)
+        reason = (
+            "the baseline has a threshold's decisions, and this dump has no abstain column. "
+            "Give --threshold, or score with the threshold that `spscore calibrate` stores"
+        )
+        yield _not_shown(one.name, COVERAGE, reason, strict)
     elif before.answered is None and after.answered is not None:
         log.warning(
             "%s: its coverage is not compared, because the baseline has no decisions.\n"
@@ -163,6 +192,10 @@ def _one_sided(one: _Set) -> Iterator[Unchecked]:
 def _tests(one: _Set, options: CheckOptions) -> Iterator[_Test]:
     for method, curve in one.curves.items():
         yield _Test(one, AUC, curve.auc, options.tolerance, method=method)
+    if accuracy := one.changes.accuracy():
+        yield _Test(one, ACCURACY, accuracy, options.accuracy_tolerance, higher_is_better=True)
+    if risk := one.changes.risk():
+        yield _Test(one, RISK, risk, options.accuracy_tolerance, fails_within_tolerance=True)
     if coverage := one.changes.coverage():
         yield _Test(one, COVERAGE, coverage, options.coverage_tolerance, higher_is_better=True)
     # Fewer predicted entities would otherwise pass as a better AUC.
@@ -170,36 +203,60 @@ def _tests(one: _Set, options: CheckOptions) -> Iterator[_Test]:
         yield _Test(one, RECALL, recall, options.coverage_tolerance, higher_is_better=True)
 
 
-def _findings(tests: Sequence[_Test]) -> list[tuple[_Test, Finding]]:
-    """Make the tests. Those of each measure are corrected together, over all the sets and methods."""
-    findings: list[tuple[_Test, Finding]] = []
-    for measure in dict.fromkeys(test.measure for test in tests):
-        family = [test for test in tests if test.measure == measure]
-        worsenings = [test.change.reversed if test.higher_is_better else test.change for test in family]
-        findings += zip(family, paired.regressions(worsenings, [test.tolerance for test in family]), strict=True)
+def _findings(tests: Sequence[_Test], with_targets: bool) -> Mapping[str, list[tuple[_Test, Finding]]]:
+    """Make the tests, and return them by measure. They are corrected together, over all sets, measures and methods.
+
+    The test of a target spends half of the 5% of false alarms, and these then get the other half.
+    """
+    worsenings = [test.change.reversed if test.higher_is_better else test.change for test in tests]
+    results = paired.regressions(worsenings, [test.tolerance for test in tests], shares=2 if with_targets else 1)
+    findings = defaultdict(list)
+    for test, found in zip(tests, results, strict=True):
+        findings[test.measure].append((test, found))
     return findings
+
+
+def _rows_check(one: _Set, strict: bool) -> RowsCheck:
+    lost_rows, baseline_rows = one.changes.pairing.lost_rows, len(one.changes.pairing.before)
+    outcome = outcome_of(one.dump, None, failed=lost_rows > MAX_MISSING * baseline_rows)
+    return RowsCheck(
+        set=one.name, passed=passes(outcome, strict), outcome=outcome, baseline_rows=baseline_rows, lost_rows=lost_rows
+    )
+
+
+def _share_check(test: _Test, found: Finding, strict: bool) -> ShareCheck:
+    outcome = test.outcome(found)
+    return ShareCheck(
+        set=test.set.name,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        rows_needed=test.rows_needed(found),
+        tolerance=test.tolerance,
+        baseline=test.change.before,
+        value=test.change.after,
+        interval=test.change.interval(),
+        p_value=found.p_value,
+    )
 
 
 def _auc_check(test: _Test, found: Finding, strict: bool) -> AucCheck:
     dump, pairing, curve = test.set.dump, test.set.changes.pairing, test.set.curves[test.method]
     auc, auroc, accuracy = curve.auc, curve.auroc, test.set.changes.accuracy()
     assert accuracy is not None
-    unanswered = min(pairing.lost_rows, sum(map(len, dump.provenance.left_out.values())))
-    is_partial = unanswered > UNANSWERED_SHARE * len(pairing.before)
-    outcome = outcome_of(dump, test.method, found.is_regression, unconfirmed=is_partial or found.is_past_tolerance)
-    visible_rise = auc.visible_rise(found.tests)
+    outcome, visible_rise = test.outcome(found), auc.visible_rise(found.tests)
     return AucCheck(
         set=test.set.name,
         baseline_set=pairing.before.name,
         method=test.method,
         passed=passes(outcome, strict),
         outcome=outcome,
+        rows_needed=test.rows_needed(found),
         fitted_on=fitted_on(dump, test.method),
         rows=pairing.labelled_rows,
         groups=auc.groups,
         new_rows=pairing.new_rows,
         lost_rows=pairing.lost_rows,
-        unanswered_rows=unanswered,
+        unanswered_rows=int(dump.array(UNANSWERED).sum()) if dump.has_recorded(UNANSWERED) else 0,
         baseline_auc=auc.before,
         auc=auc.after,
         se=auc.se,
@@ -218,13 +275,13 @@ def _auc_check(test: _Test, found: Finding, strict: bool) -> AucCheck:
 
 def _coverage_check(test: _Test, found: Finding, strict: bool) -> CoverageCheck:
     dump, coverage, risk = test.set.dump, test.change, test.set.changes.risk()
-    rule = dump.provenance.threshold
-    outcome = WARNING if found.is_regression else outcome_of(dump, None, False, unconfirmed=found.is_past_tolerance)
+    rule, outcome = dump.provenance.threshold, test.outcome(found)
     return CoverageCheck(
         set=test.set.name,
         method=rule.method if rule else None,
         passed=passes(outcome, strict),
         outcome=outcome,
+        rows_needed=test.rows_needed(found),
         lost=found.is_regression,
         tolerance=test.tolerance,
         rows=test.set.changes.pairing.labelled_rows,
@@ -239,11 +296,12 @@ def _coverage_check(test: _Test, found: Finding, strict: bool) -> CoverageCheck:
 
 
 def _recall_check(test: _Test, found: Finding, strict: bool) -> RecallCheck:
-    outcome = outcome_of(test.set.dump, None, found.is_regression, unconfirmed=found.is_past_tolerance)
+    outcome = test.outcome(found)
     return RecallCheck(
         set=test.set.name,
         passed=passes(outcome, strict),
         outcome=outcome,
+        rows_needed=test.rows_needed(found),
         tolerance=test.tolerance,
         baseline_recall=test.change.before,
         recall=test.change.after,

@@ -58,6 +58,7 @@ def compare_dumps(dumps: Sequence[Dump], methods: Sequence[str], measuring: Meas
     )
     pairing = pair(before, after)
     changes = Changes(pairing)
+    changes.require_groups(2)
     measured = side_by_side = [dumps[0].take(pairing.before_rows), dumps[1].take(pairing.after_rows)]
     shared_rows = len(pairing.after_rows)
     if after.has_own_rows:

@@ -1,18 +1,19 @@
-"""The checks that need no baseline: fixed bounds on AUC, risk and coverage, and drift from the held-out rows."""
+"""The checks that need no baseline: bounds on AUC, risk and coverage, the threshold's own target, and drift."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from spscore.calibration.decisions import single_method
 from spscore.errors import InputError, listed
-from spscore.gate.verdict import BoundCheck, DriftCheck, fitted_on, outcome_of, passes
+from spscore.gate.verdict import BoundCheck, DriftCheck, TargetCheck, fitted_on, outcome_of, passes
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.drift import FEWEST_GROUPS, drift_of, profile_of
 from spscore.metrics.figures import confidence_of, measure_part
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.verbs import CheckOptions
-from spscore.render.summary import broken_target_text
 from spscore.store.conditions import calibrate_command
 from spscore.store.dump import CONFIDENCE, Dump, require_labelled
 from spscore.store.threshold import ConfidenceProfile
@@ -55,15 +56,39 @@ def _measured(dump: Dump, options: CheckOptions) -> Iterator[tuple[str | None, s
         yield given.method, bound, limit, given.risk if bound == "max_risk" else given.coverage
 
 
+def check_targets(sets: Mapping[str, Dump], strict: bool) -> tuple[TargetCheck, ...]:
+    """Check each set that has labelled rows which were answered by a threshold with a target risk."""
+    with_target = {
+        name: dump
+        for name, dump in sets.items()
+        if (rule := dump.provenance.threshold) and rule.target_risk is not None and dump.labelled.any()
+    }
+    return tuple(filter(None, (_check_target(name, with_target, strict) for name in with_target)))
+
+
+def _check_target(name: str, sets: Mapping[str, Dump], strict: bool) -> TargetCheck | None:
+    dump = sets[name]
+    decisions = Decisions(dump, "error")
+    if (answered := decisions.answered()) is None or answered.target_risk is None or answered.risk is None:
+        return None
+    # Slices are tested together, so a slice for each set corrects for the number of sets.
+    slices = decisions.measured("", {other: np.arange(len(dump) if other == name else 0) for other in sets})
+    is_confirmed = any(one.target_broken for one in (*slices, *answered.per_group))
+    outcome = outcome_of(dump, None, failed=is_confirmed, unconfirmed=bool(answered.target_broken))
+    return TargetCheck(
+        set=name,
+        passed=passes(outcome, strict),
+        outcome=outcome,
+        target_risk=answered.target_risk,
+        risk=answered.risk,
+        per=answered.per,
+        broken_groups=tuple(group.value for group in answered.per_group if group.target_broken),
+    )
+
+
 def check_drift(name: str, dump: Dump, heldout: Dump | None, typed: Sequence[str], strict: bool) -> DriftCheck:
     """Test the dump against `heldout`, or else against the rows that its threshold was chosen on."""
     rule = dump.provenance.threshold
-    # A model can be as confident as ever and more often wrong, which only labels show.
-    if dump.labelled.any() and (answered := Decisions(dump, "error").answered()) and answered.target_broken:
-        # --max-risk bounds the whole set's risk, which can be on target while a group's is not.
-        is_above = (answered.risk or 0) > (answered.target_risk or 0)
-        hint = f"\nTo fail on that, add --max-risk {answered.target_risk:g}." if is_above else ""
-        log.warning("%s: %s.%s", dump.name, broken_target_text(answered), hint)
     if heldout is not None:
         method = single_method(dump, typed, "--fail-on-drift tests")
         return _tested_for_drift(name, dump, method, _profile(heldout, dump, method), _coverage(heldout), strict)

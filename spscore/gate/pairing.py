@@ -5,18 +5,21 @@ Each side is a `ScoredSet`, whether it comes from a dump or from a stored baseli
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from spscore.adapters.identity import identified_by, identified_with_groups, row_names
 from spscore.arrays import Ints
-from spscore.errors import InputError, counted, quoted, storable
+from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.metrics.figures import confidence_of
 from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key, row_keys
-from spscore.store.dump import PART, Dump
-from spscore.store.hashes import add_to_data_hash, text_hash
+from spscore.store.dump import Dump
 from spscore.tasks.catalog import ROW
+from spscore.tasks.prompt import Prompt
 from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
@@ -62,23 +65,24 @@ def scored_set(name: str, dump: Dump, loss: str | None = None, auc_rule: str | N
     run, labelled = dump.provenance, dump.labelled
     loss = loss or run.loss
     gold_parts = run.totals.true_positives + run.totals.false_negatives if run.totals and has_own_rows(run) else None
-    if run.paired_by == "id" and gold_parts is None:
+    if run.identity == "id" and gold_parts is None:
         _require_distinct_ids(dump)
     label_form, labels = _labels(dump)
     return ScoredSet(
         name=storable(name),
         source=dump.name,
         signature=run.signature,
-        paired_by=run.paired_by,
-        data_hash=run.data_hash,
+        paired_by=run.identity,
+        data_hash=run.texts.data_hash if run.texts else run.data_hash,
         unit=run.conditions.unit,
         gold_parts=gold_parts,
         label_form=label_form,
+        text_columns=run.texts.columns if run.texts else (),
         loss=loss,
         auc_rule=auc_rule or run.auc_rule,
         answer_rule=run.answer_rule,
-        keys=row_keys(dump.array("content_hash"), labels),
-        identities=None if run.identifies_content else dump.array("content_hash"),
+        keys=_keys(dump, labels),
+        identities=_keys(dump, [()] * len(dump)) if run.identifies_content else dump.array("content_hash"),
         labelled=labelled,
         groups=dump.array("group_hash"),
         losses=dump.losses(loss) if labelled.any() else np.ones(len(dump)),
@@ -86,6 +90,17 @@ def scored_set(name: str, dump: Dump, loss: str | None = None, auc_rule: str | N
         confidences={method: confidence_of(dump, method) for method in dump.methods},
         answered=~dump.array("abstain") if dump.has("abstain") else None,
     )
+
+
+def _keys(dump: Dump, labels: Sequence[Label]) -> Ints:
+    """A table's rows that share a text may differ in other ways, so they are paired in the order of their ids."""
+    hashes, run = dump.array("content_hash"), dump.provenance
+    if not (run.texts and run.paired_by == "id"):
+        return row_keys(hashes, labels)
+    order = pc.sort_indices(dump.column("id")).to_numpy()
+    keys = np.empty(len(dump), np.int64)
+    keys[order] = row_keys(hashes[order], [labels[row] for row in order])
+    return keys
 
 
 def _labels(dump: Dump) -> tuple[str, list[Label]]:
@@ -99,55 +114,57 @@ def _labels(dump: Dump) -> tuple[str, list[Label]]:
     return form, [label if is_judged else _UNLABELLED for label, is_judged in zip(labels, dump.labelled, strict=True)]
 
 
-def _ids(dump: Dump) -> list[tuple[str, ...]]:
-    """The parts of an example share its id, so each is named by its `part` too."""
-    names = ("id", PART) if dump.provenance.conditions.unit else ("id",)
-    return list(zip(*(dump.column(name).to_pylist() for name in names), strict=True))
-
-
 def _require_distinct_ids(dump: Dump) -> None:
-    for (identifier, *_), count in Counter(_ids(dump)).most_common(1):
+    for (identifier, *_), count in Counter(row_names(dump)).most_common(1):
         if count > 1:
             raise InputError(
                 f"{dump.name}: the id {quoted(identifier)} is on {count} rows, so they cannot be paired by id."
             )
 
 
-def _id_hash(identifier: str, part: str | None = None) -> int:
-    """Return the `content_hash` that a table's row with this id has."""
-    whole = text_hash([identifier])
-    return whole if part is None else text_hash([str(whole), part])
-
-
-def hashes_content(dump: Dump) -> bool:
-    """Return whether equal hashes prove that rows are the same. A harness's log has ids, but hashes its questions."""
-    if dump.provenance.paired_by != "id" or not len(dump):
-        return dump.provenance.identifies_content
-    first = dump.take(np.arange(1))
-    return bool(first.array("content_hash")[0] != _id_hash(*_ids(first)[0]))
-
-
 def weaker_identity(first: str, second: str) -> str:
     return max(first, second, key=PAIRED_BY.index)
-
-
-def identified_by(dump: Dump, paired_by: str) -> Dump:
-    """Return the dump as if it had come from a table that has only ids, or only positions, to identify its rows."""
-    names = _ids(dump) if paired_by == "id" else [(str(row),) for row in range(len(dump))]
-    hashes = [_id_hash(*name) for name in names]
-    run = replace(dump.provenance, paired_by=paired_by, data_hash=add_to_data_hash("0", hashes))
-    return replace(dump.with_column("content_hash", np.array(hashes, np.int64)), provenance=run)
 
 
 def on_common_terms(first: Dump, second: Dump) -> tuple[Dump, Dump]:
     """Return two dumps with only the identity and the label column that both have."""
     if first.has("gold_answers") != second.has("gold_answers"):
         first, second = first.without("gold_answers"), second.without("gold_answers")
-    identities = [(dump.provenance.paired_by, hashes_content(dump)) for dump in (first, second)]
-    if identities[0] == identities[1] or has_own_rows(first.provenance):
+    runs = first.provenance, second.provenance
+    names = weaker_identity("id", weaker_identity(runs[0].paired_by, runs[1].paired_by))
+    if not all(run.identifies_content for run in runs):
+        return identified_by(first, names), identified_by(second, names)
+    # Where the hashes cannot be compared, the ids count only beside a shared text or a common file.
+    if has_own_rows(runs[0]) or _share_any(first, second, "content_hash") or not _hash_other_columns(first, second):
         return first, second
-    paired_by = weaker_identity(first.provenance.paired_by, second.provenance.paired_by)
-    return identified_by(first, paired_by), identified_by(second, paired_by)
+    are_grouped_by_text = all(run.scored_by or (run.texts and run.texts.give_groups) for run in runs)
+    if are_grouped_by_text and _share_any(first, second, "group_hash"):
+        return identified_with_groups(first, names), identified_with_groups(second, names)
+    if all(run.scored_by for run in runs) and (runs[0].source, len(first)) == (runs[1].source, len(second)):
+        return identified_by(first, names), identified_by(second, names)
+    return first, second
+
+
+def _share_any(first: Dump, second: Dump, column: str) -> bool:
+    return bool(np.isin(first.array(column), second.array(column)).any())
+
+
+def _hash_other_columns(first: Dump, second: Dump) -> bool:
+    """Return whether the same example would have different hashes, as it has under prompts that name other columns."""
+    return _hashed_columns(first) != _hashed_columns(second) and any(
+        dump.provenance.texts or dump.provenance.conditions.prompt for dump in (first, second)
+    )
+
+
+def _hashed_columns(dump: Dump) -> object:
+    """Return the fields of a dump's prompt with the labels that fill them, or else how many texts each row has."""
+    run = dump.provenance
+    if run.texts:
+        return len(run.texts.columns)
+    if run.conditions.prompt:
+        fields = Prompt.parse(run.conditions.prompt, unnamed="label").fields
+        return run.task, fields, run.conditions.labels if "choices" in fields else ()
+    return len(dump.column("text_lengths")[0]) if len(dump) else 0
 
 
 def pair(before: ScoredSet, after: ScoredSet, remedy: str = "") -> Pairing:
@@ -157,7 +174,12 @@ def pair(before: ScoredSet, after: ScoredSet, remedy: str = "") -> Pairing:
     """
     pairing = matching_rows(before, after)
     if problem := why_not_paired(pairing):
-        raise InputError(f"{after.source}: cannot be compared with {before.source}: {problem} {remedy}".rstrip())
+        if columns := after.text_columns or before.text_columns:
+            remedy += (
+                f"\nA table's rows are known by their {listed(columns)}. If that is not what the model read, "
+                "name the right column with --columns text=NAME, or pair by id with --columns text="
+            )
+        raise InputError(f"{after.source}: cannot be compared with {before.source}: {problem}{remedy}")
     if after.paired_by == "position" and not after.has_own_rows:
         message = "%s and %s: without an id column on both sides, rows are paired by their position."
         log.warning(message, before.source, after.source)

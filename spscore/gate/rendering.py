@@ -4,21 +4,27 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from spscore.errors import counted, printable, quoted
+from spscore.errors import counted, listed, printable, quoted
 from spscore.gate.verdict import (
     FAILED,
     INCONCLUSIVE,
     PASSED,
-    WARNING,
     AucCheck,
     BoundCheck,
     CoverageCheck,
     DriftCheck,
     RecallCheck,
+    RowsCheck,
+    SetFigures,
+    SetUpdate,
+    ShareCheck,
+    TargetCheck,
+    Unchecked,
     Verdict,
 )
 from spscore.metrics.drift import FEWEST_GROUPS
 from spscore.metrics.intervals import Interval
+from spscore.metrics.paired import ROUNDING
 from spscore.render.document import Checklist, Document, Finding
 from spscore.render.formatting import figure, share
 from spscore.render.markdown import to_markdown
@@ -26,13 +32,16 @@ from spscore.render.text import to_text
 
 TITLE = "spscore check"
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
-"""With `INCONCLUSIVE` and `WARNING`, the results that a finding can show."""
+"""With `INCONCLUSIVE`, the results that a finding can show."""
+
+Tested = AucCheck | CoverageCheck | RecallCheck | ShareCheck
 
 
 def verdict_document(verdict: Verdict) -> Document:
     findings = _findings(verdict)
-    outcome = f"wrote the baseline {verdict.updated}" if verdict.updated else _outcome(findings)
-    return [Checklist(TITLE, outcome, findings)]
+    if verdict.updated:
+        return [Checklist(TITLE, f"wrote the baseline {verdict.updated}", [*findings, *map(_updated, verdict.changes)])]
+    return [Checklist(TITLE, _outcome(verdict, findings), findings)]
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -47,7 +56,7 @@ def junit_xml(verdict: Verdict) -> str:
     """ElementTree escapes markup, but would write the control characters that XML forbids."""
     findings = _findings(verdict)
     results = Counter(finding.result for finding in findings)
-    skipped = results[SKIP] + results[INCONCLUSIVE] + results[WARNING]
+    skipped = results[SKIP] + results[INCONCLUSIVE]
     counts = {"tests": str(len(findings)), "failures": str(results[FAIL]), "skipped": str(skipped), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name=TITLE)
@@ -64,25 +73,49 @@ def junit_xml(verdict: Verdict) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _outcome(findings: Sequence[Finding]) -> str:
+def _outcome(verdict: Verdict, findings: Sequence[Finding]) -> str:
     results = Counter(finding.result for finding in findings)
     checks = counted(results.total() - results[SKIP], "check")
-    outcome = f"failed {results[FAIL]} of {checks}" if results[FAIL] else f"passed {checks}"
-    kinds = {WARNING: "lost coverage", INCONCLUSIVE: INCONCLUSIVE}
-    if doubts := [f"{results[result]} of {checks} {words}" for result, words in kinds.items() if results[result]]:
-        doubt = f"{' and '.join(doubts)}, which --strict would fail"
-        outcome = f"{outcome}; {doubt}" if results[FAIL] else doubt
+    if results[FAIL]:
+        outcome = f"failed {results[FAIL]} of {checks}"
+        if verdict.outcome == INCONCLUSIVE:
+            outcome += f" as {INCONCLUSIVE}, which --no-strict would pass"
+    elif results[INCONCLUSIVE]:
+        outcome = f"passed only under --no-strict: {results[INCONCLUSIVE]} of {checks} {INCONCLUSIVE}"
+    else:
+        outcome = f"passed {checks}"
     return f"{outcome}; {results[SKIP]} went unchecked" if results[SKIP] else outcome
 
 
 def _findings(verdict: Verdict) -> list[Finding]:
     return [
         *(_compared(check, verdict.tolerance) for check in verdict.comparisons),
+        *map(_accurate, verdict.accuracy),
         *map(_covered, verdict.coverage),
+        *map(_risked, verdict.risk),
         *map(_recalled, verdict.recall),
+        *map(_missed, verdict.missing),
+        *map(_targeted, verdict.targets),
         *map(_bounded, verdict.bounds),
         *map(_drifted, verdict.drift),
-        *(Finding(one.set, one.method or "every method", SKIP, one.reason) for one in verdict.unchecked),
+        *map(_unchecked, verdict.unchecked),
+    ]
+
+
+def _unchecked(check: Unchecked) -> Finding:
+    name = check.method or "every method"
+    if check.outcome == PASSED:
+        return Finding(check.set, name, SKIP, check.reason)
+    return _finding(check, name, check.reason)
+
+
+def _settling(check: Tested, flag: str) -> list[str]:
+    """Say what would settle a change that is past its tolerance and not confirmed."""
+    if check.rows_needed is None:
+        return []
+    return [
+        f"about {counted(check.rows_needed, 'labelled row')} would settle it. "
+        f"To accept the change, raise {flag} or write the baseline again with --update"
     ]
 
 
@@ -108,7 +141,7 @@ def _compared(check: AucCheck, tolerance: float) -> Finding:
             f"worth {check.from_accuracy:+.2f} of the AUC",
             f"ranking {ranking}: AUROC {aurocs}, worth {check.from_ranking:+.2f} of the AUC",
         ]
-    if check.too_small and check.outcome != FAILED:
+    if check.too_small and check.outcome == PASSED:
         details += [
             f"this set is too small to see a rise of {tolerance:g}: "
             f"on {counted(check.rows, 'row')} in {counted(check.groups, 'group')}, "
@@ -120,41 +153,92 @@ def _compared(check: AucCheck, tolerance: float) -> Finding:
             f"left over: {check.new_rows:,} here, {check.lost_rows:,} in the baseline"
         ]
     if check.unanswered_rows:
-        details += [f"the log has no whole answer for {check.unanswered_rows:,} of the baseline's rows"]
-    return _finding(check, check.method, summary, details)
+        details += [f"the log has no whole answer for {counted(check.unanswered_rows, 'row')}"]
+    return _finding(check, check.method, summary, [*details, *_settling(check, "--tolerance")])
 
 
 def _significance(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
-def _covered(check: CoverageCheck) -> Finding:
+def _judgement(check: CoverageCheck | RecallCheck | ShareCheck, is_worse: bool, regression: str) -> str:
     tolerance, significance = f"the tolerance of {100 * check.tolerance:g}", _significance(check.p_value)
-    if check.lost:
-        judgement = f"lost coverage ({significance})"
-    elif check.outcome == INCONCLUSIVE:
-        judgement = f"a fall past {tolerance}, but the set is too small to confirm it ({significance})"
-    else:
-        judgement = f"within {tolerance}" if check.coverage < check.baseline_coverage else "no worse"
-    summary = f"{_share_change(check.baseline_coverage, check.coverage, check.interval, 1)}, {judgement}"
-    details = []
-    if check.baseline_risk is not None and check.risk is not None and check.risk_interval:
-        details = [
-            f"risk of the answered rows {_share_change(check.baseline_risk, check.risk, check.risk_interval, 2)}"
-        ]
-    return _finding(check, "coverage", summary, details)
+    if check.outcome == FAILED:
+        return f"{regression} ({significance})"
+    if check.outcome == INCONCLUSIVE:
+        return f"past {tolerance}, but the set is too small to confirm it ({significance})"
+    return f"within {tolerance}" if is_worse else "no worse"
+
+
+def _accurate(check: ShareCheck) -> Finding:
+    change = _share_change(check.baseline, check.value, check.interval, 2)
+    judgement = _judgement(check, check.value < check.baseline - ROUNDING, "less accurate")
+    return _finding(check, "accuracy", f"{change}, {judgement}", _settling(check, "--accuracy-tolerance"))
+
+
+def _risked(check: ShareCheck) -> Finding:
+    change = _share_change(check.baseline, check.value, check.interval, 2)
+    judgement = _judgement(check, check.value > check.baseline + ROUNDING, "more of the answers are wrong")
+    return _finding(check, "risk", f"{change}, {judgement}", _settling(check, "--accuracy-tolerance"))
+
+
+def _covered(check: CoverageCheck) -> Finding:
+    change = _share_change(check.baseline_coverage, check.coverage, check.interval, 1)
+    judgement = _judgement(check, check.coverage < check.baseline_coverage, "lost coverage")
+    return _finding(check, "coverage", f"{change}, {judgement}", _settling(check, "--coverage-tolerance"))
 
 
 def _recalled(check: RecallCheck) -> Finding:
-    tolerance, significance = f"the tolerance of {100 * check.tolerance:g}", _significance(check.p_value)
-    if check.outcome == FAILED:
-        judgement = f"fewer gold entities are found ({significance})"
-    elif check.outcome == INCONCLUSIVE:
-        judgement = f"a fall past {tolerance}, but the set is too small to confirm it ({significance})"
-    else:
-        judgement = f"within {tolerance}" if check.recall < check.baseline_recall else "no worse"
     change = _share_change(check.baseline_recall, check.recall, check.interval, 1)
-    return _finding(check, "recall", f"{change}, {judgement}")
+    judgement = _judgement(check, check.recall < check.baseline_recall, "fewer gold entities are found")
+    return _finding(check, "recall", f"{change}, {judgement}", _settling(check, "--coverage-tolerance"))
+
+
+def _missed(check: RowsCheck) -> Finding:
+    summary = (
+        f"{check.lost_rows:,} of the baseline's {counted(check.baseline_rows, 'labelled row')} "
+        f"({check.lost_rows / check.baseline_rows:.1%}) are missing or have another label"
+    )
+    remedy = "score all the rows. If the set has changed for good, write the baseline again with --update"
+    return _finding(check, "rows", summary, [remedy] if check.outcome == FAILED else [])
+
+
+def _targeted(check: TargetCheck) -> Finding:
+    target, details = f"the target of {share(check.target_risk)}", []
+    if check.outcome == FAILED:
+        where = f" where {check.per} is {listed(check.broken_groups)}" if check.broken_groups else ""
+        judgement = f"which breaks {target} beyond noise{where}"
+        details = ["calibrate again, on rows like these. --threshold T checks a threshold that has no target"]
+    elif check.outcome == INCONCLUSIVE:
+        judgement = f"above {target}, as one of several sets may be by chance"
+        details = ["more labelled rows would settle it"]
+    else:
+        judgement = f"within {target}" if check.risk <= check.target_risk else f"above {target}, but within noise"
+    return _finding(check, "target", f"{check.risk:.2%} of the answers are wrong, {judgement}", details)
+
+
+def _updated(update: SetUpdate) -> Finding:
+    after = _figure_texts(update.after)
+    if update.before is None:
+        return Finding(update.set, "baseline", "new", ", ".join(f"{name} {text}" for name, text in after.items()))
+    before = _figure_texts(update.before)
+    changes = [
+        f"{name} {before.get(name, 'none')} → {after.get(name, 'none')}"
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+    if update.lost_rows:
+        changes.append(f"it loses {counted(update.lost_rows, 'row')} of the earlier set")
+    return Finding(update.set, "baseline", "changed" if changes else "same", ", ".join(changes) or "no figure changes")
+
+
+def _figure_texts(figures: SetFigures) -> dict[str, str]:
+    shares = {"accuracy": figures.accuracy, "coverage": figures.coverage, "risk": figures.risk}
+    return {
+        "rows": f"{figures.rows:,}",
+        **{f"{method} AUC": f"{auc:.2f}" for method, auc in figures.auc.items()},
+        **{name: f"{value:.2%}" for name, value in shares.items() if value is not None},
+    }
 
 
 def _share_change(before: float, after: float, interval: Interval, digits: int) -> str:
@@ -178,13 +262,15 @@ def _drifted(check: DriftCheck) -> Finding:
 
 
 def _finding(
-    check: AucCheck | BoundCheck | CoverageCheck | DriftCheck | RecallCheck,
+    check: Tested | BoundCheck | DriftCheck | RowsCheck | TargetCheck | Unchecked,
     name: str,
     summary: str,
     details: Sequence[str] = (),
 ) -> Finding:
     if isinstance(check, AucCheck | BoundCheck) and check.fitted_on:
         summary += f"; its calibrator was fitted on {check.fitted_on:,} of these rows, which flatters it"
+        if check.outcome == INCONCLUSIVE:
+            details = [*details, "calibrate on other rows, or check only the other methods with --method"]
     if check.passed:
         result = OK if check.outcome == PASSED else check.outcome
     else:

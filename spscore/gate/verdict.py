@@ -7,8 +7,8 @@ from spscore.metrics.figures import is_flattered
 from spscore.metrics.intervals import Interval
 from spscore.store.dump import Dump
 
-PASSED, INCONCLUSIVE, WARNING, FAILED = "passed", "inconclusive", "warning", "failed"
-"""From best to worst. The two in the middle fail only under --strict."""
+PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
+"""From best to worst. An inconclusive check fails too, except under --no-strict."""
 
 
 def outcome_of(dump: Dump, method: str | None, failed: bool, unconfirmed: bool = False) -> str:
@@ -27,7 +27,7 @@ def passes(outcome: str, strict: bool) -> bool:
 
 
 def worst(outcomes: Iterable[str]) -> str:
-    return max(outcomes, key=(PASSED, INCONCLUSIVE, WARNING, FAILED).index, default=PASSED)
+    return max(outcomes, key=(PASSED, INCONCLUSIVE, FAILED).index, default=PASSED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,9 @@ class AucCheck:
     method: str
     passed: bool
     outcome: str
-    """One of "passed", "inconclusive" and "failed". An inconclusive check passes, except under --strict."""
+    """One of "passed", "inconclusive" and "failed". An inconclusive check passes only under --no-strict."""
+    rows_needed: int | None = None
+    """If a change past its tolerance is not confirmed, about how many labelled rows would confirm it."""
     fitted_on: int
     """The number of the dump's rows that the method's calibrator was fitted on."""
     rows: int
@@ -50,7 +52,7 @@ class AucCheck:
     new_rows: int
     lost_rows: int
     unanswered_rows: int
-    """How many of `lost_rows` a log's failed or cut-off answers can explain. Over 1% makes a pass inconclusive."""
+    """The number of a log's requests that gave no whole answer."""
     baseline_auc: float
     auc: float
     se: float
@@ -93,7 +95,7 @@ class CoverageCheck:
     method: str | None
     passed: bool
     outcome: str
-    """It is "warning" where coverage was lost, which fails only under --strict."""
+    rows_needed: int | None = None
     lost: bool
     """Whether the coverage fell by more than the tolerance, and the test confirms that it fell."""
     tolerance: float
@@ -116,12 +118,54 @@ class RecallCheck:
     set: str
     passed: bool
     outcome: str
+    rows_needed: int | None = None
     tolerance: float
     baseline_recall: float
     recall: float
     interval: Interval
     """The 95% interval of the change."""
     p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShareCheck:
+    """A set's accuracy, or the risk of its answered rows, compared with the baseline's on the paired rows."""
+
+    set: str
+    passed: bool
+    outcome: str
+    rows_needed: int | None = None
+    tolerance: float
+    baseline: float
+    value: float
+    interval: Interval
+    """The 95% interval of the change."""
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowsCheck:
+    """The baseline's labelled rows that a set lacks, or has with another label. It is made only if there are any."""
+
+    set: str
+    passed: bool
+    outcome: str
+    baseline_rows: int
+    lost_rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetCheck:
+    """The error rate of the answered rows, against the target that their threshold was chosen for."""
+
+    set: str
+    passed: bool
+    outcome: str
+    target_risk: float
+    risk: float
+    per: str | None
+    broken_groups: tuple[str, ...]
+    """With a threshold `per` group, the groups whose own error rate breaks the target."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +191,32 @@ class Unchecked:
     set: str
     method: str | None
     reason: str
+    passed: bool = True
+    outcome: str = PASSED
+    """It is "inconclusive" if the baseline holds what was not checked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetFigures:
+    """What a baseline says of one set."""
+
+    rows: int
+    auc: dict[str, float]
+    accuracy: float
+    coverage: float | None
+    risk: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetUpdate:
+    """What --update changed in one set of the baseline."""
+
+    set: str
+    before: SetFigures | None
+    """It is None for a new set."""
+    after: SetFigures
+    lost_rows: int
+    """The number of the earlier rows that the new set lacks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,11 +228,21 @@ class Verdict:
     comparisons: tuple[AucCheck, ...]
     coverage: tuple[CoverageCheck, ...]
     recall: tuple[RecallCheck, ...] = ()
+    accuracy: tuple[ShareCheck, ...] = ()
+    risk: tuple[ShareCheck, ...] = ()
+    missing: tuple[RowsCheck, ...] = ()
+    targets: tuple[TargetCheck, ...] = ()
     bounds: tuple[BoundCheck, ...]
     drift: tuple[DriftCheck, ...]
     unchecked: tuple[Unchecked, ...]
     updated: str | None
     """The baseline's path, if it was written."""
+    changes: tuple[SetUpdate, ...] = ()
+    """What changed in it."""
+
+    def outcomes(self) -> list[str]:
+        compared = self.comparisons, self.coverage, self.recall, self.accuracy, self.risk, self.missing, self.unchecked
+        return [one.outcome for checks in (*compared, self.targets, self.bounds, self.drift) for one in checks]
 
     def __bool__(self) -> bool:
         return self.passed

@@ -40,12 +40,17 @@ class Change:
         return self.after - self.before
 
     @property
+    def _freedom(self) -> int:
+        """One group has no degree of freedom. Only scores that did not change are measured on so few."""
+        return max(1, self.groups - 1)
+
+    @property
     def reversed(self) -> "Change":
         return replace(self, before=self.after, after=self.before)
 
     def interval(self, limit: float = 1) -> Interval:
         """Return the 95% interval of the rise, for a measure that lies between 0 and `limit`."""
-        radius = float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * max(self.se, self.interval_se)
+        radius = float(special.stdtrit(self._freedom, 1 - ALPHA / 2)) * max(self.se, self.interval_se)
         return max(-limit, self.rise - radius), min(limit, self.rise + radius)
 
     @property
@@ -55,19 +60,19 @@ class Change:
     @property
     def p_value(self) -> float:
         """The one-sided p-value, under the null hypothesis that the measure did not rise."""
-        return float(special.stdtr(self.groups - 1, -(self.rise - ROUNDING) / max(self.se, 1e-12)))
+        return float(special.stdtr(self._freedom, -(self.rise - ROUNDING) / max(self.se, 1e-12)))
 
     @property
     def moved(self) -> bool:
         """Whether a two-sided test at 5% finds a change."""
-        return abs(self.rise) > ROUNDING + float(special.stdtrit(self.groups - 1, 1 - ALPHA / 2)) * self.se
+        return abs(self.rise) > ROUNDING + float(special.stdtrit(self._freedom, 1 - ALPHA / 2)) * self.se
 
     def exceeds(self, tolerance: float) -> bool:
         return self.rise > tolerance + ROUNDING
 
     def visible_rise(self, tests: int) -> float:
         """Return the smallest rise that would be confirmed four times in five, when `tests` tests are made."""
-        return float(special.stdtrit(self.groups - 1, [1 - ALPHA / tests, POWER]).sum() * self.se)
+        return float(special.stdtrit(self._freedom, [1 - ALPHA / tests, POWER]).sum() * self.se)
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Comparison:
 def compare(
     before: tuple[Floats, Floats], after: tuple[Floats, Floats], groups: Groups, rule: str = "mean"
 ) -> Comparison:
-    """Compare two (confidences, losses) pairs for the same rows. The rows must form at least two groups."""
+    """Compare two (confidences, losses) pairs for the same rows."""
     old, new = (Influence(Ranking.of(confidence), loss) for confidence, loss in (before, after))
 
     def change(first: float, second: float, influences: tuple[Floats, Floats], unit: int = 1) -> Change:
@@ -147,7 +152,7 @@ def _error_of_change(before: Floats, after: Floats, groups: Groups) -> float:
 
 
 def _standard_error(influence: Floats, groups: Groups) -> float:
-    return groups.standard_error(influence) * math.sqrt(groups.count / (groups.count - 1))
+    return groups.standard_error(influence) * math.sqrt(groups.count / max(1, groups.count - 1))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -168,14 +173,21 @@ class Finding:
     tests: int
 
     @property
+    def is_confirmed(self) -> bool:
+        return self.p_value <= ALPHA
+
+    @property
     def is_regression(self) -> bool:
-        return self.is_past_tolerance and self.p_value <= ALPHA
+        return self.is_past_tolerance and self.is_confirmed
 
 
-def regressions(changes: Sequence[Change], tolerances: Sequence[float]) -> list[Finding]:
-    """Test whether each change is a rise past its own tolerance, with Holm's correction over them all."""
-    adjusted = holm([change.p_value for change in changes])
+def regressions(changes: Sequence[Change], tolerances: Sequence[float], shares: int = 1) -> list[Finding]:
+    """Test whether each change is a rise past its own tolerance, with Holm's correction over them all.
+
+    The error rate is split into `shares` equal parts, of which these tests get one.
+    """
+    adjusted = holm([shares * change.p_value for change in changes])
     return [
-        Finding(change.exceeds(tolerance), p_value, len(changes))
+        Finding(change.exceeds(tolerance), p_value, shares * len(changes))
         for change, tolerance, p_value in zip(changes, tolerances, adjusted, strict=True)
     ]

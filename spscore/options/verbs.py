@@ -238,7 +238,7 @@ class CheckOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.Tab
     baseline: Dumps | None = option(
         None, "FILE", "The baseline's JSON file, or an earlier dump or table of the same rows.", forms.PATH
     )
-    update: bool = option(False, None, "Write the baseline instead of comparing with it, unless another check fails.")
+    update: bool = option(False, None, "Write the baseline and print what changes, unless another check fails.")
     method: Names | None = option(
         None,
         "A,B",
@@ -255,7 +255,12 @@ class CheckOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.Tab
     accuracy_tolerance: float = option(
         0.01, "A", "The largest fall in accuracy that always passes. 0.01 is 1%.", ge=0, le=1
     )
-    strict: bool = option(False, None, "Fail on a check that cannot tell whether anything got worse.", forms.YES_OR_NO)
+    strict: bool = option(
+        True,
+        None,
+        "Fail on a check that cannot tell whether anything got worse. --no-strict passes it.",
+        forms.YES_OR_NO,
+    )
     max_auc: float | None = option(None, "POINTS", "Fail if an AUC, in points, is above this.", ge=0, le=100)
     max_risk: float | None = option(
         None, "R", f"Fail if the risk among the answered rows is above this share. {SHARE}", ge=0, le=1

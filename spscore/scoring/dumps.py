@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from spscore.adapters.identity import told_apart
-from spscore.adapters.reading import read_scores
+from spscore.adapters.row_texts import read_identified
 from spscore.data.formats import memory
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
@@ -49,7 +49,7 @@ def open_with_table(source: object, options: ReadOptions, resources: ExitStack) 
         if options.gold and dump is not source:
             log.warning("%s: is a dump, which keeps its own labels, so --gold is not used for it.", dump.name)
         return dump, None
-    return read_scores(open_any_table(source, options, resources), options)
+    return read_identified(open_any_table(source, options, resources), options)
 
 
 def set_names(dumps: Sequence[Dump]) -> list[str]:
@@ -82,7 +82,7 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
             raise InputError(f"{problem}\nScore it again with the model of {first.name}{flags and ', and add '}{flags}")
         if dump.provenance.merged_classes != first.provenance.merged_classes:
             raise InputError(f"{dump.name}: does not go with {first.name}: only one has two-way labels.")
-    if not first.provenance.identifies_content and len(dumps) > 1:
+    if not first.provenance.scored_by and len(dumps) > 1:
         _comment_on_lost_methods(dumps)
         dumps = told_apart(dumps)
         if any(dump.is_graded for dump in dumps):

@@ -21,6 +21,7 @@ from spscore.store.hashes import text_hash
 from spscore.store.records import Fields, decode_record, write_record
 
 FORMAT_VERSION = 2
+AUC_DIGITS = 4
 PAIRED_BY = ("content", "id", "position")
 """What can identify a row, from the surest to the weakest."""
 _SETTINGS = (
@@ -55,7 +56,7 @@ class ScoredSet:
     keys: Ints
     """The hash of each row's identity and label, from `row_keys`."""
     identities: Ints | None
-    """The hash of each row's id or position alone. It is None if rows are paired by content, or if not known."""
+    """The hash of each row's identity alone. It is None if not known, as in the baseline of a model's run."""
     labelled: Bools
     """A baseline holds only labelled rows."""
     groups: Ints | None
@@ -67,6 +68,8 @@ class ScoredSet:
     """A baseline keeps only their order."""
     answered: Bools | None
     """Which rows the threshold answered, if the dump had an `abstain` column."""
+    text_columns: tuple[str, ...] = ()
+    """The columns that identify the rows of a table, for messages. They are not stored."""
     aucs: Mapping[str, float] = field(default_factory=dict)
     """These are for people who read a diff. The gate computes the AUCs again on the rows that it can pair."""
 
@@ -195,7 +198,7 @@ def _stored(scored: ScoredSet) -> _StoredSet:
     return _StoredSet(
         **{name: getattr(scored, name) for name in _SETTINGS},
         rows=len(scored),
-        auc={method: round(auc, 4) for method, auc in scored.aucs.items()},
+        auc={method: round(auc, AUC_DIGITS) for method, auc in scored.aucs.items()},
         coverage=None if scored.answered is None else round(float(scored.answered.mean()), 4),
         **columns,
         ranks={method: _packed(level, "<u4") for method, level in levels.items()},

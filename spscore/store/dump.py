@@ -99,6 +99,17 @@ class ModelRun:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RowTexts:
+    """The texts that identify the rows of a table or a log."""
+
+    columns: tuple[str, ...]
+    data_hash: str
+    """The sum of the texts' hashes."""
+    give_groups: bool
+    """Whether the groups come from the texts too, because the table names none."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Provenance:
     """What a dump's metadata says of its rows."""
 
@@ -124,7 +135,9 @@ class Provenance:
     log_model: str | None = None
     """The model that a log's responses name, if they name one."""
     paired_by: str = "content"
-    """What identifies a row, and so what `content_hash` is computed from: its "content", "id" or "position"."""
+    """It is "content" for a model's run. For a table or a log it is "id", or "position" if there are no ids."""
+    texts: RowTexts | None = None
+    """It is there if a table or a log also has its rows' texts, which then outrank ids and positions."""
     threshold: AppliedThreshold | None = None
     p_correct: AppliedMap | None = None
     totals: Totals | None = None
@@ -145,9 +158,14 @@ class Provenance:
     """What computed each method's column: `BUILTIN` or `CUSTOM`. A column that came with a table has no entry."""
 
     @property
+    def identity(self) -> str:
+        """What identifies a row, and so what `content_hash` is computed from: its "content", "id" or "position"."""
+        return "content" if self.texts else self.paired_by
+
+    @property
     def identifies_content(self) -> bool:
         """Whether equal content hashes prove that two rows are the same. Equal ids or positions do not."""
-        return self.paired_by == "content"
+        return self.identity == "content"
 
     def without_fit(self, method: str) -> "Provenance":
         """Return this record without what it says of how the method's column was made."""

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from spscore.adapters.reading import is_log, read_scores
+from spscore.adapters.reading import is_log
 from spscore.adapters.roles import holds_scores
+from spscore.adapters.row_texts import read_identified
 from spscore.adapters.tagged_scores import tagged_roles
 from spscore.calibration.calibrators import Trainer, open_trainer
 from spscore.calibration.decisions import with_group_column
@@ -76,7 +77,7 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
             part for part in opened if isinstance(part, Table) and _is_scored(part, options.model, reading.columns)
         ]
         if len(tables) == len(opened):
-            scores = join_dumps([in_unit(read_scores(table, reading)[0], running.unit) for table in tables])
+            scores = join_dumps([in_unit(read_identified(table, reading)[0], running.unit) for table in tables])
             return threshold_for_table(scores, methods.names, target)
         if options.gold is not None:
             other = next(part for part in opened if not any(part is table for table in tables))

@@ -63,10 +63,12 @@ def test_worse_accuracy_at_the_same_ranking_is_blamed_on_accuracy(gate, scores):
     assert f"accuracy got worse: {1 - loss.mean():.2%} → {1 - worse.mean():.2%}" in run.out
 
 
-def test_a_small_set_passes_and_says_that_it_is_too_small(cli, scores):
-    (_, _), (confidence, loss), _ = two_models(np.random.default_rng(0), 3000)
+def test_a_change_within_the_tolerances_on_a_small_set_passes_and_says_that_it_is_too_small(cli, scores):
+    (_, _), (confidence, _), _ = two_models(np.random.default_rng(0), 3000)
     spscore.check(saved(scores[:200]), baseline="base.json", update=True)
-    run = cli("check", saved(scores.assign(confidence=confidence, correct=loss == 0)[:200]), "--baseline", "base.json")
+    run = cli(
+        "check", saved(scores.assign(confidence=confidence + scores.correct / 9)[:200]), "--baseline", "base.json"
+    )
     assert run.status == 0
     assert "too small to see a rise of 0.25" in run.out
 
@@ -85,7 +87,8 @@ def test_the_correction_is_over_every_set_and_method_of_one_call(scores):
     spscore.check([saved(scores, "a.csv"), saved(scores, "b.csv")], baseline="base.json", update=True)
     alone = spscore.check(saved(slightly_worse, "a.csv"), baseline="base.json")
     both = spscore.check(["a.csv", "b.csv"], baseline="base.json")
-    assert both.comparisons[0].p_value == pytest.approx(2 * alone.comparisons[0].p_value)
+    smallest = [min(one.p_value for one in (*verdict.comparisons, *verdict.accuracy)) for verdict in (alone, both)]
+    assert smallest[1] == pytest.approx(2 * smallest[0], abs=0)
 
 
 def test_a_baseline_is_small_repeatable_and_holds_no_text_or_id(bundle, rows):
@@ -121,12 +124,13 @@ def test_a_method_that_the_baseline_has_cannot_silently_go_unchecked(gate, score
     assert gate(scores, "--method", "confidence").status == 0
 
 
-def test_updating_loses_no_other_set_and_says_what_it_replaces(scores, caplog):
+def test_updating_loses_no_other_set_and_says_what_it_replaces(scores, cli):
     for name in ("a.csv", "b.csv"):
         spscore.check(saved(scores.assign(conf_other=1), name), baseline="base.json", update=True)
-    spscore.check(saved(scores[5:], "b.csv"), baseline="base.json", update=True)
-    assert all(fact in caplog.text for fact in ('"b"', "5 rows", "other"))
-    verdict = spscore.check("a.csv", baseline="base.json", junit="junit.xml")
+    run = cli("check", saved(scores[5:], "b.csv"), "--baseline", "base.json", "--update")
+    assert all(fact in run.out for fact in ("b, baseline", "3,000 → 2,995", "5 rows", "other"))
+    assert not spscore.check("a.csv", baseline="base.json")
+    verdict = spscore.check("a.csv", baseline="base.json", junit="junit.xml", strict=False)
     assert [check.method for check in verdict.comparisons] == ["confidence", "other"]
     assert [unchecked.set for unchecked in verdict.unchecked] == ["b"]
     assert len(ElementTree.parse("junit.xml").findall(".//skipped")) == 1
@@ -143,13 +147,14 @@ def test_a_dump_of_a_new_name_is_compared_with_the_newest_set_of_its_rows(bundle
     assert (same.passed, same.comparisons[0].baseline_set, same.unchecked, worse.passed) == (True, "v2", (), False)
 
 
-def test_corrected_labels_in_a_table_are_left_over_and_not_a_regression(scores):
+def test_corrected_labels_in_a_table_are_missing_rows_and_not_a_regression(scores):
     labelled = scores.assign(prediction="a", label=np.where(scores.correct, "a", "b")).drop(columns="correct")
     spscore.check(labelled, baseline="base.json", update=True)
     verdict = spscore.check(
         labelled.assign(label=labelled.label.where(labelled.index % 10 > 0, "c")), baseline="base.json"
     )
-    assert (bool(verdict), verdict.comparisons[0].new_rows) == (True, 300)
+    (check,), (missing,) = verdict.comparisons, verdict.missing
+    assert (check.passed, check.new_rows, missing.passed, missing.lost_rows) == (True, 300, False, 300)
 
 
 def test_a_group_column_of_a_few_values_cannot_turn_the_gate_off(gate, scores):
@@ -195,11 +200,12 @@ def test_junit_and_markdown_hold_each_check_and_names_stay_text(scores):
     saved(scrambled(scores), f"{name}.csv")
     spscore.check(f"{name}.csv", baseline="base.json", max_auc=50, junit="out/junit.xml", markdown="out/check.md")
     suite = ElementTree.parse("out/junit.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
-    assert [(case.get("classname"), case.find("failure") is None) for case in suite] == [(name, False), (name, True)]
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    assert [case.get("classname") for case in suite] == [name] * 3
+    assert [case.find("failure") is None for case in suite] == [False, True, True]
     html = MarkdownIt().enable("table").render(Path("out/check.md").read_text(encoding="utf-8"))
     cells = ElementTree.fromstring(f"<page>{html.replace('<br>', ' ')}</page>").findall(".//td")
-    assert [(cell.text, len(cell)) for cell in cells[1::4]] == [(name, 0)] * 2
+    assert [(cell.text, len(cell)) for cell in cells[1::4]] == [(name, 0)] * 3
 
 
 def test_a_renamed_table_is_never_paired_with_another_set_in_silence(cli, scores):
@@ -257,7 +263,7 @@ def test_a_set_that_was_named_by_its_folder_is_found_when_it_is_checked_alone(sc
     assert spscore.check(paths[1], baseline="base.json").comparisons[0].baseline_set == "b-test"
 
 
-@pytest.mark.parametrize(("flags", "status"), [([], 0), (["--strict"], 1)])
+@pytest.mark.parametrize(("flags", "status"), [([], 1), (["--no-strict"], 0)])
 def test_a_rise_that_a_small_set_cannot_confirm_is_inconclusive_in_every_output(cli, scores, flags, status):
     few = scores[:100]
     cli("check", saved(few), "--baseline", "base.json", "--update")
@@ -275,7 +281,9 @@ def test_a_rise_that_a_small_set_cannot_confirm_is_inconclusive_in_every_output(
 def test_a_calibrator_that_saw_the_rows_makes_its_checks_inconclusive(cli, own_bundle, data):
     spscore.calibrate(data, method="pnorm")
     dump = spscore.score(data, method="pnorm").out
-    assert "fitted on these rows" in cli("check", dump, "--baseline", "base.json", "--update").err
+    update = ["check", dump, "--baseline", "base.json", "--update"]
+    assert cli(*update).refused("fitted on these rows", "--no-strict")
+    assert cli(*update, "--no-strict").status == 0
     verdict = spscore.check(dump, baseline="base.json", max_auc=100)
     for checks in (verdict.comparisons, verdict.bounds):
         assert [(one.outcome, one.fitted_on) for one in checks] == [("passed", 0), ("inconclusive", 300)]

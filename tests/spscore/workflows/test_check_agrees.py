@@ -43,6 +43,8 @@ def agreed_verdict(old, new, **options):
         assert (check.baseline_auc, check.auc, check.se) == pytest.approx((change.a, change.b, change.se))
         assert (check.baseline_accuracy, check.accuracy) == pytest.approx((accuracy.a, accuracy.b))
         assert (check.groups, "accuracy" in check.moved) == (comparison.groups, accuracy.better is not None)
+    (check,) = stored.accuracy
+    assert (check.baseline, check.value, *check.interval) == pytest.approx((accuracy.a, accuracy.b, *accuracy.interval))
     assert len(stored.coverage) == (comparison.coverage is not None)
     for check in stored.coverage:
         risk = comparison.risk
@@ -167,7 +169,9 @@ def test_entities_get_one_verdict_and_one_set_of_figures(seed):
                 for start, score in scores.items()
                 if score > 0.2
             ]
-            rows += [{"id": number, "text": "a b c", "entities": found, "label": [[0, 1, "PER"], [2, 3, "PER"]]}]
+            rows += [
+                {"id": number, "text": f"a b c {number}", "entities": found, "label": [[0, 1, "PER"], [2, 3, "PER"]]}
+            ]
         return rows
 
     (recall,) = agreed_verdict(tagged(80), tagged(80), unit="entity", threshold=0.5).recall
@@ -184,10 +188,11 @@ def test_a_stored_baseline_of_each_version_pairs_whole(cli, version):
         ("tables/test.csv", "table.csv", 300, []),
     ]:
         command = ["check", shutil.copy(WORKFLOWS / source, name), "--baseline", stored]
-        verdict = json.loads(cli(*command, *flags, "--threshold", 0.6, "--strict", "--json").out)
+        verdict = json.loads(cli(*command, *flags, "--threshold", 0.6, "--no-strict", "--json").out)
         (check,), (coverage,) = verdict["comparisons"], verdict["coverage"]
-        assert (verdict["passed"], check["rows"], check["lost_rows"], len(verdict["recall"])) == (
-            True,
+        assert verdict["passed"]
+        assert (check["outcome"], check["rows"], check["lost_rows"], len(verdict["recall"])) == (
+            "passed",
             rows,
             0,
             bool(flags),

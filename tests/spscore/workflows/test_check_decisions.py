@@ -30,31 +30,31 @@ def saved(frame, name):
 
 
 @pytest.mark.parametrize("baseline", ["old.csv", "base.json"])
-def test_lost_coverage_is_reported_in_every_output_and_fails_under_strict(cli, scores, baseline):
+def test_lost_coverage_is_reported_in_every_output_and_fails_even_without_strict(cli, scores, baseline):
     saved(answering(scores, 0.64), "old.csv")
     cli("check", shutil.copy("old.csv", "new.csv"), "--baseline", "base.json", "--update")
     command = ["check", saved(answering(scores, 0.49)[::-1], "new.csv"), "--baseline", baseline]
     run = cli(*command, "--junit", "j.xml", "--markdown", "m.md")
-    assert (run.status, "64.0% → 49.0% (-15.0 [" in run.out) == (0, True)
+    assert (run.status, "64.0% → 49.0% (-15.0 [" in run.out) == (1, True)
     assert all("lost coverage" in text for text in (run.out, Path("j.xml").read_text(), Path("m.md").read_text()))
-    strict = cli(*command, "--strict", "--json", "--junit", "j.xml")
-    (check,) = json.loads(strict.out)["coverage"]
-    assert (strict.status, check["lost"], check["outcome"]) == (1, True, "warning")
+    lenient = cli(*command, "--no-strict", "--json", "--junit", "j.xml")
+    (check,) = json.loads(lenient.out)["coverage"]
+    assert (lenient.status, check["lost"], check["outcome"]) == (1, True, "failed")
     assert check["risk"] == pytest.approx(1 - scores.nlargest(490, "confidence").correct.mean())
     assert ElementTree.parse("j.xml").getroot().get("failures") == "1"
     assert cli(*command, "--strict", "--coverage-tolerance", 0.15).status == 0
-    assert cli("check", saved(answering(scores, 0.7), "new.csv"), "--baseline", baseline, "--strict").status == 0
+    assert spscore.check(saved(answering(scores, 0.7), "new.csv"), baseline=baseline).coverage[0].passed
 
 
 def test_a_fall_in_coverage_that_few_rows_cannot_confirm_is_inconclusive(scores):
     verdict = spscore.check(answering(scores[:50], 0.6), baseline=answering(scores[:50], 0.64))
-    assert (verdict.passed, verdict.outcome, verdict.coverage[0].lost) == (True, "inconclusive", False)
+    assert (verdict.passed, verdict.outcome, verdict.coverage[0].lost) == (False, "inconclusive", False)
 
 
 def test_decisions_on_one_side_only_are_not_passed_over_in_silence(scores, caplog):
     assert [one.method for one in spscore.check(scores, baseline=answering(scores, 0.5)).unchecked] == ["coverage"]
     verdict = spscore.check(FIXTURES / "dump.parquet", baseline=FIXTURES / "baseline.json", method="maxprob")
-    assert (verdict.passed, verdict.coverage) == (True, ())
+    assert (verdict.comparisons[0].passed, verdict.coverage) == (True, ())
     assert "the baseline has no decisions" in caplog.text
 
 
@@ -121,8 +121,8 @@ def test_drift_fails_on_unlabelled_dumps_and_few_rows_are_inconclusive(cli, own_
     run = cli("check", "week.parquet", "--fail-on-drift")
     assert (run.status, "have drifted" in run.out, "0.0% of the rows are answered here" in run.out) == (1, True, True)
     few = cli("check", "few.parquet", "--fail-on-drift")
-    assert (few.status, "inconclusive" in few.out, "too few rows" in few.out) == (0, True, True)
-    assert cli("check", "few.parquet", "--fail-on-drift", "--strict").status == 1
+    assert (few.status, "inconclusive" in few.out, "too few rows" in few.out) == (1, True, True)
+    assert cli("check", "few.parquet", "--fail-on-drift", "--no-strict").status == 0
 
 
 def test_a_table_is_tested_for_drift_against_the_heldout_rows_that_are_named(cli):
@@ -143,5 +143,5 @@ def test_drift_without_a_threshold_is_an_error_that_says_how_to_get_one(cli, bun
 
 
 def test_a_dump_of_the_first_release_is_judged_by_the_result_that_it_recorded():
-    (check,) = spscore.check(FIXTURES / "dump.parquet", fail_on_drift=True).drift
+    (check,) = spscore.check(FIXTURES / "dump.parquet", fail_on_drift=True, strict=False).drift
     assert (check.passed, check.distance, check.method) == (True, None, "calib_c")

@@ -19,7 +19,7 @@ from spscore.data.columns import CONTEXT, PAIRS, QUESTION, TEXT, names_in, plain
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
-from spscore.store.dump import Dump, kept_name
+from spscore.store.dump import CONFIDENCE, Dump, kept_name
 from spscore.tasks.language.generation import GENERATION_TASK
 from spscore.tasks.token_classification.columns import TOKENS
 from spscore.tasks.token_classification.gold import words_in
@@ -101,8 +101,14 @@ def _usual_columns(dump: Dump, given: Mapping[str, str]) -> list[str]:
 
 
 def _holds_texts(dump: Dump, column: str) -> bool:
-    """A column that is mostly blank holds remarks, and one of numbers holds counts or ids."""
-    return 2 * sum(not _BLANK_OR_NUMBER.fullmatch(text) for text in _texts(dump, column)) > len(dump)
+    """A column that is mostly blank holds remarks, and one of numbers holds counts or ids.
+
+    One text for all rows is an instruction, unless the rows are true copies, which also share their confidence.
+    """
+    texts = _texts(dump, column)
+    if len(set(texts)) == 1 and any(len(dump.column(CONFIDENCE + method).unique()) > 1 for method in dump.methods):
+        return False
+    return 2 * sum(not _BLANK_OR_NUMBER.fullmatch(text) for text in texts) > len(texts)
 
 
 def _texts(dump: Dump, column: str, are_words: bool = False) -> list[str]:

@@ -1,4 +1,8 @@
-"""How often the whole gate calls an equally good model worse, by seeded simulation."""
+"""How often the whole gate calls an equally good model worse, by seeded simulation.
+
+In 500 draws, 37 is the 99th percentile of a 5% test's false alarms. Run this module for the longer simulation whose
+counts the manual gives.
+"""
 
 from collections import Counter
 
@@ -39,4 +43,9 @@ def outcomes(rows, group_size, with_target, draws):
 
 @pytest.mark.parametrize(("rows", "group_size", "with_target"), [(200, 1, False), (500, 10, True)])
 def test_equally_good_models_are_called_worse_at_most_5_times_in_100(rows, group_size, with_target):
-    assert 0 < outcomes(rows, group_size, with_target, draws=1000)["failed"] <= 50
+    assert 0 < outcomes(rows, group_size, with_target, draws=500)["failed"] <= 37
+
+
+if __name__ == "__main__":
+    for case in [(200, 1, False, 5000), (500, 10, True, 5000), (2000, 1, True, 500), (10_000, 1, True, 200)]:
+        assert outcomes(*case)["failed"] <= 0.05 * case[-1]

@@ -169,9 +169,7 @@ def test_entities_get_one_verdict_and_one_set_of_figures(seed):
                 for start, score in scores.items()
                 if score > 0.2
             ]
-            rows += [
-                {"id": number, "text": f"a b c {number}", "entities": found, "label": [[0, 1, "PER"], [2, 3, "PER"]]}
-            ]
+            rows += [{"id": number, "text": "a b c", "entities": found, "label": [[0, 1, "PER"], [2, 3, "PER"]]}]
         return rows
 
     (recall,) = agreed_verdict(tagged(80), tagged(80), unit="entity", threshold=0.5).recall

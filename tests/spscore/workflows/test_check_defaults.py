@@ -94,6 +94,24 @@ def test_a_broken_target_fails_without_drift_or_a_baseline_and_is_not_written_to
     assert not Path("new.json").exists()
 
 
+def test_a_target_that_only_one_group_breaks_fails_and_names_the_group():
+    table = pd.DataFrame({"confidence": 0.9, "correct": True, "tier": ["free"] * 900 + ["gold"] * 100})
+    rule = spscore.calibrate(table, target_risk=0.1, per="tier")
+    (check,) = spscore.check(table.assign(correct=table.index < 950), threshold=rule, max_risk=0.1).targets
+    assert (check.outcome, check.risk, check.broken_groups) == ("failed", 0.05, ("gold",))
+
+
+def test_a_target_is_tested_with_a_correction_for_the_number_of_sets():
+    """At a true risk of 10%, 121 or more mistakes in 1,000 have a chance of 1.7%."""
+    table = pd.DataFrame({"confidence": 0.9, "correct": [True] * 1000})
+    rule, week = spscore.calibrate(table, target_risk=0.1), table.assign(correct=table.index >= 121)
+    names = ["week.csv", "a.csv", "b.csv"]
+    for name, rows in zip(names, (week, table, table), strict=True):
+        rows.to_csv(name, index=False)
+    verdicts = (spscore.check(sets, threshold=rule, max_auc=100) for sets in (names[:1], names))
+    assert [verdict.outcome for verdict in verdicts] == ["failed", "inconclusive"]
+
+
 @pytest.mark.parametrize(("rows", "groups"), [(1, 1), (2, 2), (7, 7), (60, 60), (60, 1), (60, 3)])
 def test_an_unchanged_model_passes_on_a_set_of_any_size(rows, groups):
     table = scores(0, rows).assign(abstain=np.arange(rows) % 3 == 1, group=np.arange(rows) % groups)

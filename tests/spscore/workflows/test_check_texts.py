@@ -101,9 +101,13 @@ def test_spscores_own_tables_are_paired_by_the_hashes_that_they_hold(bundle, row
 def test_copies_in_a_table_are_one_piece_of_evidence(cli):
     assert cli("calibrate", CASES / "copies_table.csv", "--target-risk", 0.05).status == 1
     assert spscore.calibrate(CASES / "copies_table.csv", target_coverage=1).thresholds[0].groups == 40
+    assert not spscore.calibrate([{"text": "one text", "confidence": 0.9, "correct": True}] * 400, target_risk=0.05)
 
 
-@pytest.mark.parametrize("cells", [{"tokens": 17}, {"comment": ""}, {"text": "the same", "group": range(60)}])
-def test_counts_blank_remarks_and_a_table_with_groups_of_its_own_are_not_grouped_by_text(cells):
+@pytest.mark.parametrize(
+    "cells",
+    [{"tokens": 17}, {"comment": ""}, {"input": "Classify this."}, {"text": ["a", "b"] * 30, "group": range(60)}],
+)
+def test_counts_blank_remarks_an_instruction_and_a_table_with_groups_of_its_own_are_not_grouped_by_text(cells):
     table = pd.read_csv(CASES / "other_a.csv").drop(columns="text").assign(**cells)
     assert spscore.compare(table, table).groups == 60

@@ -33,7 +33,7 @@ def worked():
     }
     a = {"prediction": [*"xyxyyxx"], "confidence": [0.9, 0.8, 0.7, 0.2, 0.1, 0.6, 0.9]}
     b = {"prediction": [*"Xxyzyxy"], "confidence": [0.9, 0.8, 0.7, 0.2, 0.75, 0.3, 0.9], "text": ["=1+1"] * 7}
-    return pd.DataFrame(shared | a), pd.DataFrame(shared | b | {"group": shared["id"]})[::-1]
+    return pd.DataFrame(shared | a), pd.DataFrame(shared | b)[::-1]
 
 
 def test_the_measures_and_flips_of_a_worked_example(cli, worked):

@@ -26,7 +26,7 @@ def table(seed=0, sentences=300, invented=0.0, dropped=0.0):
                 found += [{"start": start, "end": start + 1, "label": kind, "score": score}]
         if changes.random() < invented:
             found += [{"start": 4, "end": 5, "label": "LOC", "score": 0.99}]
-        rows += [{"id": number, "text": f"a b c {number}", "entities": found, "label": [[0, 1, "PER"], [2, 3, "PER"]]}]
+        rows += [{"id": number, "text": "a b c", "entities": found, "label": [[0, 1, "PER"], [2, 3, "PER"]]}]
     return spscore.eval(rows, unit="entity")
 
 

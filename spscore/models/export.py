@@ -12,9 +12,8 @@ from spscore.store.bundle import MANIFEST, NO_PROMPTING, TOKENIZER, Bundle, Prom
 from spscore.store.calibrators import MAP_FOLDER, calibrated_methods, read_calibrator, read_probability_map
 from spscore.store.conditions import OWN_TASK, Conditions, stored_variants
 from spscore.store.journal import holds_a_running_journal
-from spscore.store.training import TRAINED_ROWS, read_trained_rows, read_training, write_trained_rows
 from spscore.store.threshold import read_threshold
-from spscore.store.training import read_training
+from spscore.store.training import TRAINED_ROWS, read_trained_rows, read_training, write_trained_rows
 
 
 def export_bundle(

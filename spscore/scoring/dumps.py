@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from spscore.adapters.identity import told_apart
-from spscore.adapters.reading import read_scores
+from spscore.adapters.row_texts import read_identified
 from spscore.data.columns import plain
 from spscore.data.formats import memory
 from spscore.data.kept import ALL
@@ -58,7 +58,7 @@ def open_with_table(
             log.warning("%s: is a dump, which keeps its own labels, so --gold is not used for it.", dump.name)
         return dump, None
     others = (open_any_table(one, options, resources) for one in among if one is not source and _can_reopen(one))
-    return read_scores(open_any_table(source, options, resources), options, others)
+    return read_identified(open_any_table(source, options, resources), options, others)
 
 
 def _can_reopen(source: object) -> bool:
@@ -128,7 +128,7 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
         )
     if any(dump.has_recorded(UNANSWERED) for dump in dumps):
         dumps = [dump.with_column(UNANSWERED, dump.unanswered) for dump in dumps]
-    if not first.provenance.identifies_content and len(dumps) > 1:
+    if not first.provenance.scored_by and len(dumps) > 1:
         _comment_on_lost_methods(dumps)
         dumps = told_apart(dumps)
         if any(dump.is_graded for dump in dumps):

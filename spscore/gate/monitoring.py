@@ -99,7 +99,7 @@ def check_drift(name: str, dump: Dump, heldout: Dump | None, typed: Sequence[str
         )
     if rule.profile and dump.has("group_hash") and dump.has(CONFIDENCE + rule.method):
         return _tested_for_drift(name, dump, rule.method, rule.profile, rule.coverage, strict)
-    # A minimal dump has no groups, and one from the first release no profile, but `score` recorded the test's result.
+    # A minimal dump has no groups, and a rule may have no profile, but `score` recorded the test's result.
     groups = dump.group_count() if dump.has("group_hash") else len(dump)
     is_known = rule.drifted or (rule.drift_tested and groups >= FEWEST_GROUPS)
     return _drift_check(name, dump, rule.method, rule.drifted if is_known else None, rule.coverage, strict)

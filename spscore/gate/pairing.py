@@ -29,7 +29,7 @@ MAX_RELABELLED = 0.1
 """A few labels may have been corrected. If more differ, equal ids or positions do not stand for the same rows."""
 _UNLABELLED = ("unlabelled", "")
 """No row's label is equal to this, because a list of labels is sorted."""
-_ANSWER_RULES = {"squad": "SQuAD", "mlqa": "MLQA"}
+_ANSWER_RULES = {"squad": "SQuAD's rule", "mlqa": "MLQA's rule", "value": "the rule for texts and numbers"}
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ def pair(before: ScoredSet, after: ScoredSet, remedy: str = "") -> Pairing:
         log.warning(message, before.source, after.source)
     if before.answer_rule != after.answer_rule:
         log.warning(
-            "%s: its answers are judged by %s's rule and the baseline's by %s's, which alone can move the figures.\n"
+            "%s: its answers are judged by %s and the baseline's by %s, which alone can move the figures.\n"
             "Make it and %s with the same version of spscore.",
             after.source,
             *(_ANSWER_RULES.get(side.answer_rule, side.answer_rule) for side in (after, before)),
@@ -234,19 +234,16 @@ def why_not_paired(pairing: Pairing) -> str | None:
 
 def _too_many_relabelled(pairing: Pairing) -> str | None:
     before, after = pairing.before, pairing.after
-    if after.paired_by == "content":
+    # Without identities a relabelled row looks like a replaced one, and counts as missing.
+    if after.paired_by == "content" or before.identities is None or after.identities is None:
         return None
-    if before.identities is None or after.identities is None:
-        # Without identities a relabelled row looks like a replaced one, so each may be either.
-        relabelled, have = min(pairing.lost_rows, pairing.new_rows), "may have"
-    else:
-        shared = np.intersect1d(before.identities[before.labelled], after.identities[after.labelled])
-        relabelled, have = len(shared) - pairing.labelled_rows, "have"
+    shared = np.intersect1d(before.identities[before.labelled], after.identities[after.labelled])
+    relabelled = len(shared) - pairing.labelled_rows
     if relabelled <= MAX_RELABELLED * (pairing.labelled_rows + relabelled):
         return None
     return (
         f"of {counted(pairing.labelled_rows + relabelled, 'row')} with the same {after.paired_by}, "
-        f"{relabelled:,} {have} another label.\n"
+        f"{relabelled:,} have another label.\n"
         "Give both the same label names, and an id column in which an id stands for the same row."
     )
 

@@ -15,6 +15,7 @@ from spscore.data.labels.synonyms import is_missing_marker, meaning, spelling
 from spscore.data.table import Block
 from spscore.errors import InputError, quoted, storable
 
+SUM_TOLERANCE = 0.02
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _ROUNDING = 1e-6
 """A similarity that was computed in float32 can be this far above 1."""

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from spscore.adapters.adapter import Adapter, Judged
 from spscore.adapters.answers import AnswerAdapter
-from spscore.adapters.cells import number_in, texts_of
-from spscore.adapters.class_scores import SUM_TOLERANCE, ClassScoresAdapter, reading_as, single_score_flag
+from spscore.adapters.cells import SUM_TOLERANCE, number_in, texts_of
+from spscore.adapters.class_scores import ClassScoresAdapter, has_one_order, reading_as, single_score_flag
 from spscore.adapters.compared_labels import ComparedLabels
 from spscore.adapters.harness import HarnessAdapter
-from spscore.adapters.roles import PREDICTED_CLASS, PREDICTED_LABEL, ScoresLayout, disagreements
+from spscore.adapters.roles import PREDICTED_CLASS, PREDICTED_LABEL, UNCERTAINTY, ScoresLayout, disagreements
 from spscore.adapters.rows import named_rows
 from spscore.adapters.score_table import ScoreTable
 from spscore.adapters.token_logprobs import UNLIKELY
@@ -24,6 +24,7 @@ from spscore.data import score_columns as usual
 from spscore.data.columns import Columns, names_in, plain
 from spscore.data.labels.synonyms import is_missing_marker, meaning
 from spscore.data.score_columns import CONFIDENCE
+from spscore.data.source import places
 from spscore.data.table import Block
 from spscore.data.unused_columns import MOST_COLUMNS, gold_candidates
 from spscore.errors import InputError, counted, listed, quoted
@@ -47,11 +48,28 @@ _CONFIDENCE = re.compile(r".+[_ .]conf(idence)?", re.IGNORECASE)
 
 def check_table(judged: Judged) -> None:
     """Run every check that applies to the adapter, and then those that a model's run gets too."""
+    _check_classes_option(judged)
     for kinds, check in CHECKS:
         if isinstance(judged.adapter, kinds):
             check(judged)
     if output := judged.adapter.output:
         check_verdicts(DumpStream.of(judged.dump), output, judged.reading)
+
+
+def _check_classes_option(judged: Judged) -> None:
+    adapter = judged.adapter
+    if adapter.options.classes and not (adapter.layout.classes and adapter.layout.classes.names):
+        raise InputError(
+            f"{adapter.table.name}: has no probability or logit for every class, so --classes has nothing to name.\n"
+            "Leave it out, or name such a column with --columns probabilities=NAME or logits=NAME."
+        )
+
+
+def _report(problem: str, is_certain: bool, override: str) -> None:
+    """Refuse a figure that is known to be wrong, with the flag that overrides, and warn of one that only may be."""
+    if is_certain:
+        raise InputError(f"{problem}\n{override}")
+    log.warning("%s", problem)
 
 
 def _check_confidences(judged: Judged) -> None:
@@ -63,20 +81,44 @@ def _check_confidences(judged: Judged) -> None:
     correct = dump.correct[labelled]
     for method, column in layout.confidences.items():
         values = dump.table["conf_" + method].to_numpy()
-        if predicted is not None and _decides(values[predicted == 0], values[predicted == 1]):
+        if column == layout.uncertainty:
+            if _trend(values[labelled], correct) < -BEYOND_NOISE:
+                raise InputError(
+                    f"{layout.file}: {quoted(column)} is lower for mistakes, so it is no uncertainty.\n"
+                    f"Use {layout.flag(confidence=column)}"
+                )
+        elif predicted is not None and _decides(values[predicted == 0], values[predicted == 1]):
             _report_one_class(dump, layout, column, values, predicted)
         elif _is_right_at_both_ends(values[labelled], correct):
-            log.warning(
-                "%s: predictions are right at both ends of %s and wrong near 0.5, so it looks like one class's "
-                "probability and not a confidence.\nIf so, replace each p with the larger of p and 1 - p.",
-                *(layout.file, quoted(column)),
+            low = values[labelled] < 0.5
+            _report(
+                f"{layout.file}: predictions are right at both ends of {quoted(column)} and wrong near 0.5, so it "
+                "looks like one class's probability and not a confidence.\n"
+                "If so, replace each p with the larger of p and 1 - p.",
+                _is_assumed(layout, column) and _trend(values[labelled][low], correct[low]) < -BEYOND_NOISE,
+                f"If it is a confidence, use {layout.flag(confidence=column)}",
             )
         elif _rises_with_mistakes(column, values[labelled], correct):
-            log.warning(
-                "%s: %s looks like an uncertainty, which is higher for mistakes, but is measured as a confidence.\n"
-                "If so, negate it.",
-                *(layout.file, quoted(column)),
-            )
+            _report_uncertainty(judged, column, _trend(values[labelled], correct) < -BEYOND_NOISE)
+
+
+def _is_assumed(layout: ScoresLayout, column: str) -> bool:
+    """Return whether a column is the table's confidence by its name alone. One method of several may just be bad."""
+    is_main = column == layout.confidences.get("confidence") or (len(layout.confidences) == 1 and not layout.classes)
+    return is_main and not layout.given.get("confidence")
+
+
+def _report_uncertainty(judged: Judged, column: str, is_beyond_noise: bool) -> None:
+    layout = judged.adapter.layout
+    has_role = isinstance(judged.adapter, ScoreTable) and not layout.uncertainty
+    remedy = f"use {layout.flag(**{UNCERTAINTY: column})}" if has_role else "negate it."
+    is_called_so = bool(_DOUBT.search(column))
+    _report(
+        f"{layout.file}: {quoted(column)} looks like an uncertainty, which is higher for mistakes, but is measured as "
+        f"a confidence.\nIf so, {remedy}",
+        is_beyond_noise and (is_called_so or _is_assumed(layout, column)),
+        "To measure it as it is, " + ("rename it." if is_called_so else f"use {layout.flag(confidence=column)}"),
+    )
 
 
 def _check_copied_labels(judged: Judged) -> None:
@@ -132,9 +174,14 @@ def _check_stated_verdicts(judged: Judged) -> None:
     has_classes = adapter.gold.has_classes if isinstance(adapter.gold, ComparedLabels) else True
     if len(lines := block.lines[_contradicted(judged, has_classes)]):
         log.warning(
-            "%s: %s contradicts the prediction and the label on %s (%s %s), and is what counts.\n"
+            "%s: %s contradicts the prediction and the label on %s (%s), and is what counts.\n"
             "To compare those instead, use %s",
-            *(layout.file, quoted(layout.correct), counted(len(lines), "row"), adapter.table.unit, listed(lines, 5)),
+            *(
+                layout.file,
+                quoted(layout.correct),
+                counted(len(lines), "row"),
+                places(adapter.table.unit, lines.tolist(), 5),
+            ),
             layout.flag(correct=""),
         )
     if missing := sum(map(is_missing_marker, texts_of(block, layout.correct))):
@@ -173,9 +220,13 @@ def _check_class_scores(judged: Judged) -> None:
     logits, probabilities = adapter.scores.logits[judged.rows], adapter.scores.probabilities[judged.rows]
     add_up = layout.classes.role == "logits" and abs(logits.sum(axis=1) - 1).max() <= SUM_TOLERANCE
     if add_up and len(logits) > 1 and logits.min() >= 0:
-        log.warning(
-            "%s: the logits of each row add up to 1, as probabilities do.\nIf they are probabilities, %s",
-            *(layout.file, reading_as(layout, "probabilities", "p_")),
+        roles = {f"logit_{name}": column for name, column in layout.classes.by_class.items()}
+        roles = roles or {"logits": layout.classes.listed or "NAME"}
+        _report(
+            f"{layout.file}: the logits of each row add up to 1, as probabilities do.\n"
+            f"If they are probabilities, {reading_as(layout, 'probabilities', 'p_')}",
+            layout.given.keys().isdisjoint(roles),
+            f"If they are logits, use {layout.flag(**roles)}",
         )
     given, classes = [adapter.given[row] for row in judged.rows.tolist()], set(adapter.classes)
     if outside := [name for name in given if name and name not in classes]:
@@ -187,9 +238,25 @@ def _check_class_scores(judged: Judged) -> None:
         message = "%s: there is no prediction on %s, so the likeliest class is taken."
         log.warning(message, layout.file, counted(blank, "row"))
     if (unlikely := int((judged.dump.array("conf_maxprob") < probabilities.max(axis=1)).sum())) > len(given) / 2:
-        log.warning(
-            "%s: the prediction is not the likeliest class on %s of %s. Check the order of the classes (%s).",
-            *(layout.file, f"{unlikely:,}", counted(len(given), "row"), listed(adapter.classes)),
+        _report(
+            f"{layout.file}: the prediction is not the likeliest class on {unlikely:,} of {len(given):,} rows.\n"
+            f"Check the order of the classes ({listed(adapter.classes)}), which --classes gives.",
+            len(given) >= FEW_ROWS and layout.given.keys().isdisjoint({"prediction", PREDICTED_CLASS, PREDICTED_LABEL}),
+            f"If the predictions were chosen in another way, use {layout.flag(prediction=layout.prediction or '')}",
+        )
+
+
+def _check_numbered_labels(judged: Judged) -> None:
+    """Refuse labels that are numbers, where the rows give their classes by rank and so in no order to count in."""
+    adapter, found = judged.adapter, judged.adapter.layout.classes
+    if not found.ranked or found.names or not judged.reading.by_position or judged.reading.is_mapped:
+        return
+    if all(name == f"LABEL_{number}" or name == str(number) for number, name in enumerate(adapter.classes)):
+        return
+    if not has_one_order(found.ranked.rows(judged.block)):
+        raise InputError(
+            f"{adapter.table.name}: its labels are numbers, and its scores are sorted by rank, so nothing says which "
+            f"of its classes ({listed(adapter.classes)}) has which number.\nName them in order, with --classes A,B,..."
         )
 
 
@@ -202,7 +269,7 @@ def _check_answers(judged: Judged) -> None:
         log.warning(
             "%s: a token was too unlikely for its probability to be recorded in %s, which rank last: %s.",
             *(dump.name, counted(len(rows), "row")),
-            named_rows([ids[row] or f"{adapter.table.unit} {block.lines[row]}" for row in rows]),
+            named_rows([ids[row] or places(adapter.table.unit, [int(block.lines[row])], 1) for row in rows]),
         )
     if repeated := [name for name, count in Counter(filter(None, ids)).items() if count > 1]:
         message = "%s: has several answers for %s, and all are measured: %s."
@@ -276,10 +343,10 @@ def _report_one_class(dump: Dump, layout: ScoresLayout, column: str, values: Flo
         remedy = "If it is, give the predicted class's probability in its place."
     low, high = sorted((values[predicted == 0], values[predicted == 1]), key=np.median)
     is_certain = bool(layout.prediction) and min(len(low), len(high)) >= ROWS_PER_CLASS and low.max() <= high.min()
-    # A column that is called a confidence is taken at its word.
-    if is_certain and plain(column) in CONFIDENCE[-1] and "confidence" not in layout.given:
-        raise InputError(f"{problem}{remedy}\nIf it is a confidence, use {layout.flag(confidence=column)}")
-    log.warning("%s", problem + remedy)
+    # The likelier of two classes cannot be below one half. Short of that, a column called a confidence may be one.
+    is_impossible = 0 <= low.min() <= low.max() <= 0.5 <= high.min() <= high.max() <= 1 and low.min() < low.max()
+    is_certain = is_certain and _is_assumed(layout, column) and (plain(column) in CONFIDENCE[-1] or is_impossible)
+    _report(problem + remedy, is_certain, f"If it is a confidence, use {layout.flag(confidence=column)}")
 
 
 def _is_right_at_both_ends(values: Floats, correct: Bools) -> bool:
@@ -359,6 +426,7 @@ CHECKS: tuple[tuple[type[Adapter] | tuple[type[Adapter], ...], Callable[[Judged]
     (ScoreTable, _check_second_prediction),
     (ScoreTable, _check_vocabulary),
     (ScoreTable, _check_stated_verdicts),
+    (ScoreTable, _check_numbered_labels),
     (ClassScoresAdapter, _check_class_scores),
     ((ScoreTable, AnswerAdapter), _check_confidences),
     (ScoreTable, _check_copied_labels),

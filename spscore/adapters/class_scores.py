@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -11,12 +10,15 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from spscore.adapters.cells import SUM_TOLERANCE as SUM_TOLERANCE
 from spscore.adapters.cells import NumberReader, class_label, labels_in, number_in, single_label
+from spscore.adapters.named_scores import CLASSES, RankedColumns, Row, is_sorted, scores_in
 from spscore.adapters.roles import PREDICTED_CLASS, PREDICTED_LABEL, ScoresLayout
 from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns
 from spscore.arrays import Floats, Ints
-from spscore.data.cells import RowError, listed_cell
+from spscore.data.cells import RowError, cell_text
 from spscore.data.columns import names_in, plain
+from spscore.data.formats.shards import natural_order
 from spscore.data.labels.gold import GoldPolicy, LabelReading, means_unlabelled
 from spscore.data.labels.matching import LabelMatcher
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning, spelling, whole_number
@@ -32,11 +34,9 @@ from spscore.tasks.probabilities import softmax
 log = logging.getLogger(__name__)
 
 
-SUM_TOLERANCE = 0.02
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-_PRINTED_ARRAY = re.compile(r"\s*(?:tensor|array)\((\[[^()]*\])[^\]]*\)\s*")
 MOST_NAMES_IN_A_HINT = 20
 
 
@@ -115,14 +115,69 @@ class _ClassLabels:
 def read_class_values(block: Block, layout: ScoresLayout, numbers: NumberReader) -> tuple[tuple[str, ...], Floats]:
     """Return the classes, and the numbers that each row gives them."""
     found, column = layout.classes, layout.classes.listed
+    if len(set(found.names)) < len(found.names) or len(found.names) == 1:
+        raise InputError(f"{layout.file}: the classes ({listed(found.names)}) must be two or more different names.")
+    if found.ranked:
+        return _ranked_values(block, layout, found.ranked, numbers)
     if column is None:
         classes = tuple(found.by_class)
         values = np.column_stack([numbers.column(name) for name in found.by_class.values()])
     elif _holds_single_numbers(block, column):
-        classes, values = _two_classes(block, layout, column, numbers.column(column))
+        return _in_given_order(layout, *_two_classes(block, layout, column, numbers.column(column)))
     else:
         classes, values = _from_lists(block, column, numbers)
-    return classes, values
+    if all(map(str.isdecimal, classes)) and not (found.names or layout.is_own_output or CLASSES in layout.given):
+        _refuse_sorted(layout, values)
+    return _in_given_order(layout, classes, values)
+
+
+def _refuse_sorted(layout: ScoresLayout, values: Floats) -> None:
+    if is_sorted(values):
+        raise InputError(
+            f"{layout.file}: every row's scores are in order of size, and nothing names their classes, so they may be "
+            "sorted by rank.\n"
+            f"If a column lists each row's classes in that order, use {layout.flag(**{CLASSES: 'NAME'})}\n"
+            f"If each position is the same class in every row, use {layout.flag(**{CLASSES: ''})}"
+        )
+
+
+def _in_given_order(layout: ScoresLayout, classes: tuple[str, ...], values: Floats) -> tuple[tuple[str, ...], Floats]:
+    """Apply --classes, which names classes that have only positions, and puts those that have names in order."""
+    if not (names := layout.classes.names):
+        return classes, values
+    places = {spelling(name): place for place, name in enumerate(classes)}
+    are_positions = classes in (tuple(map(str, range(first, first + len(names)))) for first in (0, 1))
+    is_bare_list = bool(layout.classes.listed) and not layout.classes.ranked
+    if are_positions and (is_bare_list or places.keys() != set(map(spelling, names))):
+        return names, values
+    if sorted(places) != sorted(map(spelling, names)):
+        raise InputError(
+            f"{layout.file}: has scores for {len(classes):,} classes ({listed(classes)}), and --classes names "
+            f"{len(names):,} ({listed(names)}).\nName each class once, in the order of its scores."
+        )
+    return names, values[:, [places[spelling(name)] for name in names]]
+
+
+def has_one_order(rows: Sequence[Row | None]) -> bool:
+    """Return whether the rows give their classes in the model's order, and not by rank."""
+    known = list(filter(None, rows))
+    classes = max(map(len, known), default=0)
+    whole = [row for row in known if len(row) == classes]
+    if len(set(map(tuple, whole))) != 1:
+        return False
+    return not is_sorted(np.array([[number_in(cell_text(score) or "") for score in row.values()] for row in whole]))
+
+
+def _ranked_values(
+    block: Block, layout: ScoresLayout, ranked: RankedColumns, numbers: NumberReader
+) -> tuple[tuple[str, ...], Floats]:
+    """Where rows give their classes in differing orders, the first row's is no better than any, so names are sorted."""
+    rows = ranked.rows(block)
+    classes, values = _from_rows(block, rows, ranked.scores[0], numbers)
+    if not has_one_order(rows) or all(map(str.isdecimal, classes)):
+        order = sorted(range(len(classes)), key=lambda place: natural_order(classes[place]))
+        classes, values = tuple(classes[place] for place in order), values[:, order]
+    return _in_given_order(layout, classes, values)
 
 
 def class_scores(block: Block, layout: ScoresLayout, classes: tuple[str, ...], values: Floats) -> ClassScores:
@@ -144,7 +199,7 @@ def reading_as(layout: ScoresLayout, role: str, prefix: str) -> str:
     """Say how to have the classes' scores read in another role."""
     if layout.classes.listed:
         return f"use {layout.flag(**{role: layout.classes.listed})}"
-    return f"name the columns like {quoted(prefix + next(iter(layout.classes.by_class)))}"
+    return f"name the columns like {quoted(prefix + next(iter(layout.classes.by_class), '1'))}"
 
 
 def _holds_single_numbers(block: Block, column: str) -> bool:
@@ -166,7 +221,9 @@ def _two_classes(block: Block, layout: ScoresLayout, column: str, second: Floats
             f"If it is for class 1 of two, use {flag}\n"
             f"If it is for the predicted class, use {layout.flag(confidence=column)}"
         )
-    if scored is not None:
+    if scored is None and layout.classes.names:
+        classes = ("0", "1")
+    elif scored is not None:
         classes = _beside(scored, names, block, layout)
     elif len(names) != 2:
         classes = ("0", "1")
@@ -177,7 +234,8 @@ def _two_classes(block: Block, layout: ScoresLayout, column: str, second: Floats
             f"{layout.file}: {quoted(column)} may be the score of {' or of '.join(map(quoted, names))}.\n"
             f"Check this class, which the rows suggest, and give it: {flag}"
         )
-    log.info("%s: %s is read as the score of the class %s", layout.file, quoted(column), quoted(classes[1]))
+    scored_name = classes[1] if scored else (layout.classes.names or classes)[-1]
+    log.info("%s: %s is read as the score of the class %s", layout.file, quoted(column), quoted(scored_name))
     return classes, np.column_stack([np.zeros_like(second) if role == "logits" else 1 - second, second])
 
 
@@ -224,7 +282,20 @@ def _beside(scored: str, predicted: Sequence[str], block: Block, layout: ScoresL
 
 
 def _from_lists(block: Block, column: str, numbers: NumberReader) -> tuple[tuple[str, ...], Floats]:
-    rows = block.convert(lambda cell: _by_class(cell, column), block.cells(column))
+    cells = block.cells(column)
+    shapes = {cell.shape if isinstance(cell, np.ndarray) and cell.dtype.kind == "f" else () for cell in cells}
+    if len(shapes) > 1 or len(shape := list(shapes.pop())) != 1 or shape[0] < 2:
+        return _from_rows(block, block.convert(lambda cell: scores_in(cell, column)[0], cells), column, numbers)
+    values = np.array(cells, np.float64)
+    for row in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist():
+        block.problems.setdefault(row, f"{quoted(column)} holds NaN or an infinity, not a finite number.")
+        values[row] = np.nan
+    return tuple(map(str, range(shape[0]))), values
+
+
+def _from_rows(
+    block: Block, rows: Sequence[Row | None], column: str, numbers: NumberReader
+) -> tuple[tuple[str, ...], Floats]:
     usual = Counter(frozenset(row) for row in rows if row and len(row) > 1).most_common(1)
     classes = next((tuple(row) for row in rows if row and usual and row.keys() == usual[0][0]), ("0", "1"))
 
@@ -235,23 +306,6 @@ def _from_lists(block: Block, column: str, numbers: NumberReader) -> tuple[tuple
 
     nothing = np.full(len(classes), np.nan)
     return classes, np.array([nothing if row is None else row for row in block.convert(in_order, rows)])
-
-
-def _by_class(cell: object, column: str) -> dict[str, object]:
-    if isinstance(cell, str) and (printed := _PRINTED_ARRAY.fullmatch(cell)):
-        cell = printed[1]
-    cell = listed_cell(cell, column)
-    # A model that is given one row returns a batch of one.
-    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], list | tuple | np.ndarray):
-        cell = list(cell[0])
-    if isinstance(cell, Mapping):
-        return {str(label): value for label, value in cell.items()}
-    if not isinstance(cell, list):
-        return {}
-    # A transformers pipeline gives a label and a score for each class.
-    if all(isinstance(item, Mapping) and {"label", "score"} <= item.keys() for item in cell):
-        return {str(item["label"]): item["score"] for item in cell}
-    return {str(number): value for number, value in enumerate(cell)}
 
 
 def _matched_predictions(

@@ -182,8 +182,15 @@ class ComparedLabels:
                 raise InputError(problem + remedy)
             log.warning("%s", problem + remedy)
         elif better:
-            message = "%s: labels and predictions may name the classes differently.\nFar more rows are right with %s"
-            log.warning(message, self._file, better)
+            problem = (
+                f"{self._file}: labels and predictions may name the classes differently.\n"
+                f"Far more rows are right with {better}"
+            )
+            if not self._options.label_map:
+                label = min(text.strip() for text in self._gold.keys() - self._unlabelled - self._out_of_scope)
+                as_read = pairs_flag("--label-map", {label: self._mapped.get(label, label)})
+                raise InputError(f"{problem}\nIf the set is adversarial and its labels are right, use {as_read}")
+            log.warning("%s", problem)
 
     def _better_map(self) -> str | None:
         """Return the flag that maps each label to its commonest prediction, if that fits far better."""

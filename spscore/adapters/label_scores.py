@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from spscore.adapters.cells import items_of, labels_in, texts_of
-from spscore.adapters.class_scores import SUM_TOLERANCE, read_predictions
+from spscore.adapters.cells import SUM_TOLERANCE, items_of, labels_in, texts_of
+from spscore.adapters.class_scores import read_predictions
 from spscore.adapters.roles import LABEL_SET, ScoresLayout
 from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns
 from spscore.arrays import Bools, Floats

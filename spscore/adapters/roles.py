@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from spscore.adapters.cells import number_in, single_label, texts_of
+from spscore.adapters.named_scores import CLASSES, RankedColumns, bare_class_columns, is_top_k, ranked_columns
 from spscore.data import score_columns as usual
 from spscore.data.columns import PAIRS, TEXT, Columns, Ranks, names_in, plain
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning
@@ -21,8 +22,10 @@ LABEL_SET = "label_set"
 """The role that names the label column, and also says that the scores are a multi-label model's."""
 PREDICTED_CLASS, PREDICTED_LABEL = "predicted_class", "predicted_label"
 """Roles that name the prediction's column, and say whether it is written as the classes or as the labels are."""
+UNCERTAINTY = "uncertainty"
+"""The role of a column that is higher where the model is less sure. Its negative is the confidence."""
 ROLES = (
-    *("confidence", "correct", "probabilities", "logits", "label", LABEL_SET),
+    *("confidence", UNCERTAINTY, "correct", "probabilities", "logits", CLASSES, "label", LABEL_SET),
     *("prediction", PREDICTED_CLASS, PREDICTED_LABEL, "group", "id"),
 )
 CLASS_ROLE = re.compile(r"(p|logit)_(.+)")
@@ -48,9 +51,13 @@ class ClassColumns:
     by_class: Mapping[str, str]
     scored_class: str | None = None
     """If `listed` holds one number per row, the class that --columns says it is for."""
+    ranked: RankedColumns | None = None
+    """Set if each row names its scores' classes."""
+    names: tuple[str, ...] = ()
+    """The classes in their order, if --classes or the file gives them."""
 
     def __bool__(self) -> bool:
-        return bool(self.listed or self.by_class)
+        return bool(self.listed or self.by_class or self.ranked)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,10 @@ class ScoresLayout:
     """Whether `spscore score` wrote the table."""
     label_flags: Mapping[str, str] = field(default_factory=dict)
     """Without a label column, the class of each column of 0 and 1, such as `joy` or `true_joy` beside `prob_joy`."""
+    top_k: RankedColumns | None = None
+    """Set if each row has only its best few classes. They give a prediction and a confidence, and no distribution."""
+    uncertainty: str | None = None
+    """The column among `confidences` that is negated."""
 
     @classmethod
     def of_rows(cls, file: str, group: str | None, id: str | None) -> "ScoresLayout":
@@ -80,7 +91,10 @@ class ScoresLayout:
     @property
     def roles(self) -> dict[str, str]:
         letter = "logit" if self.classes.role == "logits" else "p"
+        ranked = self.top_k or self.classes.ranked or RankedColumns((), ())
         roles = {
+            **{f"class({rank})": name for rank, name in enumerate(ranked.names, 1)},
+            **{f"score({rank})": name for rank, name in enumerate(ranked.scores, 1) if name != self.classes.listed},
             **{f"conf_{method}": name for method, name in self.confidences.items()},
             **{f"{letter}({label})": name for label, name in self.classes.by_class.items()},
             **{f"label({label})": name for name, label in self.label_flags.items()},
@@ -110,9 +124,14 @@ def holds_scores(table: Table) -> bool:
     by_class = _class_columns(table.name, table.columns, _PROBABILITY)
     probable = columns.has(usual.PROBABILITIES) or bool(by_class)
     labelled = labelled or (textless and bool(columns.called(["labels"]) or _flag_columns(columns, list(by_class))))
-    return (
-        (confident and (judged or textless)) or (probable and labelled) or (textless and bool(_rarer_classes(columns)))
-    )
+    if (confident and (judged or textless)) or (probable and labelled) or (textless and _rarer_classes(columns)):
+        return True
+    top = next(table.survey(tuple(dict.fromkeys(table.columns))), None)
+    if top is None:
+        return False
+    if ranked := ranked_columns(columns, top, None):
+        return textless or bool(ranked.names)
+    return textless and bool(bare_class_columns(columns, top, ()))
 
 
 def is_own_output(table: Table) -> bool:
@@ -132,35 +151,47 @@ def has_class_scores(table: Table) -> bool:
     return by_class or columns.has([*usual.PROBABILITIES, *usual.LOGITS])
 
 
-def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> ScoresLayout:
-    """Choose the columns. `block` holds all the rows, because names alone do not settle every choice."""
+def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: tuple[str, ...] = ()) -> ScoresLayout:
+    """Choose the columns. `block` holds all the rows, because names alone do not settle every choice.
+
+    `names` are those of --classes.
+    """
     if given.get(LABEL_SET):
         given = {**given, "label": given[LABEL_SET]}
     named = dict(given)
     for role in filter(given.get, (PREDICTED_CLASS, PREDICTED_LABEL)):
         named["prediction"] = given[role]
     columns = Columns(table, named, (*ROLES, *filter(CLASS_ROLE.fullmatch, given)))
+    classes, columns = _usual_or_ranked_classes(columns, block)
     confidences = confidence_columns(columns, block)
+    if uncertainty := columns.given.get(UNCERTAINTY):
+        method = match[1] if (match := _METHOD.fullmatch(uncertainty)) else "confidence"
+        confidences[UNCERTAINTY if method in confidences else method] = uncertainty
     correct = columns.choose("correct", usual.CORRECT)
     prediction = columns.choose("prediction", usual.PREDICTION)
     if not prediction and "prediction" not in given:
         prediction = next(iter(columns.candidates(usual.RARER_PREDICTION)), None)
         if not correct:
             prediction = columns.choose("prediction", usual.RARER_PREDICTION)
-    classes = _usual_classes(columns)
-    if not classes and not (confidences and (correct or prediction or not columns.has(usual.LABEL))):
+    if not classes and (names or not (confidences and (correct or prediction or not columns.has(usual.LABEL)))):
         classes = _rarer_classes(columns)
+        if not classes and not (names and confidences and not columns.called(list(map(plain, names)))):
+            classes = ClassColumns("probabilities", None, bare_class_columns(columns, block, names))
+            columns = _without(columns, classes.by_class.values())
+    classes = replace(classes, names=names or table.class_names.get(classes.listed or "", ()))
+    top_k = classes.ranked if classes.ranked and is_top_k(classes.ranked.rows(replace(block, problems={}))) else None
     if not confidences and not classes:
         raise InputError(
             f"{table.name}: is neither a dump nor a table of scores: it has no confidence, probabilities or logits "
             f"among: {listed(table.columns, 20)}.\n"
-            "Make a dump with `spscore score`, or use --columns confidence=NAME, probabilities=NAME or logits=NAME."
+            "Make a dump with `spscore score`, or use --columns confidence=NAME, probabilities=NAME or logits=NAME.\n"
+            "If each class has a column of its own, name them with --classes."
         )
     layout = ScoresLayout(
         file=table.name,
         given=given,
         confidences={method: name for method, name in confidences.items() if not (classes and method == "maxprob")},
-        classes=classes,
+        classes=ClassColumns("probabilities", None, {}) if top_k else classes,
         correct=correct,
         label=_label_column(columns, block, given, judges=not correct and bool(prediction or classes)),
         prediction=prediction,
@@ -168,12 +199,47 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str]) -> Score
         group=columns.choose("group", usual.GROUP),
         id=columns.choose_id(),
         is_own_output=is_own_output(table),
+        top_k=top_k,
+        uncertainty=uncertainty,
     )
     if not (layout.label or correct or "label" in given):
         layout = replace(layout, label_flags=_flag_columns(columns, list(classes.by_class)))
     log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in layout.roles.items()))
     _require_way_to_judge(layout, columns)
     return layout
+
+
+def _usual_or_ranked_classes(columns: Columns, block: Block) -> tuple[ClassColumns, Columns]:
+    """Return the classes' scores, and the columns that are left for other roles."""
+    classes = _usual_classes(columns)
+    if is_own_output(columns.table) or classes.scored_class:
+        return classes, columns
+    ranked = ranked_columns(columns, block, classes.listed)
+    if not ranked or not _serves(ranked, classes, columns):
+        return classes, columns
+    role = classes.role if classes else "logits" if "logit" in plain(ranked.scores[0]) else "probabilities"
+    column = ranked.scores[0] if len(ranked.scores) == 1 else None
+    return ClassColumns(role, column, {}, ranked=ranked), _without(columns, [*ranked.names, *ranked.scores])
+
+
+def _serves(ranked: RankedColumns, classes: ClassColumns, columns: Columns) -> bool:
+    """Runners-up beside a table's own confidence and prediction are only shown, unless they are its probabilities."""
+    if classes:
+        return not {classes.listed, *classes.by_class.values()}.isdisjoint(ranked.scores)
+    rest = _without(columns, [*ranked.names, *ranked.scores])
+    is_confident = columns.given.keys() & {"confidence", UNCERTAINTY} or rest.has(usual.CONFIDENCE)
+    is_confident = is_confident or any(map(_METHOD.fullmatch, rest.free))
+    is_judged = columns.given.keys() & {"correct", "prediction"} or rest.has(
+        [*usual.CORRECT, *usual.PREDICTION, *usual.RARER_PREDICTION]
+    )
+    return CLASSES in columns.given or not (is_confident and is_judged)
+
+
+def _without(columns: Columns, taken: Iterable[str]) -> Columns:
+    """Return the same choice among fewer columns."""
+    gone = set(taken) - set(columns.given.values())
+    table = replace(columns.table, columns=tuple(name for name in columns.table.columns if name not in gone))
+    return Columns(table, {role: name or "" for role, name in columns.given.items()}, list(columns.given))
 
 
 def _flag(given: Mapping[str, str], roles: Mapping[str, str]) -> str:
@@ -223,7 +289,11 @@ def _rarer_classes(columns: Columns) -> ClassColumns:
     """These serve only a table that lacks other scores, since a model's own confidence need not come from them."""
     file, column = columns.table.name, columns.choose("logits", usual.LOGITS)
     logits = ClassColumns("logits", column, {} if column else _class_columns(file, columns.free, _LOGIT))
-    return logits or ClassColumns("probabilities", None, _class_columns(file, columns.free, _RARER_PROBABILITY))
+    if logits:
+        return logits
+    by_class = _class_columns(file, columns.free, _RARER_PROBABILITY)
+    column = None if by_class else columns.choose("probabilities", usual.RARER_PROBABILITIES)
+    return ClassColumns("probabilities", column, by_class)
 
 
 def _class_columns(file: str, names: Sequence[str], pattern: re.Pattern[str]) -> dict[str, str]:
@@ -292,7 +362,7 @@ def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
     used = set(layout.roles.values())
     unused = [name for name in columns.free if name and name not in used]
     among = f" among: {listed(unused, 20)}" if unused else ""
-    if layout.label and not layout.prediction and not layout.classes:
+    if layout.label and not layout.prediction and not layout.classes and not layout.top_k:
         gold = next((name for name in unused if plain(name) in names_in([*usual.LABEL, *usual.RARER_LABEL])), None)
         if gold and plain(layout.label) == "label":
             raise InputError(

@@ -1,6 +1,6 @@
 """What every table of scores may have: confidences, verdicts and decisions. The plainest has nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,18 +9,24 @@ import pyarrow as pa
 from spscore.adapters.adapter import Adapter
 from spscore.adapters.cells import NumberReader, grades, number_in, text_column, texts_of, truths
 from spscore.adapters.compared_labels import ComparedLabels
+from spscore.adapters.named_scores import RankedColumns, Row
 from spscore.adapters.roles import ScoresLayout
 from spscore.adapters.rows import reject_totals
 from spscore.adapters.tagged_scores import own_entities
 from spscore.arrays import Floats
+from spscore.data.cells import RowError
 from spscore.data.list_arrays import lists_of
 from spscore.data.options import ReadOptions
-from spscore.data.table import Block, Table
+from spscore.data.table import Block, Table, column_of
+from spscore.errors import quoted
 from spscore.store.dump import CONFIDENCE, F1_COUNTS
 from spscore.tasks.classification.task import CLASSIFICATION_TASK
 from spscore.tasks.kinds.base import Arrays, f1_columns
 from spscore.tasks.protocol import Task
 from spscore.tasks.token_classification.task import TAGGING_TASK
+
+BEST_CLASS, TOP_SCORE = "the best class", "top_score"
+"""What a top-k table's prediction is called, and its score if the table has another confidence too."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,15 @@ class TableScores:
         cls, table: Table, block: Block, layout: ScoresLayout, options: ReadOptions, numbers: NumberReader
     ) -> Self:
         confidences = {
-            CONFIDENCE + method: pa.array(numbers.column(name)) for method, name in layout.confidences.items()
+            CONFIDENCE + method: pa.array(-numbers.column(name) if name == layout.uncertainty else numbers.column(name))
+            for method, name in layout.confidences.items()
         }
+        if layout.top_k:
+            best, scores = _best_of(block, layout, layout.top_k, numbers)
+            confidences[CONFIDENCE + (TOP_SCORE if "confidence" in layout.confidences else "confidence")] = scores
+            if not layout.prediction:
+                block = replace(block, columns={**block.columns, BEST_CLASS: column_of(best)})
+                layout = replace(layout, prediction=BEST_CLASS)
         reject_totals(block, layout)
         stated = {"correct": _stated_verdicts(block, layout, layout.correct)} if layout.correct else {}
         if layout.abstain:
@@ -83,6 +96,24 @@ def logit_columns(logits: pa.Array, maxprob: Floats) -> Arrays:
         "text_lengths": lists_of(pa.nulls(0, pa.int32()), np.zeros(len(logits), np.int64)),
         CONFIDENCE + "maxprob": pa.array(maxprob),
     }
+
+
+def _best_of(
+    block: Block, layout: ScoresLayout, ranked: RankedColumns, numbers: NumberReader
+) -> tuple[list[str], pa.Array]:
+    """Return each row's class and its score: the table's own prediction if that has a score, or else the best."""
+
+    def best(row: tuple[Row | None, str]) -> tuple[str, float]:
+        scores, predicted = row
+        if not scores:
+            raise RowError(f"{quoted(ranked.scores[0])} holds no scores.")
+        names, values = list(scores), numbers.row(list(scores.values()), ranked.scores[0])
+        place = names.index(predicted) if predicted in scores else int(values.argmax())
+        return names[place], values[place]
+
+    predictions = map(str.strip, texts_of(block, layout.prediction)) if layout.prediction else [""] * len(block)
+    found = [row or ("", np.nan) for row in block.convert(best, zip(ranked.rows(block), predictions, strict=True))]
+    return [name for name, _ in found], pa.array(np.array([score for _, score in found]))
 
 
 def _stated_verdicts(block: Block, layout: ScoresLayout, column: str) -> pa.Array:

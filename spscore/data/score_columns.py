@@ -6,6 +6,11 @@ CONFIDENCE: Ranks = (("confidence",), ("conf",), ("score", "probability", "prob"
 CORRECT: Ranks = (("correct", "iscorrect"),)
 PROBABILITIES: Ranks = (("probabilities", "probs", "proba"),)
 LOGITS: Ranks = (("logits",),)
+SCORES = "scores"
+"""The column of an array that has no name."""
+RARER_PROBABILITIES: Ranks = (("predprobs", "predictproba", "probas", "yproba", "yprobs", "yprob"), (SCORES, "yscore"))
+CLASS_NAMES = ("classes", "classnames", "labelnames", "targetnames")
+"""What a .npz file calls the array of its classes' names."""
 LABEL: Ranks = (("goldlabel",), ("label", "truelabel"), ("gold", "target", "ytrue"))
 RARER_LABEL: Ranks = (
     ("groundtruth", "groundtruthlabel", "truth", "trueclass", "goldanswer", "goldlabels", "truelabels", "ytest"),

@@ -7,20 +7,22 @@ import codecs
 import gzip
 import io
 import logging
+import os
 import re
 import shutil
 import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, TextIO, cast
 
-from spscore.errors import InputError, first_line, listed
+from spscore.errors import InputError, first_line, listed, printable
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +35,51 @@ UNPACKED_RATIO = 200
 
 ROW_TOO_LONG = f"the row is longer than the limit of {ROW_CHARACTERS:,} characters."
 STDIN, STDIN_NAME = "-", "standard input"
-DATA_SUFFIXES = {".arrow", ".csv", ".feather", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".txt", ".xlsx"}
+DATA_SUFFIXES = {
+    *(".arrow", ".csv", ".feather", ".json", ".jsonl", ".ndjson", ".npy", ".npz", ".parquet", ".tsv", ".txt", ".xlsx")
+}
 PACKED_SUFFIXES = {".gz", ".zip"}
-_NOT_DATA = re.compile(r"(readme|licen[sc]e|copying|changelog)(\.\w+)?|(\.|~\$).*", re.IGNORECASE)
+NOT_DATA = re.compile(r"(readme|licen[sc]e|copying|changelog)(\.\w+)?|(\.|~\$).*", re.IGNORECASE)
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_WILDCARD = re.compile(r"[*?]|\[[^\]]+\]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class EmptyFileError(InputError):
+    """A file holds nothing. That is no fault in one shard of many."""
+
+
+class ShardedUnit(str):
+    """A table's unit, such as "line", for lines that run on from one shard to the next. It tells whose each is."""
+
+    __slots__ = ("shards", "starts")
+    shards: Sequence[str]
+    starts: list[int]
+    """The number of lines before each shard that has been reached so far."""
+
+    @classmethod
+    def of(cls, word: str, shards: Sequence[str]) -> "ShardedUnit":
+        unit = cls(word)
+        unit.shards, unit.starts = shards, [0]
+        return unit
+
+    def located(self, line: int) -> tuple[str, int]:
+        number = max(bisect_left(self.starts, line) - 1, 0)
+        return self.shards[number], line - self.starts[number]
+
+
+def place(file: str, unit: str, line: int) -> str:
+    """Return how a message starts that is about one row, such as "dev.tsv, line 412"."""
+    file, line = unit.located(line) if isinstance(unit, ShardedUnit) else (file, line)
+    return f"{file}, {unit} {line}"
+
+
+def places(unit: str, lines: Sequence[int], limit: int) -> str:
+    """List some rows of a table that a message has already named, such as "line 3, 8"."""
+    if not isinstance(unit, ShardedUnit):
+        return f"{unit} {listed(lines, limit)}"
+    shown = [f"{line} of {printable(shard)}" for shard, line in map(unit.located, lines[:limit])]
+    return f"{unit} {', '.join(shown)}" + (f" and {len(lines) - limit} more" if len(lines) > limit else "")
 
 
 def check_unpacked_size(name: str, unpacked: int, packed: int) -> None:
@@ -79,12 +121,32 @@ def open_source(path: str, resources: ExitStack) -> Source:
         raise InputError(f"{name}: cannot be read: {error.strerror}.") from error
     with unpacking(name):
         if source.head(2) == b"PK" and source.head(4)[2:] in (b"\x03\x04", b"\x05\x06"):
-            source = _unzipped(source, resources.enter_context(zipfile.ZipFile(stored)))
+            source = _unzipped(source, stored, resources)
         return _gunzipped(source) if source.head(2) == b"\x1f\x8b" else source
 
 
+def allow_open_files(more: int) -> None:
+    """A usual limit of 256 or 1,024 is too low for a command over hundreds of files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 2 * more:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft + more if hard < 0 else min(soft + more, hard), hard))
+
+
+def is_glob(path: str) -> bool:
+    """A file whose own name has such characters is that file."""
+    return bool(_WILDCARD.search(path)) and not os.path.lexists(path)
+
+
 def stem(path: str) -> str:
-    """Return a file's name without its format's suffixes: snli_1.0_test for snli_1.0_test.jsonl.gz."""
+    """Return a file's name without its format's suffixes: snli_1.0_test for snli_1.0_test.jsonl.gz.
+
+    A glob is named by what comes before its first wildcard: test for data/test-*.csv, and data for data/*.csv.
+    """
+    if is_glob(path):
+        path = _WILDCARD.split(path)[0].rstrip("-_. ")
     name = PurePath("stdin" if path == STDIN else Path(path).absolute().name)
     while name.suffix.lower() in DATA_SUFFIXES | PACKED_SUFFIXES:
         name = PurePath(name.stem)
@@ -119,14 +181,17 @@ def _gunzipped(source: Source) -> Source:
     return _read_through(Source(source.name, source.size, open_unpacked, source.member))
 
 
-def _unzipped(source: Source, archive: zipfile.ZipFile) -> Source:
+def _unzipped(source: Source, stored: Path, resources: ExitStack) -> Source:
+    """Return the zip's one data file, or the zip itself if it is a workbook or NumPy's arrays."""
+    archive = resources.enter_context(zipfile.ZipFile(stored))
     check_unpacked_size(source.name, sum(member.file_size for member in archive.infolist()), source.size)
-    if "xl/workbook.xml" in archive.namelist():
+    if "xl/workbook.xml" in archive.namelist() or {PurePath(name).suffix for name in archive.namelist()} == {".npy"}:
+        archive.close()
         return source
     if "mimetype" in archive.namelist():
         raise InputError(f"{source.name}: is an OpenDocument file.\nSave it as xlsx or CSV.")
     files = [
-        name for name in archive.namelist() if not name.endswith("/") and not _NOT_DATA.fullmatch(PurePath(name).name)
+        name for name in archive.namelist() if not name.endswith("/") and not NOT_DATA.fullmatch(PurePath(name).name)
     ]
     data = [name for name in files if PurePath(name).suffix.lower() in DATA_SUFFIXES | {".gz"}] or files
     if len(data) != 1:

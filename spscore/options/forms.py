@@ -24,7 +24,7 @@ Threshold = Any
 MethodArgument = str | type | Sequence[object] | object
 """Names, as "a,b" or a list. A name may be "file.py:Class". A class or an instance may be given alone or in a list."""
 
-_FILE_NAME = re.compile(r"[^\n\0]{1,240}\.[A-Za-z]{2,8}|\S*/\S*")
+_FILE_NAME = re.compile(r"[^\n\0]{1,240}\.[A-Za-z]{2,8}|\S*[/*]\S*")
 PASS_TEXTS = 'To score texts from Python, pass rows: [{"text": text} for text in texts].'
 
 

@@ -1,6 +1,8 @@
 """Dumps that are already made: opening a file, a result or a table of scores as one, and joining several."""
 
 import logging
+import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,16 +13,19 @@ import pyarrow as pa
 from spscore.adapters.identity import told_apart
 from spscore.adapters.reading import read_scores
 from spscore.data.formats import memory
+from spscore.data.formats.shards import is_sharded, shards_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, listed, storable
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
 from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_file import is_dump, read_dump
-from spscore.tasks.catalog import open_any_table
+from spscore.store.dump_stream import DumpStream
+from spscore.store.hashes import add_to_data_hash
+from spscore.tasks.catalog import open_any_table, task_named
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +36,33 @@ def as_dump(source: object) -> Dump | None:
         return source
     if isinstance(source, Result):
         return dump_of(source)
+    if is_path(source) and is_sharded(path := os.fspath(source)) and all(map(is_dump, shards := shards_of(path))):
+        return _as_one_set(path, list(map(read_dump, shards)))
     return read_dump(Path(source)) if is_path(source) and is_dump(Path(source)) else None
+
+
+def _as_one_set(name: str, shards: Sequence[Dump]) -> Dump:
+    """Join the dumps of a folder or a glob, which must have been made in the same way."""
+    dump, runs = join_dumps(shards), [shard.provenance for shard in shards]
+    for shard, run in zip(shards, runs, strict=True):
+        same = ("task", "kept", "threshold", "calibrators", "fits", "log_model")
+        differs = any(getattr(run, field) != getattr(runs[0], field) for field in same)
+        if differs or run.totals or run.left_out or shard.table.column_names != dump.table.column_names:
+            raise InputError(
+                f"{name}: {shard.name} cannot be joined to the other dumps: it has its own columns, threshold, "
+                "calibrators or counts.\nRun the command that made them on the folder of their inputs, for one dump."
+            )
+    if all(shard.column("id").to_pylist() == list(map(str, range(len(shard)))) for shard in shards):
+        dump = dump.with_column("id", pa.array(map(str, range(len(dump))), pa.string()))
+    run = replace(
+        dump.provenance,
+        source=storable(name),
+        data_hash=add_to_data_hash("0", (int(run.data_hash, 16) for run in runs)),
+        skipped=tuple(line for run in runs for line in run.skipped),
+        fitted_on=dict(sum((Counter(run.fitted_on) for run in runs), Counter[str]())),
+    )
+    dump = Dump(name, dump.table, run)
+    return replace(dump, provenance=task_named(run.task).output.summarised(DumpStream.of(dump)))
 
 
 def open_dump(source: object, options: ReadOptions) -> Dump:
@@ -48,6 +79,10 @@ def open_with_table(source: object, options: ReadOptions, resources: ExitStack) 
     if (dump := as_dump(source)) is not None:
         if options.gold and dump is not source:
             log.warning("%s: is a dump, which keeps its own labels, so --gold is not used for it.", dump.name)
+        if options.classes and options.classes != dump.provenance.conditions.labels:
+            raise InputError(
+                f"{dump.name}: is a dump, which has its own classes, so --classes has no use.\nLeave it out."
+            )
         return dump, None
     return read_scores(open_any_table(source, options, resources), options)
 

@@ -2,12 +2,12 @@
 
 import logging
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from spscore.data.source import allow_open_files
 from spscore.outputs.paths import check_writable
 from spscore.store.atomic import hidden_beside
 from spscore.store.journal import Journal, journal_path, open_journal
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def refuse_busy(outputs: Sequence[Path | None]) -> None:
     """Find another run on the same outputs before the input is read, which may take long. Nothing is written."""
     # Each file needs a journal and a spool, and its input may be open too.
-    _allow_open_files(3 * len(outputs))
+    allow_open_files(3 * len(outputs))
     for output in outputs:
         if output and journal_path(output).exists():
             with open_journal(output):
@@ -47,16 +47,6 @@ def journals(outputs: Sequence[Path | None]) -> Iterator[list[Journal]]:
             "Resume it with its own command, or delete the file.",
             path,
         )
-
-
-def _allow_open_files(more: int) -> None:
-    """A usual limit of 256 or 1,024 is too low for the locks of a command over hundreds of files."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 < soft < 2 * more:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (soft + more if hard < 0 else min(soft + more, hard), hard))
 
 
 @contextmanager

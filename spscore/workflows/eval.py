@@ -47,7 +47,7 @@ def eval(options: EvalOptions) -> Result | list[Result]:
     shape = Presentation(sort=options.sort, top=options.top)
     path = _output(options.out, shape, sources, [*each(options.heldout, Result), *reading.gold, options.threshold])
     settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
-    computes = any(given is not None for given in settings) or methods.is_computed_anew
+    computes = any(given is not None for given in settings) or methods.is_computed_anew or reading.classes
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     results, table = [], None
     with ExitStack() as resources:

@@ -54,14 +54,16 @@ def ipc_table(name: str, parts: Sequence[Source], features: Mapping[str, Any] | 
         return arrow_table(name, _ipc_reader(parts[0], file).schema, batches, features)
 
 
+def is_saved_dataset(folder: Path) -> bool:
+    return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
+
+
 def datasets_table(folder: Path) -> Table:
     if (folder / "dataset_dict.json").is_file():
         splits = sorted(state.parent for state in folder.glob("*/state.json"))
         if len(splits) != 1:
             raise InputError(f"{folder}: holds several splits.\nName one of them: {listed(splits)}.")
         folder = splits[0]
-    if not (folder / "state.json").is_file():
-        raise InputError(f"{folder}: is a folder, and not one saved by `datasets`.\nName the files in it.")
     with _reading(str(folder)):
         state = json.loads((folder / "state.json").read_bytes())
         paths = [folder / Path(entry["filename"]).name for entry in state["_data_files"]]

@@ -12,9 +12,8 @@ from typing import Any
 from spscore.data.columns import HeaderScore
 from spscore.data.formats.grid import HEADER_SEARCH_ROWS, Header, Row, best_header, grid_records, is_empty, note_titles
 from spscore.data.options import ReadOptions
-from spscore.data.source import ROW_CHARACTERS, ROW_TOO_LONG, Source, lines
+from spscore.data.source import ROW_CHARACTERS, ROW_TOO_LONG, EmptyFileError, Source, lines
 from spscore.data.table import BadRow, Block, Table, blocks_of, spooled_table
-from spscore.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -178,7 +177,7 @@ def _find_header(source: Source, encoding: str, score: HeaderScore | None) -> Di
             padded = delimiter != "\t" and top[header.line].count(f"{delimiter} ") >= len(header.names) - 1 > 0
             readings.append(Dialect(source, encoding, delimiter, header, padded=padded))
     if not top or not readings:
-        raise InputError(f"{source.name}: is empty.")
+        raise EmptyFileError(f"{source.name}: is empty.")
     best = max(readings, key=lambda r: (r.header.score, -r.header.line, len(r.header.names)))
     widest = max(readings, key=lambda reading: len(reading.header.names))
     # If a file clearly has columns, a single word inside one of its quoted cells is not the header.

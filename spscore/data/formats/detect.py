@@ -10,7 +10,9 @@ from spscore.data.formats.conll import conll_shape, conll_table
 from spscore.data.formats.delimited import delimited_table
 from spscore.data.formats.json_text import is_json, json_table
 from spscore.data.formats.memory import memory_table
+from spscore.data.formats.numpy_arrays import NPY_MAGIC, is_npz, npy_table, npz_table
 from spscore.data.formats.plain_text import fasttext_table, is_fasttext, is_plain_text, plain_text_table
+from spscore.data.formats.shards import is_sharded, sharded_table
 from spscore.data.options import ReadOptions
 from spscore.data.source import open_source
 from spscore.data.table import Table
@@ -36,6 +38,8 @@ def open_table(
     if not isinstance(data, str | os.PathLike):
         return memory_table(data, options.named_columns)
     path = os.fspath(data)
+    if is_sharded(path):
+        return sharded_table(path, lambda shard: open_table(shard, options, score, resources, running_text))
     if os.path.isdir(path):  # noqa: PTH112  # Path.is_dir raises if the name is too long.
         return datasets_table(Path(path))
     source = open_source(path, resources)
@@ -44,7 +48,11 @@ def open_table(
         return parquet_table(source)
     if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
         return ipc_table(source.name, [source])
+    if head.startswith(NPY_MAGIC):
+        return npy_table(source)
     if head.startswith(b"PK\x03\x04"):
+        if is_npz(source):
+            return npz_table(source)
         # openpyxl takes a fifth of a second to import.
         from spscore.data.formats.xlsx import xlsx_table
 

@@ -1,7 +1,6 @@
 """Rows that are already in Python: lists of dicts, DataFrames, Arrow tables, `datasets` objects and arrays of texts."""
 
 import io
-import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
@@ -10,16 +9,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.npyio import NpzFile
 
 from spscore.data.cells import cell_text
 from spscore.data.columns import PAIRS, TEXT, names_in, plain
 from spscore.data.formats.arrow import arrow_table
 from spscore.data.formats.grid import settle_empty_rows
+from spscore.data.formats.numpy_arrays import Array, array_table, loaded_npz_table
 from spscore.data.table import BadRow, Record, Table, table_of, text_characters
 from spscore.errors import InputError, first_line, listed, quoted
 from spscore.options.forms import PASS_TEXTS
-
-log = logging.getLogger(__name__)
 
 NAME = "data"
 WHAT_TO_PASS = "Pass a path, a list of dicts, a dict of columns, a DataFrame or an Arrow table."
@@ -33,6 +32,10 @@ def memory_table(data: Any, named: Collection[str] = ()) -> Table:
         return _frame_table(data, named)
     if getattr(getattr(data, "dtype", None), "names", None):
         return _columns_table({name: data[name] for name in data.dtype.names})
+    if isinstance(data, NpzFile):
+        return loaded_npz_table(NAME, data)
+    if (scores := _scores_in(data)) is not None:
+        return array_table(NAME, scores)
     if getattr(data, "ndim", None) == 1 or isinstance(data, pa.Array | pa.ChunkedArray):
         return _array_table(data, named)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "features"):
@@ -45,6 +48,18 @@ def memory_table(data: Any, named: Collection[str] = ()) -> Table:
     kinds = {name: getattr(kind, "feature", kind) for name, kind in features.items()}
     class_names = {name: tuple(kind.names) for name, kind in kinds.items() if hasattr(kind, "names")}
     return replace(_rows_table(list(data)), class_names=class_names)
+
+
+def _scores_in(data: Any) -> Array | None:
+    """Return an array, a tensor or a list of lists as a matrix, if it holds fractions as `predict_proba`'s does."""
+    is_nested = isinstance(data, list) and bool(data) and isinstance(data[0], list | np.ndarray)
+    if not is_nested and getattr(data, "ndim", None) != 2:
+        return None
+    try:
+        matrix = np.asarray(data if is_nested or isinstance(data, np.ndarray) else data.tolist())
+    except (ValueError, AttributeError):
+        return None
+    return matrix if matrix.dtype.kind == "f" else None
 
 
 def _unreadable(data: object) -> InputError:
@@ -103,21 +118,19 @@ def _columns_table(columns: Mapping[Any, Any]) -> Table:
     if len(set(map(len, cells))) > 1:
         lengths = (f"{name}: {len(column):,}" for name, column in zip(columns, cells, strict=True))
         raise InputError(f"the dict's columns differ in length ({listed(lengths)}).")
-    _warn_of_reordered_series(columns)
+    _refuse_reordered_series(columns)
     return _rows_table([dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)])
 
 
-def _warn_of_reordered_series(columns: Mapping[Any, Any]) -> None:
+def _refuse_reordered_series(columns: Mapping[Any, Any]) -> None:
     """Columns are paired by position. pandas would pair Series by their index, which matters if one was sorted."""
     indexes = [(name, column.index) for name, column in columns.items() if hasattr(column, "iloc")]
     for (name, index), (other_name, other) in combinations(indexes, 2):
         if not index.equals(other) and set(index) == set(other):
-            log.warning(
-                "%s: the Series %s and %s have the same index in different orders, and were paired by position.\n"
-                "To pair them by index, pass pandas.DataFrame(columns).",
-                *(NAME, quoted(name), quoted(other_name)),
+            raise InputError(
+                f"{NAME}: the Series {quoted(name)} and {quoted(other_name)} have the same index in different orders.\n"
+                "To pair them by index, pass pandas.DataFrame(columns). To pair them by position, pass their values."
             )
-            return
 
 
 def _is_column(value: object) -> bool:

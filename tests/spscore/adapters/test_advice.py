@@ -23,7 +23,12 @@ CASES = {
         "model's answer",
         3,
     ),
-    "a second prediction": ("confidence,pred_label,label,pred", [(*row, row[2]) for row in NAMED], "instead", 3),
+    "a second prediction": (
+        "confidence,pred_label,label,pred",
+        [(0.9, *row[1:], row[2]) for row in NAMED],
+        "instead",
+        3,
+    ),
     "the probability of class 1": ("prob,pred,label", BINARY, "If it is,", 3),
     "the probability of a named class": ("score,pred,label", NAMED, "If it is,", 3),
     "the logit of class 1": ("score,pred,label", [(4 * p - 2, *rest) for p, *rest in BINARY], "If it is,", 3),

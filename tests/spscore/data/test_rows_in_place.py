@@ -170,7 +170,7 @@ def test_every_missing_value_is_no_label_and_no_text(missing):
         ({"train": pd.DataFrame(), "test": pd.DataFrame()}, "several tables"),
         (pd.Series({"premise": "a", "hypothesis": "b"}), "one row"),
         (pd.Series([1, 2]), "holds no texts"),
-        (np.zeros((2, 2)), "2 dimensions"),
+        (np.zeros((2, 2), int), "2 dimensions"),
         (pd.DataFrame([["a", "b", "c"]], columns=["premise", "hypothesis", "premise"]), "could equally be"),
     ],
     ids=lambda value: str(value)[:20],

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
+_RANK = re.compile("[0-9]+(st|nd|rd|th)?|top|best|runnerup|first|second|third|fourth|fifth")
 MOST_NAMES_IN_A_HINT = 20
 
 
@@ -126,9 +128,14 @@ def read_class_values(block: Block, layout: ScoresLayout, numbers: NumberReader)
         return _in_given_order(layout, *_two_classes(block, layout, column, numbers.column(column)))
     else:
         classes, values = _from_lists(block, column, numbers)
-    if all(map(str.isdecimal, classes)) and not (found.names or layout.is_own_output or CLASSES in layout.given):
+    if _may_be_ranks(classes) and not (found.names or layout.is_own_output or CLASSES in layout.given):
         _refuse_sorted(layout, values)
     return _in_given_order(layout, classes, values)
+
+
+def _may_be_ranks(classes: Sequence[str]) -> bool:
+    """Return whether the names differ only in a number or an ordinal, as 1 and 2 or top1 and top2 do."""
+    return len({_RANK.sub("", plain(name)) for name in classes}) == 1
 
 
 def _refuse_sorted(layout: ScoresLayout, values: Floats) -> None:
@@ -413,7 +420,7 @@ def _require_positions(labels: Sequence[str], layout: ScoresLayout, scores: Clas
         remedy = f"Give each name its position from 0, as in {pairs_flag('--label-map', {next(iter(places)): 'N'})}"
     raise InputError(
         f"{layout.file}: its labels are names ({listed(names.values(), 6)}), and its {layout.classes.role} "
-        f"do not say which class has which.\n{remedy}"
+        f"do not say which class has which.\n{remedy}\nOr name all the classes in their order, with --classes A,B,..."
     )
 
 

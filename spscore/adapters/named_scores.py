@@ -201,6 +201,10 @@ def bare_class_columns(columns: Columns, block: Block, classes: Sequence[str]) -
     """
     file, sample = columns.table.name, sample_of(block)
     if classes:
+        # A DataFrame that is made of an array numbers its columns.
+        positions = list(map(str, range(len(classes))))
+        if not columns.called(list(map(plain, classes))) and list(filter(str.isdecimal, columns.free)) == positions:
+            return dict(zip(classes, positions, strict=True))
         return dict(zip(classes, find_columns(columns.table, classes, "--classes"), strict=True))
     roles = (*_LABELS, *usual.PREDICTION, *usual.RARER_PREDICTION)
     labelling = [*columns.called(names_in(roles)), *filter(None, map(columns.given.get, ("label", "prediction")))]

@@ -10,6 +10,7 @@ from spscore.adapters.cells import number_in, single_label, texts_of
 from spscore.adapters.named_scores import CLASSES, RankedColumns, bare_class_columns, is_top_k, ranked_columns
 from spscore.data import score_columns as usual
 from spscore.data.columns import PAIRS, TEXT, Columns, Ranks, names_in, plain
+from spscore.data.formats.numpy_arrays import ARRAY_UNIT
 from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning
 from spscore.data.options import pairs_flag
 from spscore.data.table import Block, Table
@@ -148,7 +149,9 @@ def has_class_scores(table: Table) -> bool:
     columns = Columns(table, {}, ())
     patterns = [_PROBABILITY, _LOGIT, *([] if columns.has(usual.LOGPROBS) else [_RARER_PROBABILITY])]
     by_class = any(_class_columns(table.name, table.columns, pattern) for pattern in patterns)
-    return by_class or columns.has([*usual.PROBABILITIES, *usual.LOGITS])
+    is_array = table.unit == ARRAY_UNIT and columns.has(usual.RARER_PROBABILITIES)
+    is_pipeline = {"labels", usual.SCORES} <= set(table.columns)
+    return by_class or is_array or is_pipeline or columns.has([*usual.PROBABILITIES, *usual.LOGITS])
 
 
 def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: tuple[str, ...] = ()) -> ScoresLayout:

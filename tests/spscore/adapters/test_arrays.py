@@ -28,7 +28,9 @@ def test_arrays_in_one_file_or_two_have_their_figures():
 
 
 @pytest.mark.parametrize("scores", [PROBABILITIES, PROBABILITIES.tolist()])
-@pytest.mark.parametrize("gold", [CLASSES[LABELS], pd.Series(CLASSES[LABELS], [9, 2, 5, 1]), LABELS.tolist()])
+@pytest.mark.parametrize(
+    "gold", [CLASSES[LABELS], CLASSES[LABELS].tolist(), pd.Series(CLASSES[LABELS], [9, 2, 5, 1]), LABELS.tolist()]
+)
 def test_predict_probas_array_is_read_with_its_classes(scores, gold):
     assert verdicts(scores, classes=CLASSES, gold=gold) == RIGHT
 
@@ -116,3 +118,8 @@ def test_arrays_that_do_not_fit_are_refused(cli, arrays, flags, words):
 def test_classes_is_refused_for_a_dump(cli):
     spscore.eval(PROBABILITIES, gold=LABELS, out="dump.parquet")
     assert cli("eval", "dump.parquet", "--classes", "a,b").refused("--classes")
+
+
+def test_gold_may_map_positions_to_labels_and_a_frame_may_number_its_columns():
+    assert verdicts(PROBABILITIES, gold={3: 1, 2: 1, 1: 1, 0: 0}) == RIGHT
+    assert verdicts(pd.DataFrame(PROBABILITIES).assign(label=CLASSES[LABELS]), classes=CLASSES) == RIGHT

@@ -82,6 +82,11 @@ def test_sorted_scores_without_names_are_refused_until_their_order_is_stated(cli
     assert json.loads(cli("eval", path, "--json", *flag).out)["accuracy"] == 0.5
 
 
+@pytest.mark.parametrize("header", ["score_1,score_2", "top1_prob,top2_prob", "p_best,p_second"])
+def test_columns_that_are_named_by_rank_are_no_classes(cli, header):
+    assert cli("eval", table(f"{header},label", (0.9, 0.1, 0), (0.8, 0.2, 1), times=5)).refused("sorted by rank")
+
+
 @pytest.mark.parametrize("layout", ["pipeline", "objects"])
 def test_numbered_labels_are_not_counted_in_the_first_rows_order(layout):
     rows = ranked(layout, gold=np.arange(4))

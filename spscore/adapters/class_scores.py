@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from spscore.adapters.cells import SUM_TOLERANCE as SUM_TOLERANCE
 from spscore.adapters.cells import NumberReader, class_label, labels_in, number_in, single_label
-from spscore.adapters.named_scores import CLASSES, RankedColumns, Row, is_sorted, scores_in
+from spscore.adapters.named_scores import CLASSES, RankedColumns, Row, is_sorted, numbers_of, scores_in
 from spscore.adapters.roles import PREDICTED_CLASS, PREDICTED_LABEL, ScoresLayout
 from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns
 from spscore.arrays import Floats, Ints
-from spscore.data.cells import RowError, cell_text
+from spscore.data.cells import RowError
 from spscore.data.columns import names_in, plain
 from spscore.data.formats.shards import natural_order
 from spscore.data.labels.gold import GoldPolicy, LabelReading, means_unlabelled
@@ -172,7 +172,7 @@ def has_one_order(rows: Sequence[Row | None]) -> bool:
     whole = [row for row in known if len(row) == classes]
     if len(set(map(tuple, whole))) != 1:
         return False
-    return not is_sorted(np.array([[number_in(cell_text(score) or "") for score in row.values()] for row in whole]))
+    return not is_sorted(np.array(list(map(numbers_of, whole))))
 
 
 def _ranked_values(

@@ -5,7 +5,7 @@ transformers' pipelines and top-k tables sort each row's scores by rank, so a po
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -134,10 +134,19 @@ def ranked_columns(columns: Columns, block: Block, scores: str | None) -> Ranked
 
 
 def is_top_k(rows: Sequence[Row | None]) -> bool:
-    """Return whether most rows have only their best few classes."""
+    """Return whether most rows have only their best few classes, as opposed to a few rows having a stray one."""
     known = list(filter(None, rows))
     classes = len(set(chain.from_iterable(known)))
-    return sum(len(row) == classes for row in known) < len(known) / 2
+    if sum(len(row) == classes for row in known) >= len(known) / 2:
+        return False
+    ((usual_classes, count),) = Counter(map(frozenset, known)).most_common(1)
+    totals = (sum(numbers_of(row)) for row in known if row.keys() == usual_classes)
+    return count < NEARLY_ALL * len(known) or not all(abs(total - 1) <= SUM_TOLERANCE for total in totals)
+
+
+def numbers_of(row: Row) -> list[float]:
+    """Return a row's scores, with NaN for any that is no number."""
+    return [number_in(cell_text(score) or "") for score in row.values()]
 
 
 def _unranked(name: str) -> str:
@@ -171,14 +180,14 @@ def _names_scores(pair: RankedColumns, sample: Block, columns: Columns) -> bool:
     if names != {"0", "1"} or _RANK_WORDS.search(plain(pair.names[0])):
         return True
     has_other_gold = any(name not in pair.names for name in columns.called(names_in(_LABELS)))
-    scores = [[number_in(cell_text(score) or "") for score in row.values()] for row in rows]
+    scores = list(map(numbers_of, rows))
     return (has_other_gold or "label" in columns.given) and all(row == sorted(row, reverse=True) for row in scores)
 
 
 def _holds_named(sample: Block, column: str) -> bool:
     def is_named(cell: object) -> bool:
         row, named = scores_in(cell, column)
-        return named and bool(row) and not math.isnan(number_in(cell_text(next(iter(row.values()))) or ""))
+        return named and bool(row) and not math.isnan(numbers_of(row)[0])
 
     # A long list of bare numbers is slow to parse, so the first rows must do.
     top = sample.take(np.arange(min(len(sample), 20)))

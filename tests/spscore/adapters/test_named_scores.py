@@ -106,9 +106,10 @@ def test_a_one_hot_label_names_no_scores():
     assert spscore.eval(rows).accuracy == 1
 
 
-def test_a_row_that_names_too_few_classes_is_a_bad_row():
+@pytest.mark.parametrize("last", [[], ["stray"]])
+def test_a_row_that_names_too_few_classes_or_a_stray_one_is_a_bad_row(last):
     rows = ranked("pipeline")
-    rows[4]["labels"].pop()
+    rows[4]["labels"][-1:] = last
     with pytest.raises(spscore.InputError, match="row 5"):
         spscore.eval(rows)
 

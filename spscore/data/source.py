@@ -68,7 +68,7 @@ class ShardedUnit(str):
         return self.shards[number], line - self.starts[number]
 
 
-def place(file: str, unit: str, line: int) -> str:
+def row_place(file: str, unit: str, line: int) -> str:
     """Return how a message starts that is about one row, such as "dev.tsv, line 412"."""
     file, line = unit.located(line) if isinstance(unit, ShardedUnit) else (file, line)
     return f"{file}, {unit} {line}"

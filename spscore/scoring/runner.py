@@ -13,7 +13,7 @@ from spscore.data.example import Chunk
 from spscore.data.kept import named_or_all
 from spscore.data.list_arrays import array_column, list_lengths, row_sums
 from spscore.data.options import ReadOptions
-from spscore.data.source import place
+from spscore.data.source import row_place
 from spscore.data.table import Record, Table
 from spscore.engine.devices import choose_device, choose_precision
 from spscore.engine.engine import Engine
@@ -214,7 +214,7 @@ class Runner:
             run,
             recording.states,
             advance=lambda share: advance(share * len(chunk)),
-            place=lambda row: place(job.name, job.unit, chunk["line"][row].as_py()),
+            place=lambda row: row_place(job.name, job.unit, chunk["line"][row].as_py()),
             sampled_answers=recording.sampled_answers,
         )
         table = pa.table(

@@ -14,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spscore.data.formats.shards import files_behind
 from spscore.data.source import STDIN
 from spscore.errors import InputError, counted, storable
 from spscore.options import forms
@@ -60,7 +61,7 @@ def inputs_of(options: Options, outputs: Sequence[str] = OUTPUT_OPTIONS) -> list
 
 def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[PathLike]) -> None:
     """Refuse an output that is an input, a link to one, the file behind standard input, or another output."""
-    read = [Path(path).stat() for path in inputs if os.access(path, os.F_OK)]
+    read = [file.stat() for path in inputs for file in files_behind(path) if os.access(file, os.F_OK)]
     read += [os.fstat(0)] if STDIN in inputs else []
     written = [Path(path) for path in outputs if path is not None]
     uses = Counter(path.resolve() for path in written)

@@ -50,7 +50,7 @@ def eval(options: EvalOptions) -> Result | list[Result]:
     shape = Presentation(sort=options.sort, top=options.top)
     heldout, path = each(options.heldout, Result), _output(options, sources)
     settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
-    computes = any(given is not None for given in settings) or methods.is_computed_anew
+    computes = any(given is not None for given in settings) or methods.is_computed_anew or reading.classes
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     results, table, among = [], None, [*sources, *heldout]
     with ExitStack() as resources:

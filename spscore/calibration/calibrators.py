@@ -18,6 +18,7 @@ from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import MAXPROB_FORM
 from spscore.estimators.protocol import Estimator, FittedEstimator, fitted_among
 from spscore.estimators.signals import Signals
+from spscore.metrics.answering import without_unanswered
 from spscore.models.cache import ModelCache
 from spscore.models.training import TrainingSet, check_base, plan_training
 from spscore.options.forms import PathLike
@@ -102,6 +103,10 @@ def cross_fit(estimator: FittedEstimator, dump: Dump, like: bytes | None = None)
 
     With `like`, every fold takes the form of that calibrator, so that the confidences are on its scale.
     """
+    if (unanswered := dump.unanswered).any() and not unanswered.all():
+        confidence = np.zeros(len(dump))
+        confidence[~unanswered] = cross_fit(estimator, without_unanswered(dump), like)
+        return confidence
     require_signals(dump, estimator)
     dump.column("correct")
     run = dump.provenance
@@ -148,7 +153,7 @@ def require_folds(
 
 
 def _labelled_rows(estimator: Estimator, heldout: Dump) -> Ints:
-    rows = np.flatnonzero(heldout.labelled)
+    rows = np.flatnonzero(heldout.labelled & ~heldout.unanswered)
     if not len(rows):
         raise InputError(f"{heldout.name}: has no labelled rows to fit {estimator.name} on.")
     mistakes = int((~heldout.correct[rows]).sum())

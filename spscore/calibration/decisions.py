@@ -15,23 +15,29 @@ from spscore.arrays import Floats
 from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, counted, listed, printable, quoted
+from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import asked_methods
-from spscore.metrics.answering import abstentions
+from spscore.metrics.answering import abstentions, without_unanswered
 from spscore.metrics.decisions import UNSEEN
 from spscore.metrics.drift import drift_of
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.operating_point import Calibrated, rule_of
+from spscore.metrics.scale import are_on_other_scales, scale_of
 from spscore.metrics.slices import slice_column
 from spscore.options.forms import PathLike, Threshold, is_path
 from spscore.render.result import Result
 from spscore.render.summary import broken_target_text
-from spscore.store.dump import CONFIDENCE, PART, REFERENCE, AppliedThreshold, Dump, kept_name
+from spscore.store.conditions import THRESHOLD
+from spscore.store.dump import CONFIDENCE, PART, REFERENCE, UNANSWERED, AppliedThreshold, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
-from spscore.store.threshold import THRESHOLD, Rule
+from spscore.store.threshold import Rule
+from spscore.tasks.catalog import ROW
 
 log = logging.getLogger(__name__)
 
 DRIFT_ROWS = 100_000
+LOGIT_ROUNDING = 4e-7
+"""The share of a probability, or of its complement, that is lost by storing it as a float32 logit."""
 
 
 def threshold_given(threshold: Threshold | None) -> float | Rule | None:
@@ -67,27 +73,68 @@ def rule_for(dump: Dump, threshold: float | Rule, typed: Sequence[str]) -> Rule:
                 f"{dump.name}: has {listed(dump.methods)}, and the threshold is for {threshold.method}.\n"
                 "Name that method with --method."
             )
+        _require_same_kind(dump, threshold)
         return threshold
     method, earlier = single_method(dump, typed, "--threshold applies to"), dump.provenance.threshold
     confidence = confidence_of(dump, method)
     if threshold > 1 and confidence.max() <= 1:
         message = "%s: no row is answered, because --threshold is %g and %s is never above 1. For 90%%, give 0.9."
         log.warning(message, dump.name, threshold, printable(method))
-    if method not in dump.provenance.origins:
-        threshold = _in_precision_of(confidence, threshold)
-    rule = Rule(method=method, threshold=threshold)
+    rounding = 0.0 if dump.provenance.scored_by else _rounding(confidence, threshold, dump.has("logits"))
+    rule = Rule(method=method, threshold=threshold, rounding=rounding)
     if earlier is None:
         return rule
     return replace(
-        rule, target_risk=earlier.target_risk, cost_wrong=earlier.cost_wrong, cost_review=earlier.cost_review
+        rule,
+        target_risk=earlier.target_risk,
+        cost_wrong=earlier.cost_wrong,
+        cost_review=earlier.cost_review,
+        reviews_truncated=earlier.reviews_truncated,
     )
 
 
-def _in_precision_of(confidence: Floats, threshold: float) -> float:
-    """Lower the threshold to its float32 value if a row has just that value, since 0.9 in float32 is below 0.9."""
+def _rounding(confidence: Floats, threshold: float, through_logits: bool) -> float:
+    """Return how far below the threshold its own value was stored. 0.9 is below 0.9 in float32, or as a logit."""
     with np.errstate(over="ignore"):
-        rounded = float(np.float32(threshold))
-    return rounded if rounded < threshold and (confidence == rounded).any() else threshold
+        as_float32 = float(np.float32(threshold))
+    error = (LOGIT_ROUNDING if through_logits else 1e-12) * min(abs(threshold), max(abs(1 - threshold), 1e-4))
+    is_equal = (abs(confidence - threshold) <= error) | (abs(confidence - as_float32) <= error)
+    return threshold - float(confidence[is_equal].min(initial=threshold))
+
+
+def _require_same_kind(dump: Dump, rule: Rule) -> None:
+    """Refuse rows of another unit, another log's model or another scale than those that the rule was chosen on."""
+    run, again = dump.provenance, "Calibrate on rows like these, or give --threshold a number."
+    if rule.unit and rule.unit != (unit := run.conditions.unit or ROW):
+        remedy = f"Add --unit {rule.unit}" if unit == ROW else f"Calibrate with --unit {unit}"
+        raise InputError(f"{dump.name}: the threshold is for --unit {rule.unit}, and not for each {unit}.\n{remedy}.")
+    require_same_model(dump, rule.log_model, "the threshold's held-out rows", again)
+    if rule.profile:
+        require_same_scale(dump, rule.method, np.array(rule.profile.quantiles), "the threshold's held-out rows", again)
+
+
+def require_same_model(dump: Dump, log_model: str | None, others: str, remedy: str) -> None:
+    """Refuse a log that names another model than the log of the `others` did."""
+    if log_model and (own := dump.provenance.log_model) and own != log_model:
+        raise InputError(
+            f"{dump.name}: is a log of {quoted(own)}, and {others} are from {quoted(log_model)}.\n{remedy}"
+        )
+
+
+def require_same_scale(dump: Dump, method: str, heldout: Floats, others: str, remedy: str) -> None:
+    """Refuse confidences that are on another scale than those of the `others`, which are given as `heldout`."""
+    if method in dump.provenance.origins and method not in probability_methods(dump):
+        # An estimator such as a distance has no bounds, so its leaving a range is a drift and not a slip.
+        return
+    if are_on_other_scales(heldout, own := given_confidences(dump, method)):
+        raise InputError(
+            f"{dump.name}: its {printable(method)} is on a scale {scale_of(own)}, and that of {others} is on one "
+            f"{scale_of(heldout)}.\nPut both on one scale. {remedy}".rstrip()
+        )
+
+
+def given_confidences(dump: Dump, method: str) -> Floats:
+    return confidence_of(without_unanswered(dump.select([CONFIDENCE + method, UNANSWERED])), method)
 
 
 def single_method(dump: Dump, typed: Sequence[str], purpose: str) -> str:
@@ -127,7 +174,8 @@ def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
     drifted, profile, earlier = None, rule.profile, dump.provenance.threshold
     if profile and dump.rows:
         # Evenly spaced rows show a drift as well as millions would.
-        step, columns = math.ceil(dump.rows / DRIFT_ROWS), [CONFIDENCE + rule.method, "group_hash", "abstain"]
+        step = math.ceil(dump.rows / DRIFT_ROWS)
+        columns = [CONFIDENCE + rule.method, "group_hash", "abstain", UNANSWERED]
         sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
         if drifted := drift_of(sample, rule.method, profile).drifted:
             warn_of_drift(dump.name, rule, 1 - float(sample.array("abstain").mean()))

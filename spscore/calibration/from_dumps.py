@@ -3,10 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
-from spscore.calibration.decisions import rule_for, single_method
+from spscore.calibration.decisions import (
+    given_confidences,
+    require_same_model,
+    require_same_scale,
+    rule_for,
+    single_method,
+)
 from spscore.calibration.deployment import Deployment
-from spscore.calibration.in_bundle import mismatch
+from spscore.calibration.in_bundle import mismatch, stored_threshold
 from spscore.calibration.probabilities import fit_map, has_rows_for_a_map
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_named
@@ -18,10 +25,12 @@ from spscore.scoring.dumps import join_dumps
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators, ProbabilityMap
 from spscore.store.dump import HASH_DIGITS, NEARNESS, REFERENCE, Dump, require_rows
-from spscore.store.threshold import Rule, read_threshold
+from spscore.store.threshold import Rule, StoredThreshold
 from spscore.tasks.units import in_unit
 
 log = logging.getLogger(__name__)
+
+OWN_HELDOUT = "Give held-out rows of the same model."
 
 
 def wanted_methods(available: Sequence[str], typed: Sequence[str]) -> list[str]:
@@ -45,6 +54,8 @@ def deploy_on(
     """
     dumps = [require_rows(in_unit(dump, unit)) for dump in opened]
     heldout = [in_unit(part, dump.provenance.conditions.unit) for dump in dumps[:1] for part in heldout]
+    for part, dump in product(heldout, dumps):
+        require_same_model(dump, part.provenance.log_model, f"the rows of {part.name}", OWN_HELDOUT)
     bundle = None if model is None else _bundle_in(model)
     wanted = [
         wanted_methods([*_at_hand(*pair), *asked.custom], asked.names) for pair in zip(opened, dumps, strict=True)
@@ -64,7 +75,7 @@ def deploy_on(
         elif bundle and not scored.has("abstain"):
             scored = _with_stored_threshold(scored, bundle)
         if heldout and not fittable:
-            scored = Deployment(maps=[_heldout_map(scored, join_dumps(heldout), asked.names)]).apply_to_whole(scored)
+            scored = Deployment(maps=[_heldout_map(scored, heldout, asked.names)]).apply_to_whole(scored)
         elif bundle and not scored.provenance.p_correct:
             scored = _with_stored_map(scored, bundle)
         deployed = [name for name in scored.methods if name not in (*dump.methods, *names)]
@@ -148,24 +159,27 @@ def _stored_calibrators(dump: Dump, estimators: Sequence[Estimator], bundle: Bun
 
 
 def _with_stored_threshold(dump: Dump, bundle: Bundle) -> Dump:
-    """Apply the bundle's threshold, computing its method if the dump lacks it. If it does not hold, warn."""
-    if (stored := read_threshold(bundle.path, dump.provenance.conditions.variant)) is None:
-        return dump
-    run, method = dump.provenance, stored.method
+    """Apply the bundle's threshold, computing its method if the dump lacks it. Refuse one that does not hold."""
     try:
-        if not run.scored_by:
-            raise InputError(f"{dump.name}: was not scored by {bundle.path}. For a table of scores, use --threshold.")
-        deployment = Deployment.load(
-            bundle, run.conditions, [] if method in dump.methods else [ESTIMATORS[method]], stored
-        )
-        if method in dump.methods and not builtin_behind(dump, method):
-            raise InputError(f"{dump.name}: its {method} is your own method, and not the bundle's.")
-        if method in dump.methods and mismatch(stored, run.conditions, run.calibrators.get(method)):
-            raise InputError(f"{dump.name}: its {method} is not from the calibrator that the threshold was set for.")
-        return replace(deployment, maps=()).apply_to_whole(dump)
+        stored = stored_threshold(bundle, dump.provenance.conditions.variant)
+        return dump if stored is None else _deployment_of(stored, dump, bundle).apply_to_whole(dump)
     except InputError as error:
-        log.warning("the bundle's threshold was not applied.\n%s", error)
-        return dump
+        raise InputError(f"{error}\nOr go without the bundle's threshold, by leaving out --model.") from error
+
+
+def _deployment_of(stored: StoredThreshold, dump: Dump, bundle: Bundle) -> Deployment:
+    run, method = dump.provenance, stored.method
+    if not run.scored_by:
+        raise InputError(f"{dump.name}: was not scored by {bundle.path}.\nFor a table of scores, use --threshold.")
+    deployment = Deployment.load(bundle, run.conditions, [] if method in dump.methods else [ESTIMATORS[method]], stored)
+    again = "Score the file again with that bundle."
+    if method in dump.methods and not builtin_behind(dump, method):
+        raise InputError(f"{dump.name}: its {method} is your own method, and not the bundle's.\n{again}")
+    if method in dump.methods and mismatch(stored, run.conditions, run.calibrators.get(method)):
+        raise InputError(
+            f"{dump.name}: its {method} is not from the calibrator that the threshold was set for.\n{again}"
+        )
+    return replace(deployment, maps=())
 
 
 def _with_stored_map(dump: Dump, bundle: Bundle) -> Dump:
@@ -174,13 +188,16 @@ def _with_stored_map(dump: Dump, bundle: Bundle) -> Dump:
     return Deployment(maps=stored.maps).apply_to_whole(dump)
 
 
-def _heldout_map(dump: Dump, heldout: Dump, typed: Sequence[str]) -> ProbabilityMap:
+def _heldout_map(dump: Dump, parts: Sequence[Dump], typed: Sequence[str]) -> ProbabilityMap:
     """Fit a map to `p_correct` on the held-out rows' confidences, and check that it holds for the dump."""
     method, run = single_method(dump, typed, "p_correct is mapped from"), dump.provenance
+    heldout = join_dumps(parts)
     if method not in heldout.methods:
         raise InputError(f"{heldout.name}: has {listed(heldout.methods)} but not {method}, to fit p_correct on.")
     if not has_rows_for_a_map(heldout):
         raise InputError(f"{heldout.name}: has too few labelled rows to fit p_correct on.")
+    for part in parts:
+        require_same_scale(dump, method, given_confidences(part, method), part.name, "")
     fitted = fit_map(heldout, method, heldout.provenance.calibrators.get(method))
     if cause := mismatch(fitted, run.conditions, run.calibrators.get(method)):
         raise InputError(f"{dump.name}: the held-out rows were scored with {cause}.")

@@ -69,4 +69,6 @@ def score_heldout(
                 note = "%s: has no hidden states, so %s goes without. Name the file itself to use them"
                 log.info(note, dump.name, estimator.name)
     dumps = [part if isinstance(part, Dump) else scorer.score(part, recording, journal).whole() for part in parts]
-    return join_dumps([replace(d, provenance=replace(d.provenance, conditions=scorer.conditions)) for d in dumps])
+    label_order = next(filter(None, (dump.provenance.label_order for dump in dumps)), None)
+    runs = (replace(dump.provenance, conditions=scorer.conditions, label_order=label_order) for dump in dumps)
+    return join_dumps([replace(dump, provenance=run) for dump, run in zip(dumps, runs, strict=True)])

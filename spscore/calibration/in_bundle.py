@@ -7,9 +7,9 @@ from spscore.errors import InputError, listed, shell_words
 from spscore.options.forms import PathLike
 from spscore.store.bundle import Bundle
 from spscore.store.calibrators import ProbabilityMap, calibrated_methods, read_calibrator
-from spscore.store.conditions import OWN_TASK, Conditions, Variant, calibrate_command, stored_variants
+from spscore.store.conditions import OWN_TASK, THRESHOLD, Conditions, Variant, calibrate_command, stored_variants
 from spscore.store.dump import HASH_DIGITS
-from spscore.store.threshold import THRESHOLD, StoredThreshold, read_threshold
+from spscore.store.threshold import StoredThreshold, read_threshold
 from spscore.tasks.catalog import ROW, exported, resolve_variant, task_named
 
 log = logging.getLogger(__name__)
@@ -17,19 +17,24 @@ log = logging.getLogger(__name__)
 LISTED_VARIANTS = 5
 
 
-def threshold_for(bundle: Bundle, asked: Variant) -> StoredThreshold | None:
-    """Return the threshold for what was asked. If only other labels, prompts or units have one, say so."""
-    variant = resolve_variant(exported(bundle), asked)
+def stored_threshold(bundle: Bundle, variant: Variant) -> StoredThreshold | None:
+    """Return a variant's threshold, or None. Refuse a variant that narrowly misses one.
+
+    Wholly other labels are another use of the bundle, for which nothing is deployed.
+    """
     if stored := read_threshold(bundle.path, variant):
         return stored
+    alike = [one for one in _with_thresholds(bundle) if (one.task, one.unit) == (variant.task, variant.unit)]
+    near = [one for one in alike if not variant.labels or set(one.labels) & set(variant.labels)]
+    others = "".join(f"\nIt has one for: {shell_words(one.flags)}" for one in (near or alike)[:LISTED_VARIANTS])
+    if near:
+        raise InputError(f"{bundle.path}: its threshold is for other labels or another prompt.{others}")
     other_unit = None if variant.unit else task_named(variant.task or bundle.manifest.task).output.unit
-    if near := [one for one in _with_thresholds(bundle) if (one.task, one.unit) == (variant.task, variant.unit)]:
-        others = "".join(f"\nIt has one for: {shell_words(one.flags)}" for one in near[:LISTED_VARIANTS])
+    if _has_threshold(bundle, replace(variant, unit=other_unit)):
+        unit = other_unit or ROW
+        raise InputError(f"{bundle.path}: its threshold is for each {unit}.\nScore with --unit {unit}.")
+    if alike:
         log.warning("%s: has no threshold for these labels and this prompt, so no row abstains.%s", bundle.path, others)
-    elif _has_threshold(bundle, replace(variant, unit=other_unit)):
-        log.info(
-            "%s: its threshold is for --unit %s, so nothing is withheld in this run.", bundle.path, other_unit or ROW
-        )
     return None
 
 

@@ -12,6 +12,7 @@ from spscore.calibration.calibrators import cross_fit
 from spscore.calibration.confidences import rows_among
 from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
+from spscore.metrics.answering import without_unanswered
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.reliability import monotone_points
 from spscore.store.calibrators import Calibrators, ProbabilityMap
@@ -24,12 +25,12 @@ FEWEST_GROUPS = 30
 
 
 def has_rows_for_a_map(heldout: Dump) -> bool:
-    return heldout.group_count(labelled_only=True) >= FEWEST_GROUPS
+    return without_unanswered(heldout).group_count(labelled_only=True) >= FEWEST_GROUPS
 
 
 def fit_map(heldout: Dump, method: str, calibrator_sha256: str | None) -> ProbabilityMap:
     """Fit a map on the method's confidences in labelled rows that the method itself was not fitted on."""
-    labelled, run = heldout.labelled, heldout.provenance
+    labelled, run = heldout.labelled & ~heldout.unanswered, heldout.provenance
     confidences, probabilities = monotone_points(confidence_of(heldout, method)[labelled], heldout.grades[labelled])
     estimator = builtin_behind(heldout, method)
     return ProbabilityMap(
@@ -73,4 +74,5 @@ def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
 
 
 def probabilities_of(dump: Dump, fitted: ProbabilityMap) -> Floats:
-    return np.interp(confidence_of(dump, fitted.method), fitted.confidences, fitted.probabilities)
+    mapped = np.interp(confidence_of(dump, fitted.method), fitted.confidences, fitted.probabilities)
+    return np.where(dump.unanswered, 0.0, mapped)

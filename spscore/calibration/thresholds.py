@@ -3,18 +3,22 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 
-from spscore.arrays import Floats
+from spscore.arrays import Bools, Floats, Ints
+from spscore.calibration.decisions import given_confidences, require_same_scale
 from spscore.data.columns import plain
 from spscore.errors import InputError, listed, quoted
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.methods import asked_methods
-from spscore.metrics.answering import abstentions, answerable_rows
+from spscore.metrics.answering import DECIDING_COLUMNS, abstentions, answerable_rows
+from spscore.metrics.curve import rows_covering
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
+from spscore.metrics.intervals import Groups
 from spscore.metrics.operating_point import (
     Calibrated,
     OperatingPoint,
@@ -23,18 +27,23 @@ from spscore.metrics.operating_point import (
     point_per_group,
     rule_of,
 )
+from spscore.metrics.scale import scale_of
 from spscore.metrics.slices import positions_among, slice_column, slices_of
-from spscore.render.formatting import cost_text
+from spscore.render.formatting import cost_text, percent
+from spscore.scoring.dumps import join_dumps
 from spscore.store.calibrators import Calibrators
 from spscore.store.conditions import Conditions
-from spscore.store.dump import CONFIDENCE, UNANSWERED, Dump, require_labelled
+from spscore.store.dump import CONFIDENCE, Dump, require_labelled
 from spscore.store.threshold import Rule, StoredThreshold
+from spscore.tasks.catalog import ROW
 
 log = logging.getLogger(__name__)
 
 FROM_LABELS = ("label", "correct", "goldlabel", "goldanswers", "answers", "answerable", "f1")
 ROWS_PER_VALUE = 10
 """With fewer, a column could tell the labels by chance."""
+COVERAGE_TOLERANCE = 0.05
+BEYOND_NOISE = NormalDist().inv_cdf(0.99)
 
 
 def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
@@ -57,33 +66,48 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
     points = [_judged_point(choosing, name, shared) for name in methods] if target else []
     points.sort(key=lambda point: (not point.met, _loss_of(point, target)))
     best = points[0] if points and points[0].met else None
-    costs = target.costs
+    costs, run, judged = target.costs, heldout.provenance, heldout.labelled & ~heldout.unanswered
     outcome = Calibrated(
         met=best is not None or not target,
-        labelled=int(heldout.labelled.sum()),
-        mistakes=int((heldout.labelled & ~heldout.correct).sum()),
-        mean_grade=float(heldout.grades[heldout.labelled].mean()) if heldout.is_graded else None,
+        labelled=int(judged.sum()),
+        mistakes=int((judged & ~heldout.correct).sum()),
+        mean_grade=float(heldout.grades[judged].mean()) if heldout.is_graded else None,
         target_risk=target.risk,
         target_coverage=target.coverage,
         delta=target.delta,
         cost_wrong=target.cost_wrong,
         cost_review=target.cost_review,
         cost=best.cost if best else None,
-        cost_answering_all=costs and float(row_costs(answerable_rows(choosing), choosing.grades, *costs).mean()),
+        cost_answering_all=costs and _cost_of_answering_all(choosing, costs),
         cost_reviewing_all=target.cost_review,
         method=best.method if best else None,
         threshold=best.threshold if best else None,
         per=target.per,
         per_group=points[0].per_group if points else (),
         thresholds=tuple(points),
-        profile=heldout_profile(with_unlabelled, best.method) if best else None,
     )
-    _warn_of_no_saving(heldout.name, outcome)
-    return outcome
+    if best is None:
+        return outcome
+    profile = heldout_profile(with_unlabelled, best.method)
+    return replace(
+        outcome,
+        profile=profile,
+        unit=run.conditions.unit or ROW,
+        log_model=run.log_model,
+        scale=scale_of(np.array(profile.quantiles)),
+        reviews_truncated=choosing.has_recorded("truncated") and not choosing.array("truncated").any(),
+    )
 
 
-def threshold_for_table(table: Dump, typed: Sequence[str], target: Target) -> Calibrated:
+def require_label_order(heldout: Dump, force: bool) -> None:
+    """Refuse rows whose verdicts are likely wrong, since all that is fitted on them would be too."""
+    if (sign := heldout.provenance.label_order) and not force:
+        raise InputError(f"{sign}\nIf the labels are right as they are, add --force.")
+
+
+def threshold_for_tables(tables: Sequence[Dump], typed: Sequence[str], target: Target) -> Calibrated:
     """Choose a threshold for scores that were made elsewhere. There is no bundle to store it in."""
+    table, first = join_dumps(tables), tables[0]
     if not target:
         raise InputError(
             f"{table.name}: holds scores made elsewhere.\n"
@@ -95,6 +119,11 @@ def threshold_for_table(table: Dump, typed: Sequence[str], target: Target) -> Ca
             f"{table.name}: has {listed(table.methods)} but not {listed(missing)}.\n"
             "No calibrator can be stored for scores made elsewhere, so name one of the table's own confidences."
         )
+    for other in tables[1:]:
+        for method in asked:
+            require_same_scale(other, method, given_confidences(first, method), first.name, "")
+    for part in tables:
+        require_label_order(part, target.force)
     log.info(
         "%s: a threshold for a table of scores is not stored. Save what --json prints, and give that file to "
         "`eval --threshold`. For a bundle, give the dataset file or its dump",
@@ -116,19 +145,6 @@ def threshold_to_store(outcome: Calibrated, conditions: Conditions, calibrators:
     )
 
 
-def _warn_of_no_saving(name: str, outcome: Calibrated) -> None:
-    """The cheapest threshold on the rows that chose it may still cost more on other rows than having none."""
-    plain_costs = {"reviewing": outcome.cost_reviewing_all, "answering": outcome.cost_answering_all}
-    cheaper = [(cost, way) for way, cost in plain_costs.items() if cost is not None and cost < (outcome.cost or 0)]
-    if cheaper:
-        cost, way = min(cheaper)
-        log.warning(
-            "%s: out of fold the threshold costs %s per row, and %s every row costs only %s.\n"
-            "These rows do not show that a threshold saves anything.",
-            *(name, cost_text(outcome.cost or 0), way, cost_text(cost)),
-        )
-
-
 def _loss_of(point: OperatingPoint, target: Target) -> float:
     if point.cost is not None:
         return point.cost
@@ -144,14 +160,78 @@ def _point(dump: Dump, method: str, target: Target) -> OperatingPoint:
 def _judged_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
     dump = dump.select(_columns_for(method, target))
     point = _point(dump, method, target)
-    if (costs := target.costs) is None:
+    if costs := target.costs:
+        point = replace(point, cost=float(_costs_out_of_fold(dump, method, target, costs).mean()))
+    if not point.met or target.risk:
         return point
-    return replace(point, cost=float(_costs_out_of_fold(dump, method, target, costs).mean()))
+    answered = ~abstentions(dump, _rule_of(point, target))
+    if costs and point.cost is not None and point.cost <= costs[1] and (answered == answerable_rows(dump)).all():
+        # This threshold is to answer all, though each fold's would miss a row below the other folds' lowest.
+        point = replace(point, cost=_cost_of_answering_all(dump, costs))
+    groups = positions_among(dump, target.per, [one.value for one in point.per_group]) if target.per else None
+    fault = _dearer(dump, point, costs) if costs else _far_from_coverage(dump, point, target.coverage or 1)
+    fault = fault or _answers_the_worse_rows(dump, answered, groups)
+    if fault and target.force:
+        log.warning("%s: the %s threshold %s.", dump.name, method, fault)
+    return replace(point, met=False, fault=fault) if fault and not target.force else point
+
+
+def _dearer(dump: Dump, point: OperatingPoint, costs: tuple[float, float]) -> str | None:
+    """The cheapest threshold on the rows that chose it may still cost more on other rows than having none."""
+    cost, way = min((costs[1], "reviewing"), (_cost_of_answering_all(dump, costs), "answering"))
+    if point.cost is None or point.cost <= cost * (1 + 1e-9):
+        return None
+    return f"costs {cost_text(point.cost)} per row out of fold, and {way} every row costs only {cost_text(cost)}"
+
+
+def _far_from_coverage(dump: Dump, point: OperatingPoint, coverage: float) -> str | None:
+    def excess(reached: float, rows: int) -> float:
+        """A few rows cannot be split at just any share."""
+        return round(reached - rows_covering(coverage, rows) / rows, 9)
+
+    for group in point.per_group:
+        if excess(group.coverage, group.rows) >= COVERAGE_TOLERANCE:
+            return f"answers {percent(group.coverage)} of the rows of {quoted(group.value)}, because so many tie"
+    if excess(point.coverage, len(dump)) >= COVERAGE_TOLERANCE:
+        return f"answers {percent(point.coverage)} of the rows, because so many tie"
+    if excess(point.coverage, len(dump)) <= -COVERAGE_TOLERANCE:
+        return f"answers only {percent(point.coverage)} of the rows, because some groups get no threshold"
+    return None
+
+
+def _answers_the_worse_rows(dump: Dump, answered: Bools, groups: Ints | None) -> str | None:
+    """Compare the answered rows with those under the same threshold. `groups` says which threshold each row has."""
+    judged = dump.labelled & answerable_rows(dump)
+    if len(np.unique(answered[judged])) < 2:
+        return None
+    answered, loss = answered[judged], 1 - dump.grades[judged]
+    groups = np.zeros(len(loss), np.int64) if groups is None else groups[judged]
+
+    def centred(values: Floats | Bools) -> Floats:
+        return np.asarray(values - np.bincount(groups, values)[groups] / np.bincount(groups)[groups])
+
+    products = centred(answered) * centred(loss)
+    noise = max(Groups(dump.array("group_hash")[judged]).standard_error(products), products.std() / len(loss) ** 0.5)
+    if products.mean() <= BEYOND_NOISE * noise + 1e-12:
+        return None
+    return (
+        f"answers the worse rows: their risk is {percent(loss[answered].mean())}, against "
+        f"{percent(loss[~answered].mean())} for the others. If the score is an uncertainty, negate it"
+    )
+
+
+def _cost_of_answering_all(dump: Dump, costs: tuple[float, float]) -> float:
+    return float(row_costs(answerable_rows(dump), dump.grades, *costs).mean())
+
+
+def _rule_of(point: OperatingPoint, target: Target) -> Rule:
+    thresholds = {group.value: group.threshold for group in point.per_group}
+    return Rule(method=point.method, threshold=point.threshold, per=target.per, group_thresholds=thresholds)
 
 
 def _columns_for(method: str, target: Target) -> list[str]:
     """The rows are split many times, and a dump's other columns can be large."""
-    columns = [CONFIDENCE + method, "prediction", "correct", "content_hash", "group_hash", UNANSWERED, target.per or ""]
+    columns = [CONFIDENCE + method, *DECIDING_COLUMNS, "correct", "content_hash", "group_hash", target.per or ""]
     return list(dict.fromkeys(columns))
 
 
@@ -161,9 +241,7 @@ def _costs_out_of_fold(dump: Dump, method: str, target: Target, costs: tuple[flo
     for number in np.unique(fold):
         others, rows = dump.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
         if answerable_rows(others).any() and (point := _point(others, method, target)).met:
-            thresholds = {group.value: group.threshold for group in point.per_group}
-            rule = Rule(method=method, threshold=point.threshold, per=target.per, group_thresholds=thresholds)
-            answered[rows] = ~abstentions(dump.take(rows), rule)
+            answered[rows] = ~abstentions(dump.take(rows), _rule_of(point, target))
     return row_costs(answered, dump.grades, *costs)
 
 

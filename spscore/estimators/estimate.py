@@ -22,7 +22,7 @@ def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | No
             return estimator.confidence(signals)
         assert calibrator is not None
         assert isinstance(calibrator.model, bytes)
-        return estimator.confidence(signals, calibrator.model)
+        return estimator.confidence(signals.in_label_order(calibrator.label_order), calibrator.model)
     except MissingSignal as missing:
         if str(missing) == NEARNESS:
             problem = f"{name} was fitted with {NEARNESS}, and it has none."

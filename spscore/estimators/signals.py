@@ -1,16 +1,18 @@
 """A dump's columns as the arrays that estimators read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
-from spscore.data.list_arrays import list_lengths
+from spscore.data.list_arrays import array_column, list_lengths
 from spscore.options.groups import DEFAULT_SAMPLES
 from spscore.store.dump import SAMPLED_ANSWERS, TEXTS, TOKEN_LOGPROBS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.kinds.base import OutputKind, ProductKind
+from spscore.tasks.kinds.choice import OPTION_LENGTHS
 from spscore.tasks.probabilities import Factors, log_odds, one_hot
 from spscore.tasks.protocol import Task
 
@@ -23,6 +25,17 @@ class Signals:
     def __init__(self, dump: Dump, model_dumps: Sequence[Dump] = ()) -> None:
         """`model_dumps` has one dump per model that scored these rows, in the same order. This model is among them."""
         self.dump, self.model_dumps = dump, model_dumps
+
+    def in_label_order(self, labels: tuple[str, ...]) -> "Signals":
+        """Return the signals of a run that named its labels in this order. No labels leave them as they are."""
+        if not labels:
+            return self
+        table, run = self.dump.table, self.dump.provenance
+        places = list(map(run.conditions.labels.index, labels))
+        for name in filter(self.dump.has_recorded, ("logits", "samples", OPTION_LENGTHS)):
+            reordered = array_column(self.dump.padded(name, 0)[..., places])
+            table = table.set_column(table.column_names.index(name), name, reordered)
+        return Signals(Dump(self.dump.name, table, replace(run, conditions=replace(run.conditions, labels=labels))))
 
     @property
     def task(self) -> Task:

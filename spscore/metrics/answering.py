@@ -1,6 +1,7 @@
 """Which rows a rule answers."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats
 from spscore.metrics.figures import confidence_of
@@ -9,17 +10,42 @@ from spscore.store.dump import UNANSWERED, Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.catalog import task_named
 
+DECIDING_COLUMNS = ("prediction", "text_lengths", "truncated", UNANSWERED)
+"""The columns that can send a row to review, whatever its confidence."""
+
+
+def without_unanswered(dump: Dump) -> Dump:
+    """Leave out a log's requests that failed or were cut off. Their confidence only ranks them last."""
+    return dump.take(np.flatnonzero(~dump.unanswered)) if dump.unanswered.any() else dump
+
 
 def answerable_rows(dump: Dump) -> Bools:
-    """Return which rows can be answered. An empty or missing answer is an abstention, whatever its confidence."""
-    answerable = ~dump.array(UNANSWERED) if dump.has_recorded(UNANSWERED) else np.ones(len(dump), dtype=bool)
+    """Return which rows can be answered. An empty text, and an empty or missing answer, always go to review."""
+    answerable = ~dump.unanswered & ~_empty_texts(dump)
     if not task_named(dump.provenance.task).output.empty_abstains:
         return answerable
     return np.asarray(answerable & (dump.array("prediction") != ""))
 
 
+def unfit_inputs(dump: Dump, rule: Rule) -> Bools:
+    """Mark the rows whose text is empty, or was truncated though no held-out row was."""
+    if rule.reviews_truncated and dump.has_recorded("truncated"):
+        return np.asarray(_empty_texts(dump) | dump.array("truncated"))
+    return _empty_texts(dump)
+
+
 def abstentions(dump: Dump, rule: Rule) -> Bools:
-    return (confidence_of(dump, rule.method) < _thresholds(dump, rule)) | ~answerable_rows(dump)
+    is_unsure = confidence_of(dump, rule.method) < _thresholds(dump, rule) - rule.rounding
+    return is_unsure | ~answerable_rows(dump) | unfit_inputs(dump, rule)
+
+
+def _empty_texts(dump: Dump) -> Bools:
+    empty = np.zeros(len(dump), dtype=bool)
+    if dump.has_recorded("text_lengths"):
+        lengths = dump.column("text_lengths").combine_chunks()
+        if (is_zero := np.asarray(lengths.flatten()) == 0).any():
+            empty[pc.list_parent_indices(lengths).to_numpy()[is_zero]] = True
+    return empty
 
 
 def _thresholds(dump: Dump, rule: Rule) -> Floats:

@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
+from spscore.metrics.grouped_risk import p_value_of_excess
 from spscore.metrics.intervals import Groups, Interval, Z
 from spscore.metrics.slices import positions_among, slices_of, split_by
 from spscore.store.dump import Dump
@@ -160,11 +161,10 @@ class Decisions:
         interval = self._share(self._correct, judged, z=NormalDist().inv_cdf(1 - 0.025 / tests))[1]
         if interval is None or 1 - interval[1] <= self._rule.target_risk:
             return None if interval is None else False
-        from scipy.special import betainc
-
-        # Wilson's interval is too narrow for a few rows, so the exact binomial tail has to agree.
-        rows, mistakes = len(grades := self._correct[judged]), float((1 - grades).sum())
-        return bool(betainc(mistakes, rows - mistakes + 1, self._rule.target_risk) <= 0.025 / tests)
+        # Wilson's interval is too narrow for a few rows or a few large groups, so the test on groups has to agree.
+        assert self._groups is not None
+        loss = 1 - self._correct[judged].astype(np.float64)
+        return p_value_of_excess(self._groups[judged], loss, self._rule.target_risk) <= 0.025 / tests
 
     def _cost(self) -> float | None:
         rule, labelled = self._rule, self._labelled

@@ -1,6 +1,5 @@
 """The threshold that meets a target on a dump's rows: for all of them or per group, with advice if none does."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,15 +11,13 @@ from spscore.errors import InputError
 from spscore.metrics.answering import answerable_rows
 from spscore.metrics.curve import rows_covering
 from spscore.metrics.figures import confidence_of
+from spscore.metrics.grouped_risk import grouped_risk_bound, largest_group_of
 from spscore.metrics.intervals import Groups, effective_count
 from spscore.metrics.slices import slices_of
-from spscore.metrics.thresholds import Candidates, Cut, fewest_rows, graded_risk_bound, risk_bound, unseen_groups_bound
+from spscore.metrics.thresholds import Candidates, Cut, fewest_rows, graded_risk_bound, risk_bound
 from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile, Rule
 
-log = logging.getLogger(__name__)
-
-NOTABLE_OVERSHOOT = 0.02
 NO_CUT = Cut(math.inf, 0, 0)
 FEWEST_ROWS = 30
 """A group with fewer independent rows gets no threshold for a coverage or a cost."""
@@ -38,6 +35,8 @@ class Target:
     cost_review: float | None = None
     per: str | None = None
     """The column that has a threshold for each of its values."""
+    force: bool = False
+    """Whether a threshold is taken even if the held-out rows show that it is of no use."""
 
     def __bool__(self) -> bool:
         return bool(self.risk or self.coverage or self.cost_wrong)
@@ -77,7 +76,9 @@ class OperatingPoint:
     rows: int
     groups: int
     design_effect: float
-    """The number of rows that counted as one independent row."""
+    """How many of the answered rows are worth one independent row. It describes them, and no test relies on it."""
+    largest_group: int = 1
+    """The guarantee allows for unseen groups of this many rows that are wholly wrong."""
     coverage: float
     risk: float | None
     risk_bound: float | None = None
@@ -87,6 +88,8 @@ class OperatingPoint:
     cost: float | None = None
     """The cost per row, estimated out of fold."""
     per_group: tuple[GroupPoint, ...] = ()
+    fault: str | None = None
+    """Why the threshold is not to be used, though it is the best for the target. `met` is then false."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +125,13 @@ class Calibrated:
     """With `per`, the best method's threshold for each group, in place of `threshold`."""
     thresholds: tuple[OperatingPoint, ...]
     """The threshold of every method, best first."""
+    unit: str | None = None
+    log_model: str | None = None
+    scale: str | None = None
+    reviews_truncated: bool = False
+    """These four say which rows the threshold holds for. See `Rule`."""
+    replaced: str | None = None
+    """The bundle's earlier threshold, in words, if this one took its place."""
     profile: ConfidenceProfile | None = field(default=None, repr=False)
     """A summary of the rows that the threshold was chosen on, which later rows are tested for drift against."""
 
@@ -145,29 +155,35 @@ def rule_of(done: Calibrated) -> Rule | None:
         cost_review=done.cost_review,
         coverage=done.thresholds[0].coverage,
         profile=done.profile,
+        unit=done.unit,
+        log_model=done.log_model,
+        scale=done.scale,
+        reviews_truncated=done.reviews_truncated,
     )
 
 
-def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
-    """Choose a threshold on rows that the method was not fitted on. For a risk or a cost, all must be labelled."""
+def operating_point(dump: Dump, method: str, target: Target, largest_group: int = 1) -> OperatingPoint:
+    """Choose a threshold on rows that the method was not fitted on. For a risk or a cost, all must be labelled.
+
+    `largest_group` is for a group that could have been among these rows, and is larger than any that is.
+    """
     offered = dump.take(np.flatnonzero(answerable_rows(dump)))
     if not len(offered):
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
     confidence, wrong = confidence_of(offered, method), _wrong(offered)
-    effect = _design_effect(offered, confidence, wrong)
-    candidates = Candidates(confidence, wrong, effect, offered.array("group_hash"))
+    groups = _groups_with_copies(offered, confidence)
+    candidates = Candidates(confidence, wrong, groups, largest_group)
     if target.costs:
         cheapest = candidates.cheapest(*target.costs)
         cut, met = cheapest or NO_CUT, cheapest is not None
     elif target.risk is None:
         wanted = rows_covering(target.coverage or 1, len(dump))
         cut, met = candidates.answering(wanted), wanted <= len(offered)
-        _warn_of_ties(dump.name, method, cut.answered / len(dump), wanted / len(dump))
     else:
         passing = candidates.guaranteed(target.risk, target.delta)
         cut, met = passing or candidates.empirical(target.risk) or NO_CUT, passing is not None
-    judged_groups = offered.array("group_hash")[offered.labelled & (confidence >= cut.threshold)]
-    judged = len(judged_groups)
+    is_judged = offered.labelled & (confidence >= cut.threshold)
+    judged = int(is_judged.sum())
     point = OperatingPoint(
         method=method,
         met=met,
@@ -175,7 +191,8 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
         threshold=cut.threshold if cut.answered else None,
         rows=len(dump),
         groups=dump.group_count(),
-        design_effect=effect,
+        design_effect=_design_effect(groups, wrong, is_judged),
+        largest_group=candidates.largest_group,
         coverage=cut.answered / len(dump),
         risk=cut.mistakes / judged if judged else None,
     )
@@ -183,7 +200,7 @@ def operating_point(dump: Dump, method: str, target: Target) -> OperatingPoint:
         # The labels chose this threshold, so the same labels cannot bound its risk.
         return point
     if target.risk is None:
-        bound = _bound(cut.mistakes, judged_groups, effect, target.delta, dump.is_graded) if judged else None
+        bound = _bound(wrong[is_judged], groups[is_judged], point.largest_group, target.delta) if judged else None
         return replace(point, risk_bound=bound)
     return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)
 
@@ -193,23 +210,31 @@ def _wrong(dump: Dump) -> Bools | Floats:
     return np.where(dump.labelled, 1 - dump.grades, 0) if dump.is_graded else dump.labelled & ~dump.correct
 
 
-def _bound(mistakes: float, groups: Ints, effect: float, delta: float, is_graded: bool) -> float:
-    """Return an upper bound on the risk. `groups` has the group of each labelled row that is answered."""
-    rows, count = len(groups), effective_count(np.unique(groups, return_counts=True)[1])
-    bound = (graded_risk_bound if is_graded else risk_bound)(mistakes / effect, rows / effect, delta)
-    return max(bound, unseen_groups_bound(mistakes / rows, count, delta))
+def _bound(wrong: Bools | Floats, groups: Ints, largest_group: int, delta: float) -> float:
+    """Return an upper bound on the risk, from the labelled rows that are answered."""
+    bound = (risk_bound if wrong.dtype == bool else graded_risk_bound)(float(wrong.sum()), len(wrong), delta)
+    if largest_group == 1:
+        return bound
+    return max(bound, grouped_risk_bound(groups, wrong.astype(np.float64), largest_group, delta))
 
 
-def _design_effect(dump: Dump, confidence: Floats, wrong: Bools | Floats) -> float:
-    """Return how many of these rows are worth one independent row. It is exactly 1 if no two share a group.
+def _groups_with_copies(dump: Dump, confidence: Floats) -> Ints:
+    """Return each row's group. Copies of a row are wrong together, so they all join the group of one of them."""
+    groups, contents, rounded = dump.array("group_hash"), dump.array("content_hash"), confidence.round(5)
+    order = np.lexsort((groups, rounded, contents))
+    is_first = np.append(True, (np.diff(contents[order]) != 0) | (np.diff(rounded[order]) != 0))
+    joined = np.empty_like(groups)
+    joined[order] = groups[order][is_first][is_first.cumsum() - 1]
+    return joined
 
-    Copies of a row always count as one, because they would be wrong together even if none is wrong here.
-    """
-    rows = np.rec.fromarrays([dump.array("content_hash"), confidence.round(5)])
-    copies = np.unique(rows, return_counts=True)[1]
-    groups = Groups(dump.array("group_hash"))
-    clustered = groups.design_effect(wrong) if groups.count < len(dump) else 1.0
-    return max(clustered, float((copies**2).sum() / copies.sum()))
+
+def _design_effect(groups: Ints, wrong: Bools | Floats, is_judged: Bools) -> float:
+    """It is exactly 1 if no two rows share a group. If all are equally right, groups are taken to err as a whole."""
+    rows = is_judged if is_judged.any() else slice(None)
+    sizes = np.unique(groups[rows], return_counts=True)[1]
+    if sizes.max() == 1 or not wrong[rows].var():
+        return float(sizes.sum() / effective_count(sizes))
+    return max(1.0, Groups(groups[rows]).design_effect(wrong[rows]))
 
 
 def _with_advice(point: OperatingPoint, candidates: Candidates, risk: float, delta: float) -> OperatingPoint:
@@ -220,13 +245,6 @@ def _with_advice(point: OperatingPoint, candidates: Candidates, risk: float, del
         rows_needed=None if growth is None else int(_two_digits(max(growth, 1.5) * point.rows)),
         reachable_risk=next((other for other in looser if other < 1 and candidates.guaranteed(other, delta)), None),
     )
-
-
-def _warn_of_ties(name: str, method: str, coverage: float, wanted: float) -> None:
-    if coverage > wanted + NOTABLE_OVERSHOOT:
-        log.warning(
-            "%s: so many rows tie in %s that the nearest threshold answers %.1f%%.", name, method, 100 * coverage
-        )
 
 
 def _two_digits(value: float) -> float:
@@ -240,8 +258,11 @@ def point_per_group(dump: Dump, method: str, target: Target, column: str) -> Ope
     tested = _tested_count(sizes, target)
     each = replace(target, delta=target.delta / max(tested, 1), per=None)
     largest = set(np.argsort(-np.array(sizes), kind="stable")[:tested].tolist())
+    # A group's prediction is as much a matter of chance as its confidence, so it could have had any of these.
+    largest_group = max(largest_group_of(one.array("group_hash")) for one in groups.values())
+    shared_size = largest_group if column == "prediction" else 1
     points = {
-        value: operating_point(group, method, each) if number in largest else None
+        value: operating_point(group, method, each, shared_size) if number in largest else None
         for number, (value, group) in enumerate(groups.items())
     }
     met = [point for point in points.values() if point and point.met]
@@ -255,6 +276,7 @@ def point_per_group(dump: Dump, method: str, target: Target, column: str) -> Ope
         rows=len(dump),
         groups=dump.group_count(),
         design_effect=max((point.design_effect for point in points.values() if point), default=1),
+        largest_group=largest_group,
         coverage=answered / len(dump),
         risk=_pooled_risk(judged),
         risk_bound=target.risk if met else None,

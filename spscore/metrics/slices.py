@@ -1,5 +1,6 @@
 """Slices: the rows of a dump that share a value in some column."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from spscore.store.dump import PART, Dump, kept_name
 
 MAX_SLICES = 1000
 BLANK = "(blank)"
+_LEADING_ZERO = re.compile(r"[+-]?0\d")
 
 
 def sliceable_columns(dump: Dump) -> list[str]:
@@ -81,4 +83,6 @@ def _encoded(dump: Dump, column: str) -> tuple[Ints, list[str]]:
 
 
 def _key(value: str) -> str:
-    return spelling(value.strip() or BLANK)
+    """A number with a leading zero is a code, so "007" is not "7"."""
+    value = value.strip() or BLANK
+    return value.casefold() if _LEADING_ZERO.match(value) else spelling(value)

@@ -9,8 +9,7 @@ that reaches the next start hands its share on, which keeps the chance of any fa
 A graded loss, from 0 to 1, is not binomial. Its p-value is Hoeffding-Bentkus's (Bates et al. 2021), which holds for
 any loss in that range.
 
-Rows of one group may be wrong together. The counts are divided by the design effect that the rows show. That misses
-bad groups of which none was drawn, so a p-value is never less than the chance of having missed them all.
+Rows of one group may be wrong together. If any share a group, a candidate must also pass the test in `grouped_risk`.
 """
 
 import math
@@ -21,6 +20,7 @@ import scipy
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import Ranking
+from spscore.metrics.grouped_risk import GroupTally, largest_group_of
 
 STEPS = 200
 START_COVERAGES = (0.15, 0.3, 0.5, 0.75)
@@ -66,11 +66,6 @@ def risk_bound(mistakes: float, answered: float, delta: float) -> float:
     return float(scipy.special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
 
 
-def unseen_groups_bound(risk: float, groups: float, delta: float) -> float:
-    """Return the highest risk that wholly wrong groups could hide by all being missed, with probability `delta`."""
-    return float(1 - (1 - risk) * delta ** (1 / groups))
-
-
 def fewest_rows(risk: float, delta: float) -> float:
     """Return the number of independent rows that a guarantee takes if none of them is wrong."""
     return math.log(delta / STARTS) / math.log1p(-risk)
@@ -80,13 +75,13 @@ class Candidates:
     """The candidate thresholds: one below each distinct confidence, from the highest down."""
 
     def __init__(
-        self, confidence: Floats, wrong: Bools | Floats, design_effect: float = 1.0, groups: Ints | None = None
+        self, confidence: Floats, wrong: Bools | Floats, groups: Ints | None = None, largest_group: int = 1
     ) -> None:
         """`wrong` says which rows are wrong, or has each row's graded loss as a float.
 
-        `design_effect` is the number of rows that count as one independent row. `groups` has each row's group.
+        `groups` has each row's group. `largest_group` is for a group that is known to be larger than any of these.
         """
-        self._design_effect = design_effect
+        self.largest_group = 1 if groups is None else max(largest_group, largest_group_of(groups))
         self._p_value = binomial_p_value if wrong.dtype == bool else graded_p_value
         ranking = Ranking.of(confidence)
         curve, levels = ranking.curve(wrong.astype(np.float64)), ranking.thresholds
@@ -95,19 +90,19 @@ class Candidates:
         self._thresholds = np.append(np.where(halfway > levels[1:], halfway, levels[:-1]), levels[-1])
         self._answered, self._mistakes = curve.covered, curve.covered_loss
         self._rows = curve.rows
-        self._groups = self._answered if groups is None else _effective_groups(groups, ranking)[self._answered - 1]
+        self._groups, self._wrong, self._level = groups, wrong, ranking.level
+        self._grid = np.unique(self._reaching(np.linspace(0, self._rows, STEPS + 1)))
 
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
         """Return the cut with the most coverage whose risk is at most `risk` with probability 1 − `delta`."""
-        # The starts and steps depend on the confidences alone. Looking at the labels would void the guarantee.
-        independent = fewest_rows(risk, delta)
-        fewest = np.ceil(self._design_effect * independent)
+        # The starts and steps depend on the confidences and groups alone. The labels would void the guarantee.
+        fewest = np.ceil(self.largest_group * fewest_rows(risk, delta))
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
-        starts = np.maximum(starts, np.maximum.accumulate(self._groups)[:-1].searchsorted(independent))
-        steps = np.union1d(self._reaching(np.linspace(0, self._rows, STEPS + 1)), starts)
-        effect = self._design_effect
-        p_values = self._p_value(self._mistakes[steps] / effect, self._answered[steps] / effect, risk)
-        p_values = np.maximum(p_values, np.exp(-self._evidence_of_groups(risk)[steps]))
+        steps = np.union1d(self._grid, starts)
+        p_values = self._p_value(self._mistakes[steps], self._answered[steps].astype(np.float64), risk)
+        if self.largest_group > 1 and (hopeful := (p_values <= delta) & (steps >= starts.min())).any():
+            by_group = self._tally(steps).only(hopeful).p_values(risk, self.largest_group)
+            p_values[hopeful] = np.maximum(p_values[hopeful], by_group)
         level, best = 0.0, None
         for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
             level += delta / STARTS * int(np.count_nonzero(starts == step))
@@ -135,15 +130,15 @@ class Candidates:
         """Estimate the factor by which the rows must grow for a guarantee. Return None if no cut looks good enough."""
         seen = (self._mistakes + 0.5) / (self._answered + 1)
         # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
-        divergence = _divergence(seen, risk)
-        evidence = np.minimum(self._answered / self._design_effect * divergence, self._evidence_of_groups(risk))
-        evidence = evidence[(seen < risk) & (evidence > 0)]
-        return math.log(STARTS / delta) / float(evidence.max()) if len(evidence) else None
+        evidence = np.where(seen < risk, self._answered * _divergence(seen, risk), 0)
+        if self.largest_group > 1:
+            evidence = np.minimum(evidence[self._grid], self._tally(self._grid).evidence(risk, self.largest_group))
+        return math.log(STARTS / delta) / float(evidence.max()) if evidence.max() > 0 else None
 
-    def _evidence_of_groups(self, risk: float) -> Floats:
-        """Return minus the log of the chance that enough wholly wrong groups to reach `risk` were all missed."""
-        seen = np.minimum(self._mistakes / self._answered, risk)
-        return np.asarray(self._groups * (np.log1p(-seen) - math.log1p(-risk)))
+    def _tally(self, steps: Ints) -> GroupTally:
+        """Tally the groups of the rows that each of these candidates answers. The last must answer every row."""
+        assert self._groups is not None
+        return GroupTally.of(self._groups, self._wrong.astype(np.float64), steps.searchsorted(self._level))
 
     def _reaching(self, rows: Floats | Ints) -> Ints:
         return np.asarray(np.minimum(self._answered.searchsorted(rows), len(self._answered) - 1))
@@ -155,13 +150,3 @@ class Candidates:
 def _divergence(seen: Floats, risk: float) -> Floats:
     """Return the Kullback-Leibler divergence between two coins."""
     return np.asarray(scipy.special.rel_entr(seen, risk) + scipy.special.rel_entr(1 - seen, 1 - risk))
-
-
-def _effective_groups(groups: Ints, ranking: Ranking) -> Floats:
-    """Return, for each k, the effective number of groups among the k most confident rows."""
-    ranked, positions = groups[ranking.level.argsort()], np.arange(len(groups))
-    order = ranked.argsort(kind="stable")
-    earlier_in_group = np.empty_like(positions)
-    earlier_in_group[order] = positions - ranked[order].searchsorted(ranked[order])
-    # A group that grows from n rows to n + 1 adds 2n + 1 to the sum of the squared sizes.
-    return np.asarray(np.square(positions + 1.0) / (2 * earlier_in_group + 1).cumsum())

@@ -97,6 +97,7 @@ class ScoreOptions(
         forms.CHOSEN_NAMES,
         choices=("samples", "hidden", "minimal"),
     )
+    ignore_threshold: bool = option(False, None, "Score as if the bundle had no threshold, with no abstain column.")
     ray: str | None = option(
         None, "ADDRESS", "Score on the Ray cluster at this address. auto finds this node's cluster."
     )

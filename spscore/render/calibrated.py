@@ -28,9 +28,9 @@ def _thresholds(done: Calibrated, best: OperatingPoint) -> Document:
     if done.per:
         header = [done.per, "rows", "threshold", "coverage", "risk", ""]
         blocks.append(Table(header, [_group_row(group, done) for group in done.per_group]))
-    if best.design_effect >= 1.1:
-        effect = f"{best.design_effect:.2g}"
-        blocks.append(Paragraph(f"rows that share a text err together, so every {effect} rows counted as one"))
+    if best.largest_group > 1 and (done.target_risk or best.risk_bound):
+        groups = f"{counted(best.groups, 'group')} of up to {best.largest_group:,} rows"
+        blocks.append(Paragraph(f"the rows are in {groups}, and the bound allows for each group to err together"))
     return [*blocks, *(map(Paragraph, _promise(done, best)) if done.met else _advice(done, best))]
 
 
@@ -54,7 +54,9 @@ def _group_row(group: GroupPoint, done: Calibrated) -> list[str]:
 
 
 def _row(point: OperatingPoint, done: Calibrated) -> list[str]:
-    if point.cost is not None:
+    if point.fault:
+        status = "rejected"
+    elif point.cost is not None:
         status = f"costs {cost_text(point.cost)} per row"
     elif done.target_risk is None:
         status = "" if point.met else "short of the target"
@@ -72,6 +74,8 @@ def _promise(done: Calibrated, best: OperatingPoint) -> list[str]:
     lines = [f"{verb} {best.method}: answer where its confidence is at least {least}"]
     if done.per:
         lines += [f"a row whose {done.per} has no threshold, or is not listed, goes to review"]
+    if done.reviews_truncated:
+        lines += ["a truncated row goes to review, because no held-out row was truncated"]
     if done.cost is not None:
         lines += [f"cost per row: {cost_text(done.cost)}, estimated out of fold; {_plain_costs(done)}"]
     if best.risk_bound is not None:
@@ -87,6 +91,9 @@ def _plain_costs(done: Calibrated) -> str:
 
 
 def _advice(done: Calibrated, best: OperatingPoint) -> Document:
+    if rejected := [point for point in done.thresholds if point.fault]:
+        faults = [Paragraph(f"the {point.method} threshold {point.fault}") for point in rejected]
+        return [*faults, Paragraph("to use it all the same, add --force")]
     if done.cost_wrong:
         advice = f"no threshold is cheaper than reviewing every row; per row, {_plain_costs(done)}"
     elif done.per:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.data.dataset import Dataset, check_dataset, unchecked_examples
 from spscore.data.example import Chunk
 from spscore.data.kept import named_or_all
-from spscore.data.list_arrays import array_column, list_lengths, row_sums
+from spscore.data.list_arrays import array_column, is_blank_text, list_lengths, row_sums
 from spscore.data.options import ReadOptions
 from spscore.data.table import Record, Table
 from spscore.engine.devices import choose_device, choose_precision
@@ -27,6 +28,7 @@ from spscore.store.dump import TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import examples_table, exported, likely_task, resolve_variant, task_for
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.protocol import Model, Task
 from spscore.tasks.units import split_rows
 from spscore.version import __version__
@@ -219,7 +221,7 @@ class Runner:
         table = pa.table(
             {
                 "id": chunk["id"],
-                **self.task.score(chunk, model),
+                **self._with_empty_texts(self.task.score(chunk, model), chunk),
                 "content_hash": chunk["content_hash"],
                 "group_hash": chunk["group_hash"],
                 **{name: pc.list_element(chunk["kept"], i) for i, name in enumerate(run.kept)},
@@ -227,6 +229,19 @@ class Runner:
             }
         )
         return table if run.conditions.unit else self._stepped(Dump(job.name, table, run), recording).table
+
+    def _with_empty_texts(self, columns: Arrays, chunk: Chunk) -> Arrays:
+        """Record a length of 0 for a blank text, whatever tokens its spaces or a prompt made. No rule answers it."""
+        texts, fields = chunk["texts"], len(self.task.runner.fields)
+        if not is_blank_text(texts.flatten()).any():
+            return columns
+        # Some of a prompt's fields may be optional, so it is empty only if they all are.
+        is_prompted = bool(isinstance(self.engine, LanguageEngine) and fields)
+        texts = pc.list_slice(texts, 0, fields) if is_prompted else texts
+        blanks = row_sums(is_blank_text(texts.flatten()), list_lengths(texts))
+        lengths = np.array(columns["text_lengths"].flatten()).reshape(len(chunk), -1)
+        lengths[(blanks >= (fields if is_prompted else 1)) & lengths.all(axis=1)] = 0
+        return columns | {"text_lengths": array_column(lengths).cast(columns["text_lengths"].type)}
 
     def in_unit(self, examples: DumpStream, recording: Recording) -> DumpStream:
         """Split the examples into the run's unit, if it has one. The recording's step waits for the parts."""

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -38,6 +38,8 @@ class Calibrator:
     """Where this run got it from: "bundle" or "heldout"."""
     has_merged_classes: bool = False
     """Whether it learnt what is correct from two-way labels. Such a calibrator is never stored."""
+    label_order: tuple[str, ...] = ()
+    """The order in which it reads the labels' scores, if that is not the order in `conditions`."""
 
     @cached_property
     def sha256(self) -> str:
@@ -91,7 +93,9 @@ def read_calibrator(bundle: Path, method: str, variant: Variant = OWN_TASK) -> C
     with suppress(InputError, FileNotFoundError, ValueError):
         model = open_bundle(graph.with_suffix("")) if graph.with_suffix("").is_dir() else graph.read_bytes()
         rows = np.frombuffer(record.fitted_rows, "<i8")
-        calibrator = Calibrator(method, record.conditions, model, rows, record.model_precision)
+        conditions = record.conditions.in_order_of(variant)
+        order = () if conditions == record.conditions else record.conditions.labels
+        calibrator = Calibrator(method, conditions, model, rows, record.model_precision, label_order=order)
         if calibrator.sha256 == record.sha256:
             return calibrator
     raise InputError(f"{graph.with_suffix('')}: the calibrator is missing or damaged.\n{remedy}")
@@ -134,4 +138,5 @@ def read_probability_map(bundle: Path, method: str, variant: Variant = OWN_TASK)
     if not path.exists():
         return None
     remedy = "Run the `spscore calibrate` command that stored it again, or delete it to score without p_correct."
-    return decode_record(path.read_bytes(), ProbabilityMap, MAP_FORMAT_VERSION, path, remedy)
+    stored = decode_record(path.read_bytes(), ProbabilityMap, MAP_FORMAT_VERSION, path, remedy)
+    return replace(stored, conditions=stored.conditions.in_order_of(variant))

@@ -14,6 +14,7 @@ from spscore.store.records import decode_record, write_record
 VARIANT_FORMAT_VERSION = 1
 FOLDER = "variants"
 RECORD = "variant.json"
+THRESHOLD = "threshold.json"
 
 _OF_VARIANT = ("task", "model_labels", "prompt", "unit", "chat", "stop", "max_new_tokens")
 
@@ -56,9 +57,22 @@ class Variant:
         prompting = [bool(self.chat), list(filter(None, self.stop)), self.max_new_tokens]
         return record_hash([self.task, self.labels, self.prompt, self.unit, *(prompting if any(prompting) else ())])
 
+    @property
+    def unordered(self) -> "Variant":
+        """The variant with its labels sorted, unless the prompt lists them, so that the model reads their order."""
+        if any(field in (self.prompt or "") for field in ("{labels}", "{choices}")):
+            return self
+        return replace(self, labels=tuple(sorted(self.labels)))
+
     def folder(self, bundle: Path) -> Path:
-        """Return the folder of its threshold, calibrators and maps."""
-        return bundle if self == OWN_TASK else bundle / FOLDER / self.key
+        """Return the folder of its threshold, calibrators and maps. The labels' other orders share it."""
+        if self == OWN_TASK:
+            return bundle
+        own = bundle / FOLDER / self.key
+        if not self.labels or (own / THRESHOLD).exists():
+            return own
+        alike = [bundle / FOLDER / one.key for one in stored_variants(bundle) if one.unordered == self.unordered]
+        return min(alike, key=lambda folder: (not (folder / THRESHOLD).exists(), folder != own), default=own)
 
 
 OWN_TASK = Variant()
@@ -72,8 +86,8 @@ class _Record:
 
 def write_variant(bundle: Path, variant: Variant) -> None:
     """Record what a variant's folder is for, since its name is only a hash."""
-    if variant != OWN_TASK:
-        write_record(variant.folder(bundle) / RECORD, _Record(VARIANT_FORMAT_VERSION, variant))
+    if variant != OWN_TASK and (folder := variant.folder(bundle)).name == variant.key:
+        write_record(folder / RECORD, _Record(VARIANT_FORMAT_VERSION, variant))
 
 
 def stored_variants(bundle: Path) -> list[Variant]:
@@ -120,6 +134,12 @@ class Conditions:
             stop=self.stop or (),
             max_new_tokens=self.max_new_tokens,
         )
+
+    def in_order_of(self, variant: Variant) -> "Conditions":
+        """Return these conditions with the labels in the variant's order, if they differ from it in nothing else."""
+        if not variant.labels or self.variant.unordered != variant.unordered:
+            return self
+        return replace(self, labels=variant.labels)
 
     def for_method(self, uses_samples: bool) -> "Conditions":
         """Return these conditions without the sampling settings, if those cannot affect the method."""

@@ -123,6 +123,8 @@ class Provenance:
     """For a log, the ids of the questions that have no whole answer, by the keys of `LEFT_OUT`."""
     log_model: str | None = None
     """The model that a log's responses name, if they name one."""
+    label_order: str | None = None
+    """The sign that the file numbers its labels in another order than the model, with the remedy, if there is one."""
     paired_by: str = "content"
     """What identifies a row, and so what `content_hash` is computed from: its "content", "id" or "position"."""
     threshold: AppliedThreshold | None = None
@@ -292,6 +294,20 @@ class Dump:
     def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
         table = self.table.drop_columns([name]) if self.has(name) else self.table
         return replace(self, table=table.append_column(name, pa.array(values)))
+
+    @property
+    def unanswered(self) -> Bools:
+        return self.array(UNANSWERED) if self.has_recorded(UNANSWERED) else np.zeros(len(self), dtype=bool)
+
+    def with_unanswered_last(self) -> "Dump":
+        """Give the unanswered rows a confidence below every other row's: 0 where that is low enough."""
+        unanswered, table = self.unanswered, self.table
+        for name in (CONFIDENCE + method for method in self.methods if unanswered.any()):
+            values = self.array(name)
+            least = values[~unanswered].min(initial=1)
+            lowest = 0.0 if least > 0 else least - max(abs(least), 1)
+            table = table.set_column(table.column_names.index(name), name, [np.where(unanswered, lowest, values)])
+        return replace(self, table=table)
 
     def only_methods(self, methods: Sequence[str]) -> "Dump":
         others = [name for name in self.table.column_names if not name.startswith(CONFIDENCE)]

@@ -1,14 +1,13 @@
 """The deployed method and its threshold, stored in a bundle."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from spscore.store.conditions import OWN_TASK, Conditions, Variant
+from spscore.store.conditions import OWN_TASK, THRESHOLD, Conditions, Variant
 from spscore.store.records import decode_record, write_record
 
 FORMAT_VERSION = 2
-THRESHOLD = "threshold.json"
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,10 @@ class ConfidenceProfile:
     groups: int
     predictions: dict[str, float] = field(default_factory=dict)
     """The share of the rows that each label was predicted for. It is empty if predictions are free text."""
+    effective_groups: float | None = None
+    """The number of equal groups that would weigh as evenly as these did. It is None if it was not recorded."""
+    group_quantiles: tuple[float, ...] = ()
+    """The quantiles when every group weighs the same. It is empty if the groups were all of one size."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,16 @@ class Rule:
     coverage: float | None = None
     """The share of the held-out rows that it answered."""
     profile: ConfidenceProfile | None = None
+    unit: str | None = None
+    """What a held-out row was, such as "row" or "entity". Like the next two, it is None if it is not known."""
+    log_model: str | None = None
+    """The model that the held-out log's responses named."""
+    scale: str | None = None
+    """The range of the held-out confidences, such as "from 0 to 1"."""
+    reviews_truncated: bool = False
+    """Whether truncated rows go to review, because no held-out row shows how the model does on them."""
+    rounding: float = 0.0
+    """How far below a threshold that the user gave a confidence of that very value was stored."""
 
     def __post_init__(self) -> None:
         if (self.threshold is None) == (self.per is None):
@@ -55,6 +68,11 @@ class Rule:
         else:
             flags = ["--target-coverage", f"{self.target_coverage:g}"]
         return [*flags, f"--per={self.per}"] if self.per else flags
+
+    @property
+    def description(self) -> str:
+        least = f"for each {self.per}" if self.per else f"of {self.threshold:.6g}"
+        return f"the {self.method} threshold {least}, set for {' '.join(self.target_flags)}"
 
     def rule_fields(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(Rule)}
@@ -78,4 +96,5 @@ def read_threshold(bundle: Path, variant: Variant = OWN_TASK) -> StoredThreshold
     if not path.exists():
         return None
     remedy = "Run the `spscore calibrate` command that set it again, or delete it to score without a threshold."
-    return decode_record(path.read_bytes(), StoredThreshold, FORMAT_VERSION, path, remedy)
+    stored = decode_record(path.read_bytes(), StoredThreshold, FORMAT_VERSION, path, remedy)
+    return replace(stored, conditions=stored.conditions.in_order_of(variant))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from spscore.adapters.reading import is_log, read_scores
@@ -17,8 +17,9 @@ from spscore.calibration.probabilities import FEWEST_GROUPS, maps_for
 from spscore.calibration.thresholds import (
     choose_threshold,
     refuse_labels,
+    require_label_order,
     split_in_half,
-    threshold_for_table,
+    threshold_for_tables,
     threshold_to_store,
 )
 from spscore.data.options import ReadOptions
@@ -30,11 +31,11 @@ from spscore.metrics.operating_point import Calibrated, Target
 from spscore.options.declaration import takes
 from spscore.options.forms import PathLike
 from spscore.options.verbs import CalibrateOptions
-from spscore.scoring.dumps import join_dumps
 from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer
-from spscore.store.bundle import open_bundle
+from spscore.store.bundle import Bundle, open_bundle
+from spscore.store.conditions import Variant
 from spscore.store.dump import REFERENCE, Dump
 from spscore.store.threshold import read_threshold
 from spscore.tasks.catalog import likely_task
@@ -48,7 +49,8 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
     """Fit methods and a threshold on held-out rows, and store them in the bundle.
 
     With a target or with costs, the best method is deployed with its threshold. If none meets the target, nothing is
-    stored. Each method also gets a map from its confidence to `p_correct`, the chance that a prediction is right.
+    stored. Nor is it, without `force`, if the held-out rows show that the result is wrong or of no use.
+    Each method also gets a map from its confidence to `p_correct`, the chance that a prediction is right.
     The settings that a dump was scored with, such as its precision, are the defaults. For a table of scores made
     elsewhere, the threshold is only returned.
 
@@ -62,7 +64,7 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
     """
     reading, running = ReadOptions.of(options), RunOptions.of(options)
     costs = options.cost_wrong, options.cost_review
-    target = Target(options.target_risk, options.target_coverage, options.delta, *costs, options.per)
+    target = Target(options.target_risk, options.target_coverage, options.delta, *costs, options.per, options.force)
     if target.per is not None:
         refuse_labels(target.per, reading.columns)
     if (methods := methods_given(options.method)).custom:
@@ -76,8 +78,8 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
             part for part in opened if isinstance(part, Table) and _is_scored(part, options.model, reading.columns)
         ]
         if len(tables) == len(opened):
-            scores = join_dumps([in_unit(read_scores(table, reading)[0], running.unit) for table in tables])
-            return threshold_for_table(scores, methods.names, target)
+            scores = [in_unit(read_scores(table, reading)[0], running.unit) for table in tables]
+            return threshold_for_tables(scores, methods.names, target)
         if options.gold is not None:
             other = next(part for part in opened if not any(part is table for table in tables))
             raise InputError(
@@ -106,14 +108,27 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
         (journal,) = resources.enter_context(journals([output]))
         trainer = open_trainer(fitted, options.calib_t_base, running, output, resources)
         dump = score_heldout(scorer, parts, estimators, journal)
+        require_label_order(dump, options.force)
         deployment, outcome = _fit(estimators, asked, dump, target, scorer, trainer)
+        earlier = _earlier_threshold(bundle, scorer.conditions.variant)
         if not outcome.met:
-            if read_threshold(bundle.path, scorer.conditions.variant):
+            if earlier:
                 log.warning("%s: the threshold that it already held stays deployed.", bundle.path)
             return outcome
         deployment.save(bundle, scorer.conditions)
+        if earlier and deployment.rule:
+            log.info("%s: replaced %s", bundle.path, earlier)
+            outcome = replace(outcome, replaced=earlier)
     mapped = tuple(one.method for one in deployment.maps)
     return replace(outcome, model=str(bundle.path), fitted=tuple(deployment.calibrators), p_correct=mapped)
+
+
+def _earlier_threshold(bundle: Bundle, variant: Variant) -> str | None:
+    """Describe the threshold that the bundle holds. Calibrating again is the remedy for a damaged one."""
+    with suppress(InputError):
+        stored = read_threshold(bundle.path, variant)
+        return stored.description if stored else None
+    return "a threshold that could not be read"
 
 
 def _fit(

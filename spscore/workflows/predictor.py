@@ -21,6 +21,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Record, text_characters
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
+from spscore.metrics.answering import unfit_inputs
 from spscore.metrics.drift import measure_drift
 from spscore.metrics.figures import confidence_of
 from spscore.options.declaration import method_takes, with_arguments
@@ -92,6 +93,15 @@ class Decision:
         return None if self.abstain else self.prediction
 
 
+@dataclass(frozen=True)
+class _Watched:
+    """What the test for drift keeps of an example. With a unit, it has a confidence for each part."""
+
+    confidences: list[float]
+    answered: int
+    group: int
+
+
 class Predictor:
     """A bundle, loaded once, that answers or abstains on single examples.
 
@@ -119,7 +129,7 @@ class Predictor:
         self._recording = self._deployment.recording(scorer)
         scorer.load(self._recording)
         self._task = scorer.task
-        self._recent: deque[tuple[float, bool, int]] = deque(maxlen=DRIFT_ROWS)
+        self._recent: deque[_Watched] = deque(maxlen=DRIFT_ROWS)
         self._since_warning_check = 0
         self._lock = threading.Lock()
 
@@ -189,8 +199,9 @@ class Predictor:
             recent = list(self._recent)
         if not (recent and self._rule.profile):
             return None
-        confidences, _, groups = zip(*recent, strict=True)
-        return measure_drift(self._rule.profile, np.array(confidences), len(set(groups))).drifted
+        confidences = np.array([confidence for one in recent for confidence in one.confidences])
+        groups = np.array([one.group for one in recent for _ in one.confidences], np.int64)
+        return measure_drift(self._rule.profile, confidences, groups).drifted
 
     def _predicted(self, examples: Iterable[object]) -> list[Decision]:
         # The columns are chosen from an example's keys, so only examples with the same keys are read together.
@@ -202,8 +213,7 @@ class Predictor:
         for records in alike.values():
             decided |= zip((record.line for record in records), self._decided(records), strict=True)
         for _, (decision, group) in sorted(decided.items()):
-            for one in decision.parts.values() if self._scorer.conditions.unit else [decision]:
-                self._watch_for_drift(one, group)
+            self._watch_for_drift(list(decision.parts.values()) if self._scorer.conditions.unit else [decision], group)
         return [decided[number][0] for number in sorted(decided)]
 
     def _decided(self, records: Sequence[Record]) -> Iterator[tuple[Decision, int]]:
@@ -213,8 +223,12 @@ class Predictor:
         decisions = list(self._decisions(self._deployment.decide(rows, self._recording))) if len(rows) else []
         if self._scorer.conditions.unit:
             decisions = _of_examples(examples, rows.column(PART).to_pylist(), decisions, owners)
-            shown = zip(decisions, self._task.output.label_probabilities(examples), strict=True)
-            decisions = [replace(decision, probabilities=probabilities) for decision, probabilities in shown]
+            # An example that has no parts goes to review too, if its text is empty or was cut.
+            unfit, shown = unfit_inputs(examples, self._rule).tolist(), self._task.output.label_probabilities(examples)
+            decisions = [
+                replace(decision, abstain=decision.abstain or is_unfit, probabilities=probabilities)
+                for decision, is_unfit, probabilities in zip(decisions, unfit, shown, strict=True)
+            ]
         if examples.has("entities"):
             decisions = list(map(_with_entities, decisions, examples.column("entities").to_pylist()))
         return zip(decisions, examples.array("group_hash").tolist(), strict=True)
@@ -244,14 +258,16 @@ class Predictor:
             dump = dump.with_column(per or name, values[owners])
         return dump
 
-    def _watch_for_drift(self, decision: Decision, group: int) -> None:
+    def _watch_for_drift(self, parts: Sequence[Decision], group: int) -> None:
+        watched = _Watched([part.confidence for part in parts], sum(not part.abstain for part in parts), group)
         with self._lock:
-            self._recent.append((decision.confidence, decision.abstain, group))
+            self._recent.append(watched)
             self._since_warning_check = (self._since_warning_check + 1) % DRIFT_ROWS
             if self._since_warning_check:
                 return
-            coverage = 1 - float(np.mean([abstained for _, abstained, _ in self._recent]))
+            recent = list(self._recent)
         if self.drifted:
+            coverage = sum(one.answered for one in recent) / max(1, sum(len(one.confidences) for one in recent))
             warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._rule, coverage)
 
 

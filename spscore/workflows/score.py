@@ -10,7 +10,7 @@ from spscore.calibration.calibrators import open_trainer
 from spscore.calibration.decisions import warn_of_decisions, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.heldout import open_heldout, read_heldout, score_heldout
-from spscore.calibration.in_bundle import settings_of, threshold_for, threshold_problem
+from spscore.calibration.in_bundle import settings_of, stored_threshold, threshold_problem
 from spscore.data.dataset import Dataset
 from spscore.data.kept import ALL
 from spscore.data.options import ReadOptions
@@ -29,11 +29,14 @@ from spscore.render.result import Result
 from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import Scorer, open_scorer
-from spscore.store.bundle import open_bundle
+from spscore.store.bundle import Bundle, open_bundle
+from spscore.store.conditions import Variant
 from spscore.store.threshold import Rule, StoredThreshold
-from spscore.tasks.catalog import open_any_table
+from spscore.tasks.catalog import exported, open_any_table, resolve_variant
 
 log = logging.getLogger(__name__)
+
+WITHOUT_THRESHOLD = "Or score without the threshold, by adding --ignore-threshold."
 
 
 @takes(ScoreOptions)
@@ -61,7 +64,7 @@ def score(options: ScoreOptions) -> Result | list[Result]:
 
     # Unless a method is named, the run is the one that the bundle's threshold was set for.
     bundle, asked = open_bundle(options.model), methods_given(options.method)
-    threshold = threshold_for(bundle, RunOptions.of(options).variant)
+    threshold = None if options.ignore_threshold else _deployed(bundle, RunOptions.of(options).variant)
     deployed = None if asked.names else threshold
     reading = ReadOptions.of(options)
     running = RunOptions.of(options, settings_of(deployed.conditions, bundle) if deployed else {})
@@ -80,12 +83,12 @@ def score(options: ScoreOptions) -> Result | list[Result]:
         _require_loss(options.loss, scorer)
         shape.require_fit(scorer.task)
         scorer.recording_for(estimators, stored)
-        threshold = _usable(threshold, scorer, estimators, bool(deployed), options.heldout is not None)
+        threshold = _usable(threshold, scorer, estimators, options.heldout is not None)
         deployment = Deployment.load(bundle, scorer.conditions, estimators, threshold, options.heldout is None)
 
         # Read every file, before the model runs.
-        checked = [_read(source, reading, scorer, threshold, bool(deployed), resources) for source in sources]
-        require_room(paths[0], checked[0][0])
+        checked = [_read(source, reading, scorer, threshold, resources) for source in sources]
+        require_room(paths[0], checked[0])
         opened = resources.enter_context(journals(paths))
 
         if options.heldout is not None:
@@ -93,14 +96,14 @@ def score(options: ScoreOptions) -> Result | list[Result]:
             parts = read_heldout(scorer, open_heldout(options.heldout, whole, resources), whole, fitted, labelled=True)
             trainer = open_trainer(fitted, options.calib_t_base, running, paths[0], resources)
             deployment = deployment.fit(score_heldout(scorer, parts, fitted, opened[0]), trainer)
-        for dataset, _ in checked:
+        for dataset in checked:
             deployment.require_usable_on(dataset, scorer)
 
         # Run and judge, deploy, then write and measure.
         recording, results = deployment.recording(scorer, stored), []
-        for (dataset, rule), journal, path in zip(checked, opened, paths, strict=True):
+        for dataset, journal, path in zip(checked, opened, paths, strict=True):
             dump = scorer.score(dataset, recording, journal)
-            dump = replace(deployment, rule=rule).apply(dump, recording)
+            dump = deployment.apply(dump, recording)
             results.append(finish(dump, dataset, path, measuring, shape))
             warn_of_decisions(results[-1])
     return results if is_several(options.data) else results[0]
@@ -113,10 +116,18 @@ def _require_loss(loss: str, scorer: Scorer) -> None:
         raise InputError(f"--loss {loss} does not go with --unit, where each row is simply right or wrong.")
 
 
+def _deployed(bundle: Bundle, asked: Variant) -> StoredThreshold | None:
+    variant = resolve_variant(exported(bundle), asked)
+    try:
+        return stored_threshold(bundle, variant)
+    except InputError as error:
+        raise InputError(f"{error}\n{WITHOUT_THRESHOLD}") from error
+
+
 def _usable(
-    stored: StoredThreshold | None, scorer: Scorer, estimators: Sequence[Estimator], by_default: bool, refitted: bool
+    stored: StoredThreshold | None, scorer: Scorer, estimators: Sequence[Estimator], refitted: bool
 ) -> StoredThreshold | None:
-    """Return the threshold if the run gets an `abstain` column. A run that relies on it fails if it does not hold."""
+    """Return the threshold if the run has its method. Refuse it if it does not hold for the run."""
     if stored is None:
         return None
     if stored.method not in (estimator.name for estimator in estimators if not estimator.is_custom):
@@ -127,30 +138,25 @@ def _usable(
         problem = (
             f"--heldout replaces the {stored.method} calibrator that the threshold was set for.\nLeave out --heldout."
         )
-    if problem and by_default:
-        raise InputError(f"{problem}\nOr score without the threshold, by naming a --method.")
     if problem:
-        log.warning("%s, so there is no abstain column.", problem.partition(".\n")[0])
-    return None if problem else stored
+        raise InputError(f"{problem}\n{WITHOUT_THRESHOLD}")
+    return stored
 
 
-def _read(
-    source: object, reading: ReadOptions, scorer: Scorer, rule: Rule | None, by_default: bool, resources: ExitStack
-) -> tuple[Dataset, Rule | None]:
-    """Check a file, with the column that the rule picks thresholds by. Return it with the rule, if that can apply."""
+def _read(source: object, reading: ReadOptions, scorer: Scorer, rule: Rule | None, resources: ExitStack) -> Dataset:
+    """Check a file, with the column that the rule picks thresholds by."""
     with_column = with_group_column(reading, rule.per if rule else None, scorer.conditions.unit)
     table = open_any_table(source, with_column, resources, scorer.task)
     if with_column == reading:
-        return scorer.check(table, reading), rule
+        return scorer.check(table, reading)
     with suppress(InputError):
-        return scorer.check(table, with_column), rule
+        return scorer.check(table, with_column)
     # Any other fault of the file is raised here.
-    dataset = scorer.check(table, reading)
-    problem = f"{table.name}: has no column {quoted(with_column.keep[-1])}, which picks each row's threshold"
-    if by_default:
-        raise InputError(f"{problem}.\nAdd that column, or score without the threshold, by naming a --method.")
-    log.warning("%s, so there is no abstain column.", problem)
-    return dataset, None
+    scorer.check(table, reading)
+    raise InputError(
+        f"{table.name}: has no column {quoted(with_column.keep[-1])}, which picks each row's threshold.\n"
+        f"Add that column.\n{WITHOUT_THRESHOLD}"
+    )
 
 
 def _stored(store: Names | None, paths: Sequence[Path | None]) -> tuple[str, ...]:

@@ -79,7 +79,7 @@ def test_drift_is_seen_where_confidences_shift_and_seldom_where_they_do_not(digi
 
     def drifted(shift):
         before, after = (generator.beta(a, 1, 1000).round(digits) for a in (6, 6 - shift))
-        return measure_drift(profile_of(before, 1000), after, 1000).drifted
+        return measure_drift(profile_of(before, 1000), after, np.arange(1000)).drifted
 
     assert sum(drifted(0) for _ in range(300)) <= 2
     assert sum(drifted(2.5) for _ in range(100)) >= 95
@@ -141,7 +141,7 @@ def test_one_large_group_does_not_count_as_many():
 
 def test_too_few_rows_leave_drift_unknown_unless_it_is_plain():
     before = np.linspace(0.5, 1, 1000)
-    assert measure_drift(profile_of(before, 1000), before[::100], 10).drifted is None
-    assert measure_drift(profile_of(before[::100], 10), before, 1000).drifted is None
-    assert measure_drift(profile_of(before, 1000), before[::100] - 1, 10).drifted is True
-    assert measure_drift(profile_of(before, 1000), before[::10], 100).drifted is False
+    assert measure_drift(profile_of(before, 1000), before[::100], np.arange(10)).drifted is None
+    assert measure_drift(profile_of(before[::100], 10), before, np.arange(1000)).drifted is None
+    assert measure_drift(profile_of(before, 1000), before[::100] - 1, np.arange(10)).drifted is True
+    assert measure_drift(profile_of(before, 1000), before[::10], np.arange(100)).drifted is False

@@ -1,6 +1,7 @@
 """Choosing the method and the threshold that meet a target best on held-out rows."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
@@ -18,7 +19,7 @@ from spscore.metrics.answering import DECIDING_COLUMNS, abstentions, answerable_
 from spscore.metrics.curve import rows_covering
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
-from spscore.metrics.intervals import Groups
+from spscore.metrics.intervals import Groups, Z
 from spscore.metrics.operating_point import (
     Calibrated,
     OperatingPoint,
@@ -185,18 +186,18 @@ def _dearer(dump: Dump, point: OperatingPoint, costs: tuple[float, float]) -> st
 
 
 def _far_from_coverage(dump: Dump, point: OperatingPoint, coverage: float) -> str | None:
-    def excess(reached: float, rows: int) -> float:
-        """A few rows cannot be split at just any share."""
-        return round(reached - rows_covering(coverage, rows) / rows, 9)
+    def is_far(reached: float, rows: int) -> bool:
+        """On few rows, any threshold's coverage is uncertain by more than the tolerance."""
+        tolerance = max(COVERAGE_TOLERANCE, Z * math.sqrt(coverage * (1 - coverage) / rows))
+        return round(abs(reached - rows_covering(coverage, rows) / rows), 9) >= tolerance
 
     for group in point.per_group:
-        if excess(group.coverage, group.rows) >= COVERAGE_TOLERANCE:
+        if group.threshold is not None and is_far(group.coverage, group.rows):
             return f"answers {percent(group.coverage)} of the rows of {quoted(group.value)}, because so many tie"
-    if excess(point.coverage, len(dump)) >= COVERAGE_TOLERANCE:
-        return f"answers {percent(point.coverage)} of the rows, because so many tie"
-    if excess(point.coverage, len(dump)) <= -COVERAGE_TOLERANCE:
-        return f"answers only {percent(point.coverage)} of the rows, because some groups get no threshold"
-    return None
+    if not is_far(point.coverage, len(dump)):
+        return None
+    cause = "so many tie" if point.coverage > coverage else "some groups get no threshold"
+    return f"answers {percent(point.coverage)} of the rows, because {cause}"
 
 
 def _answers_the_worse_rows(dump: Dump, answered: Bools, groups: Ints | None) -> str | None:

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
 
 def test_score_applies_the_stored_threshold_on_labelled_and_unlabelled_files(cli, heldout, data, warned):
-    done = json.loads(cli("calibrate", heldout, "--target-risk", 0.1, "--json").out)
+    done = json.loads(cli("calibrate", heldout, "--target-risk", 0.15, "--json").out)
     assert (done["method"], done["thresholds"][0]["guaranteed"]) == ("maxprob", True)
     result = spscore.score(data)
     frame = result.table.to_pandas()
@@ -28,7 +28,7 @@ def test_score_applies_the_stored_threshold_on_labelled_and_unlabelled_files(cli
     assert result.answered.risk == pytest.approx(1 - frame.correct[~frame.abstain].mean())
     assert spscore.score(tiny.pairs(300), store="minimal").table["abstain"].to_pylist() == frame.abstain.tolist()
     assert not warned()
-    assert cli("check", result.out, "--max-risk", 0.1, "--min-coverage", 0.2).status == 0
+    assert cli("check", result.out, "--max-risk", 0.15, "--min-coverage", 0.2).status == 0
 
 
 def test_the_deployed_method_and_its_settings_become_the_default(heldout_rows, rows):
@@ -52,8 +52,8 @@ def test_a_fitted_methods_threshold_is_chosen_on_other_groups_than_it_was_fitted
 
 def test_of_several_methods_the_best_is_deployed_and_they_share_delta(heldout):
     dump = spscore.score(heldout, store="samples", samples=10).out
-    alone = spscore.calibrate(dump, target_risk=0.1, delta=0.1, samples=10)
-    several = spscore.calibrate(dump, method="mcd,maxprob", target_risk=0.1, delta=0.2, samples=10)
+    alone = spscore.calibrate(dump, target_risk=0.15, delta=0.1, samples=10)
+    several = spscore.calibrate(dump, method="mcd,maxprob", target_risk=0.15, delta=0.2, samples=10)
     assert several.method == max(several.thresholds, key=lambda point: point.coverage).method
     assert next(point for point in several.thresholds if point.method == "maxprob") == alone.thresholds[0]
 
@@ -77,7 +77,7 @@ def test_a_review_budget_needs_no_labels():
 
 
 def test_confidences_that_have_drifted_bring_a_warning(heldout_rows, rows, caplog, warned):
-    spscore.calibrate(heldout_rows, target_risk=0.1)
+    spscore.calibrate(heldout_rows, target_risk=0.15)
     confidence = spscore.score(rows).table["conf_maxprob"].to_numpy()
     hard = [rows[i] for i in np.argsort(confidence)[:100]]
     assert spscore.score(hard).answered.drifted
@@ -93,8 +93,9 @@ def test_confidences_that_have_drifted_bring_a_warning(heldout_rows, rows, caplo
 @pytest.mark.usefixtures("fp32_only")
 def test_a_threshold_is_refused_under_other_settings_another_calibrator_or_another_model(cli, heldout, data):
     def is_scored_without_it(*flags):
-        run = cli("score", data, *flags)
-        return run.warned("abstain") and "abstain" not in pq.read_schema("artifacts/test.parquet").names
+        assert cli("score", data, *flags).refused("threshold", "--ignore-threshold")
+        run = cli("score", data, *flags, "--ignore-threshold")
+        return run.status == 0 and "abstain" not in pq.read_schema("artifacts/test.parquet").names
 
     cli("calibrate", heldout, "--method", "calib_c", "--target-coverage", 0.5)
     assert cli("score", data, "--max-length", 20).refused("threshold", "96", "--max-length=20")

@@ -18,7 +18,8 @@ def test_no_threshold_is_cheaper_than_the_one_that_is_taken(rows, cost_wrong):
     def cost(threshold):
         return np.where(confidence >= threshold, cost_wrong * wrong, 1).sum()
 
-    done = spscore.calibrate({"confidence": confidence, "correct": ~wrong}, cost_wrong=cost_wrong, cost_review=1)
+    table = {"confidence": confidence, "correct": ~wrong}
+    done = spscore.calibrate(table, cost_wrong=cost_wrong, cost_review=1, force=True)
     assert cost(done.threshold if done else np.inf) == min(map(cost, range(8)))
 
 
@@ -37,7 +38,7 @@ def test_the_cost_is_not_flattered_by_the_rows_that_chose_the_threshold():
     for _ in range(40):
         # Every threshold truly costs 1 per row.
         table = pd.DataFrame({"confidence": generator.random(100), "correct": generator.random(100) < 0.8})
-        if done := spscore.calibrate(table, cost_wrong=5, cost_review=1):
+        if done := spscore.calibrate(table, cost_wrong=5, cost_review=1, force=True):
             estimated.append(done.cost)
             on_own_rows.append(np.where(table.confidence >= done.threshold, 5 * ~table.correct, 1).mean())
     assert np.mean(on_own_rows) < 0.9
@@ -74,11 +75,11 @@ def test_flags_that_do_not_make_one_target_are_refused(cli, own_bundle, heldout,
     assert cli("calibrate", heldout, *flags).refused(*words)
 
 
-@pytest.mark.parametrize(("cost_wrong", "warns"), [(10, False), (100_000, True)])
-def test_a_threshold_that_costs_more_out_of_fold_than_reviewing_all_gets_a_warning(cli, cost_wrong, warns):
+@pytest.mark.parametrize(("cost_wrong", "rejected"), [(10, False), (100_000, True)])
+def test_a_threshold_that_costs_more_out_of_fold_than_reviewing_all_is_rejected(cli, cost_wrong, rejected):
     # The fold that holds the most confident mistake does not know of it, and answers it.
     table = pd.DataFrame({"confidence": np.arange(200) / 200, "correct": [n >= 50 and n != 120 for n in range(200)]})
     table.to_csv("dev.csv", index=False)
     run = cli("calibrate", "dev.csv", "--cost-wrong", cost_wrong, "--cost-review", 1)
-    assert run.warned("dev.csv", "reviewing") == warns
-    assert ("25,500" if warns else "2.55") in run.out
+    assert (run.status, "--force" in run.out) == (rejected, rejected)
+    assert ("reviewing" if rejected else "2.55") in run.out

@@ -40,8 +40,8 @@ def test_a_small_group_and_a_new_one_go_to_review_and_the_output_says_so(cli, ow
 
 def test_a_file_without_the_column_is_refused_and_the_hint_works(cli, own_bundle, heldout_rows, data):
     spscore.calibrate(with_tiers(heldout_rows), target_coverage=0.6, per="Tier")
-    assert cli("score", data).refused("Tier", "--method")
-    assert cli("score", data, "--method", "maxprob").status == 0
+    assert cli("score", data).refused("Tier", "--ignore-threshold")
+    assert cli("score", data, "--ignore-threshold").status == 0
 
 
 @pytest.mark.parametrize("per", ["label", "Label", "correct", "verdict"])

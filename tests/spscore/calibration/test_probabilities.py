@@ -38,6 +38,8 @@ def test_ece_does_not_depend_on_the_order_of_tied_rows(rows):
 @given(st.lists(st.tuples(st.integers(-5, 5), st.booleans()), min_size=30, max_size=60))
 def test_the_map_never_falls_and_never_claims_certainty(rows):
     heldout = [{"confidence": float(confidence), "correct": correct} for confidence, correct in rows]
+    # Both sides must be on one scale.
+    heldout += [{"confidence": -5.0, "correct": rows[0][1]}, {"confidence": 5.0, "correct": rows[1][1]}]
     probabilities = spscore.eval({"confidence": np.arange(-6, 6.5, 0.5)}, heldout=heldout).table["p_correct"].to_numpy()
     assert (np.diff(probabilities) >= 0).all()
     assert 0 < probabilities[0] <= probabilities[-1] < 1

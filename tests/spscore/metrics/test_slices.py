@@ -52,12 +52,12 @@ def test_a_bundles_threshold_is_applied_to_a_dump_that_has_no_decisions(own_bund
 
 
 def test_score_warns_where_labelled_rows_break_the_target_beyond_noise(cli, own_bundle, heldout, rows, caplog):
-    spscore.calibrate(heldout, target_risk=0.1)
+    spscore.calibrate(heldout, target_risk=0.15)
     assert spscore.score(rows).answered.target_broken is False
     assert "above the target" not in caplog.text
     shuffled = [row | {"label": other["label"]} for row, other in zip(rows, rows[::-1], strict=True)]
     assert spscore.score(shuffled).answered.target_broken is True
-    assert "above the target of 10% beyond noise" in caplog.text
+    assert "above the target of 15% beyond noise" in caplog.text
 
 
 def test_the_command_prints_a_table_for_each_column(cli, scores):

@@ -79,9 +79,14 @@ class Deployment:
         maps = filter(None, (_stored_map(bundle.path, one, conditions) for one in builtins))
         return cls(estimators, {one.method: one for one in calibrators}, threshold, list(maps))
 
-    def save(self, bundle: Bundle, conditions: Conditions) -> None:
-        """Store every part in the bundle, beside what it holds for other methods. The rule replaces its threshold."""
+    def save(self, bundle: Bundle, conditions: Conditions, force: bool = False) -> None:
+        """Store every part in the bundle, beside what it holds for other methods. The rule replaces its threshold.
+
+        Without a rule, it takes `force` to replace the calibrator that a working threshold was set for.
+        """
         with updating(bundle):
+            if not self.rule:
+                self._protect_threshold(bundle, conditions, force)
             write_variant(bundle.path, conditions.variant)
             for calibrator in self.calibrators.values():
                 write_calibrator(bundle.path, calibrator)
@@ -89,13 +94,20 @@ class Deployment:
                 write_probability_map(bundle.path, fitted)
             if isinstance(self.rule, StoredThreshold):
                 write_threshold(bundle.path, self.rule)
-            elif (
-                (earlier := read_threshold(bundle.path, conditions.variant))
-                and (new := self.calibrators.get(earlier.method))
-                and new.sha256 != earlier.calibrator_sha256
-            ):
-                warning = "the threshold was set for the earlier %s calibrator, and will be refused.\n%s"
-                log.warning(warning, earlier.method, set_threshold_again(bundle.path, earlier, new.conditions))
+
+    def _protect_threshold(self, bundle: Bundle, conditions: Conditions, force: bool) -> None:
+        earlier = read_threshold(bundle.path, conditions.variant)
+        if not (earlier and (new := self.calibrators.get(earlier.method))) or new.sha256 == earlier.calibrator_sha256:
+            return
+        again = set_threshold_again(bundle.path, earlier, new.conditions)
+        if not force and earlier.conditions.holds_for(bundle):
+            raise InputError(
+                f"{bundle.path}: its threshold was set for the {earlier.method} calibrator that this would replace.\n"
+                f"{again}\nOr add --force, after which the threshold is refused."
+            )
+        log.warning(
+            "the threshold was set for the earlier %s calibrator, and will be refused.\n%s", earlier.method, again
+        )
 
     def recording(self, scorer: Scorer, store: Collection[str] = ()) -> Recording:
         """Return what a run must record for this deployment and for `--store`, and what it does to each chunk."""

@@ -115,7 +115,7 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
             if earlier:
                 log.warning("%s: the threshold that it already held stays deployed.", bundle.path)
             return outcome
-        deployment.save(bundle, scorer.conditions)
+        deployment.save(bundle, scorer.conditions, options.force)
         if earlier and deployment.rule:
             log.info("%s: replaced %s", bundle.path, earlier)
             outcome = replace(outcome, replaced=earlier)

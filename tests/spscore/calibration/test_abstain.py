@@ -100,7 +100,8 @@ def test_a_threshold_is_refused_under_other_settings_another_calibrator_or_anoth
     cli("calibrate", heldout, "--method", "calib_c", "--target-coverage", 0.5)
     assert cli("score", data, "--max-length", 20).refused("threshold", "96", "--max-length=20")
     assert is_scored_without_it("--method", "calib_c", "--heldout", heldout)
-    assert cli("calibrate", data, "--method", "calib_c").warned("threshold", "calib_c", "spscore calibrate")
+    assert cli("calibrate", data, "--method", "calib_c").refused("threshold", "--force")
+    assert cli("calibrate", data, "--method", "calib_c", "--force").warned("threshold", "calib_c", "spscore calibrate")
     assert cli("score", data).refused("threshold", "calibrator", "--method calib_c")
     cli("calibrate", heldout, "--target-coverage", 0.5)
     earlier = json.loads(Path("artifacts/model/threshold.json").read_text())["conditions"]["model_hash"][:12]

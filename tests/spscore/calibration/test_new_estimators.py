@@ -64,10 +64,11 @@ def test_a_users_method_wins_over_a_later_builtin_and_its_calibrator_and_thresho
     for result in (
         spscore.score(data, method=Temperature),
         spscore.score(data, method=["temperature", Temperature]),
-        spscore.eval(deployed.out, method=Temperature, model="artifacts/model"),
+        spscore.eval(deployed.out, method=Temperature),
     ):
         assert (made_by(result), result.methods["temperature"].fit, result.answered) == ("user", "cross-fitted", None)
-        assert made_by(spscore.eval(result, model="artifacts/model")) == "user"
+        with pytest.raises(spscore.InputError, match="your own method"):
+            spscore.eval(result, model="artifacts/model")
 
 
 @pytest.mark.parametrize("scored_first", [True, False])
@@ -105,7 +106,7 @@ def test_a_studys_own_method_wins_over_a_later_builtin(add_builtin, data, heldou
 def test_a_users_class_may_take_the_name_of_any_builtin_but_maxprob(data, heldout):
     spscore.calibrate(heldout, method="margin", target_coverage=0.5)
     result = spscore.score(data, method=type("Mine", (Temperature,), {"name": "margin"}))
-    for measured in (result, spscore.eval(result.out, model="artifacts/model")):
+    for measured in (result, spscore.eval(result.out)):
         assert (measured.methods["margin"].fit, measured.answered) == ("cross-fitted", None)
     with pytest.raises(spscore.InputError, match="maxprob"):
         spscore.score(data, method=type("Mine", (Temperature,), {"name": "maxprob"}))

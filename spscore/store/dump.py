@@ -136,6 +136,8 @@ class Provenance:
     """For a log, the ids of the questions that have no whole answer, by the keys of `LEFT_OUT`."""
     log_model: str | None = None
     """The model that a log's responses name, if they name one."""
+    label_order: str | None = None
+    """The sign that the file numbers its labels in another order than the model, with the remedy, if there is one."""
     paired_by: str = "content"
     """It is "content" for a model's run. For a table or a log it is "id", or "position" if there are no ids."""
     texts: RowTexts | None = None

@@ -22,6 +22,7 @@ from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.estimators.catalog import probability_methods
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
+from spscore.store.dictionaries import decoded_batches
 from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 
@@ -150,7 +151,7 @@ def write_review_sheet(path: Path, dump: DumpStream, user: OwnColumns, method: s
 
     def rows() -> Iterator[list[Cell]]:
         for table in dump.tables():
-            for batch in table.select([column.source for column in columns]).to_batches(SAMPLED_ROWS):
+            for batch in decoded_batches(table.select([column.source for column in columns]), SAMPLED_ROWS):
                 for values in zip(*(array.to_pylist() for array in batch.columns), strict=True):
                     yield [
                         None if value is None else one.cell(value) for one, value in zip(columns, values, strict=True)
@@ -203,7 +204,8 @@ def _unused(heading: str, taken: set[str]) -> str:
 
 
 def _length(block: Dump, column: _Column) -> int:
-    cells = [column.cell(value) for value in block.table[column.source][:SAMPLED_ROWS].drop_null().to_pylist()]
+    batches = decoded_batches(block.table.select([column.source])[:SAMPLED_ROWS], SAMPLED_ROWS)
+    cells = (column.cell(value) for batch in batches for value in batch[0].drop_null().to_pylist())
     lengths = [len(cell if isinstance(cell, str) else cell[1]) + 2 * isinstance(cell, tuple) for cell in cells if cell]
     return int(np.quantile(lengths or [0], 0.95, method="higher"))
 

@@ -12,13 +12,16 @@ import pyarrow.compute as pc
 
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file
+from spscore.store.dictionaries import decoded_batches
 from spscore.store.dump import FIT, NEARNESS, Dump
 from spscore.store.dump_stream import DumpStream
 
 
 def write_csv(path: Path, dump: DumpStream) -> None:
     # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it fails.
-    texts = (column for table in dump.tables() for column in table.columns if pa.types.is_string(column.type))
+    chunks = (chunk for table in dump.tables() for column in table.columns for chunk in column.chunks)
+    values = (chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks)
+    texts = (array for array in values if pa.types.is_string(array.type))
     encoding = "utf-8" if all(pc.all(pc.string_is_ascii(text), min_count=0).as_py() for text in texts) else "utf-8-sig"
     with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
@@ -49,7 +52,7 @@ def _columns(dump: Dump) -> list[str]:
 
 
 def _rows(dump: Dump) -> Iterator[dict[str, Any]]:
-    for batch in dump.table.select(_columns(dump)).to_batches(4096):
+    for batch in decoded_batches(dump.table.select(_columns(dump)), 4096):
         for row in batch.to_pylist():
             # Spreadsheets and JavaScript round a 64-bit integer.
             yield row | {name: f"0x{row[name] % 2**64:016x}" for name in ("content_hash", "group_hash") if name in row}

@@ -6,8 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-import pyarrow as pa
-
 from spscore.adapters.identity import told_apart
 from spscore.adapters.reading import read_scores
 from spscore.data.formats import memory
@@ -18,6 +16,7 @@ from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
+from spscore.store.dictionaries import concatenated
 from spscore.store.dump import GRADED, Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.tasks.catalog import open_any_table
@@ -89,7 +88,7 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
             dumps = [dump.as_graded() for dump in dumps]
     common = set.intersection(*(set(dump.table.column_names) for dump in dumps))
     shared = [name for name in first.table.column_names if name in common]
-    table = pa.concat_tables([dump.table.select(shared) for dump in dumps], promote_options="permissive")
+    table = concatenated([dump.table.select(shared) for dump in dumps])
     run = replace(dumps[0].provenance, passes=min(dump.provenance.passes for dump in dumps))
     return Dump(" + ".join(dump.name for dump in dumps), table, run)
 

@@ -47,7 +47,8 @@ def write_parquet(file: IO[bytes], dump: DumpStream) -> None:
     repetitive = ["prediction", "label", *dump.provenance.kept]
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True, use_dictionary=repetitive) as out:
         for table in chain([first], tables):
-            out.write_table(table)
+            # Parquet would spell out every cell of a column whose dictionary changes within a row group.
+            out.write_table(table.unify_dictionaries())
 
 
 def write_dump(path: Path, dump: DumpStream) -> None:

@@ -4,7 +4,8 @@ The model always scores whole examples. Their dump is then split, so that estima
 ordinary rows. An example's parts stay in its group.
 """
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from spscore.data.list_arrays import text_hashes, zip_columns
 from spscore.data.spool import Spool
 from spscore.errors import InputError
+from spscore.store.dictionaries import copied_bytes, decoded
 from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
 from spscore.store.dump_stream import BLOCK_ROWS, DumpStream
 from spscore.tasks.catalog import ROW as ROW
@@ -24,6 +26,9 @@ NO_PART = "O"
 """What stands for a part that a model did not predict."""
 REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
 """The columns that a part takes from its example, besides the id and the kept columns."""
+PLAIN_BYTES, PLAIN_BYTES_PER_PART = 2**22, 32
+"""A kept column is copied for each part only while the copies are within one of these sizes. Beyond both it is a
+dictionary column, which holds each example's cell once."""
 
 
 def predicts_labels(run: Provenance) -> bool:
@@ -61,14 +66,23 @@ def in_unit(dump: Dump, unit: str | None) -> Dump:
 def split_rows(examples: DumpStream, step: Callable[[Dump], Dump] | None = None) -> DumpStream:
     """Split a dump of examples whose conditions name a unit. `step` is applied once to each block of parts."""
     spool, rows, sums, empty = Spool(), 0, np.zeros(4, np.int64), []
+    copied = Counter[str]()
     for block in _small_blocks(examples):
         counts = (pc.sum(block.column(name), min_count=0).as_py() for name in F1_COUNTS)
         sums += [len(block), *counts]
         if len(parts := _parts(block)):
             spool.add((step(parts) if step else parts).table)
         rows, empty = rows + len(parts), [parts.table.slice(0, 0)]
+        copied.update({name: copied_bytes(parts.table[name]) for name in filter(parts.has, block.provenance.kept)})
     run = replace(examples.provenance, totals=Totals(*sums.tolist()))
-    return DumpStream(examples.name, rows, run, lambda: iter(spool) if rows else empty)
+    small = [name for name, size in copied.items() if size <= max(PLAIN_BYTES, PLAIN_BYTES_PER_PART * rows)]
+    return DumpStream(examples.name, rows, run, lambda: (_copied(table, small) for table in (spool if rows else empty)))
+
+
+def _copied(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    for name in names:
+        table = table.set_column(table.column_names.index(name), name, decoded(table[name]))
+    return table
 
 
 def _small_blocks(examples: DumpStream) -> Iterator[Dump]:
@@ -81,7 +95,11 @@ def _small_blocks(examples: DumpStream) -> Iterator[Dump]:
 def _parts(block: Dump) -> Dump:
     rows, own = task_named(block.provenance.task).output.split(block)
     names = [name for name in ("id", *REPEATED, "content_hash", *block.provenance.kept) if name not in own]
-    columns = dict(zip((repeated := block.select(names).take(rows).table).column_names, repeated.columns, strict=True))
+    columns = {}
+    for name in filter(block.has, names):
+        column = block.table[name]
+        is_text = name in block.provenance.kept and pa.types.is_string(column.type)
+        columns[name] = (column.dictionary_encode() if is_text else column).take(rows)
     if len(rows):
         hashes = columns["content_hash"].combine_chunks().cast(pa.string())
         columns["content_hash"] = pa.array(text_hashes(zip_columns([hashes, own[PART]], len(rows))))

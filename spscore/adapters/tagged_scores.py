@@ -2,10 +2,12 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,20 +17,28 @@ from spscore.adapters.cells import number_in
 from spscore.adapters.roles import ScoresLayout
 from spscore.adapters.rows import all_rows
 from spscore.data import score_columns as usual
-from spscore.data.cells import RowError, cell_text, listed_cell, parsed_text, text_of
+from spscore.data.cells import MISSING, RowError, cell_text, listed_cell, parsed_text, text_of
 from spscore.data.columns import TEXT, Columns, names_in
 from spscore.data.example import TEXTS
 from spscore.data.formats.conll import WORDS_COLUMN, is_tag_column
 from spscore.data.labels.gold import GoldPolicy, LabelReading
-from spscore.data.options import ReadOptions
+from spscore.data.options import ReadOptions, names_flag, pairs_flag
 from spscore.data.table import Block, Table
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.store.dump import CONFIDENCE, F1_COUNTS
 from spscore.tasks.kinds.base import Arrays
-from spscore.tasks.kinds.entities import OUTSIDE, Span, entity_text, gold_of, parse_tag
+from spscore.tasks.kinds.entities import OUTSIDE, Span, are_word_by_word, entity_text, gold_of, parse_tag
 from spscore.tasks.probabilities import SMALLEST_PRODUCT, stored_product
 from spscore.tasks.token_classification import columns as names
-from spscore.tasks.token_classification.gold import GoldTypes, holds_spans, span_items, span_of, tagged_spans, words_in
+from spscore.tasks.token_classification.gold import (
+    GoldTypes,
+    at_positions,
+    judged_positions,
+    tagged_spans,
+    tags_in,
+    words_in,
+)
+from spscore.tasks.token_classification.spans import SpanColumn, holds_spans, marked_span, span_items
 from spscore.tasks.token_classification.task import TAGGING_TASK
 
 log = logging.getLogger(__name__)
@@ -39,7 +49,15 @@ PREDICTED = (
     *names_in([*usual.PREDICTION, *usual.RARER_PREDICTION]),
 )
 PER_WORD = ("confidences", "scores", *names_in([*usual.CONFIDENCE, *usual.PROBABILITIES]))
-GOLD = (*names.SPANS[:1], *names.TAGS, ("truetags", "tags"), *usual.LABEL, *usual.RARER_LABEL, *names.SPANS[1:])
+GOLD = (
+    *names.SPANS[:1],
+    *names.TAGS,
+    ("truetags", "tags"),
+    names.PARTS_OF_SPEECH,
+    *usual.LABEL,
+    *usual.RARER_LABEL,
+    *names.SPANS[1:],
+)
 SCORE_FIELDS = ("confidence", "score", "probability", "prob")
 
 _PLACE = [("text", pa.string()), ("start", pa.int32()), ("end", pa.int32()), ("type", pa.string())]
@@ -55,6 +73,13 @@ class _Row:
     """The logarithm of the row's."""
 
 
+class _Tagged(NamedTuple):
+    words: list[str]
+    logarithms: list[float] | None
+    predicted: list[str] | None
+    gold: list[str] | None
+
+
 class TaggedAdapter(Adapter):
     def __init__(self, table: Table, roles: Mapping[str, str], options: ReadOptions) -> None:
         log.info("%s: a tagger's scores; columns %s", table.name, listed(f"{r}={name}" for r, name in roles.items()))
@@ -63,12 +88,9 @@ class TaggedAdapter(Adapter):
         # The text is kept, so that a report can show it.
         self.also_used = [name for role, name in roles.items() if role not in ("text", "tokens")]
         self._by_word = "confidence" in roles
-        self._rows, spans = (
-            _from_tags(self.block, roles, options) if self._by_word else _from_entities(self.block, roles)
-        )
+        self._rows, spans = (_from_tags if self._by_word else _from_entities)(table, self.block, roles, options)
         if "label" in roles:
-            predicted = list(dict.fromkeys(kind for row in self._rows for *_, kind in row.found))
-            self.gold = _GoldSpans(table.name, spans, predicted, options)
+            self.gold = _GoldSpans(table.name, spans, self._rows, options)
         else:
             message = "%s: has no gold tags or entities, so there will be no AUC.\nUse --columns label=NAME"
             log.warning(message, table.name)
@@ -87,11 +109,12 @@ class TaggedAdapter(Adapter):
 
 
 class _GoldSpans:
-    """Matches the gold entities' types to the `predicted` ones, which stand in for a model's."""
+    """Matches the gold entities' types to the predicted ones, which stand in for a model's."""
 
     def __init__(
-        self, file: str, spans: Sequence[list[Span] | None], predicted: list[str], options: ReadOptions
+        self, file: str, spans: Sequence[list[Span] | None], rows: Sequence[_Row], options: ReadOptions
     ) -> None:
+        self._rows, predicted = rows, list(dict.fromkeys(kind for row in rows for *_, kind in row.found))
         types = GoldTypes([OUTSIDE, *(f"B-{kind}" for kind in predicted)], options, (), word_by_word=False)
         self._file, self._spans = file, [None if row is None else types.matched(row, 0) for row in spans]
         found = {kind for row in self._spans for *_, kind in row or ()}.difference(predicted)
@@ -101,12 +124,33 @@ class _GoldSpans:
         return block.array([None if row is None else gold_of(row) for row in self._spans], TEXTS)
 
     def conclude(self) -> LabelReading:
+        if renamed := self._renamed():
+            raise InputError(
+                f"{self._file}: the gold types {listed(map(quoted, renamed))} are never predicted, and their entities "
+                f"mostly get a type that no gold entity has.\nUse {pairs_flag('--label-map', renamed)}\n"
+                f"If the types do differ, use {names_flag('--out-of-scope', renamed)}"
+            )
         if self._never_predicted:
             log.warning(
                 "%s: the gold types %s are never predicted.\nIf they have other names there, use --label-map GOLD=PRED",
                 *(self._file, listed(map(quoted, self._never_predicted))),
             )
         return LabelReading()
+
+    def _renamed(self) -> dict[str, str]:
+        """Return the gold types that the predictions evidently call by another name, each with that name."""
+        if not self._never_predicted:
+            return {}
+        gold, pairs = Counter[str](), Counter[tuple[str, str | None]]()
+        for spans, row in zip(self._spans, self._rows, strict=True):
+            predicted = {span[:2]: span[2] for span in row.found}
+            gold.update(kind for *_, kind in spans or ())
+            pairs.update((span[2], predicted.get(span[:2])) for span in spans or ())
+        return {
+            kind: name
+            for (kind, name), count in pairs.items()
+            if name and name not in gold and kind in self._never_predicted and 2 * count > gold[kind]
+        }
 
 
 def tagged_roles(table: Table, given: Mapping[str, str]) -> dict[str, str] | None:
@@ -124,13 +168,16 @@ def tagged_roles(table: Table, given: Mapping[str, str]) -> dict[str, str] | Non
     numbered = [name for name in columns.free if name.isdecimal()][1:] if WORDS_COLUMN in table.columns else []
     # As conlleval reads a file, the last two columns of tags are the gold and the predicted ones.
     tags = [name for name in numbered if is_tag_column(names.sampled_tags(columns, name))]
+    # Parts of speech do not look like tags, so they are the last two columns that hold no numbers.
+    tags = tags or [name for name in numbered if not any(map(_has_numbers, table.sample([name])[name]))][-2:]
     roles = {"prediction": first("prediction", columns.called(PREDICTED), _has_scored_entities)}
     if roles["prediction"]:
         roles["text"] = columns.choose("text", TEXT)
     else:
         per_word = first("confidence", [*columns.called(PER_WORD), *reversed(numbered)], _has_numbers)
-        has_words = "tokens" in named or columns.has(names.TOKENS)
-        predicted = first("prediction", [*columns.called(PREDICTED), *tags[-1:]], partial(_has_tags, numbers=has_words))
+        words = named.get("tokens") or next(iter(columns.candidates(names.TOKENS)), None)
+        candidates = [named["prediction"]] if "prediction" in named else [*columns.called(PREDICTED), *tags[-1:]]
+        predicted = next((name for name in candidates if per_word and _has_tags(table, name, words)), None)
         if not (per_word and predicted):
             return None
         roles = {"tokens": columns.choose("tokens", names.TOKENS), "prediction": predicted, "confidence": per_word}
@@ -150,7 +197,7 @@ def own_entities(block: Block, layout: ScoresLayout) -> Arrays:
         items = span_items(cell, column)
         if items is None and column == "gold_entities":
             return None
-        places = [(str(text_of(item, "text")), *span_of(item, None, column)) for item in items or ()]
+        places = [(str(text_of(item, "text")), *marked_span(item, column)[:3]) for item in items or ()]
         if column == "gold_entities":
             return list(places)
         scores = (math.exp(_log(text_of(item, "confidence"), column)) for item in items or ())
@@ -163,14 +210,16 @@ def own_entities(block: Block, layout: ScoresLayout) -> Arrays:
 
 
 def _from_tags(
-    block: Block, roles: Mapping[str, str], options: ReadOptions
+    table: Table, block: Block, roles: Mapping[str, str], options: ReadOptions
 ) -> tuple[list[_Row], list[list[Span] | None]]:
-    column = roles["confidence"]
-    scores = block.convert(lambda cell: [_log(one, column) for one in _list(cell, column)], block.cells(column))
-    listed_words = [[f"#{number}" for number in range(len(row or ()))] for row in scores]
-    if tokens := roles.get("tokens"):
-        listed_words = [row or [] for row in block.convert(lambda cell: words_in(cell, tokens), block.cells(tokens))]
-    words, types = block.array(listed_words, TEXTS).fill_null([]), GoldTypes((), options, (), word_by_word=False)
+    judged = [row or _Tagged([], None, None, None) for row in block.convert(partial(_tagged, roles), block.rows())]
+    listed_words, scores = [row.words for row in judged], [row.logarithms for row in judged]
+    predicted_tags, gold_tags = [row.predicted for row in judged], [row.gold for row in judged]
+    class_names = table.class_names.get(roles.get("label", ""), ())
+    policy = GoldPolicy(options, class_names)
+    distinct = {tag for tags in (*predicted_tags, *gold_tags) for tag in tags or ()}
+    word_by_word = are_word_by_word([*class_names, *options.label_map.values(), *map(policy.mapped, distinct)])
+    words, types = block.array(listed_words, TEXTS).fill_null([]), GoldTypes((), options, class_names, word_by_word)
 
     def row_of(row: tuple[list[str], list[float] | None, list[Span] | None]) -> _Row:
         these, logarithms, spans = row
@@ -182,20 +231,41 @@ def _from_tags(
         found = {span: sum(logarithms[numbers[span[0], 0] : numbers[span[1], 1]]) for span in spans}
         return _Row(" ".join(these), found, sum(logarithms))
 
-    predicted = tagged_spans(block, words, roles["prediction"], types)
-    gold = tagged_spans(block, words, roles["label"], types) if "label" in roles else [None] * len(block)
+    predicted, gold = (tagged_spans(block, words, tags, types) for tags in (predicted_tags, gold_tags))
     rows = block.convert(row_of, zip(listed_words, scores, predicted, strict=True))
-    return [row or _Row(None, {}, 0) for row in rows], list(gold)
+    return [row or _Row(None, {}, 0) for row in rows], gold
 
 
-def _from_entities(block: Block, roles: Mapping[str, str]) -> tuple[list[_Row], list[list[Span] | None]]:
+def _tagged(roles: Mapping[str, str], cells: Mapping[str, object]) -> _Tagged:
+    """Read a row's lists, without the positions whose gold tag is -100."""
+    label, prediction, confidence, tokens = (roles.get(r, "") for r in ("label", "prediction", "confidence", "tokens"))
+    gold = tags_in(cells.get(label, MISSING), label) if label else None
+    predicted = tags_in(cells.get(prediction, MISSING), prediction)
+    scores = _list(cells.get(confidence, MISSING), confidence)
+    words = words_in(cells.get(tokens, MISSING), tokens) if tokens else [f"#{n}" for n in range(len(scores))]
+    for tags in (gold, predicted):
+        if tags and (positions := judged_positions(tags)):
+            words, scores = at_positions(words, positions, len(tags)), at_positions(scores, positions, len(tags))
+            gold, predicted = (one and at_positions(one, positions, len(tags)) for one in (gold, predicted))
+            break
+    if judged_positions(predicted) is not None:
+        raise RowError(f"{quoted(prediction)} has -100 for a word that has a gold tag.")
+    return _Tagged(words, [_log(one, confidence) for one in scores], predicted, gold)
+
+
+def _from_entities(
+    table: Table, block: Block, roles: Mapping[str, str], options: ReadOptions
+) -> tuple[list[_Row], list[list[Span] | None]]:
     column, label = roles["prediction"], roles.get("label", "")
     texts = block.texts(roles["text"]).to_pylist() if "text" in roles else [None] * len(block)
+    gold_column = SpanColumn(table, label, roles.get("text") if label else None, options.offsets)
+    predicted = SpanColumn(table, column, roles.get("text"), options.offsets, are_predicted=True)
 
     def row_of(row: tuple[str | None, object]) -> _Row:
         if (items := span_items(row[1], column)) is None:
             raise RowError(f"{quoted(column)} is empty. Write [] for a text without entities.")
-        found = {span_of(item, row[0], column): _log(text_of(item, *SCORE_FIELDS), column) for item in items}
+        scores = (_log(text_of(item, *SCORE_FIELDS), column) for item in items)
+        found = dict(zip(predicted.spans(items, row[0]), scores, strict=True))
         if tag := next((kind for *_, kind in found if parse_tag(kind).type != kind), None):
             raise InputError(
                 f"{quoted(column)} holds tags such as {quoted(tag)}, and not whole entities.\n"
@@ -205,7 +275,7 @@ def _from_entities(block: Block, roles: Mapping[str, str]) -> tuple[list[_Row], 
 
     def spans_of(row: tuple[str | None, object]) -> list[Span] | None:
         items = span_items(row[1], label)
-        return None if items is None else [span_of(item, row[0], label) for item in items]
+        return None if items is None else gold_column.spans(items, row[0])
 
     rows = block.convert(row_of, zip(texts, block.cells(column), strict=True))
     gold = block.convert(spans_of, zip(texts, block.cells(label), strict=True))
@@ -239,10 +309,16 @@ def _has_numbers(cell: object) -> bool:
     return False
 
 
-def _has_tags(cell: object, numbers: bool) -> bool:
-    """A list of labels is not one of tags, even if it has a probability for each. `numbers` may stand for tags."""
-    with suppress(RowError):
-        tags = [cell_text(one) or "" for one in _list(cell, "")]
-        are_numbers = numbers and len(tags) > 1 and all(map(str.isdecimal, tags))
-        return are_numbers or (OUTSIDE in tags and is_tag_column(tags))
-    return False
+def _has_tags(table: Table, column: str, words: str | None) -> bool:
+    """A list of labels is not one of tags, even if it has a probability for each, unless it has one for each word."""
+    sample, alike, unlike = table.sample([column, words or column]), 0, 0
+    for cell, text in zip(sample[column], sample[words or column], strict=True):
+        with suppress(RowError):
+            tags = [cell_text(one) or "" for one in _list(cell, "")]
+            are_numbers = words and len(tags) > 1 and all(tag.removeprefix("-").isdecimal() for tag in tags)
+            if are_numbers or (OUTSIDE in tags and is_tag_column(tags)):
+                return True
+            if words and len(tags) > 1:
+                is_alike = len(tags) == len(words_in(text, words))
+                alike, unlike = alike + is_alike, unlike + (not is_alike)
+    return alike > unlike

@@ -196,7 +196,7 @@ def _examples(block: Block, layout: Layout, kept: Sequence[str], ids: pa.Array |
         "kept": zip_columns([block.texts(name, required=False) for name in kept], rows),
         **{
             name: lists_of(pa.nulls(0, SCHEMA.field(name).type.value_type), np.zeros(rows, np.int64))
-            for name in ("options", "answer_starts")
+            for name in ("options", "answer_starts", "ignored_words")
         },
         **contents,
     }

@@ -21,6 +21,7 @@ SCHEMA = pa.schema(
         "group_hash": pa.int64(),
         "kept": TEXTS,
         "answer_starts": pa.list_(pa.int64()),
+        "ignored_words": pa.list_(pa.int64()),
     }
 )
 
@@ -45,6 +46,8 @@ class Example:
     """The cells of the --keep columns."""
     answer_starts: tuple[int, ...] = ()
     """Where the file says that the gold answers begin in the passage. Only training uses it."""
+    ignored_words: tuple[int, ...] = ()
+    """The positions of the words that are tagged -100. The model reads them, and nothing judges or trains on them."""
 
     @property
     def row_hash(self) -> int:

@@ -124,6 +124,17 @@ class TableOptions(FileOptions):
         forms.NAMES,
         panel=READING,
     )
+    offsets: str | None = option(
+        None,
+        "NAME",
+        "How spans count: characters, utf-16 or bytes, each perhaps with -inclusive, or characters-from-1.",
+        otherwise="as the file shows",
+        panel=READING,
+        choices=(
+            *("characters", "utf-16", "bytes", "characters-inclusive", "utf-16-inclusive", "bytes-inclusive"),
+            "characters-from-1",
+        ),
+    )
 
 
 @option_group
@@ -206,6 +217,13 @@ class RunningOptions(DeviceOptions):
     )
     max_length: int | None = option(
         None, "N", "Maximum tokens per input.", otherwise="the bundle's limit", panel=RUNNING
+    )
+    word_tokens: str = option(
+        "text",
+        "text|alone",
+        "Give a tagger each word's tokens as in running text, or as the word has them alone.",
+        panel=RUNNING,
+        choices=("text", "alone"),
     )
     batch_tokens: int | None = option(
         None,

@@ -137,6 +137,7 @@ class Runner:
             chat=variant.chat,
             stop=variant.stop or None,
             max_new_tokens=variant.max_new_tokens,
+            word_tokens=options.word_tokens if self.task.runner.tags_words and self._encoder.marks_spaces else None,
         )
 
     def load(self, recording: Recording) -> None:

@@ -218,4 +218,4 @@ def _numbered(chunks: Iterable[Chunk]) -> Chunks:
 
 
 def _row_key(example: Example) -> int:
-    return text_hash([str(example.row_hash), *example.options])
+    return text_hash([str(example.row_hash), *example.options, *map(str, example.ignored_words)])

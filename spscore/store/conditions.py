@@ -107,6 +107,8 @@ class Conditions:
     chat: bool | None = None
     stop: tuple[str, ...] | None = None
     max_new_tokens: int | None = None
+    word_tokens: str | None = None
+    """Whether a tagger's words have the tokens of a "text" or those of each "alone". None if they are the same."""
 
     @property
     def variant(self) -> Variant:
@@ -128,7 +130,7 @@ class Conditions:
     @property
     def flags(self) -> list[str]:
         """The flags that give these settings, leaving out those that are at a default that never changes."""
-        usual = {"precision": "fp32", "predict": "plain", "samples": DEFAULT_SAMPLES, "seed": 0}
+        usual = {"precision": "fp32", "predict": "plain", "samples": DEFAULT_SAMPLES, "seed": 0, "word_tokens": "text"}
         return self.variant.flags + [
             f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items() if value != usual.get(name)
         ]
@@ -141,7 +143,7 @@ class Conditions:
     @property
     def settings(self) -> dict[str, object]:
         """The conditions that a user chooses besides the variant, by their keywords."""
-        names = ("precision", "max_length", "predict", "samples", "seed")
+        names = ("precision", "max_length", "predict", "samples", "seed", "word_tokens")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def holds_for(self, bundle: Bundle) -> bool:

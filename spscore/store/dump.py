@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.errors import InputError, listed
 from spscore.store.conditions import Conditions
+from spscore.store.dictionaries import decoded
 from spscore.store.threshold import Rule
 
 REFERENCE = "maxprob"
@@ -173,6 +174,7 @@ class Provenance:
             "predict": conditions.predict,
             "samples": self.passes,
             "seed": conditions.seed,
+            **({"words": conditions.word_tokens} if conditions.word_tokens else {}),
             **({"variant": conditions.variant.key} if conditions.task or conditions.prompt else {}),
         }
         parts = {
@@ -217,7 +219,7 @@ class Dump:
 
     def texts(self, name: str) -> pa.StringArray:
         """Return a column of texts, or of lists of labels as they are shown: "anger, joy". A null stays null."""
-        column = self.column(name).combine_chunks()
+        column = decoded(self.column(name)).combine_chunks()
         if not pa.types.is_list(column.type):
             return column
         return pc.if_else(pc.equal(pc.list_value_length(column), 0), NO_LABELS, pc.binary_join(column, ", "))

@@ -45,6 +45,7 @@ class FileEntry(_Section, frozen=True, kw_only=True):
     dropout_rows: int | None = None
     columns: dict[str, str | int] = {}
     label_map: dict[str, str | int] = {}
+    offsets: str | None = None
     out_of_scope: tuple[str, ...] = ()
     encoding: str = TableOptions.encoding
     quoting: str = TableOptions.quoting

@@ -1,4 +1,4 @@
-"""Checks for a likely mistake that only the verdicts show. They run on a finished dump, and never change a number."""
+"""Checks for a likely mistake that only the verdicts show. They run on a finished dump, and change no number."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from spscore.data.labels.gold import LabelReading
 from spscore.data.options import pairs_flag
-from spscore.errors import counted, quoted
+from spscore.errors import InputError, counted, quoted
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.kinds.base import OutputKind
 from spscore.tasks.kinds.choice import ClassChoice
@@ -81,7 +81,8 @@ def _warn_of_better_order(
 ) -> None:
     """`counts` gives the number of rows for each pair of a label and a prediction.
 
-    Where a row may have several of each, `all_gold` is the number of labels in all.
+    Where a row may have several of each, `all_gold` is the number of labels in all. An order that was only assumed is
+    refused. One that --label-map states gets a warning.
     """
     by_position = reading.by_position
     labels = [name for name in classes if name in by_position]
@@ -100,16 +101,20 @@ def _warn_of_better_order(
     rows, columns = linear_sum_assignment(confusion, maximize=True)
     if (best := confusion[rows, columns].sum()) > needed:
         mapping = {by_position[labels[r]]: classes[c] for r, c in zip(rows, columns, strict=True)}
-        log.warning(
-            "%s: %s is %.1f%% with its label numbers read in the model's order, and %.1f%% in another.\n"
-            "Unless the set is adversarial, %s %s",
-            file,
-            "recall" if all_gold else "accuracy",
-            100 * taken / total,
-            100 * best / total,
-            "in place of yours try" if reading.is_mapped else "try",
-            pairs_flag("--label-map", mapping),
+        problem = (
+            f"{file}: {'recall' if all_gold else 'accuracy'} is {taken / total:.1%} with its label numbers read in the "
+            f"model's order, and {best / total:.1%} in another."
         )
+        flag = pairs_flag("--label-map", mapping)
+        if reading.is_mapped:
+            log.warning("%s\nUnless the set is adversarial, in place of yours try %s", problem, flag)
+        else:
+            raise _in_another_order(problem, flag, by_position)
+
+
+def _in_another_order(problem: str, flag: str, by_position: Mapping[str, str]) -> InputError:
+    as_read = pairs_flag("--label-map", {number: name for name, number in by_position.items()})
+    return InputError(f"{problem}\nTry {flag}\nIf the set is adversarial and the order is right, use {as_read}")
 
 
 def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
@@ -136,8 +141,8 @@ def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
             kind = parse_tag(tag, are_word_by_word(labels)).type
             mapping[number] = tag if kind is None else types[better[types.index(kind)]].join(tag.rsplit(kind, 1))
         flag = pairs_flag("--label-map", mapping)
-        log.warning("%s model's order, and %.1f%% in another.\nTry %s", problem, 100 * best / total, flag)
-    elif taken < LEAST_FOUND * total:
+        raise _in_another_order(f"{problem} model's order, and {best / total:.1%} in another.", flag, by_position)
+    if taken < LEAST_FOUND * total:
         log.warning("%s model's order, so the file's order may be another.\n%s", problem, NAME_THE_NUMBERS)
 
 

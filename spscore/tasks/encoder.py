@@ -6,6 +6,7 @@ one text with every piece of the other, which takes quadratic memory on long pai
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from operator import attrgetter
 
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, pre_tokenizers
 
 from spscore.arrays import Bools, Ints
 from spscore.data.list_arrays import offsets_of
@@ -107,6 +108,20 @@ class Encoder:
                 f"--max-length must be from {shortest} to the bundle's limit of {limit}, not {encoder.max_length}."
             )
         return encoder
+
+    @cached_property
+    def marks_spaces(self) -> bool:
+        """Whether a word has other tokens after a space than it has alone, as with ModernBERT's tokenizer."""
+        both, alone = self.tokenizer.encode_batch(["a a", "a"], add_special_tokens=False)
+        return bool(both.ids != 2 * alone.ids)
+
+    @cached_property
+    def without_spaces(self) -> "Encoder":
+        """The encoder that gives each word of a text the tokens that it has alone."""
+        tokenizer = Tokenizer.from_str(self.tokenizer.to_str())
+        steps = [pre_tokenizers.WhitespaceSplit(), self.tokenizer.pre_tokenizer]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([step for step in steps if step is not None])
+        return Encoder(tokenizer, self.max_length, "right" if self._keep_start else "left")
 
     def encode_one(self, texts: Sequence[str]) -> Tokens:
         """Make one input of one text or two."""

@@ -137,6 +137,8 @@ class Runner(ABC):
     """What an error calls those bundles."""
     generates: ClassVar[bool] = False
     """Whether it generates its answers, so that further ones can be sampled."""
+    tags_words: ClassVar[bool] = False
+    """Whether it reads a text word by word, so that --word-tokens bears on it."""
     takes_prompt: ClassVar[bool] = False
     """Whether it has a use for --prompt and --labels. If so, it overrides `checked_prompt`, `variant` and `bound`."""
     inputs_per_row = 1

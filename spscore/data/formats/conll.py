@@ -45,6 +45,8 @@ class Shape:
     """The position of the words. They come second after their numbers, or after their tags."""
     delimiter: str | None = None
     """It is given if a spreadsheet saved the columns as CSV, with its rules for quotes."""
+    tag_column: int | None = None
+    """The position of the last tags. A line that has its tag there may have further columns, which are passed over."""
 
 
 def is_tag_column(cells: Sequence[str]) -> bool:
@@ -78,7 +80,9 @@ def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger
         return None
     tabs = sum("\t" in line.strip() for line in filled) > 0.9 * len(filled)
     rows = [_cells(line, tabs, delimiter) for line in filled]
-    ((width, alike),) = Counter(map(len, rows)).most_common(1)
+    width, tag_column = _shared_columns(rows)
+    rows = [_without_further(row, width, tag_column) for row in rows]
+    alike = sum(len(row) == width for row in rows)
     has_header = width > 1 and rows[0][0].casefold() in _WORD_HEADINGS and not any(map(_TAG.fullmatch, rows[0]))
     columns = list(zip(*(row for row in rows[has_header:] if len(row) == width), strict=True))
     if not columns or alike < min(0.9 * len(rows), len(rows) - 1):
@@ -92,7 +96,7 @@ def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger
     sentences = sum(bool(line.strip()) and not before.strip() for before, line in zip(["", *top], top, strict=False))
     has_sentences = 1 < sentences <= len(rows) / 2
     is_tagged = tags_lead or any(map(is_tag_column, columns[1:]))
-    shape = Shape(tabs, width, is_numbered, has_header, word_column, delimiter)
+    shape = Shape(tabs, width, is_numbered, has_header, word_column, delimiter, tag_column)
     if delimiter:
         return shape if has_sentences and is_tagged else None
     are_words = alike == len(rows) and not has_header and not _is_prose(filled, columns[word_column])
@@ -100,6 +104,28 @@ def _shape(top: Sequence[str], delimiter: str | None, is_named: bool, for_tagger
     if is_named or looks_so or (is_tagged and not has_header and (for_tagger or not tabs)):
         return shape
     return None
+
+
+def _shared_columns(rows: Sequence[Sequence[str]]) -> tuple[int, int | None]:
+    """Return how many columns every line has, and which of them holds the last tags, if any does.
+
+    MultiNERD and its like add an entity's links to its line. A few short lines are faults, and set no width.
+    """
+    widths = Counter(map(len, rows))
+    ((commonest, _),) = widths.most_common(1)
+    for width in sorted(width for width, count in widths.items() if count > 0.1 * len(rows) or width == commonest):
+        for column in reversed(range(1, width)):
+            tagged = sum(len(row) >= width and bool(_TAG.fullmatch(row[column])) for row in rows)
+            if tagged and tagged >= min(0.9 * len(rows), len(rows) - 1):
+                return width, column
+    return commonest, None
+
+
+def _without_further(cells: list[str], width: int, tag_column: int | None) -> list[str]:
+    """A word with a space in it also makes a line longer, but it moves the last tag to a further column."""
+    if len(cells) <= width or tag_column is None or not _TAG.fullmatch(cells[tag_column]):
+        return cells
+    return cells if _TAG.fullmatch(cells[tag_column + len(cells) - width]) else cells[:width]
 
 
 def _is_prose(filled: Sequence[str], words: Sequence[str]) -> bool:
@@ -158,7 +184,7 @@ def _sentences(source: Source, encoding: str, shape: Shape) -> Records:
                 yield bad or _record(first, rows, size, shape)
             rows, bad, size = [], None, 0
             continue
-        cells = _cells(line, shape.tabs, shape.delimiter)
+        cells = _without_further(_cells(line, shape.tabs, shape.delimiter), shape.width, shape.tag_column)
         if (not rows and _is_comment(line, cells, shape)) or (shape.is_numbered and _NOT_A_WORD.fullmatch(cells[0])):
             continue
         if header_is_next:

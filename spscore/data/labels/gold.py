@@ -27,6 +27,9 @@ NOTHING = ("",)
 """The gold of a row that has no label, no entity or no answer. An empty tuple would pass for an unlabelled row."""
 EMPTY_LIST = "[]"
 """What --label-map gives a mark that means that no label applies."""
+EXPORT_AS_MULTI_LABEL = (
+    "If it was trained with a sigmoid for each label, export it again with --task multi-label-classification"
+)
 _WITHHELD_TAGS = frozenset({*UNLABELLED, "_", "?"})
 """What a test set has in place of every tag."""
 _NUMBERS = re.compile(r"\[(\s*+-?[0-9]++(\.0)?\s*+,?)*+\s*+\]")
@@ -217,11 +220,12 @@ def marks_of(cell: object) -> Marks:
     return Marks(tuple(filter(None, map(cell_text, items))))
 
 
-def several_labels(labels: object, is_training: bool = False) -> RowError:
+def several_labels(labels: object, is_training: bool = False, is_classifier: bool = False) -> RowError:
     alternative = " `spscore score` can instead ignore the labels, with --columns label="
     if is_training:
         alternative = " To train a model that gives several, add --task multi-label-classification"
+    export = f"The model is read as giving one. {EXPORT_AS_MULTI_LABEL}\n" if is_classifier and not is_training else ""
     return RowError(
         f"the row has several labels ({labels}), and can have only one class.\n"
-        f"Leave such rows out with --skip-bad-rows.{alternative}"
+        f"{export}Leave such rows out with --skip-bad-rows.{alternative}"
     )

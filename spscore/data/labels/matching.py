@@ -85,9 +85,12 @@ class LabelMatcher:
             log.info("%s: its labels are numbers, read in the model's order: %s", file, listed(pairs))
         elif self._policy.class_names:
             log.info("%s: label numbers are read by the file's own names: %s", file, listed(self._policy.class_names))
-        self._warn_of_numbers(file, by_position)
+        self._check_numbers(file, by_position)
         if has_signs(self._matched) and self._read("-")[1] == _MISSING:
-            log.warning("%s: the label - means unlabelled.\nIf it is a class, add %s", file, template(["-"]))
+            raise InputError(
+                f"{file}: has the labels + and -, and - usually means unlabelled.\n"
+                f"If it is a class, add {template(['-'])}\nOtherwise add {pairs_flag('--label-map', {'-': '-'})}"
+            )
         if markers := [
             label.strip() for label, (_, rule) in read.items() if rule == _MISSING and is_missing_marker(label)
         ]:
@@ -107,8 +110,8 @@ class LabelMatcher:
             by_position = {name: number for number, name in from_one.items()}
         return LabelReading(merged_classes, by_position, bool(self._mapped))
 
-    def _warn_of_numbers(self, file: str, by_position: Mapping[str, str]) -> None:
-        """Warn if the numbers that were read as positions may not be positions, or if --label-map merges labels."""
+    def _check_numbers(self, file: str, by_position: Mapping[str, str]) -> None:
+        """Refuse numbers that were read as positions and evidently are none. Warn if --label-map merges labels."""
         # Rows with the label that shows the shift may have been skipped, mapped, or lie beyond --limit.
         suspect = (by_position and "0" not in by_position.values()) or self._unknown or self._mapped
         shifted = self._shifted if suspect else None
@@ -116,15 +119,19 @@ class LabelMatcher:
             name and shifted.get(spelling(label), name) != name and not self._policy.mentions(label)
             for label, name in self._matched.items()
         )
-        advice = shifted_remedy(shifted) if shifted and is_misread else ""
-        if not self._policy.warn_of_merges(file, self._matched, advice) and advice:
-            log.warning("%s: its labels do not count as the model's classes do.\n%s", file, advice)
+        if shifted and is_misread:
+            raise InputError(
+                f"{file}: its labels do not count as the model's classes do.\n{shifted_remedy(shifted)}\n"
+                "Otherwise give each of its numbers a class with --label-map."
+            )
+        self._policy.warn_of_merges(file, self._matched)
         numbers = sorted({number for number in map(whole_number, self._matched) if number is not None})
         is_scale = numbers == [-1, 1] if len(self._classes) == 2 else numbers == [-1, 0, 1] and not self._nli
         if is_scale and len(numbers) == len(self._classes) and self._read("-1")[1] == _MISSING:
-            log.warning(
-                "%s: its labels are %s, and -1 means unlabelled.\nIf it is a class, use %s",
-                *(file, listed(numbers), pairs_flag("--label-map", signed_map(numbers, self._classes))),
+            raise InputError(
+                f"{file}: its labels are {listed(numbers)}, as many as the model has classes, and -1 usually means "
+                f"unlabelled.\nIf it is a class, use {pairs_flag('--label-map', signed_map(numbers, self._classes))}\n"
+                f"Otherwise use {pairs_flag('--label-map', {'-1': '-'})}"
             )
 
     @cached_property

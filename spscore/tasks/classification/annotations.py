@@ -1,6 +1,7 @@
 """What annotators said of each row: annotation tools' exports, verdicts on proposed labels, and the gold class."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -228,12 +229,22 @@ class ClassReader:
         line, cell = row
         text = cell_text(cell) or ""
         if not text.startswith(("[", "{")) or (not isinstance(cell, Votes) and self._labels.is_named(text)):
-            return self._labels.match(text)
+            return self._matched(text)
         votes = [self._class_of(marks_of(vote), line) for vote in (cell if isinstance(cell, Votes) else [cell])]
         chosen = set(votes) - {None}
         if len(chosen) > 1:
             self._lines[DISAGREE].append(line)
         return chosen.pop() if len(chosen) == 1 else None
+
+    def _matched(self, text: str) -> str | None:
+        try:
+            return self._labels.match(text)
+        except RowError as error:
+            for separator in ("[|;,#]", r"[|;,\s]"):
+                parts = [part.strip() for part in re.split(separator, text) if part.strip()]
+                if len(classes := set(map(self._labels.class_of, parts))) > 1 and None not in classes:
+                    raise several_labels(listed(parts), is_classifier=True) from error
+            raise
 
     def _judged(self, row: tuple[int, object, object]) -> str | None:
         line, cell, answer = row
@@ -249,7 +260,7 @@ class ClassReader:
     def _class_of(self, marks: Marks, line: int) -> str | None:
         chosen = {self._labels.match(label) for label in marks.chosen} - {None}
         if len(chosen) > 1:
-            raise several_labels(listed(marks.chosen), is_training=not self._classes)
+            raise several_labels(listed(marks.chosen), is_training=not self._classes, is_classifier=True)
         if chosen or not marks.rejected:
             return next(iter(chosen), None)
         left = set(self._classes) - {self._labels.match(label) for label in marks.rejected if self._classes}

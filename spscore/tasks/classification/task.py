@@ -19,6 +19,7 @@ from spscore.store.dump import Provenance
 from spscore.tasks.classification.layout import HEADER_ROLES, ClassificationLayout
 from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.kinds.choice import ClassChoice, chosen_classes
+from spscore.tasks.multi_label.gold import refuse_label_columns
 from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
 
 
@@ -35,6 +36,8 @@ class ClassificationReader(Reader):
         self, table: Table, options: ReadOptions, classes: tuple[str, ...], fields: Sequence[str]
     ) -> tuple[Table, Layout]:
         layout = ClassificationLayout(table, options, classes)
+        if classes and not (layout.roles["label"] or options.ignore_gold or "label" in options.columns):
+            refuse_label_columns(layout.table, set(layout.roles.values()), options, classes)
         return layout.table, layout
 
     def training_row(self, example: Example) -> dict[str, object]:

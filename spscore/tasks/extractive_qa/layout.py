@@ -11,6 +11,7 @@ from spscore.data.columns import CONTEXT, ID, QUESTION, Columns, Ranks, names_in
 from spscore.data.dataset import Content, Contents, read_by_row
 from spscore.data.labels.gold import NOTHING, GoldPolicy, LabelReading
 from spscore.data.labels.synonyms import meaning
+from spscore.data.offsets import CountedText, start_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import BadRow, Block, Record, Records, Table, table_of, text_characters
 from spscore.errors import InputError
@@ -52,9 +53,11 @@ class ExtractiveLayout:
     def _content(self, cells: Mapping[str, object]) -> Content:
         question = required_text(cells.get(self._question, MISSING), self._question)
         passages = passages_of(structured(cells.get(self._context, MISSING), self._context), self._context) or ("",)
-        return Content(
-            (question, *passages), tuple(sorted(passages)), self._gold(cells, passages), (), self._starts(cells)
-        )
+        gold, starts = self._gold(cells, passages), self._starts(cells)
+        if gold and starts and not all(map(str.isascii, passages)):
+            texts = list(map(CountedText, passages))
+            starts = tuple(start_of(gold, start, texts) for start in starts)
+        return Content((question, *passages), tuple(sorted(passages)), gold, (), starts)
 
     def conclude(self) -> LabelReading:
         self._policy.warn_of_marks(self._file, lambda _: "If those rows are unanswerable, write [] instead.", True)

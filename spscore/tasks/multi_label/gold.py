@@ -1,7 +1,7 @@
 """A row's gold labels: in one cell as a list, a separated string or a vector, or in one column of 0 and 1 for each."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -16,6 +16,7 @@ from spscore.data.example import TEXTS
 from spscore.data.labels.classes import ClassFinder
 from spscore.data.labels.gold import (
     EMPTY_LIST,
+    EXPORT_AS_MULTI_LABEL,
     NOTHING,
     Gold,
     GoldPolicy,
@@ -195,13 +196,21 @@ def _split(text: str, separator: str) -> list[str]:
     return [part.strip() for part in re.split(separator, text) if part.strip()]
 
 
-def mark_of(text: str | None) -> int:
-    return _MARKS.get(meaning(text or ""), UNKNOWN if means_unlabelled(text or "") else OTHER)
+def mark_of(text: str | None, policy: GoldPolicy) -> int:
+    """--label-map says what a placeholder stands for. It leaves 0 and 1 alone, since there they may name classes."""
+    for name in (text or "", policy.mapped(text or "")):
+        if (mark := _MARKS.get(meaning(name), UNKNOWN if means_unlabelled(name) else OTHER)) != OTHER:
+            return mark
+    return NO if policy.means_no_label(text or "") else OTHER
 
 
-def columns_of_marks(table: Table, names: Sequence[str]) -> list[str]:
+def _marks_in(cells: Iterable[object], policy: GoldPolicy) -> set[int]:
+    return {mark_of(text, policy) for text in set(map(cell_text, cells))}
+
+
+def columns_of_marks(table: Table, names: Sequence[str], options: ReadOptions) -> list[str]:
     """Return those of the columns whose first rows hold only marks, such as 0 and 1, and not only blanks."""
-    marks = {name: set(map(mark_of, set(map(cell_text, cells)))) for name, cells in table.sample(names).items()}
+    marks = {name: _marks_in(cells, GoldPolicy(options)) for name, cells in table.sample(names).items()}
     return [name for name in names if OTHER not in marks[name] and marks[name] != {BLANK}]
 
 
@@ -234,7 +243,7 @@ class LabelFlags:
         self._names = sorted(set(self._class_of.values()))
         # A sheet in which only the labels that apply are ticked has no zeros.
         cells = (cell for cells in table.sample(list(self._class_of)).values() for cell in cells)
-        is_ticked = set(map(mark_of, set(map(cell_text, cells)))) & {NO, YES} == {YES}
+        is_ticked = _marks_in(cells, self._policy) & {NO, YES} == {YES}
         self._blank_is_no = is_ticked or self._policy.blank == EMPTY_LIST
         self._lines: dict[str, list[int]] = {_PARTLY: [], _NONE_TICKED: []}
 
@@ -267,7 +276,37 @@ class LabelFlags:
 
     def _marks(self, block: Block, column: str) -> Ints:
         texts = block.texts(column, required=False).fill_null("").dictionary_encode()
-        marks: Ints = np.array(list(map(mark_of, texts.dictionary.to_pylist())), np.int64)[texts.indices.to_numpy()]
+        distinct = [mark_of(text, self._policy) for text in texts.dictionary.to_pylist()]
+        marks: Ints = np.array(distinct, np.int64)[texts.indices.to_numpy()]
         for row in np.flatnonzero(marks == OTHER).tolist():
-            block.problems.setdefault(row, f"{quoted(column)} is {quoted(texts[row].as_py())}, not 0 or 1.")
+            text = texts[row].as_py()
+            block.problems.setdefault(
+                row,
+                f"{quoted(column)} is {quoted(text)}, not 0 or 1.\n"
+                f"If it means unlabelled, use {pairs_flag('--label-map', {text: '-'})}",
+            )
         return marks
+
+
+def refuse_label_columns(
+    table: Table, used: Collection[str | None], options: ReadOptions, classes: tuple[str, ...]
+) -> None:
+    """Refuse a classifier's file if its column for each class shows that a row may have several classes, or none.
+
+    A checkpoint without `problem_type` is exported as a classifier, and a softmax over its logits means nothing.
+    """
+    policy, columns = GoldPolicy(options), Columns(table, {}, ())
+    marked = columns_of_marks(table, [name for name in columns.free if name and name not in used], options)
+    named = [name for name in columns_named_as_classes(columns, used, options, classes) if name in marked]
+    is_unnamed = len(marked) == len(classes) > 2 and all(name.startswith("LABEL_") for name in classes)
+    flags = marked if is_unnamed else named
+    for block in table.survey(flags if len(flags) > 1 else ()):
+        marks = np.array([[mark_of(cell_text(cell), policy) for cell in block.cells(name)] for name in flags])
+        counts = (marks == YES).sum(axis=0)
+        has_none = (marks == NO).all(axis=0) & (len(flags) == len(classes))
+        if len(rows := np.flatnonzero((counts > 1) | has_none)):
+            raise InputError(
+                f"{table.name}, {table.unit} {block.lines[rows[0]]}: the row has {counts[rows[0]]} of the labels "
+                f"{listed(flags, 6)}, and the model is read as giving exactly one.\n{EXPORT_AS_MULTI_LABEL}\n"
+                "Otherwise ignore those columns with --columns label="
+            )

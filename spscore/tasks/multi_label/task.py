@@ -68,7 +68,7 @@ class MultiLabelLayout:
     def _named_gold(self, several: list[str]) -> LabelLists | LabelFlags:
         """Read the columns of --columns label=a+b+c, which hold either marks or one label's name each."""
         options, classes = self._options, self._classes
-        if 2 * len(columns_of_marks(self.table, several)) <= len(several):
+        if 2 * len(columns_of_marks(self.table, several, options)) <= len(several):
             name = "+".join(several)
             self.table = with_derived(self.table, {name: Derived(tuple(several), _filled_cells)})
             return LabelLists(self.table, name, options, classes)
@@ -91,7 +91,7 @@ class MultiLabelLayout:
         if questions or "label" in columns.given:
             column = label_column(columns, self._texts, questions, options, classes)
             return LabelLists(self.table, column, options, classes) if column else None
-        marked = columns_of_marks(self.table, [name for name in columns.free if name and name not in used])
+        marked = columns_of_marks(self.table, [name for name in columns.free if name and name not in used], options)
         usual = [name for name in columns.candidates(LABELS) if name not in marked or len(marked) < 2]
         if classes:
             labels = columns_named_as_classes(columns, used, options, classes)

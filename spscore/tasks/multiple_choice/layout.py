@@ -65,6 +65,7 @@ class MultipleChoiceLayout:
         used = set(self.roles.values())
         self._other_labels = [] if "label" in given else gold_candidates(columns, used, names_in(LABEL))
         self._labels = self._settled(self._label, options)
+        self._labels.require_one_reading(table.name)
         if not self._context and "context" not in given:
             _warn_of_unused_context(columns, question, {*used, *self._other_labels, *options.keep})
 

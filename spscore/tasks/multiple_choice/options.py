@@ -84,7 +84,7 @@ READINGS: dict[str, Callable[[Option], str]] = {
     FROM_1: lambda option: str(option.place + 1),
     "the options' columns": lambda option: option.column,
 }
-"""How each reading names an option. If several readings fit equally many rows, the first is taken."""
+"""How each reading names an option. Keys and letters outrank the other readings that fit equally many rows."""
 
 
 def label_of(cell: object, options: Sequence[Option]) -> str:
@@ -152,21 +152,23 @@ class OptionLabels:
         self._policy.warn_of_marks(
             file, lambda marks: f"If it means that no choice is right, use {names_flag('--out-of-scope', marks)}"
         )
+        log.info("%s: its labels are read as %s", file, self._reading)
+
+    def require_one_reading(self, file: str) -> None:
+        """Refuse labels that fit two readings equally, where the two name other options."""
         if not self._doubt:
-            log.info("%s: its labels are read as %s", file, self._reading)
             return
-        if self._doubt == FROM_1 and _letter(self._most_options - 1):
-            letters = {str(place + 1): _letter(place) for place in range(self._most_options)}
-            remedy = f"use {pairs_flag('--label-map', letters)}"
-        else:
-            remedy = "write the labels as letters, with A for the first option."
-        log.warning(
-            "%s: its labels were read as %s, but fit %s as well.\nIf that is meant, %s",
-            file,
-            self._reading,
-            self._doubt,
-            remedy,
+        remedies = [self._remedy(reading) for reading in (self._reading, self._doubt)]
+        raise InputError(
+            f"{file}: its labels fit {self._reading} and {self._doubt} equally, and those name other options.\n"
+            + "\n".join(remedies)
         )
+
+    def _remedy(self, reading: str) -> str:
+        if reading not in (FROM_0, FROM_1) or not _letter(self._most_options - 1):
+            return f"For {reading}, write the labels as letters, with A for the first option."
+        letters = {str(place + (reading == FROM_1)): _letter(place) for place in range(self._most_options)}
+        return f"For {reading}, use {pairs_flag('--label-map', letters)}"
 
     def _resolved(self, label: str, by_name: bool) -> str:
         name = self._policy.name(label) if by_name else label

@@ -10,7 +10,8 @@ from spscore.data.columns import ID, PAIRS, TEXT, Columns, Ranks, names_in, pars
 from spscore.data.formats.conll import WORDS_COLUMN, is_tag_column
 from spscore.data.table import EXAMPLE, BadRow, Block, Record, Records, Table, blocks_of
 from spscore.errors import InputError, quoted
-from spscore.tasks.token_classification.gold import holds_spans, tags_in, words_in
+from spscore.tasks.token_classification.gold import IGNORED_TAGS, judged_positions, tags_in, words_in
+from spscore.tasks.token_classification.spans import holds_spans
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,7 @@ ROLES = ("text", "tokens", "tags", "spans", "label", "id")
 TOKENS: Ranks = (("tokens", "words"),)
 TAGS: Ranks = (("nertags", "nerlabels", "entitytags", "biotags", "iobtags", "goldtags"),)
 MAYBE_TAGS: Ranks = (("ner", "tags", "nertag", "wordlabels", "slots"), ("labels", "label", "tag"))
+PARTS_OF_SPEECH = ("postags", "upos", "pos", "xpos", "postag")
 SPANS: Ranks = (("goldentities", "goldspans"), ("entities", "ents", "spans"))
 MAYBE_SPANS: Ranks = (("label", "labels", "annotations", "annotation", "ner"),)
 # Some versions of doccano call the text "data".
@@ -75,13 +77,16 @@ def sampled_tags(columns: Columns, name: str) -> list[str]:
     tags: list[str] = []
     for cell in columns.table.sample([name])[name]:
         with suppress(RowError):
-            tags += tags_in(cell, name) or ()
+            tags += (tag for tag in tags_in(cell, name) or () if tag not in IGNORED_TAGS)
     return tags
 
 
 def _tags_column(columns: Columns, words: str, fits: Callable[[list[str]], bool]) -> str | None:
     if WORDS_COLUMN in columns.table.columns and "1" in columns.table.columns:
         return _numbered_tags(columns, fits)
+    for name in columns.called(PARTS_OF_SPEECH):
+        if fits([*columns.table.class_names.get(name, ())] or sampled_tags(columns, name)):
+            return name
     if named := columns.choose("tags", TAGS):
         return named
     for rank in MAYBE_TAGS:
@@ -106,7 +111,8 @@ def _has_a_tag_per_word(columns: Columns, words: str, name: str) -> bool:
     for text, cell in zip(sample[words], sample[name], strict=True):
         with suppress(RowError):
             if (tags := tags_in(cell, name)) and (count := len(words_in(text, words))) > 1:
-                alike, unlike = alike + (len(tags) == count), unlike + (len(tags) != count)
+                is_alike = len(tags) == count or judged_positions(tags) is not None
+                alike, unlike = alike + is_alike, unlike + (not is_alike)
     return (alike >= unlike and alike > 0) and not _has_spans(columns, name)
 
 

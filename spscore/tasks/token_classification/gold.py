@@ -5,14 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+from tokenizers import decoders
 
-from spscore.data.cells import MISSING, RowError, cell_text, is_blank, listed_cell, parsed_text, structured, text_of
+from spscore.data.cells import MISSING, RowError, cell_text, is_blank, listed_cell, structured, text_of
 from spscore.data.labels.gold import GoldPolicy, LabelReading, are_withheld
 from spscore.data.labels.synonyms import spelling
-from spscore.data.list_arrays import list_lengths
+from spscore.data.list_arrays import list_lengths, row_sums
 from spscore.data.options import ReadOptions, names_flag, pairs_flag
 from spscore.data.table import Block
 from spscore.errors import InputError, counted, listed, quoted
@@ -21,12 +23,13 @@ from spscore.tasks.token_classification.words import joined_places
 
 log = logging.getLogger(__name__)
 
-_STARTS = ("start", "start_offset", "start_char", "begin", "startOffset")
-_ENDS = ("end", "end_offset", "end_char", "endOffset")
-_TYPES = ("label", "type", "entity_group", "entity_type", "labels", "tag", "entity", "label_")
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0)?")
-SPAN_FORMS = 'Write each as [start, end, "TYPE"], or as an object with start, end and label.'
+Item = TypeVar("Item")
+IGNORED_TAGS = frozenset({"-100", "-100.0"})
+"""PyTorch's loss passes over this tag, so training scripts give it to special tokens, later pieces and padding."""
+_SPECIAL_TOKEN = re.compile(r"\[(CLS|SEP|PAD)\]|</?s>|<(pad|bos|eos|cls|sep)>|<\|\w+\|>")
+_WORD_STARTS = ("▁", "Ġ")
 _SHORT_NAMES = {"person": "per", "location": "loc", "organization": "org", "organisation": "org"}
+_SHORT_NAMES |= {"miscellaneous": "misc"}
 
 
 def words_in(cell: object, column: str) -> list[str]:
@@ -54,81 +57,53 @@ def tags_in(cell: object, column: str) -> list[str] | None:
         text = cell_text(items) or ""
         items = text.split() if "," in text.split() else text.replace(",", " ").split()
     tags = items if set(map(type, items)) <= {str} else [cell_text(item) or "" for item in items]
-    return None if are_withheld(tags) else tags
+    return None if are_withheld(tags) or (tags and IGNORED_TAGS.issuperset(tags)) else tags
 
 
-def span_items(cell: object, column: str) -> list[object] | None:
-    """Return a cell's spans as they are written, or None if the row is unlabelled."""
-    items = parsed_text(cell, column) if isinstance(cell, str) else structured(cell, column)
-    if isinstance(items, Mapping):
-        # spaCy names its list, and `datasets` turns a list of objects into an object of lists.
-        if isinstance(starts := _field(items, _STARTS), list):
-            lists = {key: values for key, values in items.items() if isinstance(values, list)}
-            if any(len(values) != len(starts) for values in lists.values()):
-                raise RowError(f"{quoted(column)} holds lists of different lengths.")
-            return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
-        items = structured(text_of(items, "entities", "ents", "spans", "sc"), column)
-    if is_blank(items):
+def judged_positions(tags: Sequence[str] | None) -> list[int] | None:
+    """Return the positions whose tag is not -100, or None if that is all of them."""
+    if tags is None or IGNORED_TAGS.isdisjoint(tags):
         return None
-    if not isinstance(items, list):
-        raise RowError(f"{quoted(column)} holds {quoted(cell_text(items))} where a list of entities should be.")
-    if items and all(isinstance(item, Mapping) and "result" in item for item in items):
-        return _label_studio_spans(items)
-    return items
+    return [position for position, tag in enumerate(tags) if tag not in IGNORED_TAGS]
 
 
-def span_of(item: object, text: str | None, column: str) -> Span:
-    """Read one span of `text`, less any space at its edges."""
-    item, stated = structured(item, column), None
-    if isinstance(item, Mapping):
-        stated = item.get("text")
-        item = [_field(item, names) for names in (_STARTS, _ENDS, _TYPES)]
-    start, end, kind = item[:3] if isinstance(item, list) and len(item) >= 3 else (None, None, None)
-    first, last = (_WHOLE_NUMBER.fullmatch(cell_text(side) or "") for side in (start, end))
-    kind = kind[0] if isinstance(kind, list) and len(kind) == 1 else kind
-    if not first or not last or is_blank(kind) or isinstance(kind, list | Mapping):
-        raise RowError(f"{quoted(column)} holds an entity without a start, an end and one type.\n{SPAN_FORMS}")
-    start, end = int(first[1]), int(last[1])
-    if text is None:
-        return start, end, (cell_text(kind) or "").strip()
-    cut = text[start:end]
-    if end > len(text) or not cut.strip():
-        raise RowError(f"the entity from {start} to {end} marks no part of a text of {len(text):,} characters.")
-    if isinstance(stated, str) and stated.split() != cut.split():
-        raise RowError(
-            f"the entity {quoted(stated)} is said to be from {start} to {end}, where the text has {quoted(cut)}.\n"
-            "Count characters from 0, an emoji as one, and let an entity end just after its last."
-        )
-    return end - len(cut.lstrip()), start + len(cut.rstrip()), (cell_text(kind) or "").strip()
+def at_positions(items: list[Item], positions: Sequence[int], tags: int) -> list[Item]:
+    """Return the items that go with the judged `positions` among so many `tags`.
+
+    A list may have those items alone, or lack the padding. Any other is left for the check of its length.
+    """
+    is_aligned = len(items) != len(positions) and positions[-1] < len(items) <= tags
+    return [items[position] for position in positions] if is_aligned else items
 
 
-def holds_spans(cell: object) -> bool:
-    try:
-        first = structured(next(iter(span_items(cell, "") or ()), None), "")
-    except RowError:
-        return False
-    if isinstance(first, Mapping):
-        return _field(first, _STARTS) is not None
-    return isinstance(first, list) and len(first) >= 3 and bool(_WHOLE_NUMBER.fullmatch(cell_text(first[0]) or ""))
+def whole_words(tokens: list[str], tags: list[str] | None) -> tuple[list[str], list[str] | None]:
+    """Return the words and their tags, where the tags were aligned with a tokenizer's tokens by adding -100."""
+    if tags is None or (positions := judged_positions(tags)) is None:
+        return tokens, tags
+    if len(tokens) == len(positions):
+        return tokens, [tags[position] for position in positions]
+    if not positions[-1] < len(tokens) <= len(tags):
+        return tokens, tags
+    words, own = list[str](), list[str]()
+    marks_starts = any(token.startswith(_WORD_STARTS) for token in tokens)
+    for token, tag in zip(tokens, tags, strict=False):
+        is_piece = not token.startswith(_WORD_STARTS) if marks_starts else token.startswith("##")
+        if tag in IGNORED_TAGS and _SPECIAL_TOKEN.fullmatch(token):
+            continue
+        if tag in IGNORED_TAGS and is_piece and words:
+            words[-1] += token.removeprefix("##")
+        else:
+            words.append(token)
+            own.append(tag)
+    return [_spelt_out(word) for word in words] if marks_starts else words, own
 
 
-def _field(item: Mapping[str, object], names: tuple[str, ...]) -> object:
-    return next((item[name] for name in names if item.get(name) is not None), None)
-
-
-def _label_studio_spans(annotations: list[Mapping[str, object]]) -> list[object] | None:
-    """The ground truth outranks other annotations. A text whose annotators disagree is unlabelled."""
-    done = [one for one in annotations if not one.get("was_cancelled")]
-    found: dict[str, list[object]] = {}
-    for annotation in [one for one in done if one.get("ground_truth")] or done:
-        results = annotation["result"] if isinstance(annotation["result"], list) else []
-        values = (text_of(result, "value") for result in results)
-        marked = [value for value in values if isinstance(value, Mapping) and "labels" in value]
-        found[str(sorted(str([one.get(key) for key in ("start", "end", "labels")]) for one in marked))] = [*marked]
-    return next(iter(found.values())) if len(found) == 1 else None
-
-
-_SHORT_NAMES |= {"miscellaneous": "misc"}
+def _spelt_out(word: str) -> str:
+    """Undo SentencePiece's mark of a space, or a byte-level tokenizer's characters for bytes."""
+    if word.startswith("▁"):
+        return word[1:]
+    decoded = str(decoders.ByteLevel().decode([word])).strip()
+    return word if "\ufffd" in decoded else decoded
 
 
 class GoldTypes:
@@ -232,19 +207,27 @@ def _meaning(kind: str) -> str:
     return _SHORT_NAMES.get(spelling(kind), spelling(kind))
 
 
-def tagged_spans(block: Block, words: pa.ListArray, column: str, types: GoldTypes) -> list[list[Span] | None]:
-    """Return the spans that each row's tags mark, with the file's own types. An unlabelled row gives None."""
+def tagged_spans(
+    block: Block, words: pa.ListArray, row_tags: Sequence[list[str] | None], types: GoldTypes
+) -> list[list[Span] | None]:
+    """Return the spans that each row's tags mark, with the file's own types. An unlabelled row gives None.
+
+    A word that is tagged -100 is passed over, so an entity goes on across it.
+    """
     counts = list_lengths(words)
 
-    def read(row: tuple[object, int]) -> list[str] | None:
-        tags = tags_in(row[0], column)
+    def read(row: tuple[list[str] | None, int]) -> list[str] | None:
+        tags = row[0]
         if tags is not None and len(tags) != row[1]:
             raise RowError(f"the row has {counted(row[1], 'word')} and {counted(len(tags), 'tag')}.")
         return tags
 
-    rows = block.convert(read, zip(block.cells(column), counts.tolist(), strict=True))
+    rows = block.convert(read, zip(row_tags, counts.tolist(), strict=True))
     tags, numbers, problems = [Tag(OUTSIDE, None)], dict[str, int](), dict[str, str]()
     for cell, count in Counter(chain.from_iterable(filter(None, rows))).items():
+        if cell in IGNORED_TAGS:
+            numbers[cell] = -1
+            continue
         try:
             tags.append(types.tag(cell, count))
             numbers[cell] = len(tags) - 1
@@ -256,7 +239,9 @@ def tagged_spans(block: Block, words: pa.ListArray, column: str, types: GoldType
     is_tagged = np.repeat([row is not None for row in rows], counts)
     sequence, tag_set = np.zeros(len(is_tagged), np.int64), TagSet(tags)
     sequence[is_tagged] = list(map(numbers.__getitem__, chain.from_iterable(filter(None, rows))))
-    spans, (start, end) = tag_set.spans(sequence, counts), joined_places(words)
+    is_judged = sequence >= 0
+    spans = tag_set.spans(sequence[is_judged], row_sums(is_judged, counts))
+    start, end = (side[is_judged] for side in joined_places(words))
     found: list[list[Span]] = [[] for _ in rows]
     columns = (values.tolist() for values in (spans.row, start[spans.first], end[spans.last], spans.type))
     for number, first, last, kind in zip(*columns, strict=True):

@@ -1,8 +1,11 @@
 """Token classification: rows of words with their tags, or of a text with its character spans."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,12 +19,14 @@ from spscore.data.dataset import Contents, Layout
 from spscore.data.example import TEXTS, Chunk, Example
 from spscore.data.labels.gold import LabelReading
 from spscore.data.list_arrays import first_items, list_lengths, offsets_of, ragged_column, zip_columns
+from spscore.data.offsets import CountedText
 from spscore.data.options import ReadOptions
 from spscore.data.table import Block, Table, warn_of_rows
-from spscore.errors import listed
+from spscore.errors import InputError, listed
 from spscore.store.bundle import Manifest
+from spscore.tasks.encoder import Encoder
 from spscore.tasks.kinds.base import Arrays
-from spscore.tasks.kinds.entities import Entities, Span, TagSet, are_word_by_word, gold_of, parse_tag, spans_in
+from spscore.tasks.kinds.entities import Entities, Span, Spans, TagSet, are_word_by_word, gold_of, parse_tag, spans_in
 from spscore.tasks.kinds.spans import SpanSet, word_factors
 from spscore.tasks.probabilities import stored_product
 from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
@@ -33,14 +38,25 @@ from spscore.tasks.token_classification.columns import (
     sampled_tags,
     with_whole_sentences,
 )
-from spscore.tasks.token_classification.gold import GoldTypes, span_items, span_of, tagged_spans, words_in
+from spscore.tasks.token_classification.gold import (
+    IGNORED_TAGS,
+    GoldTypes,
+    tagged_spans,
+    tags_in,
+    whole_words,
+    words_in,
+)
+from spscore.tasks.token_classification.spans import SpanColumn, span_items
 from spscore.tasks.token_classification.words import Words, cut_windows, word_outputs, words_of
 
 log = logging.getLogger(__name__)
 
 
 OVERLAPPING = "given gold entities that overlap, of which a tagger can find only one"
-INSIDE_A_WORD = "given a gold entity that starts or ends inside a word, so check how the offsets are counted"
+TRIED_ROWS = 64
+"""How many of a chunk's labelled rows are also run with the other --word-tokens."""
+LEAST_GAIN, STANDARD_ERRORS = 0.1, 3
+_FORMS = {"text": "they are in a text", "alone": "the word has them alone"}
 
 
 class TaggingLayout:
@@ -61,17 +77,18 @@ class TaggingLayout:
         if not classes and (tags := self.roles.get("tags")):
             self._word_by_word = are_word_by_word([*names, *options.label_map.values(), *sampled_tags(columns, tags)])
         self._types = GoldTypes(classes, options, names, self._word_by_word)
-        self._lines: dict[str, list[int]] = {OVERLAPPING: [], INSIDE_A_WORD: []}
+        self._offsets, self._overlapping = options.offsets, list[int]()
         if not gold and not options.ignore_gold and not options.columns.keys() & {"tags", "spans", "label"}:
             self._warn_of_no_gold(columns, options.keep)
 
     def read(self, block: Block) -> Contents:
         contents, gold = {}, list[list[Span] | None]([None] * len(block))
         if column := self.roles.get("tokens"):
-            rows = block.convert(lambda cell: words_in(cell, column), block.cells(column))
-            contents["options"] = words = block.array([row or [] for row in rows], TEXTS).fill_null([])
+            rows, tags = self._words_and_tags(block, column)
+            contents["options"] = words = block.array(rows, TEXTS).fill_null([])
+            contents["ignored_words"] = pa.array(map(_ignored_positions, tags), pa.list_(pa.int64()))
             texts = pc.binary_join(words, " ")
-            gold = tagged_spans(block, words, self._gold, self._types) if self._gold else gold
+            gold = tagged_spans(block, words, tags, self._types) if self._gold else gold
         else:
             texts = block.texts(self.roles["text"] or "")
             gold = self._marked(block, texts, self._gold) if self._gold else gold
@@ -81,9 +98,19 @@ class TaggingLayout:
 
     def conclude(self) -> LabelReading:
         reading = self._types.conclude(self.table.name, self.table.unit)
-        for what, lines in self._lines.items():
-            warn_of_rows(self.table, lines, what)
+        warn_of_rows(self.table, self._overlapping, OVERLAPPING)
         return reading
+
+    @cached_property
+    def _spans(self) -> SpanColumn:
+        return SpanColumn(self.table, self._gold or "", self.roles["text"], self._offsets)
+
+    def _words_and_tags(self, block: Block, column: str) -> tuple[list[list[str]], list[list[str] | None]]:
+        def read(row: tuple[object, object]) -> tuple[list[str], list[str] | None]:
+            return whole_words(words_in(row[0], column), tags_in(row[1], self._gold) if self._gold else None)
+
+        rows = block.convert(read, zip(block.cells(column), block.cells(self._gold or column), strict=True))
+        return [row[0] if row else [] for row in rows], [row[1] if row else None for row in rows]
 
     def _fits(self, tags: list[str]) -> bool:
         kinds = Counter(parse_tag(tag, self._word_by_word).type for tag in tags)
@@ -108,12 +135,9 @@ class TaggingLayout:
                 items = (items or []) if cell_text(verdict) == "accept" else None
             if items is None:
                 return None
-            found = sorted({span_of(item, text, column) for item in items})
+            found = sorted(set(self._spans.spans(items, text)))
             if any(later[0] < earlier[1] for earlier, later in pairwise(found)):
-                self._lines[OVERLAPPING].append(line)
-            edges = (text[edge - 1 : edge + 1] for span in found for edge in span[:2] if 0 < edge < len(text))
-            if any(pair.isalnum() and max(pair) < "\u0600" for pair in edges):
-                self._lines[INSIDE_A_WORD].append(line)
+                self._overlapping.append(line)
             return found
 
         rows = zip(block.lines.tolist(), texts.to_pylist(), block.cells(column), block.cells("answer"), strict=True)
@@ -122,6 +146,12 @@ class TaggingLayout:
     def _matched(self, row: tuple[int, list[Span] | None]) -> tuple[str, ...] | None:
         line, found = row
         return None if found is None else gold_of(self._types.matched(found, line))
+
+
+def _ignored_positions(tags: list[str] | None) -> list[int]:
+    if tags is None or IGNORED_TAGS.isdisjoint(tags):
+        return []
+    return [position for position, tag in enumerate(tags) if tag in IGNORED_TAGS]
 
 
 def _with_wrapped_text(table: Table) -> Table:
@@ -152,12 +182,18 @@ class TaggingReader(Reader):
     def training_row(self, example: Example) -> dict[str, object]:
         found = spans_in(example.gold or ())
         if not example.options:
-            return {"id": example.id, "text": example.texts[0], "entities": list(map(list, found))}
+            text = CountedText(example.texts[0])
+            # A span's own text settles what its offsets alone might leave in doubt.
+            is_plain = text.text.isascii() and not any(text.cuts_a_word(span[:2]) for span in found)
+            entities = [[*span] if is_plain else [*span, text.text[span[0] : span[1]]] for span in found]
+            return {"id": example.id, "text": text.text, "entities": entities}
         starts = offsets_of(np.array([len(word) + 1 for word in example.options]))
         tags = ["O"] * len(example.options)
         for start, end, kind in found:
             first, stop = starts.searchsorted([start, end])
             tags[first:stop] = [f"B-{kind}", *[f"I-{kind}"] * (stop - first - 1)]
+        for position in example.ignored_words:
+            tags[position] = "-100"
         return {"id": example.id, "tokens": example.options, "ner_tags": tags}
 
     def out_of_scope(self, example: Example, classes: Sequence[str]) -> set[str]:
@@ -166,15 +202,19 @@ class TaggingReader(Reader):
 
 class TaggingRunner(Runner):
     name = "token-classification"
+    tags_words = True
 
     def run(self, chunk: Chunk, model: Model) -> Arrays:
-        words, tags = words_of(model.encoder, chunk), TagSet.of(model.run.conditions.labels)
+        form, tags = model.run.conditions.word_tokens, TagSet.of(model.run.conditions.labels)
+        words = words_of(_encoder_for(model, form), chunk)
         logits, samples, states = _run(words, tags, model)
         spans, texts = tags.spans(logits.argmax(axis=1), words.counts), first_items(chunk["texts"]).to_pylist()
-        types = pa.array(tags.types, pa.string()).take(spans.type)
         inside = logits[tags.is_inside(logits.argmax(axis=1))]
         origins = offsets_of(words.counts)[spans.row]
-        entities = Entities(spans.row, words.start[spans.first], words.end[spans.last], types).column(
+        found = _entities(words, tags, spans)
+        if form:
+            _require_trained_form(chunk, model, tags, found)
+        entities = found.column(
             texts,
             confidence=stored_product(word_factors(inside, spans.lengths).log_product),
             first_word=(spans.first - origins).astype(np.int32),
@@ -198,6 +238,39 @@ class TaggingRunner(Runner):
             advice = "If they stand for tags such as O and B-PER, name them with --labels."
             return {"entities": f"each word is one, since the labels mark no spans.\n{advice}"}
         return {"entities": listed(TagSet.of(manifest.labels).types)}
+
+
+def _encoder_for(model: Model, word_tokens: str | None) -> Encoder:
+    return model.encoder.without_spaces if word_tokens == "alone" else model.encoder
+
+
+def _entities(words: Words, tags: TagSet, spans: Spans) -> Entities:
+    types = pa.array(tags.types, pa.string()).take(spans.type)
+    return Entities(spans.row, words.start[spans.first], words.end[spans.last], types)
+
+
+def _require_trained_form(chunk: Chunk, model: Model, tags: TagSet, found: Entities) -> None:
+    """Refuse to go on if the model finds far more gold entities with the other --word-tokens.
+
+    A checkpoint does not record whether it was trained on texts or on lists of words. Only its predictions show that.
+    """
+    gold = Entities.of_gold(chunk["gold"])
+    if not len(rows := np.unique(gold.row)[:TRIED_ROWS]):
+        return
+    form = model.run.conditions.word_tokens
+    other, tried = "text" if form == "alone" else "alone", chunk.take(rows)
+    words = words_of(_encoder_for(model, other), tried)
+    plain = replace(model, run=replace(model.run, passes=0), states=False, advance=lambda _: None)
+    spans = tags.spans(_run(words, tags, plain)[0].argmax(axis=1), words.counts)
+    theirs = np.asarray(Entities.of_gold(tried["gold"]).positions_in(_entities(words, tags, spans)).is_valid())
+    ours = np.asarray(gold.positions_in(found).is_valid())[: len(theirs)]
+    gain, differing = theirs.sum() - ours.sum(), (theirs != ours).sum()
+    if gain > max(LEAST_GAIN * len(ours), STANDARD_ERRORS * math.sqrt(differing)):
+        raise InputError(
+            f"{model.place(int(rows[0]))}: of the next {len(ours):,} gold entities, the model finds {ours.mean():.0%} "
+            f"with each word's tokens as {_FORMS[form or '']}, and {theirs.mean():.0%} as {_FORMS[other]}.\n"
+            f"It was trained on those, so use --word-tokens {other}"
+        )
 
 
 def _run(words: Words, tags: TagSet, model: Model) -> tuple[Floats32, Floats32 | None, Floats32 | None]:

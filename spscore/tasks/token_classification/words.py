@@ -46,7 +46,11 @@ class Words:
 
 def words_of(encoder: Encoder, chunk: Chunk) -> Words:
     if list_lengths(chunk["options"]).any():
-        return given_words(encoder, chunk["options"])
+        words = given_words(encoder, chunk["options"], spaced=encoder.marks_spaces)
+        ignored, counts = chunk["ignored_words"].flatten().to_numpy(), list_lengths(chunk["ignored_words"])
+        ignored = ignored + np.repeat(offsets_of(words.counts)[:-1], counts)
+        rest = (np.delete(values, ignored) for values in (words.first_token, words.start, words.end))
+        return Words(words.tokens, words.counts - counts, *rest)
     return found_words(encoder, first_items(chunk["texts"]).to_pylist())
 
 
@@ -57,9 +61,16 @@ def joined_places(words: pa.ListArray) -> tuple[Ints, Ints]:
     return start, start + sizes
 
 
-def given_words(encoder: Encoder, words: pa.ListArray) -> Words:
-    """Tokenise each distinct word once, into what transformers gives with `is_split_into_words`."""
-    counts, distinct = list_lengths(words), words.flatten().dictionary_encode()
+def given_words(encoder: Encoder, words: pa.ListArray, spaced: bool = False) -> Words:
+    """Tokenise each distinct word once, into what transformers gives with `is_split_into_words`.
+
+    If `spaced`, each word after a row's first is tokenised with the space that it has before it in the row's text.
+    """
+    counts, spelt = list_lengths(words), words.flatten()
+    if spaced:
+        is_first = spans(np.zeros_like(counts), counts) == 0
+        spelt = pc.if_else(is_first, spelt, pc.binary_join_element_wise("", spelt, " "))
+    distinct = spelt.dictionary_encode()
     found, _ = encoder.tokenize(distinct.dictionary.to_pylist())
     # A word that the tokenizer deletes, such as a zero-width space, still needs a token to carry its tag.
     ids = np.append(found.ids, _unknown_id(encoder.tokenizer))

@@ -166,7 +166,7 @@ QUESTION = "Which is a fruit?"
         ("question,answer0,answer1,answer2,label", "1", None),
         ("question,answerA,answerB,answerC,label", "B", None),
         ("question,Option 1,Option 2,Option 3,answer", "Option 2", None),
-        ("question,opa,opb,opc,cop", "1", None),
+        ("question,opa,opb,opc,cop", "b", None),
         ("question,A,B,C,answer", "['B']", None),
         ("question,first,second,third,answer", "pear", "choices=first+second+third"),
         ("q,first,second,third,answer", "second", "question=q,choices=first,second,third"),

@@ -102,9 +102,10 @@ def test_the_label_map_outranks_every_other_reading():
     assert mapped == ["entailment", "neutral", "contradiction", None, "neutral"]
 
 
-def test_labels_of_one_and_minus_one_are_pointed_out(caplog):
-    assert labels([1, -1, ""], SENTIMENT) == ["POSITIVE", None, None]
-    assert "--label-map=-1=NEGATIVE" in caplog.text
+def test_labels_of_one_and_minus_one_are_refused_until_minus_one_is_explained():
+    with pytest.raises(InputError, match=r"(?s)--label-map=-1=NEGATIVE.*--label-map=-1=-"):
+        labels([1, -1, ""], SENTIMENT)
+    assert labels([1, -1, ""], SENTIMENT, label_map="-1=-") == ["POSITIVE", None, None]
 
 
 def test_out_of_scope_rows_are_wrong_whenever_answered(bundle, rows):
@@ -122,7 +123,7 @@ def test_non_entailment_folds_a_three_way_models_classes(checkpoint, bundle, row
     assert result.table["conf_maxprob"].to_numpy() == pytest.approx(0.5 + abs(entailment - 0.5), abs=1e-5)
 
 
-def test_numbers_in_another_order_are_pointed_out_with_a_label_map_that_mends_them(cli, bundle, rows):
+def test_numbers_in_another_order_are_refused_with_a_label_map_that_mends_them(cli, bundle, rows):
     def numbered(order):
         return tiny.write_jsonl(Path("numbered.jsonl"), [row | {"label": order.index(row["label"])} for row in rows])
 
@@ -130,6 +131,9 @@ def test_numbers_in_another_order_are_pointed_out_with_a_label_map_that_mends_th
     assert "read in the model's order: 0=contradiction, 1=entailment, 2=neutral" in right.err
     assert "warning" not in right.err
     wrong = cli("score", numbered(("entailment", "neutral", "contradiction")), "--model", bundle)
-    advice = shlex.split(wrong.err.partition("try ")[2].splitlines()[0])
+    assert wrong.refused("--label-map 0=contradiction,1=entailment,2=neutral")
+    as_read = cli("score", "numbered.jsonl", "--model", bundle, "--label-map=0=contradiction,1=entailment,2=neutral")
+    assert as_read.status == 0
+    advice = shlex.split(wrong.err.partition("Try ")[2].splitlines()[0])
     assert advice == ["--label-map", "0=entailment,1=neutral,2=contradiction"]
     assert cli("score", "numbered.jsonl", "--model", bundle, *advice).out == right.out

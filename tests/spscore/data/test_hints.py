@@ -62,6 +62,8 @@ def labelled(labels):
 )
 def test_a_hint_about_labels_gives_the_right_labels_and_no_further_warning(labels, classes, right, caplog):
     hints = suggested(said_of(labelled(labels), caplog, classes))
+    # The last hint may be the one that keeps -1 unlabelled.
+    hints = [hint for hint in hints if hint != {"label_map": "-1=-"}]
     options = hints[0] if len(hints) == 1 else {"label_map": [hint["label_map"] for hint in hints]}
     assert said_of(labelled(labels), caplog, classes, **options) == ""
     assert [row[-1] for row in read(labelled(labels), classes, **options)] == right
@@ -75,14 +77,19 @@ def test_no_class_is_suggested_for_numbers_that_could_mean_anything(labels, capl
 
 
 @pytest.mark.parametrize("options", [{"skip_bad_rows": True}, {"limit": 1}, {"label_map": "2=POSITIVE"}])
-def test_labels_that_count_from_one_are_noticed_when_the_last_is_never_refused(options, caplog):
-    assert "--label-map 1=NEGATIVE,2=POSITIVE" in said_of(labelled([1, 2]), caplog, **options)
+def test_labels_that_count_from_one_are_noticed_when_the_last_is_never_refused(options):
+    with pytest.raises(InputError, match="--label-map 1=NEGATIVE,2=POSITIVE"):
+        examples(labelled([1, 2]), **options)
 
 
 @pytest.mark.parametrize(
     ("labels", "label_map", "words"),
     [
-        ([1, 2], "2=POSITIVE", ['"1", "2" are each read as "POSITIVE"', "every labelled row has the same class"]),
+        (
+            [1, 2],
+            "1=POSITIVE,2=POSITIVE",
+            ['"1", "2" are each read as "POSITIVE"', "every labelled row has the same class"],
+        ),
         (["neg", "pos", "mixed"], "mixed=neg", ['"mixed", "neg" are each read as "NEGATIVE"']),
         (["neg", "pos"], "neg=-", ["every labelled row has the same class"]),
     ],
@@ -96,6 +103,7 @@ def test_a_minus_beside_a_plus_is_not_left_out_in_silence(caplog):
     rows = labelled(["+", "-"])
     assert "--label-map +=CLASS,-=CLASS" in said_of(rows, caplog)
     assert "--label-map=-=CLASS" in said_of(rows, caplog, label_map="+=POSITIVE")
+    assert [row[-1] for row in read(rows, label_map="+=POSITIVE,-=-")] == ["POSITIVE", None]
     assert said_of(rows, caplog, label_map="+=POSITIVE,-=NEGATIVE") == ""
     assert [row[-1] for row in read(rows, label_map="+=POSITIVE,-=NEGATIVE")] == ["POSITIVE", "NEGATIVE"]
 
@@ -178,14 +186,14 @@ def test_columns_that_change_nothing_are_passed_over_in_silence(caplog):
     ],
 )
 def test_a_hint_about_a_multiple_choice_file_gives_the_right_options(content, right, caplog):
-    hint = suggested(said_of(saved(content), caplog, (), "multiple-choice"))[0]
+    hint = suggested(said_of(saved(content), caplog, (), "multiple-choice"))[-1]
     found = examples(saved(content), (), "multiple-choice", **hint)
     assert [e.texts[1 + e.options.index(e.gold[0])] for e in found] == right
     assert said_of(saved(content), caplog, (), "multiple-choice", **hint) == ""
 
 
 def test_a_multiple_choice_files_unused_passage_and_second_answer_are_named(caplog):
-    rows = [{"question": "When?", "story": LONG, "choices": ["never", "daily"], "label": 0, "answer_idx": 1}]
+    rows = [{"question": "When?", "story": LONG, "choices": ["never", "daily"], "label": 0, "answer_idx": "B"}]
     hints = [hint["columns"] for hint in suggested(said_of(rows, caplog, (), "multiple-choice"))]
     assert hints == ["context=story", "context=", "label=answer_idx"]
     (found,) = examples(rows, (), "multiple-choice", columns=hints[::2])

@@ -115,7 +115,7 @@ def test_closed_book_questions_are_refused_for_want_of_a_passage():
         ),
         ({"choices": {"label": ["1", "2"], "text": ["x", "y"]}, "answerKey": "2"}, "2"),
         ({"options": {"A": "x", "B": "y"}, "answer": "b"}, "B"),
-        ({"choices": ["x", "y"], "label": 1}, "1"),
+        ({"choices": ["x", "y"], "label": 0}, "0"),
         ({"choices": ["x", "y"], "answer": "B"}, "1"),
         ({"choices": '["x", "y"]', "answer": "Y"}, "1"),
         ({"A": "x", "B": "y", "C": "", "answer": "B"}, "B"),
@@ -165,14 +165,31 @@ def test_a_public_file_reads_without_flags_with_its_published_row_count(shared, 
         ({"choice1": "x", "choice2": "y"}, [0, 1], "12", "read as positions from 0"),
         ({"choices": "['1' '2' '3']"}, [0, 2, -1], ["0", "2", None], "read as positions from 0"),
         ({"choices": "[2, 20, -1]"}, [2, 20, -1], "012", "read as the options' texts"),
-        ({"choices": ["x", "y", "z"]}, [1, 2], "12", "but fit positions from 1 as well"),
-        ({"choices": ["1", "0"]}, [0, 1], "01", "but fit the options' texts as well"),
+        ({"opa": "x", "opb": "y", "opc": "z"}, [0, 1], "AB", "read as positions from 0"),
     ],
 )
 def test_one_reading_of_the_labels_serves_the_whole_file_and_the_run_says_which(caplog, cells, labels, golds, said):
     rows = [{"question": "Q", "answer": label} | cells for label in labels]
     assert [gold and gold[0] for _, _, gold in read(rows, CHOICE)] == list(golds)
     assert said in caplog.text
+
+
+def test_labels_that_fit_two_readings_are_refused_and_each_hint_gives_its_reading():
+    rows = [{"question": "Q", "choices": ["x", "y", "z"], "answer": label} for label in (1, 2)]
+    with pytest.raises(InputError, match=r"(?s)--label-map 0=A,1=B,2=C\n.*--label-map 1=A,2=B,3=C"):
+        read(rows, CHOICE)
+    for label_map, golds in (("0=A,1=B,2=C", "12"), ("1=A,2=B,3=C", "01")):
+        assert [gold[0] for _, _, gold in read(rows, CHOICE, label_map=label_map)] == list(golds)
+    with pytest.raises(InputError, match="the options' texts"):
+        read([{"question": "Q", "choices": ["1", "0"], "answer": label} for label in (0, 1)], CHOICE)
+
+
+@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-16-le", "utf-8"])
+def test_an_answers_place_is_found_however_it_is_counted(encoding):
+    before, width = "🎉🎉 Zoë saw Oslo, and then ", len("a".encode(encoding))
+    answers = {"text": ["Oslo"], "answer_start": [len(before.encode(encoding)) // width]}
+    rows = [{"question": "Q", "context": before + "Oslo again", "answers": answers}]
+    assert examples(rows, (), "question-answering")[0].answer_starts == (len(before),)
 
 
 def test_option_keys_that_datasets_turned_into_numbers_are_read_by_their_names():

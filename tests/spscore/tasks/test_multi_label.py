@@ -243,12 +243,11 @@ def test_an_ensemble_of_models_averages_each_labels_probability(model, rows):
     assert ensemble.to_numpy() == pytest.approx(expected, abs=1e-6)
 
 
-def test_label_numbers_in_another_order_than_the_models_are_noticed(model, truth, caplog):
+def test_label_numbers_in_another_order_than_the_models_are_refused(model, truth):
     texts, probabilities, _ = truth
     numbers = [np.flatnonzero(np.roll(row >= 0.5, 1)).tolist() for row in probabilities]
-    spscore.score([text | {"labels": row} for text, row in zip(texts, numbers, strict=True)], model=model)
-    assert "100.0% in another" in caplog.text
-    assert "--label-map 0=fear,1=joy,2=anger" in caplog.text
+    with pytest.raises(spscore.InputError, match=r"(?s)100.0% in another.*--label-map 0=fear,1=joy,2=anger"):
+        spscore.score([text | {"labels": row} for text, row in zip(texts, numbers, strict=True)], model=model)
 
 
 def test_a_new_head_starts_at_each_labels_share_of_the_rows(encoder):

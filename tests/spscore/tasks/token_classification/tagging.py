@@ -1,12 +1,14 @@
 """Tagged rows, and what PyTorch and conlleval's rule make of them."""
 
 import random
+from pathlib import Path
 
 import torch
 import transformers
 
 from tests import tiny
 
+CASES = Path(__file__).parents[3] / "fixtures" / "cases"
 TASK = "token-classification"
 TAGS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
 

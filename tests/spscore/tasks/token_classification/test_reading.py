@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +13,7 @@ import spscore
 from spscore.errors import InputError
 from spscore.tasks.kinds.entities import spans_in
 from tests.spscore.data.reading import examples, json_lines, saved, warnings_in
-from tests.spscore.tasks.token_classification.tagging import TAGS, TASK
+from tests.spscore.tasks.token_classification.tagging import TAGS, TASK, chunks
 
 WORDS = [["Ada", "Byron", "saw", "Rome", "Oslo"], ["#", '"', "no"], ["Zoë"]]
 BIO = [["B-PER", "I-PER", "O", "B-LOC", "B-LOC"], ["O", "O", "O"], ["B-PER"]]
@@ -42,6 +43,15 @@ def objects(spans, start="start", end="end", label="label"):
     return [{start: first, end: last, label: kind} for first, last, kind in spans]
 
 
+def by_type(spans):
+    return {kind: [[a, b] for a, b, one in spans if one == kind] for *_, kind in spans}
+
+
+def cluener(text, spans):
+    groups = {kind: {text[a:b]: [[a, b - 1]] for a, b in places} for kind, places in by_type(spans).items()}
+    return {"text": text, "label": groups}
+
+
 def label_studio(text, spans):
     results = [{"type": "labels", "value": {"start": a, "end": b, "labels": [kind]}} for a, b, kind in spans]
     return {"data": {"text": text}, "annotations": [{"result": results}]}
@@ -69,6 +79,8 @@ FILES = {
     "saved with semicolons": conll("{word};{tag}", gap=";\r\n", end="\r\n").replace('"', '""""'),
     "every cell quoted": conll('"{word}"\t"{tag}"').replace('"""', '""""'),
     "comments and numbers": "# sent_id = 1\n" + conll("{n}\t{word}\t{tag}\tO", gap="\n# text = more\n"),
+    "further columns on some lines": conll("{n}\t{word}\t{tag}").replace("-LOC", "-LOC\tQ2\tA city\thttp://a.b"),
+    "further columns on most lines": conll().replace("-LOC", "-LOC Q2").replace("-PER", "-PER Q1 painter"),
     "IOB1": conll(tags=[["I-PER", "I-PER", "O", "I-LOC", "B-LOC"], BIO[1], ["I-PER"]]),
     "BIOES": conll(tags=[["B-PER", "E-PER", "O", "S-LOC", "S-LOC"], BIO[1], ["S-PER"]]),
     "BILOU, spelt out": conll(tags=[["B-person", "L-person", "O", "U-Location", "U-Location"], BIO[1], ["U-person"]]),
@@ -80,6 +92,15 @@ FILES = {
     "doccano with relations": json_lines(
         with_spans(lambda text, spans: {"text": text, "entities": objects(spans, "start_offset", "end_offset")})
     ),
+    "spans as pairs": json_lines(
+        with_spans(lambda text, spans: {"text": text, "entities": [{"span": [a, b], "type": t} for a, b, t in spans]})
+    ),
+    "pairs beside types": json_lines(
+        with_spans(lambda text, spans: {"text": text, "label": [[t, [a, b]] for a, b, t in spans]})
+    ),
+    "spans by type": json_lines(with_spans(lambda text, spans: {"text": text, "entities": by_type(spans)})),
+    "spans by type in CSV": pd.DataFrame({"text": TEXTS, "label": map(by_type, SPANS)}).to_csv(index=False),
+    "CLUENER": json_lines(with_spans(cluener)),
     "spans in CSV": pd.DataFrame({"text": TEXTS, "entities": SPANS}).to_csv(index=False),
     "spaCy's pairs": json.dumps(with_spans(lambda text, spans: [text, {"entities": spans}])),
     "spaCy's pairs in lines": json_lines(with_spans(lambda text, spans: [text, {"entities": spans}])),
@@ -171,12 +192,12 @@ def test_no_entities_is_a_label_and_no_cell_is_none():
         (conll() + "\nNew York B-LOC\n", "line 13: the line has 3 columns, and most have 2"),
         (conll("{word} {tag} {tag}"), 'the tags could equally be "2" or "3"'),
         (json_lines([*ROWS, {"tokens": ["a", "b"], "ner_tags": ["O"]}]), "line 4: the row has 2 words and 1 tag"),
-        (json_lines([*ROWS, {"tokens": ["a"], "ner_tags": [-100]}]), 'line 4: the tag "-100" is not among'),
+        (json_lines([*ROWS, {"tokens": ["a"], "ner_tags": [-7]}]), 'line 4: the tag "-7" is not among'),
         (json_lines([{"tokens": ["a"] * 9, "ner_tags": [4] * 9}] * 9), "most of its tags are 4"),
         (json_lines([{"text": "Ada", "label": [[0, 4, "PER"]]}] * 2), "line 1: the entity from 0 to 4 marks no part"),
         (
-            json_lines([{"text": "🙂 Ada ran", "spans": [{"start": 3, "end": 6, "label": "PER", "text": "Ada"}]}] * 2),
-            "emoji",
+            json_lines([{"text": "🙂 Ada ran", "spans": [{"start": 6, "end": 9, "label": "PER", "text": "Ada"}]}] * 2),
+            'line 1: the entity "Ada" is said to be from 6 to 9',
         ),
         ("word,tag\nAda,B-PER\nran,O\n", "one word per row"),
         ("tokens,ner_tags\nAda,B-PER\nByron,I-PER\nran,O\n", "one word per row"),
@@ -189,9 +210,36 @@ def test_a_fault_is_named_with_its_line(content, message):
         read(saved(content))
 
 
-def test_offsets_that_cut_a_word_are_warned_of(caplog):
-    read([{"text": "Ada Byron ran", "label": [[0, 8, "PER"]]}])
-    assert "inside a word" in warnings_in(caplog)[0]
+def test_a_short_line_among_conll_columns_is_a_fault_and_sets_no_width():
+    with pytest.raises(InputError, match="line 25: the line has 3 columns, and most have 4"):
+        read(saved(2 * (conll("{word} NN B-NP {tag}") + "\n") + "Ada NN B-NP\n"))
+
+
+def test_a_tagger_of_parts_of_speech_takes_their_column():
+    rows = [{"tokens": ["dogs", "eat"], "pos_tags": ["NOUN", "VERB"], "ner_tags": ["B-PER", "O"]}]
+    assert read(rows, ("VERB", "NOUN")) == [("dogs eat", [(0, 4, "NOUN"), (5, 8, "VERB")])]
+    assert read(rows) == [("dogs eat", [(0, 4, "PER")])]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "tags"),
+    [
+        (["Zoë", "Byron", "ran"], [-100, 3, 4, -100, 0, -100]),
+        (["[CLS]", "Zoë", "By", "##ron", "ran", "[SEP]"], [-100, 3, 4, -100, 0, -100, -100]),
+        (["<s>", "▁Zoë", "▁By", "ron", "▁ran", "</s>"], [-100, 3, 4, -100, 0, -100]),
+        (["<s>", "Zo", "Ã«", "ĠBy", "ron", "Ġran", "</s>"], [-100, 3, -100, 4, -100, 0, -100]),
+    ],
+)
+def test_tags_that_were_aligned_with_tokens_give_the_words_entities(tokens, tags):
+    assert read([{"tokens": tokens, "labels": tags}]) == [("Zoë Byron ran", [(0, 9, "PER")])]
+
+
+def test_a_word_tagged_minus_100_is_read_by_the_model_and_not_judged(tagger, tagged, by_row):
+    rows = [row | {"ner_tags": [-100, *row["ner_tags"][1:]]} for row in tagged]
+    table = spscore.score(rows, model=tagger).table
+    for row, got, whole in zip(tagged, table.to_pylist(), by_row.table["logits"].to_pylist(), strict=True):
+        assert np.allclose(got["logits"], whole[1:], atol=1e-5)
+        assert got["correct"] == (chunks([TAGS[n] for n in np.argmax(whole[1:], 1)]) == chunks(row["ner_tags"][1:]))
 
 
 def test_plain_text_has_a_text_on_each_line_whatever_its_commas_and_quotes(tagger):

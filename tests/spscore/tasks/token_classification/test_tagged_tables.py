@@ -1,5 +1,6 @@
 """A tagger's scores made elsewhere."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,23 @@ def test_a_pipelines_tokens_are_not_taken_for_entities():
     found = [{"entity": "B-PER", "score": 0.9, "start": 0, "end": 3}]
     with pytest.raises(InputError, match="aggregation_strategy"):
         spscore.eval([{"text": "Ada ran", "entities": found, "label": [[0, 3, "PER"]]}])
+
+
+def test_parts_of_speech_are_judged_word_by_word():
+    assert spscore.eval(tagging.CASES / "pos_table.jsonl").accuracy == 0.75
+    Path("a.conll").write_text("dogs NOUN NOUN 0.9\nfood NOUN NOUN 0.8\n\neat VERB NOUN 0.6\nit PRON PRON 0.9\n")
+    assert spscore.eval("a.conll", unit="entity").table["correct"].to_pylist() == [True, True, False, True]
+
+
+def test_positions_tagged_minus_100_count_in_no_verdict_and_no_confidence():
+    file = tagging.CASES / "ignored_positions.jsonl"
+    result = spscore.eval(file, label_map="0=O,1=B-PER,2=I-PER,5=B-LOC,6=I-LOC")
+    scores = json.loads(file.read_text().splitlines()[0])["scores"]
+    assert (result.accuracy, result.table["conf_maxprob"][0].as_py()) == pytest.approx((0.75, np.prod(scores[1:-1])))
+
+
+def test_a_type_that_the_predictions_call_otherwise_is_refused():
+    rows = [ROW | {"predictions": ["B-NAME", "I-NAME", "O"]}] * 2
+    with pytest.raises(InputError, match=r"(?s)--label-map PER=NAME.*--out-of-scope PER"):
+        spscore.eval(rows)
+    assert (spscore.eval(rows, label_map="PER=NAME").f1, spscore.eval(rows, out_of_scope="PER").f1) == (1, 0)

@@ -109,12 +109,12 @@ def _warn_of_better_order(
         if reading.is_mapped:
             log.warning("%s\nUnless the set is adversarial, in place of yours try %s", problem, flag)
         else:
-            raise _in_another_order(problem, flag, by_position)
+            raise _in_another_order(f"{problem}\nUnless the set is adversarial, try {flag}", by_position)
 
 
-def _in_another_order(problem: str, flag: str, by_position: Mapping[str, str]) -> InputError:
+def _in_another_order(problem: str, by_position: Mapping[str, str]) -> InputError:
     as_read = pairs_flag("--label-map", {number: name for name, number in by_position.items()})
-    return InputError(f"{problem}\nTry {flag}\nIf the set is adversarial and the order is right, use {as_read}")
+    return InputError(f"{problem}\nIf the model's order is right, use {as_read}")
 
 
 def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
@@ -141,7 +141,7 @@ def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
             kind = parse_tag(tag, are_word_by_word(labels)).type
             mapping[number] = tag if kind is None else types[better[types.index(kind)]].join(tag.rsplit(kind, 1))
         flag = pairs_flag("--label-map", mapping)
-        raise _in_another_order(f"{problem} model's order, and {best / total:.1%} in another.", flag, by_position)
+        raise _in_another_order(f"{problem} model's order, and {best / total:.1%} in another.\nTry {flag}", by_position)
     if taken < LEAST_FOUND * total:
         log.warning("%s model's order, so the file's order may be another.\n%s", problem, NAME_THE_NUMBERS)
 

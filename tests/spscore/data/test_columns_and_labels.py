@@ -134,6 +134,6 @@ def test_numbers_in_another_order_are_refused_with_a_label_map_that_mends_them(c
     assert wrong.refused("--label-map 0=contradiction,1=entailment,2=neutral")
     as_read = cli("score", "numbered.jsonl", "--model", bundle, "--label-map=0=contradiction,1=entailment,2=neutral")
     assert as_read.status == 0
-    advice = shlex.split(wrong.err.partition("Try ")[2].splitlines()[0])
+    advice = shlex.split(wrong.err.partition("try ")[2].splitlines()[0])
     assert advice == ["--label-map", "0=entailment,1=neutral,2=contradiction"]
     assert cli("score", "numbered.jsonl", "--model", bundle, *advice).out == right.out

@@ -101,7 +101,7 @@ def test_a_file_without_a_question_column_is_read_if_it_has_options(llama):
 
 
 def test_a_passage_that_the_prompt_leaves_out_is_named(llama, caplog):
-    rows = [row | {"passage": "the park"} for row in QUESTIONS[:2]]
+    rows = [row | {"passage": "the park"} for row in QUESTIONS]
     chosen(llama, rows, columns={"context": ""})
     chosen(llama, rows, "{passage} {question}")
     assert "not given the text" not in caplog.text
@@ -150,7 +150,7 @@ def test_the_fitted_estimators_run_on_choices(llama, monkeypatch):
 
 
 def test_slips_in_the_flags_are_named(cli, llama, bundle):
-    data = tiny.write_jsonl(Path("questions.jsonl"), QUESTIONS[:2])
+    data = tiny.write_jsonl(Path("questions.jsonl"), QUESTIONS)
     choose = ("score", data, "--model", llama.bundle, "--task", "multiple-choice")
     assert cli(*choose).refused("needs a prompt", "--prompt '")
     assert cli(*choose, "--prompt", "{question} {gold}").refused("would show the model each row's gold")

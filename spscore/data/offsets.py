@@ -1,6 +1,6 @@
 """How a file counts the places in its texts, and the spans that those places mark.
 
-Python counts code points. JavaScript and Java, and so most annotation tools, count UTF-16 units, and Go and Rust count
+Python counts code points. JavaScript and Java, and so some annotation tools, count UTF-16 units, and Go and Rust count
 bytes. Some sets give a span's last place in place of the one after it.
 """
 
@@ -182,7 +182,7 @@ def column_offsets(
         raise InputError(
             f"{where}: its offsets may be counted as {USUAL} or as {rival}, which mark other spans.\n"
             f"Say which, with --offsets {USUAL} or --offsets {rival}\n"
-            "Python counts an emoji as one character. JavaScript, Java and most annotation tools count utf-16."
+            "Python counts an emoji as one character. JavaScript, Java and some annotation tools count utf-16."
         )
     return Offsets(expected, are_predicted)
 

@@ -206,13 +206,13 @@ def test_a_mistake_is_found_with_its_line_before_any_model_runs(cli, study_file,
     assert not Path("artifacts").exists()
 
 
-def test_a_study_warns_as_score_does(study_file, no_report, warned, rows):
+def test_a_study_warns_and_refuses_as_score_does(study_file, no_report, warned, rows):
     numbers = {"contradiction": 2, "entailment": 0, "neutral": 1}
     shifted = [row | {"label": numbers[row["label"]]} for row in rows]
     tiny.write_jsonl(Path("test.jsonl"), [*shifted, shifted[0] | {"premise": "cat " * 200}])
-    spscore.study(write(STUDY.replace("samples = 12", "samples = 2")))
+    with pytest.raises(spscore.InputError, match="--label-map 0=entailment"):
+        spscore.study(write(STUDY.replace("samples = 12", "samples = 2")))
     assert warned("test", "1 of 301", "truncated")
-    assert warned("--label-map")
 
 
 def test_a_held_out_passage_with_a_sentence_appended_is_left_out_of_a_set(qa_bundle, no_report):

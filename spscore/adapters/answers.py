@@ -18,8 +18,7 @@ from spscore.adapters.answer_tokens import (
     spelled_answer,
     without_reasoning,
 )
-from spscore.adapters.cells import NumberReader, grades, number_in, single_label, texts_of, truths
-from spscore.adapters.class_scores import SUM_TOLERANCE
+from spscore.adapters.cells import SUM_TOLERANCE, NumberReader, grades, number_in, single_label, texts_of, truths
 from spscore.adapters.roles import ScoresLayout, confidence_columns
 from spscore.adapters.rows import ABSENT, CUT_OFF, FAILED, NO_ANSWER, NO_LOGPROBS, Fault, all_rows, reject_totals
 from spscore.adapters.token_logprobs import is_single_number, listed_tokens, token_columns, token_logprobs

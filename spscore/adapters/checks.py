@@ -46,14 +46,15 @@ SYSTEMS = ("model", "modelname", "method", "estimator", "system", "checkpoint", 
 _CONFIDENCE = re.compile(r".+[_ .]conf(idence)?", re.IGNORECASE)
 
 
-def check_table(judged: Judged) -> None:
+def check_table(judged: Judged) -> str | None:
     """Run every check that applies to the adapter, and then those that a model's run gets too."""
     _check_classes_option(judged)
     for kinds, check in CHECKS:
         if isinstance(judged.adapter, kinds):
             check(judged)
     if output := judged.adapter.output:
-        check_verdicts(DumpStream.of(judged.dump), output, judged.reading)
+        return check_verdicts(DumpStream.of(judged.dump), output, judged.reading)
+    return None
 
 
 def _check_classes_option(judged: Judged) -> None:
@@ -274,7 +275,7 @@ def _check_answers(judged: Judged) -> None:
     if repeated := [name for name, count in Counter(filter(None, ids)).items() if count > 1]:
         message = "%s: has several answers for %s, and all are measured: %s."
         log.warning(message, dump.name, counted(len(repeated), "id"), named_rows(repeated))
-    if dump.has_recorded("f1") and dump.labelled.sum() >= FEW_ROWS:
+    if dump.has_recorded("f1") and dump.labelled.sum() >= FEW_ROWS and not adapter.options.gold:
         labelled = dump.table.select(["prediction", "gold_answers"]).filter(dump.labelled).to_pylist()
         if all(row["gold_answers"] == [row["prediction"]] for row in labelled):
             log.warning(

@@ -11,8 +11,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from spscore.adapters.cells import SUM_TOLERANCE as SUM_TOLERANCE
-from spscore.adapters.cells import NumberReader, class_label, labels_in, number_in, single_label
+from spscore.adapters.cells import SUM_TOLERANCE, NumberReader, class_label, labels_in, number_in, single_label
 from spscore.adapters.named_scores import CLASSES, RankedColumns, Row, is_sorted, numbers_of, scores_in
 from spscore.adapters.roles import PREDICTED_CLASS, PREDICTED_LABEL, ScoresLayout
 from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns

@@ -29,6 +29,7 @@ from spscore.data.columns import (
 )
 from spscore.data.formats.detect import open_table
 from spscore.data.options import ReadOptions
+from spscore.data.source import row_place
 from spscore.data.table import BadRow, BadRows, Block, Record, Table, table_of
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.store.dump import Dump, kept_name
@@ -195,7 +196,7 @@ class GoldFiles:
                     found["answers"] = _with_aliases(cells, roles["answers"], aliases)
                 texts = {name: cell_text(cells[name]) for name in others if _is_plain(cells.get(name))}
                 texts = {name: text and storable(text) for name, text in texts.items()}
-                place = f"{gold.name}, {gold.unit} {record.line}"
+                place = row_place(gold.name, gold.unit, record.line)
                 self._add_row(_key(cells.get(id_name)), _Row(gold.name, place, found, texts))
             except RowError as error:
                 bad.add(BadRow(record.line, str(error)))

@@ -17,6 +17,7 @@ from spscore.adapters.answers import (
     has_finish_reasons,
     logprobs_column,
 )
+from spscore.adapters.array_gold import with_array_gold
 from spscore.adapters.cells import NumberReader
 from spscore.adapters.checks import check_table
 from spscore.adapters.class_scores import ClassScoresAdapter, read_class_values
@@ -47,10 +48,11 @@ def read_scores(table: Table, options: ReadOptions, others: Iterable[Table] = ()
     is_harness = is_harness_log(table)
     adapter, gold = (HarnessAdapter(table, options), None) if is_harness else _adapter(table, options, others)
     judged = judge(adapter)
-    check_table(judged.answered())
+    run = replace(judged.dump.provenance, label_order=check_table(judged.answered()))
+    judged = replace(judged, dump=replace(judged.dump, provenance=run))
     if gold:
         return gold.completed(judged.dump), None
-    return judged.dump, None if isinstance(adapter, AnswerAdapter | HarnessAdapter) else table
+    return judged.dump, None if options.gold or isinstance(adapter, AnswerAdapter | HarnessAdapter) else table
 
 
 def is_log(table: Table) -> bool:
@@ -65,6 +67,7 @@ def is_log(table: Table) -> bool:
 def _adapter(table: Table, options: ReadOptions, others: Iterable[Table]) -> tuple[Adapter, GoldFiles | None]:
     """Choose the adapter by the table's columns, once its responses are unpacked and --gold is joined to it."""
     responses.refuse_requests(table)
+    table, options = with_array_gold(table, options)
     given = options.columns
     if GOLD_ID in given and not options.gold:
         raise InputError(f"--columns {GOLD_ID} names a column of the gold file, so it needs --gold FILE.")
@@ -98,7 +101,7 @@ def _table_adapter(table: Table, options: ReadOptions) -> Adapter:
     if roles := tagged_roles(table, options.columns):
         return TaggedAdapter(table, roles, options)
     block = all_rows(table, options)
-    layout, numbers = scores_layout(table, block, options.columns), NumberReader(block)
+    layout, numbers = scores_layout(table, block, options.columns, options.classes), NumberReader(block)
     scores = TableScores.read(table, block, layout, options, numbers)
     classes, values = read_class_values(block, layout, numbers) if layout.classes else ((), np.empty(0))
     numbers.conclude(table.name)

@@ -154,7 +154,7 @@ def has_class_scores(table: Table) -> bool:
     return by_class or is_array or is_pipeline or columns.has([*usual.PROBABILITIES, *usual.LOGITS])
 
 
-def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: tuple[str, ...] = ()) -> ScoresLayout:
+def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: tuple[str, ...]) -> ScoresLayout:
     """Choose the columns. `block` holds all the rows, because names alone do not settle every choice.
 
     `names` are those of --classes.

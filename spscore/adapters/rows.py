@@ -13,6 +13,7 @@ from spscore.adapters.cells import texts_of
 from spscore.adapters.roles import ScoresLayout
 from spscore.arrays import Ints
 from spscore.data.options import ReadOptions
+from spscore.data.source import places
 from spscore.data.table import BadRow, BadRows, Block, Column, Table
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.store.dump import LEFT_OUT
@@ -113,7 +114,7 @@ def measured_rows(
     good = np.setdiff1d(good, retried).astype(np.int64)
     causes = [faults[row].kind if row in faults else None for row in good.tolist()]
     left = [row for row in good.tolist() if row in faults]
-    names = {row: ids[row] or f"{table.unit} {block.lines[row]}" for row in left}
+    names = {row: ids[row] or places(table.unit, [int(block.lines[row])], 1) for row in left}
     by_kind = {kind: rows for kind in LEFT_OUT if (rows := [row for row in left if faults[row].kind == kind])}
     reports = [_report(kind, [names[row] for row in rows], faults[rows[0]].advice) for kind, rows in by_kind.items()]
     if None not in causes:

@@ -64,7 +64,8 @@ def add_confidences(
             for one in estimators
         ]
 
-    return replace(dump.with_columns([CONFIDENCE + one.name for one in estimators], confidences), provenance=run)
+    scored = replace(dump.with_columns([CONFIDENCE + one.name for one in estimators], confidences), provenance=run)
+    return DumpStream.of(scored.whole().with_unanswered_last()) if run.left_out else scored
 
 
 def _from_all_rows(

@@ -28,7 +28,7 @@ from spscore.options.forms import PathLike, Threshold, is_path
 from spscore.render.result import Result
 from spscore.render.summary import broken_target_text
 from spscore.store.conditions import THRESHOLD
-from spscore.store.dump import CONFIDENCE, PART, REFERENCE, UNANSWERED, AppliedThreshold, Dump, kept_name
+from spscore.store.dump import CONFIDENCE, PART, UNANSWERED, AppliedThreshold, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import Rule
 from spscore.tasks.catalog import ROW
@@ -145,7 +145,7 @@ def single_method(dump: Dump, typed: Sequence[str], purpose: str) -> str:
     leading = dump.leading_method()
     if rule and rule.method == leading and leading in named:
         return leading
-    if typed or leading != REFERENCE:
+    if typed or not dump.has_clear_leader:
         raise InputError(f"{dump.name}: {purpose} one method, and it has {listed(named)}.\nName one with --method.")
     log.info("%s: %s %s. To use another method, name it with --method", dump.name, purpose, leading)
     return leading

@@ -16,7 +16,7 @@ from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import mismatch, stored_threshold
 from spscore.calibration.probabilities import fit_map, has_rows_for_a_map
 from spscore.errors import InputError, listed
-from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_named
+from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_named, method_name
 from spscore.estimators.estimate import require_signals
 from spscore.estimators.methods import Methods, asked_methods
 from spscore.estimators.protocol import Estimator, fitted_among
@@ -60,7 +60,7 @@ def deploy_on(
     wanted = [
         wanted_methods([*_at_hand(*pair), *asked.custom], asked.names) for pair in zip(opened, dumps, strict=True)
     ]
-    known = [_estimators(dump, names, asked) for dump, names in zip(dumps, wanted, strict=True)]
+    known = [_estimators(dump, names, asked, bool(heldout)) for dump, names in zip(dumps, wanted, strict=True)]
     fittable = {one.name: one for estimators in known for one in _fittable(estimators)}
     fitted = _fitted_on(heldout, list(fittable.values()), dumps) if heldout and fittable else {}
 
@@ -101,9 +101,21 @@ def _at_hand(opened: Dump, dump: Dump) -> list[str]:
     return [*dump.methods, *(one.name for one in known if not (one.needs_heldout or one.needs_other_dumps))]
 
 
-def _estimators(dump: Dump, names: Sequence[str], asked: Methods) -> list[Estimator]:
-    """Leave out each method of which there is only the dump's column, so that nothing is computed in its place."""
-    known = [name for name in names if name in asked.custom or name not in dump.methods or builtin_behind(dump, name)]
+def _estimators(dump: Dump, names: Sequence[str], asked: Methods, has_heldout: bool) -> list[Estimator]:
+    """Leave out each method of which there is only the dump's column, so that nothing is computed in its place.
+
+    A table's column gives way only to a fitted method that is named along with held-out rows.
+    """
+
+    def is_refitted(name: str) -> bool:
+        is_named = has_heldout and name in map(method_name, asked.names) and name not in dump.provenance.origins
+        return is_named and dump.has("logits") and name in ESTIMATORS and ESTIMATORS[name].needs_heldout
+
+    known = [
+        name
+        for name in names
+        if name in asked.custom or name not in dump.methods or builtin_behind(dump, name) or is_refitted(name)
+    ]
     return [estimator for estimator in estimators_named(known, asked.custom) if estimator.name in names]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spscore.options.declaration import Options
-from spscore.options.forms import each, names, pairs
+from spscore.options.forms import each, is_several, names, pairs
 from spscore.options.groups import DatasetOptions
 
 LONGEST_NAME = 100
@@ -34,6 +34,9 @@ class ReadOptions(DatasetOptions):
         values = options.values_for(cls)
         # Each log is joined on its own, so rows that can be read only once are kept.
         gold = list(given) if isinstance(given := values.get("gold"), Iterator) else given
+        # A list of texts is a list of paths, unless it holds the names of the classes.
+        if is_several(gold) and not set(names(values.get("classes"))).isdisjoint(gold or ()):
+            gold = {"label": gold}
         values["gold"] = () if gold is None else tuple(each(gold))
         values["columns"] = pairs("--columns", values.get("columns"), "text=Body,label=Tag")
         values["label_map"] = pairs("--label-map", values.get("label_map"), "0=entailment,1=neutral")
@@ -55,9 +58,9 @@ def several_columns(value: str) -> list[str]:
 def column_names(columns: Mapping[str, str]) -> list[str]:
     """Return the names that --columns gives. Only the roles "choices" and "label" may have several."""
     several = ("choices", "label")
-    return [
-        name for role, value in columns.items() for name in (several_columns(value) if role in several else [value])
-    ]
+    # These two roles of a log name no column.
+    named = {role: value for role, value in columns.items() if role not in ("answer_field", "absent")}
+    return [name for role, value in named.items() for name in (several_columns(value) if role in several else [value])]
 
 
 def pairs_flag(flag: str, pairs: Mapping[str, str]) -> str:

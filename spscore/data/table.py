@@ -18,8 +18,9 @@ import pyarrow as pa
 from spscore.arrays import Bools, Ints
 from spscore.data.cells import MISSING, RowError, cell_text, is_blank, required_text
 from spscore.data.list_arrays import is_blank_text
+from spscore.data.source import places, row_place
 from spscore.data.spool import Spool
-from spscore.errors import InputError, counted, listed
+from spscore.errors import InputError, counted
 
 log = logging.getLogger(__name__)
 
@@ -261,7 +262,7 @@ class Table:
         return sorted(lines)
 
     def error(self, row: BadRow) -> InputError:
-        return InputError(f"{self.name}, {self.unit} {row.line}: {row.problem}")
+        return InputError(f"{row_place(self.name, self.unit, row.line)}: {row.problem}")
 
     def require_columns(self) -> "Table":
         """Raise the first row's error if no row could be parsed."""
@@ -330,4 +331,4 @@ class BadRows:
 def warn_of_rows(table: Table, lines: list[int], what: str, level: int = logging.WARNING) -> None:
     if lines:
         rows = counted(len(lines), "row")
-        log.log(level, "%s: %s %s: %s %s", table.name, rows, what, table.unit, listed(lines, LISTED_LINES))
+        log.log(level, "%s: %s %s: %s", table.name, rows, what, places(table.unit, lines, LISTED_LINES))

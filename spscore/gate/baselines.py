@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spscore.adapters.identity import identified_by
+from spscore.data.source import is_glob
 from spscore.errors import InputError, listed, quoted
 from spscore.gate.pairing import (
     Pairing,
@@ -38,6 +39,8 @@ _NUMBERED = re.compile(r"\D*(\d{1,15})(?:\.0)?")
 def stored_path(baseline: object) -> Path | None:
     """Return the path of a stored baseline, even a missing or damaged one. Return None for a dump or a table."""
     if not is_path(baseline) or is_dump(path := Path(baseline)):
+        return None
+    if is_glob(str(path)) or path.is_dir():
         return None
     if not path.is_file():
         return path

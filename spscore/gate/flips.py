@@ -17,6 +17,7 @@ from spscore.metrics.figures import confidence_of
 from spscore.outputs.rows import write_csv, write_json_lines
 from spscore.store.atomic import replacing_file
 from spscore.store.baseline import row_keys
+from spscore.store.dictionaries import coalesced
 from spscore.store.dump import PLACE, Dump
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.units import NO_PART
@@ -100,7 +101,8 @@ def on_all_rows(dumps: Sequence[Dump]) -> tuple[list[Dump], int]:
     # A kept column comes from the example, so whichever side has the row gives it.
     first, second = completed
     for name in set(dumps[0].provenance.kept) & set(dumps[1].provenance.kept):
-        second = second.with_column(name, pc.coalesce(second.table[name], first.table[name]).to_numpy())
+        cells = coalesced(second.table[name], first.table[name])
+        second = replace(second, table=second.table.drop_columns(name).append_column(name, cells))
     return [first, second], len(keys[0]) + len(keys[1]) - len(every)
 
 

@@ -10,8 +10,8 @@ from spscore.calibration.decisions import single_method
 from spscore.errors import InputError, listed
 from spscore.gate.verdict import BoundCheck, DriftCheck, TargetCheck, fitted_on, outcome_of, passes
 from spscore.metrics.decisions import Decisions
-from spscore.metrics.drift import FEWEST_GROUPS, drift_of, profile_of
-from spscore.metrics.figures import confidence_of, measure_part
+from spscore.metrics.drift import FEWEST_GROUPS, drift_of, heldout_profile
+from spscore.metrics.figures import measure_part
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.verbs import CheckOptions
 from spscore.store.conditions import calibrate_command
@@ -141,7 +141,7 @@ def _profile(heldout: Dump, dump: Dump, method: str) -> ConfidenceProfile:
     differences = before.conditions.for_method(bool(before.passes and now.passes)).differences(now.conditions)
     if differences and before.scored_by and now.scored_by:
         log.warning("%s: was scored with %s, which alone can look like drift.", heldout.name, differences)
-    return profile_of(confidence_of(heldout, method), heldout.group_count())
+    return heldout_profile(heldout, method)
 
 
 def _coverage(dump: Dump) -> float | None:

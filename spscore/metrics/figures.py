@@ -147,7 +147,8 @@ def judged_rows(dump: Dump, loss: str) -> Judged:
     """Return the dump's labelled rows, as the arrays that the measures need."""
     rows = slice(None) if dump.labelled.all() else dump.labelled
     confidences = {method: confidence_of(dump, method)[rows] for method in dump.methods}
-    return Judged(dump.grades[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences)
+    unanswered = dump.unanswered[rows] if dump.unanswered.any() else None
+    return Judged(dump.grades[rows], dump.losses(loss)[rows], dump.array("group_hash")[rows], confidences, unanswered)
 
 
 def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[str], by: Sequence[str]) -> Summary:
@@ -179,8 +180,10 @@ def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[st
     measures = Measures(rows, options)
     figures = _Figures(measures)
     methods = {name: _measured(bare, figures, name, options) for name, bare in summary.methods.items()}
-    for name in probabilities:
-        methods[name] = replace(methods[name], **_reliability(rows.confidences[name], rows.grades))
+    # An unanswered row states no probability, and would count as a perfect forecast of a mistake.
+    given = ~dump.unanswered[dump.labelled]
+    for name in probabilities if given.any() else ():
+        methods[name] = replace(methods[name], **_reliability(rows.confidences[name][given], rows.grades[given]))
     return replace(
         summary,
         accuracy=figures.value("", "accuracy"),
@@ -303,6 +306,6 @@ def _reliability(probability: Floats, grades: Floats) -> dict[str, Any]:
 def _p_correct(dump: Dump) -> Probabilities | None:
     if (applied := dump.provenance.p_correct) is None:
         return None
-    labelled = dump.labelled
+    labelled = dump.labelled & ~dump.unanswered
     measures = _reliability(dump.array(P_CORRECT)[labelled], dump.grades[labelled]) if labelled.any() else {}
     return Probabilities(method=applied.method, fitted_on=applied.fitted_on, **measures)

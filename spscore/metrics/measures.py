@@ -34,6 +34,8 @@ class Judged:
     loss: Floats
     groups: Ints
     confidences: Mapping[str, Floats]
+    unanswered: Bools | None = None
+    """The rows that no threshold answers, if there are any. They rank last."""
 
     @property
     def correct(self) -> Bools:
@@ -125,17 +127,25 @@ class Measures:
         oracle = curves_of(self._oracle).aucs(options.auc_rule)
         accuracy = grades.mean() if counts is None else (grades * counts).sum(axis=1) / counts.sum(axis=1)
         values: dict[Key, Floats] = {("", "accuracy", 0): np.asarray(accuracy), ("", "oracle_auc", 0): oracle}
+        most = 1 - self._unanswered_share(counts)
         for name, ranking in self._rankings.items():
             curves = curves_of(ranking)
             auc = values[name, "auc", 0] = curves.aucs(options.auc_rule)
             values[name, "normalised_auc", 0] = normalised_auc(auc, oracle, curves.errors)
             values[name, "augrc", 0] = curves.augrcs
             values[name, "auroc", 0] = curves.aurocs
-            values |= {(name, "coverage", risk): curves.coverages_at(risk) for risk in options.at_risk}
+            values |= {
+                (name, "coverage", risk): np.minimum(curves.coverages_at(risk), most) for risk in options.at_risk
+            }
             values |= {(name, "risk", coverage): curves.risks_at(coverage) for coverage in options.at_coverage}
         for name in self._compared:
             values[name, "difference", 0] = values[name, "auc", 0] - values[REFERENCE, "auc", 0]
         return values
+
+    def _unanswered_share(self, counts: Ints | None) -> Floats:
+        if (unanswered := self._rows.unanswered) is None:
+            return np.zeros(())
+        return np.asarray(unanswered.mean() if counts is None else counts @ unanswered / counts.sum(axis=1))
 
     def _influences(self) -> Iterator[tuple[Key, Floats]]:
         loss, options = self._rows.loss, self._options

@@ -23,9 +23,8 @@ from spscore.estimators.catalog import probability_methods
 from spscore.outputs.replacing import seal_workbook
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
-from spscore.store.dump import CONFIDENCE, P_CORRECT, UNANSWERED, UNANSWERED_CAUSE, Dump, kept_name
 from spscore.store.dictionaries import decoded_batches
-from spscore.store.dump import CONFIDENCE, P_CORRECT, Dump, kept_name
+from spscore.store.dump import CONFIDENCE, P_CORRECT, UNANSWERED, UNANSWERED_CAUSE, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Names, names
 from spscore.render.summary import summary_document
 from spscore.render.text import to_text
-from spscore.store.dump import REFERENCE, Dump
+from spscore.store.dump import Dump
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -125,10 +125,9 @@ def require_methods(dump: Dump, methods: Sequence[object]) -> None:
 
 def default_method(dump: Dump) -> str:
     """Return the dump's leading method, unless nothing but its place puts it before the others."""
-    method, rule = dump.leading_method(), dump.provenance.threshold
-    if len(dump.methods) > 1 and method not in (REFERENCE, rule and rule.method):
+    if not dump.has_clear_leader:
         raise InputError(f"{dump.name}: has several methods. Name one of: {listed(dump.methods)}.")
-    return method
+    return dump.leading_method()
 
 
 def curve_table(dump: Dump, method: str | None) -> pa.Table:

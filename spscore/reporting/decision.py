@@ -8,8 +8,8 @@ import numpy as np
 
 from spscore.errors import listed
 from spscore.metrics.decisions import Answered, Decisions, Slice, row_costs
-from spscore.metrics.drift import profile_of
-from spscore.metrics.figures import confidence_of, is_flattered
+from spscore.metrics.drift import heldout_profile
+from spscore.metrics.figures import is_flattered
 from spscore.metrics.intervals import Groups, Interval, Z
 from spscore.render.formatting import cost_text, percent, share
 from spscore.reporting.shift import Shift
@@ -136,4 +136,4 @@ def _is_heldout(dump: Dump) -> bool:
         return True
     if rule.profile is None or rule.method not in dump.methods or len(set(rule.profile.quantiles)) < FEWEST_LEVELS:
         return False
-    return profile_of(confidence_of(dump, rule.method), rule.profile.groups).quantiles == rule.profile.quantiles
+    return heldout_profile(dump, rule.method).quantiles == rule.profile.quantiles

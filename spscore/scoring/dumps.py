@@ -21,9 +21,8 @@ from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
-from spscore.store.dump import GRADED, UNANSWERED, Dump
 from spscore.store.dictionaries import concatenated
-from spscore.store.dump import GRADED, Dump
+from spscore.store.dump import GRADED, UNANSWERED, Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import add_to_data_hash

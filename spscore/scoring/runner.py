@@ -193,11 +193,12 @@ class Runner:
         )
         return Job(dataset.name, dataset.unit, dataset.rows, run, recording)
 
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> str | None:
+        """Return any doubt about the order of the file's labels."""
         if truncated := sum(int(block.array("truncated").sum()) for block in dump.blocks()):
             rows, limit = counted(dump.rows, "row"), self.conditions.max_length
             log.warning("%s: %s of %s truncated to fit %d tokens", dump.name, f"{truncated:,}", rows, limit)
-        self.task.comment_on(dump, dataset)
+        return self.task.comment_on(dump, dataset)
 
     def _provenance(self, source: str, passes: int, flags: tuple[str, ...] = ()) -> Provenance:
         return Provenance(

@@ -133,7 +133,8 @@ class Scorer:
                 journal.add(run, first_row, scores, self._runner.operations(recording))
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
         stream = replace(stream, provenance=self.task.output.summarised(stream))
-        self._runner.comment_on(stream, dataset)
+        doubt = self._runner.comment_on(stream, dataset)
+        stream = replace(stream, provenance=replace(stream.provenance, label_order=doubt))
         return self._runner.in_unit(stream, recording)
 
     def score_part(

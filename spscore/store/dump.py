@@ -313,6 +313,12 @@ class Dump:
         deployed = [rule.method] if rule else []
         return next(name for name in (*deployed, *preferred, REFERENCE, *methods) if name in methods)
 
+    @property
+    def has_clear_leader(self) -> bool:
+        """Whether anything but the order of the columns puts the leading method before the others."""
+        rule = self.provenance.threshold
+        return len(self.methods) == 1 or self.leading_method() in (REFERENCE, rule and rule.method)
+
     def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
         table = self.table.drop_columns([name]) if self.has(name) else self.table
         return replace(self, table=table.append_column(name, pa.array(values)))

@@ -36,29 +36,34 @@ FEW_ROWS = 10
 NOTABLE_SHARE = 0.2
 
 
-def check_verdicts(dump: DumpStream, output: OutputKind, reading: LabelReading) -> None:
-    """Run the checks for this kind of output, whether a model, a table or a log gave it."""
-    for kind, check in CHECKS:
-        if isinstance(output, kind):
-            check(dump, reading)
+def check_verdicts(dump: DumpStream, output: OutputKind, reading: LabelReading) -> str | None:
+    """Run the checks for this kind of output, whether a model, a table or a log gave it.
+
+    Return any doubt about the labels' order that was only warned of, for the dump to record.
+    """
+    doubts = [check(dump, reading) for kind, check in CHECKS if isinstance(output, kind)]
+    if doubt := next(filter(None, doubts), None):
+        log.warning("%s", doubt)
+    return doubt
 
 
-def _check_class_order(dump: DumpStream, reading: LabelReading) -> None:
+def _check_class_order(dump: DumpStream, reading: LabelReading) -> str | None:
     """SNLI's 0 is entailment and many NLI models' 0 is contradiction. Only the predictions show that."""
     if not reading.by_position or dump.provenance.merged_classes:
-        return
+        return None
     counts = Counter[tuple[str | None, str]]()
     for table in dump.tables():
         pairs = table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")])
         for cell in pairs.filter(pc.is_valid(pairs["label"])).to_pylist():
             counts[cell["label"], cell["prediction"]] += cell["count_all"]
     if counts.total() >= ROWS_PER_CLASS * len(reading.by_position):
-        _warn_of_better_order(dump.name, counts, dump.provenance.conditions.labels, reading)
+        return _better_order(dump.name, counts, dump.provenance.conditions.labels, reading)
+    return None
 
 
-def _check_label_order(dump: DumpStream, reading: LabelReading) -> None:
+def _check_label_order(dump: DumpStream, reading: LabelReading) -> str | None:
     if not reading.by_position:
-        return
+        return None
     classes = dump.provenance.conditions.labels
     together, total = np.zeros((len(classes), len(classes))), 0
     for block in dump.blocks():
@@ -69,16 +74,16 @@ def _check_label_order(dump: DumpStream, reading: LabelReading) -> None:
         (classes[label], classes[prediction]): int(together[label, prediction])
         for label, prediction in np.argwhere(together)
     }
-    _warn_of_better_order(dump.name, counts, classes, reading, total)
+    return _better_order(dump.name, counts, classes, reading, total)
 
 
-def _warn_of_better_order(
+def _better_order(
     file: str,
     counts: Mapping[tuple[str | None, str], int],
     classes: Sequence[str],
     reading: LabelReading,
     all_gold: int | None = None,
-) -> None:
+) -> str | None:
     """`counts` gives the number of rows for each pair of a label and a prediction.
 
     Where a row may have several of each, `all_gold` is the number of labels in all. An order that was only assumed is
@@ -95,7 +100,7 @@ def _warn_of_better_order(
     needed = taken + max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total))
     # No order can beat each label's commonest prediction, and SciPy is slow to import.
     if confusion.max(axis=1).sum() <= needed:
-        return
+        return None
     from scipy.optimize import linear_sum_assignment
 
     rows, columns = linear_sum_assignment(confusion, maximize=True)
@@ -107,9 +112,9 @@ def _warn_of_better_order(
         )
         flag = pairs_flag("--label-map", mapping)
         if reading.is_mapped:
-            log.warning("%s\nUnless the set is adversarial, in place of yours try %s", problem, flag)
-        else:
-            raise _in_another_order(f"{problem}\nUnless the set is adversarial, try {flag}", by_position)
+            return f"{problem}\nUnless the set is adversarial, in place of yours try {flag}"
+        raise _in_another_order(f"{problem}\nUnless the set is adversarial, try {flag}", by_position)
+    return None
 
 
 def _in_another_order(problem: str, by_position: Mapping[str, str]) -> InputError:
@@ -117,10 +122,10 @@ def _in_another_order(problem: str, by_position: Mapping[str, str]) -> InputErro
     return InputError(f"{problem}\nIf the model's order is right, use {as_read}")
 
 
-def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
+def _check_tag_order(dump: DumpStream, reading: LabelReading) -> str | None:
     """CoNLL-2003's 1 is B-PER, and many of its models' 1 is B-MISC."""
     if not (by_position := reading.by_position):
-        return
+        return None
     from scipy.optimize import linear_sum_assignment
 
     labels = dump.provenance.conditions.labels
@@ -143,7 +148,8 @@ def _check_tag_order(dump: DumpStream, reading: LabelReading) -> None:
         flag = pairs_flag("--label-map", mapping)
         raise _in_another_order(f"{problem} model's order, and {best / total:.1%} in another.\nTry {flag}", by_position)
     if taken < LEAST_FOUND * total:
-        log.warning("%s model's order, so the file's order may be another.\n%s", problem, NAME_THE_NUMBERS)
+        return f"{problem} model's order, so the file's order may be another.\n{NAME_THE_NUMBERS}"
+    return None
 
 
 def _check_answer_rule(dump: DumpStream, _: LabelReading) -> None:
@@ -250,7 +256,7 @@ def _signs(prediction: str, gold: Sequence[str]) -> Iterator[tuple[str, str]]:
             return
 
 
-CHECKS: tuple[tuple[type[OutputKind], Callable[[DumpStream, LabelReading], None]], ...] = (
+CHECKS: tuple[tuple[type[OutputKind], Callable[[DumpStream, LabelReading], str | None]], ...] = (
     (ClassChoice, _check_class_order),
     (LabelSet, _check_label_order),
     (SpanSet, _check_tag_order),

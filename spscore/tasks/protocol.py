@@ -222,6 +222,6 @@ class Task:
         """Run the model on a chunk and judge its outputs. Return the dump's columns from `prediction` on."""
         return self.output.judge(self.runner.run(chunk, model), chunk["gold"], model.run)
 
-    def comment_on(self, dump: DumpStream, dataset: Dataset) -> None:
+    def comment_on(self, dump: DumpStream, dataset: Dataset) -> str | None:
         """Warn of what a finished run shows about the fit between the file and the model."""
-        check_verdicts(dump, self.output, dataset.labels)
+        return check_verdicts(dump, self.output, dataset.labels)

@@ -1,7 +1,7 @@
 """`calibrate`: estimators and a threshold, fitted on held-out rows and stored in the bundle."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -75,9 +75,7 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
         )
     with ExitStack() as resources:
         opened = open_heldout(options.heldout, reading, resources)
-        tables = [
-            part for part in opened if isinstance(part, Table) and _is_scored(part, options.model, reading.columns)
-        ]
+        tables = [part for part in opened if isinstance(part, Table) and _is_scored(part, options.model, reading)]
         if len(tables) == len(opened):
             # The tables may be shards that share one gold file.
             read = [read_identified(one, reading, [other for other in tables if other is not one]) for one in tables]
@@ -159,8 +157,11 @@ def _fit(
     return replace(deployment, rule=rule, maps=maps), outcome
 
 
-def _is_scored(table: Table, model: PathLike | None, columns: Mapping[str, str]) -> bool:
+def _is_scored(table: Table, model: PathLike | None, reading: ReadOptions) -> bool:
     """A table with both scores and texts is scored again only if a model is named."""
+    columns = reading.columns
+    if reading.classes or columns.keys() & {"uncertainty", "classes", "logits"}:
+        return True
     if columns.keys() & {"confidence", "probabilities", "correct", "prediction", "label_set", "group", "logprobs"}:
         return True
     if model is None and "label" in (tagged_roles(table, columns) or ()):

@@ -30,6 +30,7 @@ from spscore.data.labels.matching import LabelMatcher
 from spscore.data.labels.synonyms import meaning, whole_number
 from spscore.data.list_arrays import lists_of
 from spscore.data.options import ReadOptions, pairs_flag
+from spscore.data.source import row_place
 from spscore.data.table import Block, Table, warn_of_rows
 from spscore.errors import InputError, listed, quoted
 from spscore.tasks.classification.annotations import DISAGREE
@@ -306,7 +307,7 @@ def refuse_label_columns(
         has_none = (marks == NO).all(axis=0) & (len(flags) == len(classes))
         if len(rows := np.flatnonzero((counts > 1) | has_none)):
             raise InputError(
-                f"{table.name}, {table.unit} {block.lines[rows[0]]}: the row has {counts[rows[0]]} of the labels "
+                f"{row_place(table.name, table.unit, block.lines[rows[0]])}: the row has {counts[rows[0]]} of the labels "
                 f"{listed(flags, 6)}, and the model is read as giving exactly one.\n{EXPORT_AS_MULTI_LABEL}\n"
                 "Otherwise ignore those columns with --columns label="
             )

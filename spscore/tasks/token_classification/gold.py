@@ -16,6 +16,7 @@ from spscore.data.labels.gold import GoldPolicy, LabelReading, are_withheld
 from spscore.data.labels.synonyms import spelling
 from spscore.data.list_arrays import list_lengths, row_sums
 from spscore.data.options import ReadOptions, names_flag, pairs_flag
+from spscore.data.source import row_place
 from spscore.data.table import Block
 from spscore.errors import InputError, counted, listed, quoted
 from spscore.tasks.kinds.entities import NAME_THE_NUMBERS, OUTSIDE, Span, Tag, TagSet, parse_tag
@@ -165,7 +166,7 @@ class GoldTypes:
             spanning = (OUTSIDE, *(f"{position}-{name}" for name in types for position in "BI"))
             return LabelReading(classes=tuple(types) if self._word_by_word else spanning)
         if unknown := [kind for kind, name in judged.items() if name not in self._types and kind not in out_of_scope]:
-            raise InputError(f"{file}, {unit} {self._first_line[unknown[0]]}: {self._unknown(unknown)}")
+            raise InputError(f"{row_place(file, unit, self._first_line[unknown[0]])}: {self._unknown(unknown)}")
         if renamed := [f"{kind}={name}" for kind, name in judged.items() if kind != name]:
             log.info("%s: types %s", file, listed(renamed))
         if beyond := [kind for kind in out_of_scope if judged[kind] not in self._types]:

@@ -34,7 +34,7 @@ CASES = {
     "the logit of class 1": ("score,pred,label", [(4 * p - 2, *rest) for p, *rest in BINARY], "If it is,", 3),
     "a probability and no prediction": ("prob,label", [(p, label) for p, _, label in BINARY], "class 1 of two", 3),
     "one number for probabilities": ("proba,label", [(p, label) for p, _, label in BINARY], "class 1 of two", 3),
-    "logits as probabilities": ("probs,label", [([-p, p - 1], 1 - y) for p, _, y in BINARY], "are logits", 1),
+    "logits as probabilities": ("probs,label", [([-p, p - 1], y) for p, _, y in BINARY], "are logits", 3),
     "names for positions": ("probs,label", [([p, q], y) for p, q, _, y in PETS], "give it", 3),
     "labels that are never predicted": (
         COMPARED,

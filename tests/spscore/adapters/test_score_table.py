@@ -127,7 +127,8 @@ def test_a_prediction_beside_the_probabilities_is_the_one_that_is_judged():
 
 def test_a_review_budget_on_tied_unlabelled_scores_says_how_far_it_overshoots(caplog):
     frame = pd.DataFrame({"model": "llm", "confidence": [0.9] * 9 + [0.5]}).reset_index()
-    assert spscore.calibrate(frame, target_coverage=0.3).threshold == 0.7
+    assert not spscore.calibrate(frame, target_coverage=0.3)
+    assert spscore.calibrate(frame, target_coverage=0.3, force=True).threshold == 0.7
     assert "answers 90.0%" in caplog.text
 
 

@@ -160,3 +160,17 @@ def test_the_order_of_zero_shot_labels_does_not_change_a_decision(own_bundle, me
     again = spscore.calibrate(rows, labels=reordered, target_coverage=0.9, force=True)
     assert again.replaced
     assert math.isclose(spscore.Predictor(labels=labels).threshold, again.threshold)
+
+
+def test_a_label_map_that_fits_badly_needs_force_for_a_file_and_for_a_table(cli, own_bundle, rows):
+    numbered = [row | {"label": (tiny.NLI.index(row["label"]) + 1) % 3 + 1} for row in rows[:150]]
+    wrong = ",".join(f"{number}={name}" for number, name in enumerate(tiny.NLI, 1))
+    chances = np.random.default_rng(0).dirichlet([1, 1, 1], 150)
+    table = pd.DataFrame(chances, columns=[f"p_{name}" for name in tiny.NLI]).assign(
+        label=(chances.argmax(axis=1) + 1) % 3 + 1
+    )
+    table.to_csv("table.csv", index=False)
+    for file in (tiny.write_jsonl(Path("dev.jsonl"), numbered), "table.csv"):
+        command = "calibrate", file, "--target-coverage", 0.5, "--label-map", wrong
+        assert cli(*command).refused("--label-map", "--force")
+        assert cli(*command, "--force").status == 0

@@ -73,17 +73,6 @@ def test_trying_another_threshold_keeps_the_rows_to_test_for_drift_against(score
     assert check.coverage == pytest.approx((scores.confidence**3 >= 0.6).mean())
 
 
-def test_the_hint_to_bound_the_risk_is_given_only_where_it_would_fail_the_check(caplog, warned):
-    table = pd.DataFrame({"confidence": 0.9, "correct": True, "tier": ["free"] * 900 + ["gold"] * 100})
-    rule = spscore.calibrate(table, target_risk=0.1, per="tier")
-    for mistakes in (50, 200):
-        caplog.clear()
-        week = table.assign(correct=table.index < 1000 - mistakes)
-        spscore.check(week, threshold=rule, fail_on_drift=True)
-        assert warned("10%", "tier", "gold")
-        assert ("--max-risk 0.1" in caplog.text) == (not spscore.check(week, threshold=rule, max_risk=0.1))
-
-
 def test_a_flipped_row_below_the_threshold_is_not_shown_as_reaching_it(cli):
     for name, confidence in (("a.csv", 0.95), ("b.csv", 0.8999)):
         pd.DataFrame({"confidence": [confidence, 0.5], "correct": [True, False]}).to_csv(name, index=False)

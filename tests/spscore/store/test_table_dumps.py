@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -38,3 +39,10 @@ def test_its_fitted_method_is_fitted_again_on_a_table_read_today():
 
     assert auc("dev.csv") == pytest.approx(RELEASED_AUCS["fitted"]["calib_c"], abs=1e-4)
     assert auc("test.csv") < auc("dev.csv") - 1
+
+
+def test_a_tables_column_is_fitted_again_only_where_its_method_is_named():
+    table = pd.read_csv(SOURCES / "tables" / "test.csv").assign(conf_calib_c=0.5)
+    refitted = spscore.eval(table, method="calib_c", heldout=SOURCES / "tables" / "dev.csv").methods["calib_c"]
+    assert refitted.auc == pytest.approx(RELEASED_AUCS["fitted"]["calib_c"], abs=1e-4)
+    assert spscore.eval(table, method="calib_c").methods["calib_c"].fit is None

@@ -197,7 +197,7 @@ def test_single_labels_go_through_thresholds_the_gate_the_report_and_the_predict
     assert decisions[0].parts["joy"].probabilities == pytest.approx({"joy": joy, "not joy": 1 - joy})
     spscore.check("labels.parquet", baseline="baseline.json", update=True)
     assert spscore.check("labels.parquet", baseline="baseline.json")
-    spscore.score(rows[140:], unit="label", method="maxprob", max_length=5, out="cut/labels.parquet")
+    spscore.score(rows[140:], unit="label", ignore_threshold=True, max_length=5, out="cut/labels.parquet")
     assert not spscore.check("cut/labels.parquet", baseline="baseline.json")
     spscore.report("labels.parquet", out="report.html", by="part")
     assert "not joy" in Path("report.html").read_text()

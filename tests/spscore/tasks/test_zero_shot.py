@@ -138,7 +138,7 @@ def test_another_prompt_gets_no_threshold_and_is_told_the_flags_that_do(cli, own
     labels = [part for label in (*LABELS, "man, woman") for part in ("--labels", label)]
     assert cli("calibrate", topics, *labels, "--prompt", "it's a {}", "--target-coverage", 0.5).status == 0
     run = cli("score", topics, *FLAGS, "--json")
-    assert json.loads(run.out)["answered"] is None
+    assert run.refused("--ignore-threshold")
     advised = shlex.split(re.search("It has one for: (.*)", run.err)[1])
     assert json.loads(cli("score", topics, *advised, "--json").out)["answered"]["coverage"] == pytest.approx(
         0.5, abs=0.02

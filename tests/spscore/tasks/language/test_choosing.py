@@ -126,7 +126,7 @@ def test_labels_make_it_a_classifier_of_any_classification_file(llama, row, prom
     assert (found["prediction"], found["label"]) == (labels[np.argmax(sums)], "the dog")
 
 
-def test_a_threshold_holds_for_its_own_prompt_labels_and_chat_alone(llama, caplog):
+def test_a_threshold_holds_for_its_own_prompt_labels_and_chat_alone(llama):
     bundle, rows = shutil.copytree(llama.bundle, "artifacts/model"), tiny.animal_rows(60)
     asked = {"labels": "cat,dog", "prompt": "{text} is a"}
     spscore.calibrate(rows, target_coverage=0.5, **asked)
@@ -135,9 +135,8 @@ def test_a_threshold_holds_for_its_own_prompt_labels_and_chat_alone(llama, caplo
     decision = spscore.Predictor(bundle, **asked).predict(rows[0]["text"])
     assert decision.confidence == pytest.approx(table["conf_maxprob"][0].as_py(), abs=1e-4)
     for change in ({"chat": True}, {"prompt": "{text} is the"}, {"labels": "cat,dog,bird"}):
-        caplog.clear()
-        assert "abstain" not in spscore.score(rows[:3], **asked | change).table.column_names
-        assert "has no threshold for these" in caplog.text
+        with pytest.raises(spscore.InputError, match="--ignore-threshold"):
+            spscore.score(rows[:3], **asked | change)
 
 
 def test_the_fitted_estimators_run_on_choices(llama, monkeypatch):

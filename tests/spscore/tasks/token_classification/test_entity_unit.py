@@ -88,7 +88,7 @@ def test_each_unit_keeps_its_own_threshold_and_predictor_agrees_with_score(tagge
         [(e["text"], pytest.approx(e["confidence"], rel=1e-4)) for e in row]
         for row in rows.table["entities"].to_pylist()
     ]
-    assert spscore.Predictor().predict("").answer == ""
+    assert spscore.Predictor().predict("").abstain
     found = [entity for one in spscore.Predictor(unit="entity").predict_many(tagged) for entity in one.entities]
     assert [(one.text, one.abstain) for one in found] == [
         (e["entity"], e["abstain"]) for e in entities.table.to_pylist()
@@ -146,11 +146,12 @@ def test_a_calibrator_that_reads_texts_gets_each_entity_in_its_context(tagger, t
 
 
 @pytest.mark.parametrize(("calibrated", "scored"), [("entity", "row"), ("row", "entity")])
-def test_a_run_says_that_the_threshold_is_for_the_other_unit(tagger, tagged, calibrated, scored, caplog):
+def test_a_run_says_that_the_threshold_is_for_the_other_unit(tagger, tagged, calibrated, scored):
     shutil.copytree(tagger, "artifacts/model")
     spscore.calibrate(tagged, target_coverage=0.5, unit=calibrated)
-    assert "abstain" not in spscore.score(tagged[:5], unit=scored).table.column_names
-    assert f"its threshold is for --unit {calibrated}" in caplog.text
+    with pytest.raises(spscore.InputError, match=f"--unit {calibrated}"):
+        spscore.score(tagged[:5], unit=scored)
+    assert "abstain" not in spscore.score(tagged[:5], unit=scored, ignore_threshold=True).table.column_names
 
 
 def test_the_report_does_not_blame_a_threshold_for_spurious_entities_all_being_wrong(tagger, tagged, tagged_heldout):

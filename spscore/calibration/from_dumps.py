@@ -16,7 +16,7 @@ from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import mismatch, stored_threshold
 from spscore.calibration.probabilities import fit_map, has_rows_for_a_map
 from spscore.errors import InputError, listed
-from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_named, method_name
+from spscore.estimators.catalog import ESTIMATORS, builtin_behind, estimators_named
 from spscore.estimators.estimate import require_signals
 from spscore.estimators.methods import Methods, asked_methods
 from spscore.estimators.protocol import Estimator, fitted_among
@@ -104,12 +104,12 @@ def _at_hand(opened: Dump, dump: Dump) -> list[str]:
 def _estimators(dump: Dump, names: Sequence[str], asked: Methods, has_heldout: bool) -> list[Estimator]:
     """Leave out each method of which there is only the dump's column, so that nothing is computed in its place.
 
-    A table's column gives way only to a fitted method that is named along with held-out rows.
+    A table's column may have a method's name by chance, unless it has that of one of the paper's calibrators.
     """
 
     def is_refitted(name: str) -> bool:
-        is_named = has_heldout and name in map(method_name, asked.names) and name not in dump.provenance.origins
-        return is_named and dump.has("logits") and name in ESTIMATORS and ESTIMATORS[name].needs_heldout
+        is_calibrator = name.startswith("calib_") and name in ESTIMATORS and name not in dump.provenance.origins
+        return is_calibrator and has_heldout and dump.has("logits")
 
     known = [
         name

@@ -6,7 +6,7 @@ Each side is a `ScoredSet`, whether it comes from a dump or from a stored baseli
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from spscore.arrays import Ints
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.metrics.figures import confidence_of
 from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key, row_keys
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, Provenance
 from spscore.tasks.catalog import ROW
 from spscore.tasks.prompt import Prompt
 from spscore.tasks.units import has_own_rows
@@ -133,6 +133,11 @@ def on_common_terms(first: Dump, second: Dump) -> tuple[Dump, Dump]:
     runs = first.provenance, second.provenance
     names = weaker_identity("id", weaker_identity(runs[0].paired_by, runs[1].paired_by))
     if not all(run.identifies_content for run in runs):
+        # Hashes that already match need no common terms, whatever each side says that they were computed from.
+        if runs[0].identity != runs[1].identity and _share_any(first, second, "content_hash"):
+            known = next(run for run in runs if run.identifies_content)
+            first, second = (_known_as(dump, known) for dump in (first, second))
+            return first, second
         return identified_by(first, names), identified_by(second, names)
     # Where the hashes cannot be compared, the ids count only beside a shared text or a common file.
     if has_own_rows(runs[0]) or _share_any(first, second, "content_hash") or not _hash_other_columns(first, second):
@@ -143,6 +148,10 @@ def on_common_terms(first: Dump, second: Dump) -> tuple[Dump, Dump]:
     if all(run.scored_by for run in runs) and (runs[0].source, len(first)) == (runs[1].source, len(second)):
         return identified_by(first, names), identified_by(second, names)
     return first, second
+
+
+def _known_as(dump: Dump, other: Provenance) -> Dump:
+    return replace(dump, provenance=replace(dump.provenance, paired_by=other.paired_by, texts=other.texts))
 
 
 def _share_any(first: Dump, second: Dump, column: str) -> bool:

@@ -1,9 +1,10 @@
 """Testing a risk on rows that come in groups, where the rows of one group may be wrong together in any way.
 
-The group is the unit of sampling. Its excess is its loss minus the loss that the risk allows its rows, so the true risk
-is at least that risk just if the mean excess is at least 0. Each group gets an independent exponential weight, as in
-the Bayesian bootstrap. One more group is added, which is wholly wrong and as large as the largest, and stands for the
-bad groups that were not drawn. The p-value is the chance that the weighted excess is positive.
+The group is the unit of sampling. Its excess is its loss minus the loss that the risk allows its rows, so the true
+risk is at least that risk just if the mean excess is at least 0. Each group gets an independent exponential weight, as
+in the Bayesian bootstrap. One more group is added, which is wholly wrong and stands for the bad groups that were not
+drawn. It is as large as the largest, unless such groups are too small and too rare to matter. The p-value is the
+chance that the weighted excess is positive.
 
 This is Gaffke's test for a bounded mean. For single rows, and for equal groups that are wholly right or wholly wrong,
 it is the exact binomial test on the groups.
@@ -68,12 +69,13 @@ class GroupTally:
         entries = self.size[kept], self.loss[kept], self.count[kept]
         return GroupTally(int(wanted.sum()), numbers[self.set_number[kept]], *entries)
 
-    def p_values(self, risk: float, largest_group: int) -> Floats:
+    def p_values(self, risk: float, least_size: float) -> Floats:
         """Return each set's p-value for the hypothesis that its true risk is at least `risk`.
 
-        The tail of the weighted sum is Barndorff-Nielsen's saddlepoint approximation.
+        The added group has at least `least_size` rows. The tail of the weighted sum is Barndorff-Nielsen's
+        saddlepoint approximation.
         """
-        excess = self._relative_excess(risk, largest_group)
+        excess = self._relative_excess(risk, least_size)
         tilt = self._best_tilt(excess, added_groups=1)
         tilted = tilt[self.set_number] * excess
         evidence = self._summed(np.log1p(-tilted)) + np.log1p(-tilt)
@@ -82,14 +84,35 @@ class GroupTally:
         root = np.sqrt(2 * np.maximum(evidence, 1e-4))
         return np.where(evidence > 1e-4, scipy.special.ndtr(np.log(root / np.sqrt(curvature)) / root - root), 1)
 
-    def evidence(self, risk: float, largest_group: int) -> Floats:
+    def evidence(self, risk: float, least_size: float) -> Floats:
         """Return how far the log of each p-value would fall with each further sample like this one."""
-        excess = self._relative_excess(risk, largest_group)
+        excess = self._relative_excess(risk, least_size)
         return self._summed(np.log1p(-self._best_tilt(excess, added_groups=0)[self.set_number] * excess))
 
-    def _relative_excess(self, risk: float, largest_group: int) -> Floats:
-        """Return the excess in units of the added group's, which is the highest that any group can have."""
-        return np.asarray((self.loss - risk * self.size) / ((1 - risk) * largest_group))
+    def added_sizes(self, risk: float) -> Floats:
+        """Return the size of the added group for each set. It does not depend on the losses.
+
+        Nearly every file has a text twice. The variance that groups can add grows with their size times their share of
+        the rows, so where that product is less than the risk, their size counts only in that proportion.
+        """
+        # The entries of a set are in order of size, so these are the repeated rows in groups at least as large.
+        repeated = (self.count * (self.size - 1)).cumsum()
+        ends = self.set_number.searchsorted(self.set_number, side="right") - 1
+        in_larger = repeated[ends] - repeated + self.count * (self.size - 1)
+        weight = np.minimum(self.size * in_larger / self._summed(self.size)[self.set_number] / risk, 1)
+        return self._largest(1 + (self.size - 1) * weight)
+
+    def _relative_excess(self, risk: float, least_size: float) -> Floats:
+        """Return the excess in units of the added group's, which is at least as high as any that was seen."""
+        excess = (self.loss - risk * self.size) / (1 - risk)
+        added = np.maximum(np.maximum(self.added_sizes(risk), self._largest(excess)), least_size)
+        return np.asarray(excess / added[self.set_number])
+
+    def _largest(self, values: Floats) -> Floats:
+        """Return each set's largest value, or 1 if that is more."""
+        largest = np.ones(self.sets)
+        np.maximum.at(largest, self.set_number, values)
+        return largest
 
     def _best_tilt(self, excess: Floats, added_groups: int) -> Floats:
         """Return, for each set, the t from 0 to 1 that gives the highest sum of log(1 − t × excess)."""
@@ -99,7 +122,7 @@ class GroupTally:
             tilt -= np.copysign(0.5**halvings, slope)
         return tilt
 
-    def _summed(self, values: Floats) -> Floats:
+    def _summed(self, values: Floats | Ints) -> Floats:
         return np.asarray(np.bincount(self.set_number, self.count * values, self.sets), np.float64)
 
 
@@ -107,12 +130,17 @@ def largest_group_of(groups: Ints) -> int:
     return int(np.unique(groups, return_counts=True)[1].max(initial=1))
 
 
-def grouped_risk_bound(groups: Ints, loss: Floats, largest_group: int, delta: float) -> float:
+def added_size_for(groups: Ints, risk: float) -> float:
+    """Return the size of the added group for all these rows together."""
+    return float(GroupTally.of(groups, np.zeros(len(groups))).added_sizes(risk)[0])
+
+
+def grouped_risk_bound(groups: Ints, loss: Floats, delta: float) -> float:
     """Return the lowest risk whose p-value on these rows is at most `delta`."""
     tally, low, high = GroupTally.of(groups, loss), float(loss.mean()), 1.0
     while high - low > 1e-6:
         middle = (low + high) / 2
-        low, high = (low, middle) if tally.p_values(middle, largest_group)[0] <= delta else (middle, high)
+        low, high = (low, middle) if tally.p_values(middle, 1)[0] <= delta else (middle, high)
     return high
 
 

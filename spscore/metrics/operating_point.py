@@ -11,7 +11,7 @@ from spscore.errors import InputError
 from spscore.metrics.answering import answerable_rows
 from spscore.metrics.curve import rows_covering
 from spscore.metrics.figures import confidence_of
-from spscore.metrics.grouped_risk import grouped_risk_bound, largest_group_of
+from spscore.metrics.grouped_risk import added_size_for, grouped_risk_bound, largest_group_of
 from spscore.metrics.intervals import Groups, effective_count
 from spscore.metrics.slices import slices_of
 from spscore.metrics.thresholds import Candidates, Cut, fewest_rows, graded_risk_bound, risk_bound
@@ -162,17 +162,17 @@ def rule_of(done: Calibrated) -> Rule | None:
     )
 
 
-def operating_point(dump: Dump, method: str, target: Target, largest_group: int = 1) -> OperatingPoint:
+def operating_point(dump: Dump, method: str, target: Target, least_size: float = 1) -> OperatingPoint:
     """Choose a threshold on rows that the method was not fitted on. For a risk or a cost, all must be labelled.
 
-    `largest_group` is for a group that could have been among these rows, and is larger than any that is.
+    `least_size` is the size of the groups that could have been among these rows, if they are larger than any that is.
     """
     offered = dump.take(np.flatnonzero(answerable_rows(dump)))
     if not len(offered):
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
     confidence, wrong = confidence_of(offered, method), _wrong(offered)
     groups = _groups_with_copies(offered, confidence)
-    candidates = Candidates(confidence, wrong, groups, largest_group)
+    candidates = Candidates(confidence, wrong, groups, least_size)
     if target.costs:
         cheapest = candidates.cheapest(*target.costs)
         cut, met = cheapest or NO_CUT, cheapest is not None
@@ -200,7 +200,7 @@ def operating_point(dump: Dump, method: str, target: Target, largest_group: int 
         # The labels chose this threshold, so the same labels cannot bound its risk.
         return point
     if target.risk is None:
-        bound = _bound(wrong[is_judged], groups[is_judged], point.largest_group, target.delta) if judged else None
+        bound = _bound(wrong[is_judged], groups[is_judged], target.delta) if judged else None
         return replace(point, risk_bound=bound)
     return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)
 
@@ -210,12 +210,12 @@ def _wrong(dump: Dump) -> Bools | Floats:
     return np.where(dump.labelled, 1 - dump.grades, 0) if dump.is_graded else dump.labelled & ~dump.correct
 
 
-def _bound(wrong: Bools | Floats, groups: Ints, largest_group: int, delta: float) -> float:
+def _bound(wrong: Bools | Floats, groups: Ints, delta: float) -> float:
     """Return an upper bound on the risk, from the labelled rows that are answered."""
     bound = (risk_bound if wrong.dtype == bool else graded_risk_bound)(float(wrong.sum()), len(wrong), delta)
-    if largest_group == 1:
+    if largest_group_of(groups) == 1:
         return bound
-    return max(bound, grouped_risk_bound(groups, wrong.astype(np.float64), largest_group, delta))
+    return max(bound, grouped_risk_bound(groups, wrong.astype(np.float64), delta))
 
 
 def _groups_with_copies(dump: Dump, confidence: Floats) -> Ints:
@@ -260,7 +260,9 @@ def point_per_group(dump: Dump, method: str, target: Target, column: str) -> Ope
     largest = set(np.argsort(-np.array(sizes), kind="stable")[:tested].tolist())
     # A group's prediction is as much a matter of chance as its confidence, so it could have had any of these.
     largest_group = max(largest_group_of(one.array("group_hash")) for one in groups.values())
-    shared_size = largest_group if column == "prediction" else 1
+    shared_size = 1.0
+    if column == "prediction" and target.risk:
+        shared_size = max(added_size_for(one.array("group_hash"), target.risk) for one in groups.values())
     points = {
         value: operating_point(group, method, each, shared_size) if number in largest else None
         for number, (value, group) in enumerate(groups.items())

@@ -20,7 +20,7 @@ import scipy
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import Ranking
-from spscore.metrics.grouped_risk import GroupTally, largest_group_of
+from spscore.metrics.grouped_risk import GroupTally, added_size_for, largest_group_of
 
 STEPS = 200
 START_COVERAGES = (0.15, 0.3, 0.5, 0.75)
@@ -75,13 +75,13 @@ class Candidates:
     """The candidate thresholds: one below each distinct confidence, from the highest down."""
 
     def __init__(
-        self, confidence: Floats, wrong: Bools | Floats, groups: Ints | None = None, largest_group: int = 1
+        self, confidence: Floats, wrong: Bools | Floats, groups: Ints | None = None, least_size: float = 1
     ) -> None:
         """`wrong` says which rows are wrong, or has each row's graded loss as a float.
 
-        `groups` has each row's group. `largest_group` is for a group that is known to be larger than any of these.
+        `groups` has each row's group. `least_size` is for large groups that are known of, but are not among these.
         """
-        self.largest_group = 1 if groups is None else max(largest_group, largest_group_of(groups))
+        self.largest_group, self._least_size = 1 if groups is None else largest_group_of(groups), least_size
         self._p_value = binomial_p_value if wrong.dtype == bool else graded_p_value
         ranking = Ranking.of(confidence)
         curve, levels = ranking.curve(wrong.astype(np.float64)), ranking.thresholds
@@ -96,12 +96,13 @@ class Candidates:
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
         """Return the cut with the most coverage whose risk is at most `risk` with probability 1 − `delta`."""
         # The starts and steps depend on the confidences and groups alone. The labels would void the guarantee.
-        fewest = np.ceil(self.largest_group * fewest_rows(risk, delta))
+        added_size = self._added_size(risk)
+        fewest = np.ceil(added_size * fewest_rows(risk, delta))
         starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
         steps = np.union1d(self._grid, starts)
         p_values = self._p_value(self._mistakes[steps], self._answered[steps].astype(np.float64), risk)
-        if self.largest_group > 1 and (hopeful := (p_values <= delta) & (steps >= starts.min())).any():
-            by_group = self._tally(steps).only(hopeful).p_values(risk, self.largest_group)
+        if added_size > 1 and (hopeful := (p_values <= delta) & (steps >= starts.min())).any():
+            by_group = self._tally(steps).only(hopeful).p_values(risk, added_size)
             p_values[hopeful] = np.maximum(p_values[hopeful], by_group)
         level, best = 0.0, None
         for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
@@ -131,9 +132,14 @@ class Candidates:
         seen = (self._mistakes + 0.5) / (self._answered + 1)
         # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
         evidence = np.where(seen < risk, self._answered * _divergence(seen, risk), 0)
-        if self.largest_group > 1:
-            evidence = np.minimum(evidence[self._grid], self._tally(self._grid).evidence(risk, self.largest_group))
+        if (added_size := self._added_size(risk)) > 1:
+            evidence = np.minimum(evidence[self._grid], self._tally(self._grid).evidence(risk, added_size))
         return math.log(STARTS / delta) / float(evidence.max()) if evidence.max() > 0 else None
+
+    def _added_size(self, risk: float) -> float:
+        if self._groups is None or self.largest_group == 1:
+            return self._least_size
+        return max(self._least_size, added_size_for(self._groups, risk))
 
     def _tally(self, steps: Ints) -> GroupTally:
         """Tally the groups of the rows that each of these candidates answers. The last must answer every row."""

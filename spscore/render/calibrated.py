@@ -113,6 +113,8 @@ def _remedies(done: Calibrated, best: OperatingPoint) -> Iterator[str]:
         yield f"more labelled rows: roughly {best.rows_needed:,} instead of {best.rows:,} to choose the threshold on"
     if best.groups < best.rows:
         yield f"new rows must be in new groups: these make {counted(best.groups, 'group')}, and the test counts groups"
+    if best.largest_group > 2 * best.rows / best.groups:
+        yield f"one row of each repeated text: a group of {best.largest_group:,} rows weighs on the bound"
     if reachable := [point.reachable_risk for point in done.thresholds if point.reachable_risk]:
         yield f"a higher target: these rows would support --target-risk {min(reachable):g}"
     if len(done.thresholds) > 1 or best.rows < done.labelled:

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from spscore.adapters.identity import told_apart
 from spscore.adapters.row_texts import read_identified
 from spscore.data.columns import plain

@@ -25,7 +25,9 @@ def measure_a_curve_and_plot_it():
 
 
 def compare_results_and_data_frames():
-    comparison = spscore.compare(spscore.eval("tables/test.csv"), pd.read_csv("tables/new.csv"), threshold=(0.9, 0.8))
+    comparison = spscore.compare(
+        spscore.eval("tables/test.csv"), pd.read_csv("tables/new.csv"), threshold=(0.9, 0.8), keep="all"
+    )
     return [
         attributes(comparison, "ship paired_by rows labelled groups loss"),
         attributes(comparison.risk, "a b change interval se p_value better"),

@@ -30,7 +30,7 @@ def on_stored_dumps(task, model, methods):
         ],
         f"deploy {task}": [
             f"calibrate {dev} --model {model} --target-coverage 0.7 --per tier",
-            f"calibrate {dev} --model {model} --cost-wrong 4 --cost-review 1",
+            f"calibrate {dev} --model {model} --cost-wrong 4 --cost-review 1 --force",
             f"calibrate {dev} --model {model} --target-risk 0.4",
             f"eval {test} --model {model} --sort confidence --out out.xlsx",
         ],
@@ -142,7 +142,7 @@ SCRIPTS = {
         "check tables/test.csv --threshold tables/rule.json --max-risk 0.05",
         "check tables/week.csv --threshold tables/rule.json --fail-on-drift",
         "check tables/week.csv --fail-on-drift --heldout tables/dev.csv",
-        "compare tables/test.csv tables/new.csv --threshold 0.9 --threshold 0.8 --out out.jsonl",
+        "compare tables/test.csv tables/new.csv --threshold 0.9 --threshold 0.8 --keep all --out out.jsonl",
     ],
     "measure logs": [
         "eval logs/old.jsonl --gold logs/answers.csv",

@@ -13,7 +13,7 @@ from spscore_export.architectures import catalog, t5
 from spscore_export.language import int8, stacks
 from tests import tiny_language
 
-QUESTIONS = tiny_language.questions(4)
+QUESTIONS = [row | {"gold": 0} for row in tiny_language.questions(4)]
 
 
 @pytest.mark.parametrize(

@@ -306,8 +306,9 @@ def refuse_label_columns(
         counts = (marks == YES).sum(axis=0)
         has_none = (marks == NO).all(axis=0) & (len(flags) == len(classes))
         if len(rows := np.flatnonzero((counts > 1) | has_none)):
+            place = row_place(table.name, table.unit, block.lines[rows[0]])
             raise InputError(
-                f"{row_place(table.name, table.unit, block.lines[rows[0]])}: the row has {counts[rows[0]]} of the labels "
+                f"{place}: the row has {counts[rows[0]]} of the labels "
                 f"{listed(flags, 6)}, and the model is read as giving exactly one.\n{EXPORT_AS_MULTI_LABEL}\n"
                 "Otherwise ignore those columns with --columns label="
             )

@@ -33,11 +33,11 @@ def with_provenance(table, **changes):
 )
 def test_a_threshold_that_its_own_rows_show_to_be_useless_needs_force(cli, confidence):
     scores().assign(confidence=confidence).to_csv("dev.csv", index=False)
-    command = "calibrate", "dev.csv", "--target-coverage", 0.5
+    command = "calibrate", "dev.csv", "--columns", "confidence=confidence", "--target-coverage", 0.5
     assert "--force" in cli(*command).out
     Path("rule.json").write_text((run := cli(*command, "--json")).out)
     assert (run.status, json.loads(run.out)["threshold"]) == (1, None)
-    assert cli("eval", "dev.csv", "--threshold", "rule.json").refused("no threshold")
+    assert cli("eval", *command[1:4], "--threshold", "rule.json").refused("no threshold")
     assert cli(*command, "--force").status == 0
 
 

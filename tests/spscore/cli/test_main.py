@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests import tiny
+from tests.released.replay import FIXTURES
 
 pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 
@@ -17,10 +18,9 @@ pytestmark = pytest.mark.usefixtures("own_bundle", "small_forests")
 @pytest.fixture
 def earlier():
     """An output that a failed run must leave as it was."""
-    path = Path("out.parquet")
-    path.write_bytes(b"earlier")
+    path = Path(shutil.copy(FIXTURES / "dump.parquet", "out.parquet"))
     yield path
-    assert path.read_bytes() == b"earlier"
+    assert path.read_bytes() == (FIXTURES / "dump.parquet").read_bytes()
 
 
 def test_json_is_one_object_a_file_and_all_that_standard_output_holds(cli, data, heldout):

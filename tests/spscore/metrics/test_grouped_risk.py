@@ -34,6 +34,11 @@ def only_large_groups_err(generator):
     return whole_groups(generator, sizes, np.where(sizes > 1, 0.106, 0))
 
 
+def rare_groups_tip_the_risk(generator):
+    sizes = np.repeat([20, 1], [generator.poisson(4.5), 2910])
+    return whole_groups(generator, sizes, np.where(sizes > 1, 0.73, 0.03))
+
+
 def uneven_groups(generator):
     return whole_groups(generator, generator.geometric(0.25, 600), 0.051)
 
@@ -44,7 +49,15 @@ def partly_wrong_groups(generator):
 
 
 @pytest.mark.parametrize(
-    "draw", [confident_groups, a_few_huge_groups, only_large_groups_err, uneven_groups, partly_wrong_groups]
+    "draw",
+    [
+        confident_groups,
+        a_few_huge_groups,
+        only_large_groups_err,
+        rare_groups_tip_the_risk,
+        uneven_groups,
+        partly_wrong_groups,
+    ],
 )
 def test_a_risk_above_the_target_is_guaranteed_in_at_most_5_percent_of_draws(draw):
     generator = np.random.default_rng(0)
@@ -89,6 +102,17 @@ def test_small_groups_of_independent_rows_cost_little_coverage():
     )
     assert singly == alone
     assert alone.answered - 150 <= in_threes.answered <= alone.answered
+
+
+def test_one_repeated_text_among_independent_rows_costs_little_coverage():
+    generator, answered, copies = np.random.default_rng(0), np.zeros(2), 2
+    for _ in range(20):
+        confidence = np.r_[np.full(copies, 0.9), generator.random(1000 - copies)]
+        wrong = (generator.random(1000) < 0.4 * (1 - confidence) ** 2) & (np.arange(1000) >= copies)
+        groups = np.maximum(np.arange(1000), copies - 1)
+        cuts = [Candidates(confidence, wrong, one).guaranteed(0.05, 0.05) for one in (None, groups)]
+        answered += [cut.answered if cut else 0 for cut in cuts]
+    assert answered[1] >= 0.97 * answered[0] > 0
 
 
 def test_a_target_that_holds_is_seldom_found_broken_by_a_few_large_groups():

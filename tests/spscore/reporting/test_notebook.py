@@ -26,10 +26,10 @@ def test_eval_takes_arrays_and_gives_the_curve_of_a_worked_example(kind, caplog)
     assert "paired by position" not in caplog.text
 
 
-def test_series_in_different_orders_get_a_warning_whose_hint_pairs_them_by_index(caplog):
+def test_series_in_different_orders_are_refused_with_a_hint_that_pairs_them_by_index():
     columns = {"confidence": pd.Series(CONFIDENCE).sort_values(), "correct": pd.Series(CORRECT)}
-    assert spscore.eval(columns).curve()["risk"][0].as_py() == 1
-    assert "paired by position" in caplog.text
+    with pytest.raises(spscore.InputError, match="DataFrame"):
+        spscore.eval(columns)
     assert spscore.eval(pd.DataFrame(columns)).curve() == spscore.eval(COLUMNS).curve()
 
 

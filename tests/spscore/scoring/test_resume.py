@@ -5,6 +5,7 @@ import logging
 import os
 import pickle
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -21,6 +22,7 @@ from spscore.scoring import runner
 from spscore.store import dump_stream
 from spscore.store.journal import Journal
 from tests import tiny
+from tests.released.replay import FIXTURES
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
@@ -113,13 +115,13 @@ def test_a_killed_run_resumes_to_the_same_bytes(cli, unbroken, scored, sent, fun
 )
 def test_a_full_disk_keeps_the_earlier_output_and_the_work_done(cli, unbroken, scored, function, nth, room, most_again):
     Path("out").mkdir()
-    Path("out/x.parquet").write_text("earlier")
+    earlier = Path(shutil.copy(FIXTURES / "dump.parquet", "out/x.parquet")).read_bytes()
     run = broken(function, nth, f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))")
     assert run.returncode == 2
     assert re.search(r"error: \S*x\.parquet", run.stderr)
     assert "same command" in run.stderr
     assert "Traceback" not in run.stderr
-    assert Path("out/x.parquet").read_text() == "earlier"
+    assert Path("out/x.parquet").read_bytes() == earlier
     assert cli(*COMMAND).status == 0
     assert sum(scored) <= most_again
     assert Path("out/x.parquet").read_bytes() == unbroken

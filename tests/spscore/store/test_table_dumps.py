@@ -41,7 +41,7 @@ def test_its_fitted_method_is_fitted_again_on_a_table_read_today():
     assert auc("test.csv") < auc("dev.csv") - 1
 
 
-def test_a_tables_column_is_fitted_again_only_where_its_method_is_named():
+def test_a_tables_column_of_a_papers_calibrator_is_fitted_again_on_heldout_rows():
     table = pd.read_csv(SOURCES / "tables" / "test.csv").assign(conf_calib_c=0.5)
     refitted = spscore.eval(table, method="calib_c", heldout=SOURCES / "tables" / "dev.csv").methods["calib_c"]
     assert refitted.auc == pytest.approx(RELEASED_AUCS["fitted"]["calib_c"], abs=1e-4)

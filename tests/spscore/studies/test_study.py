@@ -157,7 +157,7 @@ def test_a_study_trains_each_seed_once_and_never_judges_a_row_that_it_fitted_on(
     assert [(f.method, f.rows, f.seeds) for f in done.figures if not f.set] == [
         (method, 50, 2) for method in ("maxprob", "label_smoothing", "calib_t")
     ]
-    assert len(list(Path("out/work/checkpoints").iterdir())) == 6
+    assert sum(path.is_dir() for path in Path("out/work/checkpoints").iterdir()) == 6
     assert re.search(r"\| Label smoothing \| [\d.]+ ± [\d.]+", Path("out/table.md").read_text(encoding="utf-8"))
     assert "120 rows" in caplog.text
     written = {path: path.stat().st_mtime_ns for path in Path("out/work/checkpoints").rglob("*")}

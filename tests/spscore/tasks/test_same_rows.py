@@ -107,7 +107,10 @@ def test_a_text(llama, monkeypatch, texts, gold):
     scored = spscore.score(rows, model=llama.bundle, prompt="who is {question}?", max_new_tokens=2, **flags)
     log, table = [], []
     for key, row, answer in beside(scored, gold):
-        tokens = [{"token": "", "logprob": value} for value in row["token_logprobs"]]
+        spelled = [row["prediction"], *[""] * len(row["token_logprobs"])]
+        tokens = [
+            {"token": text, "logprob": value} for text, value in zip(spelled, row["token_logprobs"], strict=False)
+        ]
         choice = {"message": {"content": row["prediction"]}, "logprobs": {"content": tokens}, "finish_reason": "stop"}
         log.append(key | {"response": {"choices": [choice]}})
         table.append(key | {"prediction": row["prediction"], "conf_maxprob": row["conf_maxprob"], "label": answer})

@@ -201,7 +201,7 @@ def test_a_stored_baseline_of_each_version_pairs_whole(cli, version):
     assert cli("check", "entities.parquet", "--baseline", stored).refused("--unit entity")
 
 
-def test_a_first_version_baseline_refuses_a_relabelled_table_and_survives_an_update_of_another_set(cli):
+def test_a_first_version_baseline_fails_a_relabelled_table_and_survives_an_update_of_another_set():
     stored = shutil.copy(BASELINES / "version-1.json", "base.json")
     table = pd.read_csv(WORKFLOWS / "tables" / "test.csv")
     assert spscore.check(table, baseline=stored, update=True)
@@ -209,7 +209,8 @@ def test_a_first_version_baseline_refuses_a_relabelled_table_and_survives_an_upd
     assert spscore.check("table.csv", baseline=stored).comparisons[0].rows == 300
     others = table.label.map(dict(zip(names := table.label.unique(), np.roll(names, 1), strict=True)))
     table.assign(label=table.label.where(table.index % 5 > 0, others)).to_csv("table.csv", index=False)
-    assert cli("check", "table.csv", "--baseline", stored).refused("60", "label", "--update")
+    verdict = spscore.check("table.csv", baseline=stored, strict=False)
+    assert (verdict.passed, verdict.comparisons[0].lost_rows) == (False, 60)
 
 
 @pytest.mark.parametrize(

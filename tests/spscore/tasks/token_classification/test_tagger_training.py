@@ -22,4 +22,4 @@ def test_a_trained_tagger_finds_what_it_was_taught_and_a_study_measures_it(encod
         '[[sets]]\nfile = "trained-heldout.jsonl"\nsetting = "IID"\n[[sets]]\nfile = "test.jsonl"\nsetting = "OOD"\n'
     )
     accuracies = {figure.set: figure.accuracy for figure in spscore.study("study.toml").figures}
-    assert (accuracies["heldout"], accuracies["test"]) == (1, 0.5)
+    assert (accuracies["trained-heldout"], accuracies["test"]) == (1, 0.5)

@@ -145,8 +145,6 @@ class Deployment:
         """
         if self.estimators:
             dump = add_confidences(dump, self.estimators, self.calibrators, recording.methods, other_dumps)
-            if dump.provenance.left_out:
-                dump = DumpStream.of(dump.whole().with_unanswered_last())
         if recording.temporary:
             dump = dump.map(lambda block: block.without(*recording.temporary))
         if self.rule:

@@ -13,6 +13,7 @@ from spscore.calibration.decisions import (
     single_method,
 )
 from spscore.calibration.deployment import Deployment
+from spscore.calibration.heldout import without_trained_rows
 from spscore.calibration.in_bundle import mismatch, stored_threshold
 from spscore.calibration.probabilities import fit_map, has_rows_for_a_map
 from spscore.errors import InputError, listed
@@ -54,6 +55,7 @@ def deploy_on(
     """
     dumps = [require_rows(in_unit(dump, unit)) for dump in opened]
     heldout = [in_unit(part, dump.provenance.conditions.unit) for dump in dumps[:1] for part in heldout]
+    heldout = [_unseen(part, model) for part in heldout]
     for part, dump in product(heldout, dumps):
         require_same_model(dump, part.provenance.log_model, f"the rows of {part.name}", OWN_HELDOUT)
     bundle = None if model is None else _bundle_in(model)
@@ -86,6 +88,14 @@ def deploy_on(
 def with_threshold(dump: Dump, threshold: float | Rule, typed: Sequence[str]) -> Dump:
     """Replace the dump's decisions. `typed` are the methods that the user named."""
     return Deployment(rule=rule_for(dump, threshold, typed)).apply_to_whole(dump)
+
+
+def _unseen(heldout: Dump, model: PathLike | None) -> Dump:
+    """Leave out the rows that the model was trained on, if the bundle that is named or that scored them knows them."""
+    run = heldout.provenance
+    folder = bundle_folder(model if model or not run.scored_by else run.scored_by.model)
+    is_its_bundle = (folder / MANIFEST).is_file() and run.conditions.holds_for(_bundle_in(folder))
+    return without_trained_rows(heldout, folder) if is_its_bundle else heldout
 
 
 def _bundle_in(model: PathLike | None) -> Bundle:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from spscore.options.forms import each
 from spscore.render.result import Result
 from spscore.scoring.dumps import as_dump, join_dumps
 from spscore.scoring.scorer import Scorer
-from spscore.store.bundle import Bundle
 from spscore.store.dump import Dump, require_labelled
 from spscore.store.journal import Journal
 from spscore.store.training import read_trained_rows
@@ -76,14 +76,21 @@ def score_heldout(
     label_order = next(filter(None, (dump.provenance.label_order for dump in dumps)), None)
     runs = (replace(dump.provenance, conditions=scorer.conditions, label_order=label_order) for dump in dumps)
     joined = join_dumps([replace(dump, provenance=run) for dump, run in zip(dumps, runs, strict=True)])
-    return _without_trained_rows(joined, scorer.bundle)
+    return without_trained_rows(joined, scorer.bundle.path, [part for part in parts if isinstance(part, Dataset)])
 
 
-def _without_trained_rows(heldout: Dump, bundle: Bundle) -> Dump:
-    """A model is right far more often on the rows that it was trained on, so they say nothing of new ones."""
+def without_trained_rows(heldout: Dump, bundle: Path, datasets: Sequence[Dataset] = ()) -> Dump:
+    """A model is right far more often on the rows that it was trained on, so they say nothing of new ones.
+
+    A dump has only exact hashes. The texts of the `datasets` that it came from are compared in any case and spacing.
+    """
+    if not len(trained := read_trained_rows(bundle)) or not heldout.has("content_hash"):
+        return heldout
     # A part of a prediction has a content hash of its own, and its example's group.
-    hashes = heldout.array("group_hash" if heldout.provenance.conditions.unit else "content_hash")
-    is_trained = np.isin(hashes, read_trained_rows(bundle.path))
+    column, known = "group_hash" if heldout.provenance.conditions.unit else "content_hash", set(trained.tolist())
+    examples = (example for dataset in datasets for example in dataset.examples())
+    alike = np.array([getattr(example, column) for example in examples if example.loose_hash in known], np.int64)
+    is_trained = np.isin(heldout.array(column), np.append(trained, alike))
     if not is_trained.any():
         return heldout
     if is_trained.all():

@@ -50,6 +50,11 @@ class Example:
     """The positions of the words that are tagged -100. The model reads them, and nothing judges or trains on them."""
 
     @property
+    def loose_hash(self) -> int:
+        """A hash of the texts that is the same whatever their letter case and spacing."""
+        return text_hash(" ".join(text.casefold().split()) for text in self.texts)
+
+    @property
     def row_hash(self) -> int:
         """A hash of the texts and the label."""
         return text_hash([str(self.content_hash), *(self.gold or ())])

@@ -28,7 +28,6 @@ from spscore.metrics.paired import ROUNDING
 from spscore.render.document import Checklist, Document, Finding
 from spscore.render.formatting import figure, share
 from spscore.render.markdown import to_markdown
-from spscore.render.text import to_text
 
 TITLE = "spscore check"
 OK, FAIL, SKIP = "ok", "FAIL", "skip"
@@ -42,10 +41,6 @@ def verdict_document(verdict: Verdict) -> Document:
     if verdict.updated:
         return [Checklist(TITLE, f"wrote the baseline {verdict.updated}", [*findings, *map(_updated, verdict.changes)])]
     return [Checklist(TITLE, _outcome(verdict, findings), findings)]
-
-
-def verdict_text(verdict: Verdict) -> str:
-    return to_text(verdict_document(verdict))
 
 
 def markdown_text(verdict: Verdict) -> str:

@@ -39,6 +39,7 @@ def heldout_profile(heldout: Dump, method: str) -> ConfidenceProfile:
         profile_of(confidence, len(sizes)),
         predictions=prediction_shares(heldout),
         effective_groups=effective_count(sizes),
+        unanswered=float(heldout.unanswered.mean()),
     )
     if sizes.min() == sizes.max():
         return profile
@@ -78,7 +79,11 @@ class Drift:
 
 
 def drift_of(dump: Dump, method: str, profile: ConfidenceProfile) -> Drift:
-    """Test a dump's confidences against the held-out rows' profile."""
+    """Test a dump's confidences against the held-out rows' profile. More failed requests are a drift too."""
+    if dump.unanswered.any() and profile.groups:
+        groups, rise = dump.group_count(), float(dump.unanswered.mean()) - profile.unanswered
+        if rise > (limit := _limit(groups, profile.groups, FALSE_ALARM_RATE)):
+            return Drift(rise, limit, groups, profile.groups)
     return measure_drift(profile, *_sample(dump, method))
 
 

@@ -190,7 +190,8 @@ def _write_records(folder: Path, training: Training, data: TrainingSet) -> Train
     elif is_own:
         path.unlink()
     write_training(folder, training)
-    write_trained_rows(folder, np.array([(row.content_hash, row.group_hash) for row in data.train], np.int64))
+    hashes = [(row.content_hash, row.group_hash, row.loose_hash) for row in data.train]
+    write_trained_rows(folder, np.array(hashes, np.int64))
     return training
 
 

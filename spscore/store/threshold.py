@@ -22,6 +22,8 @@ class ConfidenceProfile:
     """The number of equal groups that would weigh as evenly as these did. It is None if it was not recorded."""
     group_quantiles: tuple[float, ...] = ()
     """The quantiles when every group weighs the same. It is empty if the groups were all of one size."""
+    unanswered: float = 0.0
+    """The share of the requests that gave no whole answer. The other fields describe the rest."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,7 @@ def heldout_path(folder: Path) -> Path:
 class _TrainedRows:
     format_version: int
     hashes: bytes
-    """The content hashes and the group hashes, as little-endian 64-bit integers."""
+    """Each row's content hash, group hash and loose hash, as little-endian 64-bit integers."""
 
     def __post_init__(self) -> None:
         if len(self.hashes) % 8:

@@ -43,7 +43,7 @@ def outcomes(rows, group_size, with_target, draws):
 
 @pytest.mark.parametrize(("rows", "group_size", "with_target"), [(200, 1, False), (500, 10, True)])
 def test_equally_good_models_are_called_worse_at_most_5_times_in_100(rows, group_size, with_target):
-    assert 0 < outcomes(rows, group_size, with_target, draws=500)["failed"] <= 37
+    assert 0 < outcomes(rows, group_size, with_target, draws=500)["failed"] <= 25
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ def test_small_groups_of_independent_rows_cost_little_coverage():
 
 def test_one_repeated_text_among_independent_rows_costs_little_coverage():
     generator, answered, copies = np.random.default_rng(0), np.zeros(2), 2
-    for _ in range(20):
+    for _ in range(100):
         confidence = np.r_[np.full(copies, 0.9), generator.random(1000 - copies)]
         wrong = (generator.random(1000) < 0.4 * (1 - confidence) ** 2) & (np.arange(1000) >= copies)
         groups = np.maximum(np.arange(1000), copies - 1)

@@ -225,7 +225,10 @@ def test_rows_that_the_model_was_trained_on_are_no_evidence(cli, encoder, checkp
     trained = tiny.write_jsonl(Path("trained.jsonl"), [row for row in rows if row["text"] not in unseen])
     assert cli("calibrate", trained, "--target-risk", 0.5).refused("trained.jsonl", "trained on")
     assert cli("score", "m-heldout.jsonl", "--method", "pnorm", "--heldout", trained).refused("trained on")
-    for given in (rows, spscore.score(rows)):
+    dumps = spscore.score(["m-heldout.jsonl", trained])
+    assert cli("eval", dumps[0].out, "--heldout", dumps[1].out).refused("trained on")
+    respelled = [row | {"text": f" {row['text'].upper()} "} for row in rows]
+    for given in (spscore.score(rows), rows, respelled):
         assert spscore.calibrate(given, target_risk=0.5).labelled == len(unseen) == 50
     shutil.rmtree(bundle / "probabilities", ignore_errors=True)
     (bundle / "threshold.json").unlink(missing_ok=True)

@@ -9,7 +9,7 @@ import pytest
 import spscore
 from spscore import InputError
 from spscore.gate.comparison_text import comparison_text
-from spscore.gate.rendering import verdict_text
+from spscore.gate.rendering import markdown_text
 from spscore.metrics import paired
 from spscore.metrics.intervals import Groups
 from tests.spscore.tasks.token_classification import tagging
@@ -52,7 +52,7 @@ def test_a_model_that_predicts_only_the_easy_entities_has_a_lower_auc_and_does_n
     assert auc.auc < auc.baseline_auc
     assert [recall.baseline_recall, recall.recall] == pytest.approx([1 - one.missed / 600 for one in (old, new)])
     assert not verdict
-    assert "fewer gold entities are found" in verdict_text(verdict)
+    assert "fewer gold entities are found" in markdown_text(verdict)
     comparison = spscore.compare(old, new)
     assert (comparison.ship, comparison.recall.better, comparison.accuracy.better) == (None, "A", "B")
     assert "trade-off" in comparison_text(comparison)

@@ -14,11 +14,12 @@ from spscore.errors import InputError
 from spscore.store.bundle import NO_PROMPTING, TOKENIZER, Bundle, Manifest, Prompting, write_manifest
 from spscore.store.conditions import OWN_TASK, Variant
 from spscore.store.hashes import file_hash
-from spscore.tasks.catalog import prompt_to_store, task_named
+from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch
 from spscore.tasks.extractive_qa.windows import encode_windows
 from spscore.tasks.protocol import Exported
+from spscore.tasks.variants import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
 from spscore_export.checkpoint import Checkpoint, open_checkpoint

@@ -13,8 +13,9 @@ from spscore.data.options import ReadOptions
 from spscore.engine.sequences import Tokens
 from spscore.errors import InputError, counted
 from spscore.store.bundle import Bundle
-from spscore.tasks.catalog import open_any_table, task_named
+from spscore.tasks.catalog import task_named
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.files import open_any_table
 from spscore_export import probes
 from spscore_export.checkpoint import MULTIPLE_CHOICE, Checkpoint
 

@@ -31,7 +31,7 @@ from spscore.store.conditions import THRESHOLD
 from spscore.store.dump import CONFIDENCE, PART, UNANSWERED, AppliedThreshold, Dump, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.store.threshold import Rule
-from spscore.tasks.catalog import ROW
+from spscore.tasks.units import ROW
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from spscore.scoring.scorer import Scorer
 from spscore.store.dump import Dump, require_labelled
 from spscore.store.journal import Journal
 from spscore.store.training import read_trained_rows
-from spscore.tasks.catalog import ROW, open_any_table
-from spscore.tasks.units import in_unit
+from spscore.tasks.files import open_any_table
+from spscore.tasks.units import ROW, in_unit
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,9 @@ from spscore.store.calibrators import ProbabilityMap, calibrated_methods, read_c
 from spscore.store.conditions import OWN_TASK, THRESHOLD, Conditions, Variant, calibrate_command, stored_variants
 from spscore.store.dump import HASH_DIGITS
 from spscore.store.threshold import StoredThreshold, read_threshold
-from spscore.tasks.catalog import ROW, exported, resolve_variant, task_named
+from spscore.tasks.catalog import task_named
+from spscore.tasks.units import ROW
+from spscore.tasks.variants import exported, resolve_variant
 
 log = logging.getLogger(__name__)
 

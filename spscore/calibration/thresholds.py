@@ -36,7 +36,7 @@ from spscore.store.calibrators import Calibrators
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, Dump, require_labelled
 from spscore.store.threshold import Rule, StoredThreshold
-from spscore.tasks.catalog import ROW
+from spscore.tasks.units import ROW
 
 log = logging.getLogger(__name__)
 

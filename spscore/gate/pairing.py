@@ -18,9 +18,8 @@ from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.metrics.figures import confidence_of
 from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key, row_keys
 from spscore.store.dump import Dump, Provenance
-from spscore.tasks.catalog import ROW
 from spscore.tasks.prompt import Prompt
-from spscore.tasks.units import has_own_rows
+from spscore.tasks.units import ROW, has_own_rows
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from spscore.models.training import TrainingSet, train_into, training_device
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
 from spscore.store.hashes import record_hash, source_hash
 from spscore.store.training import Training
-from spscore.tasks.catalog import exported
 from spscore.tasks.protocol import Exported
+from spscore.tasks.variants import exported
 from spscore.version import __version__
 
 

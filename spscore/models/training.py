@@ -28,7 +28,8 @@ from spscore.store.training import (
     write_trained_rows,
     write_training,
 )
-from spscore.tasks.catalog import open_any_table, task_named, task_to_train
+from spscore.tasks.catalog import task_named
+from spscore.tasks.files import open_any_table, task_to_train
 
 log = logging.getLogger(__name__)
 

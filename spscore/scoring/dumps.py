@@ -28,7 +28,8 @@ from spscore.store.dump import GRADED, UNANSWERED, Dump
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import add_to_data_hash
-from spscore.tasks.catalog import open_any_table, task_named
+from spscore.tasks.catalog import task_named
+from spscore.tasks.files import open_any_table
 
 log = logging.getLogger(__name__)
 

@@ -27,11 +27,12 @@ from spscore.store.bundle import Bundle
 from spscore.store.conditions import OWN_TASK, Conditions
 from spscore.store.dump import TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
-from spscore.tasks.catalog import examples_table, exported, likely_task, resolve_variant, task_for
 from spscore.tasks.encoder import Encoder
+from spscore.tasks.files import examples_table, likely_task
 from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.protocol import Model, Task
 from spscore.tasks.units import split_rows
+from spscore.tasks.variants import exported, resolve_variant, task_for
 from spscore.version import __version__
 
 log = logging.getLogger(__name__)

@@ -29,7 +29,7 @@ from spscore.store.dump_stream import DumpStream, gathered
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.journal import Journal
 from spscore.store.row_cache import RowCache
-from spscore.tasks.catalog import open_any_table
+from spscore.tasks.files import open_any_table
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,10 @@ from spscore.store.conditions import Variant
 from spscore.store.training import Recipe, Training
 from spscore.studies.rows import RowReader, StudyRows, reading_of
 from spscore.studies.study_file import FileEntry, KeyLocator, ModelEntry, StudyEntries, read_study_file
-from spscore.tasks.catalog import TASKS, checked_unit, full_name, resolve_variant, task_for
+from spscore.tasks.catalog import TASKS, full_name
 from spscore.tasks.protocol import Exported
+from spscore.tasks.units import checked_unit
+from spscore.tasks.variants import resolve_variant, task_for
 
 OWN_LINES = frozenset(["label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"])
 """The lines of a table that are not methods."""

@@ -13,7 +13,7 @@ from spscore.options.groups import TableOptions
 from spscore.scoring.runner import check_for_model
 from spscore.store.hashes import text_hash
 from spscore.studies.study_file import FileEntry
-from spscore.tasks.catalog import open_any_table
+from spscore.tasks.files import open_any_table
 from spscore.tasks.protocol import Task
 
 log = logging.getLogger(__name__)

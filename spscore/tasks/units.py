@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 
 from spscore.data.list_arrays import text_hashes, zip_columns
 from spscore.data.spool import Spool
-from spscore.errors import InputError
+from spscore.errors import InputError, quoted
 from spscore.store.dictionaries import copied_bytes, decoded
 from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
 from spscore.store.dump_stream import BLOCK_ROWS, DumpStream
-from spscore.tasks.catalog import ROW as ROW
-from spscore.tasks.catalog import checked_unit as checked_unit
 from spscore.tasks.catalog import task_named
+from spscore.tasks.protocol import Task
 
+ROW = "row"
 NO_PART = "O"
 """What stands for a part that a model did not predict."""
 REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
@@ -29,6 +29,16 @@ REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
 PLAIN_BYTES, PLAIN_BYTES_PER_PART = 2**22, 32
 """A kept column is copied for each part only while the copies are within one of these sizes. Beyond both it is a
 dictionary column, which holds each example's cell once."""
+
+
+def checked_unit(task: Task, unit: str | None) -> str | None:
+    """Return the unit as a run's conditions hold it, which is None for whole rows."""
+    if unit in (None, ROW):
+        return None
+    if unit != task.output.unit:
+        choices = f"{ROW} or {task.output.unit}" if task.output.unit else f"only {ROW}"
+        raise InputError(f"--unit takes {choices} for {task.name}, not {quoted(unit)}.")
+    return unit
 
 
 def predicts_labels(run: Provenance) -> bool:

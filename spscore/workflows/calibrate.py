@@ -39,7 +39,7 @@ from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Variant
 from spscore.store.dump import REFERENCE, Dump
 from spscore.store.threshold import read_threshold
-from spscore.tasks.catalog import likely_task
+from spscore.tasks.files import likely_task
 from spscore.tasks.units import in_unit
 
 log = logging.getLogger(__name__)

@@ -32,7 +32,7 @@ from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
 from spscore.store.dump import P_CORRECT, PART, Dump
 from spscore.store.threshold import Rule
-from spscore.tasks.catalog import example_row
+from spscore.tasks.files import example_row
 
 DRIFT_ROWS = 1000
 

@@ -37,7 +37,8 @@ from spscore.scoring.scorer import Scorer, open_scorer
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Variant
 from spscore.store.threshold import Rule, StoredThreshold
-from spscore.tasks.catalog import exported, open_any_table, resolve_variant
+from spscore.tasks.files import open_any_table
+from spscore.tasks.variants import exported, resolve_variant
 
 log = logging.getLogger(__name__)
 

@@ -22,9 +22,9 @@ from spscore.store.bundle import (
 from spscore.store.conditions import Variant
 from spscore.store.hashes import file_hash
 from spscore.store.records import write_record
-from spscore.tasks.catalog import resolve_variant
 from spscore.tasks.language.runner import CHOICE, CLASSIFICATION, GENERATION
 from spscore.tasks.protocol import Exported
+from spscore.tasks.variants import resolve_variant
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe_language_model
 from spscore_export.architectures.language_description import LanguageDescription

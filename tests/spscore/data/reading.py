@@ -8,7 +8,8 @@ from pathlib import Path
 from spscore.data.dataset import check_dataset
 from spscore.data.options import ReadOptions
 from spscore.options.verbs import ScoreOptions
-from spscore.tasks.catalog import open_any_table, task_named
+from spscore.tasks.catalog import task_named
+from spscore.tasks.files import open_any_table
 
 SENTIMENT = ("NEGATIVE", "POSITIVE")
 

@@ -15,7 +15,7 @@ from spscore.data.dataset import check_dataset
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.options.groups import TableOptions
-from spscore.tasks.catalog import open_any_table
+from spscore.tasks.files import open_any_table
 from spscore.tasks.multi_label.task import MULTI_LABEL_TASK
 
 CLASSES = ("joy", "anger", "deep love")

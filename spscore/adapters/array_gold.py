@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -14,6 +14,7 @@ from spscore.adapters.roles import LABEL_SET
 from spscore.data import score_columns as usual
 from spscore.data.cells import cell_text
 from spscore.data.columns import ID, LABEL, Columns, header_score, names_in
+from spscore.data.formats import memory
 from spscore.data.formats.detect import open_table
 from spscore.data.formats.numpy_arrays import ARRAY_UNIT
 from spscore.data.labels.synonyms import whole_number
@@ -29,16 +30,22 @@ _HEADER_ROLES = [names_in(ID), names_in(_GOLD)]
 Cells = dict[str, list[Any]]
 
 
-def with_array_gold(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
-    """Give an array the columns of --gold, row for row. Any other table is returned as it is, to be joined by id."""
+def with_array_gold(table: Table, options: ReadOptions, others: Iterable[Table] = ()) -> tuple[Table, ReadOptions]:
+    """Give an array the columns of --gold, row for row. Any other table is returned as it is, to be joined by id.
+
+    `others` are the command's other sets. Another model's scores for the same rows are not among them.
+    """
     given = dict(options.columns)
-    if (
-        not options.gold
-        or table.unit != ARRAY_UNIT
-        or Columns(table, {}, ()).has(ID)
-        or given.get("id") in table.columns
-    ):
+    if not options.gold or not _is_known_by_order(table, given):
         return table, options
+    for other in others:
+        is_same_file = other.name == table.name != memory.NAME
+        if _is_known_by_order(other, given) and not is_same_file:
+            raise InputError(
+                f"{table.name} and {other.name}: are different sets without ids, so one --gold cannot label both.\n"
+                'Save each with its own labels, as in np.savez("dev.npz", probs=probs, labels=labels), and leave out '
+                "--gold.\nIf they are two models' scores for the same rows, use `spscore compare`."
+            )
     rows = sum(map(len, table.blocks(())))
     if given.get(GOLD_ID) or (isinstance(options.gold[0], Mapping) and all(map(_is_number, options.gold[0]))):
         return _with_columns(table, {"id": list(range(rows))}), options
@@ -61,6 +68,10 @@ def with_array_gold(table: Table, options: ReadOptions) -> tuple[Table, ReadOpti
     given.pop(GOLD_ID, None)
     options = replace(options, gold=(), columns={**given, role: PREFIX + label})
     return replace(joined, class_names={**table.class_names, **names}), options
+
+
+def _is_known_by_order(table: Table, given: Mapping[str, str]) -> bool:
+    return table.unit == ARRAY_UNIT and not Columns(table, {}, ()).has(ID) and given.get("id") not in table.columns
 
 
 def _is_number(key: object) -> bool:

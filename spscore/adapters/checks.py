@@ -22,7 +22,7 @@ from spscore.adapters.token_logprobs import UNLIKELY
 from spscore.arrays import Bools, Floats, Ints
 from spscore.data import score_columns as usual
 from spscore.data.columns import Columns, names_in, plain
-from spscore.data.labels.synonyms import is_missing_marker, meaning
+from spscore.data.labels.synonyms import is_missing_marker, meaning, spelling
 from spscore.data.score_columns import CONFIDENCE
 from spscore.data.source import places
 from spscore.data.table import Block
@@ -31,7 +31,7 @@ from spscore.errors import InputError, counted, listed, quoted
 from spscore.metrics.curve import Ranking
 from spscore.store.dump import Dump
 from spscore.store.dump_stream import DumpStream
-from spscore.tasks.checks import FEW_ROWS, ROWS_PER_CLASS, check_verdicts
+from spscore.tasks.checks import FEW_ROWS, ROWS_PER_CLASS, check_named_order, check_verdicts
 from spscore.tasks.classification.annotations import rejects_rows
 
 log = logging.getLogger(__name__)
@@ -261,6 +261,32 @@ def _check_numbered_labels(judged: Judged) -> None:
         )
 
 
+def _check_given_order(judged: Judged) -> None:
+    """Labels that are numbers count in the scores' own order, whatever the classes are called."""
+    adapter = judged.adapter
+    if (
+        adapter.classes
+        and judged.dump.labelled.any()
+        and adapter.gold
+        and not judged.reading.by_position
+        and _names_positions(judged)
+    ):
+        check_named_order(DumpStream.of(judged.dump), adapter.output, adapter.options.label_map)
+
+
+def _names_positions(judged: Judged) -> bool:
+    """Return whether the classes' order gave the scores their names. It only sorts scores that have their own."""
+    found = judged.adapter.layout.classes
+    if not found.names or found.scored_class:
+        return False
+    own = list(found.by_class)
+    if found.ranked:
+        own = list(found.ranked.rows(judged.block.take(np.arange(1)))[0] or ())
+    elif all(column.isdecimal() for column in found.by_class.values()):
+        own = list(found.by_class.values())
+    return set(map(spelling, own)) != set(map(spelling, found.names))
+
+
 def _check_answers(judged: Judged) -> None:
     adapter, dump, block = judged.adapter, judged.dump, judged.block
     assert isinstance(adapter, AnswerAdapter)
@@ -429,6 +455,7 @@ CHECKS: tuple[tuple[type[Adapter] | tuple[type[Adapter], ...], Callable[[Judged]
     (ScoreTable, _check_stated_verdicts),
     (ScoreTable, _check_numbered_labels),
     (ClassScoresAdapter, _check_class_scores),
+    (ScoreTable, _check_given_order),
     ((ScoreTable, AnswerAdapter), _check_confidences),
     (ScoreTable, _check_copied_labels),
     (ScoreTable, _check_unused_columns),

@@ -11,8 +11,25 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from spscore.adapters.cells import SUM_TOLERANCE, NumberReader, class_label, labels_in, number_in, single_label
-from spscore.adapters.named_scores import CLASSES, RankedColumns, Row, is_sorted, numbers_of, scores_in
+from spscore.adapters.cells import (
+    SUM_TOLERANCE,
+    NumberReader,
+    class_label,
+    labels_in,
+    number_in,
+    single_label,
+    texts_of,
+)
+from spscore.adapters.named_scores import (
+    CLASSES,
+    NEARLY_ALL,
+    RankedColumns,
+    Row,
+    is_sorted,
+    numbers_of,
+    sample_of,
+    scores_in,
+)
 from spscore.adapters.roles import PREDICTED_CLASS, PREDICTED_LABEL, ScoresLayout
 from spscore.adapters.score_table import ScoreTable, TableScores, logit_columns
 from spscore.arrays import Floats, Ints
@@ -38,7 +55,13 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _RANK = re.compile("[0-9]+(st|nd|rd|th)?|top|best|runnerup|first|second|third|fourth|fifth")
+_NUMBER = re.compile("[0-9]+")
+_RANKED_NAME = re.compile("pred|guess|cand|top|rank|best|choice|class|label|intent|name")
 MOST_NAMES_IN_A_HINT = 20
+ROWS_THAT_SHOW_RANKS = 20
+"""A weak model gives nearly the same scores to every row, so fewer rows are often in order by chance."""
+COMMON_SHARE = 0.8
+"""If the first of two classes is the label of this share of the rows, a model may well favour it in all of them."""
 
 
 @dataclass(frozen=True)
@@ -127,8 +150,8 @@ def read_class_values(block: Block, layout: ScoresLayout, numbers: NumberReader)
         return _in_given_order(layout, *_two_classes(block, layout, column, numbers.column(column)))
     else:
         classes, values = _from_lists(block, column, numbers)
-    if _may_be_ranks(classes) and not (found.names or layout.is_own_output or CLASSES in layout.given):
-        _refuse_sorted(layout, values)
+    if _may_be_ranks(classes) and not (layout.is_own_output or CLASSES in layout.given) and is_sorted(values):
+        _refuse_ranks(block, layout, classes)
     return _in_given_order(layout, classes, values)
 
 
@@ -137,14 +160,57 @@ def _may_be_ranks(classes: Sequence[str]) -> bool:
     return len({_RANK.sub("", plain(name)) for name in classes}) == 1
 
 
-def _refuse_sorted(layout: ScoresLayout, values: Floats) -> None:
-    if is_sorted(values):
-        raise InputError(
-            f"{layout.file}: every row's scores are in order of size, and nothing names their classes, so they may be "
-            "sorted by rank.\n"
-            f"If a column lists each row's classes in that order, use {layout.flag(**{CLASSES: 'NAME'})}\n"
-            f"If each position is the same class in every row, use {layout.flag(**{CLASSES: ''})}"
-        )
+def _refuse_ranks(block: Block, layout: ScoresLayout, classes: Sequence[str]) -> None:
+    """Refuse scores that are in order of size in every row, unless the table shows that they are the classes' own."""
+    sample = sample_of(block)
+    unused = [name for name in block.columns if name and name not in layout.roles.values()]
+    lists = [name for name in unused if _lists_classes(sample, name, len(classes))]
+    has_ranking = bool(lists) or _has_column_per_rank(unused, layout)
+    if not has_ranking and _are_class_places(block, layout, classes):
+        return
+    raise InputError(
+        f"{layout.file}: every row's scores are in order of size, so they may be sorted by rank, and not by class.\n"
+        "If a column lists each row's classes in that order, use "
+        f"{layout.flag(**{CLASSES: lists[0] if len(lists) == 1 else 'NAME'})}\n"
+        f"If each position is the same class in every row, use {layout.flag(**{CLASSES: ''})}"
+    )
+
+
+def _lists_classes(sample: Block, column: str, count: int) -> bool:
+    """Return whether a column has a different name for each score. A vector of 0 and 1 or of fractions has none."""
+    lists = [cell for cell in labels_in(sample.cells(column)) if isinstance(cell, tuple) and len(set(cell)) == count]
+    names = {name for cell in lists for name in cell}
+    return len(lists) >= NEARLY_ALL * len(sample) and not any(number_in(name) % 1 > 0 for name in names)
+
+
+def _has_column_per_rank(unused: Sequence[str], layout: ScoresLayout) -> bool:
+    """Return whether each score has a companion, as prob_1 and prob_2 have in guess_1 and guess_2."""
+    numbers = {"".join(_NUMBER.findall(name)) for name in layout.classes.by_class}
+    companions = {"".join(_NUMBER.findall(name)) for name in unused if _RANKED_NAME.search(plain(name))}
+    return bool(numbers) and numbers <= companions
+
+
+def _are_class_places(block: Block, layout: ScoresLayout, classes: Sequence[str]) -> bool:
+    """Return whether the columns' names, a rare class or the fewness of the rows explain the scores' order."""
+    found = layout.classes
+    cells = block.cells(layout.label) if layout.label else ()
+    labels = Counter(spelling(class_label(cell, classes)) for cell in cells)
+    labels = Counter({label: count for label, count in labels.items() if not means_unlabelled(label)})
+    if found.by_class:
+        named = set(map(spelling, found.names)) or set(labels)
+        if named and named <= set(map(spelling, classes)):
+            return True
+        if any(_RANK.search(_NUMBER.sub("", plain(name))) for name in classes):
+            return False
+        if any(_NUMBER.findall(name) == ["0"] for name in classes):
+            return True
+    if len(block) < ROWS_THAT_SHOW_RANKS:
+        return True
+    # Predictions that vary while the first score is always the largest are a sign of ranks.
+    if len(classes) > 2 or not labels or (layout.prediction and len(set(texts_of(block, layout.prediction))) > 1):
+        return False
+    first = spelling((found.names or classes)[0])
+    return sum(labels[label] for label in {first, spelling(classes[0])}) >= COMMON_SHARE * labels.total()
 
 
 def _in_given_order(layout: ScoresLayout, classes: tuple[str, ...], values: Floats) -> tuple[tuple[str, ...], Floats]:

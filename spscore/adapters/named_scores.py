@@ -36,6 +36,7 @@ _NAME_LISTS = re.compile(
 _SCORE_LISTS = re.compile("(pred(icted)?|label|class)?(scores|probs|probas?|probabilities|confidences|logits)")
 _PRINTED_ARRAY = re.compile(r"\s*(?:tensor|array)\((\[[^()]*\])[^\]]*\)\s*")
 _LABELS = (*usual.LABEL, *usual.RARER_LABEL)
+_LABELLING = (*_LABELS, *usual.PREDICTION, *usual.RARER_PREDICTION)
 
 Row = dict[str, object]
 
@@ -203,6 +204,13 @@ def is_sorted(values: Floats) -> bool:
     return bool(steps.any(axis=1).sum() * math.lgamma(values.shape[1] + 1) > math.log(20))
 
 
+def label_spellings(columns: Columns, block: Block) -> set[str]:
+    """Return every class that a column of labels or of predictions may name."""
+    given = filter(None, map(columns.given.get, ("label", "prediction")))
+    cells = (cell for name in [*columns.called(names_in(_LABELLING)), *given] for cell in labels_in(block.cells(name)))
+    return {spelling(text) for cell in set(cells) for text in items_of(cell)}
+
+
 def bare_class_columns(columns: Columns, block: Block, classes: Sequence[str]) -> dict[str, str]:
     """Return the columns that are named by their class alone: those of `classes`, or else those that hold shares.
 
@@ -215,11 +223,10 @@ def bare_class_columns(columns: Columns, block: Block, classes: Sequence[str]) -
         if not columns.called(list(map(plain, classes))) and list(filter(str.isdecimal, columns.free)) == positions:
             return dict(zip(classes, positions, strict=True))
         return dict(zip(classes, find_columns(columns.table, classes, "--classes"), strict=True))
-    roles = (*_LABELS, *usual.PREDICTION, *usual.RARER_PREDICTION)
-    labelling = [*columns.called(names_in(roles)), *filter(None, map(columns.given.get, ("label", "prediction")))]
-    cells = (cell for name in labelling for cell in labels_in(block.cells(name)))
-    labels = {spelling(text) for cell in set(cells) for text in items_of(cell)}
-    others = {*labelling, *columns.called(names_in([*ID, *usual.CONFIDENCE, *usual.GROUP]))}
+    labels = label_spellings(columns, block)
+    # A column that a label names is a class, even if its name is also usual for a role.
+    roles = columns.called(names_in([*_LABELLING, *ID, *usual.CONFIDENCE, *usual.GROUP]))
+    others = {name for name in roles if spelling(name) not in labels}
     numbers = {name: _numbers(sample, name) for name in columns.free if name and name not in others}
     numbers = {name: cells for name, cells in numbers.items() if np.isfinite(cells).mean() > 0.5}
     named = [name for name in numbers if spelling(name) in labels]

@@ -6,14 +6,23 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from spscore.adapters.cells import number_in, single_label, texts_of
-from spscore.adapters.named_scores import CLASSES, RankedColumns, bare_class_columns, is_top_k, ranked_columns
+from spscore.adapters.named_scores import (
+    CLASSES,
+    RankedColumns,
+    bare_class_columns,
+    is_top_k,
+    label_spellings,
+    ranked_columns,
+)
 from spscore.data import score_columns as usual
 from spscore.data.columns import PAIRS, TEXT, Columns, Ranks, names_in, plain
 from spscore.data.formats.numpy_arrays import ARRAY_UNIT
-from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning
+from spscore.data.labels.synonyms import UNLABELLED, is_missing_marker, meaning, spelling
 from spscore.data.options import pairs_flag
-from spscore.data.table import Block, Table
+from spscore.data.table import SAMPLE_ROWS, Block, Table
 from spscore.errors import InputError, counted, listed, quoted
 
 log = logging.getLogger(__name__)
@@ -166,6 +175,8 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: t
         named["prediction"] = given[role]
     columns = Columns(table, named, (*ROLES, *filter(CLASS_ROLE.fullmatch, given)))
     classes, columns = _usual_or_ranked_classes(columns, block)
+    if not classes and (names or not _suffices_without_classes(columns, block)):
+        classes, columns = _rarer_or_bare_classes(columns, block, names)
     confidences = confidence_columns(columns, block)
     if uncertainty := columns.given.get(UNCERTAINTY):
         method = match[1] if (match := _METHOD.fullmatch(uncertainty)) else "confidence"
@@ -176,11 +187,6 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: t
         prediction = next(iter(columns.candidates(usual.RARER_PREDICTION)), None)
         if not correct:
             prediction = columns.choose("prediction", usual.RARER_PREDICTION)
-    if not classes and (names or not (confidences and (correct or prediction or not columns.has(usual.LABEL)))):
-        classes = _rarer_classes(columns)
-        if not classes and not (names and confidences and not columns.called(list(map(plain, names)))):
-            classes = ClassColumns("probabilities", None, bare_class_columns(columns, block, names))
-            columns = _without(columns, classes.by_class.values())
     classes = replace(classes, names=names or table.class_names.get(classes.listed or "", ()))
     top_k = classes.ranked if classes.ranked and is_top_k(classes.ranked.rows(replace(block, problems={}))) else None
     if not confidences and not classes:
@@ -223,6 +229,39 @@ def _usual_or_ranked_classes(columns: Columns, block: Block) -> tuple[ClassColum
     role = classes.role if classes else "logits" if "logit" in plain(ranked.scores[0]) else "probabilities"
     column = ranked.scores[0] if len(ranked.scores) == 1 else None
     return ClassColumns(role, column, {}, ranked=ranked), _without(columns, [*ranked.names, *ranked.scores])
+
+
+def _has_confidence(columns: Columns, block: Block) -> bool:
+    given = columns.given
+    if (
+        given.get("confidence")
+        or given.get(UNCERTAINTY)
+        or ("confidence" not in given and columns.has(usual.CONFIDENCE))
+    ):
+        return True
+    return any(not _holds_words(block, name) for name in filter(_METHOD.fullmatch, columns.free))
+
+
+def _suffices_without_classes(columns: Columns, block: Block) -> bool:
+    """Return whether the table has a confidence, and needs no classes' scores to judge its rows."""
+    # A column that a label names may be that class's score, though it is called `correct` or `score`.
+    doubtful = columns.called(names_in([*usual.CORRECT, *usual.CONFIDENCE, *usual.PREDICTION]))
+    sample = block.take(np.arange(0, len(block), 1 + len(block) // SAMPLE_ROWS))
+    labels = label_spellings(columns, sample) if doubtful else set()
+    if sum(spelling(name) in labels for name in columns.free) > 1:
+        columns = _without(columns, (name for name in doubtful if spelling(name) in labels))
+    usual_names = {"correct": usual.CORRECT, "prediction": (*usual.PREDICTION, *usual.RARER_PREDICTION)}
+    is_judged = any(columns.given.get(role, columns.has(ranks)) for role, ranks in usual_names.items())
+    return _has_confidence(columns, block) and (is_judged or not columns.has(usual.LABEL))
+
+
+def _rarer_or_bare_classes(columns: Columns, block: Block, names: tuple[str, ...]) -> tuple[ClassColumns, Columns]:
+    """Return the classes' scores, and the columns that are left for other roles."""
+    classes = _rarer_classes(columns)
+    if classes or (names and _has_confidence(columns, block) and not columns.called(list(map(plain, names)))):
+        return classes, columns
+    by_class = bare_class_columns(columns, block, names)
+    return ClassColumns("probabilities", None, by_class), _without(columns, by_class.values())
 
 
 def _serves(ranked: RankedColumns, classes: ClassColumns, columns: Columns) -> bool:

@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spscore.arrays import Floats, Ints
 from spscore.data.labels.gold import LabelReading
-from spscore.data.options import pairs_flag
-from spscore.errors import InputError, counted, quoted
+from spscore.data.labels.synonyms import spelling
+from spscore.data.options import names_flag, pairs_flag
+from spscore.errors import InputError, counted, listed, quoted
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.kinds.base import OutputKind
 from spscore.tasks.kinds.choice import ClassChoice
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 
 LEAST_GAIN = 0.15
 STANDARD_ERRORS = 2
+FALSE_ALARMS = 0.01
+"""The most often that a model which guesses may be taken for a good one whose classes are in another order."""
 LEAST_FOUND = 0.4
 ROWS_PER_CLASS = 5
 """With fewer rows per class, some other order always fits better by chance."""
@@ -51,52 +55,44 @@ def _check_class_order(dump: DumpStream, reading: LabelReading) -> str | None:
     """SNLI's 0 is entailment and many NLI models' 0 is contradiction. Only the predictions show that."""
     if not reading.by_position or dump.provenance.merged_classes:
         return None
-    counts = Counter[tuple[str | None, str]]()
-    for table in dump.tables():
-        pairs = table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")])
-        for cell in pairs.filter(pc.is_valid(pairs["label"])).to_pylist():
-            counts[cell["label"], cell["prediction"]] += cell["count_all"]
-    if counts.total() >= ROWS_PER_CLASS * len(reading.by_position):
-        return _better_order(dump.name, counts, dump.provenance.conditions.labels, reading)
+    confusion = _class_confusion(dump)
+    if confusion.sum() >= ROWS_PER_CLASS * len(reading.by_position):
+        return _better_order(dump, confusion, reading)
     return None
 
 
 def _check_label_order(dump: DumpStream, reading: LabelReading) -> str | None:
     if not reading.by_position:
         return None
+    together, total = _label_confusion(dump)
+    return _better_order(dump, together, reading, total)
+
+
+def _class_confusion(dump: DumpStream) -> Floats:
+    """Return the number of rows with each label and prediction, [labels, predictions]."""
+    places = {name: place for place, name in enumerate(dump.provenance.conditions.labels)}
+    confusion = np.zeros((len(places), len(places)))
+    for table in dump.tables():
+        pairs = table.group_by(["label", "prediction"], use_threads=False).aggregate([([], "count_all")])
+        for cell in pairs.to_pylist():
+            if cell["label"] in places and cell["prediction"] in places:
+                confusion[places[cell["label"]], places[cell["prediction"]]] += cell["count_all"]
+    return confusion
+
+
+def _label_confusion(dump: DumpStream) -> tuple[Floats, int]:
+    """Return the same for rows that may have several of each, and the number of gold labels in all."""
     classes = dump.provenance.conditions.labels
     together, total = np.zeros((len(classes), len(classes))), 0
     for block in dump.blocks():
         gold = marked_labels(gold_labels(block), classes)
         together += gold.T.astype(np.float32) @ chosen_labels(block).astype(np.float32)
         total += int(gold.sum())
-    counts: dict[tuple[str | None, str], int] = {
-        (classes[label], classes[prediction]): int(together[label, prediction])
-        for label, prediction in np.argwhere(together)
-    }
-    return _better_order(dump.name, counts, classes, reading, total)
+    return together, total
 
 
-def _better_order(
-    file: str,
-    counts: Mapping[tuple[str | None, str], int],
-    classes: Sequence[str],
-    reading: LabelReading,
-    all_gold: int | None = None,
-) -> str | None:
-    """`counts` gives the number of rows for each pair of a label and a prediction.
-
-    Where a row may have several of each, `all_gold` is the number of labels in all. An order that was only assumed is
-    refused. One that --label-map states gets a warning.
-    """
-    by_position = reading.by_position
-    labels = [name for name in classes if name in by_position]
-    row_of, column_of = ({name: place for place, name in enumerate(names)} for names in (labels, classes))
-    confusion = np.zeros((len(labels), len(classes)))
-    for (label, prediction), count in counts.items():
-        if label in row_of and prediction in column_of:
-            confusion[row_of[label], column_of[prediction]] = count
-    taken, total = sum(counts.get((name, name), 0) for name in labels), all_gold or confusion.sum()
+def _far_better_columns(confusion: Floats, taken: float, total: float) -> Ints | None:
+    """Return the prediction that goes with each label, if those are right far more often than `taken` of `total`."""
     needed = taken + max(LEAST_GAIN * total, STANDARD_ERRORS * math.sqrt(total))
     # No order can beat each label's commonest prediction, and SciPy is slow to import.
     if confusion.max(axis=1).sum() <= needed:
@@ -104,17 +100,66 @@ def _better_order(
     from scipy.optimize import linear_sum_assignment
 
     rows, columns = linear_sum_assignment(confusion, maximize=True)
-    if (best := confusion[rows, columns].sum()) > needed:
-        mapping = {by_position[labels[r]]: classes[c] for r, c in zip(rows, columns, strict=True)}
-        problem = (
-            f"{file}: {'recall' if all_gold else 'accuracy'} is {taken / total:.1%} with its label numbers read in the "
-            f"model's order, and {best / total:.1%} in another."
+    return np.asarray(columns) if confusion[rows, columns].sum() > needed else None
+
+
+def _better_order(dump: DumpStream, counts: Floats, reading: LabelReading, all_gold: int | None = None) -> str | None:
+    """Refuse an order of label numbers that was only assumed. One that --label-map states gets a warning.
+
+    Where a row may have several labels, `all_gold` is the number of labels in all.
+    """
+    by_position, classes = reading.by_position, dump.provenance.conditions.labels
+    numbered = [place for place, name in enumerate(classes) if name in by_position]
+    taken, total = counts[numbered, numbered].sum(), all_gold or counts[numbered].sum()
+    if (columns := _far_better_columns(counts[numbered], taken, total)) is None:
+        return None
+    mapping = {by_position[classes[row]]: classes[column] for row, column in zip(numbered, columns, strict=True)}
+    problem = (
+        f"{dump.name}: {'recall' if all_gold else 'accuracy'} is {taken / total:.1%} with its label numbers read in "
+        f"the model's order, and {counts[numbered, columns].sum() / total:.1%} in another."
+    )
+    flag = pairs_flag("--label-map", mapping)
+    if reading.is_mapped:
+        return f"{problem}\nUnless the set is adversarial, in place of yours try {flag}"
+    raise _in_another_order(f"{problem}\nUnless the set is adversarial, try {flag}", by_position)
+
+
+def check_named_order(dump: DumpStream, output: OutputKind | None, label_map: Mapping[str, str]) -> None:
+    """Refuse names that were given to the scores' positions, if the labels show that they belong to other positions."""
+    classes = dump.provenance.conditions.labels
+    confusion, all_gold = _label_confusion(dump) if isinstance(output, LabelSet) else (_class_confusion(dump), 0)
+    taken, total = confusion.trace(), all_gold or confusion.sum()
+    # The small bonus keeps a class in its place unless moving it gains a row.
+    columns = _far_better_columns(confusion + np.eye(len(classes)) / (2 * len(classes)), taken, total)
+    if columns is None:
+        return
+    moved = np.flatnonzero(columns != np.arange(len(classes)))
+    if not _agrees_beyond_chance(confusion[np.ix_(moved, columns[moved])], math.perm(len(classes), len(moved))):
+        return
+    mapped = set(map(spelling, label_map))
+    if as_read := {classes[place]: classes[place] for place in moved if spelling(classes[place]) not in mapped}:
+        best = confusion[np.arange(len(classes)), columns].sum()
+        raise InputError(
+            f"{dump.name}: {'recall' if all_gold else 'accuracy'} is {taken / total:.1%} with its classes in the order "
+            f"given ({listed(classes)}), and {best / total:.1%} in another.\n"
+            f"Check this order, and give it: {names_flag('--classes', (classes[row] for row in columns.argsort()))}\n"
+            f"If your order is right, keep it and use {pairs_flag('--label-map', {**label_map, **as_read})}"
         )
-        flag = pairs_flag("--label-map", mapping)
-        if reading.is_mapped:
-            return f"{problem}\nUnless the set is adversarial, in place of yours try {flag}"
-        raise _in_another_order(f"{problem}\nUnless the set is adversarial, try {flag}", by_position)
-    return None
+
+
+def _agrees_beyond_chance(confusion: Floats, orders: int) -> bool:
+    """Return whether the diagonal is fuller than the best of so many orders is for a model that ignores the label.
+
+    Such a model may still gain much from another order, as when it always predicts a rare class. This is Bernstein's
+    bound, with the variance that Cohen's kappa has under independence.
+    """
+    if not (rows := confusion.sum()):
+        return False
+    labels, predictions = confusion.sum(axis=1) / rows, confusion.sum(axis=0) / rows
+    chance = labels @ predictions
+    variance = rows * (chance + chance**2 - (labels * predictions) @ (labels + predictions))
+    excess = confusion.trace() - rows * chance
+    return bool(excess >= 1 and excess**2 / (2 * (variance + excess / 3)) > math.log(orders) - math.log(FALSE_ALARMS))
 
 
 def _in_another_order(problem: str, by_position: Mapping[str, str]) -> InputError:

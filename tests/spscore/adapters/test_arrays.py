@@ -123,3 +123,37 @@ def test_classes_is_refused_for_a_dump(cli):
 def test_gold_may_map_positions_to_labels_and_a_frame_may_number_its_columns():
     assert verdicts(PROBABILITIES, gold={3: 1, 2: 1, 1: 1, 0: 0}) == RIGHT
     assert verdicts(pd.DataFrame(PROBABILITIES).assign(label=CLASSES[LABELS]), classes=CLASSES) == RIGHT
+
+
+ANIMALS, TRUTH = np.array(["cat", "dog", "eel"]), np.arange(60) % 3
+# The first 12 of the 60 rows are wrong.
+SCORES = 0.1 + 0.7 * np.eye(3)[(TRUTH + (np.arange(60) < 12)) % 3]
+
+
+@pytest.mark.parametrize(("order", "accuracy"), [("dog,eel,cat", 0), ("eel,dog,cat", 20 / 60)])
+def test_classes_in_the_wrong_order_are_refused_with_the_right_one(cli, order, accuracy):
+    np.savez("run.npz", probs=SCORES, labels=ANIMALS[TRUTH])
+    command = "eval", "run.npz", "--json", "--classes"
+    run = cli(*command, order)
+    assert run.refused("--classes cat,dog,eel")
+    assert json.loads(cli(*command, "cat,dog,eel").out)["accuracy"] == 0.8
+    assert json.loads(cli(*command, order, *advised(run.err)).out)["accuracy"] == pytest.approx(accuracy)
+
+
+def test_the_order_is_checked_for_numbered_columns_and_for_sets_of_labels():
+    frames = [pd.DataFrame(SCORES, columns=names) for names in (["p0", "p1", "p2"], [0, 1, 2])]
+    sets = [[name, "dog"] if name == "cat" else [name] for name in ANIMALS[TRUTH].tolist()]
+    sigmoids = [[0.9 if name in row else 0.2 for name in ANIMALS] for row in sets]
+    for data in (*(frame.assign(label=ANIMALS[TRUTH]) for frame in frames), {"probs": sigmoids, "labels": sets}):
+        with pytest.raises(spscore.InputError, match="--classes cat,dog,eel"):
+            spscore.eval(data, classes="dog,eel,cat")
+
+
+def test_a_model_that_is_merely_bad_keeps_its_order():
+    random = np.random.default_rng(0)
+    always_dog = np.tile([0.2, 0.7, 0.1], (60, 1))
+    assert spscore.eval(always_dog, gold=np.repeat(ANIMALS, [48, 6, 6]), classes=ANIMALS).accuracy == 0.1
+    for count in (3, 60):
+        names, gold = np.array([f"c{n}" for n in range(count)]), random.integers(count, size=300)
+        scores = random.dirichlet(np.ones(count), 300)
+        assert verdicts(scores, gold=names[gold], classes=names) == (scores.argmax(axis=1) == gold).tolist()

@@ -75,16 +75,16 @@ def test_calibrate_needs_no_model_for_such_tables():
 def test_sorted_scores_without_names_are_refused_until_their_order_is_stated(cli):
     rows = zip(SORTED.tolist(), NAMES[ORDER].tolist(), NAMES[GOLD], strict=True)
     path = table("probs,ranking,label", *rows)
-    assert cli("eval", path, "--label-map", "sport=0,food=1,travel=2,art=3").refused("classes=NAME")
+    assert cli("eval", path, "--label-map", "sport=0,food=1,travel=2,art=3").refused("classes=ranking")
     assert_right(spscore.eval(path, columns="classes=ranking"))
-    path = table("p1,p2,label", (0.9, 0.1, 1), (0.8, 0.2, 2), times=5)
+    path = table("probs,label", ([0.9, 0.1], 0), ([0.8, 0.2], 1), times=10)
     flag = advised(cli("eval", path).err, "every row, use")
     assert json.loads(cli("eval", path, "--json", *flag).out)["accuracy"] == 0.5
 
 
 @pytest.mark.parametrize("header", ["score_1,score_2", "top1_prob,top2_prob", "p_best,p_second"])
 def test_columns_that_are_named_by_rank_are_no_classes(cli, header):
-    assert cli("eval", table(f"{header},label", (0.9, 0.1, 0), (0.8, 0.2, 1), times=5)).refused("sorted by rank")
+    assert cli("eval", table(f"{header},label", (0.9, 0.1, 0), (0.8, 0.2, 1), times=10)).refused("sorted by rank")
 
 
 @pytest.mark.parametrize("layout", ["pipeline", "objects"])
@@ -131,3 +131,33 @@ def test_classes_chooses_among_columns_that_are_in_doubt():
     with pytest.raises(spscore.InputError, match="--classes"):
         spscore.eval(frame)
     assert spscore.eval(frame, classes=NAMES).accuracy == pytest.approx(np.mean(np.array(RIGHT)[GOLD != 3]))
+
+
+@pytest.mark.parametrize("rows", [8, 60])
+def test_naming_the_classes_does_not_admit_sorted_scores(cli, rows):
+    path = table(
+        "scores,candidates,label", *zip(SORTED[:rows].tolist(), NAMES[ORDER].tolist(), NAMES[GOLD], strict=False)
+    )
+    command = "eval", path, "--json", "--classes", ",".join(NAMES)
+    flag = advised(cli(*command).err, "in that order")
+    assert json.loads(cli(*command, *flag).out)["accuracy"] == pytest.approx(np.mean(RIGHT[:rows]))
+    with pytest.raises(spscore.InputError, match="sorted by rank"):
+        spscore.eval(SORTED, gold=NAMES[GOLD], classes=NAMES)
+
+
+def test_a_rare_class_or_a_few_rows_are_no_sign_of_ranks():
+    rare, labels = np.linspace(0.01, 0.45, 30), np.repeat([0, 1], [27, 3])
+    assert spscore.eval({"p0": 1 - rare, "p1": rare, "label": labels}).accuracy == 0.9
+    assert spscore.eval({"p0": 1 - rare, "p1": rare}).table.num_rows == 30
+    assert spscore.eval({"p1": 1 - rare, "p2": rare, "label": labels + 1}).accuracy == 0.9
+    assert spscore.eval(np.column_stack([1 - rare, rare]), gold=labels).accuracy == 0.9
+    assert spscore.eval(SORTED[:6], gold=[0, 0, 0, 1, 2, 3]).accuracy == 0.5
+
+
+@pytest.mark.parametrize("further", [{}, {"confidence": SCORES.max(axis=1)}])
+@pytest.mark.parametrize("name", ["correct", "score", "true", "group", "prediction"])
+def test_a_class_that_is_named_like_a_role_is_only_a_class(name, further):
+    names = np.array([name, *NAMES[1:]])
+    frame = pd.DataFrame(SCORES, columns=names).assign(label=names[GOLD], **further)
+    for classes in (None, names):
+        assert spscore.eval(frame, classes=classes).table["correct"].to_pylist() == RIGHT

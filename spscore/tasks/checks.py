@@ -56,7 +56,7 @@ def _check_class_order(dump: DumpStream, reading: LabelReading) -> str | None:
     if not reading.by_position or dump.provenance.merged_classes:
         return None
     confusion = _class_confusion(dump)
-    if confusion.sum() >= ROWS_PER_CLASS * len(reading.by_position):
+    if confusion.sum() >= max(FEW_ROWS, ROWS_PER_CLASS * len(reading.by_position)):
         return _better_order(dump, confusion, reading)
     return None
 

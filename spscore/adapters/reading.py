@@ -67,7 +67,7 @@ def is_log(table: Table) -> bool:
 def _adapter(table: Table, options: ReadOptions, others: Iterable[Table]) -> tuple[Adapter, GoldFiles | None]:
     """Choose the adapter by the table's columns, once its responses are unpacked and --gold is joined to it."""
     responses.refuse_requests(table)
-    table, options = with_array_gold(table, options)
+    table, options = with_array_gold(table, options, others)
     given = options.columns
     if GOLD_ID in given and not options.gold:
         raise InputError(f"--columns {GOLD_ID} names a column of the gold file, so it needs --gold FILE.")

@@ -3,11 +3,12 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from spscore.adapters.identity import told_apart
@@ -99,7 +100,7 @@ def open_with_table(
 
 
 def _can_reopen(source: object) -> bool:
-    return Path(source).is_file() if is_path(source) else isinstance(source, list)
+    return Path(source).is_file() if is_path(source) else isinstance(source, list | Mapping | np.ndarray)
 
 
 def set_names(dumps: Sequence[Dump]) -> list[str]:

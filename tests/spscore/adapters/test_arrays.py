@@ -157,3 +157,18 @@ def test_a_model_that_is_merely_bad_keeps_its_order():
         names, gold = np.array([f"c{n}" for n in range(count)]), random.integers(count, size=300)
         scores = random.dirichlet(np.ones(count), 300)
         assert verdicts(scores, gold=names[gold], classes=names) == (scores.argmax(axis=1) == gold).tolist()
+
+
+def test_one_gold_labels_two_models_arrays_but_not_two_sets(cli):
+    for name, array in {"test.npy": SCORES, "dev.npy": SCORES[::-1], "y.npy": TRUTH}.items():
+        np.save(name, array)
+    for command in ("eval test.npy --heldout dev.npy", "eval test.npy dev.npy", "calibrate test.npy dev.npy"):
+        assert cli(*command.split(), "--gold", "y.npy").refused("test.npy", "dev.npy", "np.savez")
+    with pytest.raises(spscore.InputError, match="savez"):
+        spscore.eval(SCORES, heldout=SCORES[::-1], gold=TRUTH)
+    np.savez("test.npz", probs=SCORES, labels=TRUTH)
+    np.savez("dev.npz", probs=SCORES[::-1], labels=TRUTH[::-1])
+    assert spscore.eval("test.npz", heldout="dev.npz", method="pnorm").accuracy == 0.8
+    np.save("other.npy", SCORES)
+    assert spscore.compare("test.npy", "other.npy", gold="y.npy").rows == 60
+    assert spscore.check("test.npy", baseline="other.npy", gold="y.npy").comparisons

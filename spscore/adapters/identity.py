@@ -15,11 +15,13 @@ import pyarrow as pa
 
 from spscore.adapters.cells import text_column
 from spscore.adapters.roles import ScoresLayout
-from spscore.arrays import Ints
+from spscore.adapters.rows import ABSENT
+from spscore.arrays import Bools, Ints
 from spscore.data.cells import cell_text
 from spscore.data.labels.synonyms import meaning
 from spscore.data.table import Block, Table
 from spscore.errors import counted, storable
+from spscore.metrics.answering import EMPTY_TEXT, empty_texts
 from spscore.store.dump import PART, Dump, RowTexts
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.kinds.base import Arrays
@@ -27,6 +29,8 @@ from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 
+MIN_SHARED = 0.5
+"""The share of its rows that one set must have in common with another to be taken for the same set."""
 _HASH = re.compile("0x[0-9a-f]{16}")
 
 
@@ -64,6 +68,36 @@ def stored_hashes(cells: Sequence[str | None]) -> Ints | None:
 def hashes_of_texts(*columns: Sequence[str]) -> Ints:
     """Return the hash that a dataset's row with these texts has."""
     return np.array(list(map(text_hash, zip(*columns, strict=True))), np.int64)
+
+
+def hashes_without_texts(dump: Dump) -> Ints:
+    """Return the hash that each row would have among rows with texts, if its request were lost along with its text."""
+    return np.array([text_hash(["", "lost", one]) for one in dump.column("id").to_pylist()], np.int64)
+
+
+def lost_requests(dump: Dump) -> Bools:
+    """Mark the unanswered rows whose texts the log does not have, so that only their ids say which they are."""
+    if not (dump.provenance.texts and dump.unanswered.any()):
+        return np.zeros(len(dump), bool)
+    # The gold file may supply a text, but need not word it as the log does.
+    absent = set(dump.provenance.left_out.get(ABSENT, ()))
+    is_absent = np.array([one in absent for one in dump.column("id").to_pylist()])
+    return np.asarray(is_absent | (dump.array("content_hash") == hashes_without_texts(dump)))
+
+
+def with_texts_of(dump: Dump, other: Dump) -> Dump:
+    """Identify each lost request as `other` identifies its row of the same id, unless their texts already pair them."""
+    hashes, theirs = dump.array("content_hash").copy(), other.array("content_hash")
+    if not (lost := lost_requests(dump)).any():
+        return dump
+    # Ids are alike in many sets, so the rows that have texts on both sides must show that this is the same one.
+    with_texts = ~lost & ~np.isin(hashes_without_texts(dump), hashes_without_texts(other)[lost_requests(other)])
+    if not with_texts.any() or np.isin(hashes[with_texts], theirs).mean() < MIN_SHARED:
+        return dump
+    by_id = dict(zip(other.column("id").to_pylist(), theirs.tolist(), strict=True))
+    rows = np.flatnonzero(lost & ~np.isin(hashes, theirs))
+    hashes[rows] = list(map(by_id.get, dump.array("id")[rows], hashes[rows]))
+    return _with_hashes(dump, "content_hash", hashes)
 
 
 def known_by_texts(table: Dump, columns: tuple[str, ...], hashes: Ints, groups: Ints | None = None) -> Dump:
@@ -148,6 +182,9 @@ def told_apart(tables: Sequence[Dump]) -> list[Dump]:
 
     Rows without ids are numbered on from one table to the next, as they would be in one file.
     """
+    if any(table.has_recorded(EMPTY_TEXT) for table in tables):
+        # Joining keeps only the columns that every table has.
+        tables = [table.with_column(EMPTY_TEXT, empty_texts(table)) for table in tables]
     if all(table.provenance.texts for table in tables):
         return list(tables)
     tables = [identified_by(table, table.provenance.paired_by) for table in tables]

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from spscore.adapters import responses
-from spscore.adapters.adapter import Adapter, judge
+from spscore.adapters.adapter import LOG_MODEL, Adapter, judge
 from spscore.adapters.answers import (
     FIELD,
     LOG_ROLES,
+    MODEL,
     RESPONSE,
     ROLES,
     AnswerAdapter,
@@ -18,7 +19,7 @@ from spscore.adapters.answers import (
     logprobs_column,
 )
 from spscore.adapters.array_gold import with_array_gold
-from spscore.adapters.cells import NumberReader
+from spscore.adapters.cells import NumberReader, texts_of
 from spscore.adapters.checks import check_table
 from spscore.adapters.class_scores import ClassScoresAdapter, read_class_values
 from spscore.adapters.gold_file import GOLD_ID, GoldFiles
@@ -32,7 +33,7 @@ from spscore.data import score_columns as usual
 from spscore.data.columns import Columns
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.errors import InputError
+from spscore.errors import InputError, listed, quoted
 from spscore.store.dump import Dump
 
 _CLASS_ROLES = {"probabilities", "logits"}
@@ -47,12 +48,27 @@ def read_scores(table: Table, options: ReadOptions, others: Iterable[Table] = ()
     """
     is_harness = is_harness_log(table)
     adapter, gold = (HarnessAdapter(table, options), None) if is_harness else _adapter(table, options, others)
+    _read_stated_model(adapter, options)
     judged = judge(adapter)
     run = replace(judged.dump.provenance, label_order=check_table(judged.answered()))
     judged = replace(judged, dump=replace(judged.dump, provenance=run))
     if gold:
         return gold.completed(judged.dump), None
     return judged.dump, None if options.gold or isinstance(adapter, AnswerAdapter | HarnessAdapter) else table
+
+
+def _read_stated_model(adapter: Adapter, options: ReadOptions) -> None:
+    """Take the model from the column in which `eval --out` names it, unless --columns model= turns that off."""
+    if LOG_MODEL not in adapter.block.columns or adapter.model or MODEL in options.columns:
+        return
+    # In CSV, an apostrophe keeps a spreadsheet from taking a name such as @cf/llama for a formula.
+    models = sorted({name.removeprefix("'") for name in texts_of(adapter.block, LOG_MODEL)} - {""})
+    if len(models) > 1:
+        raise InputError(
+            f"{adapter.table.name}: its {LOG_MODEL} column names several models: {listed(map(quoted, models))}.\n"
+            f"Give each model its own file. To measure them as one system, add --columns {MODEL}="
+        )
+    adapter.model, adapter.also_used = next(iter(models), None), (*adapter.also_used, LOG_MODEL)
 
 
 def is_log(table: Table) -> bool:

@@ -19,6 +19,7 @@ from spscore.gate.pairing import (
     scored_set,
     weaker_identity,
     why_not_paired,
+    with_lost_requests_paired,
 )
 from spscore.gate.verdict import SetFigures, SetUpdate, fitted_on
 from spscore.metrics.curve import POINTS, Ranking
@@ -100,6 +101,7 @@ def _pair_with_stored(name: str, dump: Dump, stored: Sequence[ScoredSet], given:
     before = _set_for(dump, after, stored, given)
     if (before.paired_by, before.loss) != (after.paired_by, after.loss) and before.unit == after.unit:
         after = _in_terms_of(before, name, dump, before.loss)
+    after = with_lost_requests_paired(before, after, dump)
     return pair(before, after, remedy=" If the set has changed for good, use --update.")
 
 
@@ -126,7 +128,7 @@ def _set_for(dump: Dump, after: ScoredSet, stored: Sequence[ScoredSet], given: C
     # Ids and positions are alike in many sets, so a table is never paired with a set that is known to be another.
     if named and (not shows_content or len(stored) == 1):
         return named[0]
-    pairings = [matching_rows(one, after) for one in stored]
+    pairings = [matching_rows(one, with_lost_requests_paired(one, after, dump)) for one in stored]
     fitting = [pairing.before for pairing in pairings if not why_not_paired(pairing)]
     if named and (not fitting or any(one is named[0] for one in fitting)):
         return named[0]
@@ -210,7 +212,7 @@ def _set_update(stored: ScoredSet | None, new: ScoredSet, dump: Dump) -> SetUpda
     if stored is None:
         return SetUpdate(set=new.name, before=None, after=_figures(new), lost_rows=0)
     stored = _with_true_identity(stored, new)
-    pairing = matching_rows(stored, _in_terms_of(stored, new.name, dump))
+    pairing = matching_rows(stored, with_lost_requests_paired(stored, _in_terms_of(stored, new.name, dump), dump))
     # Another model predicts other entities, which loses nothing while the examples are the same.
     lost_rows = len(stored) if new.has_own_rows and why_not_paired(pairing) else pairing.lost_rows
     return SetUpdate(set=new.name, before=_figures(stored), after=_figures(new), lost_rows=lost_rows)

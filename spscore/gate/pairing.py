@@ -12,7 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.adapters.identity import identified_by, identified_with_groups, row_names
+from spscore.adapters.identity import (
+    MIN_SHARED,
+    hashes_without_texts,
+    identified_by,
+    identified_with_groups,
+    lost_requests,
+    row_names,
+    with_texts_of,
+)
 from spscore.arrays import Ints
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.metrics.figures import confidence_of
@@ -24,7 +32,6 @@ from spscore.tasks.units import has_own_rows
 
 log = logging.getLogger(__name__)
 
-MIN_SHARED = 0.5
 MAX_RELABELLED = 0.1
 """A few labels may have been corrected. If more differ, equal ids or positions do not stand for the same rows."""
 _UNLABELLED = ("unlabelled", "")
@@ -139,6 +146,8 @@ def on_common_terms(first: Dump, second: Dump) -> tuple[Dump, Dump]:
             first, second = (_known_as(dump, known) for dump in (first, second))
             return first, second
         return identified_by(first, names), identified_by(second, names)
+    first = with_texts_of(first, second)
+    second = with_texts_of(second, first)
     # Where the hashes cannot be compared, the ids count only beside a shared text or a common file.
     if has_own_rows(runs[0]) or _share_any(first, second, "content_hash") or not _hash_other_columns(first, second):
         return first, second
@@ -148,6 +157,32 @@ def on_common_terms(first: Dump, second: Dump) -> tuple[Dump, Dump]:
     if all(run.scored_by for run in runs) and (runs[0].source, len(first)) == (runs[1].source, len(second)):
         return identified_by(first, names), identified_by(second, names)
     return first, second
+
+
+def with_lost_requests_paired(stored: ScoredSet, after: ScoredSet, dump: Dump) -> ScoredSet:
+    """Give the rows that either side lost the keys of their partners in a stored set, which holds no ids.
+
+    `after` is the dump's own set. A request that the stored set lost has a key that was made from its id. Those that
+    the dump lost are all alike, being wrong and last, so it does not matter which takes which of the rows left over.
+    """
+    if not (dump.provenance.texts and stored.paired_by == after.paired_by == "content") or after.has_own_rows:
+        return after
+    lost, keys = lost_requests(dump), after.keys.copy()
+    unpaired = after.labelled & ~np.isin(keys, stored.keys)
+    if not unpaired.any():
+        return after
+    keys_if_lost = row_keys(hashes_without_texts(dump), _labels(dump)[1])
+    were_lost = unpaired & np.isin(keys_if_lost, stored.keys)
+    # Ids are alike in many sets, so the rows that have texts on both sides must show that this is the same one.
+    with_texts = after.labelled & ~lost & ~were_lost
+    if not with_texts.any() or (~unpaired[with_texts]).mean() < MIN_SHARED:
+        return after
+    keys[were_lost] = keys_if_lost[were_lost]
+    left_over, rows = np.flatnonzero(~np.isin(stored.keys, keys)), np.flatnonzero(lost & unpaired & ~were_lost)
+    # If rows were also taken out of the set, the stored set's right answers go first, so that no fall is hidden.
+    partners = left_over[stored.losses[left_over].argsort(kind="stable")][: len(rows)]
+    keys[rows[: len(partners)]] = stored.keys[partners]
+    return replace(after, keys=keys)
 
 
 def _known_as(dump: Dump, other: Provenance) -> Dump:

@@ -10,7 +10,9 @@ from spscore.store.dump import UNANSWERED, Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.catalog import task_named
 
-DECIDING_COLUMNS = ("prediction", "text_lengths", "truncated", UNANSWERED)
+EMPTY_TEXT = "empty_text"
+"""The column that marks the empty texts of a table, which has no lengths in tokens. It is there only if any is."""
+DECIDING_COLUMNS = ("prediction", "text_lengths", EMPTY_TEXT, "truncated", UNANSWERED)
 """The columns that can send a row to review, whatever its confidence."""
 
 
@@ -21,7 +23,7 @@ def without_unanswered(dump: Dump) -> Dump:
 
 def answerable_rows(dump: Dump) -> Bools:
     """Return which rows can be answered. An empty text, and an empty or missing answer, always go to review."""
-    answerable = ~dump.unanswered & ~_empty_texts(dump)
+    answerable = ~dump.unanswered & ~empty_texts(dump)
     if not task_named(dump.provenance.task).output.empty_abstains:
         return answerable
     return np.asarray(answerable & (dump.array("prediction") != ""))
@@ -30,8 +32,8 @@ def answerable_rows(dump: Dump) -> Bools:
 def unfit_inputs(dump: Dump, rule: Rule) -> Bools:
     """Mark the rows whose text is empty, or was truncated though no held-out row was."""
     if rule.reviews_truncated and dump.has_recorded("truncated"):
-        return np.asarray(_empty_texts(dump) | dump.array("truncated"))
-    return _empty_texts(dump)
+        return np.asarray(empty_texts(dump) | dump.array("truncated"))
+    return empty_texts(dump)
 
 
 def abstentions(dump: Dump, rule: Rule) -> Bools:
@@ -39,8 +41,8 @@ def abstentions(dump: Dump, rule: Rule) -> Bools:
     return is_unsure | ~answerable_rows(dump) | unfit_inputs(dump, rule)
 
 
-def _empty_texts(dump: Dump) -> Bools:
-    empty = np.zeros(len(dump), dtype=bool)
+def empty_texts(dump: Dump) -> Bools:
+    empty = dump.array(EMPTY_TEXT).copy() if dump.has_recorded(EMPTY_TEXT) else np.zeros(len(dump), dtype=bool)
     if dump.has_recorded("text_lengths"):
         lengths = dump.column("text_lengths").combine_chunks()
         if (is_zero := np.asarray(lengths.flatten()) == 0).any():

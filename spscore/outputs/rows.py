@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spscore.adapters.adapter import LOG_MODEL
+from spscore.metrics.answering import EMPTY_TEXT
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dictionaries import decoded_batches
@@ -26,7 +28,7 @@ def write_csv(path: Path, dump: DumpStream) -> None:
     with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        for number, block in enumerate(map(_with_fits, dump.blocks())):
+        for number, block in enumerate(map(_with_metadata, dump.blocks())):
             if number == 0:
                 writer.writerow(map(_cell, _columns(block)))
             writer.writerows(map(_cell, row.values()) for row in _rows(block))
@@ -34,11 +36,13 @@ def write_csv(path: Path, dump: DumpStream) -> None:
 
 def write_json_lines(path: Path, dump: DumpStream) -> None:
     with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(json.dumps(row) + "\n" for block in dump.blocks() for row in _rows(_with_fits(block)))
+        file.writelines(json.dumps(row) + "\n" for block in dump.blocks() for row in _rows(_with_metadata(block)))
 
 
-def _with_fits(dump: Dump) -> Dump:
-    """Add a column that says where each calibrator came from, because these formats have no metadata."""
+def _with_metadata(dump: Dump) -> Dump:
+    """Add columns for a log's model and for where each calibrator came from, since these formats have no metadata."""
+    if model := dump.provenance.log_model:
+        dump = dump.with_column(LOG_MODEL, np.full(len(dump), model))
     for method, fit in dump.provenance.fits.items():
         dump = dump.with_column(FIT + method, np.full(len(dump), fit))
     return dump
@@ -46,7 +50,8 @@ def _with_fits(dump: Dump) -> Dump:
 
 def _columns(dump: Dump) -> list[str]:
     """Order the columns so that the arrays and the hashes come after those that a person reads."""
-    last = [name for name in ("logits", "text_lengths", "truncated", "content_hash", "group_hash") if dump.has(name)]
+    technical = ("logits", "text_lengths", "truncated", "content_hash", "group_hash", EMPTY_TEXT, LOG_MODEL)
+    last = [name for name in technical if dump.has(name)]
     left_out = ("samples", "calibrator_logits", NEARNESS)
     return [name for name in dump.table.column_names if name not in (*last, *left_out)] + last
 

@@ -111,3 +111,104 @@ def test_copies_in_a_table_are_one_piece_of_evidence(cli):
 def test_counts_blank_remarks_an_instruction_and_a_table_with_groups_of_its_own_are_not_grouped_by_text(cells):
     table = pd.read_csv(CASES / "other_a.csv").drop(columns="text").assign(**cells)
     assert spscore.compare(table, table).groups == 60
+
+
+def answers(lost=(), **columns):
+    """Return a log of 40 questions without the `lost` ones. The first ten answers are wrong."""
+    texts = columns or {"question": "What is city {}?"}
+    return [
+        {"id": f"q{n}", "prediction": "Oslo" if n < 10 else "Lima", "logprobs": [-0.01 * (1 + n * 7 % 40)]}
+        | {name: text.format(n) for name, text in texts.items()}
+        for n in range(40)
+        if n not in lost
+    ]
+
+
+GOLD = [{"id": f"q{n}", "answer": "Lima"} for n in range(40)]
+LOST = [*range(3), *range(31, 40)]
+
+
+@pytest.mark.parametrize("gold", [GOLD, [row | {"question": f"Worded otherwise: {row['id']}"} for row in GOLD]])
+def test_lost_requests_are_paired_as_wrong_answers(gold):
+    comparison = spscore.compare(answers(), answers(LOST), gold=gold)
+    assert (comparison.rows, comparison.flips.broken) == (40, 9)
+    assert comparison.accuracy.change == pytest.approx(21 / 40 - 30 / 40)
+    spscore.check(answers(), baseline="base.json", update=True, gold=gold)
+    for baseline in ("base.json", answers()):
+        verdict = spscore.check(answers(LOST), baseline=baseline, gold=gold)
+        assert (verdict.outcome, verdict.comparisons[0].rows) == ("failed", 40)
+
+
+def test_requests_that_the_baseline_lost_are_paired_too():
+    comparison = spscore.compare(answers(LOST), answers([2, 20]), gold=GOLD)
+    assert (comparison.rows, comparison.flips.fixed, comparison.flips.broken) == (40, 9, 1)
+    spscore.check(answers(LOST), baseline="base.json", update=True, gold=GOLD)
+    assert spscore.check(answers([2, 20]), baseline="base.json", gold=GOLD).comparisons[0].rows == 40
+
+
+def test_a_log_that_lost_most_requests_pairs_only_with_its_own_questions():
+    options = {"gold": GOLD, "columns": {"absent": "unanswered"}}
+    spscore.check(answers(), baseline="base.json", update=True, **options)
+    for baseline in ("base.json", answers()):
+        assert spscore.check(answers(range(15, 40)), baseline=baseline, **options).comparisons[0].rows == 40
+        with pytest.raises(spscore.InputError, match="texts"):
+            spscore.check(answers(range(15, 40), question="Who is {}?"), baseline=baseline, **options)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"review": ["yes", "no"] * 30},
+        {"message": ["ok", "retried", "timed out", "E1", "E2", "E3"] * 10},
+        {"question": ["Which animal is shown?", "What is this?"] * 30},
+    ],
+)
+def test_a_few_codes_or_templates_are_texts_only_if_named_or_if_their_rows_are_copies(cells):
+    table = pd.read_csv(CASES / "other_a.csv").drop(columns="text").assign(**cells)
+    [(name, values)] = cells.items()
+    assert spscore.compare(table, table).groups == 60
+    assert spscore.compare(table, table, columns={"text": name}).groups == len(set(values))
+    copies = table.assign(confidence=table.groupby(name).confidence.transform("first") + table.id * 1e-7)
+    assert spscore.compare(copies, copies).groups == len(set(values))
+
+
+@pytest.mark.parametrize("name", ["sequence", "prompt"])
+def test_copies_of_a_pipelines_or_a_logs_input_are_one_piece_of_evidence(name):
+    table = pd.read_csv(CASES / "copies_table.csv").rename(columns={"text": name})
+    assert spscore.calibrate(table, target_coverage=1).thresholds[0].groups == 40
+
+
+@pytest.mark.parametrize("name", ["prompt", "input"])
+def test_two_prompts_are_paired_by_their_question_or_else_refused_with_the_flag_that_pairs_by_id(name):
+    prompts = [{name: "Be brief: city {}"}, {name: "Think first: city {}"}]
+    assert spscore.compare(*(answers(question="City {}?", **one) for one in prompts), gold=GOLD).rows == 40
+    logs = [answers(**one) for one in prompts]
+    with pytest.raises(spscore.InputError, match="--columns text="):
+        spscore.compare(*logs, gold=GOLD)
+    assert spscore.compare(*logs, gold=GOLD, columns=BY_ID).rows == 40
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+def test_an_empty_text_in_a_table_goes_to_review_also_when_the_output_is_read_again(suffix):
+    texts = ["", " ", None, *(f"ticket number {n}" for n in range(7))]
+    rows = [{"text": text, "confidence": 0.99, "correct": True} for text in texts]
+    spscore.eval(rows, out=f"rows{suffix}")
+    for source in (rows, f"rows{suffix}"):
+        spscore.eval(source, threshold=0.9, out="decided.csv")
+        assert pd.read_csv("decided.csv").abstain.tolist() == [True] * 3 + [False] * 7
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_a_logs_model_is_written_with_its_rows_so_another_models_rule_is_refused(cli, suffix):
+    for name, model in (("own", "@cf/own"), ("other", "other")):
+        log = [
+            {"id": row["id"], "model": model, "done": True, "done_reason": "stop"}
+            | {"message": {"role": "assistant", "content": row["prediction"]}}
+            | {"logprobs": [{"token": row["prediction"], "logprob": row["logprobs"][0]}]}
+            for row in answers()
+        ]
+        spscore.eval(log, gold=GOLD, out=name + suffix)
+        Path(f"{name}.json").write_text(cli("calibrate", name + suffix, "--target-coverage", 1, "--json").out)
+    assert cli("eval", f"own{suffix}", "--threshold", "own.json").status == 0
+    assert cli("eval", f"own{suffix}", "--threshold", "other.json").refused("@cf/own", "other")
+    assert cli("eval", f"own{suffix}", "--threshold", "other.json", "--columns", "model=").status == 0

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
+from spscore.adapters.split_characters import ESCAPED_BYTES, first_token
 from spscore.data.cells import RowError
 from spscore.errors import quoted
 
@@ -19,7 +20,7 @@ _START_OF_REASONING = re.compile(r"\s*(?:<(?:seed:)?think(?:ing)?>|\[THINK\]|◁
 _BARE_CHANNELS = re.compile(r"analysis.*assistantfinal", re.DOTALL)
 """What is left of gpt-oss's channels once their special tokens are dropped."""
 _SPECIAL_TOKEN = re.compile(r"<[|｜/].*>|<\w+\|>|<(?:eos|pad|end_of_turn)>")
-_ESCAPED_BYTES = re.compile(r"<0x[0-9A-F]{2}>|(?:bytes:)? ?(?:\\x[0-9a-f]{2})+")
+_TOKEN_ID = re.compile(r"\s*token_id:\d+")
 _BETWEEN_JSON_VALUES = re.compile(r"[\s:,]*")
 _MASK = "\0"
 LONGEST_STOP_STRING = 24
@@ -81,15 +82,42 @@ def spelled_answer(text: str, tokens: Tokens, field: str | None = None, reasonin
     # A single token has no room for anything but the answer, however the server writes it.
     if len(tokens.logprobs) == 1 and not span and not any(map(_SPECIAL_TOKEN.fullmatch, tokens.texts)):
         return Spelled(answer, tokens.logprobs)
-    for form in (_without_spaces, _ascii_only):
-        if (found := _tokens_spelling(text, span, tokens.texts, reasoning, form)) is not None:
-            return Spelled(answer, tokens.logprobs[found])
+    if (found := _answer_tokens(text, span, tokens.texts, reasoning)) is not None:
+        return Spelled(answer, tokens.logprobs[found])
     raise RowError(
         f"the answer {quoted(answer.strip())} cannot be found among the tokens, which spell "
         f"{quoted(''.join(tokens.texts))}, so its log-probabilities cannot be told from those of any reasoning.\n"
         "Have the server return the tokens as text. Or put the answer's own log-probabilities in a column, and name it "
         "with --columns logprobs=NAME."
     )
+
+
+def _answer_tokens(text: str, span: tuple[int, int] | None, tokens: Sequence[str], reasoning: str) -> slice | None:
+    if "".join(tokens) == text and not span:
+        return slice(None)
+    # An id does not say what its token is, so nothing shows where reasoning ends or which token ends the answer.
+    if any(_TOKEN_ID.fullmatch(token) and token not in text for token in tokens):
+        return None
+    # A short answer, such as "d", must not be found inside <|im_end|>.
+    tokens = [_MASK if _SPECIAL_TOKEN.fullmatch(token) and token not in text else token for token in tokens]
+    if not span and not text.lstrip()[:1].isascii():
+        return _from_split_character(text.lstrip(), tokens, reasoning)
+    found = (_tokens_spelling(text, span, tokens, reasoning, form) for form in (_without_spaces, _ascii_only))
+    return next(filter(None, found), None)
+
+
+def _from_split_character(answer: str, tokens: Sequence[str], reasoning: str) -> slice | None:
+    """Return the tokens of an answer whose first character is not ASCII, and so may be split between tokens."""
+    end = len(tokens)
+    while end and (tokens[end - 1] == _MASK or tokens[end - 1].isspace()):
+        end -= 1
+    first = first_token(answer, tokens[:end], LONGEST_STOP_STRING)
+    if first is None:
+        return None
+    spelled, reasoning = _without_spaces("".join(tokens)), _without_spaces(reasoning)
+    before = _without_spaces("".join(tokens[:first]))
+    is_in_reasoning = before and reasoning in spelled and reasoning not in before
+    return None if is_in_reasoning or _START_OF_REASONING.match(spelled) else slice(first, None)
 
 
 def _ends_early(tokens: Tokens, text: str) -> bool:
@@ -105,17 +133,16 @@ def _without_spaces(text: str) -> str:
 
 def _ascii_only(text: str) -> str:
     """A token that holds a part of a character is written as a blank, a replacement character or escaped bytes."""
-    return re.sub(r"[\s\x80-\U0010ffff]", "", _ESCAPED_BYTES.sub("", text))
+    return re.sub(r"[\s\x80-\U0010ffff]", "", ESCAPED_BYTES.sub("", text))
 
 
 def _tokens_spelling(
     text: str, span: tuple[int, int] | None, tokens: Sequence[str], reasoning: str, form: Callable[[str], str]
 ) -> slice | None:
     """Compare the text and the tokens in `form`. Return the tokens of `span`, or else all from the text's first on."""
-    # A short answer, such as "d", must not be found inside <|im_end|>.
-    parts = [_MASK if _SPECIAL_TOKEN.fullmatch(token) and token not in text else form(token) for token in tokens]
+    parts = list(map(form, tokens))
     ends = list(accumulate(map(len, parts)))
-    start = _start_of(form(text), "".join(parts), form(reasoning))
+    start = _start_of(form(text), parts, form(reasoning))
     if start is None:
         return None
     left, right = span or (0, len(text))
@@ -123,9 +150,11 @@ def _tokens_spelling(
     last = bisect_left(ends, start + len(form(text[:right])))
     answer = text[left:right].strip()
     # The tokens that `form` empties belong to the answer where it has such characters, and where nothing else came.
-    if not form(answer[:1]) or (not start and not span):
+    if not form(answer[:1]):
         while first and not parts[first - 1]:
             first -= 1
+    elif not span and not _without_spaces("".join(tokens[:first])):
+        first = 0
     if not form(answer[-1:]):
         while last + 1 < len(parts) and not parts[last + 1]:
             last += 1
@@ -135,19 +164,27 @@ def _tokens_spelling(
     return slice(first, max(first, last) + 1 if span else None)
 
 
-def _start_of(text: str, spelled: str, reasoning: str) -> int | None:
+def _start_of(text: str, parts: Sequence[str], reasoning: str) -> int | None:
     """Return where the text starts in what the tokens spell. It comes last, but for a stop string or end tokens."""
-    spelled = spelled.rstrip(_MASK)
+    spelled = "".join(parts).rstrip(_MASK)
     if spelled == text:
         return 0
     if _START_OF_REASONING.match(spelled):
         return None
     earliest = spelled.index(reasoning) + len(reasoning) if reasoning and reasoning in spelled else 0
     last = len(spelled) - len(text)
-    if spelled.endswith(text) and last >= earliest:
-        return last if text or earliest or _MASK in spelled else 0 if last <= LONGEST_STOP_STRING else None
-    start = spelled.find(text, max(earliest, last - LONGEST_STOP_STRING))
-    return start if start >= 0 else None
+    if not text:
+        return last if earliest or _MASK in spelled else 0 if last <= LONGEST_STOP_STRING else None
+    edges = {0, *accumulate(map(len, parts))}
+
+    def is_answer(start: int) -> bool:
+        """The 5 or the 15 inside a token such as 151645 is not one. A stop string may start inside a token."""
+        end = start + len(text)
+        ends_a_word = end in edges or not spelled[end - 1 : end + 1].isalnum()
+        return start in edges and spelled.startswith(text, start) and ends_a_word
+
+    starts = list(filter(is_answer, range(max(earliest, last - LONGEST_STOP_STRING), last + 1)))
+    return starts[-1] if last in starts or len(starts) == 1 else None
 
 
 def json_fields(text: str) -> list[str]:

@@ -136,3 +136,59 @@ def test_a_field_may_be_nested_or_a_number_and_a_response_without_it_is_unanswer
     result = spscore.eval([line | {"id": n} for n, line in enumerate(lines)], columns="answer_field=r.n")
     assert (result.table["prediction"][0].as_py(), result.table["token_logprobs"][0].as_py()) == ("42", [-0.5, -0.1])
     assert result.left_out == {"no_answer": ("1",)}
+
+
+def spelled_by(texts, answer, **message):
+    """The nth token has the log-probability -n."""
+    response = chat({"x": -1}, content=answer, **message)
+    listed = [{"token": text, "logprob": -number} for number, text in enumerate(texts, 1)]
+    response["choices"][0]["logprobs"]["content"] = listed
+    return response
+
+
+LOST = "\ufffd"
+
+
+@pytest.mark.parametrize("reasoning", [[], ["Think", " hard"], ["答え", "は"], ["東京", "か", "。"]])
+@pytest.mark.parametrize(
+    ("texts", "answer"),
+    [
+        (["東", "京"], "東京"),
+        ([LOST, LOST, "京"], "東京"),
+        ([LOST, LOST, LOST, "京", "<|im_end|>"], "東京"),
+        ([LOST] * 4, "東京"),
+        (["東", LOST, LOST], "東京"),
+        (["", "", "東", "", "京"], "東京"),
+        (["", "", "京"], "東京"),
+        (["bytes:\\xe6\\x9d", "bytes:\\xb1", "京"], "東京"),
+        (["<0xE6>", "<0x9D>", "<0xB1>", "京"], "東京"),
+        ([LOST, LOST, "vry", "\n\n", "Q:"], "Évry"),
+        (["Bogot", LOST, LOST], "Bogotá"),
+    ],
+)
+def test_an_answer_of_split_characters_has_its_own_tokens_and_none_of_the_reasoning(reasoning, texts, answer):
+    table = spscore.eval([spelled_by(reasoning + texts, answer)]).table
+    assert table["token_logprobs"].to_pylist() == [[-len(reasoning) - n for n in range(1, len(texts) + 1)]]
+
+
+def test_a_byte_level_vocabularys_letters_are_read_as_bytes():
+    table = spscore.eval([spelled_by(["Hm", "Ġ", "æĿ±", "äº¬"], "東京")]).table
+    assert table["token_logprobs"].to_pylist() == [[-3, -4]]
+
+
+@pytest.mark.parametrize(
+    ("texts", "answer"),
+    [
+        (["token_id:20", "token_id:151645"], "5"),
+        (["token_id:20", "<|im_end|>"], "20"),
+        (["token_id:20", "token_id:21"], "東京"),
+        (["20", "151645"], "5"),
+        (["20", "151645"], "15"),
+        (["Think", " hard"], "東京"),
+        (["大", "阪"], "東京"),
+        (["Hm", LOST, LOST, LOST, LOST, "京"], "東京"),
+        (["Hm", *[LOST] * 6], "東京"),
+    ],
+)
+def test_tokens_that_do_not_show_which_are_the_answers_are_refused(cli, texts, answer):
+    assert cli("eval", written([spelled_by(texts, answer)])).refused("line 1", "cannot be found among the tokens")

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 
+from spscore.data.labels.minus_signs import spaced
 from spscore.tasks.kinds.squad import UNSPACED, token_f1
 
 Token = str | Decimal
@@ -87,7 +88,7 @@ def _without_punctuation(text: str) -> str:
     if _PLAIN_TEXT.fullmatch(text):
         return text
     text = _ENCLOSED.sub(r"\2", _ENCLOSED.sub(r"\2", text))
-    text = _PUNCTUATION.sub(" ", _BETWEEN_WORDS.sub(" ", _WITHIN_WORD.sub("", text))).strip()
+    text = _PUNCTUATION.sub(" ", spaced(_WITHIN_WORD.sub("", text), _BETWEEN_WORDS)).strip()
     bracketed = _BRACKETED.fullmatch(text)
     return bracketed[1] or bracketed[2] if bracketed else text
 

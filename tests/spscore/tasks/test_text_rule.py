@@ -16,6 +16,8 @@ DIFFERENT = [
     *[("(1+2)*3", "1+2*3"), ("a + b", "+ b"), ("A or B", "or B"), ("vitamin A intake", "vitamin intake")],
     *[("1.2.3", "1.2.30"), ("f'(x)", "f(x)"), ("1" * 30 + "2", "1" * 30 + "3"), ("It is Paris.", "Paris")],
     *[("x != 5", "x = 5"), ("!x", "x"), ("O(n!)", "O(n)"), ("(n+1)!", "(n+1)")],
+    *[(text, text.replace("-", " ")) for text in ("2-sqrt(3)", "10-pi", "pi-1", "xy-1", "x-sin(x)", "1-2pi", "ab-cd")],
+    *[(text, text.replace("-", " ")) for text in ("1-alpha", "1-erf(x)", "2*width-height", "1-cos x", "It is 4-ln2")],
 ]
 SAME = [
     *[("A.", "A"), ("(a)", "A"), ("A)", "a"), ("The Nile.", "nile"), ("a cat", "Cat"), ("An apple!", "the apple")],
@@ -24,6 +26,9 @@ SAME = [
     *[("Paris, France", "Paris France"), ("well-known", "well known"), ("1990–1995", "1990-1995"), ("x=3", "x = 3")],
     *[("vitamin a intake", "Vitamin A intake"), ("東京。", "東京"), ("cafe\u0301", "Café"), ("Ada’s", "Ada's")],
     *[("B!", "b"), ("Yes!!", "yes"), ("東京！", "東京"), ("Oman!", "Oman")],
+    *[(text, text.replace("-", " ")) for text in ("COVID-19", "10-year-old", "x-ray", "Jay-Z", "omega-3", "10-km")],
+    *[(text, text.replace("-", " ")) for text in ("Jean-Paul", "log-normal", "beta-blocker", "GPT-4", "4-by-4")],
+    *[("10-pi", "10 - pi"), ("2−sqrt(3)", "2 - sqrt(3)"), ("xy-1", "xy - 1")],
 ]
 LAYOUTS = {
     "log": lambda prediction, gold: {"prediction": prediction, "answer": gold, "logprobs": [-0.1]},

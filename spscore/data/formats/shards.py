@@ -7,12 +7,23 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from spscore.data.formats.arrow import is_saved_dataset
-from spscore.data.source import NOT_DATA, PACKED_SUFFIXES, EmptyFileError, ShardedUnit, allow_open_files, is_glob
+from spscore.data.formats.json_text import is_json
+from spscore.data.options import ReadOptions
+from spscore.data.source import (
+    NOT_DATA,
+    PACKED_SUFFIXES,
+    EmptyFileError,
+    ShardedUnit,
+    allow_open_files,
+    is_glob,
+    open_source,
+)
 from spscore.data.table import Block, Table, column_of
 from spscore.errors import InputError, counted, listed, quoted
 
@@ -61,7 +72,7 @@ def shards_of(path: str) -> list[Path]:
 
 
 def sharded_table(path: str, open_shard: Callable[[str], Table]) -> Table:
-    shards, tables = shards_of(path), list[Table]()
+    shards, tables = shards_of(path), dict[Path, Table]()
     # A large shard of text is parsed into a temporary file of its own.
     allow_open_files(len(shards))
     for shard in shards:
@@ -71,11 +82,28 @@ def sharded_table(path: str, open_shard: Callable[[str], Table]) -> Table:
             continue
         # A worker that had no rows may still have written its shard.
         if table.columns:
-            tables.append(_with_partitions(table, PurePath(os.path.relpath(shard, _root_of(path)))))
-            _require_same_columns(path, tables[0], tables[-1])
+            tables[shard] = _with_partitions(table, PurePath(os.path.relpath(shard, _root_of(path))))
     if not tables:
         raise InputError(f"{path}: has no rows.")
+    first, *others = tables.values()
+    # A JSON file has no columns of its own: each row has its keys, and only a failed request may have "error".
+    if all(set(other.columns) == set(first.columns) for other in others) or not all(map(_holds_json, tables)):
+        for other in others:
+            _require_same_columns(path, first, other)
     log.info("%s: %s, read as one set", path, counted(len(shards), "shard"))
+    return _joined(path, [first, *others])
+
+
+def _holds_json(shard: Path) -> bool:
+    if _format_of(shard) in (".json", ".jsonl", ".ndjson"):
+        return True
+    with suppress(InputError), ExitStack() as resources:
+        return shard.is_file() and is_json(open_source(str(shard), resources), ReadOptions().encoding)
+    return False
+
+
+def _joined(path: str, tables: Sequence[Table]) -> Table:
+    columns = tuple(dict.fromkeys(name for table in tables for name in table.columns))
     unit = ShardedUnit.of(tables[0].unit, [table.name for table in tables])
 
     def blocks(names: Sequence[str]) -> Iterator[Block]:
@@ -87,7 +115,7 @@ def sharded_table(path: str, open_shard: Callable[[str], Table]) -> Table:
             if len(unit.starts) == number + 1:
                 unit.starts.append(last)
 
-    return replace(tables[0], name=path, blocks=blocks, unit=unit)
+    return replace(tables[0], name=path, columns=columns, blocks=blocks, unit=unit)
 
 
 def _found(path: str) -> list[Path]:

@@ -115,3 +115,16 @@ def test_a_glob_that_matches_nothing_is_refused_and_a_files_own_name_is_no_glob(
 def test_the_files_behind_a_source_are_its_shards():
     folder({"a.csv": ROW, "more/b.csv": ROW, "_SUCCESS": ""})
     assert files_behind("set") == files_behind("set/*") == [Path("set/a.csv"), Path("set/more/b.csv")]
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ""])
+@pytest.mark.parametrize("failed", [0, 5])
+def test_json_shards_whose_rows_have_other_keys_read_as_one_file_does(suffix, failed):
+    rows = [{"id": f"q{n}", "prediction": "a", "answer": "ab"[n % 2], "logprobs": [-n / 10]} for n in range(6)]
+    rows[failed] = {"id": "lost", "error": "timeout"}
+    lines = [json.dumps(row) + "\n" for row in rows]
+    Path("whole.jsonl").write_text("".join(lines))
+    parts = {f"part-{n}{suffix}": "".join(part) for n, part in enumerate([lines[:1], lines[1:4], lines[4:]])}
+    result = spscore.eval(folder(parts))
+    assert result.left_out == {"failed": ("lost",)}
+    assert result.table.to_pylist() == spscore.eval("whole.jsonl").table.to_pylist()

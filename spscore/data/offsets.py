@@ -36,6 +36,7 @@ COUNTINGS = {
     **{unit: Counting(unit) for unit in UNITS},
     **{f"{unit}-inclusive": Counting(unit, end_shift=1) for unit in UNITS},
     "characters-from-1": Counting(USUAL, start_shift=-1),
+    "characters-from-1-exclusive": Counting(USUAL, start_shift=-1, end_shift=-1),
 }
 """The values of --offsets."""
 _TELLING_TIES = {"utf-16": 1, "bytes": 3, "characters-inclusive": 200}
@@ -134,6 +135,8 @@ class Offsets:
 
     name: str = USUAL
     may_cut_words: bool = False
+    fits_few: bool = False
+    """Whether most of the column's spans fit no counting, so that the offsets are more likely wrong than meant."""
 
     def place(self, span: Marked, text: CountedText) -> Place:
         """Return a span's place in code points, less any space at its edges."""
@@ -146,15 +149,20 @@ class Offsets:
             stated = quoted(span.names[0] if span.text is None else span.text)
             raise RowError(f"the entity {stated} is said to be {where}, where the text has {cut}.\n{self._advice}")
         if not (agrees or self.may_cut_words) and text.cuts_a_word(place):
-            raise RowError(
-                f"the entity {where} is {cut}, which starts or ends inside a word.\n"
-                f"If parts of words are meant, use --offsets {self.name}\n{self._advice}"
+            problem, flag = (
+                f"the entity {where} is {cut}, which starts or ends inside a word.",
+                f"--offsets {self.name}",
             )
+            if self.fits_few:
+                raise RowError(f"{problem}\n{self._advice}\nOnly if most entities are parts of words, use {flag}")
+            raise RowError(f"{problem}\nCorrect its offsets. If {cut} is the entity that is meant, use {flag}")
         return place
 
     @property
     def _advice(self) -> str:
-        return f"Its offsets were read as {self.name}. If they count an emoji or an end another way, give --offsets."
+        if self.fits_few:
+            return "Most of the column's spans fit no way of counting. Correct them: they may be for another text."
+        return f"Its offsets were read as {self.name}. Correct them, or give --offsets if they are counted another way."
 
 
 def column_offsets(
@@ -168,7 +176,7 @@ def column_offsets(
     if given and not are_predicted:
         return Offsets(given, may_cut_words=True)
     expected = given or USUAL
-    evidence = _evidence(rows, expected)
+    evidence, own_fits = _evidence(rows, expected)
     gains = {name: counts["better"] - counts["worse"] for name, counts in evidence.items()}
     # Of countings that fit alike, the simplest comes first.
     best = max(gains, key=gains.__getitem__)
@@ -177,6 +185,13 @@ def column_offsets(
     if found["better"] > found["both"] and not (found["worse"] or found["neither"]):
         log.info("%s: its offsets are read as %s, since they do not fit as %s", where, best, expected)
         return Offsets(best, are_predicted)
+    if not are_predicted and 2 * (own_fits[True] + max(gains[best], 0)) < own_fits.total():
+        return Offsets(expected, fits_few=True)
+    if not given and found["better"] > found["both"] + found["worse"] + found["neither"]:
+        raise InputError(
+            f"{where}: most of its offsets fit as {best} and not as {USUAL}, but some do not fit as {best}.\n"
+            f"Use --offsets {best}"
+        )
     tied = (name for name, least in _TELLING_TIES.items() if not given and _is_tied(evidence[name], least))
     if not given and (rival := best if gains[best] > 0 else next(tied, None)):
         raise InputError(
@@ -191,15 +206,21 @@ def _is_tied(counts: Counter[str], least: int) -> bool:
     return counts["better"] == counts["worse"] and counts["better"] + counts["both"] >= least
 
 
-def _evidence(rows: Iterable[tuple[str, Sequence[Marked]]], expected: str) -> dict[str, Counter[str]]:
-    """For each other counting, count the spans that it places otherwise, by which of the two countings fits them."""
+def _evidence(
+    rows: Iterable[tuple[str, Sequence[Marked]]], expected: str
+) -> tuple[dict[str, Counter[str]], Counter[bool]]:
+    """For each other counting, count the spans that it places otherwise, by which of the two countings fits them.
+
+    Also count all spans by whether the expected counting fits them.
+    """
     evidence = {name: Counter[str]() for name in COUNTINGS if name != expected}
-    left = dict(evidence)
+    left, totals = dict(evidence), Counter[bool]()
     for characters, spans in rows:
         text = CountedText(characters)
         for span in spans:
             own = text.place(span, COUNTINGS[expected])
             own_fits = text.fits(span, own)
+            totals[own_fits] += 1
             for name, counts in left.items():
                 if (place := text.place(span, COUNTINGS[name])) == own:
                     continue
@@ -207,7 +228,7 @@ def _evidence(rows: Iterable[tuple[str, Sequence[Marked]]], expected: str) -> di
                 if not (fits and own_fits and own and place and text.trimmed(own) == text.trimmed(place)):
                     counts[(("neither", "worse"), ("better", "both"))[fits][own_fits]] += 1
         left = {name: counts for name, counts in left.items() if counts["worse"] - counts["better"] < _RULED_OUT}
-    return evidence
+    return evidence, totals
 
 
 def start_of(answers: Sequence[str], offset: int, texts: Sequence[CountedText]) -> int:

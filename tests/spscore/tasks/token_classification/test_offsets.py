@@ -22,6 +22,7 @@ COUNTINGS = {
     "utf-16-inclusive": ("utf-16-le", 0, -1),
     "bytes-inclusive": ("utf-8", 0, -1),
     "characters-from-1": ("utf-32-le", 1, 0),
+    "characters-from-1-exclusive": ("utf-32-le", 1, 1),
 }
 
 
@@ -87,3 +88,12 @@ def test_the_sample_files_give_their_entities():
     assert entities(CASES / "utf16_chinese.jsonl", offsets="utf-16")[0] == ["李明", "北京"]
     assert entities(CASES / "span_pair.jsonl") == [["札幌"], ["奈良"]]
     assert entities(CASES / "ragged_columns.tsv") == [["Mara Lind", "Oslo"]] * 12
+
+
+@pytest.mark.parametrize("counting", ["characters-from-1", "characters-from-1-exclusive", "characters-inclusive"])
+def test_the_first_hint_names_the_counting_that_most_spans_fit(counting):
+    rows = [*marked(ENGLISH, counting), {"text": "the Osloer fjord", "entities": [[6, 8, "LOC"]]}]
+    with pytest.raises(InputError) as refusal:
+        entities(rows)
+    hinted = re.search(r"--offsets (\S+)", str(refusal.value))[1]
+    assert entities(rows, offsets=hinted)[:-1] == list(map(NAMES.findall, ENGLISH))

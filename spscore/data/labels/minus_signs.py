@@ -3,7 +3,7 @@
 import re
 
 _LETTER = r"[^\W\d_]"
-_BESIDE_WORD = re.compile(rf"(?<={_LETTER}{{2}})-(?=\w)|(?<=\w)-(?={_LETTER}{{2}})")
+_WORD = re.compile(rf"{_LETTER}{{2}}")
 _SYMBOL = (
     r"(?i:pi|tau|theta|phi|psi|rho|mu|sigma|lambda|epsilon|inf|infty|infinity|sqrt|cbrt|exp|ln|log|abs"
     r"|(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?)"
@@ -20,10 +20,10 @@ def spaced(text: str, joiners: re.Pattern[str]) -> str:
     """Put a space for each of the `joiners`, unless it is a minus beside a word. In a formula, any such hyphen is."""
     if "-" not in text:
         return joiners.sub(" ", text)
-    kept = {hyphen.start() for hyphen in _BESIDE_WORD.finditer(text)}
-    if not _FORMULA.search(text):
-        differences = filter(_is_difference, _HYPHENATED.finditer(text))
-        kept &= {place for found in differences for place in range(*found.span())}
+    is_formula = _FORMULA.search(text)
+    with_words = (found for found in _HYPHENATED.finditer(text) if _WORD.search(found[0]))
+    differences = (found for found in with_words if is_formula or _is_difference(found))
+    kept = {place for found in differences for place in range(*found.span()) if text[place] == "-"}
     return joiners.sub(lambda joiner: joiner[0] if joiner.start() in kept else " ", text)
 
 

@@ -130,12 +130,13 @@ class TableOptions(FileOptions):
     offsets: str | None = option(
         None,
         "NAME",
-        "How spans count: characters, utf-16 or bytes, each perhaps with -inclusive, or characters-from-1.",
+        "How spans count: characters, utf-16 or bytes, each perhaps with -inclusive, or characters-from-1, "
+        "perhaps with -exclusive.",
         otherwise="as the file shows",
         panel=READING,
         choices=(
             *("characters", "utf-16", "bytes", "characters-inclusive", "utf-16-inclusive", "bytes-inclusive"),
-            "characters-from-1",
+            *("characters-from-1", "characters-from-1-exclusive"),
         ),
     )
 

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 
+from spscore.data.labels.minus_signs import spaced
+
 NON_ENTAILMENT = "non-entailment"
 UNLABELLED = ("", "-", "-1")
 
@@ -39,6 +41,7 @@ _PLAIN_CHARACTERS = str.maketrans(
     dict.fromkeys("−‐‑–—", "-") | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
 )
 _POWER = re.compile(r"(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
+_JOINERS = re.compile(r"(?<=\w)-(?=\w)|_")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.0*)?")
 # Programs sign their exponents. Without the sign, "1e3" is as likely to be a code.
 _NUMBER = re.compile(r"[+-]?[0-9]{1,18}([.,][0-9]{0,24})?(e[+-][0-9]{1,2}|e0+)?")
@@ -54,7 +57,7 @@ def spelling(label: str) -> str:
     digits = text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
     if _NUMBER.fullmatch(digits) and (number := Decimal(digits.replace(",", "."))) == int(number):
         return str(int(number))
-    words = " ".join(re.sub(r"(?<=\w)-(?=\w)|_", " ", text).split())
+    words = " ".join(spaced(text, _JOINERS).split())
     return {"true": "1", "false": "0"}.get(words, words)
 
 

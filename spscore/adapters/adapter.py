@@ -29,9 +29,6 @@ from spscore.version import __version__
 
 log = logging.getLogger(__name__)
 
-LOG_MODEL = "log_model"
-"""The column in which `eval --out` names a log's model, so that no other model's threshold is applied later."""
-
 
 class Adapter(ABC):
     """Reads one kind of table or log. It yields outputs and says where the gold is, and judges nothing.

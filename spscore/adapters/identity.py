@@ -21,8 +21,8 @@ from spscore.data.cells import cell_text
 from spscore.data.labels.synonyms import meaning
 from spscore.data.table import Block, Table
 from spscore.errors import counted, storable
-from spscore.metrics.answering import EMPTY_TEXT, empty_texts
-from spscore.store.dump import PART, Dump, RowTexts
+from spscore.metrics.answering import empty_texts
+from spscore.store.dump import EMPTY_TEXT, PART, Dump, RowTexts
 from spscore.store.hashes import add_to_data_hash, text_hash
 from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.units import has_own_rows

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spscore.adapters import responses
-from spscore.adapters.adapter import LOG_MODEL, Adapter, judge
+from spscore.adapters.adapter import Adapter, judge
 from spscore.adapters.answers import (
     FIELD,
     LOG_ROLES,
@@ -34,7 +34,7 @@ from spscore.data.columns import Columns
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
-from spscore.store.dump import Dump
+from spscore.store.dump import LOG_MODEL, Dump
 
 _CLASS_ROLES = {"probabilities", "logits"}
 _ANSWER_ROLES = ("logprobs", "answers", "finish_reason", *LOG_ROLES)

@@ -26,8 +26,8 @@ from spscore.data.columns import CONTEXT, PAIRS, QUESTION, TEXT, names_in, plain
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
-from spscore.metrics.answering import EMPTY_TEXT, without_unanswered
-from spscore.store.dump import CONFIDENCE, Dump, kept_name
+from spscore.metrics.answering import without_unanswered
+from spscore.store.dump import CONFIDENCE, EMPTY_TEXT, Dump, kept_name
 from spscore.tasks.language.generation import GENERATION_TASK
 from spscore.tasks.token_classification.columns import TOKENS
 from spscore.tasks.token_classification.gold import words_in

@@ -6,12 +6,10 @@ import pyarrow.compute as pc
 from spscore.arrays import Bools, Floats
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.slices import positions_among
-from spscore.store.dump import UNANSWERED, Dump
+from spscore.store.dump import EMPTY_TEXT, UNANSWERED, Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.catalog import task_named
 
-EMPTY_TEXT = "empty_text"
-"""The column that marks the empty texts of a table, which has no lengths in tokens. It is there only if any is."""
 DECIDING_COLUMNS = ("prediction", "text_lengths", EMPTY_TEXT, "truncated", UNANSWERED)
 """The columns that can send a row to review, whatever its confidence."""
 

@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.adapters.adapter import LOG_MODEL
-from spscore.metrics.answering import EMPTY_TEXT
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dictionaries import decoded_batches
-from spscore.store.dump import FIT, NEARNESS, Dump
+from spscore.store.dump import EMPTY_TEXT, FIT, LOG_MODEL, NEARNESS, Dump
 from spscore.store.dump_stream import DumpStream
 
 

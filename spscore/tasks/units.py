@@ -16,7 +16,7 @@ from spscore.data.list_arrays import text_hashes, zip_columns
 from spscore.data.spool import Spool
 from spscore.errors import InputError, quoted
 from spscore.store.dictionaries import copied_bytes, decoded
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
+from spscore.store.dump import CONFIDENCE, EMPTY_TEXT, F1_COUNTS, PART, TEXTS, Dump, Provenance, Totals
 from spscore.store.dump_stream import BLOCK_ROWS, DumpStream
 from spscore.tasks.catalog import task_named
 from spscore.tasks.protocol import Task
@@ -24,7 +24,7 @@ from spscore.tasks.protocol import Task
 ROW = "row"
 NO_PART = "O"
 """What stands for a part that a model did not predict."""
-REPEATED = ("text_lengths", "truncated", "hidden", "group_hash", TEXTS)
+REPEATED = ("text_lengths", EMPTY_TEXT, "truncated", "hidden", "group_hash", TEXTS)
 """The columns that a part takes from its example, besides the id and the kept columns."""
 PLAIN_BYTES, PLAIN_BYTES_PER_PART = 2**22, 32
 """A kept column is copied for each part only while the copies are within one of these sizes. Beyond both it is a

@@ -212,3 +212,8 @@ def test_a_logs_model_is_written_with_its_rows_so_another_models_rule_is_refused
     assert cli("eval", f"own{suffix}", "--threshold", "own.json").status == 0
     assert cli("eval", f"own{suffix}", "--threshold", "other.json").refused("@cf/own", "other")
     assert cli("eval", f"own{suffix}", "--threshold", "other.json", "--columns", "model=").status == 0
+
+
+def test_every_label_of_an_empty_text_goes_to_review():
+    rows = [{"text": text, "p_a": 0.99, "p_b": 0.98, "labels": ["a", "b"]} for text in ("", "one ticket", "another")]
+    assert spscore.eval(rows, threshold=0.9, unit="label").table["abstain"].to_pylist() == [True] * 2 + [False] * 4

@@ -86,7 +86,9 @@ class BothOrders(Runner):
 
 @pytest.fixture(autouse=True)
 def _ranking_task(monkeypatch):
-    monkeypatch.setattr(catalog, "TASKS", (Task(OrderReader(), BothOrders(), Ranking()), *catalog.TASKS))
+    tasks = (Task(OrderReader(), BothOrders(), Ranking()), *catalog.TASKS)
+    for module in ("catalog", "files", "variants"):
+        monkeypatch.setattr(f"spscore.tasks.{module}.TASKS", tasks)
 
 
 @pytest.fixture(scope="module")

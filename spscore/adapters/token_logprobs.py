@@ -34,12 +34,12 @@ def token_logprobs(cell: object, column: str) -> Floats | None:
         items = _items(cell, column)
         plain = plain_numbers(items)
         values = np.array([_logprob(item, column) for item in items], np.float64) if plain is None else plain
-    if not len(values) or np.isnan(values).any():
+    if not len(values) or math.isnan(highest := values.max()):
         return None
-    if values.max() > ROUNDING:
-        advice = "\nIf they are probabilities, take their logarithms." if values.min() >= 0 >= values.max() - 1 else ""
-        raise RowError(f"{quoted(column)} holds {values.max():g}, and a log-probability is never above 0.{advice}")
-    return values.clip(UNLIKELY, 0)
+    if highest > ROUNDING:
+        advice = "\nIf they are probabilities, take their logarithms." if values.min() >= 0 >= highest - 1 else ""
+        raise RowError(f"{quoted(column)} holds {highest:g}, and a log-probability is never above 0.{advice}")
+    return np.minimum(np.maximum(values, UNLIKELY), 0)
 
 
 def listed_tokens(cell: object, column: str = "logprobs") -> Tokens:

@@ -121,6 +121,11 @@ def each(data: Any, *kinds: type) -> list[Any]:
     return sources
 
 
+def each_given(data: Any, *kinds: type) -> list[Any]:
+    """Return the sources of an option that may be left out."""
+    return [] if data is None else each(data, *kinds)
+
+
 def device_name(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", name):
         raise InputError(f"--device takes one of auto, cpu, cuda, or a GPU such as cuda:1, not {quoted(name)}.")

@@ -3,17 +3,7 @@
 from collections.abc import Iterator
 
 from spscore.errors import printable
-from spscore.render.document import (
-    Checklist,
-    Document,
-    Facts,
-    Items,
-    Span,
-    Table,
-    Text,
-    bare,
-    without_layout,
-)
+from spscore.render.document import Checklist, Document, Facts, Items, Span, Table, Text, bare, without_layout
 
 
 def to_text(document: Document) -> str:

@@ -246,7 +246,7 @@ def slices_at_threshold(one: ReportedSet, slices: Slices) -> Plot | None:
         risks.set_xlabel(risk_name(one.result.loss))
         if answered.target_risk:
             risks.axvline(answered.target_risk, color=RED, linestyle=":", linewidth=1.3)
-            risks.set_xlabel(f"{risks.get_xlabel()}\n(dotted: the {share(answered.target_risk)} target)")
+            risks.set_xlabel(f"{risks.get_xlabel()}\n(dotted: {share(answered.target_risk)} target)")
         # A tiny slice's interval would squeeze all the others, so it may run off the plot.
         right = min(risks.get_xlim()[1], 2 * max(answered.target_risk or 0, *(part.risk or 0 for part in shown)))
         right = right or risks.get_xlim()[1]

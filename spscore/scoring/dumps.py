@@ -21,7 +21,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted, storable
 from spscore.metrics.measures import MeasureOptions
-from spscore.options.forms import Dumps, Numbers, each, is_path, numbers
+from spscore.options.forms import Dumps, Numbers, each_given, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
 from spscore.store.dictionaries import concatenated
@@ -41,9 +41,26 @@ def as_dump(source: object) -> Dump | None:
         return source
     if isinstance(source, Result):
         return dump_of(source)
-    if is_path(source) and is_sharded(path := os.fspath(source)) and all(map(is_dump, shards := shards_of(path))):
-        return _as_one_set(path, list(map(read_dump, shards)))
-    return read_dump(Path(source)) if is_path(source) and is_dump(Path(source)) else None
+    if not is_path(source) or not (files := _dump_files(path := os.fspath(source))):
+        return None
+    return _as_one_set(path, list(map(read_dump, files))) if is_sharded(path) else read_dump(files[0])
+
+
+def _dump_files(path: str) -> Sequence[Path]:
+    """Return the file, or a folder's or a glob's files, if they are all dumps."""
+    files = shards_of(path) if is_sharded(path) else [Path(path)]
+    return files if all(map(is_dump, files)) else ()
+
+
+def require_use_for_gold(sources: Sequence[object], options: ReadOptions) -> None:
+    """Refuse --gold if all of a command's sets are dumps, since their figures would come from other labels."""
+    if options.gold and all(
+        isinstance(source, Dump | Result) or (is_path(source) and _dump_files(os.fspath(source))) for source in sources
+    ):
+        raise InputError(
+            "--gold labels tables and logs, and a dump keeps its own labels.\n"
+            "To use these labels, make the dump again with them. To use the dump's own, leave out --gold."
+        )
 
 
 def _as_one_set(name: str, shards: Sequence[Dump]) -> Dump:
@@ -76,7 +93,7 @@ def open_dump(source: object, options: ReadOptions, among: Sequence[object] = ()
 
 
 def open_dumps(sources: Dumps | None, options: ReadOptions, among: Sequence[object] = ()) -> list[Dump]:
-    named = [] if sources is None else each(sources, Result)
+    named = each_given(sources, Result)
     return [open_dump(source, options, among or named) for source in named]
 
 

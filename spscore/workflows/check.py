@@ -13,17 +13,12 @@ from spscore.gate.check import check_dumps
 from spscore.gate.rendering import junit_xml, markdown_text
 from spscore.gate.verdict import Verdict
 from spscore.options.declaration import takes
-from spscore.options.forms import each, is_path, names
+from spscore.options.forms import each, each_given, is_path, names
 from spscore.options.verbs import CheckOptions
 from spscore.outputs.paths import check_writable
-from spscore.outputs.replacing import (
-    OUTPUT_OPTIONS,
-    inputs_of,
-    protect_files,
-    refuse_overwriting,
-)
+from spscore.outputs.replacing import OUTPUT_OPTIONS, inputs_of, protect_files, refuse_overwriting
 from spscore.render.result import Result
-from spscore.scoring.dumps import join_dumps, open_dump
+from spscore.scoring.dumps import join_dumps, open_dump, require_use_for_gold
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump, require_rows
 
@@ -43,7 +38,7 @@ def check(options: CheckOptions) -> Verdict:
         >>> assert spscore.check("artifacts/week.parquet", fail_on_drift=True)
     """
     sources, reading, baseline = each(options.dump, Result), ReadOptions.of(options), options.baseline
-    earlier, stored = [] if options.heldout is None else each(options.heldout, Result), stored_path(baseline)
+    earlier, stored = each_given(options.heldout, Result), stored_path(baseline)
     protect_files([options.junit, options.markdown], options, options.force)
     if options.update and is_path(baseline):
         # A file that is not a baseline is refused when it is read.
@@ -66,6 +61,7 @@ def check(options: CheckOptions) -> Verdict:
         return with_threshold(opened, rule, names(options.method))
 
     among = [*sources, *earlier]
+    require_use_for_gold(among if baseline is None or stored else [*among, baseline], reading)
     dumps = [decided(_open(source, reading, options.unit, among)) for source in sources]
     parts = [_open(part, reading, options.unit, among) for part in earlier]
     heldout = decided(join_dumps(parts), is_earlier=True) if parts else None

@@ -16,11 +16,9 @@ from spscore.options.declaration import takes
 from spscore.options.forms import Threshold, each, is_several, names
 from spscore.options.verbs import CompareOptions
 from spscore.outputs.paths import check_writable
-from spscore.outputs.replacing import (
-    protect_files,
-)
+from spscore.outputs.replacing import protect_files
 from spscore.render.result import Result
-from spscore.scoring.dumps import measure_options, open_dump, with_shown_columns
+from spscore.scoring.dumps import measure_options, open_dump, require_use_for_gold, with_shown_columns
 from spscore.store.threshold import Rule
 
 
@@ -45,6 +43,7 @@ def compare(options: CompareOptions) -> Comparison:
         protect_files([path], options, options.force)
         check_writable(path)
     asked, reading, rules = methods_given(options.method), ReadOptions.of(options), _thresholds(options.threshold)
+    require_use_for_gold(sources, reading)
     dumps = [deploy_on([open_dump(source, reading)], asked, unit=options.unit)[0] for source in sources]
     methods = judged_methods(dumps, rules, asked.names)
     dumps = [

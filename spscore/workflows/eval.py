@@ -13,21 +13,13 @@ from spscore.estimators.catalog import probability_methods
 from spscore.estimators.methods import methods_given
 from spscore.metrics.slices import slice_column
 from spscore.options.declaration import takes
-from spscore.options.forms import (
-    each,
-    is_path,
-    is_several,
-    names,
-)
+from spscore.options.forms import each, each_given, is_path, is_several, names
 from spscore.options.verbs import EvalOptions
 from spscore.outputs.paths import SUFFIXES, check_writable
-from spscore.outputs.replacing import (
-    note_replaced_dump,
-    protect_files,
-)
+from spscore.outputs.replacing import note_replaced_dump, protect_files
 from spscore.outputs.write_output import Presentation, write_measured
 from spscore.render.result import Result, summarise
-from spscore.scoring.dumps import measure_options, open_dump, open_dumps, open_with_table
+from spscore.scoring.dumps import measure_options, open_dump, open_dumps, open_with_table, require_use_for_gold
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
 
@@ -48,11 +40,12 @@ def eval(options: EvalOptions) -> Result | list[Result]:
     """
     reading, sources, methods = ReadOptions.of(options), each(options.dump, Result), methods_given(options.method)
     shape = Presentation(sort=options.sort, top=options.top)
-    heldout, path = each(options.heldout, Result), _output(options, sources)
+    heldout, path = each_given(options.heldout, Result), _output(options, sources)
     settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
     computes = any(given is not None for given in settings) or methods.is_computed_anew or reading.classes
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     results, table, among = [], None, [*sources, *heldout]
+    require_use_for_gold(among, reading)
     with ExitStack() as resources:
         if path:
             sources[0], table = open_with_table(sources[0], reading, resources, among)

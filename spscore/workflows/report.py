@@ -9,19 +9,25 @@ from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.estimators.methods import methods_given
 from spscore.options.declaration import takes
-from spscore.options.forms import each, names
+from spscore.options.forms import each, each_given, names
 from spscore.options.verbs import ReportOptions
 from spscore.outputs.paths import check_writable
-from spscore.outputs.replacing import (
-    protect_files,
-)
+from spscore.outputs.replacing import protect_files
 from spscore.render.result import Result
 from spscore.reporting import verdict
 from spscore.reporting.page import render_page
 from spscore.reporting.plots import figure_paths
 from spscore.reporting.sets import labelled_sets, reported_set, slicing_columns
 from spscore.reporting.shift import HELD_OUT
-from spscore.scoring.dumps import join_dumps, measure_options, open_dump, open_dumps, set_names, with_shown_columns
+from spscore.scoring.dumps import (
+    join_dumps,
+    measure_options,
+    open_dump,
+    open_dumps,
+    require_use_for_gold,
+    set_names,
+    with_shown_columns,
+)
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit
 
@@ -63,7 +69,8 @@ def report(options: ReportOptions) -> Report:
     protect_files([options.out], options, options.force)
     reading = ReadOptions.of(options)
     methods, rule = methods_given(options.method), threshold_given(options.threshold)
-    among = [*inputs, *each(options.heldout, Result)]
+    among = [*inputs, *each_given(options.heldout, Result)]
+    require_use_for_gold(among, reading)
     opened = [open_dump(source, reading, among) for source in inputs]
     parts = open_dumps(options.heldout, reading, among)
     dumps = deploy_on(opened, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)

@@ -24,11 +24,7 @@ from spscore.options.forms import Names, each, is_several, names, numbers
 from spscore.options.groups import DEFAULT_BASE
 from spscore.options.verbs import ScoreOptions
 from spscore.outputs.paths import output_paths
-from spscore.outputs.replacing import (
-    note_replaced_dump,
-    protect_files,
-    require_replaceable,
-)
+from spscore.outputs.replacing import note_replaced_dump, protect_files, require_replaceable
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
 from spscore.render.result import Result
 from spscore.scoring.options import RunOptions

@@ -172,3 +172,13 @@ def test_one_gold_labels_two_models_arrays_but_not_two_sets(cli):
     np.save("other.npy", SCORES)
     assert spscore.compare("test.npy", "other.npy", gold="y.npy").rows == 60
     assert spscore.check("test.npy", baseline="other.npy", gold="y.npy").comparisons
+
+
+def test_gold_is_refused_where_only_dumps_could_take_it(cli):
+    np.save("scores.npy", SCORES)
+    np.save("y.npy", TRUTH)
+    spscore.eval(SCORES, gold=TRUTH, out="dump.parquet")
+    for command in ("eval", "report", "compare dump.parquet", "check --baseline dump.parquet"):
+        assert cli(*command.split(), "dump.parquet", "--gold", "y.npy").refused("keeps its own labels")
+    for command in ("compare dump.parquet scores.npy", "check dump.parquet --baseline scores.npy"):
+        assert cli(*command.split(), "--gold", "y.npy").status == 0

@@ -48,6 +48,15 @@ class Builder:
         self.graph.inputs.append(value)
         return value
 
+    @classmethod
+    def of_new_graph(cls, name: str) -> "Builder":
+        return cls(ir.Graph([], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name=name))
+
+    def finish(self) -> ir.Model:
+        """Append the waiting nodes to the graph, and return it as a model."""
+        self.graph.extend(self.take_nodes())
+        return ir.Model(self.graph, ir_version=IR_VERSION, producer_name="spscore")
+
     def take_nodes(self) -> list[ir.Node]:
         """Return the nodes made since the last call, in order, for the caller to place in the graph."""
         nodes, self._nodes = self._nodes, []

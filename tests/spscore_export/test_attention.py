@@ -69,7 +69,7 @@ def _sites(checkpoint):
 def test_local_attentions_scores_grow_with_the_length_and_not_with_its_square():
     writer = Writer(None, padded=False)
     writer.output("bias", Windows(writer, heads=1, reach=64).score_bias, "queries", "keys")
-    session = ort.InferenceSession(ir.to_proto(writer.finish()).SerializeToString())
+    session = ort.InferenceSession(ir.to_proto(writer.builder.finish()).SerializeToString())
     for tokens in (100, 1000, 8192):
         (bias,) = session.run(None, dict.fromkeys(("input_ids", "attention_mask"), np.ones((1, tokens), np.int64)))
         assert bias.size <= 192 * (tokens + 63)

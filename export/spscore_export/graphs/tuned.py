@@ -42,7 +42,7 @@ class TunedGraph:
         kind: type = type(parts.layers[0].positions)
         self._attention = by_positions.get(kind, self.plain_attention)(writer, parts)
         self._write_head(self._norms_first(embedded) if parts.final_norm else self._norms_last(x, parts.layers))
-        self.model = writer.finish()
+        self.model = writer.builder.finish()
 
     def _is_padded(self) -> bool:
         # Only without padding does a CPU's fused attention take memory that is linear in the length.

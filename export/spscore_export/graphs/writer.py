@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from torch import nn
 
-from spscore.engine.builder import CONTRIB, IR_VERSION, OPSET, Builder, token_input
+from spscore.engine.builder import Builder, token_input
 from spscore_export.graphs.arithmetic import Fp32, array_of
 from spscore_export.graphs.masks import Axis, MaskBuilder
 
@@ -17,7 +17,7 @@ MASKED_SCORE = -10000.0
 class Writer:
     def __init__(self, mask_builder: type[MaskBuilder] | None, padded: bool) -> None:
         """A graph that is not `padded` is only given batches whose rows are equally long."""
-        self.builder = Builder(ir.Graph([], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name="tuned"))
+        self.builder = Builder.of_new_graph("tuned")
         self.op, self.padded = self.builder.op, padded
         self.ids, self.attention_mask = self.input("input_ids"), self.input("attention_mask")
         self.masks = mask_builder(self.builder) if mask_builder else None
@@ -67,7 +67,3 @@ class Writer:
     def output(self, name: str, value: ir.Value, *axes: str) -> None:
         value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(["batch", *axes])
         self.builder.graph.outputs.append(value)
-
-    def finish(self) -> ir.Model:
-        self.builder.graph.extend(self.builder.take_nodes())
-        return ir.Model(self.builder.graph, ir_version=IR_VERSION, producer_name="spscore")

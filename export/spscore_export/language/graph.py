@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from spscore.engine.builder import CONTRIB, IR_VERSION, OPSET, Builder
+from spscore.engine.builder import Builder
 from spscore.engine.language.heads import BEST_TOKENS
 from spscore.engine.language.sessions import GREEDY, LIKELIHOOD, SAMPLE
 from spscore_export.architectures.language_description import Dense, LanguageDescription
@@ -25,7 +25,7 @@ def fp32_product(builder: Builder, dense: Dense, x: ir.Value) -> ir.Value:
 
 class GraphWriter:
     def __init__(self, name: str, product: Product) -> None:
-        self.builder = Builder(ir.Graph([], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name=name))
+        self.builder = Builder.of_new_graph(name)
         self.op, self._product = self.builder.op, product
         self._inputs: dict[str, ir.Value] = {}
 
@@ -46,10 +46,6 @@ class GraphWriter:
         for name, value in zip(names, values, strict=True):
             self.output(name, value, rank)
 
-    def model(self) -> ir.Model:
-        self.builder.graph.extend(self.builder.take_nodes())
-        return ir.Model(self.builder.graph, ir_version=IR_VERSION, producer_name="spscore")
-
 
 def head_graphs(parts: LanguageDescription) -> dict[str, ir.Model]:
     graphs = {}
@@ -58,7 +54,7 @@ def head_graphs(parts: LanguageDescription) -> dict[str, ir.Model]:
         states = graph.input("states", 2, ir.DataType.FLOAT)
         scaled = states if parts.head_scale == 1 else graph.op("Mul", states, np.float32(parts.head_scale))
         finish(graph, graph.dense(parts.head, scaled), len(parts.head.weight))
-        graphs[name] = graph.model()
+        graphs[name] = graph.builder.finish()
     return graphs
 
 

@@ -179,7 +179,7 @@ class EncoderGraph(StackGraph):
         crossing = filter(None, (layer.cross_attention for layer in layers))
         cache = [table for attention in crossing for table in self._keys_and_values(attention, x, turn=False)]
         self.outputs(cache_names("context", len(layers)), cache, 4)
-        return self.model()
+        return self.builder.finish()
 
     @cached_property
     def _places(self) -> Places:
@@ -208,7 +208,7 @@ class DecoderGraph(StackGraph):
             x = self._block(layer, -1, x, partial(self._feed_forward, layer.feed_forward))
         self.outputs(("final_states", "middle_states"), (self._final(x), middle), 2)
         self.outputs(cache_names("grown", len(layers)), self._grown, 4)
-        return self.model()
+        return self.builder.finish()
 
     def _cache(self, part: str, layer: int) -> list[ir.Value]:
         return [self.input(name, 4, ir.DataType.FLOAT) for name in cache_names(part, layer + 1)[-2:]]

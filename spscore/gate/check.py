@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypedDict
 
 from spscore.errors import InputError, listed
 from spscore.estimators.methods import asked_methods
@@ -59,6 +60,16 @@ class _Set:
         return {method: curve for method in self.changes.methods if (curve := self.changes.curve(method, method))}
 
 
+class _Judgement(TypedDict):
+    """The fields that every check against a baseline has."""
+
+    set: str
+    passed: bool
+    outcome: str
+    rows_needed: int | None
+    p_value: float
+
+
 @dataclass(frozen=True)
 class _Test:
     """One measure of one set, and how much worse it may get."""
@@ -72,9 +83,16 @@ class _Test:
     """Whether any confirmed worsening fails. The tolerance then only says when an unconfirmed one is inconclusive."""
     method: str = ""
 
-    def outcome(self, found: Finding) -> str:
+    def judgement(self, found: Finding, strict: bool) -> _Judgement:
         failed = found.is_confirmed if self.fails_within_tolerance else found.is_regression
-        return outcome_of(self.set.dump, self.method, failed, unconfirmed=found.is_past_tolerance)
+        outcome = outcome_of(self.set.dump, self.method, failed, unconfirmed=found.is_past_tolerance)
+        return _Judgement(
+            set=self.set.name,
+            passed=passes(outcome, strict),
+            outcome=outcome,
+            rows_needed=self.rows_needed(found),
+            p_value=found.p_value,
+        )
 
     def rows_needed(self, found: Finding) -> int | None:
         """Return about how many rows would confirm a change of this size four times in five, if these do not."""
@@ -94,8 +112,10 @@ def check_dumps(
     watched = whole if options.fail_on_drift else {}
     drift = tuple(check_drift(name, dump, heldout, names(options.method), strict) for name, dump in watched.items())
     targets = check_targets(whole, strict)
-    compared, unchecked = ([], []) if baseline is None or options.update else _compared(sets, baseline, options)
-    findings = _findings([test for one in compared for test in _tests(one, options)], with_targets=bool(targets))
+    compared, tests, unchecked = (
+        ([], [], []) if baseline is None or options.update else _compared(sets, baseline, options)
+    )
+    findings = _findings(tests, with_targets=bool(targets))
     verdict = Verdict(
         passed=True,
         outcome=PASSED,
@@ -132,18 +152,21 @@ def _with_only(dump: Dump, methods: Sequence[str]) -> Dump:
 
 def _compared(
     sets: Mapping[str, Dump], baseline: Path | Dump, options: CheckOptions
-) -> tuple[list[_Set], list[Unchecked]]:
-    """Pair each set with the baseline. Also return what only one of the two sides has."""
+) -> tuple[list[_Set], list[_Test], list[Unchecked]]:
+    """Pair each set with the baseline. Also return the sets' tests, and what only one of the two sides has."""
     pairings, absent = pair_with_baseline(sets, baseline)
     compared = [_Set(name, sets[name], Changes(pairing)) for name, pairing in pairings.items()]
+    tests: list[_Test] = []
     for one in compared:
         _require_methods(one, names(options.method))
+        own = list(_tests(one, options))
+        tests += own
         # A few large groups would leave the tests unable to confirm anything, which matters only if something changed.
-        if any(abs(test.change.rise) > ROUNDING for test in _tests(one, options)):
+        if any(abs(test.change.rise) > ROUNDING for test in own):
             one.changes.require_groups(max(2, min(FEWEST_GROUPS, one.changes.pairing.labelled_rows / 4)))
     unchecked = [entry for one in compared for entry in _one_sided(one, options.strict)]
     reason = "no dump was given for this set. Name its dump too, or keep the set in a baseline file of its own"
-    return compared, [*unchecked, *(_not_shown(name, None, reason, options.strict) for name in absent)]
+    return compared, tests, [*unchecked, *(_not_shown(name, None, reason, options.strict) for name in absent)]
 
 
 def _not_shown(name: str, method: str | None, reason: str, strict: bool) -> Unchecked:
@@ -225,17 +248,12 @@ def _rows_check(one: _Set, strict: bool) -> RowsCheck:
 
 
 def _share_check(test: _Test, found: Finding, strict: bool) -> ShareCheck:
-    outcome = test.outcome(found)
     return ShareCheck(
-        set=test.set.name,
-        passed=passes(outcome, strict),
-        outcome=outcome,
-        rows_needed=test.rows_needed(found),
+        **test.judgement(found, strict),
         tolerance=test.tolerance,
         baseline=test.change.before,
         value=test.change.after,
         interval=test.change.interval(),
-        p_value=found.p_value,
     )
 
 
@@ -243,14 +261,11 @@ def _auc_check(test: _Test, found: Finding, strict: bool) -> AucCheck:
     dump, pairing, curve = test.set.dump, test.set.changes.pairing, test.set.curves[test.method]
     auc, auroc, accuracy = curve.auc, curve.auroc, test.set.changes.accuracy()
     assert accuracy is not None
-    outcome, visible_rise = test.outcome(found), auc.visible_rise(found.tests)
+    visible_rise = auc.visible_rise(found.tests)
     return AucCheck(
-        set=test.set.name,
+        **test.judgement(found, strict),
         baseline_set=pairing.before.name,
         method=test.method,
-        passed=passes(outcome, strict),
-        outcome=outcome,
-        rows_needed=test.rows_needed(found),
         fitted_on=fitted_on(dump, test.method),
         rows=pairing.labelled_rows,
         groups=auc.groups,
@@ -260,7 +275,6 @@ def _auc_check(test: _Test, found: Finding, strict: bool) -> AucCheck:
         baseline_auc=auc.before,
         auc=auc.after,
         se=auc.se,
-        p_value=found.p_value,
         visible_rise=visible_rise,
         too_small=visible_rise > test.tolerance + ROUNDING,
         baseline_accuracy=accuracy.before,
@@ -275,20 +289,16 @@ def _auc_check(test: _Test, found: Finding, strict: bool) -> AucCheck:
 
 def _coverage_check(test: _Test, found: Finding, strict: bool) -> CoverageCheck:
     dump, coverage, risk = test.set.dump, test.change, test.set.changes.risk()
-    rule, outcome = dump.provenance.threshold, test.outcome(found)
+    rule = dump.provenance.threshold
     return CoverageCheck(
-        set=test.set.name,
+        **test.judgement(found, strict),
         method=rule.method if rule else None,
-        passed=passes(outcome, strict),
-        outcome=outcome,
-        rows_needed=test.rows_needed(found),
         lost=found.is_regression,
         tolerance=test.tolerance,
         rows=test.set.changes.pairing.labelled_rows,
         baseline_coverage=coverage.before,
         coverage=coverage.after,
         interval=coverage.interval(),
-        p_value=found.p_value,
         baseline_risk=risk.before if risk else None,
         risk=risk.after if risk else None,
         risk_interval=risk.interval() if risk else None,
@@ -296,15 +306,10 @@ def _coverage_check(test: _Test, found: Finding, strict: bool) -> CoverageCheck:
 
 
 def _recall_check(test: _Test, found: Finding, strict: bool) -> RecallCheck:
-    outcome = test.outcome(found)
     return RecallCheck(
-        set=test.set.name,
-        passed=passes(outcome, strict),
-        outcome=outcome,
-        rows_needed=test.rows_needed(found),
+        **test.judgement(found, strict),
         tolerance=test.tolerance,
         baseline_recall=test.change.before,
         recall=test.change.after,
         interval=test.change.interval(),
-        p_value=found.p_value,
     )

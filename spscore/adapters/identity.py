@@ -87,9 +87,9 @@ def lost_requests(dump: Dump) -> Bools:
 
 def with_texts_of(dump: Dump, other: Dump) -> Dump:
     """Identify each lost request as `other` identifies its row of the same id, unless their texts already pair them."""
-    hashes, theirs = dump.array("content_hash").copy(), other.array("content_hash")
     if not (lost := lost_requests(dump)).any():
         return dump
+    hashes, theirs = dump.array("content_hash").copy(), other.array("content_hash")
     # Ids are alike in many sets, so the rows that have texts on both sides must show that this is the same one.
     with_texts = ~lost & ~np.isin(hashes_without_texts(dump), hashes_without_texts(other)[lost_requests(other)])
     if not with_texts.any() or np.isin(hashes[with_texts], theirs).mean() < MIN_SHARED:

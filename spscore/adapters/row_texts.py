@@ -129,9 +129,14 @@ def _bare(column: str) -> str:
     return plain(column.removeprefix("input_"))
 
 
+def is_called(column: str, name: str) -> bool:
+    """Return whether `name` means a kept column, as the dump or the table spells it."""
+    return plain(name) in (plain(column), _bare(column))
+
+
 def _named_columns(dump: Dump, names: Sequence[str]) -> list[str]:
     kept = dump.provenance.kept
-    found = {name: [column for column in kept if plain(name) in (plain(column), _bare(column))] for name in names}
+    found = {name: [column for column in kept if is_called(column, name)] for name in names}
     for name, columns in found.items():
         if not columns:
             raise InputError(

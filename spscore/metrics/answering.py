@@ -29,14 +29,18 @@ def answerable_rows(dump: Dump) -> Bools:
 
 def unfit_inputs(dump: Dump, rule: Rule) -> Bools:
     """Mark the rows whose text is empty, or was truncated though no held-out row was."""
+    return empty_texts(dump) | _truncated_for_review(dump, rule)
+
+
+def _truncated_for_review(dump: Dump, rule: Rule) -> Bools:
     if rule.reviews_truncated and dump.has_recorded("truncated"):
-        return np.asarray(empty_texts(dump) | dump.array("truncated"))
-    return empty_texts(dump)
+        return np.asarray(dump.array("truncated"))
+    return np.zeros(len(dump), dtype=bool)
 
 
 def abstentions(dump: Dump, rule: Rule) -> Bools:
     is_unsure = confidence_of(dump, rule.method) < _thresholds(dump, rule) - rule.rounding
-    return is_unsure | ~answerable_rows(dump) | unfit_inputs(dump, rule)
+    return is_unsure | ~answerable_rows(dump) | _truncated_for_review(dump, rule)
 
 
 def empty_texts(dump: Dump) -> Bools:

@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.adapters.identity import told_apart
-from spscore.adapters.row_texts import read_identified
-from spscore.data.columns import plain
+from spscore.adapters.row_texts import is_called, read_identified
 from spscore.data.formats import memory
 from spscore.data.formats.shards import is_sharded, shards_of
 from spscore.data.kept import ALL
@@ -136,7 +135,7 @@ def with_shown_columns(dumps: Sequence[Dump], keep: Sequence[str], also: Collect
     """
 
     def is_named(column: str, name: str) -> bool:
-        return name == ALL or plain(name) in (plain(column), plain(column.removeprefix("input_")))
+        return name == ALL or is_called(column, name)
 
     offered = dict.fromkeys(column for dump in dumps for column in dump.provenance.kept)
     for name in keep:

@@ -80,7 +80,7 @@ def _score(file: Path, bundle: Path, method: str) -> None:
         )
 
 
-def _no_model(self: LoadedGraphs, graph: Graph, states: bool) -> RunBatch:
+def _no_model(self: LoadedGraphs, graph: Graph, *_: object) -> RunBatch:
     def run(inputs: dict[str, Ints]) -> list[Floats32]:
         rows, tokens = len(inputs.get(ROWS_INPUT, inputs["input_ids"])), inputs["input_ids"].shape[1]
         width = tokens if len(graph.outputs) == 2 else len(generated.LABELS)

@@ -144,7 +144,8 @@ def _graphs(checkpoint: Checkpoint, dropout: float | None, max_length: int) -> t
             parts = parts.with_one_token_type()
         if checkpoint.is_yes_or_no:
             parts = parts.with_logit_of_no()
-        return tuned_graphs(parts), TunedForms(parts, checkpoint, max_length)
+        pair = tuned_graphs(parts)
+        return pair, TunedForms(pair, parts, checkpoint, max_length)
     log.info("tracing %s", checkpoint.config.model_type)
     pair = traced_graphs(checkpoint)
     return pair, TracedForms(pair.copy(), checkpoint)

@@ -24,6 +24,7 @@ from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manif
 from spscore.store.hashes import file_hash
 from spscore.tasks.probabilities import sigmoid_pairs, softmax
 from spscore_export.architectures.description import Description, Layer
+from spscore_export.backward import BackwardGraphs
 from spscore_export.checkpoint import Checkpoint, Network
 from spscore_export.graphs.arithmetic import Fp16, Int8
 from spscore_export.graphs.cuda import cuda_layout
@@ -47,6 +48,8 @@ WRAPPED = "It wraps an optimum export, which is left as it is. Export the origin
 
 @dataclass(frozen=True)
 class TunedForms:
+    pair: GraphPair
+    """The fp32 graphs."""
     parts: Description
     checkpoint: Checkpoint
     max_length: int
@@ -191,8 +194,12 @@ def with_further_graphs(
     expected, manifest = logits_of(exact), bundle.manifest
     missing: dict[str, str] = {}
 
+    backward = BackwardGraphs(bundle, checkpoint, forms.parts if isinstance(forms, TunedForms) else None)
+    backward.add(forms.pair, manifest.graphs[0], places)
+
     def save(pair: GraphPair, name: str) -> tuple[tuple[Graph, ...], dict[str, str]]:
-        graphs = pair.save(bundle.path, dict(places), f"{name}-")
+        graphs = pair.save(bundle.path, own_places := dict(places), f"{name}-")
+        backward.add(pair, graphs[0], own_places)
         return graphs, {path.name: file_hash(path) for path in sorted(bundle.path.glob(f"{name}-*"))}
 
     def add_precision(pair: GraphPair, fp32_share: float = 0) -> Manifest:
@@ -223,7 +230,7 @@ def with_further_graphs(
         # A sample may lack the texts on which the model's values are largest, such as those with punctuation.
         built_in = observed_inputs(bundle, checkpoint, None) if sample else []
         manifest = add_precision(forms.fp16([*observed, *built_in]))
-    return replace(manifest, missing_precisions=missing)
+    return backward.proved(replace(manifest, missing_precisions=missing))
 
 
 @contextmanager

@@ -28,8 +28,8 @@ from spscore_export.loading import SCORE_IT_ELSEWHERE, cause_of, quietly
 
 TOLERANCE = 1e-3
 """The error allowed in a logit. It is multiplied by the largest logit where that is above one."""
-CUDA_PROOF_TOKENS = 80
-"""The longest input of the proof for CUDA, which takes more than one chunk of a dropout mask."""
+SHORT_PROBE_TOKENS = 80
+"""This is more than one chunk of a dropout mask, and further than ModernBERT's window reaches."""
 SPREAD_PASSES = 16
 SPREAD_TOLERANCE = 0.05
 SPREAD_STANDARD_ERRORS = 4
@@ -67,12 +67,16 @@ def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proo
     return replace(proof, sample_error=sample_error, spread=spread, pytorch_spread=pytorch_spread)
 
 
+def short_probes(bundle: Bundle) -> Sequences:
+    """Return a few inputs on which to prove a further graph."""
+    rows = [*probes.ORDINARY[:3], *probes.AWKWARD, probes.longer_than(SHORT_PROBE_TOKENS)]
+    encoder = Encoder.of(bundle, min(SHORT_PROBE_TOKENS, bundle.manifest.max_length))
+    return Sequences.of(list(map(encoder.encode_one, rows)))
+
+
 def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
     """On a CPU, the fp32 graphs for CUDA must give the logits and the samples of the graphs that were proved."""
-    rows = [*probes.ORDINARY[:3], *probes.AWKWARD, probes.longer_than(CUDA_PROOF_TOKENS)]
-    encoder = Encoder.of(bundle, min(CUDA_PROOF_TOKENS, bundle.manifest.max_length))
-    sequences = Sequences.of(list(map(encoder.encode_one, rows)))
-    passes = int(bool(bundle.manifest.dropout_rates))
+    sequences, passes = short_probes(bundle), int(bool(bundle.manifest.dropout_rates))
     outputs = (Engine(bundle, cuda_graphs=cuda).score(sequences, passes) for cuda in (True, False))
     got, expected = ([array for array in (output.logits, output.samples) if array is not None] for output in outputs)
     try:

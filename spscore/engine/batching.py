@@ -13,6 +13,7 @@ from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import InputError
 
 ROWS_INPUT = "repeated_rows"
+GRADIENT_INPUT = "logit_gradient"
 PACKING_INPUTS = {
     "real_tokens": ["packed"],
     "real_positions": ["packed"],

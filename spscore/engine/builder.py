@@ -49,8 +49,8 @@ class Builder:
         return value
 
     @classmethod
-    def of_new_graph(cls, name: str) -> "Builder":
-        return cls(ir.Graph([], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name=name))
+    def of_new_graph(cls, name: str, prefix: str = "spscore") -> "Builder":
+        return cls(ir.Graph([], [], nodes=[], opset_imports={"": OPSET, CONTRIB: 1}, name=name), prefix)
 
     def finish(self) -> ir.Model:
         """Append the waiting nodes to the graph, and return it as a model."""

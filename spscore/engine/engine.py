@@ -2,20 +2,28 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import onnxruntime as ort
+from numpy.typing import NDArray
 
-from spscore.arrays import Floats32, Ints
-from spscore.engine.batching import MOST_TOKENS, ROWS_INPUT, aligned_for_cuda, plan_batches, require_length_for_cuda
+from spscore.arrays import Bools, Floats, Floats32, Ints
+from spscore.engine.batching import (
+    GRADIENT_INPUT,
+    MOST_TOKENS,
+    ROWS_INPUT,
+    aligned_for_cuda,
+    plan_batches,
+    require_length_for_cuda,
+)
 from spscore.engine.failures import load_failure, run_failure
-from spscore.engine.gpu_memory import release_unused, upload
+from spscore.engine.gpu_memory import Session, release_unused, upload
 from spscore.engine.keys import KEY_INPUT, dropout_keys
-from spscore.engine.sequences import Sequences, real_places, spans
+from spscore.engine.sequences import TOKEN_INPUTS, Sequences, real_places
 from spscore.engine.sessions import available_cores, gpu_number, open_session
 from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import Bundle, Graph
@@ -24,8 +32,9 @@ if TYPE_CHECKING:
     from spscore.engine.rewrites.loading import Rewritten
     from spscore.engine.rewrites.shared_weights import SharedWeights
 
-RunBatch = Callable[[dict[str, Ints]], list[Floats32]]
-"""Takes the padded inputs and, with dropout, `KEY_INPUT` and `ROWS_INPUT`. Returns the graph's outputs."""
+RunBatch = Callable[[dict[str, Any]], list[Any]]
+"""Takes the padded inputs and, with dropout, `KEY_INPUT` and `ROWS_INPUT`. Returns the graph's outputs, and then any
+values that are saved for a backward pass, which stay on the device."""
 
 CPU_BATCH_TOKENS, CUDA_BATCH_TOKENS = 512, 16384
 CUDA_DROPOUT_BATCH_TOKENS = 65536
@@ -40,18 +49,18 @@ class LoadedGraphs:
     def __init__(self, bundle: Bundle, device: str, tf32: bool, streams: int, threads: int) -> None:
         """`streams` batches may run at once on a GPU. A batch on a CPU takes `threads`."""
         self._bundle, self._device, self._tf32, self._streams, self._threads = bundle, device, tf32, streams, threads
-        self._loaded: dict[tuple[Graph, bool], RunBatch] = {}
+        self._loaded: dict[tuple[Graph, bool, tuple[str, ...]], RunBatch] = {}
         self._shared: SharedWeights | None = None
         self._lock = threading.Lock()
 
-    def get(self, graph: Graph, states: bool) -> RunBatch:
+    def get(self, graph: Graph, states: bool = False, saved: tuple[str, ...] = ()) -> RunBatch:
         with self._lock:
-            if (graph, states) not in self._loaded:
+            if (graph, states, saved) not in self._loaded:
                 try:
-                    self._loaded[graph, states] = self._load(graph, states)
+                    self._loaded[graph, states, saved] = self._load(graph, states, saved)
                 except Exception as error:  # ONNX Runtime's errors share no base class.
                     raise load_failure(error, self._bundle, graph, self._device) from error
-            return self._loaded[graph, states]
+            return self._loaded[graph, states, saved]
 
     @cached_property
     def scores_per_token_pair(self) -> int | None:
@@ -66,9 +75,9 @@ class LoadedGraphs:
         recorded = [shape[1] for shape in shapes if shape is not None and shape.rank() == 4]
         return max((heads for heads in (*named, *recorded) if isinstance(heads, int)), default=None)
 
-    def _load(self, graph: Graph, states: bool) -> RunBatch:
+    def _load(self, graph: Graph, states: bool, saved: tuple[str, ...]) -> RunBatch:
         folder, gpu = self._bundle.path, gpu_number(self._device)
-        if gpu is None and not states:
+        if gpu is None and not states and not saved:
             return _on_cpu(open_session(folder / graph.file, threads=self._threads))
         # These import onnx_ir, which a plain run on a CPU need not wait for.
         from spscore.engine.rewrites.loading import rewritten
@@ -76,17 +85,17 @@ class LoadedGraphs:
 
         if gpu is not None:
             self._shared = self._shared or SharedWeights(partial(upload, gpu))
-        loaded = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared)
+        loaded = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared, saved)
         if gpu is None:
             return _on_cpu(open_session(loaded.model, threads=self._threads, weights=folder))
         sessions = [open_session(loaded.model, self._device, 1, folder, self._tf32) for _ in range(self._streams)]
-        return _on_gpu(sessions, loaded)
+        return _on_gpu(sessions, loaded, gpu, len(saved))
 
 
 def _on_cpu(session: ort.InferenceSession) -> RunBatch:
     names = [value.name for value in session.get_inputs()]
 
-    def run(inputs: dict[str, Ints]) -> list[Floats32]:
+    def run(inputs: dict[str, Any]) -> list[Any]:
         rows = inputs.get(ROWS_INPUT, slice(None))
         return list(
             session.run(None, {name: inputs[name] if name == KEY_INPUT else inputs[name][rows] for name in names})
@@ -95,14 +104,16 @@ def _on_cpu(session: ort.InferenceSession) -> RunBatch:
     return run
 
 
-def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten") -> RunBatch:
+def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten", gpu: int, saved: int) -> RunBatch:
     idle = SimpleQueue[ort.InferenceSession]()
     for session in sessions:
         idle.put(session)
 
-    def run(inputs: dict[str, Ints]) -> list[Floats32]:
+    def run(inputs: dict[str, Any]) -> list[Any]:
         feed, session = graph.feed(inputs), idle.get()
         try:
+            if saved:
+                return Session(session, gpu, {})(feed, to_host=len(session.get_outputs()) - saved)
             return list(session.run(None, feed))
         finally:
             idle.put(session)
@@ -120,6 +131,12 @@ class Outputs:
     """With dropout: [inputs, passes, classes], or [tokens, passes, 2]."""
     states: Floats32 | None = None
     """[inputs, vectors, width], or [tokens, vectors, width] for a tagger."""
+    variances: Floats | None = None
+    """[inputs, layers]: how much each layer's dropout makes a function of an input's logits vary, to first order."""
+
+
+Gradient = Callable[[Ints, Outputs], Floats]
+"""Takes the numbers of some inputs and their outputs. Returns the gradient of that function at their logits."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +148,27 @@ class _Work:
     passes: int = 1
     keys: Ints | None = None
     states: bool = False
+    backward: Graph | None = None
+    gradient: Callable[[Ints, Floats32], Floats] | None = None
+
+    @cached_property
+    def saved(self) -> tuple[str, ...]:
+        return _saved_for(self.backward)
+
+
+def _saved_for(backward: Graph | None) -> tuple[str, ...]:
+    """Return the names of the forward graph's values that a backward graph reads."""
+    return tuple(name for name in backward.inputs if name not in (*TOKEN_INPUTS, GRADIENT_INPUT)) if backward else ()
+
+
+class _Results(NamedTuple):
+    """Those that the work does not ask for are empty."""
+
+    places: Ints
+    """Where each entry of `logits` belongs among those of all the batches."""
+    logits: Floats32
+    states: Floats32
+    variances: Floats
 
 
 class Engine:
@@ -161,11 +199,14 @@ class Engine:
         self._streams = Streams(None if single_examples else self.streams, partial(release_unused, gpu_number(device)))
         self._graphs = LoadedGraphs(bundle, device, precision == "tf32", self.streams, cores // self.streams)
 
-    def load(self, dropout: bool, states: bool = False) -> None:
+    def load(self, dropout: bool, states: bool = False, backward: bool = False) -> None:
         """Open the sessions now, and not at the first batch."""
-        self._graphs.get(self._graph(dropout=False), states)
+        backward_graph = self.backward_graph() if backward else None
+        self._graphs.get(self._graph(dropout=False), states, _saved_for(backward_graph))
+        if backward_graph:
+            self._graphs.get(backward_graph)
         if dropout:
-            self._graphs.get(self._graph(dropout=True), states=False)
+            self._graphs.get(self._graph(dropout=True))
 
     def score(
         self,
@@ -174,25 +215,43 @@ class Engine:
         seed: int = 0,
         states: bool = False,
         on_tokens: OnTokens | None = None,
+        gradient: Gradient | None = None,
     ) -> Outputs:
-        """Run the model once without dropout, and `passes` times with it. `on_tokens` is told of each batch done."""
-        logits, vectors = self._run(_Work(self._graph(dropout=False), sequences, states=states), on_tokens)
-        return Outputs(logits[:, 0], self.samples(sequences, passes, seed, on_tokens) if passes else None, vectors)
+        """Run the model once without dropout, and `passes` times with it. `on_tokens` is told of each batch done.
+
+        With `gradient`, each batch without dropout is followed by its backward pass.
+        """
+        samples = self.samples(sequences, passes, seed, on_tokens) if passes else None
+        work = _Work(self._graph(dropout=False), sequences, states=states)
+        if gradient:
+            # Samples can make the prediction only where they belong to whole inputs.
+            ensemble = samples if samples is not None and len(samples) == len(sequences) else None
+
+            def at_logits(rows: Ints, logits: Floats32) -> Floats:
+                return gradient(rows, Outputs(logits, None if ensemble is None else ensemble[rows]))
+
+            work = replace(work, backward=self.backward_graph(), gradient=at_logits)
+        outputs = self._run(work, on_tokens)
+        return replace(outputs, logits=outputs.logits[:, 0], samples=samples)
 
     def samples(self, sequences: Sequences, passes: int, seed: int, on_tokens: OnTokens | None = None) -> Floats32:
         """Run the dropout passes alone, and return what `Outputs.samples` would hold."""
         keys = dropout_keys(sequences, seed, passes).reshape(len(sequences) * passes, -1)
-        return self._run(_Work(self._graph(dropout=True), sequences, passes, keys), on_tokens)[0]
+        return self._run(_Work(self._graph(dropout=True), sequences, passes, keys), on_tokens).logits
+
+    def backward_graph(self) -> Graph:
+        """Return the backward pass of the graph that this engine runs, or refuse a bundle that has none."""
+        return self.bundle.backward_graph(self._graph(dropout=False))
 
     def _graph(self, dropout: bool) -> Graph:
         return self.bundle.graph(self.precision, dropout, self._cuda_graphs)
 
-    def _run(self, work: _Work, on_tokens: OnTokens | None) -> tuple[Floats32, Floats32 | None]:
-        """Return the logits, [inputs or tokens, passes, outputs], and the hidden states."""
+    def _run(self, work: _Work, on_tokens: OnTokens | None) -> Outputs:
+        """The logits are [inputs or tokens, passes, outputs]."""
         lengths = np.repeat(work.sequences.lengths, work.passes)
         if self.device != "cpu":
             require_length_for_cuda(int(lengths.max()), self._graphs.scores_per_token_pair)
-        self._graphs.get(work.graph, work.states)
+        self._graphs.get(work.graph, work.states, work.saved)
         budget = self._dropout_budget if work.graph.batching == "any" and work.graph.dropout else self.budget
         budget = budget if work.graph.batching in ("any", "one_sample") else 1
         padded = lengths
@@ -205,28 +264,47 @@ class Engine:
             results.append(result)
             if on_tokens:
                 on_tokens(int(lengths[items].sum()))
-        places, logits, states = (np.concatenate(parts) for parts in zip(*results, strict=True))
-        logits = _in_order(logits, places).reshape(-1, work.passes, logits.shape[-1])
-        if not work.states:
-            return logits, None
-        return logits, _in_order(states, places if len(states) == len(places) else np.concatenate(batches))
+        places, logits, states, variances = (np.concatenate(parts) for parts in zip(*results, strict=True))
+        items = np.concatenate(batches)
+        return Outputs(
+            _in_order(logits, places).reshape(-1, work.passes, logits.shape[-1]),
+            states=_in_order(states, places if len(states) == len(places) else items) if work.states else None,
+            variances=_in_order(variances, items) if work.backward else None,
+        )
 
-    def _run_batch(self, work: _Work, padded_lengths: Ints, items: Ints) -> tuple[Ints, Floats32, Floats32]:
-        """Return the logits' places, the logits and the states."""
+    def _run_batch(self, work: _Work, padded_lengths: Ints, items: Ints) -> _Results:
         rows, numbers = np.divmod(items, work.passes)
         lengths, padded_length = work.sequences.lengths[rows], int(padded_lengths[items].max())
         distinct, repeats = (rows, rows) if work.keys is None else np.unique(rows, return_inverse=True)
         inputs = work.sequences.take(distinct).padded(self.bundle.manifest.pad_id, padded_length)
         if work.keys is not None:
             inputs |= {KEY_INPUT: work.keys[items], ROWS_INPUT: repeats}
-        outputs = self._graphs.get(work.graph, work.states)(inputs)
+        outputs = self._graphs.get(work.graph, work.states, work.saved)(inputs)
+        saved = {name: outputs.pop() for name in reversed(work.saved)}
         states = outputs.pop() if work.states else np.empty(0, np.float32)
-        logits = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
-        if logits.ndim == 2:
-            return items, logits, states
-        places = spans(work.sequences.offsets[rows], lengths) * work.passes + np.repeat(numbers, lengths)
-        real = real_places(lengths, padded_length)
-        return places, logits[real], states[real] if states.ndim == 4 else states
+        places, logits = items, outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
+        real = real_places(lengths, padded_length) if logits.ndim == 3 else None
+        if real is not None:
+            places = work.sequences.tokens_of(rows) * work.passes + np.repeat(numbers, lengths)
+            logits, states = logits[real], states[real] if states.ndim == 4 else states
+        if not (work.backward and work.gradient):
+            return _Results(places, logits, states, np.empty(0))
+        # Logits that are not finite are refused later, with their row's line.
+        gradient = work.gradient(rows, np.nan_to_num(logits, posinf=0, neginf=0))
+        return _Results(places, logits, states, self._variances(work.backward, inputs | saved, gradient, real))
+
+    def _variances(self, backward: Graph, inputs: dict[str, Any], gradient: Floats, real: Bools | None) -> Floats:
+        """Run a backward pass. `real` marks the batch's real tokens, if `gradient` has an entry for each."""
+        if real is not None:
+            by_token, gradient = gradient, np.zeros((*real.shape, gradient.shape[-1]))
+            gradient[real] = by_token
+        # Each input's gradient is scaled to a largest entry of 1, so that a small one does not vanish in fp16.
+        scales = np.abs(gradient).max(axis=tuple(range(1, gradient.ndim)), keepdims=True)
+        if not scales.any():
+            return np.zeros((len(gradient), self.bundle.manifest.backward_layers))
+        scaled = (gradient / np.where(scales > 0, scales, 1)).astype(np.float32)
+        (variances,) = self._graphs.get(backward)(inputs | {GRADIENT_INPUT: scaled})
+        return np.asarray(variances * np.square(scales).reshape(-1, 1))
 
     def _kinds(self, work: _Work, lengths: Ints) -> Ints:
         """Return a number for each item. Only items with equal numbers may share a batch."""
@@ -241,7 +319,7 @@ class Engine:
         return np.asarray(kinds * (int(counts.max()) + 1) + np.repeat(counts, work.passes))
 
 
-def _in_order(values: Floats32, places: Ints) -> Floats32:
+def _in_order(values: NDArray[Any], places: Ints) -> NDArray[Any]:
     ordered = np.empty_like(values)
     ordered[places] = values
     return ordered

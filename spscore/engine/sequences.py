@@ -48,9 +48,12 @@ class Sequences:
         return np.diff(self.offsets)
 
     def take(self, indices: Ints) -> "Sequences":
-        lengths = self.lengths[indices]
-        tokens = spans(self.offsets[indices], lengths)
-        return Sequences(self.ids[tokens], self.types[tokens], offsets_of(lengths))
+        tokens = self.tokens_of(indices)
+        return Sequences(self.ids[tokens], self.types[tokens], offsets_of(self.lengths[indices]))
+
+    def tokens_of(self, indices: Ints) -> Ints:
+        """Return where some inputs' tokens are in the flat arrays."""
+        return spans(self.offsets[indices], self.lengths[indices])
 
     def split(self, outputs: Floats32) -> list[Floats32]:
         """Return each input's part of an array that has an entry per input, or an entry per token."""

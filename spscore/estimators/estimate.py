@@ -5,10 +5,11 @@ from spscore.data.formats import memory
 from spscore.data.source import STDIN_NAME
 from spscore.errors import InputError, listed, shell_words
 from spscore.estimators.catalog import builtin_behind
+from spscore.estimators.mcd_linear import McdLinear
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
 from spscore.store.calibrators import Calibrator
-from spscore.store.dump import NEARNESS, TEXTS, Dump
+from spscore.store.dump import NEARNESS, SPREAD, TEXTS, Dump
 
 
 def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | None) -> Floats:
@@ -27,7 +28,8 @@ def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | No
         if str(missing) == NEARNESS:
             problem = f"{name} was fitted with {NEARNESS}, and it has none."
             raise _lacking(dump, problem, NEARNESS) from None
-        raise _lacking(dump, f"{name} was fitted with hidden states, and it has none.", str(missing)) from None
+        signal = "each row's spread" if str(missing) == SPREAD else "hidden states"
+        raise _lacking(dump, f"{name} was fitted with {signal}, and it has none.", str(missing)) from None
 
 
 def require_signals(dump: Dump, estimator: Estimator) -> None:
@@ -35,6 +37,8 @@ def require_signals(dump: Dump, estimator: Estimator) -> None:
     require_passes(dump, estimator.passes(Signals(dump).samples), estimator.name)
     if estimator.needs_states and not dump.has("hidden"):
         raise _lacking(dump, f"{estimator.name} needs hidden states, and it has none.", "hidden")
+    if estimator.needs_spread and not dump.has_recorded(SPREAD):
+        raise _lacking(dump, f"{estimator.name} needs each row's spread, and it has none.", SPREAD)
     if estimator.max_sampled_answers and Signals(dump).lacks_sampled_answers:
         raise InputError(
             f"{dump.name}: {estimator.name} needs answers sampled from the model, and it has none.\n"
@@ -61,16 +65,16 @@ def _needs_texts(dump: Dump, estimator: Estimator) -> InputError:
 def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
     run = dump.provenance
     if run.scored_by is None or run.source in (memory.NAME, STDIN_NAME):
-        remedy = (
-            "Score its rows again." if signal == NEARNESS else f"Record them with `spscore score --store {signal}`."
-        )
+        flag = f"--method {McdLinear.name}" if signal == SPREAD else f"--store {signal}"
+        remedy = "Score its rows again." if signal == NEARNESS else f"Record them with `spscore score {flag}`."
         return InputError(f"{dump.name}: {problem}\n{remedy}")
     present = {"hidden": dump.has("hidden"), "samples": run.passes == run.conditions.samples}
     stored = ",".join(name for name in present if present[name] or name == signal)
     builtins = [name for name in dump.methods if builtin_behind(dump, name)]
+    methods = [*builtins, McdLinear.name] if signal == SPREAD else builtins
     command = ["spscore", "score", run.source, f"--model={run.scored_by.model}", *run.scored_by.flags]
     command += [f"--store={stored}"] if stored else []
-    command += [f"--method={','.join(builtins)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
+    command += [f"--method={','.join(methods)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]
     if "heldout" in run.fits.values():
         command.append("--heldout=HELDOUT")
     if dump.name != run.source:

@@ -38,6 +38,8 @@ class BaseEstimator:
     needs_states = False
     optional_states = False
     """Whether it reads hidden states where there are any, and does without them elsewhere."""
+    needs_spread = False
+    """Whether it reads each row's spread, which takes a backward pass."""
     needs_texts = False
     needs_heldout = False
     """Whether it learns from labelled held-out rows."""

@@ -9,7 +9,7 @@ import numpy as np
 from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import array_column, list_lengths
 from spscore.options.groups import DEFAULT_SAMPLES
-from spscore.store.dump import SAMPLED_ANSWERS, TEXTS, TOKEN_LOGPROBS, Dump
+from spscore.store.dump import SAMPLED_ANSWERS, SPREAD, TEXTS, TOKEN_LOGPROBS, Dump
 from spscore.tasks.catalog import task_named
 from spscore.tasks.kinds.base import OutputKind, ProductKind
 from spscore.tasks.kinds.choice import OPTION_LENGTHS
@@ -131,6 +131,13 @@ class Signals:
         if not self.dump.has("hidden"):
             raise MissingSignal("hidden")
         return self.dump.padded("hidden", 0)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """The standard deviation of `prediction_log_odds` under dropout, to first order."""
+        if not self.dump.has_recorded(SPREAD):
+            raise MissingSignal(SPREAD)
+        return self.dump.array(SPREAD).astype(np.float64)
 
     @cached_property
     def texts(self) -> list[list[str]]:

@@ -23,11 +23,19 @@ def bundle_document(folder: Path) -> Document:
         ("graph", [f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens"]),
         ("dropout", (rates or f"none, so no MCD: {manifest.no_dropout_reason}").splitlines()),
         ("states", [] if manifest.gives_states else ["no hidden states, so auto can use only the logits"]),
+        ("backward", _backward_lines(manifest)),
         ("proof", _proof_lines(manifest)),
         *((precision, _agreement_lines(lower)) for precision, lower in manifest.precisions.items()),
         *((precision, f"none. {reason}".splitlines()) for precision, reason in manifest.missing_precisions.items()),
     ]
     return [Facts([(name, lines) for name, lines in facts if any(lines)], f"exported {manifest.source} to {folder}")]
+
+
+def _backward_lines(manifest: Manifest) -> list[str]:
+    lines = [f"none for {name}. {reason}" for name, reason in manifest.missing_backward_graphs.items()]
+    if manifest.backward_graphs:
+        return [f"through the top {counted(manifest.backward_layers, 'layer')}, for mcd_linear", *lines]
+    return lines or ["none, so no mcd_linear"] * (manifest.language_model is None)
 
 
 def _agreement_lines(lower: LowerPrecision) -> list[str]:
@@ -59,6 +67,8 @@ def _proof_lines(manifest: Manifest) -> list[str]:
             f"dropout samples within {proof.sample_error:.0e} of PyTorch's under the same masks",
             f"their spread is {proof.spread:.3g}, against {proof.pytorch_spread:.3g} under PyTorch's own masks",
         ]
+    if proof.backward_error is not None:
+        lines.append(f"the backward pass's spreads within a relative {proof.backward_error:.0e} of autograd's")
     return lines
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from spscore.store.bundle import Bundle
-from spscore.store.dump import Dump
+from spscore.store.dump import SPREAD, Dump
 
 Classifier = Callable[[Sequence[Sequence[str]]], pa.Array]
 """A loaded second model. It takes rows of one or two texts, and returns each row's logits."""
@@ -46,6 +46,8 @@ class Recording:
     step: ChunkStep | None = None
     sampled_answers: int = 0
     """The number of answers to sample for each row."""
+    spread: bool = False
+    """Whether each row gets a backward pass, and the column `SPREAD`."""
     temporary: tuple[str, ...] = ()
     """The columns that are recorded only for the estimators to read, and that no output has."""
 
@@ -53,6 +55,11 @@ class Recording:
     def is_random(self) -> bool:
         """Whether --samples and --seed bear on what is recorded."""
         return self.passes + self.sampled_answers > 0
+
+    @property
+    def further_columns(self) -> tuple[str, ...]:
+        """The columns that the dropout-free pass gives only on request."""
+        return tuple(name for name, wanted in (("hidden", self.states), (SPREAD, self.spread)) if wanted)
 
     @property
     def methods(self) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ from spscore.scoring.options import RunOptions, as_flags
 from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import OWN_TASK, Conditions
-from spscore.store.dump import TEXTS, Dump, ModelRun, Provenance, kept_name
+from spscore.store.dump import SPREAD, TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.files import examples_table, likely_task
@@ -146,7 +146,7 @@ class Runner:
 
     def load(self, recording: Recording) -> None:
         """Open the sessions now, and not at the first example."""
-        self.engine.load(recording.passes > 0, recording.states)
+        self.engine.load(recording.passes > 0, recording.states, recording.spread)
         for model in recording.second_models:
             self.classifier(model)
 
@@ -161,10 +161,8 @@ class Runner:
     def operations(self, recording: Recording) -> float:
         """Estimate the work for one token, over all passes and models."""
         second = sum(operations_per_token(model.bundle) for model in recording.second_models)
-        return (
-            self._operations * self.task.inputs_per_row * (1 + recording.passes + recording.sampled_answers / 4)
-            + second
-        )
+        passes = 1 + recording.passes + recording.spread + recording.sampled_answers / 4
+        return self._operations * self.task.inputs_per_row * passes + second
 
     def chunks(self, batches: Iterable[Chunk], recording: Recording) -> Iterator[Chunk]:
         repeats = (1 + recording.passes) * self.task.inputs_per_row - 1
@@ -184,12 +182,13 @@ class Runner:
         return Dump(job.name, pa.concat_tables(self.score_chunk(job, part, lambda _: None) for part in parts), job.run)
 
     def job(self, dataset: Dataset, recording: Recording) -> Job:
+        own = (*self.task.columns, SPREAD) if recording.spread else self.task.columns
         run = replace(
             self._provenance(dataset.name, recording.passes, as_flags(dataset.options, self.options)),
             data_hash=dataset.data_hash,
             merged_classes=dataset.labels.merged_classes,
-            kept=tuple(kept_name(name, self.task.columns) for name in dataset.kept),
-            kept_types={kept_name(name, self.task.columns): kind for name, kind in dataset.kept_types.items()},
+            kept=tuple(kept_name(name, own) for name in dataset.kept),
+            kept_types={kept_name(name, own): kind for name, kind in dataset.kept_types.items()},
             skipped=dataset.skipped,
         )
         return Job(dataset.name, dataset.unit, dataset.rows, run, recording)
@@ -221,6 +220,7 @@ class Runner:
             advance=lambda share: advance(share * len(chunk)),
             place=lambda row: row_place(job.name, job.unit, chunk["line"][row].as_py()),
             sampled_answers=recording.sampled_answers,
+            spread=recording.spread,
         )
         table = pa.table(
             {

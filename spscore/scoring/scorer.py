@@ -24,7 +24,7 @@ from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.scoring.runner import TEXTS_TYPE, Job, Runner, check_for_model
 from spscore.scoring.workers import Chunks, LocalWorkers, Scored, Workers
 from spscore.store.bundle import Bundle
-from spscore.store.dump import TEXTS, Dump, Provenance
+from spscore.store.dump import SPREAD, TEXTS, Dump, Provenance
 from spscore.store.dump_stream import DumpStream, gathered
 from spscore.store.hashes import add_to_data_hash, record_hash, text_hash
 from spscore.store.journal import Journal
@@ -95,6 +95,8 @@ class Scorer:
         needing = ["--store hidden"] if "hidden" in store else [one.name for one in estimators if one.needs_states]
         if needing and not bundle.manifest.gives_states:
             raise InputError(f"{bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}")
+        if spreading := [one.name for one in estimators if one.needs_spread]:
+            self.require_spread(spreading[0])
         return Recording(
             passes,
             states=bundle.manifest.gives_states and (bool(needing) or any(one.reads_states for one in estimators)),
@@ -102,8 +104,17 @@ class Scorer:
             sampled_answers=max(
                 (one.sampled_answers(samples) for one in estimators if self.task.runner.generates), default=0
             ),
+            spread=bool(spreading),
             temporary=(TEXTS,) if "hidden" in store else (TEXTS, "hidden"),
         )
+
+    def require_spread(self, method: str) -> None:
+        self._runner.engine.backward_graph()
+        if unit := self.conditions.unit:
+            raise InputError(
+                f"{method} ranks whole rows, since each {unit} would take a backward pass of its own.\n"
+                "Leave out --unit, or use another --method, such as mcd_lite or auto."
+            )
 
     def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
@@ -112,7 +123,7 @@ class Scorer:
         # The paths of the file and the bundle are left out of the key, so that a run resumes after either is moved.
         engine, flags = self._runner.engine, job.run.scored_by and job.run.scored_by.flags
         settings = replace(job.run, source="", scored_by=None), flags, engine.device, engine.budget
-        run = record_hash([settings, recorded, dataset.fingerprint])
+        run = record_hash([settings, recorded, recording.spread, dataset.fingerprint])
         rows_done, first_rows = journal.begin(run), []
         if rows_done:
             log.info(
@@ -144,14 +155,16 @@ class Scorer:
 
         The dump and the messages are given `name`. The recording's step is not applied.
         """
-        # Hidden states come from the dropout-free pass, and asking for them must not cost the dropout passes again.
-        states = recording.states and not recording.passes
-        job = self._runner.job(dataset, Recording(recording.passes, states, sampled_answers=recording.sampled_answers))
+        # States and spreads come from the dropout-free pass, and asking for them must not cost the other passes again.
+        plain = Recording(states=recording.states, spread=recording.spread)
+        first = Recording(recording.passes) if recording.passes else plain
+        job = self._runner.job(dataset, replace(first, sampled_answers=recording.sampled_answers))
         table = self._cached(replace(job, name=name), examples, cache)
         table = table.set_column(0, "id", pa.array([example.id for example in examples], pa.string()))
-        if recording.states and recording.passes:
-            plain = self._runner.job(dataset, Recording(states=True))
-            table = table.append_column("hidden", self._cached(replace(plain, name=name), examples, cache)["hidden"])
+        if recording.passes and plain.further_columns:
+            further = self._cached(replace(self._runner.job(dataset, plain), name=name), examples, cache)
+            for column in plain.further_columns:
+                table = table.append_column(column, further[column])
         if recording.texts:
             table = table.append_column(TEXTS, pa.array([example.texts for example in examples], TEXTS_TYPE))
         data_hash = add_to_data_hash("0", (example.row_hash for example in examples))
@@ -170,8 +183,15 @@ class Scorer:
         )
         settings = [*cache_origin(job.run), conditions, job.run.passes, job.run.merged_classes]
         settings += [job.recording.sampled_answers] if job.recording.sampled_answers else []
-        plain, with_states = folder / record_hash(settings), folder / record_hash([*settings, "states", unit])
-        cache = RowCache(with_states) if job.recording.states else RowCache(plain, with_states)
+        folders = {
+            (): folder / record_hash(settings),
+            ("hidden",): folder / record_hash([*settings, "states", unit]),
+            (SPREAD,): folder / record_hash([*settings, SPREAD]),
+            ("hidden", SPREAD): folder / record_hash([*settings, "states", SPREAD]),
+        }
+        wanted = job.recording.further_columns
+        richer = {path: set(columns) - set(wanted) for columns, path in folders.items() if set(columns) > set(wanted)}
+        cache = RowCache(folders[wanted], richer)
         keys, held = list(map(_row_key, examples)), cache.held()
         if missing := {key: example for key, example in zip(keys, examples, strict=True) if key not in held}:
             log.info(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from spscore.errors import InputError
+from spscore.errors import InputError, shell_words
 from spscore.options.groups import DEFAULT_BUNDLE
 from spscore.store.atomic import locked
 from spscore.store.hashes import file_hash, model_hash
@@ -98,6 +98,8 @@ class Proof:
     sample_error: float | None = None
     spread: float | None = None
     pytorch_spread: float | None = None
+    backward_error: float | None = None
+    """The largest relative difference of the backward graph's standard deviations from those of PyTorch's autograd."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,14 @@ class Manifest:
     cuda_graphs: tuple[Graph, ...] = ()
     """The fp32 graphs again, laid out for CUDA. They compute the same function, so no model hash covers them."""
     cuda_files: dict[str, str] = field(default_factory=dict)
+    backward_graphs: dict[str, Graph] = field(default_factory=dict)
+    """The backward pass of each graph without dropout, by that graph's file. It is a fixed function of that graph and
+    the dropout rates, so no model hash covers it."""
+    backward_layers: int = 0
+    """How many of the top layers they go through."""
+    backward_files: dict[str, str] = field(default_factory=dict)
+    missing_backward_graphs: dict[str, str] = field(default_factory=dict)
+    """For a graph whose backward pass could not be made, the reason."""
 
     @property
     def all_graphs(self) -> list[Graph]:
@@ -187,7 +197,7 @@ class Manifest:
         """Return the files that a precision's model hash covers. With None, return every file."""
         wanted = (lower for name, lower in self.precisions.items() if precision in (None, name))
         files = self.files | {name: digest for lower in wanted for name, digest in lower.files.items()}
-        return files if precision else files | self.cuda_files
+        return files if precision else files | self.cuda_files | self.backward_files
 
 
 @dataclass(frozen=True)
@@ -223,6 +233,35 @@ class Bundle:
         reason = self.manifest.no_dropout_reason or f"its {precision} graph has no dropout."
         raise InputError(f"{self.path}: cannot run Monte Carlo dropout: {reason}")
 
+    def backward_graph(self, forward: Graph) -> Graph:
+        """Return the backward pass of a graph without dropout, or raise an error that says how to get one."""
+        manifest = self.manifest
+        if backward := manifest.backward_graphs.get(forward.file):
+            return backward
+        problem = f"{self.path}: has no backward pass, which mcd_linear needs"
+        if manifest.route != "tuned" or manifest.language_model:
+            checkpoint = "a PyTorch checkpoint of " if manifest.route == "wrapped" else ""
+            raise InputError(
+                f"{problem}. Only {checkpoint}BERT's family, DeBERTa-v3 and ModernBERT get one, and this is a "
+                f"{manifest.route} {manifest.architecture} model.\nUse another --method, such as mcd_lite or auto."
+            )
+        if reason := manifest.missing_backward_graphs.get(forward.file):
+            raise InputError(f"{problem}, in {forward.precision}. {reason}\nUse another --precision or --method.")
+        raise InputError(
+            f"{problem}, because an earlier release exported it.\n"
+            f"Export it again, with any --dropout or --sample that it had: {self._export_command}"
+        )
+
+    @property
+    def _export_command(self) -> str:
+        manifest = self.manifest
+        named = {"out": self.path, "revision": manifest.commit, "task": manifest.task, "prompt": manifest.prompt}
+        flags = [f"--{name}={value}" for name, value in named.items() if value]
+        flags += [*(f"--labels={label}" for label in manifest.labels), f"--max-length={manifest.max_length}"]
+        if len(self.graph("fp32").outputs) == 2 or manifest.empty_answer:
+            flags.append("--empty-answer" if manifest.empty_answer else "--no-empty-answer")
+        return shell_words(["spscore", "export", manifest.source, *flags])
+
 
 def bundle_folder(named: str | os.PathLike[str] | None) -> Path:
     return Path(named or os.environ.get("SPSCORE_MODEL") or DEFAULT_BUNDLE)
@@ -233,7 +272,8 @@ def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
     path = bundle_folder(folder)
     manifest = read_manifest(path)
     files = manifest.files_for(None)
-    unlisted = {TOKENIZER, *(graph.file for graph in manifest.all_graphs)} - files.keys()
+    graphs = (*manifest.all_graphs, *manifest.backward_graphs.values())
+    unlisted = {TOKENIZER, *(graph.file for graph in graphs)} - files.keys()
     if unlisted or any(Path(name).name != name for name in files):
         raise InputError(f"{path / MANIFEST}: is damaged: its list of files is wrong.\n{EXPORT_AGAIN}")
     for name, digest in files.items():

@@ -40,6 +40,8 @@ F1_COUNTS = ("true_positives", "false_positives", "false_negatives")
 """The columns that micro F1 is computed from, in a task that predicts sets."""
 NEARNESS = "answer_nearness"
 """How near each of an extracted answer's rivals is to it in the passage."""
+SPREAD = "spread"
+"""The standard deviation of the prediction's log-odds under dropout, to first order."""
 HASH_DIGITS = 8
 """How much of a calibrator's SHA-256 a dump records."""
 NO_LABELS = "(no labels)"

@@ -1,6 +1,6 @@
 """A folder of rows already scored, looked up by key. It is a cache, so its format may change between releases."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,10 +15,10 @@ KEY = "row_key"
 
 
 class RowCache:
-    def __init__(self, folder: Path, with_states: Path | None = None) -> None:
-        """The folder `with_states` holds the same kind of rows with their hidden states, and is read too."""
-        self._folder = folder
-        paths = [path for place in (folder, with_states) if place for path in sorted(place.glob("*.parquet"))]
+    def __init__(self, folder: Path, richer: Mapping[Path, Collection[str]] = {}) -> None:
+        """The folders in `richer` hold the same kind of rows with the further columns that it names, and are read too."""
+        self._folder, self._richer = folder, richer
+        paths = [path for place in (folder, *richer) for path in sorted(place.glob("*.parquet"))]
         self._paths = {key: path for path in paths for key in _read(path, [KEY])[KEY].to_pylist()}
 
     def held(self) -> Collection[int]:
@@ -32,7 +32,7 @@ class RowCache:
 
     def take(self, keys: Sequence[int]) -> pa.Table:
         paths = dict.fromkeys(self._paths[key] for key in keys)
-        parts = [_read(path) if path.parent == self._folder else _read(path).drop_columns("hidden") for path in paths]
+        parts = [_read(path).drop_columns(list(self._richer.get(path.parent, ()))) for path in paths]
         rows = pa.concat_tables(parts, promote_options="permissive")
         return rows.take(pc.index_in(pa.array(keys, pa.int64()), rows[KEY].combine_chunks())).drop_columns(KEY)
 

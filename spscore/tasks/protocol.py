@@ -8,19 +8,19 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from spscore.arrays import Bools, Floats32, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.columns import Columns
 from spscore.data.dataset import Dataset, Layout
 from spscore.data.example import Chunk, Example
 from spscore.data.list_arrays import array_column, lists_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
-from spscore.engine.engine import Engine, Outputs
+from spscore.engine.engine import Engine, Gradient, Outputs
 from spscore.engine.sequences import Sequences
 from spscore.errors import InputError
 from spscore.store.bundle import NO_PROMPTING, Manifest, Prompting
 from spscore.store.conditions import OWN_TASK, Variant
-from spscore.store.dump import Provenance
+from spscore.store.dump import SPREAD, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.checks import check_verdicts
 from spscore.tasks.encoder import Encoder
@@ -42,28 +42,47 @@ class Model:
     """Returns the file and line of one of the chunk's rows."""
     sampled_answers: int = 0
     """The number of answers that a task that generates should sample for each row."""
+    spread: bool = False
+    """Whether the run records each row's spread."""
 
-    def score(self, sequences: Sequences, rows: Ints, share: float = 1) -> Outputs:
+    def score(self, sequences: Sequences, rows: Ints, share: float = 1, gradient: Gradient | None = None) -> Outputs:
         """Run the model, with the dropout passes and the hidden states that the run needs.
 
         `rows` gives the row of the chunk that each sequence comes from. `share` is the part of the chunk's
-        work that this call does, and moves the progress bar.
+        work that this call does, and moves the progress bar. `gradient` is used if the run records the spread.
         """
         passes, seed = self.run.passes, self.run.conditions.seed or 0
         per_token = share / (len(sequences.ids) * (1 + passes))
-        outputs = self.engine.score(sequences, passes, seed, self.states, lambda n: self.advance(n * per_token))
-        for values in (outputs.logits, outputs.states, outputs.samples):
+        outputs = self.engine.score(
+            sequences,
+            passes,
+            seed,
+            self.states,
+            lambda n: self.advance(n * per_token),
+            gradient if self.spread else None,
+        )
+        for values in (outputs.logits, outputs.states, outputs.samples, outputs.variances):
             if values is not None and not np.isfinite(values).all():
                 owners = rows if len(values) == len(sequences) else np.repeat(rows, sequences.lengths)
                 row = owners[np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin()]
+                what = "gradient" if values is outputs.variances else "logit"
                 raise InputError(
-                    f"{self.place(row)}: the model gave a logit that is not finite, so the row has no score."
+                    f"{self.place(row)}: the model gave a {what} that is not finite, so the row has no score."
                 )
         return outputs
 
+    def plain(self, spread: bool = False) -> "Model":
+        """Return the model for a further look at some inputs, without samples, states or progress."""
+        return replace(self, run=replace(self.run, passes=0), states=False, advance=lambda _: None, spread=spread)
+
 
 def model_columns(
-    logits: pa.Array, samples: pa.Array | None, text_lengths: Ints, truncated: Bools, states: Floats32 | None
+    logits: pa.Array,
+    samples: pa.Array | None,
+    text_lengths: Ints,
+    truncated: Bools,
+    states: Floats32 | None,
+    spread: Floats | None = None,
 ) -> dict[str, pa.Array]:
     """Return the columns that every task records, and that the estimators read."""
     rows, texts = text_lengths.shape
@@ -73,6 +92,7 @@ def model_columns(
         "truncated": pa.array(truncated),
         **({} if samples is None else {"samples": samples}),
         **({} if states is None else {"hidden": array_column(states)}),
+        **({} if spread is None else {SPREAD: pa.array(spread.astype(np.float32))}),
     }
 
 

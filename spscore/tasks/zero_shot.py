@@ -29,6 +29,7 @@ from spscore.tasks.kinds.choice import ClassChoice, chosen_classes
 from spscore.tasks.probabilities import predicted
 from spscore.tasks.prompt import Prompt
 from spscore.tasks.protocol import Exported, Model, Reader, Runner, Task, model_columns
+from spscore.tasks.spreads import of_one_logit, spread_of_options, variances_of
 
 DEFAULT_PROMPT = "This example is {label}."
 LABEL = "label"
@@ -125,12 +126,17 @@ class ZeroShotRunner(Runner):
         text, *cells = (pc.list_element(chunk["texts"], i).take(rows) for i in range(1 + len(self.fields)))
         values = dict(zip(self.fields, cells, strict=True)) | {LABEL: pa.array(conditions.labels).take(places)}
         encoded = model.encoder.encode_columns([text, self._prompt.filled(values)])
-        outputs, entailment = model.score(encoded.sequences, rows), _entailment(conditions.model_labels or ())
+        entailment = _entailment(conditions.model_labels or ())
+        assert entailment is not None
+        outputs = model.score(encoded.sequences, rows, gradient=of_one_logit(entailment))
         logits, samples = outputs.logits[:, entailment].reshape(-1, count), None
         if outputs.samples is not None:
             samples = outputs.samples[..., entailment].reshape(len(chunk), count, -1).swapaxes(1, 2)
         ensemble = samples if conditions.predict == "ensemble" else None
-        chosen = np.arange(len(chunk)) * count + predicted(logits, ensemble)
+        best, spread = predicted(logits, ensemble), None
+        chosen = np.arange(len(chunk)) * count + best
+        if model.spread:
+            spread = spread_of_options(logits.ravel(), variances_of(outputs), np.full(len(chunk), count), best)
         return {
             "prediction": chosen_classes(logits, ensemble, model.run),
             **model_columns(
@@ -139,6 +145,7 @@ class ZeroShotRunner(Runner):
                 encoded.text_lengths[chosen],
                 encoded.truncated.reshape(-1, count).sum(axis=1) > 0,
                 None if outputs.states is None else outputs.states[chosen],
+                spread,
             ),
         }
 

@@ -12,6 +12,8 @@ HEAD_ACTIVATIONS = ("gelu", "relu", "tanh")
 
 HeadStep = nn.Linear | nn.Dropout | nn.LayerNorm | str
 """A layer, a dropout site, a norm, or one of `HEAD_ACTIVATIONS`."""
+Rate = float | None
+"""A dropout site's rate, which may be 0. It is None where the model has no site."""
 
 
 @dataclass(frozen=True)
@@ -57,17 +59,21 @@ class Layer:
     """With rotary positions, the greatest distance at which one token attends to another."""
     attention_dropout: float
     mix: nn.Linear
-    mix_dropout: float
+    mix_dropout: Rate
     mix_norm: nn.LayerNorm | None
     up: nn.Linear
     gated: bool = False
     """Whether the second half of `up`'s outputs multiplies the activation of the first half."""
     shrinkage: int = 1
     """A power of two that divides the gate and multiplies the block's output, so that the values between fit fp16."""
-    inner_dropout: float = 0.0
+    inner_dropout: Rate = None
     down: nn.Linear
-    down_dropout: float
+    down_dropout: Rate
     down_norm: nn.LayerNorm
+
+    @property
+    def has_dropout(self) -> bool:
+        return any((self.attention_dropout, self.mix_dropout, self.inner_dropout, self.down_dropout))
 
 
 @dataclass(frozen=True)

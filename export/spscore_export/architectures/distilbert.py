@@ -23,7 +23,7 @@ def _layer(module: Any) -> Layer:
         projections=(attention.q_lin, attention.k_lin, attention.v_lin),
         attention_dropout=attention.dropout.p,
         mix=attention.out_lin,
-        mix_dropout=0.0,
+        mix_dropout=None,
         mix_norm=module.sa_layer_norm,
         up=feed_forward.lin1,
         down=feed_forward.lin2,

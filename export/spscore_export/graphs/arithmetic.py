@@ -9,10 +9,15 @@ from torch import nn
 
 from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB, Builder, Operand
+from spscore.tasks.probabilities import one_hot
 from spscore_export.int8.quantised import Quantised
 
 Product = tuple[ir.Value, Operand]
 """An input times a layer's weights, and the bias that is still to be added, if there is one."""
+
+GRADIENT_ZERO = 64
+"""A gradient takes 7 bits. The weights keep to `PAIR_LIMIT` only along their inputs, so 8 could saturate."""
+LEAST_GRADIENT_STEP = 1e-20
 
 
 class Fp32:
@@ -42,6 +47,10 @@ class Fp32:
     def part_of(self, weight: Floats32, number: int, count: int) -> ir.Value:
         """A part is taken from the joined weights as the graph loads, so that the bundle stores no second copy."""
         return self._op("Gather", weight.reshape(len(weight), count, -1), number, axis=1)
+
+    def backwards(self, linears: Sequence[nn.Linear], gradient: ir.Value, count: int = 1) -> ir.Value:
+        """Return the gradient at the input of `product`, or of its `count` `parts`, from that at their outputs."""
+        return self._op("FusedMatMul", gradient, self.weights(joined(linears)[0]), domain=CONTRIB, transB=1)
 
     def biased(self, product: Product) -> ir.Value:
         return product[0] if product[1] is None else self._op("Add", *product)
@@ -84,21 +93,44 @@ class Int8(Fp32):
             products.append((product, layer.bias[columns]))
         return products
 
+    def backwards(self, linears: Sequence[nn.Linear], gradient: ir.Value, count: int = 1) -> ir.Value:
+        layer, op = self._quantised.get(linears[0]), self._op
+        if layer is None:
+            return super().backwards(linears, gradient)
+        # The codes are turned as the graph loads, so the bundle stores no second copy.
+        weight = op("Transpose", op("Concat", *np.hsplit(layer.codes, count), axis=1))
+        rows, zero = op("Mul", op("Flatten", gradient, axis=2), layer.steps), np.array(GRADIENT_ZERO, np.uint8)
+        codes, step = self._codes(rows, GRADIENT_ZERO, GRADIENT_ZERO - 1, LEAST_GRADIENT_STEP, signed=True)
+        product = op("MatMulIntegerToFloat", codes, weight, step, layer.gain, zero, domain=CONTRIB)
+        product = op("Reshape", product, op("Concat", op("Shape", gradient, end=2), [-1], axis=0))
+        if not len(layer.outliers):
+            return product
+        at_outliers = op("FusedMatMul", gradient, layer.outlier_weight, domain=CONTRIB, transB=1)
+        return op(
+            "Add", product, op("MatMul", at_outliers, one_hot(layer.outliers, len(layer.gain)).astype(np.float32))
+        )
+
     def _rounded(self, layer: Quantised, rows: ir.Value) -> tuple[ir.Value, ir.Value]:
-        """Return the codes of [tokens, channels], and each token's step as [tokens, 1]."""
-        op, largest_code = self._op, np.float32(255 - layer.zero)
+        op = self._op
         if layer.centre is not None:
             # This is (rows − centre) × gain, in one pass over memory.
             no_shift, unit_variance = np.zeros_like(layer.gain), np.ones_like(layer.gain)
             rows = op("BatchNormalization", rows, layer.gain, no_shift, layer.centre, unit_variance, epsilon=0.0)
         elif (layer.gain != 1).any():
             rows = op("Mul", rows, layer.gain)
+        return self._codes(rows, layer.zero, 255 - layer.zero, layer.least_step, signed=layer.centre is not None)
+
+    def _codes(
+        self, rows: ir.Value, zero: int, reach: int, least_step: float, signed: bool
+    ) -> tuple[ir.Value, ir.Value]:
+        """Return the codes of [tokens, channels], within `reach` of `zero`, and each token's step as [tokens, 1]."""
+        op, largest_code = self._op, np.float32(reach)
         needed = [op("Div", op("ReduceMax", rows, [1]), largest_code)]
-        if layer.centre is not None:
+        if signed:
             needed.append(op("Div", op("ReduceMin", rows, [1]), -largest_code))
-        step = op("Max", *needed, np.float32(layer.least_step))
+        step = op("Max", *needed, np.float32(least_step))
         steps = op("Squeeze", step, [1])
-        zeros = op("Expand", np.array(layer.zero, np.uint8), op("Shape", steps))
+        zeros = op("Expand", np.array(zero, np.uint8), op("Shape", steps))
         return op("QuantizeLinear", rows, steps, zeros, axis=0), step
 
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB
-from spscore_export.architectures.description import Layer
+from spscore_export.architectures.description import Layer, Rate
 from spscore_export.graphs.arithmetic import array_of, joined
 from spscore_export.graphs.attention.plain import FusedAttention
 from spscore_export.graphs.attention.rotary import BandedRotaryAttention
@@ -67,7 +67,8 @@ class CudaGraph(TunedGraph):
         (weight, bias), value_bias = joined([layer.mix]), array_of(layer.projections[2].bias)
         # float64 keeps the bytes alike on any CPU.
         bias = (bias + value_bias.astype(np.float64) @ weight).astype(np.float32)
-        x = self._add_and_norm(x, *self._dropped(context, weight, bias, layer.mix_dropout, TOKENS), layer.mix_norm)
+        self.writer.outputs_of[layer.mix] = [change := self._dropped(context, weight, bias, layer.mix_dropout, TOKENS)]
+        x = self._add_and_norm(x, *change, layer.mix_norm)
         inner = self._activated(layer, x, TOKENS)
         return self._residual(x, inner, layer.down, layer.down_dropout, layer.down_norm, TOKENS)
 
@@ -93,12 +94,13 @@ class CudaGraph(TunedGraph):
         return op("Reshape", op("Transpose", by_head, perm=[1, 0, 2, 3]), [0, 0, parts.width])
 
     def _residual(
-        self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm, queries: Axis
+        self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: Rate, norm: nn.LayerNorm, queries: Axis
     ) -> ir.Value:
-        return self._add_and_norm(skip, *self._dropped(x, *joined([linear]), rate, queries), norm)
+        self.writer.outputs_of[linear] = [change := self._dropped(x, *joined([linear]), rate, queries)]
+        return self._add_and_norm(skip, *change, norm)
 
     def _dropped(
-        self, x: ir.Value, weight: Floats32, bias: Floats32, rate: float, queries: Axis
+        self, x: ir.Value, weight: Floats32, bias: Floats32, rate: Rate, queries: Axis
     ) -> tuple[ir.Value, Floats32]:
         """Return a value and a bias whose sum is dropout(x × weight + bias). A norm adds a bias in its own pass."""
         op, constant = self._op, self.writer.arithmetic.weights
@@ -114,6 +116,7 @@ class CudaGraph(TunedGraph):
         self, skip: ir.Value, x: ir.Value, bias: Floats32, norm: nn.LayerNorm, shift: Floats32 | None = None
     ) -> ir.Value:
         """norm(skip + x + bias), with `shift` in place of the norm's own if it is given."""
+        self.writer.inputs_of[norm] = (skip, x, bias)
         arrays = (array_of(norm.weight), array_of(norm.bias) if shift is None else shift, bias)
         constants = map(self.writer.arithmetic.weights, arrays)
         return self._op("SkipLayerNormalization", x, skip, *constants, domain=CONTRIB, epsilon=norm.eps)

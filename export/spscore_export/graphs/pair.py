@@ -30,6 +30,8 @@ class GraphPair:
     sites: tuple[Site, ...] = ()
     precision: str = "fp32"
     padded: bool = True
+    backward: ir.Model | None = None
+    """The backward pass of `plain`. It is saved apart, so that no model hash covers it."""
 
     def copy(self) -> "GraphPair":
         """Return a pair that shares only its weights with this one. Saving a pair moves its own to a file."""

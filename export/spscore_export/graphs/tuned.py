@@ -10,13 +10,14 @@ import numpy as np
 import onnx_ir as ir
 from torch import nn
 
-from spscore.engine.builder import CONTRIB, Builder
+from spscore.engine.builder import Builder
 from spscore.engine.rewrites.states import LAYER_OUTPUT
-from spscore_export.architectures.description import Description, Layer, RelativePositions, RotaryPositions
-from spscore_export.graphs.arithmetic import Fp32, Product, array_of
+from spscore_export.architectures.description import Description, Layer, Rate, RelativePositions, RotaryPositions
+from spscore_export.graphs.arithmetic import Fp32, array_of
 from spscore_export.graphs.attention.plain import Attention, InPlaceAttention
 from spscore_export.graphs.attention.relative import RelativeAttention
 from spscore_export.graphs.attention.rotary import RotaryAttention
+from spscore_export.graphs.backward.graph import BackwardGraph
 from spscore_export.graphs.masks import TOKENS, Axis, MaskBuilder
 from spscore_export.graphs.pair import GraphPair
 from spscore_export.graphs.writer import Writer
@@ -47,6 +48,10 @@ class TunedGraph:
     def _is_padded(self) -> bool:
         # Only without padding does a CPU's fused attention take memory that is linear in the length.
         return not isinstance(self._parts.layers[0].positions, RotaryPositions)
+
+    @property
+    def activation(self) -> str:
+        return self._parts.activation
 
     def _embed(self) -> ir.Value:
         embeddings, x = self._parts.embeddings, self._look_up()
@@ -88,7 +93,7 @@ class TunedGraph:
         def converted(value: ir.Value, to: ir.DataType) -> ir.Value:
             return value if dtype == ir.DataType.FLOAT else writer.cast(value, to)
 
-        def output(value: ir.Value, linear: nn.Linear, rate: float, queries: Axis) -> ir.Value:
+        def output(value: ir.Value, linear: nn.Linear, rate: Rate, queries: Axis) -> ir.Value:
             dropped = writer.drop(writer.linear(linear, value), (queries, self._parts.width), rate)
             return converted(dropped, ir.DataType.FLOAT)
 
@@ -116,14 +121,10 @@ class TunedGraph:
         return first, self._attention.of_first_token(layer, x, first), 1
 
     def _activated(self, layer: Layer, x: ir.Value, queries: Axis) -> ir.Value:
-        op, arithmetic, name = self._op, self.writer.arithmetic, self._parts.activation
+        op, arithmetic = self._op, self.writer.arithmetic
         product, *gates = arithmetic.parts([layer.up], x, 2) if layer.gated else [arithmetic.product([layer.up], x)]
-        if name == "relu":
-            inner = op("Relu", arithmetic.biased(product))
-        elif name != "gelu":
-            inner = op("FastGelu", *product, domain=CONTRIB)
-        else:
-            inner = self._gelu(product)
+        self.writer.outputs_of[layer.up] = [product, *gates]
+        inner = self.writer.activated(self.activation, product)
         for gate in gates:
             inner = op("Mul", inner, self._times(arithmetic.biased(gate), 1 / layer.shrinkage, arithmetic.dtype))
         return self.writer.drop(inner, (queries, layer.down.in_features), layer.inner_dropout)
@@ -131,11 +132,8 @@ class TunedGraph:
     def _times(self, x: ir.Value, factor: float, dtype: ir.DataType) -> ir.Value:
         return x if factor == 1 else self._op("Mul", x, np.array(factor, dtype.numpy()))
 
-    def _gelu(self, product: Product) -> ir.Value:
-        return self._op("Gelu", product[0]) if product[1] is None else self._op("BiasGelu", *product, domain=CONTRIB)
-
     def _residual(
-        self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: float, norm: nn.LayerNorm, queries: Axis
+        self, skip: ir.Value, x: ir.Value, linear: nn.Linear, rate: Rate, norm: nn.LayerNorm, queries: Axis
     ) -> ir.Value:
         """norm(skip + dropout(linear(x)))"""
         dropped = self.writer.drop(self.writer.linear(linear, x), (queries, self._parts.width), rate)
@@ -160,6 +158,7 @@ class TunedGraph:
     def _head(self, x: ir.Value, axes: tuple[Axis, ...]) -> ir.Value:
         width = self._parts.width
         for step in self._parts.head:
+            self.writer.head_inputs.append(x)
             if isinstance(step, nn.Linear):
                 x, width = self.writer.linear(step, x), step.out_features
             elif isinstance(step, nn.Dropout):
@@ -167,7 +166,7 @@ class TunedGraph:
             elif isinstance(step, nn.LayerNorm):
                 x = self.writer.norm(step, x)
             else:
-                x = self._op(step.capitalize(), x)
+                x = self.writer.activated(step, (x, None))
         return x
 
 
@@ -179,9 +178,10 @@ class UnpaddedGraph(TunedGraph):
     def _is_padded(self) -> bool:
         return False
 
-    def _gelu(self, product: Product) -> ir.Value:
+    @property
+    def activation(self) -> str:
         # The tanh form is faster, and errs by at most 0.0005, which is far less than rounding to 8 bits does.
-        return self._op("FastGelu", *product, domain=CONTRIB)
+        return "gelu_new" if self._parts.activation == "gelu" else self._parts.activation
 
 
 def tuned_graphs(
@@ -192,4 +192,5 @@ def tuned_graphs(
 ) -> GraphPair:
     plain, dropout = layout(parts, arithmetic, dropout=False), layout(parts, arithmetic, dropout=True)
     sites = tuple(dropout.writer.masks.sites) if dropout.writer.masks else ()
-    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision, plain.writer.padded)
+    backward, padded = BackwardGraph(parts, plain.writer, arithmetic, plain.activation).model, plain.writer.padded
+    return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision, padded, backward)

@@ -10,7 +10,7 @@ import numpy as np
 from spscore.arrays import Floats32, Ints
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.batching import MOST_ELEMENTS, batches_by_length, plan_batches, require_length_for_cuda
-from spscore.engine.engine import Engine, OnTokens, Outputs
+from spscore.engine.engine import Engine, Gradient, OnTokens, Outputs
 from spscore.engine.failures import run_failure
 from spscore.engine.keys import dropout_keys
 from spscore.engine.language.decoding import Ending, decode
@@ -76,7 +76,7 @@ class LanguageEngine(Engine):
         self._heads = Heads(self._sessions, self.model.vocabulary, device == "cpu")
         self._prefixes = Prefixes(self._network)
 
-    def load(self, dropout: bool, states: bool = False) -> None:
+    def load(self, dropout: bool, states: bool = False, backward: bool = False) -> None:
         for part in (ENCODER, DECODER) if self.model.has_encoder else (DECODER,):
             for with_dropout in {False, dropout}:
                 self._sessions.part(part, with_dropout)
@@ -88,6 +88,7 @@ class LanguageEngine(Engine):
         seed: int = 0,
         states: bool = False,
         on_tokens: OnTokens | None = None,
+        gradient: Gradient | None = None,
     ) -> Outputs:
         """Return the log-probability of an end token after each sequence, which is enough to time the model."""
         prompts = Prompts([sequences[row].ids for row in range(len(sequences))])

@@ -1,5 +1,6 @@
 """A stored graph, with the rewrites that its device and its run call for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,13 +52,18 @@ class Rewritten:
         return {name: inputs[name] for name in self.input_names}
 
 
-def rewritten(path: Path, tuned: bool, states: bool, shared: SharedWeights | None) -> Rewritten:
-    """`shared` holds the weights on a GPU, and is None for a CPU."""
+def rewritten(
+    path: Path, tuned: bool, states: bool, shared: SharedWeights | None, saved: Sequence[str] = ()
+) -> Rewritten:
+    """`shared` holds the weights on a GPU, and is None for a CPU. The values named in `saved` become last outputs."""
     model, weights, sought_tokens = ir.load(path), {}, {}
     graph = model.graph
     table_sizes = {str(value.name): size for value in graph.inputs if (size := _table_size(value))}
     if states:
         add_states(graph, tuned)
+    if saved:
+        by_name = ir.convenience.create_value_mapping(graph)
+        graph.outputs.extend(by_name[name] for name in saved)
     if shared:
         fix_cast_types(graph)
         split_without_sequences(graph)

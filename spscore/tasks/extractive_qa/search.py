@@ -13,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
-from spscore.arrays import Bools, Floats32, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import spans as ranges
 from spscore.tasks.extractive_qa.windows import Windows
 from spscore.tasks.kinds.squad import normalised_column
 from spscore.tasks.kinds.text import APART, OVERLAPPING, SAME_SENTENCE
+from spscore.tasks.probabilities import one_hot
+from spscore.tasks.spreads import log_odds_gradient
 
 LONGEST_ANSWER = 30
 CANDIDATES = 20
@@ -66,6 +68,20 @@ class SpanSearch:
         own = np.where(is_own.any(axis=-1), np.where(is_own, scores, -np.inf).max(axis=-1), original)
         rivals = np.take_along_axis(scores, is_own.argsort(axis=-1, kind="stable")[..., :-1], axis=-1)
         return np.concatenate([own[..., None], rivals], axis=-1).swapaxes(0, 1)
+
+    def gradient(self, best: Answers, logits: Floats32) -> Floats:
+        """Return the gradient of each best answer's log-odds against the other `best`, at `logits`: [tokens, 2]."""
+        is_first = one_hot(np.zeros(len(best.scores), np.int64), CANDIDATES)
+        by_answer, gradient = log_odds_gradient(best.scores, is_first), np.zeros(logits.shape)
+        # The empty answer starts and ends at the first token of the window in which that token scores least.
+        firsts = self._windows.sequences.offsets[:-1]
+        questions = np.searchsorted(self._first_window, np.arange(len(firsts)), side="right")
+        least = firsts[np.lexsort((logits[firsts].sum(axis=-1), questions))[self._first_window]]
+        starts, real = np.repeat(least[:, None], CANDIDATES, axis=1), best.spans != EMPTY
+        starts[real] = self._logit[best.spans[real] // LONGEST_ANSWER]
+        for side, tokens in enumerate((starts, starts + np.where(real, best.spans % LONGEST_ANSWER, 0))):
+            np.add.at(gradient[:, side], tokens, by_answer)
+        return gradient
 
     def windows_of(self, spans: Ints) -> Ints:
         """Return the window of one span per question. The empty answer is in the question's first."""

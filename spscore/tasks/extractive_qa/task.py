@@ -1,6 +1,7 @@
 """Extractive question answering. An example's logits are the scores of its best answers, best first."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats32, Ints
+from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.columns import CONTEXT, LABEL, QUESTION, Columns
 from spscore.data.dataset import Layout
 from spscore.data.example import Chunk, Example
@@ -27,12 +28,15 @@ from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.kinds.squad import normalised_column
 from spscore.tasks.kinds.text import ExtractedAnswer
 from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
+from spscore.tasks.spreads import variances_of
 
 SHOWN_ANSWERS = 5
 OPENING_CHARACTERS = 150
 LONG_TOKENS = 65_536
 """A question with more tokens than this in its windows is run in blocks."""
 BLOCK_TOKENS = 16_384
+LEAST_WEIGHT = 0.01
+"""A window whose gradient adds up to less than this gets no backward pass. That of a question's answer adds up to 2."""
 
 
 class ExtractiveReader(Reader):
@@ -92,6 +96,7 @@ class ExtractiveRunner(Runner):
                 windows.text_lengths,
                 windows.truncated,
                 None if states is None else states[window],
+                _spread(windows, outputs, search.gradient(best, logits), model) if model.spread else None,
             ),
         }
 
@@ -99,6 +104,34 @@ class ExtractiveRunner(Runner):
         if manifest.empty_answer:
             return {"answers": "may be empty, as in SQuAD 2.0 (--no-empty-answer forbids that)"}
         return {"answers": "never empty, as in SQuAD 1.1 (--empty-answer allows it)"}
+
+
+def _spread(windows: Windows, outputs: Outputs, gradient: Floats, model: Model) -> Floats:
+    """Return each question's spread. `gradient` is that of their best answers' log-odds, for every token.
+
+    A question's rivals are known only once all its windows have run. If it has several, those that hold its best
+    answers are therefore run again for their backward pass.
+    """
+    variances, sequences = variances_of(outputs), windows.sequences
+    weights = np.add.reduceat(np.abs(gradient).sum(axis=1), sequences.offsets[:-1])
+    if len(again := np.flatnonzero(~windows.is_alone & (weights > LEAST_WEIGHT))):
+
+        def of_windows(numbers: Ints, _: Outputs) -> Floats:
+            return gradient[sequences.tokens_of(again[numbers])]
+
+        part = model.plain(spread=True).score(sequences.take(again), windows.question[again], gradient=of_windows)
+        variances[again] = variances_of(part)
+    return np.sqrt(np.bincount(windows.question, variances))
+
+
+def _gradient_where_alone(windows: Windows, model: Model, numbers: Ints, batch: Outputs) -> Floats:
+    """Return the gradient for a batch of windows. It is 0 for those that are not their question's only one."""
+    windows, gradient = windows.take(numbers), np.zeros(batch.logits.shape)
+    if len(alone := np.flatnonzero(windows.is_alone)):
+        tokens = windows.sequences.tokens_of(alone)
+        search, logits = SpanSearch(windows.take(alone), model.run.conditions.empty_answer), batch.logits[tokens]
+        gradient[tokens] = search.gradient(search.best(logits), logits)
+    return gradient
 
 
 def _shown_answers(search: SpanSearch, best: Answers, counts: Ints) -> pa.Array:
@@ -131,7 +164,7 @@ def run_windows(windows: Windows, model: Model) -> tuple[Windows, Outputs]:
     """Return the windows that the search needs, and the model's outputs. Those of a long passage are not all held."""
     is_long = np.bincount(windows.question, windows.length) > LONG_TOKENS
     if not is_long.any():
-        return windows, model.score(windows.sequences, windows.question)
+        return windows, _run(windows, windows, model)
     # Each long question is a part of its own, and so is each run of other questions.
     firsts = np.flatnonzero(is_long | np.append(True, is_long[:-1]))
     parts: list[tuple[Ints, Outputs]] = []
@@ -170,7 +203,8 @@ def _deciding_windows(windows: Windows, numbers: Ints, model: Model) -> list[tup
 
 
 def _run(part: Windows, whole: Windows, model: Model) -> Outputs:
-    return model.score(part.sequences, part.question, share=part.length.sum() / whole.length.sum())
+    share = 1 if part is whole else part.length.sum() / whole.length.sum()
+    return model.score(part.sequences, part.question, share, partial(_gradient_where_alone, part, model))
 
 
 def _answers(part: Windows, numbers: Ints, logits: Floats32) -> Iterator[list[_Answer]]:
@@ -199,17 +233,13 @@ def _of_window(outputs: Outputs, part: Windows, place: int) -> Outputs:
         outputs.logits[tokens].copy(),
         None if outputs.samples is None else outputs.samples[tokens].copy(),
         None if outputs.states is None else outputs.states[[place]],
+        None if outputs.variances is None else outputs.variances[[place]],
     )
 
 
 def _joined(parts: Sequence[Outputs]) -> Outputs:
-    samples = [part.samples for part in parts if part.samples is not None]
-    states = [part.states for part in parts if part.states is not None]
-    return Outputs(
-        np.concatenate([part.logits for part in parts]),
-        np.concatenate(samples) if samples else None,
-        np.concatenate(states) if states else None,
-    )
+    recorded = [name for name, values in vars(parts[0]).items() if values is not None]
+    return Outputs(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in recorded})
 
 
 EXTRACTIVE_QA_TASK = Task(ExtractiveReader(), ExtractiveRunner(), ExtractedAnswer())

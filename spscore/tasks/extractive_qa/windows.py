@@ -27,6 +27,8 @@ class Windows:
     question: Ints
     passage: Ints
     """The passage's number among those of its question."""
+    is_alone: Bools
+    """Whether it is its question's only window."""
     characters: Ints
     """For each token of each distinct passage, its start and end in that passage."""
     text: str
@@ -64,6 +66,7 @@ class Windows:
             held=self.held.take(windows),
             question=self.question[windows],
             passage=self.passage[windows],
+            is_alone=self.is_alone[windows],
             text_start=self.text_start[windows],
         )
 
@@ -99,6 +102,7 @@ def encode_windows(encoder: Encoder, texts: pa.ListArray) -> Windows:
         held=held,
         question=question,
         passage=spans(np.zeros_like(counts), counts)[source],
+        is_alone=np.bincount(question)[question] == 1,
         characters=characters,
         text="".join(strings),
         text_start=offsets_of(pc.utf8_length(distinct.dictionary).to_numpy())[which[source]],

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from string import digits
 
+import numpy as np
 import pyarrow as pa
 
-from spscore.arrays import Floats32
+from spscore.arrays import Floats, Floats32
 from spscore.data.cells import cell_text, is_blank
 from spscore.data.columns import LABEL, Columns, Derived, Ranks, find_columns, names_in, plain, with_derived
 from spscore.data.dataset import Contents, Layout
@@ -23,7 +24,9 @@ from spscore.tasks.classification.layout import HEADER_ROLES, label_column, text
 from spscore.tasks.classification.task import CLASSIFICATION_TASK, ClassificationRunner
 from spscore.tasks.kinds.label_set import LabelSet, applies, named_labels
 from spscore.tasks.multi_label.gold import LabelFlags, LabelLists, columns_named_as_classes, columns_of_marks
+from spscore.tasks.probabilities import floored_log, sigmoid_pairs
 from spscore.tasks.protocol import Reader, Task
+from spscore.tasks.spreads import log_odds_per_logarithm
 
 LABELS: Ranks = (
     ("goldlabels",),
@@ -149,6 +152,11 @@ class MultiLabelRunner(ClassificationRunner):
 
     def predictions(self, logits: Floats32, ensemble: Floats32 | None, run: Provenance) -> pa.Array:
         return named_labels(applies(logits, ensemble), run.conditions.labels)
+
+    def gradient(self, logits: Floats32, ensemble: Floats32 | None, run: Provenance) -> Floats:
+        signs = np.where(applies(logits, ensemble), 1, -1)
+        doubts, chances = np.moveaxis(sigmoid_pairs(signs * logits), -1, 0)
+        return np.asarray(signs * doubts * log_odds_per_logarithm(floored_log(chances).sum(axis=1, keepdims=True)))
 
 
 MULTI_LABEL_TASK = Task(MultiLabelReader(), MultiLabelRunner(), LabelSet())

@@ -18,6 +18,7 @@ from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.kinds.choice import OptionChoice
 from spscore.tasks.multiple_choice.layout import HEADER_ROLES, MultipleChoiceLayout, has_choices
 from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
+from spscore.tasks.spreads import of_one_logit, spread_of_options, variances_of
 
 
 class MultipleChoiceReader(Reader):
@@ -40,10 +41,13 @@ class MultipleChoiceRunner(Runner):
         rows, options = np.repeat(np.arange(len(chunk)), counts), pc.list_slice(chunk["texts"], 1).flatten()
         # The question comes after its context, and must not be the part that is cut.
         encoded = model.encoder.encode_columns([first_items(chunk["texts"]).take(rows), options], first_keeps_end=True)
-        outputs = model.score(encoded.sequences, rows)
+        outputs = model.score(encoded.sequences, rows, gradient=of_one_logit(0))
         logits, samples, states = outputs.logits, outputs.samples, outputs.states
         ensemble = samples if model.run.conditions.predict == "ensemble" else None
         chosen, choices = chosen_options(chunk, options, logits if ensemble is None else ensemble[..., 0])
+        spread = None
+        if model.spread:
+            spread = spread_of_options(logits.ravel(), variances_of(outputs), counts, chosen - offsets_of(counts)[:-1])
         return {
             **choices,
             **model_columns(
@@ -52,6 +56,7 @@ class MultipleChoiceRunner(Runner):
                 encoded.text_lengths[chosen],
                 row_sums(encoded.truncated, counts) > 0,
                 None if states is None else states[chosen],
+                spread,
             ),
         }
 

@@ -4,7 +4,6 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats32, Ints
+from spscore.arrays import Floats, Floats32, Ints
 from spscore.data.cells import cell_text
 from spscore.data.columns import Columns, field, parsed, with_derived
 from spscore.data.dataset import Contents, Layout
@@ -30,6 +29,7 @@ from spscore.tasks.kinds.entities import Entities, Span, Spans, TagSet, are_word
 from spscore.tasks.kinds.spans import SpanSet, word_factors
 from spscore.tasks.probabilities import stored_product
 from spscore.tasks.protocol import Model, Reader, Runner, Task, model_columns
+from spscore.tasks.spreads import log_odds_per_logarithm, variances_of
 from spscore.tasks.token_classification.columns import (
     HEADER_ROLES,
     ROLES,
@@ -207,7 +207,7 @@ class TaggingRunner(Runner):
     def run(self, chunk: Chunk, model: Model) -> Arrays:
         form, tags = model.run.conditions.word_tokens, TagSet.of(model.run.conditions.labels)
         words = words_of(_encoder_for(model, form), chunk)
-        logits, samples, states = _run(words, tags, model)
+        logits, samples, states, spread = _run(words, tags, model)
         spans, texts = tags.spans(logits.argmax(axis=1), words.counts), first_items(chunk["texts"]).to_pylist()
         inside = logits[tags.is_inside(logits.argmax(axis=1))]
         origins = offsets_of(words.counts)[spans.row]
@@ -226,6 +226,7 @@ class TaggingRunner(Runner):
             words.tokens.lengths[:, None],
             np.zeros(len(chunk), bool),
             None if states is None or model.run.conditions.unit else states,
+            spread,
         )
         if states is not None and model.run.conditions.unit:
             # Until `split`, a row holds the states of each of its entities.
@@ -260,8 +261,7 @@ def _require_trained_form(chunk: Chunk, model: Model, tags: TagSet, found: Entit
     form = model.run.conditions.word_tokens
     other, tried = "text" if form == "alone" else "alone", chunk.take(rows)
     words = words_of(_encoder_for(model, other), tried)
-    plain = replace(model, run=replace(model.run, passes=0), states=False, advance=lambda _: None)
-    spans = tags.spans(_run(words, tags, plain)[0].argmax(axis=1), words.counts)
+    spans = tags.spans(_run(words, tags, model.plain())[0].argmax(axis=1), words.counts)
     theirs = np.asarray(Entities.of_gold(tried["gold"]).positions_in(_entities(words, tags, spans)).is_valid())
     ours = np.asarray(gold.positions_in(found).is_valid())[: len(theirs)]
     gain, differing = theirs.sum() - ours.sum(), (theirs != ours).sum()
@@ -273,12 +273,14 @@ def _require_trained_form(chunk: Chunk, model: Model, tags: TagSet, found: Entit
         )
 
 
-def _run(words: Words, tags: TagSet, model: Model) -> tuple[Floats32, Floats32 | None, Floats32 | None]:
-    """Return the words' logits and samples, and each row's mean state or, for entities, their words' states."""
+def _run(words: Words, tags: TagSet, model: Model) -> tuple[Floats32, Floats32 | None, Floats32 | None, Floats | None]:
+    """Return the words' logits and samples, each row's mean state or its entities' words' states, and its spread."""
     logits, samples, states = list[Floats32](), list[Floats32](), list[Floats32]()
-    rows, done = words.row, 0
-    for outputs in word_outputs(cut_windows(model.encoder, words), model):
+    rows, done, windows, variances = words.row, 0, cut_windows(model.encoder, words), list[Floats]()
+    for outputs in word_outputs(windows, model):
         logits.append(outputs.logits)
+        if model.spread:
+            variances.append(variances_of(outputs))
         if outputs.samples is not None:
             samples.append(outputs.samples)
         if outputs.states is not None and model.run.conditions.unit:
@@ -288,7 +290,11 @@ def _run(words: Words, tags: TagSet, model: Model) -> tuple[Floats32, Floats32 |
             owners, counts = np.unique(rows[done : done + len(outputs.states)], return_counts=True)
             states[0][owners] += _sums(outputs.states, counts) / words.counts[owners, None, None]
         done += len(outputs.logits)
-    return np.concatenate(logits), _joined(samples), _joined(states)
+    joined, spread = np.concatenate(logits), None
+    if model.spread:
+        spread = np.sqrt(np.bincount(windows.row, np.concatenate(variances)))
+        spread *= log_odds_per_logarithm(word_factors(joined, words.counts).log_product)
+    return joined, _joined(samples), _joined(states), spread
 
 
 def _joined(parts: Sequence[Floats32]) -> Floats32 | None:

@@ -4,6 +4,7 @@ import string
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,12 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, models
 
-from spscore.arrays import Bools, Ints
+from spscore.arrays import Bools, Floats, Ints
 from spscore.data.example import Chunk
 from spscore.data.list_arrays import first_items, list_lengths, offsets_of, row_sums
 from spscore.engine.engine import Outputs
 from spscore.engine.sequences import Sequences, spans
 from spscore.tasks.encoder import Encoder, TokenRanges
+from spscore.tasks.probabilities import one_hot, softmax
 from spscore.tasks.protocol import Model
 
 SPACE, LETTER, MARK, ALONE = range(4)
@@ -175,12 +177,23 @@ def cut_windows(encoder: Encoder, words: Words) -> Windows:
 
 
 def word_outputs(windows: Windows, model: Model) -> Iterator[Outputs]:
-    """Run the windows in blocks, and yield the outputs of each block's words."""
+    """Run the windows in blocks, and yield the outputs of each block's words.
+
+    Their `variances` have an entry per window: that of the logarithm of its words' tags' probability.
+    """
     offsets = windows.sequences.offsets
     blocks = offsets[:-1] // (STATES_BLOCK_TOKENS if model.states else BLOCK_TOKENS)
     for first, stop in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(blocks)]):
         numbers, (low, high) = np.arange(first, stop), offsets[[first, stop]]
-        outputs = model.score(windows.sequences.take(numbers), windows.row[numbers], (high - low) / offsets[-1])
         tokens = windows.word_token[slice(*windows.word_token.searchsorted([low, high]))] - low
+        block = windows.sequences.take(numbers)
+        gradient = partial(_gradient, block, np.bincount(tokens, minlength=high - low))
+        outputs = model.score(block, windows.row[numbers], (high - low) / offsets[-1], gradient)
         samples, states = (None if values is None else values[tokens] for values in (outputs.samples, outputs.states))
-        yield Outputs(outputs.logits[tokens], samples, states)
+        yield Outputs(outputs.logits[tokens], samples, states, outputs.variances)
+
+
+def _gradient(block: Sequences, words_read: Ints, numbers: Ints, batch: Outputs) -> Floats:
+    """`words_read` counts, for each token of the block, the words whose tag it gives."""
+    by_token = one_hot(batch.logits.argmax(axis=1), batch.logits.shape[1]) - softmax(batch.logits)
+    return np.asarray(by_token * words_read[block.tokens_of(numbers), None])

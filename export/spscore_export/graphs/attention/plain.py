@@ -1,6 +1,9 @@
 """Attention that knows nothing of positions: written out, or as one operator where it has no dropout."""
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
+from torch import nn
 
 from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB
@@ -19,12 +22,7 @@ class Attention:
 
     def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
         """Return [batch, tokens, width]: the heads' outputs side by side."""
-        op, arithmetic = self._op, self._writer.arithmetic
-        all_three = arithmetic.biased(arithmetic.product(layer.projections, x))
-        by_head = op(
-            "Transpose", op("Reshape", all_three, [0, 0, 3 * self._heads, self._head_width]), perm=[0, 2, 1, 3]
-        )
-        return self._written_out(layer, *self._writer.builder.multi("Split", 3, by_head, axis=1, num_outputs=3))
+        return self._written_out(layer, *self._split_by_head(self._writer.linears(layer.projections, x)))
 
     def of_first_token(self, layer: Layer, x: ir.Value, first: ir.Value) -> ir.Value:
         """Attention from the first token alone, without projecting the other tokens to keys and values.
@@ -35,27 +33,39 @@ class Attention:
         if layer.positions is not None:
             return self._op("Slice", self.of_every_token(layer, x), [0], [1], [1])
         op, constant, (to_query, to_key, to_value) = self._op, self._writer.arithmetic.weights, layer.projections
-        by_head = (self._heads, self._head_width, self._width)
-
-        def each_head(rows: ir.Value, weights: Floats32) -> ir.Value:
-            product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), constant(weights))
-            return op("Transpose", product, perm=[1, 0, 2])
-
-        query = op("Reshape", self._writer.linear(to_query, first), [0, self._heads, self._head_width])
-        query = each_head(query, array_of(to_key.weight).reshape(by_head))
-        scores = self._dot(query, x, self._head_width**-0.5)
-        weights = op("Squeeze", self._weights(layer, op("Unsqueeze", scores, [2]), 1), [2])
-        values = each_head(op("MatMul", weights, x), array_of(to_value.weight).reshape(by_head).swapaxes(1, 2))
-        bias = op("Mul", op("ReduceSum", weights, [2]), constant(array_of(to_value.bias).reshape(by_head[:2])))
+        self._writer.inputs_of[to_key] = (x,)
+        _, weights = self._first_weights(layer, x, self._writer.linear(to_query, first))
+        values = self._each_head(op("MatMul", weights, x), self._weight_by_head(to_value).swapaxes(1, 2))
+        bias = op("Mul", op("ReduceSum", weights, [2]), constant(array_of(to_value.bias).reshape(self._heads, -1)))
         return op("Reshape", op("Add", values, bias), [0, 1, self._width])
+
+    def _first_weights(self, layer: Layer, x: ir.Value, query: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Return the first token's Wᵀq as [batch, heads, width], and its weights as [batch, heads, tokens]."""
+        op = self._op
+        query = op("Reshape", query, [0, self._heads, self._head_width])
+        query = self._each_head(query, self._weight_by_head(layer.projections[1]))
+        scores = self._dot(query, x, self._scale)
+        return query, op("Squeeze", self._weights(layer, op("Unsqueeze", scores, [2]), 1), [2])
+
+    def _weight_by_head(self, linear: nn.Linear) -> Floats32:
+        return array_of(linear.weight).reshape(self._heads, self._head_width, self._width)
+
+    def _each_head(self, rows: ir.Value, weights: Floats32) -> ir.Value:
+        """Multiply [batch, heads, inputs] by [heads, inputs, outputs]."""
+        op = self._op
+        product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), self._writer.arithmetic.weights(weights))
+        return op("Transpose", product, perm=[1, 0, 2])
 
     def _written_out(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
         """Attention, from queries, keys and values of [batch, heads, tokens, head width]."""
-        context = self._op("MatMul", self._weights(layer, self._scores(layer, q, k), TOKENS), v)
-        return self._op("Reshape", self._op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, self._width])
+        return self._side_by_side(self._op("MatMul", self._weights(layer, self._scores(layer, q, k), TOKENS), v))
+
+    @property
+    def _scale(self) -> float:
+        return float(self._head_width**-0.5)
 
     def _scores(self, layer: Layer, q: ir.Value, k: ir.Value) -> ir.Value:
-        return self._dot(q, k, self._head_width**-0.5)
+        return self._dot(q, k, self._scale)
 
     def _weights(self, layer: Layer, scores: ir.Value, queries: Axis) -> ir.Value:
         bias = self._writer.score_bias
@@ -70,16 +80,29 @@ class Attention:
         """Turn [batch, tokens, width] into [batch, heads, tokens, head width]."""
         return self._op("Transpose", self._op("Reshape", x, [0, 0, self._heads, self._head_width]), perm=[0, 2, 1, 3])
 
+    def _split_by_head(self, all_three: ir.Value) -> Sequence[ir.Value]:
+        """Turn [batch, tokens, 3 × width] into queries, keys and values of [batch, heads, tokens, head width]."""
+        by_head = self._op("Reshape", all_three, [0, 0, 3 * self._heads, self._head_width])
+        by_head = self._op("Transpose", by_head, perm=[0, 2, 1, 3])
+        return self._writer.builder.multi("Split", 3, by_head, axis=1, num_outputs=3)
+
+    def _side_by_side(self, by_head: ir.Value) -> ir.Value:
+        """Undo `_by_head`."""
+        return self._op("Reshape", self._op("Transpose", by_head, perm=[0, 2, 1, 3]), [0, 0, self._width])
+
 
 class FusedAttention(Attention):
     def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
         q, k, values = self._projected(layer, x)
-        return self._fused(layer, q, k, self._writer.arithmetic.biased(values))
+        v = self._writer.arithmetic.biased(values)
+        self._writer.outputs_of[layer.projections[0]] = [(q, None), (k, None), (v, None)]
+        return self._fused(layer, q, k, v)
 
     def without_value_bias(self, layer: Layer, x: ir.Value) -> ir.Value:
         """Without dropout a query's weights sum to 1, so this is short of `of_every_token` by just the values' bias."""
-        q, k, (v, _) = self._projected(layer, x)
-        return self._fused(layer, q, k, v)
+        q, k, values = self._projected(layer, x)
+        self._writer.outputs_of[layer.projections[0]] = [(q, None), (k, None), values]
+        return self._fused(layer, q, k, values[0])
 
     def _projected(self, layer: Layer, x: ir.Value) -> tuple[ir.Value, ir.Value, Product]:
         arithmetic = self._writer.arithmetic

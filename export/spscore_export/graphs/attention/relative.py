@@ -27,10 +27,15 @@ class RelativeAttention(Attention):
     def of_every_token(self, layer: Layer, x: ir.Value) -> ir.Value:
         arithmetic = self._writer.arithmetic
         parts = arithmetic.parts(layer.projections, x, 3)
+        self._writer.outputs_of[layer.projections[0]] = parts
         return self._written_out(layer, *(self._by_head(arithmetic.biased(part)) for part in parts))
 
+    @property
+    def _scale(self) -> float:
+        return float((3 * self._head_width) ** -0.5)
+
     def _scores(self, layer: Layer, q: ir.Value, k: ir.Value) -> ir.Value:
-        op, scale = self._op, (3 * self._head_width) ** -0.5
+        op, scale = self._op, self._scale
         as_queries, as_keys = self._projected_distances(layer)
         by_query = self._by_other_token(self._dot(q, as_keys, scale))
         by_key = self._by_other_token(self._dot(k, as_queries, scale))

@@ -59,18 +59,21 @@ class RotaryAttention(FusedAttention):
         arithmetic = self._writer.arithmetic
         q, k, v = map(arithmetic.biased, arithmetic.parts(layer.projections, x, 3))
         q, k = self._rotated(layer, q), self._rotated(layer, k)
+        self._writer.outputs_of[layer.projections[0]] = [(q, None), (k, None), (v, None)]
         if layer.window is None:
             return self._fused(layer, q, k, v)
         return self._in_windows(layer, self._windows[layer.window], q, k, v)
 
-    def _rotated(self, layer: Layer, x: ir.Value) -> ir.Value:
+    def _rotated(self, layer: Layer, x: ir.Value, backwards: bool = False) -> ir.Value:
         positions, constant = layer.positions, self._writer.arithmetic.weights
         assert isinstance(positions, RotaryPositions)
         if (key := positions.frequencies.tobytes()) not in self._angles:
             # PyTorch rounds the angles to float32 too, which shows at far positions.
             angles = np.outer(np.arange(positions.length, dtype=np.float32), positions.frequencies).astype(np.float64)
             self._angles[key] = constant(np.cos(angles).astype(np.float32)), constant(np.sin(angles).astype(np.float32))
-        return self._op("RotaryEmbedding", x, [0], *self._angles[key], domain=CONTRIB, num_heads=self._heads)
+        cosines, sines = self._angles[key]
+        sines = self._op("Neg", sines) if backwards else sines
+        return self._op("RotaryEmbedding", x, [0], cosines, sines, domain=CONTRIB, num_heads=self._heads)
 
     def _in_windows(self, layer: Layer, windows: Windows, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
         op, masks = self._op, self._writer.masks
@@ -98,11 +101,10 @@ class BandedRotaryAttention(RotaryAttention):
         distances = op("Abs", op("Sub", op("Reshape", places, [1, 1, -1, 1]), places))
         masked, seen = (np.array(score, dtype.numpy()) for score in (MASKED_SCORE, 0))
         self._bands = {
-            windows: op("Where", op("Greater", distances, np.float32(reach)), masked, seen)
-            for reach, windows in self._windows.items()
+            reach: op("Where", op("Greater", distances, np.float32(reach)), masked, seen) for reach in self._windows
         }
 
     def _in_windows(self, layer: Layer, windows: Windows, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
-        if not self._can_fuse(layer):
+        if layer.window is None or not self._can_fuse(layer):
             return super()._in_windows(layer, windows, q, k, v)
-        return self._one_operator(q, k, v, self._bands[windows])
+        return self._one_operator(q, k, v, self._bands[layer.window])

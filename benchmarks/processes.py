@@ -23,6 +23,7 @@ MODULES = {"spscore": "spscore_run", "PyTorch": "pytorch", "optimum": "optimum_o
 MODULES |= {"pipeline": "tagging_pipeline"}
 REQUIREMENTS = ROOT / "benchmarks" / "contenders" / "requirements.txt"
 TUNING_PASSES = 2
+LINEAR = "mcd_linear"
 ELSEWHERE = ("optimum", "OpenVINO")
 """The tools that run in the peers' own environment."""
 NO_TELEMETRY = dict.fromkeys(
@@ -42,7 +43,7 @@ class Contender:
 
     @property
     def name(self) -> str:
-        return f"{self.tool} {self.precision}" + ", auto" * (self.method == "auto")
+        return f"{self.tool} {self.precision}" + (f", {self.method}" if self.method in ("auto", LINEAR) else "")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Run:
 def contenders(work: Work) -> list[Contender]:
     """spscore in fp32, which the others are compared with, comes first."""
     precisions = {"spscore": ["fp32", "int8"], "PyTorch": ["fp32", "bf16"]}
+    if work.backward:
+        return [Contender("spscore", one, method) for method in (work.method, LINEAR) for one in precisions["spscore"]]
     if work.over_fp32_peers:
         precisions |= {tool: ["fp32"] for tool in ("PyTorch", *ELSEWHERE)}
         return [Contender(tool, precision, work.method) for tool in precisions for precision in precisions[tool]]
@@ -71,7 +74,7 @@ def contenders(work: Work) -> list[Contender]:
         precisions["optimum"] = ["fp32", "int8"]
         precisions["OpenVINO"] = ["fp32", "int8", *["bf16"] * ("avx512_bf16" in machine.features())]
     chosen = [Contender(tool, precision, work.method) for tool in precisions for precision in precisions[tool]]
-    return chosen if work.passes else [*chosen[:2], replace(chosen[1], method="auto"), *chosen[2:]]
+    return [*chosen[:2], replace(chosen[1], method=LINEAR if work.passes else "auto"), *chosen[2:]]
 
 
 def cache_name() -> str:

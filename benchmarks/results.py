@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.processes import Contender
+from benchmarks.processes import LINEAR, Contender
 from benchmarks.work import Work
 from spscore.arrays import Floats
 from spscore.metrics.curve import POINTS, Ranking
@@ -83,6 +83,13 @@ def targets(work: Work, results: Sequence[Outcome], vnni: bool) -> Iterator[Targ
     exact, lower = results[:2]
     peers = [one for one in results if one.contender.is_peer]
     name = lower.contender.precision
+    linear = [one for one in results if one.contender.method == LINEAR]
+    if work.backward:
+        for plain, one in zip((exact, lower), linear, strict=True):
+            yield Target(
+                f"mcd_linear's time over MaxProb's, in {one.contender.precision}", plain.rate / one.rate, most=2.5
+            )
+        return
     if work.over_fp32_peers:
         for ours, least in zip((exact, lower), work.over_fp32_peers, strict=True):
             yield _ahead(f"{ours.contender.precision} over the fastest fp32 peer", ours, peers, least)
@@ -97,6 +104,7 @@ def targets(work: Work, results: Sequence[Outcome], vnni: bool) -> Iterator[Targ
     yield Target(f"{name}'s share of fp32's predictions", lower.same, least=round(work.least_same - chance, 3))
     if work.passes:
         yield _ahead(f"{name} over the fastest training-mode loop", lower, peers, 4 if vnni else 1)
+        yield from (_ahead("mcd_linear over the fastest training-mode loop", one, peers, 20) for one in linear)
         yield from _same_dropout(lower, peers[0])
         return
     # A peer that is as near to fp32 as spscore counts as faithful too.

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import machine
 from benchmarks import work as works
 from benchmarks.contenders.serving import Setup
-from benchmarks.processes import ELSEWHERE, Contender, Launcher, Run, Tuning, cache_name, contenders
+from benchmarks.processes import ELSEWHERE, LINEAR, Contender, Launcher, Run, Tuning, cache_name, contenders
 from benchmarks.results import Outcome, Target, table, targets
 from benchmarks.work import Row, Work
 from spscore.engine.engine import Engine
@@ -48,13 +48,12 @@ def run_benchmark(work: Work, data: Path, cache: Path, rounds: int) -> list[Targ
     for one, tuning in tunings.items():
         operations = (1 + work.passes) * count(not one.is_peer and not work.answers_questions)
         seconds = statistics.median(run.seconds for run in runs[one])
-        share = (
-            operations / seconds / gemm[one.precision] if one.precision in gemm and not work.over_fp32_peers else None
-        )
+        is_counted = one.precision in gemm and not work.over_fp32_peers and one.method != LINEAR
+        share = operations / seconds / gemm[one.precision] if is_counted else None
         results.append(_outcome(one, tuning, runs[one], runs[chosen[0]][0], rows, share, start_ups[one]))
     found = list(targets(work, results, vnni=machine.has_vnni()))
     if work.passes:
-        found += _dropout_costs(setup, rows, [one.precision for one in chosen if not one.is_peer])
+        found += _dropout_costs(setup, rows, [one.precision for one in chosen[:2]])
     rates = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in gemm.items())
     print(f"\n{work.name}: {work.rows:,} rows. GEMM rate, in billions of operations a second: {rates}\n")
     print(table(results), "", *(f"- {line}" for line in (*notes, *found)), sep="\n", flush=True)

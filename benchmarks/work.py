@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -48,6 +48,8 @@ class Work:
     """What a contender must keep of fp32's predictions and AUC to be faithful."""
     over_fp32_peers: tuple[float, float] | None = None
     """For a model that is timed against fp32 peers alone: the least ratios to the fastest of them, in fp32 and int8."""
+    backward: bool = False
+    """Whether it times `mcd_linear` against spscore's own MaxProb, and no peer."""
 
     @property
     def method(self) -> str:
@@ -58,13 +60,17 @@ class Work:
         return self.model == QA_MODEL
 
 
-PUBLIC = (
+_AGAINST_PEERS = (
     Work("snli", NLI_MODEL, SNLI, 1000, 128),
     Work("imdb", SENTIMENT_MODEL, IMDB, 64, 16),
     Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
     Work("mcd", NLI_MODEL, SNLI, 64, 64, passes=30),
     Work("deberta", DEBERTA, SNLI, 500, 64, over_fp32_peers=(1.3, 2)),
     Work("modernbert", MODERNBERT, SST2, 250, 48, over_fp32_peers=(1, 2)),
+)
+PUBLIC = (
+    *_AGAINST_PEERS,
+    *(replace(work, name=f"{work.name}-linear", backward=True) for work in _AGAINST_PEERS if not work.passes),
 )
 
 

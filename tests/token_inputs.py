@@ -21,3 +21,8 @@ def assert_near(got, expected, tolerance):
     for name, wanted in vars(expected).items():
         if wanted is not None:
             np.testing.assert_allclose(getattr(got, name), wanted, 0, tolerance * np.abs(wanted).max(), err_msg=name)
+
+
+def any_gradient(rows, batch):
+    """A gradient at the logits that is smooth in them, so that two engines are given nearly the same."""
+    return np.cos(batch.logits.astype(np.float64) / 4 + np.arange(batch.logits.shape[1]))

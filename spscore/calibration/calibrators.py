@@ -128,7 +128,7 @@ def cross_fit(estimator: FittedEstimator, dump: Dump, like: bytes | None = None)
     if forms:
         chosen = (f"{form} in {counted(count, 'fold')}" for form, count in forms.items())
         log.info("%s: %s uses %s", dump.name, estimator.name, listed(chosen))
-    if len(forms) > 1 and (MAXPROB_FORM in forms or not estimator.is_probability):
+    if len(forms) > 1 and (any(form.startswith(MAXPROB_FORM) for form in forms) or not estimator.is_probability):
         log.info("%s: %s is given on maxprob's scale, since its folds' scales differ", dump.name, estimator.name)
         maxprob = Signals(dump).prediction_probability
         for rows in folds:

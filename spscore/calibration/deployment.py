@@ -13,7 +13,7 @@ from spscore.calibration.probabilities import probabilities_of, with_probabiliti
 from spscore.data.dataset import Dataset
 from spscore.errors import InputError
 from spscore.estimators.estimate import estimate
-from spscore.estimators.protocol import Estimator, TextClassifier
+from spscore.estimators.protocol import Estimator, TextClassifier, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.metrics.answering import abstentions
 from spscore.scoring.recording import ChunkStep, Classifier, Recording, SecondModel
@@ -112,6 +112,11 @@ class Deployment:
     def recording(self, scorer: Scorer, store: Collection[str] = ()) -> Recording:
         """Return what a run must record for this deployment and for `--store`, and what it does to each chunk."""
         recording, models = scorer.recording_for(self.estimators, store), self._second_models
+        for estimator in fitted_among(self.estimators):
+            calibrator = self.calibrators.get(estimator.name)
+            if calibrator and isinstance(calibrator.model, bytes) and estimator.reads_spread(calibrator.model):
+                scorer.require_spread(estimator.name)
+                recording = replace(recording, spread=True)
         # Texts and hidden states are large, so they stay out of the journal if all their readers can run on chunks.
         readers = [one for one in self.estimators if one.reads_states or one.reads_texts]
         if any(one.is_custom or one in self._uncalibrated for one in readers):

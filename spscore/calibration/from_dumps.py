@@ -25,7 +25,7 @@ from spscore.options.forms import PathLike
 from spscore.scoring.dumps import join_dumps
 from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.calibrators import Calibrator, Calibrators, ProbabilityMap
-from spscore.store.dump import HASH_DIGITS, NEARNESS, REFERENCE, Dump, require_rows
+from spscore.store.dump import HASH_DIGITS, NEARNESS, REFERENCE, SPREAD, Dump, require_rows
 from spscore.store.threshold import Rule, StoredThreshold
 from spscore.tasks.units import in_unit
 
@@ -158,13 +158,13 @@ def _fitted_on(parts: Sequence[Dump], estimators: Sequence[Estimator], dumps: Se
                 *(lacking[0].name, listed(estimator.name for estimator in readers)),
             )
         joined = joined.without("hidden")
-    earlier = [dump for dump in (*parts, *dumps) if not dump.has_recorded(NEARNESS)]
-    if earlier and any(dump.has_recorded(NEARNESS) for dump in (*parts, *dumps)):
-        if names := listed(estimator.name for estimator in estimators if estimator.optional_states):
-            log.info(
-                "%s: has no %s, so %s goes without. Score its file again to use it", earlier[0].name, NEARNESS, names
-            )
-        joined = joined.without(NEARNESS)
+    for column, remedy in ((NEARNESS, "again"), (SPREAD, "with --method mcd_linear")):
+        lacking = [dump for dump in (*parts, *dumps) if not dump.has_recorded(column)]
+        if 0 < len(lacking) < len(parts) + len(dumps):
+            if names := listed(estimator.name for estimator in estimators if estimator.optional_states):
+                note = "%s: has no %s, so %s goes without. Score its file %s to use it"
+                log.info(note, lacking[0].name, column, names, remedy)
+            joined = joined.without_recorded(column)
     return Deployment(estimators).fit(joined).calibrators
 
 

@@ -18,7 +18,7 @@ from spscore.options.forms import each
 from spscore.render.result import Result
 from spscore.scoring.dumps import as_dump, join_dumps
 from spscore.scoring.scorer import Scorer
-from spscore.store.dump import Dump, require_labelled
+from spscore.store.dump import SPREAD, Dump, require_labelled
 from spscore.store.journal import Journal
 from spscore.store.training import read_trained_rows
 from spscore.tasks.files import open_any_table
@@ -76,6 +76,8 @@ def score_heldout(
     label_order = next(filter(None, (dump.provenance.label_order for dump in dumps)), None)
     runs = (replace(dump.provenance, conditions=scorer.conditions, label_order=label_order) for dump in dumps)
     joined = join_dumps([replace(dump, provenance=run) for dump, run in zip(dumps, runs, strict=True)])
+    # A calibrator that was fitted with a dump's spread would cost each later run a backward pass that nobody asked for.
+    joined = joined if recording.spread else joined.without_recorded(SPREAD)
     return without_trained_rows(joined, scorer.bundle.path, [part for part in parts if isinstance(part, Dataset)])
 
 

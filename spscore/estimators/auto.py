@@ -4,19 +4,21 @@ The correction is a penalised logistic regression of correctness, and is kept on
 Where it shows none, as with a few hundred rows, a classifier's probes may still be added at a fixed weight.
 A classifier's correction is weakened for rows unlike the held-out ones, about which the regression has no evidence.
 No distance reveals a crafted passage, so an answer's features that a distractor can imitate are always weakened.
+With many classes, a row that lies far from its predicted class is distrusted in every form, since it may be of none.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.estimators.auto_evidence import Evidence, features, gather_evidence
-from spscore.estimators.auto_graph import maxprob_graph
-from spscore.estimators.auto_validation import Validation, fit_logistic
+from spscore.estimators.auto_evidence import Evidence, features, features_name, gather_evidence
+from spscore.estimators.auto_graph import LogOdds, maxprob_graph, regression
+from spscore.estimators.auto_unknown import distrust_unknowns
+from spscore.estimators.auto_validation import MIN_ROWS, Validation, fit_logistic
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import MAXPROB_FORM, Choice, choice_in, inputs_of, run_formula
 from spscore.estimators.protocol import FittedEstimator
@@ -24,8 +26,6 @@ from spscore.estimators.signals import MissingSignal, Signals
 from spscore.store.dump import NEARNESS
 from spscore.tasks.probabilities import membership, one_hot, predicted
 
-MIN_ROWS = 10
-"""The fewest right rows, and the fewest wrong ones, that a regression is fitted on."""
 MAX_ROWS = 20_000
 LEAST_STRENGTH = 0.3
 """The share of a regression's correction that a row keeps however far it is from the held-out rows."""
@@ -36,6 +36,13 @@ IMITABLE_STRENGTH = 0.5
 FIXED_WEIGHT = 1 / 3
 """The standard deviation of the probes' term at a fixed weight, as a share of that of MaxProb's log-odds."""
 FIXED_FORM = "probes at a fixed weight"
+UNKNOWN_FORM = " and the distance from the predicted class"
+
+
+class _Fit(NamedTuple):
+    log_odds: LogOdds
+    scores: Floats
+    """The held-out rows' log-odds, out of fold, as the stored graph would give them."""
 
 
 class Auto(FittedEstimator):
@@ -45,25 +52,25 @@ class Auto(FittedEstimator):
 
     def fit(self, heldout: Signals) -> bytes:
         heldout = _at_most_max_rows(heldout)
-        correct, fold = heldout.correct, assign_folds(heldout.dump)
-        if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not fold.any():
-            return maxprob_graph("there are too few mistakes or right answers to learn from")
-        evidence, validation = gather_evidence(heldout, fold), Validation(heldout, fold)
-        gains, reason = validation.gains(_regression_scores(evidence, validation))
-        if gains:
-            form = f"a regression {'with probes' if evidence.probing else 'without hidden states'}"
-            return _regression_graph(evidence, Choice(form, reason))
-        if _suits_a_fixed_weight(evidence, validation):
-            found = f"on {len(correct):,} rows they tell right from wrong, but a full regression is no gain: {reason}"
-            return _fixed_weight_graph(evidence, Choice(FIXED_FORM, found))
-        return maxprob_graph(reason)
+        validation = Validation(heldout, assign_folds(heldout.dump))
+        choice, fit = _chosen_fit(validation)
+        unknowns = distrust_unknowns(heldout, validation.fold, fit.scores)
+        if unknowns and not validation.ranks_clearly_worse(unknowns.scores, fit.scores):
+            return fit.log_odds.with_unknowns(unknowns.term).graph(Choice(choice.form + UNKNOWN_FORM, choice.reason))
+        return maxprob_graph(choice.reason) if choice.form == MAXPROB_FORM else fit.log_odds.graph(choice)
 
     def refit(self, heldout: Signals, calibrator: bytes) -> bytes:
         heldout, choice = _at_most_max_rows(heldout), choice_in(calibrator)
         if choice.form == MAXPROB_FORM:
             return calibrator
-        evidence = gather_evidence(heldout, assign_folds(heldout.dump))
-        return (_fixed_weight_graph if choice.form == FIXED_FORM else _regression_graph)(evidence, choice)
+        validation, form = Validation(heldout, assign_folds(heldout.dump)), choice.form.removesuffix(UNKNOWN_FORM)
+        if form == MAXPROB_FORM:
+            fit = _uncorrected(heldout)
+        else:
+            evidence = gather_evidence(heldout, validation.fold)
+            fit = (_fixed_weight if form == FIXED_FORM else _regression)(evidence, validation)
+        unknowns = None if form == choice.form else distrust_unknowns(heldout, validation.fold, fit.scores)
+        return (fit.log_odds.with_unknowns(unknowns.term) if unknowns else fit.log_odds).graph(choice)
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
@@ -100,38 +107,48 @@ def _fit_regression(columns: Floats, correct: Bools, robust_count: int | None) -
     return float(weights[0]), weights[1:]
 
 
-def _regression_scores(evidence: Evidence, validation: Validation) -> Floats:
-    """Return the held-out rows' log-odds, out of fold, as the stored regression would give them."""
+def _chosen_fit(validation: Validation) -> tuple[Choice, _Fit]:
+    """Return the first form that cross-validation supports."""
+    heldout, correct = validation.heldout, validation.heldout.correct
+    if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not validation.fold.any():
+        return Choice(MAXPROB_FORM, "there are too few mistakes or right answers to learn from"), _uncorrected(heldout)
+    evidence = gather_evidence(heldout, validation.fold)
+    fit = _regression(evidence, validation)
+    gains, reason = validation.gains(fit.scores)
+    if gains:
+        return Choice(f"a regression {'with probes' if evidence.probing else 'without hidden states'}", reason), fit
+    probing = evidence.probing
+    if probing and evidence.distances and validation.predicts_correctness(probing.column.values):
+        fit = _fixed_weight(evidence, validation)
+        if not validation.clearly_loses(fit.scores):
+            found = f"on {len(correct):,} rows they tell right from wrong, but a full regression is no gain: {reason}"
+            return Choice(FIXED_FORM, found), fit
+    return Choice(MAXPROB_FORM, reason), _uncorrected(heldout)
+
+
+def _uncorrected(heldout: Signals) -> _Fit:
+    columns = features(heldout)
+    slopes = one_hot(np.array(0), columns.shape[1]).astype(np.float64)
+    return _Fit(regression(features_name(heldout), 0, slopes, None, None), columns[:, 0])
+
+
+def _regression(evidence: Evidence, validation: Validation) -> _Fit:
     fit = partial(_fit_regression, robust_count=evidence.robust_column_count)
     scores = validation.out_of_fold(evidence.columns, fit)
-    return validation.weakened(scores, evidence.distances.strengths(LEAST_STRENGTH)) if evidence.distances else scores
+    if evidence.distances:
+        scores = validation.weakened(scores, evidence.distances.strengths(LEAST_STRENGTH))
+    return _Fit(evidence.log_odds(*fit(evidence.columns, evidence.heldout.correct), LEAST_STRENGTH), scores)
 
 
-def _regression_graph(evidence: Evidence, choice: Choice) -> bytes:
-    intercept, slopes = _fit_regression(evidence.columns, evidence.heldout.correct, evidence.robust_column_count)
-    return evidence.graph(choice, intercept, slopes, LEAST_STRENGTH)
-
-
-def _fixed_weights(evidence: Evidence) -> Floats:
-    """Return the weights that add the probes to MaxProb's log-odds, and leave out the other columns."""
+def _fixed_weight(evidence: Evidence, validation: Validation) -> _Fit:
+    """Add a classifier's probes to MaxProb's log-odds, and leave out the other columns."""
+    assert evidence.distances is not None
     weights = np.zeros(evidence.columns.shape[1])
     weights[0], weights[evidence.feature_count] = 1, FIXED_WEIGHT * evidence.columns[:, 0].std()
-    return weights
-
-
-def _suits_a_fixed_weight(evidence: Evidence, validation: Validation) -> bool:
-    """Return whether a classifier's probes predict correctness, and adding them does no clear harm."""
-    probing, distances = evidence.probing, evidence.distances
-    if not (probing and distances and validation.predicts_correctness(probing.column.values)):
-        return False
-    scores = validation.out_of_fold(evidence.columns @ _fixed_weights(evidence)[:, None])
-    return not validation.clearly_loses(validation.weakened(scores, distances.strengths(LEAST_FIXED_STRENGTH)))
-
-
-def _fixed_weight_graph(evidence: Evidence, choice: Choice) -> bytes:
-    weights = _fixed_weights(evidence)
-    intercept, (slope,) = fit_logistic(evidence.columns @ weights[:, None], evidence.heldout.correct)
-    return evidence.graph(choice, intercept, slope * weights, LEAST_FIXED_STRENGTH)
+    column = evidence.columns @ weights[:, None]
+    scores = validation.weakened(validation.out_of_fold(column), evidence.distances.strengths(LEAST_FIXED_STRENGTH))
+    intercept, (slope,) = fit_logistic(column, evidence.heldout.correct)
+    return _Fit(evidence.log_odds(intercept, slope * weights, LEAST_FIXED_STRENGTH), scores)
 
 
 def _features_with_nearness(signals: Signals) -> Floats:

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from spscore.arrays import Floats, Floats32, Ints
-from spscore.estimators.auto_graph import DistanceTerm, ProbeTerm, Strength, regression_graph
+from spscore.estimators.auto_graph import DistanceTerm, LogOdds, ProbeTerm, Strength, regression
 from spscore.estimators.auto_validation import fit_logistic
-from spscore.estimators.formulas import Choice
 from spscore.estimators.probes import Probes, Subspaces, fit_probes, fit_subspaces
 from spscore.estimators.signals import Signals
 from spscore.store.dump import NEARNESS
@@ -84,7 +83,7 @@ class Evidence:
         further = (part.column.values for part in (self.probing, self.distances) if part)
         return np.column_stack([self.features, *further])
 
-    def graph(self, choice: Choice, intercept: float, slopes: Floats, least_strength: float) -> bytes:
+    def log_odds(self, intercept: float, slopes: Floats, least_strength: float) -> LogOdds:
         """Return the stored form of a regression that has a slope for each of `columns`."""
         heldout, probing, distances = self.heldout, self.probing, self.distances
         feature_slopes, further_slopes = np.split(slopes, [self.feature_count])
@@ -101,8 +100,7 @@ class Evidence:
                 plain_intercept,
                 plain_slope,
             )
-        name = "features_with_emptiness" if heldout.dump.has_recorded(NEARNESS) else "features"
-        return regression_graph(choice, name, intercept, feature_slopes, probe_term, distance_term)
+        return regression(features_name(heldout), intercept, feature_slopes, probe_term, distance_term)
 
 
 def gather_evidence(heldout: Signals, fold: Ints) -> Evidence:
@@ -114,6 +112,11 @@ def gather_evidence(heldout: Signals, fold: Ints) -> Evidence:
 def features(signals: Signals) -> Floats:
     """Return MaxProb's log-odds, followed by the task's extra features."""
     return np.column_stack([signals.prediction_log_odds, signals.output.extra_features(signals.dump)])
+
+
+def features_name(heldout: Signals) -> str:
+    """Return the name of the graph's input that takes `features`."""
+    return "features_with_emptiness" if heldout.dump.has_recorded(NEARNESS) else "features"
 
 
 def _probing(heldout: Signals, fold: Ints) -> Probing:

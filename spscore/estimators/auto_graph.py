@@ -4,13 +4,14 @@ An input's name says how it is computed, so a stored graph keeps its results. A 
 and the calibrator's record a new format version.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from spscore.arrays import Floats
 from spscore.estimators.formulas import MAXPROB_FORM, Choice, formula
-from spscore.estimators.probes import LEAST_SQUARE, Probes, Subspaces
+from spscore.estimators.probes import LEAST_SQUARE, ClassCentres, Probes, Subspaces
 from spscore.tasks.probabilities import LEAST_PROBABILITY
 
 _MAXPROB = "(double[rows] maxprob) => (double[rows] confidence) { confidence = Identity(maxprob) }"
@@ -67,6 +68,25 @@ _DISTANCES = """
     kept = Mul(strength, correction)
     weakened = Add(plain, kept)
 """
+_UNKNOWN = """
+    top = Constant<value_int=-1>()
+    across = Constant<value_ints=[1]>()
+    top_state = Gather<axis=1>(states, top)
+    class_centre = MatMul(chosen, class_centres)
+    from_centre = Sub(top_state, class_centre)
+    whitened = MatMul(from_centre, whitening)
+    class_square = ReduceSumSquare<keepdims=0>(whitened, across)
+    floored_class_square = Max(class_square, least_square)
+    class_distance = Log(floored_class_square)
+    past_usual = Sub(class_distance, usual_distance)
+    excess = Relu(past_usual)
+    class_weight = MatMul(chosen, class_weights)
+    distrust = Mul(excess, class_weight)
+    lowered = Sub({score}, distrust)
+    stretched = Mul(lowered, last_slope)
+    with_unknown = Add(stretched, last_intercept)
+"""
+_STATES = "double[rows, vectors, size] states"
 _CONFIDENCE = """
     against = Neg({score})
     odds = Exp(against)
@@ -107,23 +127,63 @@ class DistanceTerm:
     plain_slope: float
 
 
+@dataclass(frozen=True)
+class UnknownTerm:
+    """The log-odds fall by `weight` times the distance past `usual`, and are then rescaled."""
+
+    centres: ClassCentres
+    usual: float
+    weight: float
+    intercept: float
+    slope: float
+
+
+@dataclass(frozen=True)
+class LogOdds:
+    """The part of a graph that ends with the log-odds of being right, in the value named `score`."""
+
+    inputs: Sequence[str]
+    nodes: str
+    constants: Mapping[str, Floats | float]
+    score: str
+
+    def with_unknowns(self, term: UnknownTerm) -> "LogOdds":
+        constants = {
+            "class_centres": term.centres.means,
+            "whitening": term.centres.whitening,
+            # Nothing is known of the distances from a class that had no rows.
+            "class_weights": term.weight * term.centres.present,
+            "least_square": LEAST_SQUARE,
+            "usual_distance": term.usual,
+            "last_slope": term.slope,
+            "last_intercept": term.intercept,
+        }
+        inputs = list(dict.fromkeys([*self.inputs, _STATES, "double[rows, labels] chosen"]))
+        nodes = self.nodes + _UNKNOWN.format(score=self.score)
+        return LogOdds(inputs, nodes, {**self.constants, **constants}, "with_unknown")
+
+    def graph(self, choice: Choice) -> bytes:
+        body = self.nodes + _CONFIDENCE.format(score=self.score)
+        arrays = {name: np.asarray(value, np.float64) for name, value in self.constants.items()}
+        return formula(f"({', '.join(self.inputs)}) => (double[rows] confidence) {{ {body} }}", choice, **arrays)
+
+
 def maxprob_graph(reason: str) -> bytes:
     return formula(_MAXPROB, Choice(MAXPROB_FORM, reason))
 
 
-def regression_graph(
-    choice: Choice,
+def regression(
     features: str,
     intercept: float,
     slopes: Floats,
     probes: ProbeTerm | None,
     distances: DistanceTerm | None,
-) -> bytes:
+) -> LogOdds:
     """`features` names the input whose first column is MaxProb's log-odds. Distances are used only beside probes."""
     inputs, nodes, score = [f"double[rows, width] {features}"], _LINEAR, "linear"
     constants: dict[str, Floats | float] = {"intercept": intercept, "slopes": slopes, "one": 1.0}
     if probes:
-        inputs.append("double[rows, vectors, size] states")
+        inputs.append(_STATES)
         if probes.of_classes:
             inputs.append("double[rows, classes] predicted")
         else:
@@ -134,9 +194,7 @@ def regression_graph(
     if probes and distances:
         constants |= _distance_constants(distances)
         nodes, score = nodes + _DISTANCES, "weakened"
-    body = (nodes + _CONFIDENCE).format(features=features, score=score)
-    arrays = {name: np.asarray(value, np.float64) for name, value in constants.items()}
-    return formula(f"({', '.join(inputs)}) => (double[rows] confidence) {{ {body} }}", choice, **arrays)
+    return LogOdds(inputs, nodes.format(features=features), constants, score)
 
 
 def _distance_constants(term: DistanceTerm) -> dict[str, Floats | float]:

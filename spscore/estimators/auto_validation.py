@@ -10,7 +10,10 @@ from spscore.arrays import Bools, Floats, Ints
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
+from spscore.metrics.paired import compare
 
+MIN_ROWS = 10
+"""The fewest right rows, and the fewest wrong ones, that a regression is fitted on."""
 PENALTY = 10.0
 LIGHT_PENALTY = 1e-2
 """The penalty on the intercept and on the first feature, which only keeps them finite."""
@@ -20,6 +23,8 @@ Fit = Callable[[Floats, Bools], tuple[float, Floats]]
 
 GAIN_STANDARD_ERRORS = 1.0
 LOSS_STANDARD_ERRORS = 2.0
+TOLERATED_RISE = 0.1
+"""In points of AUC, what a guard against rows that are not held out may always cost on those that are."""
 
 
 def fit_logistic(columns: Floats, correct: Bools) -> tuple[float, Floats]:
@@ -76,6 +81,12 @@ class Validation:
     def clearly_loses(self, corrected: Floats) -> bool:
         """Return whether the `corrected` log-odds have a log loss far above that of a rescaled MaxProb."""
         return self._is_better(self._plain, corrected, LOSS_STANDARD_ERRORS)
+
+    def ranks_clearly_worse(self, scores: Floats, others: Floats) -> bool:
+        """Return whether the AUC of `scores` is above that of `others` by more than noise and `TOLERATED_RISE`."""
+        losses, groups = self.heldout.dump.losses("error"), Groups(self.heldout.dump.array("group_hash"))
+        change = compare((others, losses), (scores, losses), groups).auc
+        return change.rise > max(TOLERATED_RISE, LOSS_STANDARD_ERRORS * change.se)
 
     def predicts_correctness(self, feature: Floats) -> bool:
         """Return whether the feature is higher for right rows, and clearly beats a constant in log loss."""

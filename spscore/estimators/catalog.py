@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from spscore.errors import require_choice
 from spscore.estimators.protocol import Estimator
-from spscore.store.dump import BUILTIN, CUSTOM, REFERENCE, Dump
+from spscore.store.dump import BUILTIN, CUSTOM, REFERENCE, SPREAD, Dump
 
 _CLASSES = (
     "maxprob:MaxProb",
@@ -45,6 +45,7 @@ TITLES = {
     "calib_t": "Calib T",
     "calib_mcd": "Calib MCD",
     "auto": "Auto",
+    "auto_one_pass": "Auto, one pass",
     "entropy": "Entropy",
     "margin": "Margin",
     "pnorm": "p-norm",
@@ -87,10 +88,14 @@ def probability_methods(dump: Dump) -> list[str]:
     ]
 
 
-def short_cost(estimator: Estimator, samples: int) -> str:
-    """Return the cost as a table's cell, such as "1 pass, held-out rows"."""
+def short_cost(estimator: Estimator, samples: int, has_spread: bool = False) -> str:
+    """Return the cost as a table's cell, such as "1 pass, held-out rows". `has_spread` is of the run."""
     passes = estimator.passes(samples)
-    parts = {"second model": estimator.second_model, "held-out rows": estimator.needs_heldout}
+    parts = {
+        "1 backward": estimator.needs_spread or (estimator.optional_spread and has_spread),
+        "second model": estimator.second_model,
+        "held-out rows": estimator.needs_heldout,
+    }
     parts[f"{estimator.sampled_answers(samples)} samples if generating"] = estimator.max_sampled_answers > 0
     return ", ".join([f"{1 + passes} passes" if passes else "1 pass", *filter(parts.get, parts)])
 
@@ -98,12 +103,18 @@ def short_cost(estimator: Estimator, samples: int) -> str:
 def costs_of(dump: Dump) -> dict[str, str]:
     """Return a phrase for each of the dump's built-in methods. Nothing is known of an external table's costs."""
     builtins = (builtin_behind(dump, method) for method in dump.methods) if dump.provenance.scored_by else ()
-    return {one.name: _long_cost(one, dump.provenance.conditions.samples or 0) for one in builtins if one}
+    samples, has_spread = dump.provenance.conditions.samples or 0, dump.has_recorded(SPREAD)
+    return {one.name: _long_cost(one, samples, has_spread) for one in builtins if one}
 
 
-def _long_cost(estimator: Estimator, samples: int) -> str:
+def _long_cost(estimator: Estimator, samples: int, has_spread: bool) -> str:
     passes = f"{1 + estimator.passes(samples)} passes" if estimator.passes(samples) else "one pass"
-    parts = {"one of a second model": estimator.second_model, "and labelled held-out rows": estimator.needs_heldout}
+    parts = {
+        "and one backward pass": estimator.needs_spread,
+        "a backward pass if it was fitted with one": estimator.optional_spread and has_spread,
+        "one of a second model": estimator.second_model,
+        "and labelled held-out rows": estimator.needs_heldout,
+    }
     parts[f"and {estimator.sampled_answers(samples)} sampled answers if it generates"] = (
         estimator.max_sampled_answers > 0
     )

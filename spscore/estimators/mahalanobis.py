@@ -4,6 +4,7 @@ import numpy as np
 
 from spscore.arrays import Floats
 from spscore.estimators.formulas import formula, run_formula
+from spscore.estimators.probes import fit_class_centres
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import Signals
 
@@ -37,12 +38,9 @@ class Mahalanobis(FittedEstimator):
         if classes is None or classes.max() < 0:
             classes = np.zeros(len(state), np.int64)
         state, origin = state[classes >= 0], state.mean(axis=0)
-        present, member = np.unique(classes[classes >= 0], return_inverse=True)
-        means = np.stack([state[member == number].mean(axis=0) for number in range(len(present))])
-        spread = state - means[member]
-        variances, axes = np.linalg.eigh(spread.T @ spread / len(spread))
-        whitening = axes / np.sqrt(variances + RIDGE * variances.mean() + 1e-12)
-        centres = ((means - origin) @ whitening).T
+        fitted = fit_class_centres(state, classes[classes >= 0], RIDGE, classes.max() + 1)
+        whitening = fitted.whitening
+        centres = ((fitted.means[fitted.present] - origin) @ whitening).T
         size = np.array(float(len(origin)))
         squares = (centres**2).sum(axis=0)
         return formula(_DISTANCE, origin=origin, whitening=whitening, centres=centres, squares=squares, size=size)

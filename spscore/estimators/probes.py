@@ -1,4 +1,4 @@
-"""What `auto` learns of the hidden states: linear probes, and the subspace that the held-out rows lie in.
+"""What `auto` learns of the hidden states: linear probes, the held-out rows' subspace, and the classes' centres.
 
 The probes have a closed form in sums over rows, so those without each fold cost little more than one fit.
 """
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spscore.arrays import Floats, Floats32, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.tasks.probabilities import log_odds, one_hot, softmax
 
 SHRINKAGE = 2.0
@@ -99,3 +99,29 @@ def fit_subspaces(states: Floats32) -> Subspaces:
     standard = (by_state - centres) / scales
     directions = [randomized_svd(state, count, n_iter=2, random_state=0)[2].T for state in standard]
     return Subspaces(centres, scales, np.stack(directions))
+
+
+@dataclass(frozen=True)
+class ClassCentres:
+    """One Gaussian for each class, with a shared covariance."""
+
+    means: Floats
+    """[classes, width]"""
+    present: Bools
+    """Which classes had rows. The others' means are 0."""
+    whitening: Floats
+    """[width, width]. Times this, the covariance is the identity."""
+
+    def distances(self, state: Floats, classes: Ints) -> Floats:
+        """Return the logarithm of each row's squared distance from its class's centre, or NaN if that has none."""
+        squares = np.square((state - self.means[classes]) @ self.whitening).sum(axis=1)
+        return np.where(self.present[classes], np.log(np.maximum(squares, LEAST_SQUARE)), np.nan)
+
+
+def fit_class_centres(state: Floats, classes: Ints, ridge: float, count: int) -> ClassCentres:
+    """`ridge` is the share of the mean variance that is added in every direction."""
+    members = one_hot(classes, count)
+    means = members.T @ state / np.maximum(members.sum(axis=0), 1)[:, None]
+    within = state - means[classes]
+    variances, axes = np.linalg.eigh(within.T @ within / len(within))
+    return ClassCentres(means, members.any(axis=0), axes / np.sqrt(variances + ridge * variances.mean() + 1e-12))

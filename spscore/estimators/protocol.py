@@ -40,6 +40,8 @@ class BaseEstimator:
     """Whether it reads hidden states where there are any, and does without them elsewhere."""
     needs_spread = False
     """Whether it reads each row's spread, which takes a backward pass."""
+    optional_spread = False
+    """Whether it is fitted with the spread where the run has it, and without it elsewhere."""
     needs_texts = False
     needs_heldout = False
     """Whether it learns from labelled held-out rows."""
@@ -95,6 +97,10 @@ class FittedEstimator(BaseEstimator, ABC):
     def choice(self, calibrator: bytes) -> Choice | None:
         """Return the form that the fit chose, if it chooses between forms with different scales."""
         return None
+
+    def reads_spread(self, calibrator: bytes) -> bool:
+        """Return whether a calibrator was fitted with the spread, so that every run of it needs a backward pass."""
+        return False
 
     def refit(self, heldout: Signals, calibrator: bytes) -> bytes:
         """Return a calibrator for other rows that has the form of `calibrator`, and so its scale."""

@@ -256,8 +256,9 @@ class Bundle:
     def _export_command(self) -> str:
         manifest = self.manifest
         named = {"out": self.path, "revision": manifest.commit, "task": manifest.task, "prompt": manifest.prompt}
-        flags = [f"--{name}={value}" for name, value in named.items() if value]
-        flags += [*(f"--labels={label}" for label in manifest.labels), f"--max-length={manifest.max_length}"]
+        # A label that holds a comma cannot have come from --labels.
+        named["labels"] = "" if "," in "".join(manifest.labels) else ",".join(manifest.labels)
+        flags = [f"--{name}={value}" for name, value in (*named.items(), ("max-length", manifest.max_length)) if value]
         if len(self.graph("fp32").outputs) == 2 or manifest.empty_answer:
             flags.append("--empty-answer" if manifest.empty_answer else "--no-empty-answer")
         return shell_words(["spscore", "export", manifest.source, *flags])

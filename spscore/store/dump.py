@@ -352,6 +352,10 @@ class Dump:
     def without(self, *columns: str) -> "Dump":
         return self.select([name for name in self.table.column_names if name not in columns])
 
+    def without_recorded(self, column: str) -> "Dump":
+        """Leave out one of the dump's own columns, but not a kept column of the same name."""
+        return self.without(column) if self.has_recorded(column) else self
+
     def take(self, rows: Ints) -> "Dump":
         return replace(self, table=self.table.take(rows))
 

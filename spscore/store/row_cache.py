@@ -16,7 +16,7 @@ KEY = "row_key"
 
 class RowCache:
     def __init__(self, folder: Path, richer: Mapping[Path, Collection[str]] = {}) -> None:
-        """The folders in `richer` hold the same kind of rows with the further columns that it names, and are read too."""
+        """The folders in `richer` hold the same kind of rows with these further columns, and are read too."""
         self._folder, self._richer = folder, richer
         paths = [path for place in (folder, *richer) for path in sorted(place.glob("*.parquet"))]
         self._paths = {key: path for path in paths for key in _read(path, [KEY])[KEY].to_pylist()}

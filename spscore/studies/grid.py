@@ -1,5 +1,6 @@
 """Running a whole study: each seed of each model on every set, their dumps on disk, and the tables' figures."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +16,7 @@ from spscore.progress import progress
 from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.scoring.scorer import Scorer, cache_origin
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import REFERENCE, TEXTS, Dump
+from spscore.store.dump import REFERENCE, SPREAD, TEXTS, Dump
 from spscore.store.dump_file import write_dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import record_hash
@@ -27,6 +28,8 @@ from spscore.studies.study_file import SETTINGS
 
 SECOND_MODEL_ROWS = 1024
 """A second model's logits are saved after this many rows, so that a stopped study loses little."""
+ONE_PASS = "_one_pass"
+"""Ends the name of the further line that shows a method without the spread, in a study that records it."""
 
 DumpsBySetting = dict[str, list[Path]]
 
@@ -54,6 +57,9 @@ def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], cache: Path) 
             passes = estimator.passes(plan.running.samples)
             heldout = _score(scorer, trial.heldout, replace(recording, passes=passes), cache)
             calibrators |= Deployment([estimator]).fit(heldout, plan.trainer).calibrators
+            if estimator.optional_spread and recording.spread:
+                fitted = Deployment([estimator]).fit(heldout.without(SPREAD)).calibrators
+                calibrators[estimator.name + ONE_PASS] = fitted[estimator.name]
     lines = {
         scope: list(_lines(plan, scorer, sets_in(scope, sets), recorded, calibrators, cache))
         for scope, recorded in scopes.items()
@@ -73,16 +79,23 @@ def run_trial(plan: Plan, trial: Trial, sets: Sequence[StudyRows], cache: Path) 
 def _lines(
     plan: Plan, scorer: Scorer, sets: Sequence[StudyRows], recording: Recording, calibrators: Calibrators, cache: Path
 ) -> Iterator[Line]:
-    samples, dumps = plan.running.samples, []
+    samples, dumps, one_pass = plan.running.samples, [], defaultdict[str, list[Dump]](list)
     estimators = [estimator for estimator in plan.estimators if estimator.passes(samples) <= recording.passes]
     deployment = Deployment(estimators, calibrators)
     for rows in sets:
         dump = _score(scorer, rows, recording, cache)
         dump = deployment.with_second_logits(dump, partial(_cached_classifier, scorer, dump, cache))
         dumps.append(_estimated(dump, deployment))
+        for estimator in estimators:
+            if without_spread := calibrators.get(estimator.name + ONE_PASS):
+                alone = Deployment([estimator], {estimator.name: without_spread})
+                one_pass[estimator.name].append(_estimated(dump.without(SPREAD), alone))
     for estimator in estimators:
-        cost, passes = short_cost(estimator, samples), estimator.passes(samples)
+        cost, passes = short_cost(estimator, samples, recording.spread), estimator.passes(samples)
         yield Line(estimator.name, estimator.name, cost, dumps)
+        if estimator.name in one_pass:
+            name = estimator.name
+            yield Line(name + ONE_PASS, name, short_cost(estimator, samples), one_pass[name])
         if plan.ensemble and estimator.averages_passes:
             predicted = (scorer.task.output.ensembled(dump.only_methods([]), passes) for dump in dumps)
             ensembles = [_estimated(dump, Deployment([estimator])) for dump in predicted]

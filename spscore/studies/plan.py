@@ -23,7 +23,7 @@ from spscore.tasks.protocol import Exported
 from spscore.tasks.units import checked_unit
 from spscore.tasks.variants import resolve_variant, task_for
 
-OWN_LINES = frozenset(["label_smoothing", "mcd_ensemble", "mcd_lite_ensemble"])
+OWN_LINES = frozenset(["label_smoothing", "mcd_ensemble", "mcd_lite_ensemble", "auto_one_pass"])
 """The lines of a table that are not methods."""
 
 

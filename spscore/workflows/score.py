@@ -97,7 +97,8 @@ def score(options: ScoreOptions) -> Result | list[Result]:
             whole = replace(reading, limit=None, keep=())
             parts = read_heldout(scorer, open_heldout(options.heldout, whole, resources), whole, fitted, labelled=True)
             trainer = open_trainer(fitted, options.calib_t_base, running, paths[0], resources)
-            deployment = deployment.fit(score_heldout(scorer, parts, fitted, opened[0]), trainer)
+            spreading = [one for one in estimators if one.needs_spread and any(own.optional_spread for own in fitted)]
+            deployment = deployment.fit(score_heldout(scorer, parts, [*fitted, *spreading], opened[0]), trainer)
         for dataset in checked:
             deployment.require_usable_on(dataset, scorer)
 

@@ -15,7 +15,7 @@ from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 from tests import tiny
 from tests.hardware.gpu import NEEDS_CUDA, TOLERANCES
-from tests.token_inputs import assert_near, random_sequences
+from tests.token_inputs import any_gradient, assert_near, random_sequences
 
 pytestmark = NEEDS_CUDA
 
@@ -69,6 +69,17 @@ def test_logits_samples_and_hidden_states_are_the_cpus_in_any_batch(exported, pr
     for batch_tokens in (1, 700, None):
         engine = Engine(exported, "cuda", precision, batch_tokens=batch_tokens)
         assert_near(engine.score(sequences, 3, states=True), expected, TOLERANCES[precision])
+
+
+@pytest.mark.parametrize("precision", list(TOLERANCES))
+def test_the_backward_pass_is_the_cpus_in_any_batch(exported, precision):
+    if exported.manifest.route != "tuned":
+        pytest.skip("a traced graph has no backward pass")
+    sequences = inputs(exported)
+    expected = Engine(exported).score(sequences, gradient=any_gradient)
+    for batch_tokens in (1, 700, None):
+        engine = Engine(exported, "cuda", precision, batch_tokens=batch_tokens)
+        assert_near(engine.score(sequences, gradient=any_gradient), expected, 3 * TOLERANCES[precision])
 
 
 def test_weights_are_rounded_to_fp16_as_numpy_rounds_them():

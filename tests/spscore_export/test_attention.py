@@ -14,6 +14,7 @@ from spscore.engine.engine import Engine
 from spscore.engine.keys import dropout_keys
 from spscore.store.bundle import open_bundle
 from spscore_export.architectures.catalog import describe
+from spscore_export.backward import autograd_variances
 from spscore_export.checkpoint import open_checkpoint
 from spscore_export.graphs.attention.rotary import Windows
 from spscore_export.graphs.tuned import tuned_graphs
@@ -33,7 +34,7 @@ LENGTHS = [1, 2, 64, 65, 192, 193, 256, 321, 400]
 
 
 @pytest.mark.parametrize(("family", "settings"), MODELS.values(), ids=MODELS)
-def test_logits_and_samples_are_pytorchs_at_every_length_in_both_layouts(family, settings):
+def test_logits_samples_and_variances_are_pytorchs_at_every_length_in_both_layouts(family, settings):
     source = str(tiny.checkpoint(Path("source"), family, **LONG | settings))
     bundle, checkpoint = open_bundle(spscore.export(source, dropout=0.1)), open_checkpoint(source, None, None, 0.1)
     sequences, sites = random_sequences(bundle, LENGTHS, np.random.default_rng(0)), _sites(checkpoint)
@@ -44,6 +45,14 @@ def test_logits_and_samples_are_pytorchs_at_every_length_in_both_layouts(family,
         np.testing.assert_allclose(got.samples[row, 0], _replay(checkpoint, sequences[row], key, sites), atol=1e-4)
     padded = Engine(bundle, cuda_graphs=True, batch_tokens=4000)
     assert_near(padded.score(sequences, 1, states=True), got, 1e-4)
+    runs = [
+        autograd_variances(checkpoint, describe(checkpoint.network.model), sequences[row]) for row in range(len(keys))
+    ]
+    for engine in (Engine(bundle), padded):
+        variances = engine.score(
+            sequences, gradient=lambda rows, _: np.vstack([runs[row][0] for row in rows])
+        ).variances
+        np.testing.assert_allclose(variances, [expected for _, expected in runs], rtol=2e-3)
     assert bundle.manifest.precisions.keys() == {"int8", "fp16"}
     assert_near(Engine(bundle, precision="int8").score(sequences, 1, states=True), got, 0.15)
 

@@ -12,6 +12,7 @@ from spscore.store.bundle import read_manifest
 from spscore.tasks import encoder
 from spscore_export import bundling, proof
 from spscore_export.graphs import grouped_masks, masks, tuned, writer
+from spscore_export.graphs.backward.writer import BackwardWriter
 
 
 def without_first_site(parts):
@@ -52,6 +53,19 @@ def test_a_layout_for_cuda_that_computes_something_else_is_not_kept(checkpoint, 
     manifest = read_manifest(spscore.export(checkpoint))
     assert "layout for CUDA" in manifest.missing_precisions["fp16"]
     assert (manifest.cuda_graphs, [*own_bundle.glob("cuda-*"), *own_bundle.glob("fp16-*")]) == ((), [])
+
+
+def test_a_backward_graph_that_lacks_a_site_is_left_out_with_the_reason(cli, checkpoint, data, monkeypatch):
+    def without_attention(self, effects, rate, count=BackwardWriter.site):
+        if effects.producer().inputs[0].producer().op_type not in ("Softmax", "Squeeze"):
+            count(self, effects, rate)
+
+    monkeypatch.setattr(BackwardWriter, "site", without_attention)
+    folder = spscore.export(checkpoint)
+    assert not {"model.onnx", "cuda-model.onnx"} & read_manifest(folder).backward_graphs.keys()
+    assert not (folder / "backward-model.onnx").exists()
+    assert cli("score", data, "--method", "mcd_linear").refused("failed its proof", "autograd")
+    assert cli("score", data).status == 0
 
 
 def test_a_graph_that_attends_to_padding_is_not_kept(checkpoint, own_bundle, monkeypatch):

@@ -17,6 +17,7 @@ from spscore.engine.rewrites.casts import fix_cast_types
 from spscore.engine.rewrites.packing import can_be_packed, pack_tokens
 from spscore.engine.rewrites.repeats import repeat_rows
 from spscore.engine.rewrites.shared_weights import SharedWeights
+from spscore.engine.rewrites.single_rows import sum_single_rows_alike
 from spscore.engine.rewrites.softmaxes import fuse_padding_into_softmaxes
 from spscore.engine.rewrites.splits import split_without_sequences
 from spscore.engine.rewrites.states import add_states
@@ -64,6 +65,7 @@ def rewritten(
     if saved:
         by_name = ir.convenience.create_value_mapping(graph)
         graph.outputs.extend(by_name[name] for name in saved)
+        sum_single_rows_alike(graph)
     if shared:
         fix_cast_types(graph)
         split_without_sequences(graph)

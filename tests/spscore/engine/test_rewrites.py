@@ -17,12 +17,13 @@ from benchmarks.cuda_operators import define_cuda_operators
 from spscore.engine import batching, sessions
 from spscore.engine import engine as engine_module
 from spscore.engine.engine import Engine
+from spscore.engine.gpu_memory import Session
 from spscore.engine.rewrites import shared_weights
 from spscore.engine.rewrites.splits import split_without_sequences
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle
 from tests import tiny
-from tests.token_inputs import assert_near, random_sequences
+from tests.token_inputs import any_gradient, assert_near, random_sequences
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "v1"
 
@@ -50,6 +51,7 @@ def as_if_cuda(monkeypatch):
     monkeypatch.setattr(engine_module, "open_session", open_session)
     monkeypatch.setattr(shared_weights, "SMALLEST_SHARED", 2048)
     monkeypatch.setattr(engine_module, "upload", upload)
+    monkeypatch.setattr(engine_module, "Session", lambda session, gpu, weights: Session(session, None, weights))
     return opened, copied
 
 
@@ -59,7 +61,8 @@ def inputs(bundle):
 
 
 def assert_same_outputs(bundle, precision, tolerance, passes=3):
-    score = partial(Engine.score, sequences=inputs(bundle), passes=passes, states=True)
+    gradient = any_gradient if bundle.manifest.backward_graphs else None
+    score = partial(Engine.score, sequences=inputs(bundle), passes=passes, states=True, gradient=gradient)
     assert_near(score(Engine(bundle, "cuda", precision, batch_tokens=400)), score(Engine(bundle)), tolerance)
 
 
@@ -77,7 +80,7 @@ def assert_same_outputs(bundle, precision, tolerance, passes=3):
         ("modernbert", "QuestionAnswering", {"attention_dropout": 0.1}),
     ],
 )
-def test_the_graphs_for_cuda_give_the_cpus_logits_samples_and_states(as_if_cuda, family, head, settings):
+def test_the_graphs_for_cuda_give_the_cpus_logits_samples_states_and_variances(as_if_cuda, family, head, settings):
     source = tiny.checkpoint(Path("source"), family, head=head, initializer_range=0.1, **settings)
     bundle = open_bundle(spscore.export(source))
     assert_same_outputs(bundle, "fp32", 1e-5)

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from torch import nn
 
 from spscore.arrays import Floats32
-from spscore.engine.builder import CONTRIB
+from spscore.engine.builder import CONTRIB, Operand
 from spscore_export.architectures.description import Description, Layer
 from spscore_export.graphs.arithmetic import Product, array_of
 from spscore_export.graphs.masks import TOKENS, Axis
@@ -50,10 +50,11 @@ class Attention:
     def _weight_by_head(self, linear: nn.Linear) -> Floats32:
         return array_of(linear.weight).reshape(self._heads, self._head_width, self._width)
 
-    def _each_head(self, rows: ir.Value, weights: Floats32) -> ir.Value:
-        """Multiply [batch, heads, inputs] by [heads, inputs, outputs]."""
-        op = self._op
-        product = op("MatMul", op("Transpose", rows, perm=[1, 0, 2]), self._writer.arithmetic.weights(weights))
+    def _each_head(self, rows: ir.Value, weights: Floats32, backwards: bool = False) -> ir.Value:
+        """Multiply [batch, heads, inputs] by [heads, inputs, outputs], or with `backwards` by its transpose."""
+        op, rows = self._op, self._op("Transpose", rows, perm=[1, 0, 2])
+        constant = self._writer.arithmetic.weights(weights)
+        product = self._dot(rows, constant, 1.0) if backwards else op("MatMul", rows, constant)
         return op("Transpose", product, perm=[1, 0, 2])
 
     def _written_out(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
@@ -72,7 +73,7 @@ class Attention:
         weights = self._op("Softmax", scores if bias is None else self._op("Add", scores, bias), axis=-1)
         return self._writer.drop(weights, (self._heads, queries, TOKENS), layer.attention_dropout)
 
-    def _dot(self, left: ir.Value, right: ir.Value, scale: float) -> ir.Value:
+    def _dot(self, left: ir.Value, right: Operand, scale: float) -> ir.Value:
         """Return the dot product of each vector of `left` with each of `right`, times `scale`."""
         return self._op("FusedMatMul", left, right, domain=CONTRIB, transB=1, alpha=scale)
 

@@ -40,13 +40,13 @@ class BackwardAttention(Attention):
         to_query, to_key, to_value = layer.projections
         x, gradient = writer.input_of(to_key), op("Reshape", gradient, [0, self._heads, self._head_width])
         query, weights = self._first_weights(layer, x, *writer.output_parts(to_query))
-        at_means = self._each_head(gradient, self._weight_by_head(to_value))
+        at_means = self._each_head(gradient, self._weight_by_head(to_value).swapaxes(1, 2), backwards=True)
         bias = writer.arithmetic.weights(array_of(to_value.bias).reshape(self._heads, -1))
         at_weights = op("Add", self._dot(at_means, x, 1.0), op("ReduceSum", op("Mul", gradient, bias), [2]))
         at_scores = self._through_softmax(layer, weights, at_weights)
 
         at_query = self._each_head(
-            self._weighted(at_scores, x, self._scale), self._weight_by_head(to_key).swapaxes(1, 2)
+            self._weighted(at_scores, x, self._scale), self._weight_by_head(to_key), backwards=True
         )
         as_query = writer.arithmetic.backwards([to_query], op("Reshape", at_query, [0, 1, self._width]))
         as_key = self._weighted(at_scores, query, self._scale, transposed=True)

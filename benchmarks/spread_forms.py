@@ -6,7 +6,7 @@ It takes its models and rows from the studies, and shares their folders, so it t
 import argparse
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -20,16 +20,13 @@ from spscore.arrays import Floats
 from spscore.data.example import subsample
 from spscore.engine.engine import Engine, Outputs
 from spscore.engine.sequences import Sequences
-from spscore.estimators.mcd_linear import standardised
 from spscore.estimators.methods import Methods
 from spscore.estimators.signals import Signals
 from spscore.metrics.intervals import Groups
 from spscore.metrics.paired import compare
-from spscore.models.export import export_bundle
 from spscore.scoring.options import RunOptions
 from spscore.scoring.recording import Recording
 from spscore.scoring.scorer import Scorer
-from spscore.store.bundle import open_bundle
 from spscore.store.dump import Dump
 from spscore.studies.plan import plan_study
 
@@ -37,9 +34,17 @@ STUDIES = ("nli", "mrpc", "sentiment", "intents", "squad")
 UNSEEN_SETS = ("NewsQA", "HotpotQA")
 """These have no part in the choice, and nor has the zero-shot study."""
 MOST_ROWS = 3000
-LAYER_SHARES = (1 / 3, 1 / 2, 2 / 3, 1)
-SOFTENINGS = (0, 0.1, 0.25, 1)
-FORMS = list(product(LAYER_SHARES, SOFTENINGS))
+LAYER_SHARES = (1 / 2, 2 / 3, 1)
+DIVISORS: dict[str, Callable[[Floats], Floats]] = {
+    "s": lambda spread: spread + 1e-12,
+    "√(0.1 + s²)": lambda spread: np.sqrt(0.1 + spread**2),
+    "√(0.25 + s²)": lambda spread: np.sqrt(0.25 + spread**2),
+    "0.25 + s": lambda spread: 0.25 + spread,
+    "0.5 + s": lambda spread: 0.5 + spread,
+    "1 + s": lambda spread: 1 + spread,
+}
+FORMS = list(product(LAYER_SHARES, DIVISORS))
+BEYOND_NOISE = 1.96
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -57,13 +62,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     points, errors = np.moveaxis(np.array(list(changes.values())), -1, 0)
     # A set's changes are divided by its usual standard error, so that the noisiest sets do not decide.
     scaled = points / errors.mean(axis=1, keepdims=True)
-    print("| layers | softening | mean change in AUC | in standard errors | worst set, in standard errors |")
-    for number, (share, softening) in enumerate(FORMS):
+    print("| top layers | divisor | mean change in AUC | in standard errors | worst set, in standard errors |")
+    for number, (share, divisor) in enumerate(FORMS):
         figures = points[:, number].mean(), scaled[:, number].mean(), (points / errors)[:, number].max()
-        print(f"| {share:.0%} | {softening} | " + " | ".join(f"{figure:+.2f}" for figure in figures) + " |")
-    print("\n| set left out | form chosen on the others | its change in AUC there |")
+        print(f"| {share:.0%} | {divisor} | " + " | ".join(f"{figure:+.2f}" for figure in figures) + " |")
+    print("\n| set left out | best form that loses on none of the others | its change in AUC there |")
     for number, name in enumerate(changes):
-        best = int(np.delete(scaled, number, axis=0).mean(axis=0).argmin())
+        loses = np.delete(points / errors, number, axis=0).max(axis=0) > BEYOND_NOISE
+        best = int(np.lexsort((np.delete(scaled, number, axis=0).mean(axis=0), loses))[0])
         change = f"{points[number, best]:+.2f} ± {errors[number, best]:.2f}"
         print(f"| {name} | {FORMS[best][0]:.0%}, {FORMS[best][1]} | {change} |")
 
@@ -72,10 +78,7 @@ def scored_sets(study: str, data: Path, work: Path) -> Iterator[tuple[str, dict[
     """Yield each set's name, and its dump for each share of the layers."""
     plan = plan_study(Path("studies", f"{study}.toml"), data, work, RunOptions(), Methods((), {}))
     (subject,), folder = plan.subjects, work / "spread_forms"
-    if not (folder / "bundle").exists():
-        with patch("spscore_export.graphs.backward.graph.LAYER_SHARE", 1):
-            export_bundle(subject.trials[0].model.bundle(plan.cache).manifest.source, folder / "bundle")
-    scorer = Scorer(open_bundle(folder / "bundle"), plan.running)
+    scorer = Scorer(subject.trials[0].model.bundle(plan.cache), plan.running)
     for rows in (rows for rows in subject.sets if rows.name not in UNSEEN_SETS):
         dumps, remembered = {}, dict[bytes, list[Outputs]]()
         for share in LAYER_SHARES:
@@ -108,7 +111,7 @@ def _changes(dumps: dict[float, Dump]) -> Floats:
     signals = {share: Signals(dump) for share, dump in dumps.items()}
     log_odds, losses = signals[1].prediction_log_odds, dumps[1].losses("error")
     groups = Groups(dumps[1].array("group_hash"))
-    confidences = (standardised(log_odds, signals[share].spread + 1e-12, softening) for share, softening in FORMS)
+    confidences = (log_odds / DIVISORS[divisor](signals[share].spread) for share, divisor in FORMS)
     changes = [compare((log_odds, losses), (confidence, losses), groups).auc for confidence in confidences]
     return np.array([(change.rise, change.se) for change in changes])
 

@@ -17,7 +17,6 @@ from spscore.store.bundle import Bundle, Graph, Manifest
 from spscore.store.hashes import file_hash
 from spscore_export.architectures.description import Description, RelativePositions
 from spscore_export.checkpoint import Checkpoint
-from spscore_export.graphs.backward.graph import counted_layers
 from spscore_export.graphs.backward.writer import assumed_rate
 from spscore_export.graphs.pair import GraphPair, Places, save_models
 from spscore_export.proof import short_probes
@@ -93,17 +92,17 @@ def _checked_error(
 
 
 def autograd_variances(checkpoint: Checkpoint, parts: Description, tokens: Tokens) -> tuple[Floats32, Floats]:
-    """Return a seeded random gradient at one input's logits, and the variance that each counted layer then causes.
+    """Return a seeded random gradient at one input's logits, and the variance that each layer then causes.
 
     The sites are the calls that PyTorch itself makes. Each multiplies by a mask of ones, whose gradient is the site's
     gradient times its input.
     """
-    network, layers, assumed = checkpoint.network, counted_layers(parts), assumed_rate(parts)
+    network, layers, assumed = checkpoint.network, parts.layers, assumed_rate(parts)
     begun: set[int] = set()
     sites: list[tuple[int, float, torch.Tensor]] = []
 
     def dropout(x: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> torch.Tensor:
-        # DeBERTa's table of distances is shared by the whole batch, and is not counted.
+        # The sites before the first layer are not counted. Nor is DeBERTa's table of distances, which a batch shares.
         positions = layers[0].positions
         if not begun or (isinstance(positions, RelativePositions) and x.shape == positions.table.shape):
             return x

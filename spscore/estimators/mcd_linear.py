@@ -1,13 +1,11 @@
 """MC dropout to first order (the delta method): the prediction's log-odds over their standard deviation."""
 
-import numpy as np
-
 from spscore.arrays import Floats
 from spscore.estimators.protocol import DirectEstimator
 from spscore.estimators.signals import Signals
 
-SOFTENING = 0.25
-"""A variance that is added to each row's. It stands for the doubt that dropout does not show."""
+SOFTENING = 0.5
+"""This is added to each row's spread. It stands for the doubt that dropout does not show."""
 
 
 class McdLinear(DirectEstimator):
@@ -15,8 +13,8 @@ class McdLinear(DirectEstimator):
     needs_spread = True
 
     def confidence(self, signals: Signals) -> Floats:
-        return standardised(signals.prediction_log_odds, signals.spread)
+        return standardised_log_odds(signals)
 
 
-def standardised(log_odds: Floats, spread: Floats, softening: float = SOFTENING) -> Floats:
-    return np.asarray(log_odds / np.sqrt(softening + np.square(spread)))
+def standardised_log_odds(signals: Signals) -> Floats:
+    return signals.prediction_log_odds / (SOFTENING + signals.spread)

@@ -34,7 +34,7 @@ def bundle_document(folder: Path) -> Document:
 def _backward_lines(manifest: Manifest) -> list[str]:
     lines = [f"none for {name}. {reason}" for name, reason in manifest.missing_backward_graphs.items()]
     if manifest.backward_graphs:
-        return [f"through the top {counted(manifest.backward_layers, 'layer')}, for mcd_linear", *lines]
+        return [f"a pass through {counted(manifest.backward_layers, 'layer')}, for mcd_linear", *lines]
     return lines or ["none, so no mcd_linear"] * (manifest.language_model is None)
 
 

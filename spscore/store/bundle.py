@@ -178,7 +178,7 @@ class Manifest:
     """The backward pass of each graph without dropout, by that graph's file. It is a fixed function of that graph and
     the dropout rates, so no model hash covers it."""
     backward_layers: int = 0
-    """How many of the top layers they go through."""
+    """How many layers they give a variance for."""
     backward_files: dict[str, str] = field(default_factory=dict)
     missing_backward_graphs: dict[str, str] = field(default_factory=dict)
     """For a graph whose backward pass could not be made, the reason."""

@@ -124,7 +124,7 @@ class TunedGraph:
         op, arithmetic = self._op, self.writer.arithmetic
         product, *gates = arithmetic.parts([layer.up], x, 2) if layer.gated else [arithmetic.product([layer.up], x)]
         self.writer.outputs_of[layer.up] = [product, *gates]
-        inner = self.writer.activated(self.activation, product)
+        self.writer.activations[layer.up] = inner = self.writer.activated(self.activation, product)
         for gate in gates:
             inner = op("Mul", inner, self._times(arithmetic.biased(gate), 1 / layer.shrinkage, arithmetic.dtype))
         return self.writer.drop(inner, (queries, layer.down.in_features), layer.inner_dropout)

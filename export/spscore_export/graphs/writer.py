@@ -28,6 +28,10 @@ class Writer:
         """For the backward graph, the terms whose sum is a module's input."""
         self.outputs_of: dict[nn.Linear, Sequence[Product]] = {}
         """For the backward graph, a layer's output in equal parts. Joined layers are listed under the first."""
+        self.activations: dict[nn.Linear, ir.Value] = {}
+        """For the backward graph, the activation function's output after a layer."""
+        self.attention_weights: dict[nn.Linear, ir.Value] = {}
+        """For the backward graph, the softmax that follows some joined projections, where the graph can give it."""
         self.head_inputs: list[ir.Value] = []
         """For the backward graph, the input of each step of the head."""
         self.score_bias: ir.Value | None = None

@@ -16,6 +16,7 @@ from spscore.engine.keys import KEY_INPUT
 from spscore.engine.rewrites.casts import fix_cast_types
 from spscore.engine.rewrites.packing import can_be_packed, pack_tokens
 from spscore.engine.rewrites.repeats import repeat_rows
+from spscore.engine.rewrites.saved_values import add_saved_values
 from spscore.engine.rewrites.shared_weights import SharedWeights
 from spscore.engine.rewrites.single_rows import sum_single_rows_alike
 from spscore.engine.rewrites.softmaxes import fuse_padding_into_softmaxes
@@ -63,8 +64,7 @@ def rewritten(
     if states:
         add_states(graph, tuned)
     if saved:
-        by_name = ir.convenience.create_value_mapping(graph)
-        graph.outputs.extend(by_name[name] for name in saved)
+        add_saved_values(graph, saved)
         sum_single_rows_alike(graph)
     if shared:
         fix_cast_types(graph)

@@ -23,14 +23,13 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 class Autograd:
-    """A BERT checkpoint whose dropout multiplies by ones, in the layers that a bundle's backward pass counts."""
+    """A BERT checkpoint whose dropout multiplies by ones, at every site after the embeddings."""
 
-    def __init__(self, source, bundle, head="SequenceClassification"):
+    def __init__(self, source, head="SequenceClassification"):
         loader = getattr(transformers, f"AutoModelFor{head}")
         self._network = loader.from_pretrained(source, attn_implementation="eager").double().train()
         self.tokenizer, self._sites, self._counting = transformers.AutoTokenizer.from_pretrained(source), [], False
-        lowest = self._network.bert.encoder.layer[-read_manifest(bundle).backward_layers]
-        lowest.register_forward_pre_hook(lambda *_: setattr(self, "_counting", True))
+        self._network.bert.encoder.register_forward_pre_hook(lambda *_: setattr(self, "_counting", True))
 
     def _dropout(self, x, p, training=True, inplace=False):
         if not self._counting:
@@ -68,7 +67,7 @@ def spreads(rows, model, **options):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.03), ("int8", 0.2)])
 def test_a_classifiers_spread_is_autograds_and_changes_no_logit(checkpoint, bundle, precision, tolerance):
-    rows, pytorch = tiny.pairs(12), Autograd(checkpoint, bundle)
+    rows, pytorch = tiny.pairs(12), Autograd(checkpoint)
     expected = [pytorch.spread(log_odds(pytorch.logits(*row.values()))) for row in rows]
     plain, linear = (
         spscore.score(rows, model=bundle, method=name, precision=precision) for name in ("maxprob", "mcd_linear")
@@ -88,7 +87,7 @@ def test_a_rows_spread_does_not_depend_on_its_batch(bundle, precision):
 
 
 def test_two_way_labels_give_the_spread_of_the_merged_classes(checkpoint, bundle):
-    rows, pytorch, expected = tiny.pairs(12), Autograd(checkpoint, bundle), []
+    rows, pytorch, expected = tiny.pairs(12), Autograd(checkpoint), []
     for row in rows:
         expected.append(pytorch.spread(log_odds(pytorch.logits(*row.values()), tiny.NLI.index("entailment"))))
     labelled = [row | {"label": ("entailment", "not_entailment")[n % 2]} for n, row in enumerate(rows)]
@@ -96,7 +95,7 @@ def test_two_way_labels_give_the_spread_of_the_merged_classes(checkpoint, bundle
 
 
 def test_the_spread_is_that_of_the_ensembles_prediction(checkpoint, bundle):
-    rows, pytorch = tiny.pairs(30), Autograd(checkpoint, bundle)
+    rows, pytorch = tiny.pairs(30), Autograd(checkpoint)
     table = spscore.score(rows, model=bundle, method="mcd_linear", predict="ensemble", samples=2).table
     chosen = [tiny.NLI.index(name) for name in table["prediction"].to_pylist()]
     assert chosen != np.argmax(table["logits"].to_pylist(), axis=1).tolist()
@@ -110,7 +109,7 @@ def test_zero_shot_adds_up_its_labels_variances(checkpoint, bundle):
     labels, texts, pytorch = (
         ["cat", "dog", "bird"],
         [row["premise"] for row in tiny.pairs(5)],
-        Autograd(checkpoint, bundle),
+        Autograd(checkpoint),
     )
     entailed = (
         [pytorch.logits(text, f"a {label}")[tiny.NLI.index("entailment")] for label in labels] for text in texts
@@ -123,7 +122,7 @@ def test_zero_shot_adds_up_its_labels_variances(checkpoint, bundle):
 
 def test_multiple_choice_adds_up_its_options_variances():
     source, rows = tiny.checkpoint(Path("source"), labels=["relevance"], num_hidden_layers=3), questions(6)
-    pytorch = Autograd(source, model := spscore.export(source, task="multiple-choice"))
+    pytorch, model = Autograd(source), spscore.export(source, task="multiple-choice")
     by_row = ([pytorch.logits(row["question"], option) for option in row["choices"]] for row in rows)
     expected = [pytorch.spread(log_odds(torch.cat(scores))) for scores in by_row]
     np.testing.assert_allclose(spreads(rows, model), expected, rtol=1e-3)
@@ -131,7 +130,7 @@ def test_multiple_choice_adds_up_its_options_variances():
 
 def test_a_set_of_labels_has_the_spread_of_its_products_log_odds():
     source, rows = tiny.checkpoint(Path("source"), problem_type="multi_label_classification"), tiny.pairs(8)
-    pytorch = Autograd(source, model := spscore.export(source))
+    pytorch, model = Autograd(source), spscore.export(source)
     logarithms = (torch.nn.functional.logsigmoid(pytorch.logits(*row.values()).abs()) for row in rows)
     expected = [pytorch.spread(log_odds_of_product(one)) for one in logarithms]
     np.testing.assert_allclose(spreads(rows, model), expected, rtol=1e-3)
@@ -139,7 +138,7 @@ def test_a_set_of_labels_has_the_spread_of_its_products_log_odds():
 
 def test_a_taggers_spread_counts_each_words_first_token_and_is_refused_for_entities(cli):
     source, rows, expected = tagging.tagger(Path("source")), tagging.sentences(8), []
-    pytorch = Autograd(source, model := spscore.export(source), "TokenClassification")
+    pytorch, model = Autograd(source, "TokenClassification"), spscore.export(source)
     for words in rows:
         owners = pytorch.tokenizer(words, is_split_into_words=True).word_ids()
         logits = pytorch.logits(words, is_split_into_words=True)[[owners.index(n) for n in range(len(words))]]
@@ -179,7 +178,7 @@ def test_an_answers_spread_is_against_its_rivals_in_every_window(monkeypatch, em
     tiny.tokenizer().save_pretrained("source")
     model = spscore.export("source", max_length=30, empty_answer=empty_answer)
     rows = [{"question": "dog", "context": tiny.haystack(generator, words)} for words in (8, 12, 20, 40, 60, 9, 90)]
-    pytorch = Autograd("source", model, "QuestionAnswering")
+    pytorch = Autograd("source", "QuestionAnswering")
     expected = [pytorch.spread(log_odds(best_answers(pytorch, row, 30, empty_answer))) for row in rows]
     np.testing.assert_allclose(spreads(rows, model), expected, rtol=2e-3)
     # A passage so long that its windows are not all held takes another path.

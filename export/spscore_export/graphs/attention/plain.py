@@ -7,6 +7,7 @@ from torch import nn
 
 from spscore.arrays import Floats32
 from spscore.engine.builder import CONTRIB, Operand
+from spscore.engine.rewrites.saved_values import WEIGHTS_OF
 from spscore_export.architectures.description import Description, Layer
 from spscore_export.graphs.arithmetic import Product, array_of
 from spscore_export.graphs.masks import TOKENS, Axis
@@ -59,7 +60,9 @@ class Attention:
 
     def _written_out(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
         """Attention, from queries, keys and values of [batch, heads, tokens, head width]."""
-        return self._side_by_side(self._op("MatMul", self._weights(layer, self._scores(layer, q, k), TOKENS), v))
+        weights = self._weights(layer, self._scores(layer, q, k), TOKENS)
+        self._writer.attention_weights[layer.projections[0]] = weights
+        return self._side_by_side(self._op("MatMul", weights, v))
 
     @property
     def _scale(self) -> float:
@@ -128,6 +131,11 @@ class FusedAttention(Attention):
 
 class InPlaceAttention(FusedAttention):
     """For a CPU, without padding. ONNX's own operator reads each head where it lies; the other copies it first."""
+
+    def _fused(self, layer: Layer, q: ir.Value, k: ir.Value, v: ir.Value) -> ir.Value:
+        context = super()._fused(layer, q, k, v)
+        self._writer.attention_weights.setdefault(layer.projections[0], ir.Value(name=f"{WEIGHTS_OF}{context.name}"))
+        return context
 
     def _one_operator(self, q: ir.Value, k: ir.Value, v: ir.Value, *score_bias: ir.Value) -> ir.Value:
         self._writer.builder.graph.opset_imports[""] = ATTENTION_OPSET

@@ -1,6 +1,6 @@
 """The backward pass of each kind of attention.
 
-The forward graph's fused operators keep no weights, so these are computed again from its queries and keys.
+Where the forward graph's operator cannot give its weights, they are computed again from the queries and keys.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class BackwardAttention(Attention):
         op, writer, gradient = self._op, self._writer, self._by_head(gradient)
         parts = writer.output_parts(layer.projections[0])
         q, k, v = self._split_by_head(parts[0]) if len(parts) == 1 else map(self._by_head, parts)
-        weights = self._weights(layer, self._scores(layer, q, k), TOKENS)
+        weights = writer.attention_weights_of(layer) or self._weights(layer, self._scores(layer, q, k), TOKENS)
         at_scores = self._through_softmax(layer, weights, self._dot(gradient, v, 1.0))
         at_values = self._side_by_side(self._weighted(weights, gradient, 1.0, transposed=True))
         all_three = op("Concat", *self._through_scores(layer, at_scores, q, k), at_values, axis=2)

@@ -22,20 +22,19 @@ from spscore_export.graphs.backward.writer import BackwardWriter
 from spscore_export.graphs.writer import Writer
 
 FLOAT = ir.DataType.FLOAT
-LAYER_SHARE = 1.0
-"""The share of the layers, from the top, whose dropout is counted."""
-STEPS = {FLOAT: 1 / 64, ir.DataType.FLOAT16: 1 / 4}
-"""Half the width of the central difference that gives an activation's slope. It errs by 0.0001, or 0.01 in fp16."""
-LEVEL_FROM = 6
-"""This far from zero an activation is a straight line. Much further out, fp16 could not take a step."""
-
-
-def counted_layers(parts: Description) -> tuple[Layer, ...]:
-    return parts.layers[int(len(parts.layers) * (1 - LAYER_SHARE)) :]
+STEP = 1 / 1024
+"""The step of the difference that gives an activation function's slope, which then errs by under 0.001."""
+FP16_STEP = 1 / 4
+"""fp16 needs a far longer step, and takes it both ways. The slope then errs by about 0.01."""
+STRAIGHT_FROM = (-6, 6)
+"""Outside this range an activation function is a straight line. Much further out, fp16 could not take a step."""
 
 
 class BackwardGraph:
-    """Its output is [batch, layers]: the variance from each of the `counted_layers`. The last includes the head."""
+    """Its output is [batch, layers]: the variance from each layer's sites. The last includes the head's.
+
+    The embeddings' dropout is not counted, which spares the lowest layer a quarter of its products.
+    """
 
     def __init__(
         self, parts: Description, forward: Writer, arithmetic: Callable[[Builder], Fp32], activation: str
@@ -52,13 +51,13 @@ class BackwardGraph:
         if writer.score_bias is not None:
             writer.score_bias = self._converted(writer.score_bias, writer.arithmetic.dtype)
         self._attention, variances = backward_attention(writer, parts), []
-        for layer in reversed(counted_layers(parts)):
+        for layer in reversed(parts.layers):
             gradient = (self._norms_first if parts.final_norm else self._norms_last)(layer, gradient)
             variances.append(writer.take_variance())
         writer.output("variances", self._op("Concat", *reversed(variances), axis=1), "layers")
         self.model = writer.builder.finish()
         sum_single_rows_alike(self.model.graph)
-        # No site lies below the lowest layer's attention weights, so the rest of that layer is not needed.
+        # This removes all that lies below the lowest layer's attention weights.
         RemoveUnusedNodesPass()(self.model)
         for unused in [value for value in self.model.graph.inputs if not value.uses()]:
             self.model.graph.inputs.remove(unused)
@@ -76,7 +75,7 @@ class BackwardGraph:
             elif isinstance(step, nn.LayerNorm):
                 gradient = self._through_norm(step, gradient, FLOAT)
             else:
-                rise, run = self._slope(step, (x, None))
+                rise, run = self._slope(step, (x, None), writer.activated(step, (x, None)))
                 gradient = self._times(op("Mul", gradient, rise), 1 / run)
         gradient = gradient if per_token else op("Unsqueeze", gradient, [1])
         if not parts.averages_tokens:
@@ -115,14 +114,11 @@ class BackwardGraph:
         op, writer = self._op, self._writer
         gradient = self._through_dropped(layer.down, layer.down_dropout, gradient)
         product, *gates = writer.products_of(layer.up)
-        rise, run = self._slope(self._activation, product)
+        rise, run = self._slope(self._activation, product, activated := writer.activation_of(layer))
         if not gates:
             # The narrow tensor is the cheaper one to divide.
             return self._times(writer.arithmetic.backwards([layer.up], op("Mul", gradient, rise)), 1 / run)
-        gate, at_gate = (
-            writer.arithmetic.biased(gates[0]),
-            op("Mul", gradient, writer.activated(self._activation, product)),
-        )
+        gate, at_gate = writer.arithmetic.biased(gates[0]), op("Mul", gradient, activated)
         writer.site(op("Mul", at_gate, gate), layer.inner_dropout)
         at_product = op("Mul", op("Mul", gradient, gate), self._times(rise, 1 / run))
         return writer.arithmetic.backwards([layer.up], op("Concat", at_product, at_gate, axis=2), 2)
@@ -132,21 +128,23 @@ class BackwardGraph:
         self._writer.site(self._op("Mul", gradient, *self._writer.output_parts(linear)), rate)
         return self._writer.arithmetic.backwards([linear], gradient)
 
-    def _slope(self, activation: str, product: Product) -> tuple[ir.Value, float]:
-        """Return an activation's rise, and the run to divide it by.
+    def _slope(self, activation: str, product: Product, output: ir.Value) -> tuple[ir.Value, float]:
+        """Return the rise of an activation function whose `output` is known, and the run to divide it by.
 
-        ONNX Runtime has no operator for GELU's slope. Its formula takes twice the passes over memory of a difference.
+        ONNX Runtime has no operator for GELU's slope, and its formula takes several times as long as a difference.
         """
         op, writer, dtype = self._op, self._writer, self._writer.arithmetic.dtype
-        (x, bias), step = product, STEPS[dtype]
         if activation == "relu":
-            return writer.cast(op("Greater", writer.arithmetic.biased(product), np.zeros((), dtype.numpy())), dtype), 1
-        if dtype != FLOAT:
-            bounds = (np.array(bound, dtype.numpy()) for bound in (-LEVEL_FROM, LEVEL_FROM))
-            x, bias = op("Clip", writer.arithmetic.biased(product), *bounds), None
-        shifts = (np.array(shift, dtype.numpy()) for shift in (step, -step))
-        moved = [(op("Add", x, shift), None) if bias is None else (x, op("Add", bias, shift)) for shift in shifts]
-        return op("Sub", *(writer.activated(activation, one) for one in moved)), 2 * step
+            return writer.cast(op("Greater", output, np.zeros((), dtype.numpy())), dtype), 1
+        if activation == "tanh":
+            return op("Sub", np.ones((), dtype.numpy()), op("Mul", output, output)), 1
+        if dtype == FLOAT:
+            (x, bias), step = product, np.float32(STEP)
+            ahead = (op("Add", x, step), None) if bias is None else (x, op("Add", bias, step))
+            return op("Sub", writer.activated(activation, ahead), output), STEP
+        x = op("Clip", writer.arithmetic.biased(product), *(np.array(bound, np.float16) for bound in STRAIGHT_FROM))
+        sides = (op(sign, x, np.array(FP16_STEP, np.float16)) for sign in ("Add", "Sub"))
+        return op("Sub", *(writer.activated(activation, (side, None)) for side in sides)), 2 * FP16_STEP
 
     def _through_norm(self, norm: nn.LayerNorm, gradient: ir.Value, dtype: ir.DataType) -> ir.Value:
         op, writer, gain = self._op, self._writer, array_of(norm.weight).astype(dtype.numpy())

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from torch import nn
 
-from spscore.engine.builder import Operand, is_weight, producer_of
-from spscore_export.architectures.description import Description, Rate
+from spscore.engine.builder import CONTRIB, Operand, is_weight, producer_of
+from spscore_export.architectures.description import Description, Layer, Rate
 from spscore_export.graphs.arithmetic import Product
 from spscore_export.graphs.writer import Writer
 
@@ -40,10 +40,24 @@ class BackwardWriter(Writer):
         return self.saved_value(operand, dtype)
 
     def saved_value(self, value: ir.Value, dtype: ir.DataType | None = None) -> ir.Value:
-        if value not in self._saved:
+        if value in self._saved:
+            return self._saved[value]
+        reshaping = producer_of(value, "Reshape")
+        if reshaping and (flat := producer_of(reshaping.inputs[0], "MatMulIntegerToFloat")):
+            # The forward graph would have to copy a reshaped value to give it as an output.
+            shape = self.op("Concat", self.op("Shape", self.ids), [-1], axis=0)
+            self._saved[value] = self.op("Reshape", self.saved_value(flat.outputs[0]), shape)
+        else:
             self._saved[value] = ir.val(value.name, dtype or self.arithmetic.dtype)
             self.builder.graph.inputs.append(self._saved[value])
         return self._saved[value]
+
+    def activation_of(self, layer: Layer) -> ir.Value:
+        return self.saved_value(self._forward.activations[layer.up])
+
+    def attention_weights_of(self, layer: Layer) -> ir.Value | None:
+        weights = self._forward.attention_weights.get(layer.projections[0])
+        return weights and self.saved_value(weights)
 
     def input_of(self, module: nn.Module, dtype: ir.DataType | None = None) -> ir.Value:
         first, *others = (self.saved(term, dtype) for term in self._forward.inputs_of[module])
@@ -62,7 +76,9 @@ class BackwardWriter(Writer):
             return
         if self.arithmetic.dtype != ir.DataType.FLOAT:
             effects = self.cast(effects, ir.DataType.FLOAT)
-        squares = self.op("ReduceSumSquare", self.op("Flatten", effects), [1])
+        # This product is several times as fast as ReduceSumSquare, and rounds less.
+        row = self.op("Reshape", effects, [0, 1, -1])
+        squares = self.op("Flatten", self.op("FusedMatMul", row, row, domain=CONTRIB, transB=1))
         self._variances.append(self.op("Mul", squares, np.float32(rate / (1 - rate))))
 
     def take_variance(self) -> ir.Value:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from spscore.workflows.finetune import finetune
     from spscore.workflows.predictor import Predictor
     from spscore.workflows.report import report
+    from spscore.workflows.sample import sample
     from spscore.workflows.score import score
     from spscore.workflows.study import study
 
@@ -37,6 +38,7 @@ __all__ = [
     "export",
     "finetune",
     "report",
+    "sample",
     "score",
     "study",
 ]

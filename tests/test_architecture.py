@@ -28,7 +28,7 @@ LINES = [
 ]
 # `__init__` and `__main__` are above every package. The other top-level modules are below them all.
 DEPTH = {"__init__": -1, "__main__": -1} | {name: depth for depth, line in enumerate(LINES) for name in line}
-VERBS = {"calibrate", "check", "compare", "doctor", "eval", "export", "finetune", "report", "score", "study"}
+VERBS = {"calibrate", "check", "compare", "doctor", "eval", "export", "finetune", "report", "sample", "score", "study"}
 
 
 def names_imported_by(path):
@@ -111,7 +111,19 @@ def test_only_models_imports_the_export_package_and_nothing_imports_torch():
 def test_the_public_names_are_pinned():
     assert spscore.__all__ == [
         *("InputError", "Predictor", "Result", "__version__"),
-        *("calibrate", "check", "compare", "doctor", "eval", "export", "finetune", "report", "score", "study"),
+        *(
+            "calibrate",
+            "check",
+            "compare",
+            "doctor",
+            "eval",
+            "export",
+            "finetune",
+            "report",
+            "sample",
+            "score",
+            "study",
+        ),
     ]
     assert all(getattr(spscore, name) for name in spscore.__all__)
 

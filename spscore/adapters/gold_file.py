@@ -73,11 +73,11 @@ class GoldFiles:
     def __post_init__(self) -> None:
         given = self.options.columns
         self._id = self._own_id_column()
-        self._ids = {_key(cells.get(self._id)): None for cells in self.table.rows([self._id])}
+        self._ids = {id_key(cells.get(self._id)): None for cells in self.table.rows([self._id])}
         self._gold_id = given.get(GOLD_ID) or (given.get("id") if not _has(self.table, given.get("id")) else None)
         for source in self.options.gold:
             with ExitStack() as resources:
-                self._add(self._opened(source, resources))
+                self._add(open_gold(source, self.options, self._gold_id, self._ids, resources))
         self._require_shared_ids()
 
     def lost_requests(self, others: Iterable[Table]) -> list[str]:
@@ -92,7 +92,7 @@ class GoldFiles:
         if not lost or choice == IGNORED or self.options.limit:
             return []
         for other in (table for table in others if self._id in table.columns):
-            theirs = {_key(cells.get(self._id)) for cells in other.rows([self._id])}
+            theirs = {id_key(cells.get(self._id)) for cells in other.rows([self._id])}
             if self._ids.keys().isdisjoint(theirs):
                 lost = [key for key in lost if key not in theirs]
         if choice is None and len(lost) >= len(self._ids):
@@ -113,7 +113,7 @@ class GoldFiles:
         given, derived = {"correct": "", **given, "id": self._id}, {}
         for role, column in self.columns.items():
             name = PREFIX + column
-            derived[name] = Derived((self._id,), lambda cell, role=role: self._cell(_key(cell), role))
+            derived[name] = Derived((self._id,), lambda cell, role=role: self._cell(id_key(cell), role))
             if role == "answers":
                 given.pop("label", None)
                 is_text = "answers" in self.options.columns or plain(column) in _ANSWER_NAMES
@@ -128,7 +128,7 @@ class GoldFiles:
 
     def completed(self, dump: Dump) -> Dump:
         """Add the gold files' other columns to the dump, and name the ids that they lack."""
-        files, keys = listed(self.files), list(map(_key, dump.column("id").to_pylist()))
+        files, keys = listed(self.files), list(map(id_key, dump.column("id").to_pylist()))
         if lacking := [key for key in keys if key not in self.rows]:
             message = "%s: %s has no row for %s, which count as unlabelled: %s."
             log.warning(message, dump.name, files, counted(len(lacking), "id"), named_rows(lacking))
@@ -154,30 +154,8 @@ class GoldFiles:
             )
         return column
 
-    def _opened(self, source: object, resources: ExitStack) -> Table:
-        if isinstance(source, Mapping) and self._are_ids(source):
-            source = [{"id": key, "answers": answers} for key, answers in source.items()]
-        named = {role: name.removeprefix(PREFIX) for role, name in self.options.columns.items() if role in _ROLES}
-        named |= {"id": self._gold_id} if self._gold_id else {}
-        options = replace(self.options, columns=named, limit=None)
-        table = open_table(source, options, header_score([_HEADER_ROLES], named), resources)
-        table = replace(table, name="gold") if not isinstance(source, str) and table.row_ids is not None else table
-        if not table.columns:
-            raise InputError(f"{table.name}: has no rows.")
-        if is_nested(table):
-            table = flatten_questions(table, None)
-        elif self._are_ids(table.columns):
-            table = _transposed(table)
-        return with_nested_fields(table, options.named_columns)
-
-    def _are_ids(self, keys: Collection[object]) -> bool:
-        """Return whether these are the keys of one object that maps each id to its answers, and not column names."""
-        names = {plain(str(key)) for key in keys}
-        is_header = any(not names.isdisjoint(role) for role in _HEADER_ROLES)
-        return not is_header and any(_key(key) in self._ids for key in keys) and not self._gold_id
-
     def _add(self, gold: Table) -> None:
-        id_name, roles = self._id_in(gold), self._roles_in(gold)
+        id_name, roles = gold_id_column(gold, self._gold_id, self._id), gold_roles(gold, self.options, self.table)
         aliases = None if self.options.columns.keys() & {"answers", "label"} else _usual(gold, usual.ALIASES)
         others = [name for name in gold.columns if name and name not in (id_name, aliases, *roles.values())]
         log.info("%s: joined by %s; columns %s", gold.name, id_name, listed(f"{r}={c}" for r, c in roles.items()))
@@ -197,7 +175,7 @@ class GoldFiles:
                 texts = {name: cell_text(cells[name]) for name in others if _is_plain(cells.get(name))}
                 texts = {name: text and storable(text) for name, text in texts.items()}
                 place = row_place(gold.name, gold.unit, record.line)
-                self._add_row(_key(cells.get(id_name)), _Row(gold.name, place, found, texts))
+                self._add_row(id_key(cells.get(id_name)), _Row(gold.name, place, found, texts))
             except RowError as error:
                 bad.add(BadRow(record.line, str(error)))
         bad.conclude(len(self.rows))
@@ -212,44 +190,6 @@ class GoldFiles:
                 "Give each question an id of its own, and several answers to one question as a list."
             )
 
-    def _id_in(self, gold: Table) -> str:
-        if self._gold_id:
-            return find_columns(gold, [self._gold_id], "--columns")[0]
-        columns = Columns(gold, {}, ())
-        candidates = [name for rank in [[plain(self._id)], *usual.CUSTOM_ID, *ID] for name in columns.called(rank)]
-        if not candidates:
-            raise InputError(
-                f"{gold.name}: has no id to join by, among: {listed(gold.columns, 20)}.\n"
-                f"Name it with --columns {GOLD_ID}=NAME. A batch keeps no order, so positions will not do."
-            )
-        return candidates[0]
-
-    def _roles_in(self, gold: Table) -> dict[str, str]:
-        """Return the gold file's column for `answers`, `correct` and `group`, as far as it has them."""
-        given = {role: name.removeprefix(PREFIX) for role, name in self.options.columns.items()}
-        given["answers"] = given.get("answers") or given.get("label") or given.get(LABEL_SET) or ""
-        wanted = {role: given[role] for role in ("answers", "correct") if given.get(role)}
-        if given.get("group") and not _has(self.table, given["group"]):
-            wanted["group"] = given["group"]
-        columns = Columns(gold, wanted, list(wanted))
-        roles = {
-            "answers": columns.choose("answers", _GOLD),
-            "correct": None if given.get("correct") == "" else columns.choose("correct", usual.CORRECT),
-            "group": columns.given.get("group"),
-        }
-        if "group" not in given and not _usual(self.table, usual.GROUP):
-            roles["group"] = _usual(gold, usual.GROUP)
-        if not roles["answers"] and not roles["correct"]:
-            raise InputError(
-                f"{gold.name}: has no gold answers among: {listed(gold.columns, 20)}.\n"
-                "Name them with --columns answers=NAME, or verdicts with --columns correct=NAME."
-            )
-        rivals = [name for name in columns.called(names_in(_GOLD[:-1])) if name != roles["answers"]]
-        if rivals and "answers" not in wanted and not roles["correct"]:
-            message = "%s: the gold answer is taken from %s, not %s.\nTo use another, add --columns answers=NAME"
-            log.warning(message, gold.name, quoted(roles["answers"]), listed(map(quoted, rivals)))
-        return {role: name for role, name in roles.items() if name}
-
     def _cell(self, key: str, role: str) -> object:
         return self.rows[key].roles.get(role) if key in self.rows else None
 
@@ -263,6 +203,73 @@ class GoldFiles:
             )
 
 
+def open_gold(
+    source: object, options: ReadOptions, gold_id: str | None, ids: Collection[str], resources: ExitStack
+) -> Table:
+    """`gold_id` is the column of ids if the user named one, and `ids` are those of the rows to be labelled."""
+    if isinstance(source, Mapping) and not gold_id and _are_ids(source, ids):
+        source = [{"id": key, "answers": answers} for key, answers in source.items()]
+    named = {role: name.removeprefix(PREFIX) for role, name in options.columns.items() if role in _ROLES}
+    named |= {"id": gold_id} if gold_id else {}
+    options = replace(options, columns=named, limit=None)
+    table = open_table(source, options, header_score([_HEADER_ROLES], named), resources)
+    table = replace(table, name="gold") if not isinstance(source, str) and table.row_ids is not None else table
+    if not table.columns:
+        raise InputError(f"{table.name}: has no rows.")
+    if is_nested(table):
+        table = flatten_questions(table, None)
+    elif not gold_id and _are_ids(table.columns, ids):
+        table = _transposed(table)
+    return with_nested_fields(table, options.named_columns)
+
+
+def _are_ids(keys: Collection[object], ids: Collection[str]) -> bool:
+    """Return whether these are the keys of one object that maps each id to its answers, and not column names."""
+    names = {plain(str(key)) for key in keys}
+    is_header = any(not names.isdisjoint(role) for role in _HEADER_ROLES)
+    return not is_header and any(id_key(key) in ids for key in keys)
+
+
+def gold_id_column(gold: Table, gold_id: str | None, own_id: str) -> str:
+    if gold_id:
+        return find_columns(gold, [gold_id], "--columns")[0]
+    columns = Columns(gold, {}, ())
+    candidates = [name for rank in [[plain(own_id)], *usual.CUSTOM_ID, *ID] for name in columns.called(rank)]
+    if not candidates:
+        raise InputError(
+            f"{gold.name}: has no id to join by, among: {listed(gold.columns, 20)}.\n"
+            f"Name it with --columns {GOLD_ID}=NAME. A batch keeps no order, so positions will not do."
+        )
+    return candidates[0]
+
+
+def gold_roles(gold: Table, options: ReadOptions, table: Table | None) -> dict[str, str]:
+    """Return the gold file's column for `answers`, `correct` and `group`, as far as it has them."""
+    given = {role: name.removeprefix(PREFIX) for role, name in options.columns.items()}
+    given["answers"] = given.get("answers") or given.get("label") or given.get(LABEL_SET) or ""
+    wanted = {role: given[role] for role in ("answers", "correct") if given.get(role)}
+    if table and given.get("group") and not _has(table, given["group"]):
+        wanted["group"] = given["group"]
+    columns = Columns(gold, wanted, list(wanted))
+    roles = {
+        "answers": columns.choose("answers", _GOLD),
+        "correct": None if given.get("correct") == "" else columns.choose("correct", usual.CORRECT),
+        "group": columns.given.get("group"),
+    }
+    if table and "group" not in given and not _usual(table, usual.GROUP):
+        roles["group"] = _usual(gold, usual.GROUP)
+    if not roles["answers"] and not roles["correct"]:
+        raise InputError(
+            f"{gold.name}: has no gold answers among: {listed(gold.columns, 20)}.\n"
+            "Name them with --columns answers=NAME, or verdicts with --columns correct=NAME."
+        )
+    rivals = [name for name in columns.called(names_in(_GOLD[:-1])) if name != roles["answers"]]
+    if rivals and "answers" not in wanted and not roles["correct"]:
+        message = "%s: the gold answer is taken from %s, not %s.\nTo use another, add --columns answers=NAME"
+        log.warning(message, gold.name, quoted(roles["answers"]), listed(map(quoted, rivals)))
+    return {role: name for role, name in roles.items() if name}
+
+
 def _with_rows(table: Table, id_column: str, ids: Sequence[str]) -> Table:
     """Add rows that have only an id, and no line."""
 
@@ -273,7 +280,7 @@ def _with_rows(table: Table, id_column: str, ids: Sequence[str]) -> Table:
     return replace(table, blocks=blocks) if ids else table
 
 
-def _key(cell: object) -> str:
+def id_key(cell: object) -> str:
     """Return an id as text. pandas writes the id 7 as 7.0 in a column that has a gap."""
     text = storable(cell_text(cell) or "").strip()
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text

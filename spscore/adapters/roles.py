@@ -124,11 +124,12 @@ class ScoresLayout:
         return _flag(self.given, roles)
 
 
-def holds_scores(table: Table) -> bool:
+def holds_scores(table: Table, has_gold: bool = False) -> bool:
+    """`has_gold` says that its labels come from another file, as only those of scores can."""
     columns = Columns(table, {}, ())
     labelled, predicted = columns.has(usual.LABEL), columns.has([*usual.PREDICTION, *usual.RARER_PREDICTION])
     # A dataset may have its annotators' confidence or a teacher's logits, and then it has texts too.
-    textless = not columns.has([*TEXT, [first for first, _ in PAIRS]])
+    textless = has_gold or not columns.has([*TEXT, [first for first, _ in PAIRS]])
     confident = columns.has(usual.CONFIDENCE) or has_named_methods(table)
     judged = columns.has(usual.CORRECT) or (predicted and labelled)
     by_class = _class_columns(table.name, table.columns, _PROBABILITY)

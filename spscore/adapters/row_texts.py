@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spscore.adapters.gold_sheet import require_no_drawn_labels
 from spscore.adapters.harness import is_harness_log
 from spscore.adapters.identity import (
     hashes_of_names,
@@ -58,6 +59,7 @@ COPIES_SPREAD = 0.05
 
 def read_identified(table: Table, options: ReadOptions, others: Iterable[Table] = ()) -> tuple[Dump, Table | None]:
     """Read a table or a log as `read_scores` does, and identify its rows by their texts if it has them."""
+    require_no_drawn_labels(table)
     given = options.columns
     # A tagger's reader takes the text's column itself, since its offsets count in that text.
     if not (tagged := tagged_roles(table, given) if given.keys() & {"text", "tokens"} else None):

@@ -16,6 +16,7 @@ from spscore.estimators.estimate import estimate
 from spscore.estimators.protocol import Estimator, TextClassifier
 from spscore.estimators.signals import Signals
 from spscore.metrics.answering import abstentions
+from spscore.metrics.labelling import with_drawn_labels
 from spscore.scoring.recording import ChunkStep, Classifier, Recording, SecondModel
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle, updating
@@ -56,7 +57,8 @@ class Deployment:
     def fit(self, heldout: Dump, trainer: Trainer | None = None) -> "Deployment":
         """Return the deployment with calibrators that are fitted on these rows. `trainer` trains any second model."""
         fitted = [estimator for estimator in self.estimators if estimator.needs_heldout]
-        return replace(self, calibrators=fit_calibrators(fitted, heldout, trainer))
+        labelled = with_drawn_labels(heldout) if heldout.labelled.any() else heldout
+        return replace(self, calibrators=fit_calibrators(fitted, labelled, trainer))
 
     @classmethod
     def load(

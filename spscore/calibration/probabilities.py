@@ -14,6 +14,7 @@ from spscore.estimators.catalog import builtin_behind
 from spscore.estimators.protocol import Estimator, FittedEstimator
 from spscore.metrics.answering import without_unanswered
 from spscore.metrics.figures import confidence_of
+from spscore.metrics.labelling import Drawn, with_drawn_labels
 from spscore.metrics.reliability import monotone_points
 from spscore.store.calibrators import Calibrators, ProbabilityMap
 from spscore.store.dump import CONFIDENCE, P_CORRECT, AppliedMap, Dump
@@ -25,13 +26,16 @@ FEWEST_GROUPS = 30
 
 
 def has_rows_for_a_map(heldout: Dump) -> bool:
-    return without_unanswered(heldout).group_count(labelled_only=True) >= FEWEST_GROUPS
+    groups = without_unanswered(with_drawn_labels(heldout)).group_count(labelled_only=True)
+    return groups >= FEWEST_GROUPS and bool(heldout.labelled.any())
 
 
 def fit_map(heldout: Dump, method: str, calibrator_sha256: str | None) -> ProbabilityMap:
     """Fit a map on the method's confidences in labelled rows that the method itself was not fitted on."""
+    heldout, drawn = with_drawn_labels(heldout), Drawn.of(heldout)
     labelled, run = heldout.labelled & ~heldout.unanswered, heldout.provenance
-    confidences, probabilities = monotone_points(confidence_of(heldout, method)[labelled], heldout.grades[labelled])
+    confidence, weights = confidence_of(heldout, method)[labelled], drawn.weights[labelled] if drawn else None
+    confidences, probabilities = monotone_points(confidence, heldout.grades[labelled], weights)
     estimator = builtin_behind(heldout, method)
     return ProbabilityMap(
         method=method,
@@ -48,7 +52,7 @@ def maps_for(heldout: Dump, estimators: Sequence[Estimator], calibrators: Calibr
     """Fit a map for each method. One that has no column was fitted on these very rows, and is cross-fitted."""
     if not has_rows_for_a_map(heldout):
         return []
-    maps = []
+    heldout, maps = with_drawn_labels(heldout), []
     for estimator in estimators:
         name, scored = estimator.name, heldout
         if name not in heldout.methods and isinstance(estimator, FittedEstimator):

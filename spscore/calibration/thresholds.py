@@ -8,10 +8,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from spscore.adapters.gold_sheet import FILL_IN
+from spscore.adapters.rows import named_rows
 from spscore.arrays import Bools, Floats, Ints
 from spscore.calibration.decisions import given_confidences, require_same_scale
 from spscore.data.columns import plain
-from spscore.errors import InputError, listed, quoted
+from spscore.errors import InputError, counted, listed, quoted
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.methods import asked_methods
@@ -20,6 +22,7 @@ from spscore.metrics.curve import rows_covering
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
 from spscore.metrics.intervals import Groups, Z
+from spscore.metrics.labelling import DRAW_COLUMNS, DRAWN, Drawn, estimated_losses, with_drawn_labels
 from spscore.metrics.operating_point import (
     Calibrated,
     OperatingPoint,
@@ -43,13 +46,28 @@ log = logging.getLogger(__name__)
 FROM_LABELS = ("label", "correct", "goldlabel", "goldanswers", "answers", "answerable", "f1")
 ROWS_PER_VALUE = 10
 """With fewer, a column could tell the labels by chance."""
+FEWEST_TO_SPLIT = 500
+"""With fewer labels, halving them costs a guaranteed threshold more coverage than a fitted method gains."""
 COVERAGE_TOLERANCE = 0.05
 BEYOND_NOISE = NormalDist().inv_cdf(0.99)
 
 
+def can_spare_half(heldout: Dump, target: Target) -> bool:
+    """Return whether half of the labels can go to a method's fit. Only their number decides, as the guarantee needs."""
+    labelled = int(with_drawn_labels(heldout).labelled.sum())
+    if not target.risk or target.force or labelled >= FEWEST_TO_SPLIT:
+        return True
+    log.warning(
+        "%s: %s are too few to fit a method on half of them, so all of them set the threshold of a method that needs "
+        "no fitting.\nTo split them all the same, add --force.",
+        *(heldout.name, counted(labelled, "labelled row")),
+    )
+    return False
+
+
 def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
     """Return two parts that share no group: one to fit on, and one to choose the threshold on."""
-    first = assign_folds(dump, 2) == 0
+    first = assign_folds(dump := with_drawn_labels(dump), 2) == 0
     if first[dump.labelled].all():
         raise InputError(f"{dump.name}: has too few labelled rows to fit on some and choose a threshold on others.")
     return dump.take(np.flatnonzero(first)), dump.take(np.flatnonzero(~first))
@@ -57,8 +75,12 @@ def split_in_half(dump: Dump) -> tuple[Dump, Dump]:
 
 def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], target: Target) -> Calibrated:
     """Find each method's threshold on `choosing`, which is all or part of `heldout`, and take the best."""
+    if heldout.labelled.any():
+        heldout, choosing = with_drawn_labels(heldout), with_drawn_labels(choosing)
+    else:
+        heldout, choosing = heldout.without(*DRAW_COLUMNS), choosing.without(*DRAW_COLUMNS)
     with_unlabelled = choosing
-    if target.needs_labels:
+    if target.needs_labels and not Drawn.of(choosing):
         choosing = choosing.take(np.flatnonzero(require_labelled(choosing).labelled))
     if target.per is not None:
         target = replace(target, per=_group_column(heldout, target.per))
@@ -72,6 +94,7 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         met=best is not None or not target,
         labelled=int(judged.sum()),
         mistakes=int((judged & ~heldout.correct).sum()),
+        labelling=run.labelling if Drawn.of(heldout) else None,
         mean_grade=float(heldout.grades[judged].mean()) if heldout.is_graded else None,
         target_risk=target.risk,
         target_coverage=target.coverage,
@@ -100,6 +123,18 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
     )
 
 
+def require_whole_draw(heldout: Dump) -> Dump:
+    """Refuse drawn labels that cannot describe all the rows, since the coverage and `p_correct` have to."""
+    if (labelling := heldout.provenance.labelling) is None or labelling.even:
+        return heldout
+    if (drawn := Drawn.of(heldout)) and drawn.rates.all() and labelling.blank:
+        raise InputError(
+            f"{heldout.name}: of the {labelling.drawn:,} rows that were drawn, {len(labelling.blank):,} have no label: "
+            f"{named_rows(labelling.blank)}.\n{FILL_IN}"
+        )
+    return require_labelled(heldout)
+
+
 def require_label_order(heldout: Dump, force: bool) -> None:
     """Refuse rows whose verdicts are likely wrong, since all that is fitted on them would be too."""
     if (sign := heldout.provenance.label_order) and not force:
@@ -124,7 +159,7 @@ def threshold_for_tables(tables: Sequence[Dump], typed: Sequence[str], target: T
         for method in asked:
             require_same_scale(other, method, given_confidences(first, method), first.name, "")
     for part in tables:
-        require_label_order(part, target.force)
+        require_label_order(require_whole_draw(part) if target.needs_labels else part, target.force)
     log.info(
         "%s: a threshold for a table of scores is not stored. Save what --json prints, and give that file to "
         "`eval --threshold`. For a bundle, give the dataset file or its dump",
@@ -222,7 +257,7 @@ def _answers_the_worse_rows(dump: Dump, answered: Bools, groups: Ints | None) ->
 
 
 def _cost_of_answering_all(dump: Dump, costs: tuple[float, float]) -> float:
-    return float(row_costs(answerable_rows(dump), dump.grades, *costs).mean())
+    return float(row_costs(answerable_rows(dump), 1 - estimated_losses(dump), *costs).mean())
 
 
 def _rule_of(point: OperatingPoint, target: Target) -> Rule:
@@ -233,7 +268,7 @@ def _rule_of(point: OperatingPoint, target: Target) -> Rule:
 def _columns_for(method: str, target: Target) -> list[str]:
     """The rows are split many times, and a dump's other columns can be large."""
     columns = [CONFIDENCE + method, *DECIDING_COLUMNS, "correct", "content_hash", "group_hash", target.per or ""]
-    return list(dict.fromkeys(columns))
+    return list(dict.fromkeys([*columns, *DRAW_COLUMNS, DRAWN + "correct"]))
 
 
 def _costs_out_of_fold(dump: Dump, method: str, target: Target, costs: tuple[float, float]) -> Floats:
@@ -243,7 +278,7 @@ def _costs_out_of_fold(dump: Dump, method: str, target: Target, costs: tuple[flo
         others, rows = dump.take(np.flatnonzero(fold != number)), np.flatnonzero(fold == number)
         if answerable_rows(others).any() and (point := _point(others, method, target)).met:
             answered[rows] = ~abstentions(dump.take(rows), _rule_of(point, target))
-    return row_costs(answered, dump.grades, *costs)
+    return row_costs(answered, 1 - estimated_losses(dump), *costs)
 
 
 def refuse_labels(per: str, columns: Mapping[str, str]) -> None:

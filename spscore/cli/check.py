@@ -14,6 +14,7 @@ def check(as_json: bool, **options: Any) -> int:
         spscore check artifacts/test.parquet --baseline baseline.json --junit gate.xml
         spscore check new.parquet --baseline old.parquet --no-strict
         spscore check week.parquet --fail-on-drift
+        spscore check week.parquet --gold review.xlsx
     """
     from spscore.gate.rendering import verdict_document
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from spscore.cli import calibrate, check, compare, doctor, eval, export, finetune, report, score, study
+from spscore.cli import calibrate, check, compare, doctor, eval, export, finetune, report, sample, score, study
 from spscore.cli.command import add_command
 from spscore.cli.help import PanelHelp
 from spscore.cli.messages import exit_status_of, show
@@ -17,6 +17,7 @@ from spscore.version import __version__
 COMMANDS: list[tuple[Callable[..., int], type[Options]]] = [
     (export.export, verbs.ExportOptions),
     (score.score, verbs.ScoreOptions),
+    (sample.sample, verbs.SampleOptions),
     (calibrate.calibrate, verbs.CalibrateOptions),
     (eval.eval, verbs.EvalOptions),
     (compare.compare, verbs.CompareOptions),

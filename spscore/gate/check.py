@@ -132,6 +132,11 @@ def check_dumps(
         unchecked=tuple(unchecked),
         updated=None,
     )
+    if baseline is None and not (targets or bounds or drift):
+        raise InputError(
+            f"{listed(whole)}: --gold alone checks a threshold's target risk, and no labelled row is answered by one.\n"
+            "Give --threshold the file from `calibrate --json`, or set a bound with --max-risk R."
+        )
     outcome = worst(verdict.outcomes())
     verdict = replace(verdict, passed=passes(outcome, strict), outcome=outcome)
     if options.update and verdict.passed and isinstance(baseline, Path):

@@ -13,6 +13,7 @@ from spscore.metrics.decisions import Decisions
 from spscore.metrics.drift import FEWEST_GROUPS, drift_of, heldout_profile
 from spscore.metrics.figures import measure_part
 from spscore.metrics.measures import MeasureOptions
+from spscore.metrics.thresholds import exact_interval
 from spscore.options.verbs import CheckOptions
 from spscore.store.conditions import calibrate_command
 from spscore.store.dump import CONFIDENCE, Dump, require_labelled
@@ -47,7 +48,10 @@ def _measured(dump: Dump, options: CheckOptions) -> Iterator[tuple[str | None, s
     for bound, limit in (("max_risk", options.max_risk), ("min_coverage", options.min_coverage)):
         if limit is None:
             continue
-        if (given := Decisions(require_labelled(dump) if bound == "max_risk" else dump, run.loss).answered()) is None:
+        given = Decisions(dump, run.loss).answered()
+        if bound == "max_risk" and not (given and given.audited):
+            require_labelled(dump)
+        if given is None:
             remedy = _storing_a_threshold(dump, "Store") or (
                 "Add a column named abstain, which is true for the rows that are not answered, or give --threshold T."
             )
@@ -61,7 +65,8 @@ def check_targets(sets: Mapping[str, Dump], strict: bool) -> tuple[TargetCheck, 
     with_target = {
         name: dump
         for name, dump in sets.items()
-        if (rule := dump.provenance.threshold) and rule.target_risk is not None and dump.labelled.any()
+        if (rule := dump.provenance.threshold) and rule.target_risk is not None
+        if dump.labelled.any() or dump.provenance.labelling
     }
     return tuple(filter(None, (_check_target(name, with_target, strict) for name in with_target)))
 
@@ -69,18 +74,29 @@ def check_targets(sets: Mapping[str, Dump], strict: bool) -> tuple[TargetCheck, 
 def _check_target(name: str, sets: Mapping[str, Dump], strict: bool) -> TargetCheck | None:
     dump = sets[name]
     decisions = Decisions(dump, "error")
-    if (answered := decisions.answered()) is None or answered.target_risk is None or answered.risk is None:
+    if (answered := decisions.answered()) is None or (target := answered.target_risk) is None:
+        return None
+    if answered.risk is None and not dump.provenance.labelling:
         return None
     # Slices are tested together, so a slice for each set corrects for the number of sets.
     slices = decisions.measured("", {other: np.arange(len(dump) if other == name else 0) for other in sets})
     is_confirmed = any(one.target_broken for one in (*slices, *answered.per_group))
-    outcome = outcome_of(dump, None, failed=is_confirmed, unconfirmed=bool(answered.target_broken))
+    interval, judged, blank = answered.risk_interval, answered.audited or 0, answered.left_blank or 0
+    # The rows that were skipped may be the hard ones, so a pass must not depend on them.
+    may_be_broken = answered.risk is None or (
+        blank > 0 and exact_interval(answered.risk * judged + blank, judged + blank)[0] > target
+    )
+    outcome = outcome_of(dump, None, failed=is_confirmed, unconfirmed=bool(answered.target_broken) or may_be_broken)
     return TargetCheck(
         set=name,
         passed=passes(outcome, strict),
         outcome=outcome,
-        target_risk=answered.target_risk,
+        target_risk=target,
         risk=answered.risk,
+        interval=interval,
+        held=False if answered.target_broken else True if interval and interval[1] <= target else None,
+        audited=answered.audited,
+        left_blank=answered.left_blank,
         per=answered.per,
         broken_groups=tuple(group.value for group in answered.per_group if group.target_broken),
     )

@@ -26,7 +26,7 @@ from spscore.metrics.drift import FEWEST_GROUPS
 from spscore.metrics.intervals import Interval
 from spscore.metrics.paired import ROUNDING
 from spscore.render.document import Checklist, Document, Finding
-from spscore.render.formatting import figure, share
+from spscore.render.formatting import figure, percent, share
 from spscore.render.markdown import to_markdown
 
 TITLE = "spscore check"
@@ -200,16 +200,27 @@ def _missed(check: RowsCheck) -> Finding:
 
 def _targeted(check: TargetCheck) -> Finding:
     target, details = f"the target of {share(check.target_risk)}", []
+    if check.risk is None:
+        details = ["write the sheet with --audit N, and label the rows whose decision is audit"]
+        return _finding(check, "target", "no random answered row has a label, so the risk is not known", details)
     if check.outcome == FAILED:
         where = f" where {check.per} is {listed(check.broken_groups)}" if check.broken_groups else ""
         judgement = f"which breaks {target} beyond noise{where}"
         details = ["calibrate again, on rows like these. --threshold T checks a threshold that has no target"]
+    elif check.outcome == INCONCLUSIVE and check.left_blank:
+        judgement = f"and {counted(check.left_blank, 'blank row')} could break {target}"
+        details = ["label them, or write - where no label applies"]
     elif check.outcome == INCONCLUSIVE:
         judgement = f"above {target}, as one of several sets may be by chance"
         details = ["more labelled rows would settle it"]
     else:
         judgement = f"within {target}" if check.risk <= check.target_risk else f"above {target}, but within noise"
-    return _finding(check, "target", f"{check.risk:.2%} of the answers are wrong, {judgement}", details)
+        if check.audited and check.risk <= check.target_risk:
+            judgement += " beyond noise" if check.held else ", though the interval reaches above it"
+    wrong = f"{check.risk:.2%} of the answers"
+    if check.audited:
+        wrong = f"{percent(check.risk, check.interval, 2)} of {counted(check.audited, 'audited answer')}"
+    return _finding(check, "target", f"{wrong} are wrong, {judgement}", details)
 
 
 def _updated(update: SetUpdate) -> Finding:

@@ -162,7 +162,14 @@ class TargetCheck:
     passed: bool
     outcome: str
     target_risk: float
-    risk: float
+    risk: float | None
+    """It is None if no answered row has a label that may stand for the others, and the check is then inconclusive."""
+    interval: Interval | None = None
+    held: bool | None = None
+    """True or False if the whole 95% interval is on one side of the target, and otherwise None."""
+    audited: int | None = None
+    left_blank: int | None = None
+    """If the labelled rows were drawn, how many answered ones `risk` is measured on, and how many more are blank."""
     per: str | None
     broken_groups: tuple[str, ...]
     """With a threshold `per` group, the groups whose own error rate breaks the target."""

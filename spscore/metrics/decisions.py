@@ -9,8 +9,10 @@ import numpy as np
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.grouped_risk import p_value_of_excess
 from spscore.metrics.intervals import Groups, Interval, Z
+from spscore.metrics.labelling import Drawn, with_drawn_labels
 from spscore.metrics.slices import positions_among, slices_of, split_by
-from spscore.store.dump import Dump
+from spscore.metrics.thresholds import exact_interval
+from spscore.store.dump import P_CORRECT, Dump
 
 UNSEEN = "(not seen before)"
 
@@ -43,6 +45,12 @@ class Answered:
     coverage_interval: Interval | None = None
     risk: float | None
     risk_interval: Interval | None = None
+    audited: int | None = None
+    """If the labelled rows were drawn, the number of answered ones that `risk` is measured on."""
+    left_blank: int | None = None
+    """The number of further ones that have no label. The interval holds whether they are right or wrong."""
+    expected_risk: float | None = None
+    """The mean of 1 − `p_correct`. This estimate needs no labels, and holds only for rows like the held-out."""
     method: str | None = None
     threshold: float | None = None
     drifted: bool | None = None
@@ -63,7 +71,9 @@ class Decisions:
     """A dump's rows, as the arrays that every slice is measured from."""
 
     def __init__(self, dump: Dump, loss: str) -> None:
-        self._dump, self._rule, self._labelled = dump, dump.provenance.threshold, dump.labelled
+        self._dump, self._rule, self._drawn = dump, dump.provenance.threshold, Drawn.of(dump)
+        dump = with_drawn_labels(dump)
+        self._labelled = dump.labelled
         self._given = ~dump.array("abstain") if dump.has("abstain") else None
         self._groups = dump.array("group_hash") if dump.has("group_hash") else None
         self._correct = dump.grades if self._labelled.any() else self._labelled
@@ -73,20 +83,25 @@ class Decisions:
         """Measure the rows that are answered. Return None if there is no `abstain` column, or no row."""
         if self._given is None or not len(self._given):
             return None
-        rule, given, judged = self._rule, self._given, self._given & self._labelled
-        risk, risk_interval = self._share(self._loss, judged)
+        rule, given = self._rule, self._given
+        judged, blank = self._judged(np.flatnonzero(given))
+        risk, risk_interval = self._risk(judged, blank)
+        has_estimate = self._dump.provenance.p_correct and given.any()
         answered = Answered(
             rows=int(given.sum()),
             coverage=float(given.mean()),
             coverage_interval=self._share(given, np.ones_like(given))[1] if self._labelled.any() else None,
             risk=risk,
             risk_interval=risk_interval,
+            audited=len(judged) if self._drawn else None,
+            left_blank=blank if self._drawn else None,
+            expected_risk=float(1 - self._dump.array(P_CORRECT)[given].mean()) if has_estimate else None,
         )
         if rule is None:
             return answered
         groups = self._rule_groups()
         per_group = tuple(self._slice(rule.per or "", value, rows, len(groups)) for value, rows in groups.items())
-        is_broken = [self._breaks_target(judged), *(group.target_broken for group in per_group)]
+        is_broken = [self._breaks_target(judged, blank), *(group.target_broken for group in per_group)]
         return replace(
             answered,
             method=rule.method,
@@ -117,7 +132,7 @@ class Decisions:
 
     def _slice(self, column: str, value: str, rows: Ints, tests: int) -> Slice:
         """`tests` is the number of slices that are compared with the target together."""
-        labelled = rows[self._labelled[rows]]
+        labelled = self._judged(rows)[0] if self._drawn is None or self._drawn.describes(rows) else rows[:0]
         accuracy, interval = self._share(self._correct, labelled)
         measured = Slice(
             column=column,
@@ -129,9 +144,9 @@ class Decisions:
         )
         if self._given is None:
             return measured
-        judged = labelled[self._given[labelled]]
+        judged, blank = self._judged(rows[self._given[rows]])
         coverage, coverage_interval = self._share(self._given, rows)
-        risk, risk_interval = self._share(self._loss, judged)
+        risk, risk_interval = self._risk(judged, blank)
         threshold = self._threshold_of(column, rows)
         if self._rule and self._rule.per == column and threshold is None:
             # The rule sends the whole group to review, so its coverage is certain.
@@ -144,8 +159,18 @@ class Decisions:
             coverage_interval=coverage_interval,
             risk=risk,
             risk_interval=risk_interval,
-            target_broken=self._breaks_target(judged, tests),
+            target_broken=self._breaks_target(judged, blank, tests),
         )
+
+    def _judged(self, rows: Ints) -> tuple[Ints, int]:
+        """Return the labelled rows that stand for `rows`, and the number of further ones that were left blank."""
+        return self._drawn.evenly(rows) if self._drawn else (rows[self._labelled[rows]], 0)
+
+    def _risk(self, judged: Ints, blank: int) -> tuple[float | None, Interval | None]:
+        """Drawn rows are a random sample of this very set, so their interval is exact, whatever the groups."""
+        if self._drawn is None or not len(judged):
+            return self._share(self._loss, judged)
+        return float(self._loss[judged].mean()), exact_interval(self._loss[judged].sum(), len(judged), blank)
 
     def _threshold_of(self, column: str, rows: Ints) -> float | None:
         if self._rule is None or self._rule.per != column:
@@ -154,10 +179,13 @@ class Decisions:
         (position,) = positions_among(self._dump.select([column]).take(rows[:1]), column, list(thresholds))
         return [*thresholds.values(), None][int(position)]
 
-    def _breaks_target(self, judged: Ints | Bools, tests: int = 1) -> bool | None:
+    def _breaks_target(self, judged: Ints, blank: int, tests: int = 1) -> bool | None:
         """Return whether the error rate is above the target beyond noise. A target is never set on F1."""
         if self._rule is None or self._rule.target_risk is None:
             return None
+        if self._drawn and len(judged):
+            mistakes = len(judged) - self._correct[judged].sum()
+            return exact_interval(mistakes, len(judged), blank, 0.025 / tests)[0] > self._rule.target_risk
         interval = self._share(self._correct, judged, z=NormalDist().inv_cdf(1 - 0.025 / tests))[1]
         if interval is None or 1 - interval[1] <= self._rule.target_risk:
             return None if interval is None else False
@@ -167,7 +195,7 @@ class Decisions:
         return p_value_of_excess(self._groups[judged], loss, self._rule.target_risk) <= 0.025 / tests
 
     def _cost(self) -> float | None:
-        rule, labelled = self._rule, self._labelled
+        rule, labelled = self._rule, self._dump.labelled
         if self._given is None or not (rule and rule.cost_wrong and rule.cost_review and labelled.any()):
             return None
         return float(row_costs(self._given, self._correct, rule.cost_wrong, rule.cost_review)[labelled].mean())

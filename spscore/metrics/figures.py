@@ -13,9 +13,10 @@ from spscore.errors import InputError
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.decisions import Answered, Decisions, Slice
 from spscore.metrics.intervals import Interval
+from spscore.metrics.labelling import Drawn, with_drawn_labels, without_chosen_labels
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
 from spscore.metrics.reliability import brier_score, expected_calibration_error
-from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, P_CORRECT, Dump, Provenance
+from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, P_CORRECT, Dump, Labelling, Provenance
 from spscore.tasks.units import has_own_rows
 
 _IN_POINTS = ("auc", "oracle_auc", "augrc", "difference")
@@ -108,6 +109,9 @@ class Summary:
     """With the unit "entity", the number of gold entities, and of those that were never predicted and have no row."""
     accuracy: float | None = None
     accuracy_interval: Interval | None = None
+    expected_accuracy: float | None = None
+    """The mean of `p_correct`. It is an estimate that needs no labels, and holds only for rows like the held-out."""
+    labelling: Labelling | None = None
     f1: float | None = None
     answer_rule: str | None = None
     by_squad: dict[str, float] | None = None
@@ -153,6 +157,7 @@ def judged_rows(dump: Dump, loss: str) -> Judged:
 
 def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[str], by: Sequence[str]) -> Summary:
     """Measure a dump, and its slices in the columns `by`. The methods in `probabilities` also get ECE and Brier."""
+    dump = without_chosen_labels(dump)
     decisions = Decisions(dump, options.loss)
     run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
     summary = Summary(
@@ -160,6 +165,8 @@ def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[st
         rows=len(dump),
         labelled=pc.count(dump.table["correct"]).as_py() if dump.has("correct") else 0,
         **_unit_counts(run),
+        expected_accuracy=float(dump.array(P_CORRECT).mean()) if run.p_correct and len(dump) else None,
+        labelling=run.labelling,
         methods={
             name: MethodResult(fit=run.fits.get(name), fitted_on=run.fitted_on.get(name, 0)) for name in dump.methods
         },
@@ -184,10 +191,15 @@ def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[st
     given = ~dump.unanswered[dump.labelled]
     for name in probabilities if given.any() else ():
         methods[name] = replace(methods[name], **_reliability(rows.confidences[name][given], rows.grades[given]))
+    labelled, accuracy, interval = summary.labelled, figures.value("", "accuracy"), figures.interval("", "accuracy")
+    if drawn := Drawn.of(dump):
+        labelled = int(drawn.labelled.sum())
+        accuracy, interval = drawn.mean(with_drawn_labels(dump).grades, dump.array("group_hash"))
     return replace(
         summary,
-        accuracy=figures.value("", "accuracy"),
-        accuracy_interval=figures.interval("", "accuracy"),
+        labelled=labelled,
+        accuracy=accuracy,
+        accuracy_interval=interval,
         oracle_auc=figures.value("", "oracle_auc"),
         oracle_auc_interval=figures.interval("", "oracle_auc"),
         methods=methods,

@@ -10,12 +10,14 @@ from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import InputError
 from spscore.metrics.answering import answerable_rows
 from spscore.metrics.curve import rows_covering
+from spscore.metrics.drawn_thresholds import DrawnCandidates
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.grouped_risk import added_size_for, grouped_risk_bound, largest_group_of
 from spscore.metrics.intervals import Groups, effective_count
+from spscore.metrics.labelling import Drawn
 from spscore.metrics.slices import slices_of
 from spscore.metrics.thresholds import Candidates, Cut, fewest_rows, graded_risk_bound, risk_bound
-from spscore.store.dump import Dump
+from spscore.store.dump import Dump, Labelling
 from spscore.store.threshold import ConfidenceProfile, Rule
 
 NO_CUT = Cut(math.inf, 0, 0)
@@ -102,6 +104,8 @@ class Calibrated:
     """The bundle's path, if anything was stored in it."""
     labelled: int
     mistakes: int
+    labelling: Labelling | None = None
+    """How the labelled rows were drawn. If they were, each threshold's `rows` and `coverage` are the whole pool's."""
     mean_grade: float | None = None
     """None unless the rows are graded from 0 to 1. The risk is then the mean of 1 − grade."""
     fitted: tuple[str, ...] = ()
@@ -163,8 +167,9 @@ def rule_of(done: Calibrated) -> Rule | None:
 
 
 def operating_point(dump: Dump, method: str, target: Target, least_size: float = 1) -> OperatingPoint:
-    """Choose a threshold on rows that the method was not fitted on. For a risk or a cost, all must be labelled.
+    """Choose a threshold on rows that the method was not fitted on.
 
+    For a risk or a cost, all must be labelled, unless the dump records how its labelled rows were drawn.
     `least_size` is the size of the groups that could have been among these rows, if they are larger than any that is.
     """
     offered = dump.take(np.flatnonzero(answerable_rows(dump)))
@@ -172,7 +177,10 @@ def operating_point(dump: Dump, method: str, target: Target, least_size: float =
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
     confidence, wrong = confidence_of(offered, method), _wrong(offered)
     groups = _groups_with_copies(offered, confidence)
-    candidates = Candidates(confidence, wrong, groups, least_size)
+    if drawn := Drawn.of(offered):
+        candidates: Candidates = DrawnCandidates(confidence, wrong, groups, least_size, drawn)
+    else:
+        candidates = Candidates(confidence, wrong, groups, least_size)
     if target.costs:
         cheapest = candidates.cheapest(*target.costs)
         cut, met = cheapest or NO_CUT, cheapest is not None
@@ -183,6 +191,8 @@ def operating_point(dump: Dump, method: str, target: Target, least_size: float =
         passing = candidates.guaranteed(target.risk, target.delta)
         cut, met = passing or candidates.empirical(target.risk) or NO_CUT, passing is not None
     is_judged = offered.labelled & (confidence >= cut.threshold)
+    if drawn:
+        is_judged &= drawn.keys < drawn.rates[confidence >= cut.threshold].min(initial=1)
     judged = int(is_judged.sum())
     point = OperatingPoint(
         method=method,
@@ -194,15 +204,20 @@ def operating_point(dump: Dump, method: str, target: Target, least_size: float =
         design_effect=_design_effect(groups, wrong, is_judged),
         largest_group=candidates.largest_group,
         coverage=cut.answered / len(dump),
-        risk=cut.mistakes / judged if judged else None,
+        risk=cut.mistakes / (cut.answered if drawn else judged) if judged else None,
     )
     if target.costs:
         # The labels chose this threshold, so the same labels cannot bound its risk.
         return point
     if target.risk is None:
+        if drawn:
+            wrong = np.maximum(wrong, drawn.blank)
+            is_judged |= drawn.blank & (confidence >= cut.threshold)
         bound = _bound(wrong[is_judged], groups[is_judged], target.delta) if judged else None
         return replace(point, risk_bound=bound)
-    return replace(point, risk_bound=target.risk) if met else _with_advice(point, candidates, target.risk, target.delta)
+    if met:
+        return replace(point, risk_bound=target.risk)
+    return _with_advice(point, candidates, int(dump.labelled.sum()), target.risk, target.delta)
 
 
 def _wrong(dump: Dump) -> Bools | Floats:
@@ -237,12 +252,12 @@ def _design_effect(groups: Ints, wrong: Bools | Floats, is_judged: Bools) -> flo
     return max(1.0, Groups(groups[rows]).design_effect(wrong[rows]))
 
 
-def _with_advice(point: OperatingPoint, candidates: Candidates, risk: float, delta: float) -> OperatingPoint:
+def _with_advice(point: OperatingPoint, candidates: Candidates, rows: int, risk: float, delta: float) -> OperatingPoint:
     growth = candidates.growth_needed(risk, delta)
     looser = (_two_digits(risk * 1.1**step) for step in range(1, math.ceil(-math.log(risk, 1.1))))
     return replace(
         point,
-        rows_needed=None if growth is None else int(_two_digits(max(growth, 1.5) * point.rows)),
+        rows_needed=None if growth is None else int(_two_digits(max(growth, 1.5) * rows)),
         reachable_risk=next((other for other in looser if other < 1 and candidates.guaranteed(other, delta)), None),
     )
 
@@ -259,10 +274,11 @@ def point_per_group(dump: Dump, method: str, target: Target, column: str) -> Ope
     each = replace(target, delta=target.delta / max(tested, 1), per=None)
     largest = set(np.argsort(-np.array(sizes), kind="stable")[:tested].tolist())
     # A group's prediction is as much a matter of chance as its confidence, so it could have had any of these.
-    largest_group = max(largest_group_of(one.array("group_hash")) for one in groups.values())
+    hashes = [own for one in groups.values() if len(own := one.array("group_hash")[_evidence(one)])]
+    largest_group = max(map(largest_group_of, hashes), default=1)
     shared_size = 1.0
     if column == "prediction" and target.risk:
-        shared_size = max(added_size_for(one.array("group_hash"), target.risk) for one in groups.values())
+        shared_size = max((added_size_for(own, target.risk) for own in hashes), default=1)
     points = {
         value: operating_point(group, method, each, shared_size) if number in largest else None
         for number, (value, group) in enumerate(groups.items())
@@ -286,8 +302,14 @@ def point_per_group(dump: Dump, method: str, target: Target, column: str) -> Ope
     )
 
 
+def _evidence(dump: Dump) -> Bools:
+    """Mark the rows that a threshold is tested on: all of them, or else those that were drawn."""
+    drawn = Drawn.of(dump)
+    return np.ones(len(dump), bool) if drawn is None else drawn.labelled | drawn.blank
+
+
 def _independent_rows(group: Dump) -> float:
-    hashes = group.array("group_hash")[answerable_rows(group)]
+    hashes = group.array("group_hash")[answerable_rows(group) & _evidence(group)]
     return effective_count(np.unique(hashes, return_counts=True)[1]) if len(hashes) else 0
 
 

@@ -28,19 +28,25 @@ def brier_score(probability: Floats, correct: Bools | Floats) -> float:
     return float(np.square(probability - correct).mean())
 
 
-def monotone_points(confidence: Floats, correct: Bools | Floats) -> tuple[Floats, Floats]:
+def monotone_points(
+    confidence: Floats, correct: Bools | Floats, stands_for: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Return the confidences and the probabilities of a rising line, by centred isotonic regression.
 
     Isotonic regression gives steps. A line through their centres (Oron and Flournoy 2017) keeps the rows' order.
+    `stands_for` is the number of rows that each one stands for, if they were drawn at unequal rates.
     """
     from scipy.optimize import isotonic_regression
 
-    levels, level_of_row, sizes = np.unique(confidence, return_inverse=True, return_counts=True)
-    right, weights = np.bincount(level_of_row, correct), sizes.astype(np.float64)
+    stands_for = np.ones(len(confidence)) if stands_for is None else stands_for
+    levels, level_of_row = np.unique(confidence, return_inverse=True)
+    right, sizes = np.bincount(level_of_row, correct * stands_for), np.bincount(level_of_row, stands_for)
+    weights = sizes.astype(np.float64)
     # Half a right row at the bottom and half a wrong one at the top keep the ends from claiming certainty.
-    right[0] += 0.5
-    weights[0] += 0.5
-    weights[-1] += 0.5
+    bottom, top = stands_for[[confidence.argmin(), confidence.argmax()]] / 2
+    right[0] += bottom
+    weights[0] += bottom
+    weights[-1] += top
     steps = isotonic_regression(right / weights, weights=weights)
     starts = steps.blocks[:-1]
     centres = np.add.reduceat(levels * sizes, starts) / np.add.reduceat(sizes, starts)

@@ -66,9 +66,34 @@ def risk_bound(mistakes: float, answered: float, delta: float) -> float:
     return float(scipy.special.betaincinv(mistakes + 1, answered - mistakes, 1 - delta)) if answered > mistakes else 1.0
 
 
+def exact_interval(total: float, rows: int, unknown: int = 0, tail: float = 0.025) -> tuple[float, float]:
+    """Return the Clopper-Pearson interval of a share. It holds whatever `unknown` further rows of the sample are."""
+    return 1 - risk_bound(rows - total + unknown, rows + unknown, tail), risk_bound(
+        total + unknown, rows + unknown, tail
+    )
+
+
 def fewest_rows(risk: float, delta: float) -> float:
     """Return the number of independent rows that a guarantee takes if none of them is wrong."""
     return math.log(delta / STARTS) / math.log1p(-risk)
+
+
+def last_passing(steps: Ints, p_values: Floats, starts: Ints, delta: float) -> int | None:
+    """Test the steps in order, in a sequence from each start, and return the last that passes."""
+    level, best = 0.0, None
+    for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
+        level += delta / len(starts) * int(np.count_nonzero(starts == step))
+        if level and p_value <= level:
+            best = step
+        else:
+            level = 0.0
+    return best
+
+
+def log_likelihood_ratio(mistakes: Floats, answered: Floats | Ints, risk: float) -> Floats:
+    """Return how far the log of a p-value falls with each further sample like this one, by Chernoff's bound."""
+    seen = (mistakes + 0.5) / (answered + 1)
+    return np.where(seen < risk, answered * _divergence(seen, risk), 0)
 
 
 class Candidates:
@@ -104,13 +129,7 @@ class Candidates:
         if added_size > 1 and (hopeful := (p_values <= delta) & (steps >= starts.min())).any():
             by_group = self._tally(steps).only(hopeful).p_values(risk, added_size)
             p_values[hopeful] = np.maximum(p_values[hopeful], by_group)
-        level, best = 0.0, None
-        for step, p_value in zip(steps.tolist(), p_values.tolist(), strict=True):
-            level += delta / STARTS * int(np.count_nonzero(starts == step))
-            if level and p_value <= level:
-                best = step
-            else:
-                level = 0.0
+        best = last_passing(steps, p_values, starts, delta)
         return None if best is None else self._cut(best)
 
     def empirical(self, risk: float) -> Cut | None:
@@ -129,9 +148,7 @@ class Candidates:
 
     def growth_needed(self, risk: float, delta: float) -> float | None:
         """Estimate the factor by which the rows must grow for a guarantee. Return None if no cut looks good enough."""
-        seen = (self._mistakes + 0.5) / (self._answered + 1)
-        # By Chernoff's bound, the log of a p-value falls by this divergence with each answered row.
-        evidence = np.where(seen < risk, self._answered * _divergence(seen, risk), 0)
+        evidence = log_likelihood_ratio(self._mistakes, self._answered, risk)
         if (added_size := self._added_size(risk)) > 1:
             evidence = np.minimum(evidence[self._grid], self._tally(self._grid).evidence(risk, added_size))
         return math.log(STARTS / delta) / float(evidence.max()) if evidence.max() > 0 else None

@@ -153,7 +153,8 @@ class GoldOptions(Options):
     gold: Gold | None = option(
         None,
         "FILE",
-        "Files of gold answers or verdicts, to join by id to a log or a table of scores.",
+        "Files of labels, gold answers or verdicts, such as a labelled sheet, to join by id to a dump, a table "
+        "of scores or a log.",
         forms.SEVERAL,
         in_python="They may also be rows, or a dict by id.",
         panel=READING,
@@ -161,9 +162,7 @@ class GoldOptions(Options):
 
 
 @option_group
-class ScoreTableOptions(GoldOptions):
-    """How a table of scores or a log is read, besides its columns."""
-
+class ClassOptions(Options):
     _: KW_ONLY
     classes: Names | None = option(
         None,
@@ -173,6 +172,11 @@ class ScoreTableOptions(GoldOptions):
         in_python="A scikit-learn classifier's `classes_` will do.",
         panel=READING,
     )
+
+
+@option_group
+class ScoreTableOptions(ClassOptions, GoldOptions):
+    """How a table of scores or a log is read, besides its columns."""
 
 
 @option_group
@@ -211,7 +215,7 @@ class RunningOptions(DeviceOptions):
     samples: int = option(
         DEFAULT_SAMPLES, "K", "The number of dropout passes, for methods that use them.", panel=RUNNING, ge=1, le=1000
     )
-    seed: int = option(0, "N", "The seed of the dropout masks.", panel=RUNNING, ge=0, le=2**63 - 1)
+    seed: int = option(0, "N", "The seed of the dropout masks, and of an audit.", panel=RUNNING, ge=0, le=2**63 - 1)
     predict: str = option(
         "plain",
         "plain|ensemble",
@@ -299,6 +303,9 @@ class ArrangingOptions(Options):
     sort: str | None = option(None, "confidence", "Put the least confident rows first.", choices=("confidence",))
     top: int | None = option(
         None, "K", "Give each row this many candidates: the prediction, and then its runners-up.", ge=1
+    )
+    audit: int | None = option(
+        None, "N", "In an .xlsx sheet, also send this many random answered rows to review, to measure their risk.", ge=1
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from spscore.errors import InputError
 from spscore.options import forms, groups
 from spscore.options.declaration import REQUIRED, Options, option, option_group
-from spscore.options.forms import Dumps, MethodArgument, Names, PathLike, Rows, Threshold
+from spscore.options.forms import Dumps, Gold, MethodArgument, Names, PathLike, Rows, Threshold
 from spscore.options.groups import IN_MEMORY, OF_SCORES, SHARE
 
 SMALLEST_SHARE, LARGEST_COST = 1e-9, 1e100
@@ -198,6 +198,35 @@ class EvalOptions(groups.ArrangingOptions, DumpOptions):
     out: PathLike | None = option(
         None, "FILE", "Write the rows and their decisions to a .parquet, .csv, .jsonl or .xlsx file."
     )
+    seed: int = option(0, "N", "The seed of the audit.", ge=0, le=2**63 - 1)
+
+
+@option_group
+class SampleOptions(groups.ReplacingOptions, groups.ClassOptions, groups.TableOptions):
+    pool: Dumps = option(
+        REQUIRED, "POOL", "A dump from `spscore score`, a table of scores, or a log.", forms.PATH, in_python=OF_SCORES
+    )
+    _: KW_ONLY
+    budget: int = option(300, "N", "The number of rows to label.", ge=1)
+    target_risk: float | None = option(
+        None,
+        "R",
+        f"The risk that the labels are to set a threshold for. {SHARE}",
+        otherwise="a plain random sample",
+        ge=SMALLEST_SHARE,
+        lt=1,
+    )
+    out: PathLike = option("artifacts/to_label.xlsx", "FILE", "The .xlsx or .csv sheet to write.")
+    method: Names | None = option(
+        None, "NAME", "The method that will get the threshold.", forms.NAMES, otherwise="the deployed one, or maxprob"
+    )
+    keep: Names | None = option(
+        None, "A,B", "The columns to show.", forms.NAMES, otherwise="all that were kept, less any of a model's outputs"
+    )
+    seed: int = option(0, "N", "The seed of the draw. A later round keeps that of the first.", ge=0, le=2**63 - 1)
+    gold: Gold | None = option(
+        None, "SHEET", "The sheets of earlier rounds, to draw further rows that add to them.", forms.SEVERAL
+    )
 
 
 @option_group
@@ -283,10 +312,10 @@ class CheckOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.Tab
     def __post_init__(self) -> None:
         super().__post_init__()
         has_bounds = any(limit is not None for limit in (self.max_auc, self.max_risk, self.min_coverage))
-        if self.baseline is None and (self.update or not (has_bounds or self.fail_on_drift)):
+        if self.baseline is None and (self.update or not (has_bounds or self.fail_on_drift or self.gold is not None)):
             raise InputError(
-                "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage or "
-                "--fail-on-drift."
+                "name a baseline with --baseline FILE, or give --max-auc, --max-risk, --min-coverage, "
+                "--fail-on-drift or --gold."
             )
         if self.heldout is not None and not self.fail_on_drift:
             raise InputError("--heldout names the rows to test for drift against, so it needs --fail-on-drift.")

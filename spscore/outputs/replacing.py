@@ -9,17 +9,22 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spscore.adapters.gold_file import open_gold
+from spscore.adapters.gold_sheet import has_labels, is_drawn
 from spscore.data.formats.shards import files_behind
+from spscore.data.options import ReadOptions
 from spscore.data.source import STDIN
 from spscore.errors import InputError, counted, storable
 from spscore.options import forms
 from spscore.options.declaration import Options
 from spscore.options.forms import PathLike, is_path
+from spscore.store.draw import DRAW_COLUMN
 from spscore.store.dump_file import DumpFile, is_dump
 from spscore.store.hashes import record_hash
 
@@ -30,6 +35,7 @@ OPENING_BYTES = 2**20
 _OWN_OPENINGS = (
     # Rows as CSV. A spreadsheet that saves them again drops the quotes.
     rb'(\xef\xbb\xbf)?"id",("flip",|"(prediction|correct|part|entity|entities)",.*"conf_)',
+    rb'(\xef\xbb\xbf)?"(spscore_)*id",.*"(spscore_)+draw"\r\n',
     # Rows as JSON Lines.
     rb'\{"id": .*("flip": .*"confidence_b": |"conf_maxprob": |"group_hash": "0x)',
     # The gate's verdict, as Markdown and as JUnit XML.
@@ -71,12 +77,32 @@ def refuse_overwriting(outputs: Sequence[PathLike | None], inputs: Sequence[Path
 
 
 def require_replaceable(path: Path, force: bool) -> None:
-    if force or not path.is_file() or not path.stat().st_size or _is_own(path):
+    if not path.is_file() or not path.stat().st_size:
+        return
+    is_own = _is_own(path)
+    if (path.suffix.lower() == ".csv" or not is_own) and _is_labelled_sheet(path):
+        raise InputError(
+            f"{path}: holds labels that somebody has filled in, and is never overwritten.\nName another file."
+        )
+    if force or is_own:
         return
     raise InputError(
         f"{path}: was not written by spscore, or was changed since, and would be overwritten.\n"
         "Name another file, or add --force to replace it."
     )
+
+
+def _is_labelled_sheet(path: Path) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(OPENING_BYTES)
+    # A spreadsheet may have saved a CSV in any code page, or in UTF-16.
+    if not (opening.startswith(b"PK") or DRAW_COLUMN.encode() in opening.lower().replace(b"\0", b"")):
+        return False
+    for encoding in ("utf-8", "latin-1"):
+        with ExitStack() as resources, suppress(InputError):
+            table = open_gold(str(path), ReadOptions(encoding=encoding), None, (), resources)
+            return is_drawn(table) and has_labels(table)
+    return not opening.startswith(b"PK")
 
 
 def _is_own(path: Path) -> bool:

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from spscore.adapters.dump_labels import label_choices, takes_verdicts
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.data.dataset import Dataset
@@ -20,11 +22,13 @@ from spscore.data.kept import GENERAL, Formats, KeptTypes, SheetTypes, sheet_val
 from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.estimators.catalog import probability_methods
+from spscore.metrics.drawing import Pool, drawing_columns, require_own_ids, row_names
 from spscore.outputs.replacing import seal_workbook
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
 from spscore.store.dictionaries import decoded_batches
-from spscore.store.dump import CONFIDENCE, P_CORRECT, UNANSWERED, UNANSWERED_CAUSE, Dump, kept_name
+from spscore.store.draw import AUDIT, DRAW_COLUMN, Draw
+from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, UNANSWERED, UNANSWERED_CAUSE, Dump, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -38,7 +42,8 @@ _RESTATED = ("prediction", "confidence", "abstain", "unansweredcause")
 """A sheet has its own version of these columns of a table of scores."""
 
 CELL_CHARACTERS = 32_767
-NARROWEST, WIDEST = 9, 60
+NARROWEST, WIDEST, FREE_TEXT_WIDTH = 9, 60, 30
+_DECISION, _CHOICES = "spscore:decision", "choices"
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _WAS_CUT = -2
 """What XlsxWriter returns for a text that is too long."""
@@ -56,6 +61,7 @@ class OwnColumns:
     adds_id: bool
     """These are true where the sheet needs that column besides the user's own."""
     is_id_a_position: bool
+    adds_part: bool = False
 
 
 def dataset_columns(dataset: Dataset) -> OwnColumns:
@@ -115,12 +121,14 @@ def with_table_columns(dump: Dump, table: Table) -> tuple[Dump, OwnColumns]:
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     heading: str
-    source: str
-    """Its name in the dump."""
+    source: str | None
+    """Its name in the dump, or None if every row has the same cell."""
     cell: Callable[[Any], Cell]
     is_added: bool = True
+    choices: Sequence[str] | None = None
+    """For the column that people fill in, what its drop-down offers."""
 
 
 def require_sheet_room(path: Path, rows: int, columns: int) -> None:
@@ -131,64 +139,132 @@ def require_sheet_room(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def write_review_sheet(path: Path, dump: DumpStream, user: OwnColumns, method: str, runners_up: Sequence[str]) -> None:
-    """`method` is the one whose column is headed "confidence"."""
-    first = next(dump.blocks())
-    own = [
-        _Column(name, source, partial(_kept_cell, formats=formats), is_added=False)
-        for (name, formats), source in zip(user.formats.items(), dump.provenance.kept, strict=True)
-    ]
-    columns = [*own, *_added_columns(dump, first, user, method, runners_up)]
-    require_sheet_room(path, dump.rows, len(columns))
-    taken = {plain(column.heading) for column in own}
-    headings = [
-        _Heading(
-            _unused(column.heading, taken) if column.is_added else column.heading,
-            _length(first, column),
-            column.is_added,
+def write_review_sheet(
+    path: Path, dump: DumpStream, user: OwnColumns, method: str, runners_up: Sequence[str], audit: int | None, seed: int
+) -> None:
+    """`method` is the one whose column is headed "confidence". `audit` answered rows go to review too."""
+    first, own = next(dump.blocks()), kept_columns(dump.provenance, user)
+    returning: list[Column] = []
+    if dump.rows and (audit or not all(block.labelled.all() for block in dump.blocks())):
+        pool = dump.map(lambda block: block.select([*drawing_columns(method), "option_names"])).whole()
+        draw, audited = _audit_of(pool, method, audit, seed)
+        returning = returning_columns(pool, draw)
+        named = (first.texts(one.source).to_pylist() for one in own if one.source and plain(one.heading) == "id")
+        has_id = first.texts("id").to_pylist() in named
+        user = replace(user, adds_id=user.adds_id or not has_id, adds_part=True)
+    else:
+        audited = pa.array([], pa.string())
+    if first.has("abstain"):
+        dump = dump.map(partial(_with_decisions, audited=audited))
+    write_sheet(
+        path, "review", dump, with_headings([*own, *_added_columns(dump, first, user, method, runners_up), *returning])
+    )
+
+
+def _audit_of(pool: Dump, method: str, rows: int | None, seed: int) -> tuple[Draw | None, pa.StringArray]:
+    """Return the record of which rows go to review, if any do, and the names of the answered ones among them."""
+    if not pool.has("abstain"):
+        return None, pa.array([], pa.string())
+    if rows:
+        require_own_ids(pool)
+    draw, audited = Pool.of(pool).audit(method, rows or 0, seed)
+    if rows:
+        log.info(
+            "%s: %s sent to review too, with the decision %s",
+            pool.name,
+            counted(int(audited.sum()), "answered row"),
+            AUDIT,
         )
-        for column in columns
+    return draw, row_names(pool).filter(audited)
+
+
+def _with_decisions(block: Dump, audited: pa.StringArray) -> Dump:
+    answered = np.where(np.asarray(pc.is_in(row_names(block), audited)), AUDIT, "answered")
+    return block.with_column(_DECISION, np.where(block.array("abstain"), "review", answered))
+
+
+def kept_columns(run: Provenance, user: OwnColumns) -> list[Column]:
+    return [
+        Column(name, source, partial(_kept_cell, formats=formats), is_added=False)
+        for (name, formats), source in zip(user.formats.items(), run.kept, strict=True)
     ]
 
-    def rows() -> Iterator[list[Cell]]:
-        for table in dump.tables():
-            for batch in decoded_batches(table.select([column.source for column in columns]), SAMPLED_ROWS):
-                for values in zip(*(array.to_pylist() for array in batch.columns), strict=True):
-                    yield [
-                        None if value is None else one.cell(value) for one, value in zip(columns, values, strict=True)
-                    ]
 
-    _write_workbook(path, headings, rows(), dump.rows)
+def identifying_columns(dump: Dump) -> list[Column]:
+    return [Column(name, name, _text) for name in ("id", PART)[: 2 if dump.provenance.conditions.unit else 1]]
+
+
+def predicted_columns(dump: Dump) -> Iterator[Column]:
+    if dump.provenance.conditions.unit and dump.has_recorded("entity"):
+        yield Column("entity", "entity", _text)
+        yield from (Column(name, name, _shown_as(GENERAL)) for name in ("start", "end"))
+    yield from (Column(name, name, _text) for name in ("prediction", "choice") if dump.has(name))
+
+
+def returning_columns(pool: Dump, draw: Draw | None) -> list[Column]:
+    """Return the empty column for a person's labels, and the one that records how the rows were drawn."""
+    labels = Column("correct" if takes_verdicts(pool) else "label", None, lambda _: None, choices=label_choices(pool))
+    line = draw.text if draw else None
+    return [labels, Column(DRAW_COLUMN, None, lambda _: line)] if draw else [labels]
+
+
+def with_headings(columns: Sequence[Column]) -> list[Column]:
+    """Give spscore's columns a prefix where their names are taken. The user's own columns keep theirs."""
+    taken, named = {plain(column.heading) for column in columns if not column.is_added}, []
+    for column in columns:
+        heading = column.heading
+        while column.is_added and plain(heading) in taken:
+            heading = f"spscore_{heading}"
+        taken.add(plain(heading))
+        named.append(replace(column, heading=heading))
+    return named
+
+
+def write_sheet(path: Path, title: str, dump: DumpStream, columns: Sequence[Column]) -> None:
+    require_sheet_room(path, dump.rows, len(columns))
+    first, sources = next(dump.blocks()), list(dict.fromkeys(filter(None, (column.source for column in columns))))
+    headings = [_Heading(one.heading, _length(first, one), one.is_added, one.choices) for one in columns]
+
+    def cells(batch: pa.RecordBatch, column: Column) -> list[Cell]:
+        if column.source is None:
+            return [column.cell(None)] * len(batch)
+        return [None if value is None else column.cell(value) for value in batch[column.source].to_pylist()]
+
+    def rows() -> Iterator[Sequence[Cell]]:
+        for table in dump.tables():
+            for batch in decoded_batches(table.select(sources), SAMPLED_ROWS):
+                yield from zip(*(cells(batch, column) for column in columns), strict=True)
+
+    _write_workbook(path, title, headings, rows(), dump.rows)
 
 
 def _added_columns(
     dump: DumpStream, first: Dump, user: OwnColumns, method: str, runners_up: Sequence[str]
-) -> Iterator[_Column]:
-    def confidence(heading: str, name: str) -> _Column:
-        return _Column(heading, CONFIDENCE + name, _shown_as(SHARE if _is_share(dump, first, name) else DECIMAL))
+) -> Iterator[Column]:
+    def confidence(heading: str, name: str) -> Column:
+        return Column(heading, CONFIDENCE + name, _shown_as(SHARE if _is_share(dump, first, name) else DECIMAL))
 
-    if dump.provenance.conditions.unit and first.has("entity") and "entity" not in dump.provenance.kept:
-        yield _Column("entity", "entity", _text)
-        yield from (_Column(name, name, _shown_as(GENERAL)) for name in ("start", "end"))
-    yield from (_Column(name, name, _text) for name in ("prediction", "choice") if first.has(name))
+    yield from predicted_columns(first)
     yield confidence("confidence", method)
     if dump.provenance.p_correct:
-        yield _Column(P_CORRECT, P_CORRECT, _shown_as(SHARE))
+        yield Column(P_CORRECT, P_CORRECT, _shown_as(SHARE))
     if first.has("abstain"):
-        yield _Column("decision", "abstain", lambda abstains: "review" if abstains else "answered")
+        yield Column("decision", _DECISION, _text)
     if first.has_recorded(UNANSWERED):
-        yield _Column(UNANSWERED_CAUSE, UNANSWERED_CAUSE, _text)
+        yield Column(UNANSWERED_CAUSE, UNANSWERED_CAUSE, _text)
     for name in runners_up:
-        yield _Column(name, name, _shown_as(SHARE) if name.endswith("probability") else _text)
+        yield Column(name, name, _shown_as(SHARE) if name.endswith("probability") else _text)
     yield from (confidence(CONFIDENCE + name, name) for name in first.methods if name != method)
     if user.adds_label:
-        yield _Column("label", "label", _text)
+        yield Column("label", "label", _text)
     if user.adds_correct:
-        yield _Column("correct", "correct", _shown_as(GENERAL))
+        yield Column("correct", "correct", _shown_as(GENERAL))
     if first.has("truncated") and any(block.array("truncated").any() for block in dump.blocks()):
-        yield _Column("truncated", "truncated", _shown_as(GENERAL))
+        yield Column("truncated", "truncated", _shown_as(GENERAL))
     if user.adds_id:
-        yield _Column("id", "id", partial(_kept_cell, formats={"number": GENERAL} if user.is_id_a_position else {}))
+        yield Column("id", "id", partial(_kept_cell, formats={"number": GENERAL} if user.is_id_a_position else {}))
+    if dump.provenance.conditions.unit and user.adds_part:
+        yield Column(PART, PART, _text)
 
 
 def _is_share(dump: DumpStream, first: Dump, method: str) -> bool:
@@ -199,14 +275,9 @@ def _is_share(dump: DumpStream, first: Dump, method: str) -> bool:
     return all(part.min() >= 0 and part.max() <= 1 for part in values)
 
 
-def _unused(heading: str, taken: set[str]) -> str:
-    """The user's own columns keep their names."""
-    while plain(heading) in taken:
-        heading = f"spscore_{heading}"
-    return heading
-
-
-def _length(block: Dump, column: _Column) -> int:
+def _length(block: Dump, column: Column) -> int:
+    if column.source is None:
+        return max(map(len, column.choices or [" " * FREE_TEXT_WIDTH])) if column.choices is not None else 0
     batches = decoded_batches(block.table.select([column.source])[:SAMPLED_ROWS], SAMPLED_ROWS)
     cells = (column.cell(value) for batch in batches for value in batch[0].drop_null().to_pylist())
     lengths = [len(cell if isinstance(cell, str) else cell[1]) + 2 * isinstance(cell, tuple) for cell in cells if cell]
@@ -232,9 +303,12 @@ class _Heading:
     """The length of the column's longer cells."""
     is_added: bool
     """Whether spscore made the column, which its heading's colour shows."""
+    choices: Sequence[str] | None
 
 
-def _write_workbook(path: Path, headings: Sequence[_Heading], rows: Iterable[Sequence[Cell]], row_count: int) -> None:
+def _write_workbook(
+    path: Path, title: str, headings: Sequence[_Heading], rows: Iterable[Sequence[Cell]], row_count: int
+) -> None:
     """Write one row at a time, so that memory does not grow with the rows."""
     # Imported here, so that a run that writes no workbook does not wait for it.
     from xlsxwriter import Workbook
@@ -242,7 +316,7 @@ def _write_workbook(path: Path, headings: Sequence[_Heading], rows: Iterable[Seq
 
     with replacing_file(path) as draft, scratch_folder(None) as scratch:
         book = Workbook(draft, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
-        cut = _fill_sheet(book, headings, rows, row_count)
+        cut = _fill_sheet(book, title, headings, rows, row_count)
         try:
             book.close()
         except FileCreateError as error:
@@ -254,9 +328,11 @@ def _write_workbook(path: Path, headings: Sequence[_Heading], rows: Iterable[Seq
         log.warning(message, path, counted(cut, "text"), f"{CELL_CHARACTERS:,}")
 
 
-def _fill_sheet(book: Any, headings: Sequence[_Heading], rows: Iterable[Sequence[Cell]], row_count: int) -> int:
+def _fill_sheet(
+    book: Any, title: str, headings: Sequence[_Heading], rows: Iterable[Sequence[Cell]], row_count: int
+) -> int:
     """Return the number of texts that were cut."""
-    sheet, cut = book.add_worksheet("review"), 0
+    sheet, cut = book.add_worksheet(title), 0
     # XlsxWriter's own escaping misses the second of two sequences that share an underscore, as in _x0041_x0042_.
     sheet._escape_control_characters = lambda text: _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", str(text))
     style = cache(lambda **properties: book.add_format({"valign": "top", **properties}))
@@ -270,8 +346,13 @@ def _fill_sheet(book: Any, headings: Sequence[_Heading], rows: Iterable[Sequence
     sheet.autofilter(0, 0, row_count, len(headings) - 1)
     for column, heading in enumerate(headings):
         # The filter's button covers the end of a heading.
-        sheet.set_column(column, column, min(max(heading.characters + 2, len(heading.name) + 5, NARROWEST), WIDEST))
-        cut += write_text(0, column, heading.name, bold=True, bg_color="#DDEBF7" if heading.is_added else "#EDEDED")
+        width = min(max(heading.characters + 2, len(heading.name) + 5, NARROWEST), WIDEST)
+        # What is typed into a column of text stays as it is, and 1/2 becomes no date.
+        sheet.set_column(column, column, width, None if heading.choices is None else style(num_format="@"))
+        colour = "#FFF2CC" if heading.choices is not None else "#DDEBF7" if heading.is_added else "#EDEDED"
+        cut += write_text(0, column, heading.name, bold=True, bg_color=colour)
+        if heading.choices:
+            sheet.data_validation(1, column, row_count, column, _drop_down(book, heading.choices))
     wraps = [heading.characters > WIDEST for heading in headings]
     for row, cells in enumerate(rows, 1):
         for column, cell in enumerate(cells):
@@ -284,3 +365,13 @@ def _fill_sheet(book: Any, headings: Sequence[_Heading], rows: Iterable[Sequence
                     value = (value - datetime(1899, 12, 31)) / timedelta(days=1)
                 sheet.write(row, column, value, style(num_format=number_format, text_wrap=wraps[column]))
     return cut
+
+
+def _drop_down(book: Any, choices: Sequence[str]) -> dict[str, str]:
+    """The choices are in a hidden sheet, since a list within the rule holds only 255 characters and no comma."""
+    sheet = book.add_worksheet(_CHOICES)
+    sheet.hide()
+    for row, choice in enumerate(choices):
+        sheet.write_string(row, 0, choice)
+    # Another label is only warned of, since --out-of-scope may name it.
+    return {"validate": "list", "source": f"={_CHOICES}!$A$1:$A${len(choices)}", "error_type": "warning"}

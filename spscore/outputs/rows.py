@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,27 @@ from spscore.store.dump_stream import DumpStream
 
 
 def write_csv(path: Path, dump: DumpStream) -> None:
+    rows = (row for block in dump.blocks() for row in _rows(_with_metadata(block)))
+    _write_csv(path, dump.tables(), rows, _columns(_with_metadata(next(dump.blocks()))))
+
+
+def write_table_as_csv(path: Path, table: pa.Table) -> None:
+    _write_csv(
+        path, [table], (row for batch in table.to_batches(4096) for row in batch.to_pylist()), table.column_names
+    )
+
+
+def _write_csv(path: Path, tables: Iterable[pa.Table], rows: Iterable[dict[str, Any]], header: Sequence[str]) -> None:
     # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it fails.
-    chunks = (chunk for table in dump.tables() for column in table.columns for chunk in column.chunks)
+    chunks = (chunk for table in tables for column in table.columns for chunk in column.chunks)
     values = (chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks)
     texts = (array for array in values if pa.types.is_string(array.type))
     encoding = "utf-8" if all(pc.all(pc.string_is_ascii(text), min_count=0).as_py() for text in texts) else "utf-8-sig"
     with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        for number, block in enumerate(map(_with_metadata, dump.blocks())):
-            if number == 0:
-                writer.writerow(map(_cell, _columns(block)))
-            writer.writerows(map(_cell, row.values()) for row in _rows(block))
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row.values()) for row in rows)
 
 
 def write_json_lines(path: Path, dump: DumpStream) -> None:

@@ -32,11 +32,24 @@ MEMORY_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class Presentation:
-    """How the rows of an output are arranged."""
+    """How the rows of an output are arranged, and how many of a sheet's are audited."""
 
     minimal: bool = False
     sort: str | None = None
     top: int | None = None
+    audit: int | None = None
+    seed: int = 0
+
+    def require_sheet(self, paths: Sequence[Path | None]) -> None:
+        if self.audit and not all(map(is_sheet, paths)):
+            raise InputError(f"--audit marks rows in a review sheet, so it needs --out FILE{SHEET}.")
+
+    def require_decisions(self, name: object, has_threshold: bool) -> None:
+        if self.audit and not has_threshold:
+            raise InputError(
+                f"{name}: has no threshold, so no row is answered for --audit to draw.\n"
+                "Set one with `spscore calibrate`. `spscore sample` draws random rows without one."
+            )
 
     def require_fit(self, task: Task) -> None:
         if self.top and not task.output.has_runners_up:
@@ -63,7 +76,7 @@ def finish(
     shown: Callable[[Dump], Dump] = partial(_minimal, runners_up=runners_up) if shape.minimal else lambda block: block
     stored = _spooled(dump, path)
     if path and is_sheet(path):
-        write_review_sheet(path, stored.stream(), dataset_columns(dataset), method, runners_up)
+        write_review_sheet(path, stored.stream(), dataset_columns(dataset), method, runners_up, shape.audit, shape.seed)
     elif path and path.suffix.lower() == ".parquet" and not shape.minimal:
         stored.copy_to(path)
     elif path:
@@ -79,6 +92,7 @@ def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentat
     `table` is the table of scores that they were read from, if any, and `typed` the methods that the user named.
     """
     shape.require_fit(task_named(dump.provenance.task))
+    shape.require_decisions(dump.name, dump.has("abstain"))
     if shape.top and table and not dump.has("logits"):
         raise InputError(f"{dump.name}: has no probabilities or logits for the classes, so --top has no runners-up.")
     dump = dump.without(*_runners_up_in(dump)) if shape.top else dump
@@ -91,7 +105,7 @@ def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentat
         if table and not dump.provenance.conditions.unit:
             dump, own = with_table_columns(dump, table)
         rows, runners_up = _arranged(DumpStream.of(dump), shape, method)
-        write_review_sheet(path, rows, own, method, runners_up or _runners_up_in(dump))
+        write_review_sheet(path, rows, own, method, runners_up or _runners_up_in(dump), shape.audit, shape.seed)
     else:
         dump = dump if path.suffix.lower() == ".parquet" else dump.without("hidden")
         rows, _ = _arranged(DumpStream.of(dump), shape, method)

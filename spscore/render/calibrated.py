@@ -6,6 +6,7 @@ from spscore.errors import counted
 from spscore.metrics.operating_point import TOO_FEW_ROWS, Calibrated, GroupPoint, OperatingPoint
 from spscore.render.document import Block, Document, Items, Paragraph, Table
 from spscore.render.formatting import NONE, cost_text, percent, share, threshold_text
+from spscore.render.labelling import labelling_text
 
 
 def calibrated_document(done: Calibrated) -> Document:
@@ -13,6 +14,10 @@ def calibrated_document(done: Calibrated) -> Document:
     if done.mean_grade is not None:
         quality = f"a mean grade of {done.mean_grade:.2%}; risk is 1 - grade"
     blocks: list[Block] = [Paragraph(f"held out: {counted(done.labelled, 'labelled row')} with {quality}")]
+    if done.labelling:
+        blocks.append(Paragraph(labelling_text(done.labelling)))
+        if done.target_risk and len(done.labelling.blank) > done.labelling.unreached:
+            blocks.append(Paragraph("a blank row counts as a mistake, since it may have been skipped for being hard"))
     if done.fitted:
         blocks.append(Paragraph(f"fitted {', '.join(done.fitted)} on {counted(done.fitted_rows, 'row')}"))
     if done.p_correct:
@@ -107,13 +112,18 @@ def _advice(done: Calibrated, best: OperatingPoint) -> Document:
 
 
 def _remedies(done: Calibrated, best: OperatingPoint) -> Iterator[str]:
-    if best.rows_needed is None:
+    if drawn := done.labelling:
+        if len(drawn.blank) > drawn.unreached:
+            yield "labels for the blank rows, or - where none applies"
+        further = f", of roughly {best.rows_needed - drawn.labelled:,} rows" if best.rows_needed else ""
+        yield f"another round{further}: `spscore sample` with --gold and the sheets so far"
+    elif best.rows_needed is None:
         yield "more labelled rows, or a better model: even the most confident of these do not show so low a risk"
     else:
         yield f"more labelled rows: roughly {best.rows_needed:,} instead of {best.rows:,} to choose the threshold on"
-    if best.groups < best.rows:
+    if best.groups < best.rows and not drawn:
         yield f"new rows must be in new groups: these make {counted(best.groups, 'group')}, and the test counts groups"
-    if best.largest_group > 2 * best.rows / best.groups:
+    if not drawn and best.largest_group > 2 * best.rows / best.groups:
         yield f"one row of each repeated text: a group of {best.largest_group:,} rows weighs on the bound"
     if reachable := [point.reachable_risk for point in done.thresholds if point.reachable_risk]:
         yield f"a higher target: these rows would support --target-risk {min(reachable):g}"

@@ -10,6 +10,7 @@ from spscore.metrics.decisions import Answered, Slice
 from spscore.metrics.figures import Difference, MethodResult, Probabilities, Summary, WorkingPoint, is_flattered
 from spscore.render.document import Block, Document, Note, Paragraph, Row, Span, Table, Text, Tone
 from spscore.render.formatting import cost_text, figure, percent, share, threshold_text
+from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED, LEFT_OUT
 
 SHOWN_SLICES = 25
@@ -17,6 +18,9 @@ SHOWN_SLICES = 25
 
 def summary_document(result: Summary) -> Document:
     blocks: list[Block] = [Paragraph(_counts_text(result))]
+    if result.labelling:
+        blocks.append(Paragraph(labelling_text(result.labelling)))
+        blocks += [Note(text)] if (text := weighing_text(result.labelling)) else []
     if result.gold:
         blocks.append(Paragraph(missed_text(result)))
     if result.labelled:
@@ -24,10 +28,12 @@ def summary_document(result: Summary) -> Document:
         blocks += [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
         brackets = " Brackets hold 95% intervals." if result.accuracy_interval else ""
         blocks.append(Note(f"Lower AUC is better.{brackets}"))
-    elif result.rows:
+    elif result.rows and not result.labelling:
         blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."))
     if result.answered:
         blocks.append(Paragraph(answered_text(result.answered)))
+    if expected := expected_text(result):
+        blocks.append(Paragraph(expected))
     blocks += _slice_tables(result)
     blocks.append(Note(("signature: ", Span(result.signature, "code"))))
     if result.out:
@@ -36,7 +42,10 @@ def summary_document(result: Summary) -> Document:
 
 
 def _counts_text(result: Summary) -> str:
-    counts = [counted(result.rows, "row"), f"{result.labelled:,} labelled"]
+    counts = [
+        counted(result.rows, "row"),
+        f"{result.labelling.labelled if result.labelling else result.labelled:,} labelled",
+    ]
     if result.examples is not None:
         counts[0] += f" (one per {result.unit} in {counted(result.examples, 'example')})"
     counts += [f"{n:,} {what}" for n, what in ((result.truncated, "truncated"), (result.skipped, "skipped")) if n]
@@ -151,6 +160,8 @@ def answered_text(answered: Answered) -> str:
         text += f" {condition_text(answered)}"
     if answered.risk is not None:
         text += f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
+    if answered.audited:
+        text += f" on {answered.audited:,} random ones"
     if answered.cost is not None:
         text += f" and a cost of {cost_text(answered.cost)} per row"
     if answered.target_broken:

@@ -47,8 +47,9 @@ def standing_of(
         outcome, reason = NO_TARGET, ""
     elif rule.target_coverage:
         outcome, reason = _against_coverage(dump, answered, rule.target_coverage)
-    elif not dump.labelled.any():
+    elif not (dump.labelled.any() or (answered.audited and rule.target_risk)):
         outcome, reason = DRIFTED if drifted else UNLABELLED, "There are no labels to check the target with."
+        reason = "No random answered row has a label." if dump.provenance.labelling else reason
     elif rule.cost_wrong and rule.cost_review:
         outcome, reason = _against_costs(dump, rule.cost_wrong, rule.cost_review)
     else:

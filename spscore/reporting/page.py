@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from spscore.arrays import Ints
 from spscore.errors import counted
 from spscore.metrics.figures import confidence_of
+from spscore.metrics.labelling import with_drawn_labels
 from spscore.render.document import (
     Block,
     Document,
@@ -29,6 +30,7 @@ from spscore.render.document import (
 )
 from spscore.render.formatting import figure, percent, threshold_text
 from spscore.render.html import to_page
+from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.render.result import Result
 from spscore.render.summary import (
     answered_text,
@@ -50,6 +52,7 @@ from spscore.reporting.plots import (
     confidences,
     group_curves,
     predicted_labels,
+    sets_in_order,
     slices_at_threshold,
     styled,
 )
@@ -80,14 +83,16 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
     with styled():
         plotter = Plotter(labelled_sets(sets))
         differences = _drawn(plotter.differences())
-        plots = [_plots_of(one, plotter) for one in sets]
+        plots, trend = [_plots_of(one, plotter) for one in sets], _drawn(sets_in_order(sets))
     document: list[Block] = [Group(list(_opening(sets)), "opening")]
+    if trend:
+        document += [Heading("Set by set", 2), *_images(trend)]
     if labelled_sets(sets):
         document += _curves(sets, [curve for own in plots for curve in own.curves])
         document += _methods(sets, differences)
     for number, (one, own) in enumerate(zip(sets, plots, strict=True), 1):
         document += [Heading(one.title, 2, _anchor(number)), *_section(one, own)]
-    return to_page(document, TITLE), list(chain(differences, *plots))
+    return to_page(document, TITLE), list(chain(trend, differences, *plots))
 
 
 def _plots_of(one: ReportedSet, plotter: Plotter) -> _SetPlots:
@@ -126,25 +131,33 @@ def _opening(sets: Sequence[ReportedSet]) -> Iterator[Block]:
         calibrate = "To see whether a target holds, set one with ", _code("spscore calibrate")
         yield Note((*calibrate, ", and give this command ", _code("--model"), " or ", _code("--threshold"), "."))
         return
+    estimates = any(one.figures.expected_risk is not None for one in sets)
     rows = [
-        [Span(one.title, link=_anchor(number)), f"{one.result.rows:,}", *_standing_cells(one)]
+        [Span(one.title, link=_anchor(number)), f"{one.result.rows:,}", *_standing_cells(one, estimates)]
         for number, one in enumerate(sets, 1)
     ]
-    yield Table(["set", "rows", "coverage", "risk", "verdict"], rows, layout="records")
+    header = ["set", "rows", "coverage", "risk", *(["expected risk"] if estimates else []), "verdict"]
+    yield Table(header, rows, layout="records")
     yield Note(
         "Coverage is the share of rows answered, and risk is the share of those that are wrong. Brackets and bars "
         "hold 95% intervals. “Beyond noise” means that the whole interval is on one side of the target."
     )
+    if estimates:
+        yield Note(
+            "The expected risk is an estimate from p_correct, and needs no labels. "
+            "On rows unlike the held-out ones, the true risk is often higher."
+        )
 
 
-def _standing_cells(one: ReportedSet) -> Row:
+def _standing_cells(one: ReportedSet, with_estimate: bool) -> Row:
+    expected = [percent(one.figures.expected_risk, digits=2)] if with_estimate else []
     if one.standing is None:
-        return ["", "", "No threshold was applied."]
+        return ["", "", *expected, "No threshold was applied."]
     answered, outcome = one.standing.answered, one.standing.outcome
     lead = (Span(f"{outcome.capitalize()}.", TONES[outcome]), " ") if outcome in TONES else ()
     reason = one.standing.text or ("No target is set." if outcome == NO_TARGET else "")
     coverage = percent(answered.coverage, coverage_interval(one.dump))
-    return [coverage, percent(answered.risk, answered.risk_interval, 2), (*lead, reason)]
+    return [coverage, percent(answered.risk, answered.risk_interval, 2), *expected, (*lead, reason)]
 
 
 def _curves(sets: Sequence[ReportedSet], curves: Sequence[Plot]) -> Iterator[Block]:
@@ -184,8 +197,9 @@ def _section(one: ReportedSet, plots: _SetPlots) -> Iterator[Block]:
     for slices in one.slices:
         yield Heading(f"By {slices.column}", 3)
         yield Group([*_images(plots.by_column[slices.column]), _slices_table(one.result, slices)], "beside")
-    if one.result.labelled:
+    if one.result.labelled or one.figures.audited:
         yield from _mistakes(one)
+    if one.result.labelled:
         yield from _measures(one.result, plots.accuracies)
     yield Note(("Signature: ", _code(one.result.signature)))
 
@@ -193,8 +207,10 @@ def _section(one: ReportedSet, plots: _SetPlots) -> Iterator[Block]:
 def _introduction(result: Result) -> Iterator[str]:
     if result.labelled:
         yield f"{counted(result.rows, 'row')}, {result.labelled:,} labelled: {quality_text(result)}."
-    else:
+    elif not result.labelling:
         yield f"{counted(result.rows, 'row')}, without labels, so the risk is not known."
+    if result.labelling:
+        yield f"Labels: {labelling_text(result.labelling)}. {weighing_text(result.labelling)}".strip()
     if result.left_out:
         yield f"Every measure counts these rows as {left_out_text(result)}."
     if result.gold:
@@ -203,6 +219,8 @@ def _introduction(result: Result) -> Iterator[str]:
         yield f"The threshold {answered_text(result.answered)}."
         if result.answered.heldout_coverage:
             yield f"It answered {percent(result.answered.heldout_coverage)} of the held-out rows."
+    if expected := expected_text(result):
+        yield f"It has an {expected}."
 
 
 def _shift(shift: Shift, plots: Sequence[Plot]) -> Iterator[Block]:
@@ -234,7 +252,7 @@ def _slices_table(result: Result, slices: Slices) -> Table:
 
 
 def _mistakes(one: ReportedSet) -> Iterator[Block]:
-    dump, method = one.dump, one.leading_method
+    dump, method = with_drawn_labels(one.dump), one.leading_method
     wrong = np.flatnonzero(dump.labelled & ~dump.correct)
     yield Heading("Mistakes", 3)
     if not len(wrong):
@@ -242,7 +260,10 @@ def _mistakes(one: ReportedSet) -> Iterator[Block]:
         return
     reviewed = dump.array("abstain") if dump.has("abstain") else np.zeros(len(dump), bool)
     made = f"The model made {counted(len(wrong), 'mistake')}."
-    if dump.has("abstain"):
+    if dump.provenance.labelling:
+        # These rows were drawn at unequal rates, so a share of them would describe nothing.
+        yield Paragraph(f"The drawn rows hold {counted(len(wrong), 'mistake')}.")
+    elif dump.has("abstain"):
         answered, right = wrong[~reviewed[wrong]], int((reviewed & dump.correct).sum())
         yield Paragraph(
             f"{made} It answered {len(answered):,} of them ({len(answered) / len(wrong):.1%}), and sent"

@@ -1,6 +1,7 @@
 """The report's plots. Draw them inside `styled()`."""
 
 import io
+import math
 import re
 import warnings
 from collections import Counter
@@ -17,6 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from spscore.arrays import Floats
 from spscore.metrics.decisions import Decisions, Slice
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.intervals import Interval
@@ -51,6 +53,7 @@ P_CORRECT_STYLE: dict[str, Any] = {"color": "#6a3d9a", "marker": "*", "markersiz
 BLUE = COLOURS[1]
 MOST_NINES = 7
 MAX_LINES_IN_AXES = 6
+FLAT_TICKS, MOST_TICKS = 5, 30
 WIDTH = 5.6
 STYLE: Any = {
     "axes.grid": True,
@@ -309,6 +312,43 @@ def predicted_labels(one: ReportedSet, shift: Shift) -> Plot | None:
     show_as_percent(axes.xaxis)
     figure.legend([bar[0] for bar in bars], [plot_label(name) for name, _ in sets], loc="outside lower center", ncols=2)
     return Plot(f"{one.name}-predicted-labels", f"The predicted labels of {one.name} beside the held-out set's", figure)
+
+
+def sets_in_order(sets: Sequence[ReportedSet]) -> Plot | None:
+    """Draw the coverage and the risks of several sets, such as weeks, in the order in which they were given."""
+    figures = [one.figures for one in sets if one.standing]
+    if len(figures) < 2:
+        return None
+    figure, unused = _new_figure("Coverage and risk, set by set", (1.5 * WIDTH, 4.6))
+    unused.remove()
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=(2, 3))
+    places = np.arange(len(figures))
+
+    def of(name: str) -> Floats:
+        return np.array([getattr(one, name) for one in figures], np.float64)
+
+    upper.plot(places, of("coverage"), color=COLOURS[0], marker="o", markersize=4, clip_on=False)
+    upper.set(ylabel="coverage", ylim=(0, 1))
+    if np.isfinite(expected := of("expected_risk")).any():
+        lower.plot(places, expected, label="expected risk, estimated without labels", **P_CORRECT_STYLE)
+    if np.isfinite(risks := of("risk")).any():
+        ends = np.array([one.risk_interval or (np.nan, np.nan) for one in figures]).T
+        name = (
+            "audited risk" if all(one.audited for one in figures if one.risk is not None) else "risk on labelled rows"
+        )
+        style: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 4, "linestyle": "", "capsize": 3}
+        lower.errorbar(places, risks, abs(ends - risks), label=f"{name}, with 95% interval", **style)
+    if np.isfinite(targets := of("target_risk")).any():
+        lower.hlines(targets, places - 0.5, places + 0.5, RED, "dashed", linewidth=1, label="target")
+    lower.set(ylabel="risk", ylim=(0, None), xlim=(-0.5, len(figures) - 0.5))
+    step = math.ceil(len(figures) / MOST_TICKS)
+    slant: dict[str, Any] = {"rotation": 35, "horizontalalignment": "right"} if len(figures) > FLAT_TICKS else {}
+    lower.set_xticks(places[::step], [plot_label(one.set, 22) for one in figures[::step]], **slant)
+    for axes in (upper, lower):
+        show_as_percent(axes.yaxis)
+    if lower.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower center", ncols=3, fontsize=8.5)
+    return Plot("set-by-set", "Coverage, expected risk and measured risk for each set, in order", figure)
 
 
 def _colours(sets: int) -> list[str]:

@@ -9,7 +9,7 @@ from spscore.arrays import Ints
 from spscore.errors import InputError, listed, quoted
 from spscore.estimators.catalog import costs_of, probability_methods
 from spscore.metrics.curve import POINTS
-from spscore.metrics.decisions import Decisions, Slice
+from spscore.metrics.decisions import Answered, Decisions, Slice
 from spscore.metrics.figures import Difference, judged_rows
 from spscore.metrics.intervals import Interval, Z
 from spscore.metrics.measures import MeasureOptions, Measures
@@ -37,6 +37,22 @@ class Slices:
     """Each method's AUC in each shown slice that has labels. It is empty unless the user named the column."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class SetFigures:
+    """The field names are keys of `report`'s JSON. A figure is None where the set lacks what it needs."""
+
+    set: str
+    rows: int
+    coverage: float | None
+    target_risk: float | None
+    risk: float | None
+    risk_interval: Interval | None
+    audited: int | None
+    expected_risk: float | None
+    accuracy: float | None
+    expected_accuracy: float | None
+
+
 @dataclass(frozen=True)
 class ReportedSet:
     name: str
@@ -61,6 +77,22 @@ class ReportedSet:
     @property
     def title(self) -> str:
         return f"{self.name} ({self.setting})" if self.setting else self.name
+
+    @property
+    def figures(self) -> SetFigures:
+        answered = self.standing.answered if self.standing else Answered(rows=0, coverage=0, risk=None)
+        return SetFigures(
+            set=self.title,
+            rows=self.result.rows,
+            coverage=answered.coverage if self.standing else None,
+            target_risk=answered.target_risk,
+            risk=answered.risk,
+            risk_interval=answered.risk_interval,
+            audited=answered.audited,
+            expected_risk=answered.expected_risk,
+            accuracy=self.result.accuracy,
+            expected_accuracy=self.result.expected_accuracy,
+        )
 
     @property
     def differences(self) -> dict[str, Difference]:

@@ -124,7 +124,12 @@ def _rule_text(dump: Dump) -> str:
 def _standing_sentence(title: str, rows: int, standing: Standing) -> str:
     answered = standing.answered
     risk = "" if answered.risk is None else f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
-    return f"{title}: {answered.coverage:.1%} of {counted(rows, 'row')} are answered{risk}. {standing.text}".strip()
+    sentences = [f"{title}: {answered.coverage:.1%} of {counted(rows, 'row')} are answered{risk}.", standing.text]
+    if answered.risk is None and answered.expected_risk is not None:
+        sentences.append(
+            f"The expected risk is {percent(answered.expected_risk, digits=2)}, which is only an estimate."
+        )
+    return " ".join(filter(None, sentences))
 
 
 def methods_headline(sets: Sequence[ReportedSet]) -> str:

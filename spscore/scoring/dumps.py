@@ -19,10 +19,12 @@ from spscore.data.kept import ALL
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted, storable
+from spscore.metrics.labelling import RATE
 from spscore.metrics.measures import MeasureOptions
-from spscore.options.forms import Dumps, Numbers, each_given, is_path, numbers
+from spscore.options.forms import Numbers, is_path, numbers
 from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
+from spscore.scoring.gold import GoldLabels
 from spscore.store.dictionaries import concatenated
 from spscore.store.dump import GRADED, UNANSWERED, Dump
 from spscore.store.dump_file import is_dump, read_dump
@@ -51,17 +53,6 @@ def _dump_files(path: str) -> Sequence[Path]:
     return files if all(map(is_dump, files)) else ()
 
 
-def require_use_for_gold(sources: Sequence[object], options: ReadOptions) -> None:
-    """Refuse --gold if all of a command's sets are dumps, since their figures would come from other labels."""
-    if options.gold and all(
-        isinstance(source, Dump | Result) or (is_path(source) and _dump_files(os.fspath(source))) for source in sources
-    ):
-        raise InputError(
-            "--gold labels tables and logs, and a dump keeps its own labels.\n"
-            "To use these labels, make the dump again with them. To use the dump's own, leave out --gold."
-        )
-
-
 def _as_one_set(name: str, shards: Sequence[Dump]) -> Dump:
     """Join the dumps of a folder or a glob, which must have been made in the same way."""
     dump, runs = join_dumps(shards), [shard.provenance for shard in shards]
@@ -86,31 +77,45 @@ def _as_one_set(name: str, shards: Sequence[Dump]) -> Dump:
     return replace(dump, provenance=task_named(run.task).output.summarised(DumpStream.of(dump)))
 
 
-def open_dump(source: object, options: ReadOptions, among: Sequence[object] = ()) -> Dump:
+def open_dump(source: object, options: ReadOptions) -> Dump:
+    """Open one set, without looking at whether its labels stand for all its rows."""
     with ExitStack() as resources:
-        return open_with_table(source, options, resources, among)[0]
+        dump = _dump_in(source, options)
+        return _read_table(source, options, resources, ())[0] if dump is None else dump
 
 
-def open_dumps(sources: Dumps | None, options: ReadOptions, among: Sequence[object] = ()) -> list[Dump]:
-    named = each_given(sources, Result)
-    return [open_dump(source, options, among or named) for source in named]
+def open_sets(sources: Sequence[object], options: ReadOptions, same_rows: bool = False) -> list[Dump]:
+    """Open all the sets of a command, each with its labels from `--gold`.
 
-
-def open_with_table(
-    source: object, options: ReadOptions, resources: ExitStack, among: Sequence[object] = ()
-) -> tuple[Dump, Table | None]:
-    """Return the dump, and the table of scores that it was read from, if any, which can then be read again.
-
-    `among` are all the sets of the command, which may share a gold file.
+    `same_rows` says that they are several models' scores for one set.
     """
-    if (dump := as_dump(source)) is not None:
-        if options.gold and dump is not source:
-            log.warning("%s: is a dump, which keeps its own labels, so --gold is not used for it.", dump.name)
-        if options.classes and options.classes != dump.provenance.conditions.labels:
-            raise InputError(
-                f"{dump.name}: is a dump, which has its own classes, so --classes has no use.\nLeave it out."
-            )
-        return dump, None
+    with ExitStack() as resources:
+        return open_with_tables(sources, options, resources, same_rows)[0]
+
+
+def open_with_tables(
+    sources: Sequence[object], options: ReadOptions, resources: ExitStack, same_rows: bool = False
+) -> tuple[list[Dump], list[Table | None]]:
+    """Return the dumps, and the table of scores that each was read from, if any, which can then be read again."""
+    gold, dumps = GoldLabels(options, resources), [_dump_in(source, options) for source in sources]
+    opened = [
+        _read_table(source, gold.for_tables, resources, () if same_rows else sources) if dump is None else (dump, None)
+        for source, dump in zip(sources, dumps, strict=True)
+    ]
+    sets = gold.joined([dump for dump, _ in opened], [dump is not None for dump in dumps], same_rows)
+    return sets, [None if options.gold else table for _, table in opened]
+
+
+def _dump_in(source: object, options: ReadOptions) -> Dump | None:
+    if (dump := as_dump(source)) is not None and options.classes not in ((), dump.provenance.conditions.labels):
+        raise InputError(f"{dump.name}: is a dump, which has its own classes, so --classes has no use.\nLeave it out.")
+    return dump
+
+
+def _read_table(
+    source: object, options: ReadOptions, resources: ExitStack, among: Sequence[object]
+) -> tuple[Dump, Table | None]:
+    """`among` are all the sets of the command, which may share a gold file."""
     others = (open_any_table(one, options, resources) for one in among if one is not source and _can_reopen(one))
     return read_identified(open_any_table(source, options, resources), options, others)
 
@@ -191,6 +196,10 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
     shared = [name for name in first.table.column_names if name in common]
     table = concatenated([dump.table.select(shared) for dump in dumps])
     run = replace(dumps[0].provenance, passes=min(dump.provenance.passes for dump in dumps))
+    drawn = [one for dump in dumps if (one := dump.provenance.labelling)]
+    if drawn and len(dumps) > 1:
+        # Sets that were labelled in different ways have only their plain random labels in common.
+        run = replace(run, labelling=max(drawn, key=lambda one: one.rounds) if RATE in shared else None)
     return Dump(" + ".join(dump.name for dump in dumps), table, run).with_unanswered_last()
 
 

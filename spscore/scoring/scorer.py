@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from spscore.adapters.gold_sheet import require_no_drawn_labels
 from spscore.arrays import Ints
 from spscore.data.dataset import Dataset
 from spscore.data.example import Chunk, Example, chunk_of
@@ -59,6 +60,8 @@ class Scorer:
         return self.check(open_any_table(data, options, resources, self.task), options)
 
     def check(self, table: Table, options: ReadOptions) -> Dataset:
+        if options.columns.get("label") != "":
+            require_no_drawn_labels(table)
         return check_for_model(table, options, self.task, self.conditions.labels, str(self.bundle.path))
 
     def load(self, recording: Recording) -> None:

@@ -57,6 +57,7 @@ LEFT_OUT = {
 """Why a language model's log leaves a question unanswered, with the words that follow "3 rows" in a message."""
 ELSEWHERE = "elsewhere"
 """What a signature and a result say in place of the model and the device, if spscore did not make the scores."""
+CHOSEN = "chosen"
 BUILTIN, CUSTOM = "builtin", "custom"
 """The origins of a method's column: one of spscore's estimators, or the user's own class."""
 COLUMNS = (
@@ -82,6 +83,26 @@ class AppliedMap:
     method: str
     fitted_on: int
     """How many of these very rows the map was fitted on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelling:
+    """How the labelled rows came to be labelled, if they are not simply all the rows or a random part of them."""
+
+    kind: str
+    """It is "sample" or "audit" for a sheet that spscore drew, and "chosen" if they are not like the other rows."""
+    rounds: int = 1
+    drawn: int = 0
+    labelled: int = 0
+    """The number of the drawn rows that have a label."""
+    even: int = 0
+    """How many of those are a plain random sample of all the rows. It is 0 if the labels cannot describe them all."""
+    blank: tuple[str, ...] = ()
+    """The ids of the rows that were drawn, and left blank or deleted."""
+    unreached: int = 0
+    """How many of those are the end of a sample's sheet, which then counts as a smaller sample."""
+    uncounted: int = 0
+    """The number of labels that count nowhere, because their rows were not drawn."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +170,7 @@ class Provenance:
     """It is there if a table or a log also has its rows' texts, which then outrank ids and positions."""
     threshold: AppliedThreshold | None = None
     p_correct: AppliedMap | None = None
+    labelling: Labelling | None = None
     totals: Totals | None = None
     """It is there if `conditions` names a unit."""
     auc_rule: str = "mean"
@@ -365,6 +387,12 @@ def require_rows(dump: Dump) -> Dump:
 
 def require_labelled(dump: Dump) -> Dump:
     require_rows(dump).column("correct")
+    if not dump.labelled.any() and dump.provenance.labelling:
+        raise InputError(
+            f"{dump.name}: its labels are on a chosen part of its rows, and cannot stand for them all.\n"
+            "Label the rows that `spscore sample` draws, or all that a sheet from --audit sends to review.\n"
+            "To measure only the labelled rows, give a file that has no others."
+        )
     if not dump.labelled.any():
         raise InputError(f"{dump.name}: has no labelled rows, so nothing says which predictions are right.")
     return dump

@@ -25,7 +25,7 @@ FORMAT_VERSION = 3
 METADATA_KEY = b"spscore"
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
-_MEASURED = ("f1", "answerable", "group_hash", UNANSWERED, P_CORRECT, *F1_COUNTS)
+_MEASURED = ("f1", "answerable", "group_hash", UNANSWERED, *F1_COUNTS)
 
 
 def _stored_fields(provenance: Provenance) -> Fields:
@@ -112,10 +112,13 @@ class DumpFile:
         return DumpStream(self.name, rows, self.provenance, lambda: map(read, groups))
 
     def to_measure(self, methods: Sequence[str] | None = None) -> Dump:
-        """Read only what a summary needs. Without labels, that is a few bits per row and the methods' names."""
+        """Read only what a summary needs. Without labels, that is the decisions, `p_correct` and the methods' names."""
+        if self.provenance.labelling:
+            return self.read()
         confidences = [CONFIDENCE + method for method in methods or self.methods]
         rule = self.provenance.threshold
         counted = [*_COUNTED, *([rule.per] if rule and rule.per else [])]
+        counted += [P_CORRECT] if self.provenance.p_correct else []
         dump = self.read([name for name in counted if name in self.columns] or confidences[:1])
         table = dump.table.drop_columns([name for name in confidences if dump.has(name)])
         if dump.has("correct") and pc.count(table["correct"]).as_py():

@@ -16,9 +16,11 @@ from spscore.calibration.heldout import open_heldout, read_heldout, score_heldou
 from spscore.calibration.in_bundle import settings_of
 from spscore.calibration.probabilities import FEWEST_GROUPS, maps_for
 from spscore.calibration.thresholds import (
+    can_spare_half,
     choose_threshold,
     refuse_labels,
     require_label_order,
+    require_whole_draw,
     split_in_half,
     threshold_for_tables,
     threshold_to_store,
@@ -26,18 +28,21 @@ from spscore.calibration.thresholds import (
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed
+from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import asked_methods, methods_given
 from spscore.estimators.protocol import Estimator
+from spscore.metrics.labelling import with_drawn_labels
 from spscore.metrics.operating_point import Calibrated, Target
 from spscore.options.declaration import takes
 from spscore.options.forms import PathLike
 from spscore.options.verbs import CalibrateOptions
+from spscore.scoring.gold import GoldLabels, with_fair_labels
 from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Variant
-from spscore.store.dump import REFERENCE, Dump
+from spscore.store.dump import REFERENCE, Dump, require_labelled
 from spscore.store.threshold import read_threshold
 from spscore.tasks.files import likely_task
 from spscore.tasks.units import in_unit
@@ -62,6 +67,7 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
     Example:
         >>> done = spscore.calibrate("dev.jsonl", method="calib_c", target_risk=0.05)
         >>> done.met, done.threshold
+        >>> spscore.calibrate("pool.parquet", gold="to_label.xlsx", target_risk=0.03)
     """
     reading, running = ReadOptions.of(options), RunOptions.of(options)
     costs = options.cost_wrong, options.cost_review
@@ -75,17 +81,15 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
         )
     with ExitStack() as resources:
         opened = open_heldout(options.heldout, reading, resources)
-        tables = [part for part in opened if isinstance(part, Table) and _is_scored(part, options.model, reading)]
+        gold, tables = GoldLabels(reading, resources), [part for part in opened if isinstance(part, Table)]
+        tables = [table for table in tables if _is_scored(table, options.model, reading)]
         if len(tables) == len(opened):
             # The tables may be shards that share one gold file.
-            read = [read_identified(one, reading, [other for other in tables if other is not one]) for one in tables]
-            return threshold_for_tables([in_unit(dump, running.unit) for dump, _ in read], methods.names, target)
-        if options.gold is not None:
-            other = next(part for part in opened if not any(part is table for table in tables))
-            raise InputError(
-                f"{other.name}: holds no scores made elsewhere, and --gold is only for those.\n"
-                "Name its scores with --columns logprobs=NAME or confidence=NAME, or put the labels in the file itself."
-            )
+            others = [[other for other in tables if other is not one] for one in tables]
+            read = [read_identified(one, gold.for_tables, rest)[0] for one, rest in zip(tables, others, strict=True)]
+            labelled = gold.joined(read, [False] * len(read))
+            return threshold_for_tables([in_unit(dump, running.unit) for dump in labelled], methods.names, target)
+        opened = _with_gold(opened, gold, is_given=options.gold is not None)
         asked, estimators = asked_methods([REFERENCE], methods.names), methods.for_a_run()
         fitted = [estimator for estimator in estimators if estimator.needs_heldout]
         bundle = open_bundle(options.model)
@@ -97,6 +101,8 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
         scorer.recording_for(estimators)
         needs_labels = bool(fitted) or target.coverage is None
         with_groups = with_group_column(reading, target.per, scorer.conditions.unit)
+        for dump in dumps if needs_labels else ():
+            require_whole_draw(dump)
         parts = read_heldout(scorer, opened, with_groups, estimators, labelled=needs_labels)
         if any((part.provenance if isinstance(part, Dump) else part.labels).merged_classes for part in parts):
             raise InputError(
@@ -109,6 +115,9 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
         trainer = open_trainer(fitted, options.calib_t_base, running, output, resources)
         dump = score_heldout(scorer, parts, estimators, journal)
         require_label_order(dump, options.force)
+        if needs_labels and len(parts) == 1:
+            # A file's labels can be told from a random part of its rows only once they have confidences.
+            require_labelled(with_fair_labels(Deployment(estimators_named([REFERENCE])).apply_to_whole(dump)))
         deployment, outcome = _fit(estimators, asked, dump, target, scorer, trainer)
         earlier = _earlier_threshold(bundle, scorer.conditions.variant)
         if not outcome.met:
@@ -121,6 +130,17 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
             outcome = replace(outcome, replaced=earlier)
     mapped = tuple(one.method for one in deployment.maps)
     return replace(outcome, model=str(bundle.path), fitted=tuple(deployment.calibrators), p_correct=mapped)
+
+
+def _with_gold(opened: Sequence[Table | Dump], gold: GoldLabels, is_given: bool) -> list[Table | Dump]:
+    if is_given and (unscored := next((part for part in opened if isinstance(part, Table)), None)) is not None:
+        raise InputError(
+            f"{unscored.name}: holds no scores, and --gold is only for dumps and for scores made elsewhere.\n"
+            "Name its dump from `spscore score`, or its scores with --columns logprobs=NAME or confidence=NAME."
+        )
+    dumps = [part for part in opened if isinstance(part, Dump)]
+    labelled = iter(gold.joined(dumps, [True] * len(dumps)))
+    return [next(labelled) if isinstance(part, Dump) else part for part in opened]
 
 
 def _earlier_threshold(bundle: Bundle, variant: Variant) -> str | None:
@@ -142,11 +162,14 @@ def _fit(
     """Fit the calibrators, then choose the best threshold among the methods `asked`, then fit the maps."""
     has_fitted = any(estimator.needs_heldout for estimator in estimators)
     # A calibrator is too sure of the rows that it was fitted on, so the threshold is chosen on other rows.
-    fitting, choosing = split_in_half(heldout) if has_fitted and target else (heldout, heldout)
+    is_split = has_fitted and bool(target) and can_spare_half(heldout, target)
+    fitting, choosing = split_in_half(heldout) if is_split else (with_drawn_labels(heldout), heldout)
     deployment = Deployment(estimators).fit(fitting, trainer)
-    applied = deployment if target else Deployment([one for one in estimators if not one.needs_heldout])
+    applied = deployment if is_split else Deployment([one for one in estimators if not one.needs_heldout])
     choosing = applied.apply_to_whole(applied.with_second_logits(choosing.only_methods([]), scorer.classifier))
-    outcome = choose_threshold(heldout, choosing, asked, target)
+    outcome = choose_threshold(
+        heldout, choosing, [one for one in asked if one in choosing.methods] or [REFERENCE], target
+    )
     if not outcome.met:
         return deployment, outcome
     maps = maps_for(choosing, estimators, deployment.calibrators)
@@ -166,4 +189,5 @@ def _is_scored(table: Table, model: PathLike | None, reading: ReadOptions) -> bo
         return True
     if model is None and "label" in (tagged_roles(table, columns) or ()):
         return True
-    return (model is None or likely_task(table) is None) and (holds_scores(table) or is_log(table))
+    has_gold = bool(reading.gold)
+    return (model is None or likely_task(table) is None) and (holds_scores(table, has_gold) or is_log(table))

@@ -1,6 +1,5 @@
 """`check`: the CI gate."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from spscore.calibration.decisions import threshold_given
@@ -18,7 +17,7 @@ from spscore.options.verbs import CheckOptions
 from spscore.outputs.paths import check_writable
 from spscore.outputs.replacing import OUTPUT_OPTIONS, inputs_of, protect_files, refuse_overwriting
 from spscore.render.result import Result
-from spscore.scoring.dumps import join_dumps, open_dump, require_use_for_gold
+from spscore.scoring.dumps import join_dumps, open_sets
 from spscore.store.atomic import write_bytes
 from spscore.store.dump import Dump, require_rows
 
@@ -36,6 +35,7 @@ def check(options: CheckOptions) -> Verdict:
     Example:
         >>> assert spscore.check("artifacts/test.parquet", baseline="baseline.json", max_auc=5)
         >>> assert spscore.check("artifacts/week.parquet", fail_on_drift=True)
+        >>> spscore.check("week.parquet", gold="review.xlsx").targets[0].interval
     """
     sources, reading, baseline = each(options.dump, Result), ReadOptions.of(options), options.baseline
     earlier, stored = each_given(options.heldout, Result), stored_path(baseline)
@@ -60,21 +60,24 @@ def check(options: CheckOptions) -> Verdict:
             return opened
         return with_threshold(opened, rule, names(options.method))
 
-    among = [*sources, *earlier]
-    require_use_for_gold(among if baseline is None or stored else [*among, baseline], reading)
-    dumps = [decided(_open(source, reading, options.unit, among)) for source in sources]
-    parts = [_open(part, reading, options.unit, among) for part in earlier]
-    heldout = decided(join_dumps(parts), is_earlier=True) if parts else None
     reference: Path | Dump | None = stored
     if baseline is not None and stored is None:
-        reference = decided(_open(baseline, reading, options.unit), is_earlier=True)
+        # An earlier dump holds the same rows, so it takes the same labels.
+        *opened, earlier_dump = open_sets(
+            [*sources, *earlier, baseline], reading, same_rows=len(sources + earlier) == 1
+        )
+        reference = decided(_in_unit(earlier_dump, options.unit), is_earlier=True)
+    else:
+        opened = open_sets([*sources, *earlier], reading)
+    dumps = [decided(_in_unit(one, options.unit)) for one in opened[: len(sources)]]
+    parts = [_in_unit(one, options.unit) for one in opened[len(sources) :]]
+    heldout = decided(join_dumps(parts), is_earlier=True) if parts else None
     verdict = check_dumps(dumps, reference, heldout, options)
     for path, render in reports:
         write_bytes(path, render(verdict).encode())
     return verdict
 
 
-def _open(source: object, reading: ReadOptions, unit: str | None, among: Sequence[object] = ()) -> Dump:
-    """Open a dump as it is, or split it and compute those of its methods that need no fitting."""
-    dump = open_dump(source, reading, among)
+def _in_unit(dump: Dump, unit: str | None) -> Dump:
+    """Return a dump as it is, or split it and compute those of its methods that need no fitting."""
     return require_rows(dump) if unit is None else deploy_on([dump], methods_given(None), unit=unit)[0]

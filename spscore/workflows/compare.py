@@ -18,7 +18,7 @@ from spscore.options.verbs import CompareOptions
 from spscore.outputs.paths import check_writable
 from spscore.outputs.replacing import protect_files
 from spscore.render.result import Result
-from spscore.scoring.dumps import measure_options, open_dump, require_use_for_gold, with_shown_columns
+from spscore.scoring.dumps import measure_options, open_sets, with_shown_columns
 from spscore.store.threshold import Rule
 
 
@@ -43,8 +43,7 @@ def compare(options: CompareOptions) -> Comparison:
         protect_files([path], options, options.force)
         check_writable(path)
     asked, reading, rules = methods_given(options.method), ReadOptions.of(options), _thresholds(options.threshold)
-    require_use_for_gold(sources, reading)
-    dumps = [deploy_on([open_dump(source, reading)], asked, unit=options.unit)[0] for source in sources]
+    dumps = [deploy_on([one], asked, unit=options.unit)[0] for one in open_sets(sources, reading, same_rows=True)]
     methods = judged_methods(dumps, rules, asked.names)
     dumps = [
         dump if rule is None else with_threshold(dump, rule, [judged])

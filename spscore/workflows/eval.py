@@ -19,7 +19,7 @@ from spscore.outputs.paths import SUFFIXES, check_writable
 from spscore.outputs.replacing import note_replaced_dump, protect_files
 from spscore.outputs.write_output import Presentation, write_measured
 from spscore.render.result import Result, summarise
-from spscore.scoring.dumps import measure_options, open_dump, open_dumps, open_with_table, require_use_for_gold
+from spscore.scoring.dumps import measure_options, open_with_tables
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
 
@@ -39,19 +39,17 @@ def eval(options: EvalOptions) -> Result | list[Result]:
         >>> result.methods["calib_c"].vs_maxprob
     """
     reading, sources, methods = ReadOptions.of(options), each(options.dump, Result), methods_given(options.method)
-    shape = Presentation(sort=options.sort, top=options.top)
+    shape = Presentation(sort=options.sort, top=options.top, audit=options.audit, seed=options.seed)
     heldout, path = each_given(options.heldout, Result), _output(options, sources)
+    shape.require_sheet([path])
     settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
     computes = any(given is not None for given in settings) or methods.is_computed_anew or reading.classes
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
-    results, table, among = [], None, [*sources, *heldout]
-    require_use_for_gold(among, reading)
+    results, unread = [], [source for source, file in zip(sources, files, strict=True) if file is None]
     with ExitStack() as resources:
-        if path:
-            sources[0], table = open_with_table(sources[0], reading, resources, among)
         rule = threshold_given(options.threshold)
-        dumps = [open_dump(source, reading, among) for source, file in zip(sources, files, strict=True) if file is None]
-        parts = open_dumps(options.heldout, reading, among)
+        opened, tables = open_with_tables([*unread, *heldout], reading, resources)
+        dumps, parts = opened[: len(unread)], opened[len(unread) :]
         estimated = iter(
             deploy_on(dumps, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
         )
@@ -63,7 +61,7 @@ def eval(options: EvalOptions) -> Result | list[Result]:
             results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
         if path:
             note_replaced_dump(path, one.provenance.source)
-            write_measured(one, table, path, shape, methods.names)
+            write_measured(one, tables[0], path, shape, methods.names)
             results = [replace(results[0], out=str(path))]
     return results if is_several(options.dump, Result) else results[0]
 

@@ -17,17 +17,9 @@ from spscore.render.result import Result
 from spscore.reporting import verdict
 from spscore.reporting.page import render_page
 from spscore.reporting.plots import figure_paths
-from spscore.reporting.sets import labelled_sets, reported_set, slicing_columns
+from spscore.reporting.sets import SetFigures, labelled_sets, reported_set, slicing_columns
 from spscore.reporting.shift import HELD_OUT
-from spscore.scoring.dumps import (
-    join_dumps,
-    measure_options,
-    open_dump,
-    open_dumps,
-    require_use_for_gold,
-    set_names,
-    with_shown_columns,
-)
+from spscore.scoring.dumps import join_dumps, measure_options, open_sets, set_names, with_shown_columns
 from spscore.store.atomic import write_bytes
 from spscore.tasks.units import in_unit
 
@@ -40,6 +32,8 @@ class Report:
     """The model, the target and the threshold, then a sentence for each set that has a threshold or has no labels."""
     out: str
     figures: tuple[str, ...]
+    sets: tuple[SetFigures, ...]
+    """Each set's coverage, and its expected and measured figures, in the order given."""
 
 
 @takes(ReportOptions)
@@ -49,8 +43,8 @@ def report(options: ReportOptions) -> Report:
     Methods get their confidences as they do in `eval`. A set without labels is shown beside the held-out rows.
 
     Returns:
-        An object with the page's `verdict` and `decision` as sentences, its path as `out`, and the paths of the
-        `figures`.
+        An object with the page's `verdict` and `decision` as sentences, its path as `out`, the paths of the
+        `figures`, and the main numbers of its `sets`.
 
     Example:
         >>> spscore.report("artifacts/test.parquet", ood="artifacts/other.parquet").verdict
@@ -69,10 +63,8 @@ def report(options: ReportOptions) -> Report:
     protect_files([options.out], options, options.force)
     reading = ReadOptions.of(options)
     methods, rule = methods_given(options.method), threshold_given(options.threshold)
-    among = [*inputs, *each_given(options.heldout, Result)]
-    require_use_for_gold(among, reading)
-    opened = [open_dump(source, reading, among) for source in inputs]
-    parts = open_dumps(options.heldout, reading, among)
+    every_set = open_sets([*inputs, *each_given(options.heldout, Result)], reading)
+    opened, parts = every_set[: len(inputs)], every_set[len(inputs) :]
     dumps = deploy_on(opened, methods, heldout=parts, model=options.model, threshold=rule, unit=options.unit)
     columns, titles = slicing_columns(dumps, names(options.by)), set_names(dumps)
     dumps = with_shown_columns(dumps, names(options.keep), also=[name for sliced_by in columns for name in sliced_by])
@@ -100,4 +92,10 @@ def report(options: ReportOptions) -> Report:
         write_bytes(path, plot.image(options.figure_format))
     write_bytes(Path(options.out), page.encode(errors="replace"))
     sentences = (verdict.headline(sets), *verdict.findings(labelled_sets(sets)))
-    return Report(sentences, tuple(verdict.decisions(sets)), str(options.out), tuple(map(str, paths)))
+    return Report(
+        sentences,
+        tuple(verdict.decisions(sets)),
+        str(options.out),
+        tuple(map(str, paths)),
+        tuple(one.figures for one in sets),
+    )

@@ -62,7 +62,8 @@ def score(options: ScoreOptions) -> Result | list[Result]:
     protect_files(paths, options, options.force)
     refuse_busy(paths)
     stored = _stored(options.store, paths)
-    shape = Presentation("minimal" in stored, options.sort, options.top)
+    shape = Presentation("minimal" in stored, options.sort, options.top, options.audit, options.seed)
+    shape.require_sheet(paths)
 
     # Unless a method is named, the run is the one that the bundle's threshold was set for.
     bundle, asked = open_bundle(options.model), methods_given(options.method)
@@ -86,6 +87,7 @@ def score(options: ScoreOptions) -> Result | list[Result]:
         shape.require_fit(scorer.task)
         scorer.recording_for(estimators, stored)
         threshold = _usable(threshold, scorer, estimators, options.heldout is not None)
+        shape.require_decisions(bundle.path, threshold is not None)
         deployment = Deployment.load(bundle, scorer.conditions, estimators, threshold, options.heldout is None)
 
         # Read every file, before the model runs.

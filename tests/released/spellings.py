@@ -124,7 +124,7 @@ def stop(*positional, **keywords):
 
 def parse(line):
     """Return the command's call as sorted pairs, so that an added keyword is a difference too, or its exit status."""
-    verbs = ("calibrate", "check", "compare", "doctor", "eval", "export", "finetune", "report", "score", "study")
+    verbs = [name for name in spscore.__all__ if name.islower() and name.isalpha()]
     with mock.patch.dict(vars(spscore), dict.fromkeys(verbs, stop)):
         try:
             return run(*shlex.split(line))[0]

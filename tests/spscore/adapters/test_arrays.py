@@ -174,11 +174,11 @@ def test_one_gold_labels_two_models_arrays_but_not_two_sets(cli):
     assert spscore.check("test.npy", baseline="other.npy", gold="y.npy").comparisons
 
 
-def test_gold_is_refused_where_only_dumps_could_take_it(cli):
+def test_gold_without_ids_is_refused_where_only_dumps_could_take_it(cli):
     np.save("scores.npy", SCORES)
     np.save("y.npy", TRUTH)
     spscore.eval(SCORES, gold=TRUTH, out="dump.parquet")
     for command in ("eval", "report", "compare dump.parquet", "check --baseline dump.parquet"):
-        assert cli(*command.split(), "dump.parquet", "--gold", "y.npy").refused("keeps its own labels")
+        assert cli(*command.split(), "dump.parquet", "--gold", "y.npy").refused("y.npy", "no id")
     for command in ("compare dump.parquet scores.npy", "check dump.parquet --baseline scores.npy"):
         assert cli(*command.split(), "--gold", "y.npy").status == 0

@@ -37,7 +37,8 @@ def test_a_tables_own_columns_come_first_with_their_types_and_no_labels_are_no_w
         book.active["E3"].data_type = "s"
         book.save(source)
     assert spscore.eval(source, threshold=0.6, sort="confidence", out="review.xlsx").out == "review.xlsx"
-    assert sheet_rows() == [
+    assert [row[7] for row in sheet_rows()] == ["label", None, None, None]
+    assert [row[:7] for row in sheet_rows()] == [
         ("id", "postcode", "opened", "group", "prediction", "confidence", "decision"),
         (12, "98765", datetime.datetime(2024, 3, 2, 9, 30), "b", "=1+1", 0.5, "review"),
         (13, "007", datetime.datetime(2024, 3, 3, 9, 30), "c", "tech", 0.7, "answered"),

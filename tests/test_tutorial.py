@@ -1,12 +1,13 @@
 """The tutorial's commands and scripts, run as they are written, on a tiny model and tickets about animals."""
 
+import csv
 import json
 import random
 import shlex
 import subprocess
 from pathlib import Path
 
-import pandas as pd
+import openpyxl
 from markdown_it import MarkdownIt
 
 from tests import tiny
@@ -31,12 +32,13 @@ def tickets(count, seed):
         words, animal = generator.choices(others, k=generator.choice([7, 8, 12, 20])), generator.choice(ANIMALS)
         if generator.random() > 0.1:
             words[generator.randrange(len(words))] = animal
-        yield {"text": " ".join(words), "category": animal}
+        yield " ".join(words), animal
 
 
 def test_the_tutorial_runs_and_its_story_holds(cli, encoder):
     for name, count in (("train", 4000), ("test", 800)):
-        pd.DataFrame(tickets(count, name)).to_csv(f"{name}.csv", index=False)
+        with Path(f"{name}.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([("text", "category"), *tickets(count, name)])
     for_tiny_model = {"sentence-transformers/all-MiniLM-L6-v2": encoder, "2e-4": "3e-3"}
     names, printed = {}, {}
     for language, text in steps():
@@ -55,10 +57,16 @@ def test_the_tutorial_runs_and_its_story_holds(cli, encoder):
     assert all(words in printed["eval"] for words in ("short", "bird", "temperature", "p_correct"))
     assert "ship A (test.parquet)" in printed["compare"]
     assert all(words in printed["check"] for words in ("a regression", "lost coverage", "have drifted"))
-    assert "may not hold on week" in Path("artifacts/report.html").read_text(encoding="utf-8")
-    queue = pd.read_excel("review.xlsx")
-    assert list(queue.columns[:3]) == ["text", "length", "prediction"]
-    assert queue.confidence.is_monotonic_increasing
-    assert queue.decision.iloc[[0, -1]].tolist() == ["review", "answered"]
+    assert "may not hold on week3" in Path("drift.html").read_text(encoding="utf-8")
+    assert "pandas" not in TUTORIAL.read_text(encoding="utf-8")
+    assert "300 rows were drawn, and 300 of them are labelled" in printed["calibrate"]
+    assert "of 200 audited answers" in printed["check"]
+    assert "cannot be checked on week2" in Path("artifacts/report.html").read_text(encoding="utf-8")
+    queue = {
+        heading: cells for heading, *cells in zip(*openpyxl.load_workbook("review1.xlsx").active.values, strict=True)
+    }
+    assert list(queue)[:2] == ["text", "prediction"]
+    assert queue["confidence"] == sorted(queue["confidence"])
+    assert (queue["decision"][0], set(queue["decision"])) == ("review", {"review", "answered", "audit"})
     assert names["result"].answered.risk < 0.02 < 1 - names["result"].accuracy
     assert [one["name"] for one in json.loads(Path("baseline.json").read_text())["sets"]] == ["test"]

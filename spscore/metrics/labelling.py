@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.data.list_arrays import array_column
@@ -143,7 +144,11 @@ def without_chosen_labels(dump: Dump) -> Dump:
 
 def _are_chosen(dump: Dump) -> bool:
     """Test the labelled rows' confidences against all rows', as Kolmogorov and Smirnov do, without replacement."""
-    labelled = dump.labelled[given := ~dump.unanswered]
+    given = ~dump.unanswered
+    if dump.has_recorded("prediction"):
+        # A row without an answer gives a person nothing to judge, so leaving it unlabelled is no choice.
+        given = given & np.asarray(pc.not_equal(dump.texts("prediction").fill_null(""), ""))
+    labelled = dump.labelled[given]
     if not (labelled.any() and dump.methods and dump.has("group_hash")):
         return False
     level = np.unique(dump.array(CONFIDENCE + dump.leading_method())[given], return_inverse=True)[1]

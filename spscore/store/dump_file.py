@@ -122,7 +122,8 @@ class DumpFile:
         dump = self.read([name for name in counted if name in self.columns] or confidences[:1])
         table = dump.table.drop_columns([name for name in confidences if dump.has(name)])
         if dump.has("correct") and pc.count(table["correct"]).as_py():
-            further = self.read([name for name in (*_MEASURED, *confidences) if name in self.columns]).table
+            measured = [*_MEASURED, *confidences, *(["prediction"] if table["correct"].null_count else [])]
+            further = self.read([name for name in measured if name in self.columns]).table
         else:
             further = pa.table({name: pa.nulls(len(dump)) for name in confidences})
         columns = {name: part[name] for part in (table, further) for name in part.column_names}

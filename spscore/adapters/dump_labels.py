@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from spscore.adapters.compared_labels import ComparedLabels
 from spscore.adapters.gold_sheet import GoldSheet
 from spscore.arrays import Bools, Ints
 from spscore.data import score_columns as usual
-from spscore.data.cells import RowError, is_blank
+from spscore.data.cells import RowError
 from spscore.data.columns import names_in, plain
 from spscore.data.example import TEXTS
 from spscore.data.labels.gold import NOTHING, Gold, GoldPolicy, LabelReading, marks_of
@@ -83,7 +84,7 @@ def labels_in(sheet: GoldSheet, dump: Dump, rows: Ints) -> Labels:
             "Give a column named correct that says right or wrong, or put the labels in the file and score it again."
         )
     sheet.good_rows(sheet.block)
-    is_filled = ~np.array(list(map(is_blank, sheet.block.cells(column))), bool)
+    is_filled = ~replace(sheet.block, columns={column: sheet.block.columns.get(column, [None] * len(rows))}).is_empty()
     is_filled[list(sheet.block.problems)] = False
     sheet_rows = np.flatnonzero(is_filled & (rows >= 0))
     if not len(sheet_rows):
@@ -181,7 +182,9 @@ def _classes(sheet: GoldSheet, block: Block, column: str, classes: tuple[str, ..
     def gold(cell: object) -> Gold:
         return tuple(filter(None, map(matcher.match, marks_of(cell).chosen))) or None
 
-    return block.array(block.convert(gold, block.cells(column)), TEXTS), matcher.conclude(sheet.name)
+    of_text = cache(gold)
+    rows = block.convert(lambda cell: of_text(cell) if isinstance(cell, str) else gold(cell), block.cells(column))
+    return block.array(rows, TEXTS), matcher.conclude(sheet.name)
 
 
 def _answers(sheet: GoldSheet, block: Block, column: str, predictions: pa.StringArray) -> pa.Array:

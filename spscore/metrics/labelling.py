@@ -89,7 +89,7 @@ class Drawn:
             shares.append(weights[rows].sum() / weights.sum())
             figures.append([values[rows].mean(), *Groups(groups[rows]).share_interval(values[rows])])
         means, lows, highs = np.array(figures).T * shares
-        mean, unknown = float(means.sum()), (1 / self.rates[self.blank]).sum() / len(values)
+        mean, unknown = round(float(means.sum()), 12), (1 / self.rates[self.blank]).sum() / len(values)
         unknown += 1 - weights.sum() / len(values)
         low = mean - math.hypot(*(means - lows)) - unknown * mean
         high = mean + math.hypot(*(highs - means)) + unknown * (1 - mean)

@@ -14,6 +14,7 @@ from spscore.data.kept import restore_types
 from spscore.errors import InputError, listed, quoted
 from spscore.metrics.curve import Ranking
 from spscore.metrics.figures import Summary, confidence_of, summary_of
+from spscore.metrics.labelling import without_chosen_labels
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Names, names
 from spscore.render.summary import summary_document
@@ -136,6 +137,7 @@ def curve_table(dump: Dump, method: str | None) -> pa.Table:
         raise InputError(f"{dump.name}: has no rows, so it has no curve.")
     method = default_method(dump) if method is None else method
     require_methods(dump, [method])
+    dump = without_chosen_labels(dump)
     is_labelled = dump.labelled.any()
     rows = dump.labelled if is_labelled else slice(None)
     ranking = Ranking.of(confidence_of(dump, method)[rows])

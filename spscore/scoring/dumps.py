@@ -26,7 +26,7 @@ from spscore.outputs.paths import distinct_names
 from spscore.render.result import Result, dump_of
 from spscore.scoring.gold import GoldLabels
 from spscore.store.dictionaries import concatenated
-from spscore.store.dump import GRADED, UNANSWERED, Dump
+from spscore.store.dump import GRADED, UNANSWERED, Dump, Labelling
 from spscore.store.dump_file import is_dump, read_dump
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import add_to_data_hash
@@ -196,11 +196,27 @@ def join_dumps(dumps: Sequence[Dump]) -> Dump:
     shared = [name for name in first.table.column_names if name in common]
     table = concatenated([dump.table.select(shared) for dump in dumps])
     run = replace(dumps[0].provenance, passes=min(dump.provenance.passes for dump in dumps))
-    drawn = [one for dump in dumps if (one := dump.provenance.labelling)]
-    if drawn and len(dumps) > 1:
-        # Sets that were labelled in different ways have only their plain random labels in common.
-        run = replace(run, labelling=max(drawn, key=lambda one: one.rounds) if RATE in shared else None)
+    if len(dumps) > 1:
+        run = replace(run, labelling=_joined_labelling(dumps))
     return Dump(" + ".join(dump.name for dump in dumps), table, run).with_unanswered_last()
+
+
+def _joined_labelling(dumps: Sequence[Dump]) -> Labelling | None:
+    """Rows that were drawn can be joined only with others that were, since no test holds for a mixture."""
+    drawn = [dump for dump in dumps if dump.has_recorded(RATE)]
+    if not (parts := [one for dump in drawn if (one := dump.provenance.labelling)]):
+        return None
+    if other := next((dump.name for dump in dumps if not dump.has_recorded(RATE)), None):
+        raise InputError(
+            f"{drawn[0].name}: its labelled rows were drawn, and those of {other} were not, so they are not one set.\n"
+            "Give one of the two, or label a sheet from `spscore sample` for each."
+        )
+    counts = {
+        name: sum(getattr(one, name) for one in parts)
+        for name in ("drawn", "labelled", "even", "unreached", "uncounted")
+    }
+    blank = tuple(name for one in parts for name in one.blank)
+    return Labelling(kind=parts[0].kind, rounds=max(one.rounds for one in parts), blank=blank, **counts)
 
 
 def _comment_on_lost_methods(tables: Sequence[Dump]) -> None:

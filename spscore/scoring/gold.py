@@ -266,7 +266,8 @@ def _rates(pool: Pool, draw: Draw, sheets: Sequence[GoldSheet], rows: Sequence[I
     for one in candidates:
         if (rates := pool.rates(draw, one)) is not None:
             return rates
-    log.info(
+    log.log(
+        logging.WARNING if pool.has_scores_of(draw) else logging.INFO,
         "%s: its scores or decisions are not those that %s was drawn by, so only the labels count that are a plain "
         "random sample",
         *(pool.dump.name, sheets[0].name),

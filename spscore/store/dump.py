@@ -14,6 +14,7 @@ from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.errors import InputError, listed
 from spscore.store.conditions import Conditions
 from spscore.store.dictionaries import decoded
+from spscore.store.draw import SAMPLE
 from spscore.store.threshold import Rule
 
 REFERENCE = "maxprob"
@@ -387,9 +388,14 @@ def require_rows(dump: Dump) -> Dump:
 
 def require_labelled(dump: Dump) -> Dump:
     require_rows(dump).column("correct")
-    if not dump.labelled.any() and dump.provenance.labelling:
+    if not dump.labelled.any() and (labelling := dump.provenance.labelling):
+        fault = (
+            "too few of its drawn rows have labels to"
+            if labelling.kind == SAMPLE
+            else "its labels are on a chosen part, and cannot"
+        )
         raise InputError(
-            f"{dump.name}: its labels are on a chosen part of its rows, and cannot stand for them all.\n"
+            f"{dump.name}: {fault} stand for all its rows.\n"
             "Label the rows that `spscore sample` draws, or all that a sheet from --audit sends to review.\n"
             "To measure only the labelled rows, give a file that has no others."
         )

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spscore.adapters.gold_sheet import GoldSheet
 from spscore.calibration.decisions import single_method
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
@@ -105,6 +106,9 @@ def _earlier_draw(dump: Dump, reading: ReadOptions) -> Draw | None:
         return None
     with ExitStack() as resources:
         gold = GoldLabels(reading, resources)
+        for other in gold.for_tables.gold:
+            # A file that cannot be read has an error of its own.
+            GoldSheet.opened(other, reading, (), resources)
         if gold.for_tables.gold or any(part.draw.kind != SAMPLE for part in gold.parts):
             raise InputError(
                 f"--gold takes the sheets that `spscore sample` drew from {dump.name} in earlier rounds.\n"

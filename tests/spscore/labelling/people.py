@@ -17,7 +17,9 @@ def pool(rows=2000, seed=0, mistakes=0.6):
     ids = [f"{number:05}" for number in range(rows)]
     texts = [f"ticket {number} of week {seed}" for number in range(rows)]
     table = pd.DataFrame({"id": ids, "text": texts, "prediction": CLASSES[predicted], "confidence": confidence})
-    return table, dict(zip(ids, CLASSES[(predicted + wrong) % 3].tolist(), strict=True))
+    return table, dict(
+        zip(ids, CLASSES[(predicted + wrong * generator.integers(1, 3, rows)) % 3].tolist(), strict=True)
+    )
 
 
 def is_wrong(table, truth):

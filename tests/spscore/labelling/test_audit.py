@@ -70,7 +70,7 @@ def test_blank_audited_rows_widen_the_interval_and_cannot_give_a_pass(rule):
 
 
 def test_without_an_audit_no_labels_of_a_review_sheet_pass_for_the_whole(cli, rule):
-    table, truth = BAD
+    table, truth = GOOD
     dump = week(rule, table)
     rows = labelled("week.xlsx", truth)
     plain = [{name: cell for name, cell in row.items() if name != "spscore_draw"} for row in rows]

@@ -188,3 +188,15 @@ def test_stored_sheets_still_find_their_rows():
         assert (result.labelling.drawn, result.labelled, result.labelling.blank) == (drawn, drawn, ())
     audited = pd.read_csv(SHEETS / "review.csv").query("decision == 'audit'").id
     assert result.answered.risk == (table.prediction[audited] == "b").mean() > 0
+
+
+def test_two_pools_are_joined_only_if_both_were_drawn_from():
+    other, truth = pool(900, seed=3)
+    TABLE.to_csv("a.csv", index=False)
+    other.assign(label=other.id.map(truth)).to_csv("b.csv", index=False)
+    draw("a.csv")
+    with pytest.raises(spscore.InputError, match=r"b\.csv"):
+        calibrate(fill("sheet.xlsx", TRUTH), ["a.csv", "b.csv"])
+    draw("b.csv", budget=100, out="b.xlsx")
+    done = calibrate(["sheet.xlsx", fill("b.xlsx", truth)], ["a.csv", "b.csv"])
+    assert (done.labelling.drawn, done.thresholds[0].rows) == (400, 2900)

@@ -125,7 +125,7 @@ def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_
             tab.on(event, lambda happened: events.append(happened))
         tab.goto(address)
         assert ([url for url in requests if not url.startswith("data:")], events) == ([address], [])
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 23
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 24
         assert tab.locator("script, b").count() == 0
         opening = tab.locator("body > :nth-child(2)").inner_text()
         assert opening.startswith("The 50% coverage target")

@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+import spscore
 from spscore.calibration.probabilities import fit_map, probabilities_of
 from spscore.metrics.answering import answerable_rows
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.drawing import Pool, drawing_columns
 from spscore.metrics.labelling import with_draw, with_drawn_labels
 from spscore.metrics.operating_point import OperatingPoint, Target, operating_point
+from spscore.render.result import dump_of
 from spscore.store.draw import Draw
 from spscore.store.dump import P_CORRECT, Dump, Labelling
 from spscore.store.dump_file import read_dump
@@ -91,15 +93,35 @@ def expected_accuracies(pool: Pool, budget: int, risk: float, draws: int) -> np.
     return np.array([probabilities_of(pool.dump, fit_map(one, METHOD, None)).mean() for one in samples])
 
 
+def synthetic_pool(wrong: np.ndarray, confidence: np.ndarray, **columns: np.ndarray) -> Pool:
+    return pool_in(dump_of(spscore.eval({f"conf_{METHOD}": confidence, "correct": ~wrong, **columns})))
+
+
+def false_guarantees(draws: int, group_size: int) -> int:
+    """Count the thresholds that pass within two rounds, though every one has a risk of 5.05% at a target of 5%.
+
+    Each draw has a new pool of 2,000 rows, whose groups are wholly right or wholly wrong.
+    """
+    generator, groups, passed = np.random.default_rng(0), np.arange(2000) // group_size, 0
+    dump = synthetic_pool(groups == 0, generator.random(2000), group=groups).dump
+    for _ in range(draws):
+        dump = dump.with_column("correct", (generator.random(2000) >= 0.0505)[groups])
+        pool = Pool.of(dump.with_column("content_hash", generator.integers(2**62, size=2000)))
+        passed += next(sampled(pool, 300, 0.05, draws=1, rounds=2)).met
+    return passed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dumps", type=Path, nargs="+")
+    parser.add_argument("dumps", type=Path, nargs="*", help="Without any, the worst case is simulated.")
     parser.add_argument("--risks", type=float, nargs="+", default=[0.03, 0.05, 0.1])
     parser.add_argument("--budget", type=int, default=300)
     parser.add_argument("--draws", type=int, default=400)
     parser.add_argument("--no-groups", action="store_true", help="Take every row for a group of its own.")
     options = parser.parse_args()
     budget, draws = options.budget, options.draws
+    for size in () if options.dumps else (1, 10):
+        print(f"groups of {size}: {false_guarantees(draws, size)} false guarantees in {draws} draws")
     for path in options.dumps:
         dump = read_dump(path)
         pool = pool_in(dump.with_column("group_hash", np.arange(len(dump))) if options.no_groups else dump)

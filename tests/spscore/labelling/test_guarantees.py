@@ -3,17 +3,10 @@
 import numpy as np
 import pytest
 
-import spscore
 from benchmarks import labelling_loop as loop
-from spscore.render.result import dump_of
-
-
-def pool_with(wrong, confidence, **columns):
-    return loop.pool_in(dump_of(spscore.eval({"conf_maxprob": confidence, "correct": ~wrong, **columns})))
-
 
 CONFIDENCE = np.linspace(1, 0, 3000)
-RISING = pool_with(np.random.default_rng(0).random(3000) < 0.005 + 0.5 * (1 - CONFIDENCE) ** 5, CONFIDENCE)
+RISING = loop.synthetic_pool(np.random.default_rng(0).random(3000) < 0.005 + 0.5 * (1 - CONFIDENCE) ** 5, CONFIDENCE)
 
 
 def test_a_sample_buys_more_coverage_than_random_labels():
@@ -24,11 +17,7 @@ def test_a_sample_buys_more_coverage_than_random_labels():
 
 @pytest.mark.parametrize("group_size", [1, 10])
 def test_the_guarantee_holds_over_two_rounds_where_every_threshold_is_just_too_risky(group_size):
-    """Every 19th row is wrong, from the first on, or else every 19th group, which is spread over all confidences."""
-    groups = np.arange(3000) % (3000 // group_size)
-    pool = pool_with(groups % 19 == 0, CONFIDENCE, group=groups)
-    outcome = loop.judged(pool, loop.sampled(pool, 300, 0.05, 60, rounds=2), 0.05)
-    assert outcome.broken == (outcome.coverages > 0).sum() <= 3
+    assert loop.false_guarantees(60, group_size) <= 3
 
 
 def test_the_audits_interval_holds_the_true_risk():

@@ -15,7 +15,7 @@ from spscore.data.example import Example
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.estimate import estimate, require_signals
 from spscore.estimators.folds import assign_folds
-from spscore.estimators.formulas import MAXPROB_FORM
+from spscore.estimators.formulas import LINEAR_FORM, MAXPROB_FORM
 from spscore.estimators.protocol import Estimator, FittedEstimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.metrics.answering import without_unanswered
@@ -128,7 +128,9 @@ def cross_fit(estimator: FittedEstimator, dump: Dump, like: bytes | None = None)
     if forms:
         chosen = (f"{form} in {counted(count, 'fold')}" for form, count in forms.items())
         log.info("%s: %s uses %s", dump.name, estimator.name, listed(chosen))
-    if len(forms) > 1 and (any(form.startswith(MAXPROB_FORM) for form in forms) or not estimator.is_probability):
+    if len(forms) > 1 and (
+        any(form.startswith((MAXPROB_FORM, LINEAR_FORM)) for form in forms) or not estimator.is_probability
+    ):
         log.info("%s: %s is given on maxprob's scale, since its folds' scales differ", dump.name, estimator.name)
         maxprob = Signals(dump).prediction_probability
         for rows in folds:

@@ -5,6 +5,7 @@ Where it shows none, as with a few hundred rows, a classifier's probes may still
 A classifier's correction is weakened for rows unlike the held-out ones, about which the regression has no evidence.
 No distance reveals a crafted passage, so an answer's features that a distractor can imitate are always weakened.
 With many classes, a row that lies far from its predicted class is distrusted in every form, since it may be of none.
+Where the run has each row's spread, `mcd_linear`'s confidence takes the place of MaxProb's log-odds throughout.
 """
 
 from collections.abc import Callable
@@ -15,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.estimators.auto_evidence import Evidence, features, features_name, gather_evidence
+from spscore.estimators.auto_evidence import WITH_SPREAD, Evidence, features, features_name, gather_evidence
 from spscore.estimators.auto_graph import LogOdds, maxprob_graph, regression
 from spscore.estimators.auto_unknown import distrust_unknowns
-from spscore.estimators.auto_validation import MIN_ROWS, Validation, fit_logistic
+from spscore.estimators.auto_validation import MIN_ROWS, Validation, fit_logistic, uncorrected_form
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.formulas import MAXPROB_FORM, Choice, choice_in, inputs_of, run_formula
 from spscore.estimators.protocol import FittedEstimator
 from spscore.estimators.signals import MissingSignal, Signals
-from spscore.store.dump import NEARNESS
+from spscore.store.dump import NEARNESS, SPREAD
 from spscore.tasks.probabilities import membership, one_hot, predicted
 
 MAX_ROWS = 20_000
@@ -49,14 +50,14 @@ class Auto(FittedEstimator):
     name = "auto"
     is_probability = True
     optional_states = True
+    optional_spread = True
 
     def fit(self, heldout: Signals) -> bytes:
         heldout = _at_most_max_rows(heldout)
         validation = Validation(heldout, assign_folds(heldout.dump))
         choice, fit = _chosen_fit(validation)
-        unknowns = distrust_unknowns(heldout, validation.fold, fit.scores)
-        if unknowns and not validation.ranks_clearly_worse(unknowns.scores, fit.scores):
-            return fit.log_odds.with_unknowns(unknowns.term).graph(Choice(choice.form + UNKNOWN_FORM, choice.reason))
+        if unknowns := distrust_unknowns(validation, fit.scores):
+            return fit.log_odds.with_unknowns(unknowns).graph(Choice(choice.form + UNKNOWN_FORM, choice.reason))
         return maxprob_graph(choice.reason) if choice.form == MAXPROB_FORM else fit.log_odds.graph(choice)
 
     def refit(self, heldout: Signals, calibrator: bytes) -> bytes:
@@ -64,26 +65,31 @@ class Auto(FittedEstimator):
         if choice.form == MAXPROB_FORM:
             return calibrator
         validation, form = Validation(heldout, assign_folds(heldout.dump)), choice.form.removesuffix(UNKNOWN_FORM)
-        if form == MAXPROB_FORM:
+        if form == uncorrected_form(heldout):
             fit = _uncorrected(heldout)
         else:
             evidence = gather_evidence(heldout, validation.fold)
             fit = (_fixed_weight if form == FIXED_FORM else _regression)(evidence, validation)
-        unknowns = None if form == choice.form else distrust_unknowns(heldout, validation.fold, fit.scores)
-        return (fit.log_odds.with_unknowns(unknowns.term) if unknowns else fit.log_odds).graph(choice)
+        unknowns = None if form == choice.form else distrust_unknowns(validation, fit.scores)
+        return (fit.log_odds.with_unknowns(unknowns) if unknowns else fit.log_odds).graph(choice)
 
     def choice(self, calibrator: bytes) -> Choice:
         return choice_in(calibrator)
 
+    def reads_spread(self, calibrator: bytes) -> bool:
+        return WITH_SPREAD in inputs_of(calibrator)
+
     def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
+        plain = Signals(signals.dump.without_recorded(SPREAD)) if signals.dump.has(SPREAD) else signals
         makers: dict[str, Callable[[], NDArray[Any]]] = {
             # If several signals are missing, the states are reported, since recording them mends the others too.
             "states": lambda: signals.states,
             "maxprob": lambda: signals.prediction_probability,
-            "features": lambda: features(Signals(signals.dump.without(NEARNESS))),
+            "features": lambda: features(Signals(plain.dump.without(NEARNESS))),
             # This input has no column for an empty answer.
-            "features_with_nearness": lambda: np.delete(_features_with_nearness(signals), -2, axis=1),
-            "features_with_emptiness": lambda: _features_with_nearness(signals),
+            "features_with_nearness": lambda: np.delete(_features_with(NEARNESS, plain), -2, axis=1),
+            "features_with_emptiness": lambda: _features_with(NEARNESS, plain),
+            WITH_SPREAD: lambda: _features_with(SPREAD, signals),
             "predicted": lambda: _predicted_classes(signals),
             "chosen": lambda: one_hot(_likeliest_class(signals), signals.logits.shape[1]),
         }
@@ -111,7 +117,8 @@ def _chosen_fit(validation: Validation) -> tuple[Choice, _Fit]:
     """Return the first form that cross-validation supports."""
     heldout, correct = validation.heldout, validation.heldout.correct
     if min(correct.sum(), (~correct).sum()) < MIN_ROWS or not validation.fold.any():
-        return Choice(MAXPROB_FORM, "there are too few mistakes or right answers to learn from"), _uncorrected(heldout)
+        reason = "there are too few mistakes or right answers to learn from"
+        return Choice(uncorrected_form(heldout), reason), _uncorrected(heldout)
     evidence = gather_evidence(heldout, validation.fold)
     fit = _regression(evidence, validation)
     gains, reason = validation.gains(fit.scores)
@@ -123,7 +130,7 @@ def _chosen_fit(validation: Validation) -> tuple[Choice, _Fit]:
         if not validation.clearly_loses(fit.scores):
             found = f"on {len(correct):,} rows they tell right from wrong, but a full regression is no gain: {reason}"
             return Choice(FIXED_FORM, found), fit
-    return Choice(MAXPROB_FORM, reason), _uncorrected(heldout)
+    return Choice(uncorrected_form(heldout), reason), _uncorrected(heldout)
 
 
 def _uncorrected(heldout: Signals) -> _Fit:
@@ -141,7 +148,7 @@ def _regression(evidence: Evidence, validation: Validation) -> _Fit:
 
 
 def _fixed_weight(evidence: Evidence, validation: Validation) -> _Fit:
-    """Add a classifier's probes to MaxProb's log-odds, and leave out the other columns."""
+    """Add a classifier's probes to the first feature, and leave out the other columns."""
     assert evidence.distances is not None
     weights = np.zeros(evidence.columns.shape[1])
     weights[0], weights[evidence.feature_count] = 1, FIXED_WEIGHT * evidence.columns[:, 0].std()
@@ -151,9 +158,9 @@ def _fixed_weight(evidence: Evidence, validation: Validation) -> _Fit:
     return _Fit(evidence.log_odds(intercept, slope * weights, LEAST_FIXED_STRENGTH), scores)
 
 
-def _features_with_nearness(signals: Signals) -> Floats:
-    if not signals.dump.has_recorded(NEARNESS):
-        raise MissingSignal(NEARNESS)
+def _features_with(column: str, signals: Signals) -> Floats:
+    if not signals.dump.has_recorded(column):
+        raise MissingSignal(column)
     return features(signals)
 
 

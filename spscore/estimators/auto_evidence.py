@@ -7,11 +7,12 @@ import numpy as np
 
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.estimators.auto_graph import DistanceTerm, LogOdds, ProbeTerm, Strength, regression
-from spscore.estimators.auto_validation import fit_logistic
+from spscore.estimators.auto_validation import first_feature, fit_logistic
 from spscore.estimators.probes import Probes, Subspaces, fit_probes, fit_subspaces
 from spscore.estimators.signals import Signals
-from spscore.store.dump import NEARNESS
+from spscore.store.dump import NEARNESS, SPREAD
 
+WITH_SPREAD = "features_with_spread"
 FAR_PERCENTILE = 95
 """The correction is at its weakest for a row that is further off than this percentage of the held-out rows."""
 
@@ -91,7 +92,7 @@ class Evidence:
         if probing:
             probe_term = ProbeTerm(probing.probes, further_slopes[0] / probing.column.scale, probing.of_classes)
         if distances:
-            plain_intercept, (plain_slope,) = fit_logistic(heldout.prediction_log_odds[:, None], heldout.correct)
+            plain_intercept, (plain_slope,) = fit_logistic(self.features[:, :1], heldout.correct)
             distance_term = DistanceTerm(
                 distances.subspaces,
                 distances.column.centre,
@@ -110,12 +111,14 @@ def gather_evidence(heldout: Signals, fold: Ints) -> Evidence:
 
 
 def features(signals: Signals) -> Floats:
-    """Return MaxProb's log-odds, followed by the task's extra features."""
-    return np.column_stack([signals.prediction_log_odds, signals.output.extra_features(signals.dump)])
+    """Return the `first_feature`, followed by the task's extra features."""
+    return np.column_stack([first_feature(signals), signals.output.extra_features(signals.dump)])
 
 
 def features_name(heldout: Signals) -> str:
     """Return the name of the graph's input that takes `features`."""
+    if heldout.dump.has_recorded(SPREAD):
+        return WITH_SPREAD
     return "features_with_emptiness" if heldout.dump.has_recorded(NEARNESS) else "features"
 
 

@@ -179,7 +179,7 @@ def regression(
     probes: ProbeTerm | None,
     distances: DistanceTerm | None,
 ) -> LogOdds:
-    """`features` names the input whose first column is MaxProb's log-odds. Distances are used only beside probes."""
+    """`features` names the input whose first column is what is corrected. Distances are used only beside probes."""
     inputs, nodes, score = [f"double[rows, width] {features}"], _LINEAR, "linear"
     constants: dict[str, Floats | float] = {"intercept": intercept, "slopes": slopes, "one": 1.0}
     if probes:

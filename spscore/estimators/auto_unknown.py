@@ -1,19 +1,17 @@
 """How `auto` distrusts rows that may be of no known class: by their last state's distance from the predicted class.
 
-Held-out rows seldom include such rows, so no regression can learn this. The distance is given a weight by rule, and is
-left out only where the held-out rows show that it does harm.
+Held-out rows seldom include such rows, so no regression can learn this. The distance is given a weight by rule, and
+reaches fewer rows only where the held-out ones show that it does harm.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from spscore.arrays import Bools, Floats, Ints
+from spscore.arrays import Bools, Floats
 from spscore.estimators.auto_graph import UnknownTerm
-from spscore.estimators.auto_validation import MIN_ROWS, fit_logistic
+from spscore.estimators.auto_validation import MIN_ROWS, Validation, fit_logistic
 from spscore.estimators.probes import ClassCentres, fit_class_centres
-from spscore.estimators.signals import Signals
 
 FEWEST_CLASSES = 4
 """Fewer classes, as in NLI or sentiment, usually cover every text. A distance then shows only another domain."""
@@ -21,17 +19,13 @@ RIDGE = 0.3
 USUAL_ERROR, MOST_WEIGHT = 0.1, 2.0
 """At this error rate, the distance has as much weight as the rest of the score. The more accurate a model is, the more
 of its mistakes are on unknown classes, so the weight grows as one over the root of the error rate, up to this limit."""
+STARTS = (0, 1, 2)
+"""Distrust starts this many standard deviations above the mean distance: at the first that does no clear harm."""
 
 
-@dataclass(frozen=True)
-class Unknowns:
-    term: UnknownTerm
-    scores: Floats
-    """The held-out rows' log-odds with the term, from centres that did not see their fold."""
-
-
-def distrust_unknowns(heldout: Signals, fold: Ints, scores: Floats) -> Unknowns | None:
-    """Lower the held-out rows' log-odds `scores` by their distances. Return None where there are none to measure."""
+def distrust_unknowns(validation: Validation, scores: Floats) -> UnknownTerm | None:
+    """Return the term that lowers the log-odds `scores`, or None if there are no distances, or they always do harm."""
+    heldout, fold = validation.heldout, validation.fold
     classes, correct = heldout.output.classes(heldout.dump), heldout.correct
     if classes is None or not heldout.dump.has("hidden") or heldout.logits.shape[1] < FEWEST_CLASSES:
         return None
@@ -49,10 +43,10 @@ def distrust_unknowns(heldout: Signals, fold: Ints, scores: Floats) -> Unknowns 
         return None
     error = max(1 - float(correct[classes >= 0].mean()), USUAL_ERROR / MOST_WEIGHT**2)
     weight = math.sqrt(USUAL_ERROR / error) * scores.std() / usual.std()
-    lowered = scores - weight * np.nan_to_num(distances - usual.mean()).clip(0)
-    # The last step only makes the log-odds those of being right again. A few mistakes could turn its slope round.
-    intercept, (slope,) = fit_logistic(lowered[:, None], correct) if (~correct).sum() >= MIN_ROWS else (0.0, [1.0])
-    if not slope > 0:
-        return None
-    term = UnknownTerm(centres_of(correct), float(usual.mean()), weight, intercept, slope)
-    return Unknowns(term, intercept + slope * lowered)
+    for start in (float(usual.mean() + deviations * usual.std()) for deviations in STARTS):
+        lowered = scores - weight * np.nan_to_num(distances - start).clip(0)
+        # This only makes them the log-odds of being right again. A few mistakes could turn the slope round.
+        intercept, (slope,) = fit_logistic(lowered[:, None], correct) if (~correct).sum() >= MIN_ROWS else (0.0, [1.0])
+        if slope > 0 and not validation.ranks_clearly_worse(lowered, scores):
+            return UnknownTerm(centres_of(correct), start, weight, intercept, slope)
+    return None

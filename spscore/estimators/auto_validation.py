@@ -7,10 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
+from spscore.estimators.formulas import LINEAR_FORM, MAXPROB_FORM
+from spscore.estimators.mcd_linear import standardised_log_odds
 from spscore.estimators.signals import Signals
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.intervals import Groups
 from spscore.metrics.paired import compare
+from spscore.store.dump import SPREAD
 
 MIN_ROWS = 10
 """The fewest right rows, and the fewest wrong ones, that a regression is fitted on."""
@@ -25,6 +28,15 @@ GAIN_STANDARD_ERRORS = 1.0
 LOSS_STANDARD_ERRORS = 2.0
 TOLERATED_RISE = 0.1
 """In points of AUC, what a guard against rows that are not held out may always cost on those that are."""
+
+
+def first_feature(signals: Signals) -> Floats:
+    """Return what `auto` corrects: MaxProb's log-odds, or `mcd_linear`'s confidence if the rows have their spread."""
+    return standardised_log_odds(signals) if signals.dump.has_recorded(SPREAD) else signals.prediction_log_odds
+
+
+def uncorrected_form(signals: Signals) -> str:
+    return LINEAR_FORM if signals.dump.has_recorded(SPREAD) else MAXPROB_FORM
 
 
 def fit_logistic(columns: Floats, correct: Bools) -> tuple[float, Floats]:
@@ -64,22 +76,22 @@ class Validation:
         return out_of_fold(columns, self.heldout.correct, self.fold, fit)
 
     def weakened(self, corrected: Floats, strengths: Floats) -> Floats:
-        """Return the log-odds of rows that keep only a share of their correction to MaxProb."""
+        """Return the log-odds of rows that keep only a share of their correction to the first feature."""
         return self._plain + strengths * (corrected - self._plain)
 
     def gains(self, corrected: Floats) -> tuple[bool, str]:
-        """Return whether the `corrected` log-odds gain over MaxProb, and the reason.
+        """Return whether the `corrected` log-odds gain over the first feature, and the reason.
 
-        A gain is a lower AUC than MaxProb's, and a log loss clearly below that of a rescaled MaxProb.
+        A gain is a lower AUC, and a log loss clearly below the one that rescaling alone gives.
         The AUC depends on a few confident mistakes, so it takes the log loss to tell a gain from noise.
         """
-        before, after = self._auc(self.heldout.prediction_log_odds), self._auc(corrected)
+        before, after = self._auc(first_feature(self.heldout)), self._auc(corrected)
         gains = after < before and self._is_better(corrected, self._plain, GAIN_STANDARD_ERRORS)
-        reason = f"its cross-validated AUC is {after:.2f} against maxprob's {before:.2f}"
+        reason = f"its cross-validated AUC is {after:.2f} against {uncorrected_form(self.heldout)}'s {before:.2f}"
         return gains, f"{reason}, but its log loss is not clearly lower" if after < before and not gains else reason
 
     def clearly_loses(self, corrected: Floats) -> bool:
-        """Return whether the `corrected` log-odds have a log loss far above that of a rescaled MaxProb."""
+        """Return whether the `corrected` log-odds have a log loss far above that of the first feature, rescaled."""
         return self._is_better(self._plain, corrected, LOSS_STANDARD_ERRORS)
 
     def ranks_clearly_worse(self, scores: Floats, others: Floats) -> bool:
@@ -97,8 +109,8 @@ class Validation:
 
     @cached_property
     def _plain(self) -> Floats:
-        """The log-odds from a rescaled MaxProb."""
-        return self.out_of_fold(self.heldout.prediction_log_odds[:, None])
+        """The log-odds from the first feature, rescaled."""
+        return self.out_of_fold(first_feature(self.heldout)[:, None])
 
     def _auc(self, scores: Floats) -> float:
         return POINTS * float(Ranking.of(scores).curve(self.heldout.dump.losses("error")).auc("mean"))

@@ -11,6 +11,8 @@ from spscore.engine.sessions import open_session
 
 MAXPROB_FORM = "maxprob"
 """The form of a fit that found nothing better than MaxProb."""
+LINEAR_FORM = "mcd_linear"
+"""The same for a fit that had the spread, and so began from that method."""
 
 
 class Choice(NamedTuple):

@@ -17,7 +17,7 @@ from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import OWN_TASK, Conditions, Variant
 from spscore.store.records import decode_record, write_record
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FOLDER = "calibrators"
 
 MAP_FORMAT_VERSION = 1

@@ -185,3 +185,68 @@ def test_a_dump_without_nearness_gets_a_fit_without_it_and_refuses_one_with_it(c
     np.testing.assert_allclose(fitted("auto", heldout, made), fitted("auto", heldout.without(NEARNESS), made))
     spscore.calibrate(heldout.save(), model=model, method="auto")
     assert cli("eval", made.save(), "--method", "auto", "--model", model).refused(NEARNESS, "spscore score")
+
+
+def with_unknown_classes(rows, seed, unknown_share=0.0, classes=30):
+    """The model is as sure of an unknown class's rows as of any, but their states lie near no class's."""
+    generator, names = np.random.default_rng(seed), tuple(map(str, range(classes)))
+    logits = generator.normal(size=(rows, classes))
+    logits[np.arange(rows), generator.integers(classes, size=rows)] += generator.uniform(4, 12, rows)
+    truth, is_unknown = (
+        (logits + generator.gumbel(size=logits.shape)).argmax(axis=1),
+        generator.random(rows) < unknown_share,
+    )
+    centres = np.random.default_rng(99).normal(size=(classes, 1, 32))[logits.argmax(axis=1)]
+    states = centres + generator.normal(size=(rows, 1, 32)) * np.where(is_unknown, 0.6, 0.3)[:, None, None]
+    labels = ["unknown" if unknown else names[number] for number, unknown in zip(truth, is_unknown, strict=True)]
+    correct = (logits.argmax(axis=1) == truth) & ~is_unknown
+    return dump(logits, labels=names, label=labels, correct=correct, hidden=states)
+
+
+@pytest.mark.parametrize("heldout_rows", [150, 1500])
+def test_rows_of_no_known_class_are_distrusted_though_none_was_held_out(heldout_rows):
+    heldout, made = with_unknown_classes(heldout_rows, 0), with_unknown_classes(3000, 1, unknown_share=0.18)
+    others = [auc(fitted("mahalanobis", heldout, made), made), auc(confidence("maxprob", made), made)]
+    assert auc(fitted("auto", heldout, made), made) < min(others)
+
+
+def test_a_distance_that_says_nothing_costs_little_on_rows_of_known_classes():
+    heldout, made = (simulated(3000, classes=10, telling=0, seed=seed) for seed in (0, 1))
+    assert auc(fitted("auto", heldout, made), made) < 1.01 * auc(confidence("maxprob", made), made)
+
+
+def with_spread(rows, seed):
+    """A row's logits are noisier the larger its spread is."""
+    generator = np.random.default_rng(seed)
+    margins, spread = generator.normal(size=rows) * 3, generator.uniform(0.1, 4, rows)
+    correct = generator.random(rows) < expit(2 * np.abs(margins) / (0.5 + spread))
+    return dump(np.column_stack([margins, np.zeros(rows)]), labels=("a", "b"), correct=correct, spread=spread)
+
+
+def test_the_spread_is_used_only_if_both_the_heldout_rows_and_the_new_ones_have_it():
+    heldout, made = with_spread(2000, 0), with_spread(4000, 1)
+    np.testing.assert_allclose(
+        confidence("mcd_linear", made), np.abs(made["logits"][:, 0]) / (0.5 + made["spread"]), 1e-5
+    )
+    plain = fitted("auto", heldout.without("spread"), made.without("spread"))
+    assert auc(fitted("auto", heldout, made), made) < auc(plain, made) - 0.5
+    assert fitted("auto", heldout.without("spread"), made).tolist() == plain.tolist()
+    assert fitted("auto", heldout, made.without("spread")).tolist() == plain.tolist()
+
+
+def test_plain_auto_stays_at_one_pass_and_one_that_was_fitted_with_the_spread_records_it(own_bundle, heldout, rows):
+    scored = spscore.score(heldout, method="mcd_linear", store="hidden")
+    spscore.calibrate(scored, method="auto")
+    without = spscore.score(rows, method="auto")
+    assert "spread" not in without.table.column_names
+    assert spscore.score(rows, method="auto,mcd_linear").table["conf_auto"].equals(without.table["conf_auto"])
+
+    spscore.calibrate(scored, method="auto,mcd_linear")
+    stored, refitted = (
+        spscore.score(rows, method="auto"),
+        spscore.score(rows, method="auto,mcd_linear", heldout=heldout),
+    )
+    np.testing.assert_allclose(stored.table["conf_auto"], refitted.table["conf_auto"], atol=1e-4)
+    assert np.abs(stored.table["conf_auto"].to_numpy() - without.table["conf_auto"].to_numpy()).max() > 0.01
+    with pytest.raises(spscore.InputError, match="mcd_linear"):
+        spscore.eval(spscore.score(rows, store="hidden"), method="auto", model=own_bundle)

@@ -55,7 +55,7 @@ def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_d
     cli, cluster, own_bundle, data, monkeypatch
 ):
     monkeypatch.setattr(runner, "CHUNK_ROWS", 500)  # five rows, at 400 samples
-    command = ["score", data, "--method", "mcd", "--samples", 400, "--keep", "premise"]
+    command = ["score", data, "--method", "mcd,mcd_linear", "--samples", 400, "--keep", "premise"]
     assert cli(*command, "--out", "local.parquet").status == 0
 
     add, added, stops, killed, seen = Journal.add, [], [], set(), set()

@@ -301,3 +301,17 @@ def test_an_adapter_is_exported_again_when_its_base_changes(study_file, no_repor
     assert bundles() == {first}
     tiny.checkpoint("base", seed=1)
     assert len(bundles() - {first}) == 1
+
+
+@pytest.mark.usefixtures("no_report")
+def test_adding_mcd_linear_repeats_no_dropout_pass_and_keeps_the_line_of_plain_auto(study_file, batches):
+    before = by_key(spscore.study(study_file, method="auto"))
+    batches.dropout.clear()
+    after = by_key(spscore.study(study_file, method="auto,mcd_linear"))
+    assert not batches.dropout
+    scored = spscore.score("test.jsonl", model="model", method="auto,mcd_linear", heldout="heldout.jsonl")
+    for method in ("auto", "mcd_linear"):
+        assert after["all", method, "test"].auc == pytest.approx(scored.methods[method].auc, abs=0.05)
+        assert "backward" in after["all", method, "test"].cost
+    plain = after["all", "auto_one_pass", "test"]
+    assert (plain.auc, plain.cost) == (before["all", "auto", "test"].auc, before["all", "auto", "test"].cost)

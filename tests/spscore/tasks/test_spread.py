@@ -223,3 +223,12 @@ def test_a_kept_column_called_spread_is_never_taken_for_the_models(bundle):
     table = spscore.score(rows, model=bundle, keep="spread", method="mcd_linear").table
     assert set(table["input_spread"].to_pylist()) == {"wide"}
     assert table["spread"].to_numpy().min() > 0
+
+
+def test_a_threshold_and_p_correct_serve_files_and_a_predictor_alike(own_bundle, heldout, rows):
+    assert spscore.calibrate(heldout, method="mcd_linear", target_coverage=0.5, precision="int8").method == "mcd_linear"
+    table, predictor = spscore.score(rows).table, spscore.Predictor()
+    assert np.mean(table["abstain"]) == pytest.approx(0.5, abs=0.1)
+    decisions = [predictor.predict(row) for row in rows[:20]]
+    for name, column in (("confidence", "conf_mcd_linear"), ("p_correct", "p_correct"), ("abstain", "abstain")):
+        np.testing.assert_allclose([getattr(one, name) for one in decisions], table[column][:20], rtol=1e-4)

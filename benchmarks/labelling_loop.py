@@ -44,7 +44,7 @@ def pool_in(dump: Dump) -> Pool:
 def labelled_as_drawn(pool: Pool, draw: Draw, reviewed: np.ndarray | None = None) -> Dump:
     labelling = Labelling(kind=draw.kind, rounds=len(draw.rounds))
     blank = np.zeros(len(pool.dump), bool)
-    return with_draw(pool.dump, pool.keys(draw.seed), pool.rates(draw, reviewed), blank, labelling)
+    return with_draw(pool.dump, pool.keys(draw.kind, draw.seed), pool.rates(draw, reviewed), blank, labelling)
 
 
 def sampled(pool: Pool, budget: int, risk: float, draws: int, rounds: int = 1) -> Iterator[OperatingPoint]:

@@ -42,13 +42,13 @@ class BackwardGraphs:
 
     def proved(self, manifest: Manifest) -> Manifest:
         """Return the manifest with those of the graphs that pass."""
-        if self._parts is None or manifest.proof is None:
+        if self._parts is None or (proof := manifest.proof) is None:
             return manifest
         checkpoint, folder, sequences = self._checkpoint, self._bundle.path, short_probes(self._bundle)
         runs = [autograd_variances(checkpoint, self._parts, sequences[row]) for row in range(len(sequences))]
         gradients, expected = [gradient for gradient, _ in runs], np.stack([variances for _, variances in runs])
         manifest = replace(manifest, backward_layers=expected.shape[1])
-        graphs, files, missing, errors = {}, {}, {}, []
+        graphs, files, missing, errors = {}, dict[str, str](), {}, []
         for forward, backward in self._graphs.items():
             paths = [folder / backward.file, folder / f"{_prefix(forward)}weights.bin"]
             if forward in manifest.all_graphs:
@@ -63,7 +63,7 @@ class BackwardGraphs:
                     continue
             for path in paths:
                 path.unlink()
-        proof = replace(manifest.proof, backward_error=errors[0] if manifest.graphs[0].file in graphs else None)
+        proof = replace(proof, backward_error=errors[0] if manifest.graphs[0].file in graphs else None)
         return replace(
             manifest, proof=proof, backward_graphs=graphs, backward_files=files, missing_backward_graphs=missing
         )

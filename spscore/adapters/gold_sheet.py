@@ -51,8 +51,29 @@ def require_no_drawn_labels(table: Table) -> None:
     if is_drawn(table) and has_labels(table):
         raise InputError(
             f"{table.name}: its labelled rows were drawn from a pool, and only the pool says what they stand for.\n"
-            f"Name the dump or the table that the sheet was made from, and add --gold {table.name}"
+            f"Name the dump or the table that the sheet was made from, and add --gold {table.name}\n"
+            f"If a person labelled every row of the pool in it, delete the columns {DRAW_COLUMN} and decision instead."
         )
+    if own_column(table.columns, "prediction"):
+        require_no_unaudited_labels(table)
+
+
+def require_no_unaudited_labels(table: Table) -> None:
+    """Refuse a review sheet that records no draw, if its answered rows were labelled after it was written.
+
+    A sheet whose rows had their labels beforehand has spscore's column `correct`.
+    """
+    decision, label = (own_column(table.columns, name) for name in ("decision", "label"))
+    if not (decision and label) or is_drawn(table) or own_column(table.columns, "correct"):
+        return
+    for block in table.blocks([decision, label]):
+        is_answered = pc.equal(pc.utf8_lower(_stripped(block, decision)), "answered")
+        if len(lines := block.lines[np.asarray(pc.and_(is_answered, pc.not_equal(_stripped(block, label), "")))]):
+            raise InputError(
+                f"{row_place(table.name, table.unit, int(lines[0]))}: this row of a review sheet was answered and went "
+                "to no reviewer, so its label may have been copied from the prediction.\nTo measure the answered rows' "
+                f"risk, write the sheet with --audit N. If a person did label them all, delete the column {decision}."
+            )
 
 
 def has_labels(table: Table) -> bool:

@@ -420,6 +420,6 @@ def _require_way_to_judge(layout: ScoresLayout, columns: Columns) -> None:
         )
     if not layout.label and unused and not layout.given.keys() & {"label", LABEL_SET, "correct"}:
         log.info(
-            "%s: has no label or correct column%s, so there will be no AUC.\nName one with %s or with %s",
+            "%s: has no label or correct column%s. Without labels there is no AUC.\nName one with %s or with %s",
             *(layout.file, among, layout.flag(label="NAME"), layout.flag(correct="NAME")),
         )

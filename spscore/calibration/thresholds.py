@@ -22,7 +22,7 @@ from spscore.metrics.curve import rows_covering
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
 from spscore.metrics.intervals import Groups, Z
-from spscore.metrics.labelling import DRAW_COLUMNS, DRAWN, Drawn, estimated_losses, with_drawn_labels
+from spscore.metrics.labelling import DRAW_COLUMNS, DRAWN, Drawn, estimated_losses, label_weights, with_drawn_labels
 from spscore.metrics.operating_point import (
     Calibrated,
     OperatingPoint,
@@ -95,7 +95,9 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         labelled=int(judged.sum()),
         mistakes=int((judged & ~heldout.correct).sum()),
         labelling=run.labelling if Drawn.of(heldout) else None,
-        mean_grade=float(heldout.grades[judged].mean()) if heldout.is_graded else None,
+        mean_grade=float(np.average(heldout.grades, weights=label_weights(heldout) * judged))
+        if heldout.is_graded and judged.any()
+        else None,
         target_risk=target.risk,
         target_coverage=target.coverage,
         delta=target.delta,

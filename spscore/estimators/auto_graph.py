@@ -148,7 +148,7 @@ class LogOdds:
     score: str
 
     def with_unknowns(self, term: UnknownTerm) -> "LogOdds":
-        constants = {
+        constants: dict[str, Floats | float] = {
             "class_centres": term.centres.means,
             "whitening": term.centres.whitening,
             # Nothing is known of the distances from a class that had no rows.

@@ -124,4 +124,4 @@ def fit_class_centres(state: Floats, classes: Ints, ridge: float, count: int) ->
     means = members.T @ state / np.maximum(members.sum(axis=0), 1)[:, None]
     within = state - means[classes]
     variances, axes = np.linalg.eigh(within.T @ within / len(within))
-    return ClassCentres(means, members.any(axis=0), axes / np.sqrt(variances + ridge * variances.mean() + 1e-12))
+    return ClassCentres(means, members.sum(axis=0) > 0, axes / np.sqrt(variances + ridge * variances.mean() + 1e-12))

@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 
 def check_bounds(name: str, dump: Dump, options: CheckOptions) -> Iterator[BoundCheck]:
     """Check the set called `name` against each bound that was given."""
-    for method, bound, limit, value in _measured(dump, options):
+    for method, bound, limit, value, worst in _measured(dump, options):
         is_within = value is not None and (value >= limit if bound == "min_coverage" else value <= limit)
-        outcome = outcome_of(dump, method, failed=not is_within)
+        outcome = outcome_of(dump, method, failed=not is_within, unconfirmed=worst > limit)
         yield BoundCheck(
             set=name,
             method=method,
@@ -39,12 +39,12 @@ def check_bounds(name: str, dump: Dump, options: CheckOptions) -> Iterator[Bound
         )
 
 
-def _measured(dump: Dump, options: CheckOptions) -> Iterator[tuple[str | None, str, float, float | None]]:
-    """Yield each check's method, bound, limit and measured value."""
+def _measured(dump: Dump, options: CheckOptions) -> Iterator[tuple[str | None, str, float, float | None, float]]:
+    """Yield each check's method, bound, limit and measured value, and the risk if all blank rows are mistakes."""
     run = dump.provenance
     if options.max_auc is not None:
         for method, auc in measure_part(require_labelled(dump), MeasureOptions(run.auc_rule, run.loss)).auc.items():
-            yield method, "max_auc", options.max_auc, auc
+            yield method, "max_auc", options.max_auc, auc, 0
     for bound, limit in (("max_risk", options.max_risk), ("min_coverage", options.min_coverage)):
         if limit is None:
             continue
@@ -57,7 +57,17 @@ def _measured(dump: Dump, options: CheckOptions) -> Iterator[tuple[str | None, s
             )
             flag = f"--{bound.replace('_', '-')}"
             raise InputError(f"{dump.name}: has no abstain column for {flag} to judge.\n{remedy}")
-        yield given.method, bound, limit, given.risk if bound == "max_risk" else given.coverage
+        if bound == "min_coverage":
+            yield given.method, bound, limit, given.coverage, 0
+        else:
+            judged, blank = given.audited or 0, given.left_blank or 0
+            yield (
+                given.method,
+                bound,
+                limit,
+                given.risk,
+                blank and ((given.risk or 0) * judged + blank) / (judged + blank),
+            )
 
 
 def check_targets(sets: Mapping[str, Dump], strict: bool) -> tuple[TargetCheck, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.grouped_risk import p_value_of_excess
 from spscore.metrics.intervals import Groups, Interval, Z
-from spscore.metrics.labelling import Drawn, with_drawn_labels
+from spscore.metrics.labelling import Drawn, label_weights, with_drawn_labels
 from spscore.metrics.slices import positions_among, slices_of, split_by
 from spscore.metrics.thresholds import exact_interval
 from spscore.store.dump import P_CORRECT, Dump
@@ -198,7 +198,8 @@ class Decisions:
         rule, labelled = self._rule, self._dump.labelled
         if self._given is None or not (rule and rule.cost_wrong and rule.cost_review and labelled.any()):
             return None
-        return float(row_costs(self._given, self._correct, rule.cost_wrong, rule.cost_review)[labelled].mean())
+        costs = row_costs(self._given, self._correct, rule.cost_wrong, rule.cost_review)
+        return float(np.average(costs, weights=label_weights(self._dump)))
 
     def _share(self, values: Bools | Floats, rows: Ints | Bools, z: float = Z) -> tuple[float | None, Interval | None]:
         if not len(values) or not len(chosen := values[rows]):

@@ -79,13 +79,16 @@ class Pool:
         names = text_hashes(zip_columns([row_names(dump)], len(dump))).view(np.uint64)
         return cls(dump, names, _hash_of(_mixed(names) ^ dump.array("content_hash").view(np.uint64)))
 
-    def keys(self, seed: int) -> Floats:
+    def keys(self, kind: str, seed: int) -> Floats:
         """Return a uniform key for each row. Those of different groups are independent.
 
         A group's keys are evenly spaced, so its rows are seldom drawn together. They would tend to be wrong together,
-        and be worth fewer labels. Two pools that have the same ids get other keys.
+        and be worth fewer labels. Two pools that have the same ids get other keys. So does an audit, which would
+        otherwise draw the very rows that a sample of the same pool set the threshold on.
         """
-        salt = _mixed(_mixed(np.array([seed], np.uint64)) ^ np.uint64(int(self.fingerprint, 16)))
+        salt = _mixed(
+            _mixed(np.array([seed], np.uint64)) ^ np.uint64(int(self.fingerprint, 16) + (kind == AUDIT) * 2**32)
+        )
         groups = self.dump.array("group_hash").view(np.uint64)
         order = np.lexsort((_mixed(self.names ^ _mixed(salt)), groups))
         starts = np.flatnonzero(np.append(True, np.diff(groups[order]) != 0))
@@ -127,7 +130,7 @@ class Pool:
         """Draw `budget` rows, or all that are left, besides those of an `earlier` draw by the same method and seed."""
         so_far = self.rates(earlier) if earlier else np.zeros((len(self.names), 1))
         assert so_far is not None
-        keys, before = self.keys(seed), so_far[:, -1]
+        keys, before = self.keys(SAMPLE, seed), so_far[:, -1]
         left = np.flatnonzero(keys >= before)
         # A later round has less of delta, so it takes more labels to test as far as the first.
         share = favoured_share((len(keys) - len(left) + budget) / (len(earlier.rounds) + 1 if earlier else 1), risk)
@@ -143,7 +146,7 @@ class Pool:
 
     def audit(self, method: str, rows: int, seed: int) -> tuple[Draw, Bools]:
         """Draw every row that goes to review, and this many of the answered ones. The latter are returned."""
-        reviewed, keys = self.dump.array("abstain"), self.keys(seed)
+        reviewed, keys = self.dump.array("abstain"), self.keys(AUDIT, seed)
         rate = _cutoff(keys[~reviewed], rows, above_all=1.0)
         draw = replace(self._draw(AUDIT, method, seed, reviewed), rounds=(Round(0.0, 1.0, rate),))
         return draw, ~reviewed & (keys < rate)

@@ -19,6 +19,8 @@ FIRST_ROUND_SHARE, LATER_ROUND_SHARE = 0.85, 0.75
 START_MISTAKES = (1, 4, 12, 36, 108)
 """A sequence starts where the labels first suffice to pass with this many mistakes."""
 GROUP_MARGIN = 1.2
+UNFINISHED_POWER = 8
+"""A sheet may be tried many times as it fills, so it gets its round's delta times its finished share to this power."""
 
 
 def delta_of_round(delta: float, rounds: int) -> float:
@@ -38,7 +40,7 @@ class DrawnCandidates(Candidates):
         self, confidence: Floats, wrong: Bools | Floats, groups: Ints, least_size: float, drawn: Drawn
     ) -> None:
         super().__init__(confidence, wrong, None, least_size)
-        weights, self._rounds = drawn.weights, drawn.rounds
+        weights, self._rounds, self._finished = drawn.weights, drawn.rounds, drawn.finished
         self._earlier: DrawnCandidates | None = None
         if drawn.rounds > 1:
             self._earlier = DrawnCandidates(confidence, wrong, groups, least_size, drawn.before_last_round())
@@ -69,7 +71,7 @@ class DrawnCandidates(Candidates):
 
     def _best_level(self, risk: float, delta: float) -> int:
         earlier = self._earlier._best_level(risk, delta) if self._earlier else -1
-        delta = delta_of_round(delta, self._rounds)
+        delta = delta_of_round(delta, self._rounds) * self._finished**UNFINISHED_POWER
         starts = self._starts(risk, delta)
         steps = np.union1d(self._grid[self._grid >= starts.min()], starts)
         p_values = self._p_value(self._tested_loss[steps], np.maximum(self._tested[steps], 1e-9), risk)

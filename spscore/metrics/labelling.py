@@ -39,6 +39,8 @@ class Drawn:
     labelled: Bools
     blank: Bools
     """The rows that were drawn and left blank. A row that was marked as having no label is neither."""
+    finished: float = 1
+    """The share of the sheets' rows that the labellers had reached."""
 
     @classmethod
     def of(cls, dump: Dump) -> "Drawn | None":
@@ -47,7 +49,9 @@ class Drawn:
         labelled = dump.table[DRAWN + "correct"].is_valid().to_numpy()
         # Pools that were joined may have had different numbers of rounds.
         rates = np.maximum.accumulate(dump.padded(RATE, 0), axis=1) if len(dump) else np.empty((0, 1))
-        return cls(dump.array(KEY), rates, labelled, dump.array(BLANK))
+        record = dump.provenance.labelling
+        finished = 1 - record.unreached / record.drawn if record and record.unreached else 1
+        return cls(dump.array(KEY), rates, labelled, dump.array(BLANK), finished)
 
     @property
     def rates(self) -> Floats:
@@ -129,8 +133,12 @@ def without_labels(dump: Dump) -> Dump:
 
 def estimated_losses(dump: Dump) -> Floats:
     """Return a loss for each row, whose sum over any rows estimates theirs. Drawn labels must be in place."""
-    losses = np.where(dump.labelled, 1 - dump.grades, 0)
-    return losses if (drawn := Drawn.of(dump)) is None else losses * drawn.weights
+    return (1 - dump.grades) * label_weights(dump)
+
+
+def label_weights(dump: Dump) -> Floats:
+    """Return the number of rows that each row's label stands for, which is 0 if it has none."""
+    return dump.labelled.astype(np.float64) if (drawn := Drawn.of(dump)) is None else drawn.weights
 
 
 def without_chosen_labels(dump: Dump) -> Dump:

@@ -116,7 +116,10 @@ def _remedies(done: Calibrated, best: OperatingPoint) -> Iterator[str]:
         if len(drawn.blank) > drawn.unreached:
             yield "labels for the blank rows, or - where none applies"
         further = f", of roughly {best.rows_needed - drawn.labelled:,} rows" if best.rows_needed else ""
-        yield f"another round{further}: `spscore sample` with --gold and the sheets so far"
+        if drawn.unreached:
+            yield f"labelling the last {drawn.unreached:,} rows of the sheet"
+        else:
+            yield f"another round{further}: `spscore sample` with --gold and the sheets so far"
     elif best.rows_needed is None:
         yield "more labelled rows, or a better model: even the most confident of these do not show so low a risk"
     else:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from spscore.adapters.dump_labels import labels_in, with_labels
 from spscore.adapters.gold_file import GOLD_ID
-from spscore.adapters.gold_sheet import FILL_IN, GoldSheet, is_drawn, own_column
+from spscore.adapters.gold_sheet import FILL_IN, GoldSheet, is_drawn, own_column, require_no_unaudited_labels
 from spscore.adapters.row_texts import is_called
 from spscore.adapters.rows import named_rows
 from spscore.arrays import Bools, Floats, Ints
@@ -21,13 +21,17 @@ from spscore.metrics.drawing import Pool, in_sheet_order, row_names
 from spscore.metrics.labelling import with_draw, without_chosen_labels
 from spscore.options.forms import is_path
 from spscore.store.draw import AUDIT, SAMPLE, Draw
-from spscore.store.dump import Dump, Labelling
+from spscore.store.dump import P_CORRECT, Dump, Labelling
 
 log = logging.getLogger(__name__)
 
 FEWEST_UNREACHED = 10
 """Fewer blank rows at a sheet's end may have been skipped, like any others."""
 FEWEST_COPIED = 50
+MOST_MISSING_MISTAKES = 15
+"""Where this many mistakes are to be expected, finding none has a chance of under one in a million."""
+LEAST_REVIEW_ERROR = 0.1
+"""The error rate that is expected of the rows that go to review, if there is no `p_correct`."""
 SAMPLED_IDS = 1000
 
 
@@ -125,6 +129,7 @@ class GoldLabels:
             is_by_column = opened and own_column(opened.table.columns, "id")
             sheet = opened if opened and is_by_column else GoldSheet.opened(source, self._options, ids, self._resources)
             if ((rows := sheet.rows_in(dump, np.ones(len(sheet.block), bool))) >= 0).any():
+                require_no_unaudited_labels(sheet.table)
                 _require_same_texts(sheet, dump, rows)
                 labels.append(one := labels_in(sheet, dump, rows))
                 if one.are_verdicts and is_shared:
@@ -136,7 +141,7 @@ class GoldLabels:
             return dump
         if dump.labelled.any():
             log.info("%s: the labels of --gold replace its own", dump.name)
-        return with_labels(dump, labels)[0]
+        return _refuse_flawless(with_labels(dump, labels)[0], "--gold")
 
 
 def with_fair_labels(dump: Dump) -> Dump:
@@ -167,6 +172,22 @@ def _refuse_copied(name: str, decisions: np.ndarray, correct: Floats) -> None:
             "label, as if it were copied.\nTo measure their risk, write the sheet with --audit N. If a person did "
             "label them all, delete the column decision."
         )
+
+
+def _refuse_flawless(dump: Dump, files: str) -> Dump:
+    """Refuse labels that show no mistake, on the answered rows or on the others, where many are to be expected."""
+    if not dump.has("abstain"):
+        return dump
+    reviewed, has_map = dump.array("abstain"), dump.provenance.p_correct is not None
+    chances = 1 - dump.array(P_CORRECT) if has_map else LEAST_REVIEW_ERROR * reviewed
+    for rows in (dump.labelled & ~reviewed, dump.labelled & reviewed):
+        if (expected := chances[rows].sum()) >= MOST_MISSING_MISTAKES and (dump.grades[rows] == 1).all():
+            raise InputError(
+                f"{files}: gives {rows.sum():,} of {dump.name}'s rows their prediction as the label, as if it were "
+                f"copied. About {expected:.0f} of them should be mistakes.\nLeave a label blank unless a person chose "
+                "it. To measure the answered rows' risk, write the review sheet with --audit N."
+            )
+    return dump
 
 
 def _require_other_ids(one: Dump, other: Dump) -> None:
@@ -230,7 +251,8 @@ def _with_drawn(pool: Pool, parts: Sequence[_Part]) -> Dump:
     if labels[0].are_verdicts and not pool.has_scores_of(draw):
         raise _verdicts_of_another(sheets[0], dump)
     labelled, is_filled = with_labels(dump, labels)
-    files, keys = listed(sheet.name for sheet in sheets), pool.keys(draw.seed)
+    _refuse_flawless(labelled, listed(sheet.name for sheet in sheets))
+    files, keys = listed(sheet.name for sheet in sheets), pool.keys(draw.kind, draw.seed)
     rates = _rates(pool, draw, sheets, rows)
     was_drawn = keys < rates[:, -1]
     if draw.kind == SAMPLE:

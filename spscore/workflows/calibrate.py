@@ -115,7 +115,7 @@ def calibrate(options: CalibrateOptions) -> Calibrated:
         trainer = open_trainer(fitted, options.calib_t_base, running, output, resources)
         dump = score_heldout(scorer, parts, estimators, journal)
         require_label_order(dump, options.force)
-        if needs_labels and len(parts) == 1 and not dumps and not dump.labelled.all():
+        if needs_labels and len(dumps) < len(parts) and not dump.labelled.all():
             # A file's labels can be told from a random part of its rows only once they have confidences.
             require_labelled(with_fair_labels(Deployment(estimators_named([REFERENCE])).apply_to_whole(dump)))
         deployment, outcome = _fit(estimators, asked, dump, target, scorer, trainer)

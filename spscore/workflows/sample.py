@@ -73,6 +73,8 @@ def sample(options: SampleOptions) -> Sample:
     pool, earlier = Pool.of(dump), _earlier_draw(dump, reading)
     if earlier and (earlier.rows != pool.fingerprint or pool.rates(earlier) is None):
         raise InputError(f"--gold was not drawn from {dump.name}.\nName the dump or the table that it was made from.")
+    if earlier:
+        _require_finished(dump, reading)
     require_methods(dump, names(options.method))
     method = earlier.method if earlier else single_method(dump, names(options.method), "the rows are drawn by")
     seed = earlier.seed if earlier else options.seed
@@ -115,3 +117,14 @@ def _earlier_draw(dump: Dump, reading: ReadOptions) -> Draw | None:
                 "Other labels cannot be added to, since nothing says how their rows were chosen. Leave them out."
             )
         return latest_draw(gold.parts)
+
+
+def _require_finished(dump: Dump, reading: ReadOptions) -> None:
+    """Only the last round may be unfinished, and its blank rows would be worth more than those of another."""
+    with ExitStack() as resources:
+        labelling = GoldLabels(reading, resources).joined([dump], [True])[0].provenance.labelling
+    if labelling and labelling.labelled and labelling.unreached:
+        raise InputError(
+            f"--gold: the last {labelling.unreached:,} rows of the sheet have no label yet.\n"
+            "Label those first. Draw another round only if no threshold passes then."
+        )

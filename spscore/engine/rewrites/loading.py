@@ -14,11 +14,11 @@ from spscore.arrays import Ints
 from spscore.engine.batching import PACKING_INPUTS, ROWS_INPUT, packing_inputs
 from spscore.engine.keys import KEY_INPUT
 from spscore.engine.rewrites.casts import fix_cast_types
+from spscore.engine.rewrites.order_of_sums import fix_order_of_sums
 from spscore.engine.rewrites.packing import can_be_packed, pack_tokens
 from spscore.engine.rewrites.repeats import repeat_rows
 from spscore.engine.rewrites.saved_values import add_saved_values
 from spscore.engine.rewrites.shared_weights import SharedWeights
-from spscore.engine.rewrites.single_rows import sum_single_rows_alike
 from spscore.engine.rewrites.softmaxes import fuse_padding_into_softmaxes
 from spscore.engine.rewrites.splits import split_without_sequences
 from spscore.engine.rewrites.states import add_states
@@ -65,7 +65,7 @@ def rewritten(
         add_states(graph, tuned)
     if saved:
         add_saved_values(graph, saved)
-        sum_single_rows_alike(graph)
+        fix_order_of_sums(graph)
     if shared:
         fix_cast_types(graph)
         split_without_sequences(graph)

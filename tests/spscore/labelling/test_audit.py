@@ -125,3 +125,31 @@ def test_a_report_gives_each_weeks_expected_and_audited_risk_in_order(rule):
         assert [result.answered.expected_risk, result.expected_accuracy] == pytest.approx(expected)
     plot = Path("plots/set-by-set.svg").read_text(encoding="utf-8")
     assert all(words in plot for words in ("coverage", "expected risk", "audited risk"))
+
+
+def test_copied_labels_are_refused_in_every_form_and_a_persons_own_count(cli, rule):
+    table, truth = BAD
+    dump = week(rule, table, audit=80)
+    rows = [row | {"label": row["prediction"]} for row in read("week.xlsx")]
+    assert cli("eval", dump, "--gold", save("all.xlsx", rows)).refused("copied")
+    plain = [{name: cell for name, cell in row.items() if name != "spscore_draw"} for row in rows]
+    corrected = [row | {"label": truth[row["id"]]} if number % 9 == 0 else row for number, row in enumerate(plain)]
+    assert cli("calibrate", save("some.xlsx", corrected), "--target-risk", 0.2).refused("copied", "decision")
+    own = [
+        {name: cell for name, cell in row.items() if name != "decision"} | {"label": truth[row["id"]]} for row in plain
+    ]
+    assert spscore.eval(save("own.xlsx", own)).accuracy == pytest.approx(1 - is_wrong(table, truth).mean())
+
+
+def test_skipped_audited_rows_cannot_give_a_pass_under_max_risk():
+    table, truth = BAD
+    spscore.eval(table, threshold=0.5, audit=80, out="week.xlsx")
+    rows = [row | {"label": None} if row["label"] != row["prediction"] else row for row in labelled("week.xlsx", truth)]
+    audited = [row for row in rows if row["decision"] == "audit"]
+    assert spscore.check(table, threshold=0.5, gold=save("back.xlsx", audited), max_risk=0.05).outcome == "inconclusive"
+
+
+def test_an_audit_of_a_pool_draws_other_rows_than_its_sample(rule):
+    sampled = set(spscore.sample(DEV.drop(columns="label"), budget=200, out="sample.xlsx").ids)
+    spscore.eval(DEV.drop(columns="label"), threshold=rule, audit=100, out="audit.xlsx")
+    assert sum(row["id"] in sampled for row in read("audit.xlsx") if row["decision"] == "audit") < 25

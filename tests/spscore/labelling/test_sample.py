@@ -102,6 +102,8 @@ def test_a_sheet_that_was_labelled_from_the_top_is_a_smaller_draw_and_any_other_
     rows = labelled("sheet.xlsx", TRUTH)
     done = calibrate(save("top.xlsx", rows[:400] + [row | {"label": None} for row in rows[400:]]))
     assert (done.met, done.labelled, done.labelling.unreached) == (True, 400, 200)
+    with pytest.raises(spscore.InputError, match="last 200 rows"):
+        draw(gold="top.xlsx", out="more.xlsx")
     with pytest.raises(spscore.InputError, match="200 have no label"):
         calibrate(save("some.xlsx", shuffled(rows)[:400]))
 

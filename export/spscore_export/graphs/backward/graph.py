@@ -14,7 +14,7 @@ from torch import nn
 
 from spscore.engine.batching import GRADIENT_INPUT
 from spscore.engine.builder import Builder
-from spscore.engine.rewrites.single_rows import sum_single_rows_alike
+from spscore.engine.rewrites.order_of_sums import fix_order_of_sums
 from spscore_export.architectures.description import Description, Layer, Rate
 from spscore_export.graphs.arithmetic import Fp32, Product, array_of
 from spscore_export.graphs.backward.attention import backward_attention
@@ -56,7 +56,7 @@ class BackwardGraph:
             variances.append(writer.take_variance())
         writer.output("variances", self._op("Concat", *reversed(variances), axis=1), "layers")
         self.model = writer.builder.finish()
-        sum_single_rows_alike(self.model.graph)
+        fix_order_of_sums(self.model.graph)
         # This removes all that lies below the lowest layer's attention weights.
         RemoveUnusedNodesPass()(self.model)
         for unused in [value for value in self.model.graph.inputs if not value.uses()]:

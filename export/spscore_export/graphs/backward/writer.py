@@ -34,9 +34,9 @@ class BackwardWriter(Writer):
             return None if operand is None else self.arithmetic.weights(np.asarray(operand))
         if is_weight(operand):
             cast = producer_of(operand, "Cast")
-            stored = cast and cast.inputs[0] and cast.inputs[0].const_value
-            assert stored is not None
-            return self.arithmetic.weights(stored.numpy())
+            assert cast is not None
+            assert cast.inputs[0] is not None
+            return self.arithmetic.weights(np.asarray(cast.inputs[0].const_value))
         return self.saved_value(operand, dtype)
 
     def saved_value(self, value: ir.Value, dtype: ir.DataType | None = None) -> ir.Value:

@@ -152,7 +152,7 @@ class LogOdds:
             "class_centres": term.centres.means,
             "whitening": term.centres.whitening,
             # Nothing is known of the distances from a class that had no rows.
-            "class_weights": term.weight * term.centres.present,
+            "class_weights": np.where(term.centres.present, term.weight, 0.0),
             "least_square": LEAST_SQUARE,
             "usual_distance": term.usual,
             "last_slope": term.slope,

@@ -12,8 +12,8 @@ from spscore.calibration.in_bundle import mismatch, set_threshold_again, thresho
 from spscore.calibration.probabilities import probabilities_of, with_probabilities
 from spscore.data.dataset import Dataset
 from spscore.errors import InputError
-from spscore.estimators.estimate import estimate
-from spscore.estimators.protocol import Estimator, TextClassifier, fitted_among
+from spscore.estimators.estimate import calibrator_reads_spread, estimate
+from spscore.estimators.protocol import Estimator, TextClassifier
 from spscore.estimators.signals import Signals
 from spscore.metrics.answering import abstentions
 from spscore.metrics.labelling import with_drawn_labels
@@ -114,11 +114,14 @@ class Deployment:
     def recording(self, scorer: Scorer, store: Collection[str] = ()) -> Recording:
         """Return what a run must record for this deployment and for `--store`, and what it does to each chunk."""
         recording, models = scorer.recording_for(self.estimators, store), self._second_models
-        for estimator in fitted_among(self.estimators):
-            calibrator = self.calibrators.get(estimator.name)
-            if calibrator and isinstance(calibrator.model, bytes) and estimator.reads_spread(calibrator.model):
+        for estimator in self.estimators:
+            if calibrator_reads_spread(estimator, calibrator := self.calibrators.get(estimator.name)):
                 scorer.require_spread(estimator.name)
                 recording = replace(recording, spread=True)
+            elif calibrator and estimator.optional_spread and recording.spread:
+                methods = ",".join(one.name for one in self.estimators if one is estimator or one.needs_spread)
+                command = calibrate_command(scorer.bundle.path, scorer.conditions, methods)
+                log.info("%s was fitted without the spread. To use that, fit it again: %s", estimator.name, command)
         # Texts and hidden states are large, so they stay out of the journal if all their readers can run on chunks.
         readers = [one for one in self.estimators if one.reads_states or one.reads_texts]
         if any(one.is_custom or one in self._uncalibrated for one in readers):

@@ -108,7 +108,10 @@ def _at_hand(opened: Dump, dump: Dump) -> list[str]:
     if dump is opened:
         return dump.methods
     known = (one for name in opened.methods if (one := builtin_behind(opened, name)))
-    return [*dump.methods, *(one.name for one in known if not (one.needs_heldout or one.needs_other_dumps))]
+    return [
+        *dump.methods,
+        *(one.name for one in known if not (one.needs_heldout or one.needs_other_dumps or one.needs_spread)),
+    ]
 
 
 def _estimators(dump: Dump, names: Sequence[str], asked: Methods, has_heldout: bool) -> list[Estimator]:

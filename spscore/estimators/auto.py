@@ -82,7 +82,7 @@ class Auto(FittedEstimator):
     def confidence(self, signals: Signals, calibrator: bytes) -> Floats:
         plain = Signals(signals.dump.without_recorded(SPREAD)) if signals.dump.has(SPREAD) else signals
         makers: dict[str, Callable[[], NDArray[Any]]] = {
-            # If several signals are missing, the states are reported, since recording them mends the others too.
+            # If several signals are missing, the states are reported, since the command for them mends the others too.
             "states": lambda: signals.states,
             "maxprob": lambda: signals.prediction_probability,
             "features": lambda: features(Signals(plain.dump.without(NEARNESS))),

@@ -81,7 +81,9 @@ _UNKNOWN = """
     past_usual = Sub(class_distance, usual_distance)
     excess = Relu(past_usual)
     class_weight = MatMul(chosen, class_weights)
-    distrust = Mul(excess, class_weight)
+    measured = Mul(excess, class_weight)
+    assumed = MatMul(chosen, class_distrust)
+    distrust = Add(measured, assumed)
     lowered = Sub({score}, distrust)
     stretched = Mul(lowered, last_slope)
     with_unknown = Add(stretched, last_intercept)
@@ -133,6 +135,8 @@ class UnknownTerm:
 
     centres: ClassCentres
     usual: float
+    typical_excess: float
+    """How far past `usual` a row is taken to be, if its class had no rows and so has no centre."""
     weight: float
     intercept: float
     slope: float
@@ -151,7 +155,7 @@ class LogOdds:
         constants: dict[str, Floats | float] = {
             "class_centres": term.centres.means,
             "whitening": term.centres.whitening,
-            # Nothing is known of the distances from a class that had no rows.
+            "class_distrust": np.where(term.centres.present, 0.0, term.weight * term.typical_excess),
             "class_weights": np.where(term.centres.present, term.weight, 0.0),
             "least_square": LEAST_SQUARE,
             "usual_distance": term.usual,

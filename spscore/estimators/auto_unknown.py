@@ -10,7 +10,7 @@ import numpy as np
 
 from spscore.arrays import Bools, Floats
 from spscore.estimators.auto_graph import UnknownTerm
-from spscore.estimators.auto_validation import MIN_ROWS, Validation, fit_logistic
+from spscore.estimators.auto_validation import MIN_ROWS, Validation
 from spscore.estimators.probes import ClassCentres, fit_class_centres
 
 FEWEST_CLASSES = 4
@@ -38,15 +38,28 @@ def distrust_unknowns(validation: Validation, scores: Floats) -> UnknownTerm | N
     for own in (fold == number for number in np.unique(fold)):
         if (correct & ~own).sum() >= MIN_ROWS:
             distances[own] = centres_of(correct & ~own).distances(state[own], predicted[own])
-    usual = distances[(classes >= 0) & ~np.isnan(distances)]
+    usual = distances[is_usual := (classes >= 0) & ~np.isnan(distances)]
     if len(usual) < MIN_ROWS or not usual.std() > 0:
         return None
     error = max(1 - float(correct[classes >= 0].mean()), USUAL_ERROR / MOST_WEIGHT**2)
     weight = math.sqrt(USUAL_ERROR / error) * scores.std() / usual.std()
     for start in (float(usual.mean() + deviations * usual.std()) for deviations in STARTS):
-        lowered = scores - weight * np.nan_to_num(distances - start).clip(0)
-        # This only makes them the log-odds of being right again. A few mistakes could turn the slope round.
-        intercept, (slope,) = fit_logistic(lowered[:, None], correct) if (~correct).sum() >= MIN_ROWS else (0.0, [1.0])
-        if slope > 0 and not validation.ranks_clearly_worse(lowered, scores):
-            return UnknownTerm(centres_of(correct), start, weight, intercept, slope)
+        excess = (distances - start).clip(0)
+        typical = float(excess[is_usual].mean())
+        lowered = scores - weight * np.nan_to_num(excess, nan=typical)
+        if not validation.ranks_clearly_worse(lowered, scores):
+            return UnknownTerm(centres_of(correct), start, typical, weight, *_rescaling(lowered, scores, correct))
     return None
+
+
+def _rescaling(lowered: Floats, scores: Floats, correct: Bools) -> tuple[float, float]:
+    """Return an intercept and a slope that give the rows their accuracy, and the standard deviation of `scores`.
+
+    A regression would do, but a few mistakes could turn its slope round.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
+    slope, accuracy = scores.std() / max(lowered.std(), 1e-12), (correct.sum() + 0.5) / (len(correct) + 1)
+    reach = np.abs(slope * lowered).max() + 30
+    return brentq(lambda intercept: expit(intercept + slope * lowered).mean() - accuracy, -reach, reach), float(slope)

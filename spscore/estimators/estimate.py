@@ -29,7 +29,22 @@ def estimate(estimator: Estimator, signals: Signals, calibrator: Calibrator | No
             problem = f"{name} was fitted with {NEARNESS}, and it has none."
             raise _lacking(dump, problem, NEARNESS) from None
         signal = "each row's spread" if str(missing) == SPREAD else "hidden states"
-        raise _lacking(dump, f"{name} was fitted with {signal}, and it has none.", str(missing)) from None
+        problem = f"{name} was fitted with {signal}, and it has none."
+        raise _lacking(dump, problem, str(missing), calibrator_reads_spread(estimator, calibrator)) from None
+
+
+def calibrator_reads_spread(estimator: Estimator, calibrator: Calibrator | None) -> bool:
+    model = calibrator.model if calibrator else None
+    return isinstance(estimator, FittedEstimator) and isinstance(model, bytes) and estimator.reads_spread(model)
+
+
+def require_whole_rows(method: str, unit: str | None) -> None:
+    """Refuse a method that reads the spread, if the rows are parts of predictions."""
+    if unit:
+        raise InputError(
+            f"{method} ranks whole rows, since each {unit} would take a backward pass of its own.\n"
+            "Leave out --unit, or use another --method, such as mcd_lite or auto."
+        )
 
 
 def require_signals(dump: Dump, estimator: Estimator) -> None:
@@ -38,6 +53,7 @@ def require_signals(dump: Dump, estimator: Estimator) -> None:
     if estimator.needs_states and not dump.has("hidden"):
         raise _lacking(dump, f"{estimator.name} needs hidden states, and it has none.", "hidden")
     if estimator.needs_spread and not dump.has_recorded(SPREAD):
+        require_whole_rows(estimator.name, dump.provenance.conditions.unit)
         raise _lacking(dump, f"{estimator.name} needs each row's spread, and it has none.", SPREAD)
     if estimator.max_sampled_answers and Signals(dump).lacks_sampled_answers:
         raise InputError(
@@ -62,7 +78,7 @@ def _needs_texts(dump: Dump, estimator: Estimator) -> InputError:
     )
 
 
-def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
+def _lacking(dump: Dump, problem: str, signal: str, with_spread: bool = False) -> InputError:
     run = dump.provenance
     if run.scored_by is None or run.source in (memory.NAME, STDIN_NAME):
         flag = f"--method {McdLinear.name}" if signal == SPREAD else f"--store {signal}"
@@ -71,7 +87,7 @@ def _lacking(dump: Dump, problem: str, signal: str) -> InputError:
     present = {"hidden": dump.has("hidden"), "samples": run.passes == run.conditions.samples}
     stored = ",".join(name for name in present if present[name] or name == signal)
     builtins = [name for name in dump.methods if builtin_behind(dump, name)]
-    methods = [*builtins, McdLinear.name] if signal == SPREAD else builtins
+    methods = dict.fromkeys([*builtins, McdLinear.name] if with_spread or signal == SPREAD else builtins)
     command = ["spscore", "score", run.source, f"--model={run.scored_by.model}", *run.scored_by.flags]
     command += [f"--store={stored}"] if stored else []
     command += [f"--method={','.join(methods)}", f"--loss={run.loss}", f"--auc-rule={run.auc_rule}"]

@@ -17,6 +17,7 @@ from spscore.data.example import Chunk, Example, chunk_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Record, Table
 from spscore.errors import InputError, counted
+from spscore.estimators.estimate import require_whole_rows
 from spscore.estimators.protocol import Estimator
 from spscore.extras import extra
 from spscore.progress import progress
@@ -113,11 +114,7 @@ class Scorer:
 
     def require_spread(self, method: str) -> None:
         self._runner.engine.backward_graph()
-        if unit := self.conditions.unit:
-            raise InputError(
-                f"{method} ranks whole rows, since each {unit} would take a backward pass of its own.\n"
-                "Leave out --unit, or use another --method, such as mcd_lite or auto."
-            )
+        require_whole_rows(method, self.conditions.unit)
 
     def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
         """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""

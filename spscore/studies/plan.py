@@ -6,6 +6,7 @@ from pathlib import Path
 
 from spscore.calibration.calibrators import Trainer, check_second_models
 from spscore.errors import InputError, listed, require_choice
+from spscore.estimators.estimate import require_whole_rows
 from spscore.estimators.methods import Methods, methods_given
 from spscore.estimators.protocol import Estimator
 from spscore.models.cache import ModelCache
@@ -152,6 +153,8 @@ class _Planner:
         task = task_for(exported, variant)
         with self.place.at("unit"):
             variant = replace(variant, unit=(unit := checked_unit(task, self.entries.unit)))
+            for estimator in (estimator for estimator in self.estimators if estimator.needs_spread):
+                require_whole_rows(estimator.name, unit)
             if unit and task.output.parts_vary and (len(models) > 1 or entry.label_smoothing):
                 raise InputError(
                     f"each trained model finds its own {unit} rows, so those of {entry.title} cannot be averaged.\n"
@@ -202,6 +205,12 @@ class _Planner:
                 raise InputError(
                     f"{base}: is not BERT-shaped, so it will have no {self.entries.precision} graph.\n"
                     'Set precision = "fp32" at the top.'
+                )
+            spreading = [estimator.name for estimator in self.estimators if estimator.needs_spread]
+            if spreading and "backward" not in abilities:
+                raise InputError(
+                    f"{base}: will have no backward pass, which {spreading[0]} needs. Only BERT's family, DeBERTa-v3 "
+                    "and ModernBERT get one.\nLeave that method out."
                 )
             sampling = _dropout_methods(self.estimators, self.entries.samples)
             if sampling and not ("dropout" in abilities if entry.dropout is None else entry.dropout):

@@ -38,9 +38,10 @@ class Base:
 
     @property
     def abilities(self) -> set[str]:
-        """What its bundle will be able to do, as far as the configuration tells: "dropout", and the precisions."""
+        """What its bundle will be able to do, as far as the configuration tells: "dropout", "backward" and precisions."""
         rates = [value for name, value in self.config.to_dict().items() if is_dropout_rate(name, value)]
-        return {"fp32", *["dropout"] * any(rates), *["int8", "fp16"] * (self.config.model_type in ARCHITECTURES)}
+        is_tuned = self.config.model_type in ARCHITECTURES
+        return {"fp32", *["dropout"] * any(rates), *["int8", "fp16", "backward"] * is_tuned}
 
     def load(self, saved: Path | None = None) -> PreTrainedModel:
         """Load the weights in `saved`, or else the base's. A head for other classes is replaced by a new one."""

@@ -232,3 +232,13 @@ def test_a_threshold_and_p_correct_serve_files_and_a_predictor_alike(own_bundle,
     decisions = [predictor.predict(row) for row in rows[:20]]
     for name, column in (("confidence", "conf_mcd_linear"), ("p_correct", "p_correct"), ("abstain", "abstain")):
         np.testing.assert_allclose([getattr(one, name) for one in decisions], table[column][:20], rtol=1e-4)
+
+
+def test_a_longer_and_more_hopeless_sentence_ranks_lower_and_a_dump_can_still_be_split():
+    model = spscore.export(tagging.tagger(Path("source"), lean=0))
+    rows = [{"tokens": ["the", "cat", "sees", "a", "dog"] * count} for count in (1, 20, 400, 2000)]
+    scored = spscore.score(rows, model=model, method="mcd_linear")
+    assert (np.diff(scored.table["conf_mcd_linear"].to_numpy()) < 0).all()
+    assert list(spscore.eval(scored, unit="entity").methods) == ["maxprob"]
+    with pytest.raises(spscore.InputError, match="Leave out --unit"):
+        spscore.eval(scored, unit="entity", method="mcd_linear")

@@ -38,7 +38,7 @@ class Base:
 
     @property
     def abilities(self) -> set[str]:
-        """What its bundle will be able to do, as far as the configuration tells: "dropout", "backward" and precisions."""
+        """What its bundle will have, as far as the configuration tells: "dropout", "backward" and the precisions."""
         rates = [value for name, value in self.config.to_dict().items() if is_dropout_rate(name, value)]
         is_tuned = self.config.model_type in ARCHITECTURES
         return {"fp32", *["dropout"] * any(rates), *["int8", "fp16", "backward"] * is_tuned}

@@ -23,7 +23,7 @@ MODULES = {"spscore": "spscore_run", "PyTorch": "pytorch", "optimum": "optimum_o
 MODULES |= {"pipeline": "tagging_pipeline"}
 REQUIREMENTS = ROOT / "benchmarks" / "contenders" / "requirements.txt"
 TUNING_PASSES = 2
-LINEAR = "mcd_linear"
+LINEAR, CASCADE = "mcd_linear", "cascade"
 ELSEWHERE = ("optimum", "OpenVINO")
 """The tools that run in the peers' own environment."""
 NO_TELEMETRY = dict.fromkeys(
@@ -43,7 +43,9 @@ class Contender:
 
     @property
     def name(self) -> str:
-        return f"{self.tool} {self.precision}" + (f", {self.method}" if self.method in ("auto", LINEAR) else "")
+        return f"{self.tool} {self.precision}" + (
+            f", {self.method}" if self.method in ("auto", LINEAR, CASCADE) else ""
+        )
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def load_model(setup: Setup) -> Model:
     @torch.inference_mode()
     def run(inputs: Inputs) -> list[NDArray[Any]]:
         batch = {name: torch.from_numpy(array).to(setup.device) for name, array in inputs.items()}
-        outputs = list(plain(**batch).values())
+        outputs = [tensor for name, tensor in plain(**batch).items() if name.endswith("logits")]
         if setup.passes:
             outputs += sampled(batch).unbind(1)
         return list(torch.stack(outputs).float().cpu().numpy())

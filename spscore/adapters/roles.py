@@ -124,6 +124,11 @@ class ScoresLayout:
         return _flag(self.given, roles)
 
 
+def has_scores(table: Table) -> bool:
+    """Return whether any column has the usual name of a confidence, or of the classes' scores."""
+    return Columns(table, {}, ()).has(usual.CONFIDENCE) or has_named_methods(table) or has_class_scores(table)
+
+
 def holds_scores(table: Table, has_gold: bool = False) -> bool:
     """`has_gold` says that its labels come from another file, as only those of scores can."""
     columns = Columns(table, {}, ())

@@ -48,6 +48,8 @@ def threshold_given(threshold: Threshold | None) -> float | Rule | None:
     if isinstance(threshold, Calibrated):
         if (rule := rule_of(threshold)) is None:
             raise InputError("--threshold: that run of `calibrate` found no threshold.")
+        if rule.cascade:
+            raise InputError("--threshold: that run of `calibrate` set a cascade.\nGive its bundle to `eval --model`.")
         return rule
     if not isinstance(threshold, numbers.Real) or isinstance(threshold, bool) or not math.isfinite(threshold):
         raise InputError(f"--threshold takes a number, such as 0.9, not {quoted(threshold)}.")
@@ -179,7 +181,7 @@ def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
         sample = dump.map(lambda block: abstaining(block.take(np.arange(0, len(block), step))).select(columns)).whole()
         if drifted := drift_of(sample, rule.method, profile).drifted:
             warn_of_drift(dump.name, rule, 1 - float(sample.array("abstain").mean()))
-    elif earlier and earlier.method == rule.method:
+    elif earlier and (earlier.method == rule.method or dump.provenance.has_two_models):
         # Whether the confidences have drifted does not depend on the threshold.
         drifted, profile = earlier.drifted if earlier.drift_tested else None, earlier.profile
     fields = replace(rule, profile=profile).rule_fields()
@@ -188,7 +190,15 @@ def with_abstentions(dump: DumpStream, rule: Rule) -> DumpStream:
 
 
 def warn_of_drift(name: str, rule: Rule, coverage: float) -> None:
-    promise = "guarantee" if rule.target_risk else "cost" if rule.cost_wrong else "coverage"
+    promise = (
+        "guarantee"
+        if rule.target_risk
+        else "cost"
+        if rule.cost_wrong
+        else "coverage"
+        if rule.target_coverage
+        else "target"
+    )
     log.warning(
         "%s: confidences have drifted from the held-out set's: %.1f%% are answered here, and %.1f%% were there.\n"
         "The threshold's %s holds only for data like that set. Calibrate again on rows like these.",

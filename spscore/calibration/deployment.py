@@ -10,6 +10,7 @@ from spscore.calibration.confidences import add_confidences
 from spscore.calibration.decisions import with_abstentions
 from spscore.calibration.in_bundle import mismatch, set_threshold_again, threshold_problem
 from spscore.calibration.probabilities import probabilities_of, with_probabilities
+from spscore.calibration.stages import with_stage, with_stages, without_waiting_stage
 from spscore.data.dataset import Dataset
 from spscore.errors import InputError
 from spscore.estimators.estimate import estimate
@@ -154,8 +155,10 @@ class Deployment:
             dump = add_confidences(dump, self.estimators, self.calibrators, recording.methods, other_dumps)
         if recording.temporary:
             dump = dump.map(lambda block: block.without(*recording.temporary))
-        if self.rule:
-            dump = with_abstentions(dump, self.rule)
+        if self.rule and self.rule.cascade:
+            dump = with_stages(dump, self.rule)
+        elif self.rule:
+            dump = with_abstentions(without_waiting_stage(dump), self.rule)
         if fitted := self._map_for(dump.provenance, dump.provenance.calibrators):
             dump = with_probabilities(dump, fitted)
         return dump
@@ -170,6 +173,7 @@ class Deployment:
             rows = rows.with_column(CONFIDENCE + one.name, estimate(one, signals, self.calibrators.get(one.name)))
         if self.rule:
             rows = rows.with_column("abstain", abstentions(rows, self.rule))
+            rows = with_stage(rows) if self.rule.cascade else rows
         if fitted := self._map_for(rows.provenance, self._calibrator_hashes):
             rows = rows.with_column(P_CORRECT, probabilities_of(rows, fitted))
         return rows

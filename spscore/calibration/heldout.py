@@ -43,6 +43,11 @@ def read_heldout(
     parts = [in_unit(part, unit) if isinstance(part, Dump) else scorer.check(part, options) for part in opened]
     text_readers = listed(estimator.name for estimator in methods if estimator.reads_texts)
     for part in parts:
+        if isinstance(part, Dump) and part.provenance.has_two_models:
+            raise InputError(
+                f"{part.name}: is a cascade's dump, which lacks the small model's scores for the rows that it handed "
+                "on.\nName the file itself, or its dump from `spscore score --ignore-threshold`."
+            )
         if isinstance(part, Dump) and text_readers:
             raise InputError(
                 f"{part.name}: {text_readers} reads the texts, which a dump does not hold.\nName the file."

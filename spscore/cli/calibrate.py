@@ -16,6 +16,7 @@ def calibrate(as_json: bool, **options: Any) -> int:
         spscore calibrate dev.jsonl --target-risk 0.02 --per prediction
         spscore calibrate dev.jsonl --cost-wrong 10 --cost-review 1
         spscore calibrate pool.parquet --gold to_label.xlsx --target-risk 0.03
+        spscore calibrate pool.jsonl --model small --then large --target-agreement 0.97
     """
     from spscore.render.calibrated import calibrated_document
 

@@ -15,6 +15,7 @@ def score(as_json: bool, **options: Any) -> int:
         spscore score data.jsonl --method calib_c
         spscore score reviews.csv --columns text=Body,label=Tag --out scores.csv
         spscore score tickets.xlsx --keep all --sort confidence --top 3 --out review.xlsx
+        spscore score data.jsonl --model small --then large
     """
     # Ray prints notices, such as that of a dead worker, to standard output, which is for the results alone.
     with redirect_stdout(sys.stderr):

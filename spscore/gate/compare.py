@@ -114,10 +114,10 @@ def _auc(changes: Changes, methods: Sequence[str]) -> PairedChange | None:
 
 
 def _cost(changes: Changes, dumps: Sequence[Dump]) -> PairedChange | None:
-    """Both thresholds must have been chosen for the same costs."""
+    """Both thresholds must have been chosen for the same costs. A cascade has a further one, and is not compared."""
     rules = [dump.provenance.threshold for dump in dumps]
     (wrong, review), *others = {(rule.cost_wrong, rule.cost_review) if rule else (None, None) for rule in rules}
-    if others or not (wrong and review):
+    if others or not (wrong and review) or any(rule and rule.cascade for rule in rules):
         return None
     return _described(changes.cost(wrong, review), higher_is_better=False, limit=max(wrong, review))
 

@@ -12,7 +12,7 @@ from spscore.metrics.intervals import Groups, Interval, Z
 from spscore.metrics.labelling import Drawn, with_drawn_labels
 from spscore.metrics.slices import positions_among, slices_of, split_by
 from spscore.metrics.thresholds import exact_interval
-from spscore.store.dump import P_CORRECT, Dump
+from spscore.store.dump import P_CORRECT, STAGE, Dump
 
 UNSEEN = "(not seen before)"
 
@@ -34,6 +34,21 @@ class Slice:
     risk: float | None = None
     risk_interval: Interval | None = None
     target_broken: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HandedOn:
+    """The rows of a cascade's second stage."""
+
+    rows: int
+    share: float
+    heldout_share: float
+    answered: int
+    answered_by: str | None
+    """The bundle or the log that answered them. It is None while they wait for that."""
+    threshold: float | None
+    """The least confidence at which the large model answers."""
+    target_agreement: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +80,7 @@ class Answered:
     """The cost per labelled row, if the threshold was chosen by cost."""
     per: str | None = None
     per_group: tuple[Slice, ...] = ()
+    handed_on: HandedOn | None = None
 
 
 class Decisions:
@@ -114,6 +130,23 @@ class Decisions:
             cost=self._cost(),
             per=rule.per,
             per_group=per_group,
+            handed_on=self._handed_on(given),
+        )
+
+    def _handed_on(self, given: Bools) -> HandedOn | None:
+        run = self._dump.provenance
+        is_replaced = run.has_two_models and not (run.threshold and run.threshold.cascade)
+        if run.cascade is None or (cascade := run.cascade.rule.cascade) is None or is_replaced:
+            return None
+        handed = self._dump.array(STAGE) == 2
+        return HandedOn(
+            rows=int(handed.sum()),
+            share=float(handed.mean()),
+            heldout_share=cascade.handed_on,
+            answered=int(given[handed].sum()),
+            answered_by=run.cascade.answered_by,
+            threshold=cascade.threshold,
+            target_agreement=cascade.target_agreement,
         )
 
     def slices(self, column: str) -> list[Slice]:
@@ -198,7 +231,8 @@ class Decisions:
         rule, labelled = self._rule, self._dump.labelled
         if self._given is None or not (rule and rule.cost_wrong and rule.cost_review and labelled.any()):
             return None
-        return float(row_costs(self._given, self._correct, rule.cost_wrong, rule.cost_review)[labelled].mean())
+        costs = row_costs(self._given, self._correct, rule.cost_wrong, rule.cost_review) + handing_costs(self._dump)
+        return float(costs[labelled].mean())
 
     def _share(self, values: Bools | Floats, rows: Ints | Bools, z: float = Z) -> tuple[float | None, Interval | None]:
         if not len(values) or not len(chosen := values[rows]):
@@ -210,3 +244,11 @@ class Decisions:
 def row_costs(answered: Bools, grades: Bools | Floats, cost_wrong: float, cost_review: float) -> Floats:
     """A right answer costs nothing, and a review is taken to mend any mistake."""
     return np.where(answered, cost_wrong * (1.0 - grades), cost_review).astype(np.float64)
+
+
+def handing_costs(dump: Dump) -> Floats:
+    """Return what each row cost in a cascade's second stage, if the dump's rule states that cost."""
+    rule = dump.provenance.threshold
+    if not (rule and rule.cascade and rule.cascade.cost_then):
+        return np.zeros(len(dump))
+    return np.where(dump.array(STAGE) == 2, rule.cascade.cost_then, 0.0)

@@ -11,7 +11,7 @@ from spscore.metrics.answering import without_unanswered
 from spscore.metrics.figures import confidence_of
 from spscore.metrics.intervals import effective_count
 from spscore.metrics.slices import MAX_SLICES
-from spscore.store.dump import CONFIDENCE, UNANSWERED, Dump
+from spscore.store.dump import CONFIDENCE, FIRST_CONFIDENCE, UNANSWERED, Dump
 from spscore.store.threshold import ConfidenceProfile
 from spscore.tasks.units import predicts_labels
 
@@ -108,10 +108,19 @@ def measure_drift(profile: ConfidenceProfile, confidence: Floats, groups: Ints) 
     return Drift(_distance(profile.quantiles, confidence, np.ones(len(confidence))), limit, count, profile.groups)
 
 
+def watched_confidence(dump: Dump, method: str) -> Floats:
+    """A cascade is watched through its first stage, since only that has a confidence for every row."""
+    if dump.provenance.has_two_models and dump.has(FIRST_CONFIDENCE):
+        return dump.array(FIRST_CONFIDENCE)
+    return confidence_of(dump, method)
+
+
 def _sample(dump: Dump, method: str) -> tuple[Floats, Ints]:
     """Return each row's confidence and group. A minimal dump records no groups, so each of its rows is one."""
-    dump = without_unanswered(dump.select([CONFIDENCE + method, "group_hash", UNANSWERED]))
-    return confidence_of(dump, method), dump.array("group_hash") if dump.has("group_hash") else np.arange(len(dump))
+    dump = without_unanswered(dump.select([CONFIDENCE + method, FIRST_CONFIDENCE, "group_hash", UNANSWERED]))
+    return watched_confidence(dump, method), dump.array("group_hash") if dump.has("group_hash") else np.arange(
+        len(dump)
+    )
 
 
 def _distance(quantiles: tuple[float, ...], confidence: Floats, weights: Floats) -> float:

@@ -18,7 +18,7 @@ from spscore.metrics.labelling import Drawn
 from spscore.metrics.slices import slices_of
 from spscore.metrics.thresholds import Candidates, Cut, fewest_rows, graded_risk_bound, risk_bound
 from spscore.store.dump import Dump, Labelling
-from spscore.store.threshold import ConfidenceProfile, Rule
+from spscore.store.threshold import Cascade, ConfidenceProfile, Rule
 
 NO_CUT = Cut(math.inf, 0, 0)
 FEWEST_ROWS = 30
@@ -39,9 +39,12 @@ class Target:
     """The column that has a threshold for each of its values."""
     force: bool = False
     """Whether a threshold is taken even if the held-out rows show that it is of no use."""
+    agreement: float | None = None
+    cost_then: float | None = None
+    """These two are for a cascade."""
 
     def __bool__(self) -> bool:
-        return bool(self.risk or self.coverage or self.cost_wrong)
+        return bool(self.risk or self.coverage or self.cost_wrong or self.agreement)
 
     @property
     def costs(self) -> tuple[float, float] | None:
@@ -95,6 +98,37 @@ class OperatingPoint:
 
 
 @dataclass(frozen=True, kw_only=True)
+class System:
+    """How one model alone, or a cascade, fares on the held-out rows. The field names are keys of the JSON."""
+
+    handed_on: float
+    """The share of the rows that the large model is run on."""
+    coverage: float
+    risk: float | None = None
+    agreement: float | None = None
+    """The share of the rows that get the large model's prediction."""
+    cost: float | None = None
+    seconds_per_row: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CascadeChoice:
+    """What `calibrate --then` adds to its result. The field names are keys of the JSON."""
+
+    model: str
+    target_agreement: float | None
+    cost_then: float | None
+    large_rows: int
+    """The number of rows whose answer from the large model was used."""
+    small: System
+    large: System
+    cascade: System | None
+    drawback: str | None
+    """Why one model alone would do as well. It is None if the cascade is worth it."""
+    rule: Cascade | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Calibrated:
     """What `calibrate` returns. The field names are the keys of its JSON."""
 
@@ -134,6 +168,8 @@ class Calibrated:
     scale: str | None = None
     reviews_truncated: bool = False
     """These four say which rows the threshold holds for. See `Rule`."""
+    cascade: CascadeChoice | None = None
+    """With `then`, the second stage. `threshold` is then the confidence below which a row is handed on."""
     replaced: str | None = None
     """The bundle's earlier threshold, in words, if this one took its place."""
     profile: ConfidenceProfile | None = field(default=None, repr=False)
@@ -163,6 +199,7 @@ def rule_of(done: Calibrated) -> Rule | None:
         log_model=done.log_model,
         scale=done.scale,
         reviews_truncated=done.reviews_truncated,
+        cascade=done.cascade.rule if done.cascade else None,
     )
 
 
@@ -176,7 +213,7 @@ def operating_point(dump: Dump, method: str, target: Target, least_size: float =
     if not len(offered):
         raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
     confidence, wrong = confidence_of(offered, method), _wrong(offered)
-    groups = _groups_with_copies(offered, confidence)
+    groups = groups_with_copies(offered, confidence)
     if drawn := Drawn.of(offered):
         candidates: Candidates = DrawnCandidates(confidence, wrong, groups, least_size, drawn)
     else:
@@ -233,7 +270,7 @@ def _bound(wrong: Bools | Floats, groups: Ints, delta: float) -> float:
     return max(bound, grouped_risk_bound(groups, wrong.astype(np.float64), delta))
 
 
-def _groups_with_copies(dump: Dump, confidence: Floats) -> Ints:
+def groups_with_copies(dump: Dump, confidence: Floats) -> Ints:
     """Return each row's group. Copies of a row are wrong together, so they all join the group of one of them."""
     groups, contents, rounded = dump.array("group_hash"), dump.array("content_hash"), confidence.round(5)
     order = np.lexsort((groups, rounded, contents))

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.arrays import Ints
 from spscore.data.columns import plain
 from spscore.data.labels.synonyms import spelling
 from spscore.errors import InputError, listed, quoted
-from spscore.store.dump import PART, Dump, kept_name
+from spscore.store.dump import PART, STAGE, Dump, kept_name
 
 MAX_SLICES = 1000
 BLANK = "(blank)"
@@ -19,7 +20,7 @@ _LEADING_ZERO = re.compile(r"[+-]?0\d")
 
 def sliceable_columns(dump: Dump) -> list[str]:
     own = ("label", "prediction", PART) if dump.provenance.conditions.unit else ("label", "prediction")
-    return [*dump.provenance.kept, *filter(dump.has, own)]
+    return [*dump.provenance.kept, *filter(dump.has, own), *([STAGE] if dump.provenance.cascade else [])]
 
 
 def find_slice_column(dump: Dump, name: str) -> str | None:
@@ -78,7 +79,9 @@ def _positions(codes: Ints, values: Sequence[str], known: Sequence[str]) -> Ints
 
 
 def _encoded(dump: Dump, column: str) -> tuple[Ints, list[str]]:
-    encoded = pc.dictionary_encode(dump.texts(column).fill_null(""))
+    texts = dump.texts(column)
+    texts = texts.cast(pa.string()) if pa.types.is_integer(texts.type) else texts
+    encoded = pc.dictionary_encode(texts.fill_null(""))
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 

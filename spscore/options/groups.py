@@ -9,11 +9,12 @@ from spscore.options.declaration import Options, option, option_group
 from spscore.options.forms import Gold, Names, Numbers, Pairs, PathLike
 
 TASK, READING, RUNNING = "Choosing the task", "Reading the input", "Running the model"
-MEASURING, OUTPUT = "Measuring", "Printing"
+MEASURING, OUTPUT, CASCADE = "Measuring", "Printing", "Handing rows to a large model"
 """The panels of a command's help."""
 
 DEFAULT_BUNDLE = "artifacts/model"
 DEFAULT_SAMPLES = 30
+PRECISIONS = ("fp32", "tf32", "fp16", "int8", "fast")
 DEFAULT_BASE = "google-bert/bert-base-uncased"
 DEFAULT_RISKS, DEFAULT_COVERAGES = (0.01, 0.02, 0.05), (0.5, 0.8, 0.9)
 
@@ -210,7 +211,7 @@ class RunningOptions(DeviceOptions):
         "NAME",
         "fp32, tf32 or fp16 for CUDA, or int8 for a CPU. fast picks the fastest faithful one for the device.",
         panel=RUNNING,
-        choices=("fp32", "tf32", "fp16", "int8", "fast"),
+        choices=PRECISIONS,
     )
     samples: int = option(
         DEFAULT_SAMPLES, "K", "The number of dropout passes, for methods that use them.", panel=RUNNING, ge=1, le=1000
@@ -292,6 +293,22 @@ class SecondModelOptions(Options):
     _: KW_ONLY
     calib_t_base: PathLike = option(
         DEFAULT_BASE, "MODEL", "The encoder that calib_t fine-tunes on the held-out rows: a hub id or a folder."
+    )
+
+
+def then_columns_option() -> Any:
+    text = "The same as `columns`, for the log or the table that `then` names."
+    return option(None, "ROLE=NAME,...", text, forms.SEVERAL, in_python="Give a dict.", panel=CASCADE)
+
+
+@option_group
+class LargeModelOptions(Options):
+    _: KW_ONLY
+    then: PathLike | None = option(
+        None,
+        "DIR",
+        "The bundle of the large model, which scores the rows that the model's cascade hands on.",
+        panel=CASCADE,
     )
 
 

@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY
 
 from spscore.errors import InputError
 from spscore.options import forms, groups
-from spscore.options.declaration import REQUIRED, Options, option, option_group
-from spscore.options.forms import Dumps, Gold, MethodArgument, Names, PathLike, Rows, Threshold
-from spscore.options.groups import IN_MEMORY, OF_SCORES, SHARE
+from spscore.options.declaration import REQUIRED, Options, flag_of, option, option_group
+from spscore.options.forms import Dumps, Gold, MethodArgument, Names, Pairs, PathLike, Rows, Threshold
+from spscore.options.groups import CASCADE, IN_MEMORY, OF_SCORES, SHARE
 
 SMALLEST_SHARE, LARGEST_COST = 1e-9, 1e100
 DUMPS = "Dumps from `spscore score`, tables of scores, or logs."
@@ -61,6 +61,7 @@ class ExportOptions(groups.PromptingOptions, groups.FileOptions):
 class ScoreOptions(
     groups.ReplacingOptions,
     groups.ArrangingOptions,
+    groups.LargeModelOptions,
     groups.SecondModelOptions,
     groups.TaskOptions,
     groups.DatasetOptions,
@@ -150,9 +151,46 @@ class CalibrateOptions(
     cost_review: float | None = option(
         None, "COST", "The cost of reviewing a row, in the same unit.", gt=0, le=LARGEST_COST
     )
+    then: Dumps | None = option(
+        None,
+        "LARGE",
+        "Set a cascade, which hands the rows that the model is unsure of to this large model: its bundle, or its dump, "
+        "log or table of answers to the same rows.",
+        forms.PATH,
+        panel=CASCADE,
+    )
+    target_agreement: float | None = option(
+        None,
+        "A",
+        "Hand on the fewest rows such that this share of all rows is guaranteed to get the large model's prediction. "
+        "It needs no labels. 0.97 is 97%.",
+        panel=CASCADE,
+        gt=0,
+        le=1 - SMALLEST_SHARE,
+    )
+    cost_then: float | None = option(
+        None, "COST", "The cost of handing a row on, in the unit of `cost_wrong`.", panel=CASCADE, ge=0, le=LARGEST_COST
+    )
+    then_precision: str | None = option(
+        None,
+        "NAME",
+        "The large model's precision.",
+        otherwise="the same as the small one's",
+        panel=CASCADE,
+        choices=groups.PRECISIONS,
+    )
+    then_prompt: str | None = option(
+        None,
+        "TEXT",
+        "The large model's prompt, if it is a language model or a zero-shot classifier.",
+        otherwise="the small model's, then its bundle's",
+        panel=CASCADE,
+    )
+    then_columns: Pairs | None = groups.then_columns_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_cascade()
         if self.target_risk and self.target_coverage:
             raise InputError("give --target-risk or --target-coverage, not both.")
         if (self.cost_wrong is None) != (self.cost_review is None):
@@ -163,6 +201,20 @@ class CalibrateOptions(
             raise InputError("--per takes the name of one column, or prediction.")
         if self.per and not (self.target_risk or self.target_coverage or self.cost_wrong):
             raise InputError("--per sets a threshold for each group, so it needs a target, such as --target-risk R.")
+
+    def _check_cascade(self) -> None:
+        if self.then is None:
+            for name in ("target_agreement", "cost_then", "then_precision", "then_prompt", "then_columns"):
+                if getattr(self, name) is not None:
+                    raise InputError(f"{flag_of(name)} is for a cascade, so it needs --then LARGE.")
+            return
+        targets = [self.target_agreement, self.target_risk, self.cost_wrong or self.cost_review]
+        if self.target_coverage or sum(map(bool, targets)) != 1:
+            raise InputError("--then takes one target: --target-agreement, --target-risk, or the three costs.")
+        if (self.cost_wrong is None) != (self.cost_then is None):
+            raise InputError("give --cost-wrong, --cost-review and --cost-then together, in the same unit.")
+        if self.per is not None:
+            raise InputError("--per does not go with --then: a cascade has one threshold for each model.")
 
 
 @option_group
@@ -199,6 +251,14 @@ class EvalOptions(groups.ArrangingOptions, DumpOptions):
         None, "FILE", "Write the rows and their decisions to a .parquet, .csv, .jsonl or .xlsx file."
     )
     seed: int = option(0, "N", "The seed of the audit.", ge=0, le=2**63 - 1)
+    then: Dumps | None = option(
+        None,
+        "LOG",
+        "The large model's log, table or dump, whose answers are joined to the rows that a cascade handed on.",
+        forms.PATH,
+        panel=CASCADE,
+    )
+    then_columns: Pairs | None = groups.then_columns_option()
 
 
 @option_group
@@ -372,5 +432,5 @@ class StudyOptions(groups.DeviceOptions):
 
 
 @option_group
-class PredictorOptions(groups.TaskOptions, groups.ColumnOptions, groups.DeviceOptions):
+class PredictorOptions(groups.LargeModelOptions, groups.TaskOptions, groups.ColumnOptions, groups.DeviceOptions):
     model: PathLike | None = groups.model_option()

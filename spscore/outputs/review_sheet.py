@@ -28,7 +28,17 @@ from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file, scratch_folder
 from spscore.store.dictionaries import decoded_batches
 from spscore.store.draw import AUDIT, DRAW_COLUMN, Draw
-from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, UNANSWERED, UNANSWERED_CAUSE, Dump, Provenance, kept_name
+from spscore.store.dump import (
+    CONFIDENCE,
+    P_CORRECT,
+    PART,
+    STAGE,
+    UNANSWERED,
+    UNANSWERED_CAUSE,
+    Dump,
+    Provenance,
+    kept_name,
+)
 from spscore.store.dump_stream import DumpStream
 
 log = logging.getLogger(__name__)
@@ -250,6 +260,8 @@ def _added_columns(
         yield Column(P_CORRECT, P_CORRECT, _shown_as(SHARE))
     if first.has("abstain"):
         yield Column("decision", _DECISION, _text)
+    if dump.provenance.cascade:
+        yield Column(STAGE, STAGE, _shown_as(GENERAL))
     if first.has_recorded(UNANSWERED):
         yield Column(UNANSWERED_CAUSE, UNANSWERED_CAUSE, _text)
     for name in runners_up:

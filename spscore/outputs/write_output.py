@@ -21,7 +21,7 @@ from spscore.outputs.review_sheet import (
     write_review_sheet,
 )
 from spscore.render.result import Result, summarise
-from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, Dump
+from spscore.store.dump import CONFIDENCE, P_CORRECT, PART, PLACE, STAGE, Dump
 from spscore.store.dump_file import DumpFile, write_parquet
 from spscore.store.dump_stream import DumpStream
 from spscore.tasks.catalog import task_named
@@ -93,7 +93,7 @@ def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentat
     """
     shape.require_fit(task_named(dump.provenance.task))
     shape.require_decisions(dump.name, dump.has("abstain"))
-    if shape.top and table and not dump.has("logits"):
+    if shape.top and (table or dump.provenance.has_two_models) and not dump.has("logits"):
         raise InputError(f"{dump.name}: has no probabilities or logits for the classes, so --top has no runners-up.")
     dump = dump.without(*_runners_up_in(dump)) if shape.top else dump
     # The last method that was named leads. The order of a table's own columns means nothing.
@@ -137,6 +137,7 @@ def _spooled(dump: DumpStream, path: Path | None) -> DumpFile:
 def _minimal(dump: Dump, runners_up: Sequence[str]) -> Dump:
     confidences = [CONFIDENCE + method for method in dump.methods]
     added = [P_CORRECT] if dump.provenance.p_correct else []
+    added += [STAGE] if dump.provenance.cascade else []
     # An entity or a label is of no use without its place.
     shown = ["id", PART, *PLACE] if dump.provenance.conditions.unit else ["id", "entities"]
     shown = [name for name in shown if name not in dump.provenance.kept]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from spscore.errors import counted
 from spscore.metrics.operating_point import TOO_FEW_ROWS, Calibrated, GroupPoint, OperatingPoint
+from spscore.render.cascade import cascade_blocks
 from spscore.render.document import Block, Document, Items, Paragraph, Table
 from spscore.render.formatting import NONE, cost_text, percent, share, threshold_text
 from spscore.render.labelling import labelling_text
@@ -14,6 +15,8 @@ def calibrated_document(done: Calibrated) -> Document:
     if done.mean_grade is not None:
         quality = f"a mean grade of {done.mean_grade:.2%}; risk is 1 - grade"
     blocks: list[Block] = [Paragraph(f"held out: {counted(done.labelled, 'labelled row')} with {quality}")]
+    if done.cascade and not done.labelled:
+        blocks = []
     if done.labelling:
         blocks.append(Paragraph(labelling_text(done.labelling)))
         if done.target_risk and len(done.labelling.blank) > done.labelling.unreached:
@@ -22,7 +25,9 @@ def calibrated_document(done: Calibrated) -> Document:
         blocks.append(Paragraph(f"fitted {', '.join(done.fitted)} on {counted(done.fitted_rows, 'row')}"))
     if done.p_correct:
         blocks.append(Paragraph(f"fitted p_correct for {', '.join(done.p_correct)}"))
-    if done.thresholds:
+    if done.cascade:
+        blocks += cascade_blocks(done, done.cascade)
+    elif done.thresholds:
         blocks += _thresholds(done, done.thresholds[0])
     return [*blocks, Paragraph(f"stored in {done.model}" if done.model else "nothing was stored")]
 

@@ -114,7 +114,9 @@ def plot_label(text: str, limit: int = 32) -> str:
 
 
 def _threshold_label(answered: Answered) -> str:
-    if answered.per:
+    if answered.handed_on and answered.handed_on.answered_by:
+        name = "cascade"
+    elif answered.per:
         name = f"thresholds per {plot_label(answered.per, 16)}"
     else:
         name = "answered" if answered.threshold is None else f"threshold {threshold_text(answered.threshold)}"

@@ -6,12 +6,13 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from spscore.errors import counted, listed, printable
-from spscore.metrics.decisions import Answered, Slice
+from spscore.metrics.decisions import Answered, HandedOn, Slice
 from spscore.metrics.figures import Difference, MethodResult, Probabilities, Summary, WorkingPoint, is_flattered
 from spscore.render.document import Block, Document, Note, Paragraph, Row, Span, Table, Text, Tone
 from spscore.render.formatting import cost_text, figure, percent, share, threshold_text
 from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED, LEFT_OUT
+from spscore.store.threshold import NEVER
 
 SHOWN_SLICES = 25
 
@@ -32,6 +33,8 @@ def summary_document(result: Summary) -> Document:
         blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."))
     if result.answered:
         blocks.append(Paragraph(answered_text(result.answered)))
+    if result.answered and result.answered.handed_on:
+        blocks.append(Paragraph(handed_on_text(result.answered.handed_on)))
     if expected := expected_text(result):
         blocks.append(Paragraph(expected))
     blocks += _slice_tables(result)
@@ -151,7 +154,20 @@ def _thresholds(points: Sequence[WorkingPoint]) -> Row:
 def condition_text(answered: Answered) -> str:
     """Say which rows a rule answers."""
     least = f"the threshold of its {answered.per}" if answered.per else threshold_text(answered.threshold)
-    return f"where {answered.method} is at least {least}"
+    if not ((handed := answered.handed_on) and handed.answered_by):
+        return f"where {answered.method} is at least {least}"
+    first = "no row" if answered.threshold == NEVER else f"from a {answered.method} of {least}"
+    if handed.target_agreement:
+        return f"in a cascade whose small model answers {first}"
+    second = "no row" if handed.threshold is None else f"from {threshold_text(handed.threshold)}"
+    return f"in a cascade whose small model answers {first}, and its large one {second}"
+
+
+def handed_on_text(handed: HandedOn) -> str:
+    text = f"handed on {counted(handed.rows, 'row')} ({handed.share:.1%}, against {handed.heldout_share:.1%} held out)"
+    if handed.answered_by is None:
+        return f"{text}, which have stage 2 and wait for the large model"
+    return f"{text} to {handed.answered_by}, which answered {handed.answered:,}"
 
 
 def answered_text(answered: Answered) -> str:

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from spscore.errors import listed
-from spscore.metrics.decisions import Answered, Decisions, Slice, row_costs
+from spscore.metrics.decisions import Answered, Decisions, Slice, handing_costs, row_costs
 from spscore.metrics.drift import heldout_profile
 from spscore.metrics.figures import is_flattered
 from spscore.metrics.intervals import Groups, Interval, Z
@@ -113,6 +113,8 @@ def _against_costs(dump: Dump, cost_wrong: float, cost_review: float) -> tuple[s
         row_costs(chosen, correct, cost_wrong, cost_review)
         for chosen in (given, np.ones_like(given), np.zeros_like(given))
     )
+    # Reviewing every row needs no model, but the predictions are the cascade's, whichever of them are answered.
+    own, plain[0] = (costs + handing_costs(dump)[labelled] for costs in (own, plain[0]))
     reason = "A row costs {}, against {} for answering all and {} for reviewing all."
     reason = reason.format(*(cost_text(costs.mean()) for costs in (own, *plain)))
     groups, excesses = Groups(dump.array("group_hash")[labelled]), [own - costs for costs in plain]

@@ -35,6 +35,7 @@ from spscore.render.result import Result
 from spscore.render.summary import (
     answered_text,
     difference_cell,
+    handed_on_text,
     left_out_text,
     method_title,
     missed_text,
@@ -217,6 +218,8 @@ def _introduction(result: Result) -> Iterator[str]:
         yield missed_text(result)
     if result.answered:
         yield f"The threshold {answered_text(result.answered)}."
+        if result.answered.handed_on:
+            yield f"It {handed_on_text(result.answered.handed_on)}."
         if result.answered.heldout_coverage:
             yield f"It answered {percent(result.answered.heldout_coverage)} of the held-out rows."
     if expected := expected_text(result):

@@ -43,6 +43,7 @@ from spscore.render.summary import accuracy_name, method_title
 from spscore.reporting.sets import ReportedSet, Slices, difference_rows, methods_of
 from spscore.reporting.shift import SHOWN_LABELS, Shift
 from spscore.store.dump import P_CORRECT
+from spscore.store.threshold import NEVER
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -272,7 +273,7 @@ def confidences(one: ReportedSet, shift: Shift) -> Plot:
     """Draw the share of the rows that each threshold would answer, here and among the held-out rows."""
     figure, axes = _new_figure(f"Confidences: {plot_label(one.title)}")
     rule = one.dump.provenance.threshold
-    threshold = rule.threshold if rule and rule.method == shift.method else None
+    threshold = rule.threshold if rule and rule.method == shift.method and rule.threshold != NEVER else None
     values = np.concatenate([profile.quantiles for _, profile in shift.profiles])
     # A sure model's probabilities crowd below 1, so they are spread out by their number of nines.
     is_crowded = values.min() > 0 and values.max() <= 1 and np.median(values) > 0.95 and 0 < (threshold or 0.5) < 1

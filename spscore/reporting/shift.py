@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spscore.errors import counted, quoted
-from spscore.metrics.drift import drift_of, heldout_profile, prediction_shares, profile_of
-from spscore.metrics.figures import confidence_of
+from spscore.metrics.drift import drift_of, heldout_profile, prediction_shares, profile_of, watched_confidence
 from spscore.render.document import Table
 from spscore.render.formatting import percent, threshold_text
 from spscore.store.dump import Dump
@@ -83,11 +82,11 @@ class Shift:
 
 def shift_of(name: str, dump: Dump, method: str, references: Sequence[tuple[str, Dump]]) -> Shift:
     """Compare a set with the rows that its threshold was chosen on, or else with the first reference that fits it."""
-    confidence, rule = confidence_of(dump, method), dump.provenance.threshold
+    confidence, rule = watched_confidence(dump, method), dump.provenance.threshold
     groups = dump.group_count()
     now = ConfidenceProfile(profile_of(confidence, groups).quantiles, groups, prediction_shares(dump))
-    if rule and rule.profile and rule.method == method:
-        return Shift(name, method, now, HELD_OUT, rule.profile, rule.drifted if rule.drift_tested else None)
+    if rule and rule.profile and (rule.method == method or rule.cascade):
+        return Shift(name, rule.method, now, HELD_OUT, rule.profile, rule.drifted if rule.drift_tested else None)
     for title, other in references:
         if _is_comparable(dump, other, method):
             before = heldout_profile(other, method)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from spscore.errors import counted
+from spscore.metrics.decisions import Decisions
 from spscore.metrics.figures import is_flattered
 from spscore.render.formatting import figure, joined_with_and, percent, share, threshold_text
+from spscore.render.summary import condition_text
 from spscore.reporting.decision import BROKEN, DRIFTED, HOLDS, IN_DOUBT, NO_TARGET, UNLABELLED, UNUSED, Standing
 from spscore.reporting.sets import ReportedSet, labelled_sets, methods_of
 from spscore.store.dump import CROSS_FITTED, Dump
@@ -87,7 +89,8 @@ def _model_text(dump: Dump, dumps: Sequence[Dump]) -> str:
         return "not named; the scores were made elsewhere"
     model_hash = run.conditions.model_hash or ""
     alike = (one.provenance.scored_by for one in dumps if one.provenance.conditions.model_hash == model_hash)
-    return f"{next(filter(None, alike)).model} ({run.conditions.precision}, {model_hash[:12]})"
+    then = f", then {run.cascade.answered_by}" if run.cascade and run.has_two_models else ""
+    return f"{next(filter(None, alike)).model}{then} ({run.conditions.precision}, {model_hash[:12]})"
 
 
 def _target_name(dump: Dump) -> str:
@@ -110,6 +113,9 @@ def _target_text(dump: Dump) -> str:
         if dump.is_graded:
             return f"the answered rows' mean grade is at least {1 - rule.target_risk:g}{each}"
         return f"at most {share(rule.target_risk)} of the answered rows are wrong{each}"
+    if rule and rule.cascade and rule.cascade.target_agreement:
+        least = share(rule.cascade.target_agreement)
+        return f"at least {least} of the rows get the large model's prediction, which this dump cannot check"
     return "none"
 
 
@@ -117,6 +123,9 @@ def _rule_text(dump: Dump) -> str:
     rule = dump.provenance.threshold
     if rule is None:
         return "answer where the abstain column is false" if dump.has("abstain") else "none, so every row is answered"
+    if dump.provenance.cascade and (answered := Decisions(dump, "error").answered()) and answered.handed_on:
+        rest = "review" if answered.handed_on.answered_by else "hand on"
+        return f"answer {condition_text(answered)}, and {rest} the rest"
     least = f"the threshold of the row's {rule.per}" if rule.per else threshold_text(rule.threshold)
     return f"answer where {rule.method} is at least {least}, and review the rest"
 

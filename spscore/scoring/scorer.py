@@ -54,6 +54,12 @@ class Scorer:
         self.bundle, self.options = bundle, self._runner.options
         self.task, self.conditions = self._runner.task, self._runner.conditions
         self._commented_on: set[str] = set()
+        self._seconds, self._rows_scored = 0.0, 0
+
+    @property
+    def seconds_per_row(self) -> float | None:
+        """The time that the rows which were scored so far took. It includes loading, unless `load` was called."""
+        return self._seconds / self._rows_scored if self._rows_scored else None
 
     def read(self, data: object, options: ReadOptions, resources: ExitStack) -> Dataset:
         """Open and check a file, or rows in memory."""
@@ -119,8 +125,11 @@ class Scorer:
                 "Leave out --unit, or use another --method, such as mcd_lite or auto."
             )
 
-    def score(self, dataset: Dataset, recording: Recording, journal: Journal) -> DumpStream:
-        """Score the chunks that `journal` lacks. The stream that is returned reads from the journal."""
+    def score(self, dataset: Dataset, recording: Recording, journal: Journal, is_whole: bool = True) -> DumpStream:
+        """Score the chunks that `journal` lacks. The stream that is returned reads from the journal.
+
+        Unless the dataset `is_whole`, its rows say nothing of the fit between the file and the model.
+        """
         job = self._runner.job(dataset, recording)
         recorded = recording.states, recording.texts, recording.step and recording.step.key, recording.sampled_answers
         # The paths of the file and the bundle are left out of the key, so that a run resumes after either is moved.
@@ -146,6 +155,8 @@ class Scorer:
             for first_row, scores in scored:
                 journal.add(run, first_row, scores, self._runner.operations(recording))
         stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
+        if not is_whole:
+            return stream
         stream = replace(stream, provenance=self.task.output.summarised(stream))
         doubt = self._runner.comment_on(stream, dataset)
         stream = replace(stream, provenance=replace(stream.provenance, label_order=doubt))
@@ -214,6 +225,7 @@ class Scorer:
             yield from self._workers.score(self._runner, job, chunks, advance, output)
         if rows > 0:
             seconds, device = time.perf_counter() - started, self._runner.engine.device
+            self._seconds, self._rows_scored = self._seconds + seconds, self._rows_scored + rows
             log.info(
                 "%s: %s in %.1f s on %s (%.1f rows/s)", job.name, counted(rows, "row"), seconds, device, rows / seconds
             )

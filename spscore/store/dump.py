@@ -20,6 +20,10 @@ from spscore.store.threshold import Rule
 REFERENCE = "maxprob"
 """The method that every run has, and that the others are compared with."""
 P_CORRECT = "p_correct"
+STAGE = "stage"
+"""In a cascade's dump, 1 where the small model answers and 2 where it hands the row on."""
+FIRST_CONFIDENCE = "first_confidence"
+"""Once both stages have run, the small model's confidence, which chose each row's stage."""
 PART = "part"
 """With --unit, the column that names each row within its example."""
 UNANSWERED = "unanswered"
@@ -77,6 +81,15 @@ class AppliedThreshold(Rule):
     drifted: bool
     drift_tested: bool = True
     """False if there were too few rows to tell, or no held-out rows to compare with."""
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What made a dump's `stage` column."""
+
+    rule: Rule
+    answered_by: str | None = None
+    """The bundle or the log that answered the rows of stage 2. It is None while they wait for that."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +185,7 @@ class Provenance:
     texts: RowTexts | None = None
     """It is there if a table or a log also has its rows' texts, which then outrank ids and positions."""
     threshold: AppliedThreshold | None = None
+    cascade: Handover | None = None
     p_correct: AppliedMap | None = None
     labelling: Labelling | None = None
     totals: Totals | None = None
@@ -200,6 +214,11 @@ class Provenance:
     def identifies_content(self) -> bool:
         """Whether equal content hashes prove that two rows are the same. Equal ids or positions do not."""
         return self.identity == "content"
+
+    @property
+    def has_two_models(self) -> bool:
+        """Whether some predictions are a cascade's second stage's."""
+        return bool(self.cascade and self.cascade.answered_by)
 
     def without_fit(self, method: str) -> "Provenance":
         """Return this record without what it says of how the method's column was made."""
@@ -348,7 +367,7 @@ class Dump:
         rule = self.provenance.threshold
         return len(self.methods) == 1 or self.leading_method() in (REFERENCE, rule and rule.method)
 
-    def with_column(self, name: str, values: NDArray[Any]) -> "Dump":
+    def with_column(self, name: str, values: NDArray[Any] | pa.Array) -> "Dump":
         table = self.table.drop_columns([name]) if self.has(name) else self.table
         return replace(self, table=table.append_column(name, pa.array(values)))
 

@@ -16,12 +16,14 @@ import pyarrow.parquet as pq
 
 from spscore.errors import InputError, first_line
 from spscore.store.atomic import replacing_file
-from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, UNANSWERED, Dump, Provenance, methods_among
+from spscore.store.dump import CONFIDENCE, F1_COUNTS, P_CORRECT, STAGE, UNANSWERED, Dump, Provenance, methods_among
 from spscore.store.dump_stream import DumpStream
 from spscore.store.records import Fields, decode_record
 from spscore.store.upgrades import upgraded_dump
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+PLAIN_VERSION = 3
+"""A dump without a cascade needs nothing of version 4, so earlier releases can go on reading it."""
 METADATA_KEY = b"spscore"
 SCORE_AGAIN = "Score the file again."
 _COUNTED = ("correct", "abstain", "truncated")
@@ -32,7 +34,8 @@ def _stored_fields(provenance: Provenance) -> Fields:
     """The file has the keys of the model's run at its top level, and calls the merged classes `folded`."""
     fields: Fields = msgspec.to_builtins(provenance)
     run, fields["folded"] = fields.pop("scored_by") or {}, fields.pop("merged_classes")
-    return {"format_version": FORMAT_VERSION, **fields, **run, "signature": provenance.signature}
+    version = FORMAT_VERSION if provenance.cascade else PLAIN_VERSION
+    return {"format_version": version, **fields, **run, "signature": provenance.signature}
 
 
 def _provenance_fields(stored: Fields, methods: Sequence[str]) -> Fields:
@@ -118,6 +121,7 @@ class DumpFile:
         confidences = [CONFIDENCE + method for method in methods or self.methods]
         rule = self.provenance.threshold
         counted = [*_COUNTED, *([rule.per] if rule and rule.per else [])]
+        counted += [STAGE] if self.provenance.cascade else []
         counted += [P_CORRECT] if self.provenance.p_correct else []
         dump = self.read([name for name in counted if name in self.columns] or confidences[:1])
         table = dump.table.drop_columns([name for name in confidences if dump.has(name)])

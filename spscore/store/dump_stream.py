@@ -64,6 +64,23 @@ class DumpStream:
         return Dump(self.name, pa.concat_tables(self.tables()), self.provenance)
 
 
+class RowCursor:
+    """Reads a series of tables a given number of rows at a time, wherever the tables end."""
+
+    def __init__(self, tables: Iterable[pa.Table]) -> None:
+        self._tables, self._waiting = iter(tables), list[pa.Table]()
+
+    def next_rows(self, count: int) -> pa.Table | None:
+        """Return the next `count` rows, or fewer at the end. Return None if there are none."""
+        while sum(map(len, self._waiting)) < count and (table := next(self._tables, None)) is not None:
+            self._waiting.append(table)
+        if not (count and self._waiting):
+            return None
+        rows = pa.concat_tables(self._waiting)
+        self._waiting = [rows.slice(count)] if len(rows) > count else []
+        return rows.slice(0, count)
+
+
 def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Join small tables into blocks."""
     waiting: list[pa.Table] = []

@@ -7,7 +7,11 @@ from typing import Any
 from spscore.store.conditions import OWN_TASK, THRESHOLD, Conditions, Variant
 from spscore.store.records import decode_record, write_record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+PLAIN_VERSION = 2
+"""A threshold without a cascade needs nothing of version 3, so earlier releases can go on reading it."""
+NEVER = 1e300
+"""A threshold that no confidence reaches. JSON has no infinity."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,42 @@ class ConfidenceProfile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Cascade:
+    """The second stage of a rule: the large model, which gets the rows that the small one does not answer."""
+
+    model: str
+    """The bundle's folder or the log's name, when the cascade was set. Only messages use it."""
+    is_bundle: bool
+    conditions: Conditions
+    log_model: str | None = None
+    method: str = "maxprob"
+    threshold: float | None = 0.0
+    """A row that is handed on is answered where the large model's confidence is at least this. With None, none is."""
+    reviews_truncated: bool = False
+    handed_on: float = 0.0
+    """The share of the held-out rows that were handed on."""
+    target_agreement: float | None = None
+    cost_then: float | None = None
+    confidences: tuple[float, ...] = ()
+    probabilities: tuple[float, ...] = ()
+    """These two are the points of the map to `p_correct` for the rows that are handed on, if there is one."""
+
+    @property
+    def of_second_stage(self) -> "Rule":
+        """The rule for the large model's answers, whose confidence has become their MaxProb."""
+        threshold = NEVER if self.threshold is None else self.threshold
+        return Rule(method="maxprob", threshold=threshold, reviews_truncated=self.reviews_truncated)
+
+    @property
+    def flags(self) -> list[str]:
+        own = {"precision": self.conditions.precision, "prompt": self.conditions.prompt}
+        flags = [f"--then={self.model}", *(f"--then-{name}={value}" for name, value in own.items() if value)]
+        return flags if self.cost_then is None else [*flags, "--cost-then", f"{self.cost_then:g}"]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rule:
-    """Which rows are answered, and what that was chosen for."""
+    """Which rows are answered, and what that was chosen for. With a `cascade`, the others are handed on."""
 
     method: str
     threshold: float | None
@@ -55,6 +93,7 @@ class Rule:
     """Whether truncated rows go to review, because no held-out row shows how the model does on them."""
     rounding: float = 0.0
     """How far below a threshold that the user gave a confidence of that very value was stored."""
+    cascade: Cascade | None = None
 
     def __post_init__(self) -> None:
         if (self.threshold is None) == (self.per is None):
@@ -67,14 +106,29 @@ class Rule:
             flags = ["--cost-wrong", f"{self.cost_wrong:g}", "--cost-review", f"{self.cost_review:g}"]
         elif self.target_risk:
             flags = ["--target-risk", f"{self.target_risk:g}", "--delta", f"{self.delta:g}"]
+        elif self.cascade:
+            flags = ["--target-agreement", f"{self.cascade.target_agreement:g}", "--delta", f"{self.delta:g}"]
         else:
             flags = ["--target-coverage", f"{self.target_coverage:g}"]
+        flags += self.cascade.flags if self.cascade else []
         return [*flags, f"--per={self.per}"] if self.per else flags
 
     @property
     def description(self) -> str:
         least = f"for each {self.per}" if self.per else f"of {self.threshold:.6g}"
         return f"the {self.method} threshold {least}, set for {' '.join(self.target_flags)}"
+
+    @property
+    def of_first_stage(self) -> "Rule":
+        """A cascade's first threshold alone. The target is for both stages together, so it does not have it."""
+        assert self.cascade is not None
+        return Rule(
+            method=self.method,
+            threshold=self.threshold,
+            coverage=1 - self.cascade.handed_on,
+            profile=self.profile,
+            reviews_truncated=self.reviews_truncated,
+        )
 
     def rule_fields(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(Rule)}
@@ -90,7 +144,8 @@ class StoredThreshold(Rule):
 
 
 def write_threshold(bundle: Path, threshold: StoredThreshold) -> None:
-    write_record(threshold.conditions.variant.folder(bundle) / THRESHOLD, threshold)
+    versioned = replace(threshold, format_version=FORMAT_VERSION if threshold.cascade else PLAIN_VERSION)
+    write_record(threshold.conditions.variant.folder(bundle) / THRESHOLD, versioned)
 
 
 def read_threshold(bundle: Path, variant: Variant = OWN_TASK) -> StoredThreshold | None:

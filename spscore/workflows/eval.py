@@ -7,6 +7,7 @@ from pathlib import Path
 
 from spscore.calibration.decisions import threshold_given
 from spscore.calibration.from_dumps import deploy_on, wanted_methods
+from spscore.calibration.stages import waiting_cascade, with_answers
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, listed
 from spscore.estimators.catalog import probability_methods
@@ -20,6 +21,8 @@ from spscore.outputs.replacing import note_replaced_dump, protect_files
 from spscore.outputs.write_output import Presentation, write_measured
 from spscore.render.result import Result, summarise
 from spscore.scoring.dumps import measure_options, open_with_tables
+from spscore.scoring.large_model import is_bundle
+from spscore.scoring.large_scores import LargeScores, reading_of_answers
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
 
@@ -30,6 +33,7 @@ def eval(options: EvalOptions) -> Result | list[Result]:
 
     A fitted method takes the first of these that there is: a calibrator fitted on `heldout`, that of the bundle
     `model`, the confidences that the dump already has, the default bundle's calibrator, or cross-fitting.
+    `then` joins a large model's answers to the rows that a cascade's first stage handed on.
 
     Returns:
         A `Result`, or a list of them for a list.
@@ -42,7 +46,17 @@ def eval(options: EvalOptions) -> Result | list[Result]:
     shape = Presentation(sort=options.sort, top=options.top, audit=options.audit, seed=options.seed)
     heldout, path = each_given(options.heldout, Result), _output(options, sources)
     shape.require_sheet([path])
-    settings = options.heldout, options.model, options.gold, options.threshold, options.by, options.unit, options.out
+    _check_then(options)
+    settings = (
+        options.heldout,
+        options.model,
+        options.gold,
+        options.threshold,
+        options.by,
+        options.unit,
+        options.out,
+        options.then,
+    )
     computes = any(given is not None for given in settings) or methods.is_computed_anew or reading.classes
     files = [None if computes else _complete_file(source, methods.names) for source in sources]
     results, unread = [], [source for source, file in zip(sources, files, strict=True) if file is None]
@@ -55,6 +69,9 @@ def eval(options: EvalOptions) -> Result | list[Result]:
         )
         for file in files:
             one, whole = (next(estimated), None) if file is None else _measurable(file, methods.names)
+            if options.then is not None:
+                answers = reading_of_answers(reading, options.then_columns)
+                one = with_answers(one, LargeScores.opened(options.then, answers, waiting_cascade(one).method))
             one.column("correct")
             measuring = measure_options(one, options.loss, options.auc_rule, options.at_risk, options.at_coverage)
             columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(options.by))
@@ -64,6 +81,18 @@ def eval(options: EvalOptions) -> Result | list[Result]:
             write_measured(one, tables[0], path, shape, methods.names)
             results = [replace(results[0], out=str(path))]
     return results if is_several(options.dump, Result) else results[0]
+
+
+def _check_then(options: EvalOptions) -> None:
+    if options.then is None and options.then_columns is not None:
+        raise InputError("--then-columns names the columns of the large model's answers, so it needs --then LOG.")
+    if options.then is None:
+        return
+    if is_bundle(options.then):
+        raise InputError(f"--then {options.then}: is a bundle, and `eval` runs no model.\nGive it to `score --then`.")
+    for name in ("method", "threshold", "heldout", "unit", "gold"):
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name} does not go with --then.\nJoin the answers with --out, and measure that dump.")
 
 
 def _output(options: EvalOptions, sources: Sequence[object]) -> Path | None:

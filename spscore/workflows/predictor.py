@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from spscore.arrays import Ints
 from spscore.calibration.decisions import warn_of_drift, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import require_threshold, settings_of
+from spscore.calibration.stages import handed_on, joined_rows, large_bundle, note_missing_stage
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
@@ -27,10 +28,12 @@ from spscore.metrics.figures import confidence_of
 from spscore.options.declaration import method_takes, with_arguments
 from spscore.options.verbs import PredictorOptions
 from spscore.outputs.arrangement import ranked_candidates
+from spscore.scoring.large_model import LargeModel, running_beside
 from spscore.scoring.options import RunOptions
+from spscore.scoring.recording import Recording
 from spscore.scoring.scorer import Scorer
 from spscore.store.bundle import open_bundle
-from spscore.store.dump import P_CORRECT, PART, Dump
+from spscore.store.dump import P_CORRECT, PART, REFERENCE, STAGE, Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.files import example_row
 
@@ -69,6 +72,8 @@ class Decision:
         entities: The entities that a tagger found, in the text's order.
         parts: With a `unit`, the decision on each entity or label. The example then abstains if any part does, and its
             confidence is that of the least sure part, or 1 if it has none.
+        stage: In a cascade, 1 if the small model answers and 2 if it hands the example on. `confidence` is then the
+            MaxProb of the model that made the prediction. Without `then`, an example of stage 2 abstains.
     """
 
     prediction: str | list[str]
@@ -79,6 +84,7 @@ class Decision:
     truncated: bool = field(default=False, compare=False)
     entities: tuple[Entity, ...] = field(default=(), compare=False, repr=False)
     parts: dict[str, "Decision"] = field(default_factory=dict, compare=False, repr=False)
+    stage: int | None = field(default=None, compare=False, repr=False)
 
     @property
     def runners_up(self) -> list[tuple[str, float]]:
@@ -106,6 +112,7 @@ class Predictor:
     """A bundle, loaded once, that answers or abstains on single examples.
 
     It applies the method and the threshold that `calibrate` stored in the bundle. Threads may share it.
+    If the bundle has a cascade, `then` names the large model, which is loaded too.
 
     Attributes:
         method: The name of the deployed method.
@@ -128,7 +135,13 @@ class Predictor:
         self._deployment = Deployment.load(bundle, scorer.conditions, estimators_named([stored.method])[-1:], stored)
         self._recording = self._deployment.recording(scorer)
         scorer.load(self._recording)
-        self._task = scorer.task
+        self._task, self._large = scorer.task, None
+        if options.then is not None:
+            large, settings = large_bundle(options.then, bundle, stored)
+            self._large = LargeModel(scorer, Scorer(large, running_beside(scorer, settings), single_examples=True))
+            self._large.scorer.load(Recording())
+        elif stored.cascade:
+            note_missing_stage(bundle, stored.cascade, f"then={stored.cascade.model!r}")
         self._recent: deque[_Watched] = deque(maxlen=DRIFT_ROWS)
         self._since_warning_check = 0
         self._lock = threading.Lock()
@@ -209,18 +222,19 @@ class Predictor:
         for number, example in enumerate(examples, 1):
             row = example_row(example, self._reading)
             alike[frozenset(row)].append(Record(number, row, text_characters(row)))
-        decided: dict[int, tuple[Decision, int]] = {}
+        decided: dict[int, tuple[Decision, _Watched]] = {}
         for records in alike.values():
             decided |= zip((record.line for record in records), self._decided(records), strict=True)
-        for _, (decision, group) in sorted(decided.items()):
-            self._watch_for_drift(list(decision.parts.values()) if self._scorer.conditions.unit else [decision], group)
+        for _, (_, watched) in sorted(decided.items()):
+            self._watch_for_drift(watched)
         return [decided[number][0] for number in sorted(decided)]
 
-    def _decided(self, records: Sequence[Record]) -> Iterator[tuple[Decision, int]]:
-        """Return the decision on each example, and its group."""
+    def _decided(self, records: Sequence[Record]) -> Iterator[tuple[Decision, _Watched]]:
+        """Return the decision on each example, and what the test for drift keeps of it."""
         examples, rows, owners = self._scorer.score_examples(records, self._reading, self._recording)
         rows = self._with_groups(rows, records, owners)
-        decisions = list(self._decisions(self._deployment.decide(rows, self._recording))) if len(rows) else []
+        rows = self._deployment.decide(rows, self._recording) if len(rows) else rows
+        decisions = list(self._decisions(rows, self.method)) if len(rows) else []
         if self._scorer.conditions.unit:
             decisions = _of_examples(examples, rows.column(PART).to_pylist(), decisions, owners)
             # An example that has no parts goes to review too, if its text is empty or was cut.
@@ -229,19 +243,41 @@ class Predictor:
                 replace(decision, abstain=decision.abstain or is_unfit, probabilities=probabilities)
                 for decision, is_unfit, probabilities in zip(decisions, unfit, shown, strict=True)
             ]
+        watched = list(map(self._watched, decisions, examples.array("group_hash").tolist()))
+        if self._rule.cascade:
+            examples, decisions = self._with_second_stage(rows, decisions, records)
         if examples.has("entities"):
             decisions = list(map(_with_entities, decisions, examples.column("entities").to_pylist()))
-        return zip(decisions, examples.array("group_hash").tolist(), strict=True)
+        return zip(decisions, watched, strict=True)
 
-    def _decisions(self, dump: Dump) -> Iterator[Decision]:
-        lists = self._task.output.has_runners_up
+    def _with_second_stage(
+        self, rows: Dump, decisions: list[Decision], records: Sequence[Record]
+    ) -> tuple[Dump, list[Decision]]:
+        """Hand the examples of stage 2 to the large model, if there is one."""
+        if self._large:
+            handed = list(compress(records, handed_on(rows)))
+            answers = self._large.score_examples(handed, self._reading) if handed else None
+            rows = joined_rows(rows, answers, self._rule, self._large)
+            decisions = list(self._decisions(rows, REFERENCE))
+        return rows, [
+            replace(one, stage=stage) for one, stage in zip(decisions, rows.array(STAGE).tolist(), strict=True)
+        ]
+
+    def _probabilities(self, dump: Dump) -> Iterable[dict[str, float]]:
+        if not dump.has("logits"):
+            return ({} for _ in range(len(dump)))
+        if self._task.output.has_runners_up:
+            return map(dict, ranked_candidates(dump, self._task))
+        return self._task.output.label_probabilities(dump)
+
+    def _decisions(self, dump: Dump, method: str) -> Iterator[Decision]:
         return map(
             Decision,
             dump.column("prediction").to_pylist(),
-            confidence_of(dump, self.method).tolist(),
+            confidence_of(dump, method).tolist(),
             dump.column("abstain").to_pylist(),
             dump.column(P_CORRECT).to_pylist() if dump.has(P_CORRECT) else repeat(None),
-            map(dict, ranked_candidates(dump, self._task)) if lists else self._task.output.label_probabilities(dump),
+            self._probabilities(dump),
             dump.column("truncated").to_pylist(),
         )
 
@@ -258,8 +294,11 @@ class Predictor:
             dump = dump.with_column(per or name, values[owners])
         return dump
 
-    def _watch_for_drift(self, parts: Sequence[Decision], group: int) -> None:
-        watched = _Watched([part.confidence for part in parts], sum(not part.abstain for part in parts), group)
+    def _watched(self, decision: Decision, group: int) -> _Watched:
+        parts = list(decision.parts.values()) if self._scorer.conditions.unit else [decision]
+        return _Watched([part.confidence for part in parts], sum(not part.abstain for part in parts), group)
+
+    def _watch_for_drift(self, watched: _Watched) -> None:
         with self._lock:
             self._recent.append(watched)
             self._since_warning_check = (self._since_warning_check + 1) % DRIFT_ROWS
@@ -268,7 +307,8 @@ class Predictor:
             recent = list(self._recent)
         if self.drifted:
             coverage = sum(one.answered for one in recent) / max(1, sum(len(one.confidences) for one in recent))
-            warn_of_drift(f"the last {DRIFT_ROWS:,} examples", self._rule, coverage)
+            rule = self._rule.of_first_stage if self._rule.cascade else self._rule
+            warn_of_drift(f"the last {DRIFT_ROWS:,} examples", rule, coverage)
 
 
 def _of_examples(examples: Dump, names: Sequence[str], decisions: Sequence[Decision], owners: Ints) -> list[Decision]:

@@ -11,10 +11,12 @@ from spscore.calibration.decisions import warn_of_decisions, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.heldout import open_heldout, read_heldout, score_heldout
 from spscore.calibration.in_bundle import settings_of, stored_threshold, threshold_problem
+from spscore.calibration.stages import large_bundle, note_missing_stage, with_large_model
 from spscore.data.dataset import Dataset
 from spscore.data.kept import ALL
 from spscore.data.options import ReadOptions
-from spscore.errors import InputError, quoted
+from spscore.data.table import Table
+from spscore.errors import InputError, quoted, shell_words
 from spscore.estimators.catalog import estimators_named
 from spscore.estimators.methods import methods_given
 from spscore.estimators.protocol import Estimator
@@ -27,11 +29,13 @@ from spscore.outputs.paths import output_paths
 from spscore.outputs.replacing import note_replaced_dump, protect_files, require_replaceable
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
 from spscore.render.result import Result
+from spscore.scoring.large_model import LargeModel
 from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals, refuse_busy
 from spscore.scoring.scorer import Scorer, open_scorer
 from spscore.store.bundle import Bundle, open_bundle
 from spscore.store.conditions import Variant
+from spscore.store.dump import REFERENCE
 from spscore.store.threshold import Rule, StoredThreshold
 from spscore.tasks.files import open_any_table
 from spscore.tasks.variants import exported, resolve_variant
@@ -46,7 +50,8 @@ def score(options: ScoreOptions) -> Result | list[Result]:
     """Run a model over files of examples, write a dump for each, and measure the labelled rows.
 
     Every input is checked before the model runs, and the same call resumes a run that was stopped. If the bundle has a
-    threshold and no `method` is given, the threshold's method and settings are the defaults.
+    threshold and no `method` is given, the threshold's method and settings are the defaults. If it has a cascade,
+    `then` names the large model, and the dump's `stage` says which of the two made each prediction.
 
     Returns:
         A `Result`, or a list of them for a list of paths. Its `table` is the dump, and its `methods` has each method's
@@ -88,10 +93,12 @@ def score(options: ScoreOptions) -> Result | list[Result]:
         scorer.recording_for(estimators, stored)
         threshold = _usable(threshold, scorer, estimators, options.heldout is not None)
         shape.require_decisions(bundle.path, threshold is not None)
+        large = _large_model(options, scorer, threshold, estimators, resources)
         deployment = Deployment.load(bundle, scorer.conditions, estimators, threshold, options.heldout is None)
 
         # Read every file, before the model runs.
-        checked = [_read(source, reading, scorer, threshold, resources) for source in sources]
+        tables, checked = zip(*(_read(one, reading, scorer, threshold, resources) for one in sources), strict=True)
+        for_large = list(map(large.examples, tables, checked)) if large else checked
         require_room(paths[0], checked[0])
         opened = resources.enter_context(journals(paths))
 
@@ -106,9 +113,11 @@ def score(options: ScoreOptions) -> Result | list[Result]:
 
         # Run and judge, deploy, then write and measure.
         recording, results = deployment.recording(scorer, stored), []
-        for dataset, journal, path in zip(checked, opened, paths, strict=True):
+        for dataset, examples, journal, path in zip(checked, for_large, opened, paths, strict=True):
             dump = scorer.score(dataset, recording, journal)
             dump = deployment.apply(dump, recording)
+            if large:
+                dump = with_large_model(dump, large, examples, journal)
             if path:
                 # A reviewer may have saved the earlier workbook while the model ran.
                 require_replaceable(path, options.force)
@@ -116,6 +125,32 @@ def score(options: ScoreOptions) -> Result | list[Result]:
             results.append(finish(dump, dataset, path, measuring, shape))
             warn_of_decisions(results[-1])
     return results if is_several(options.data) else results[0]
+
+
+def _large_model(
+    options: ScoreOptions,
+    scorer: Scorer,
+    threshold: StoredThreshold | None,
+    estimators: Sequence[Estimator],
+    resources: ExitStack,
+) -> LargeModel | None:
+    """Open the cascade's second stage, if --then names it. Refuse what its dump cannot hold."""
+    if options.then is None:
+        if threshold and threshold.cascade:
+            note_missing_stage(scorer.bundle, threshold.cascade, shell_words([f"--then={threshold.cascade.model}"]))
+        return None
+    if options.ignore_threshold:
+        raise InputError("--then runs the bundle's cascade, which --ignore-threshold turns off.\nLeave out one.")
+    stored = _deployed(scorer.bundle, scorer.conditions.variant)
+    bundle, settings = large_bundle(options.then, scorer.bundle, stored)
+    if stored and {one.name for one in estimators} != {REFERENCE, stored.method}:
+        raise InputError(f"--then: the cascade hands rows on by {stored.method}, and no other.\nLeave out --method.")
+    if not set(names(options.store)) <= {"minimal"}:
+        raise InputError("--then: the two models' samples and hidden states do not fit one dump.\nLeave out --store.")
+    large = LargeModel.opened(scorer, bundle, settings, options.ray, resources)
+    if options.top and not large.has_same_outputs:
+        raise InputError(f"--top does not apply to {large.name}, whose rivals are not of the small model's kind.")
+    return large
 
 
 def _require_loss(loss: str, scorer: Scorer) -> None:
@@ -152,14 +187,16 @@ def _usable(
     return stored
 
 
-def _read(source: object, reading: ReadOptions, scorer: Scorer, rule: Rule | None, resources: ExitStack) -> Dataset:
+def _read(
+    source: object, reading: ReadOptions, scorer: Scorer, rule: Rule | None, resources: ExitStack
+) -> tuple[Table, Dataset]:
     """Check a file, with the column that the rule picks thresholds by."""
     with_column = with_group_column(reading, rule.per if rule else None, scorer.conditions.unit)
     table = open_any_table(source, with_column, resources, scorer.task)
     if with_column == reading:
-        return scorer.check(table, reading)
+        return table, scorer.check(table, reading)
     with suppress(InputError):
-        return scorer.check(table, with_column)
+        return table, scorer.check(table, with_column)
     # Any other fault of the file is raised here.
     scorer.check(table, reading)
     raise InputError(

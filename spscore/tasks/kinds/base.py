@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,8 @@ class OutputKind(ABC):
     The defaults suit a kind whose `logits` are one softmax over a row's candidates.
     """
 
+    family: ClassVar[str]
+    """What a prediction is, in words. One model can take rows over from another of the same family."""
     columns: ClassVar[Sequence[str]] = ()
     """The dump's columns that only this kind has. A kept column of the same name gets a prefix."""
     losses: ClassVar[Sequence[str]] = ("error",)
@@ -57,6 +59,14 @@ class OutputKind(ABC):
     @abstractmethod
     def candidates(self, dump: Dump) -> list[Sequence[str]]:
         """Name each row's first `probabilities`, as another model would name the same candidates."""
+
+    def agrees(self, dump: Dump, other: Dump) -> Bools:
+        """Return whether two models made the same prediction for each row."""
+        pairs = zip(dump.column("prediction").to_pylist(), other.column("prediction").to_pylist(), strict=True)
+        return np.array([self.is_same(*pair) for pair in pairs], bool)
+
+    def is_same(self, prediction: Any, other: Any) -> bool:
+        return bool(prediction == other)
 
     def shown_candidates(self, dump: Dump) -> Sequence[Sequence[str]]:
         """Name each row's first `probabilities` for a person. Needs `has_runners_up`."""

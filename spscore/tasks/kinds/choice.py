@@ -34,6 +34,7 @@ class Choice(OutputKind):
 
 
 class ClassChoice(Choice):
+    family = "one class"
     has_classes = True
 
     def judge(self, outputs: Arrays, gold: pa.ListArray, run: Provenance) -> Arrays:
@@ -93,6 +94,7 @@ class ClassChoice(Choice):
 
 
 class OptionChoice(Choice):
+    family = "one option"
     columns = ("option_names",)
 
     def features(self, dump: Dump) -> Floats:

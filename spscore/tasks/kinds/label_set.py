@@ -22,6 +22,7 @@ MOST_ENCODED_LABELS = 100
 
 
 class LabelSet(ProductKind):
+    family = "a set of labels"
     columns = (*F1_COUNTS, PART)
     losses = ("error", "f1")
     can_ensemble = True
@@ -36,6 +37,9 @@ class LabelSet(ProductKind):
         correct = pa.array(wrong + missed == 0, mask=unlabelled)
         counts = f1_columns(found, wrong, missed, unlabelled)
         return verdict_columns({"label": labels, "correct": correct, **counts}, outputs)
+
+    def is_same(self, prediction: list[str], other: list[str]) -> bool:
+        return set(prediction) == set(other)
 
     def factors(self, dump: Dump) -> Factors:
         return _factors(dump.padded("logits", 0), chosen_labels(dump))

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.arrays import Floats, Floats32, Ints
+from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import first_items, list_lengths, lists_of, offsets_of, zip_columns
 from spscore.engine.sequences import spans
 from spscore.store.dump import CONFIDENCE, TEXTS, Dump, Provenance
@@ -25,6 +25,7 @@ CONTEXT_CHARACTERS = 200
 
 
 class SpanSet(ProductKind):
+    family = "spans"
     columns = (
         *("entities", "gold_entities", "true_positives", "false_positives", "false_negatives"),
         *("part", "entity", "first_word", "last_word", "row_confidence", "neighbour_confidence"),
@@ -50,6 +51,13 @@ class SpanSet(ProductKind):
             **f1_columns(right, wrong, missed, unlabelled),
             **{name: column for name, column in outputs.items() if name != "text"},
         }
+
+    def agrees(self, dump: Dump, other: Dump) -> Bools:
+        ours, theirs = (
+            [[(one["start"], one["end"], one["type"]) for one in row] for row in side.column("entities").to_pylist()]
+            for side in (dump, other)
+        )
+        return np.array([own == others for own, others in zip(ours, theirs, strict=True)], bool)
 
     def split(self, dump: Dump) -> tuple[Ints, dict[str, pa.Array | None]]:
         return _entity_rows(dump, None if dump.methods and not dump.has("logits") else self.factors(dump))

@@ -30,12 +30,16 @@ APART, SAME_SENTENCE, OVERLAPPING = 0, 1, 2
 class Answer(OutputKind):
     """An answer is right if it equals any of the row's gold answers."""
 
+    family = "a text"
     losses = ("error", "f1")
     predicts_labels = False
 
     @abstractmethod
     def verdict(self, prediction: str, gold: Sequence[str]) -> tuple[bool, float]:
         """Return whether the prediction equals a gold answer, and its best F1 with one."""
+
+    def is_same(self, prediction: str, other: str) -> bool:
+        return prediction == other or self.verdict(prediction, [other])[0]
 
     def judge(self, outputs: Arrays, gold: pa.ListArray, run: Provenance) -> Arrays:
         def verdict(prediction: str, answers: list[str] | None) -> tuple[bool | None, float | None]:

@@ -7,6 +7,7 @@ import argparse
 import csv
 import gzip
 import json
+import logging
 import random
 import re
 import statistics
@@ -43,14 +44,19 @@ class Pair:
     """The large model, its file, and how many rows are timed."""
     small: str | None
     """A published model. With None, one is fine-tuned on the large model's predictions."""
-    judged_groups: int
-    pool_groups: int
+    pool_groups: range
+    """The places of the groups to calibrate on, in a seeded shuffle. All the other rows are judged."""
     has_speed_targets: bool
 
 
 PAIRS = (
-    Pair(Work("nli", "facebook/bart-large-mnli", "mnli/dev_matched.jsonl", 400, 24), works.NLI_MODEL, 340, 850, True),
-    Pair(Work("sentiment", works.SENTIMENT_MODEL, works.SST2, 272, 64), None, 272, 600, False),
+    Pair(
+        Work("nli", "facebook/bart-large-mnli", "mnli/dev_matched.jsonl", 400, 24),
+        works.NLI_MODEL,
+        range(340, 1190),
+        True,
+    ),
+    Pair(Work("sentiment", works.SENTIMENT_MODEL, works.SST2, 272, 64), None, range(272, 872), False),
 )
 
 
@@ -65,6 +71,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--cache", type=Path, default=Path("artifacts/benchmark/cascade"), help="keeps the models, dumps and tunings"
     )
     given = parser.parse_args(argv)
+    # The judged rows are scored without the large model on purpose, since its answers are kept.
+    logging.getLogger("spscore.calibration.stages").setLevel(logging.ERROR)
     print(machine.description())
     found = []
     for name in given.pair or known:
@@ -110,8 +118,8 @@ def faithfulness(folder: Path, judged: list[Row]) -> list[Target]:
     large, both = spscore.eval(answers), spscore.eval(spscore.score(judged, model=folder / "small"), then=answers)
     same = np.mean(large.table["prediction"].to_numpy() == both.table["prediction"].to_numpy())
     print(
-        f"On {len(judged):,} rows it hands on {both.answered.handed_on.share:.1%}. Its accuracy is {both.accuracy:.1%}, "
-        f"and the large model's {large.accuracy:.1%}.\n"
+        f"On {len(judged):,} rows it hands on {both.answered.handed_on.share:.1%}. "
+        f"Its accuracy is {both.accuracy:.1%}, and the large model's {large.accuracy:.1%}.\n"
     )
     return [
         Target("its agreement with the large model", float(same), AGREEMENT),
@@ -131,8 +139,8 @@ def split_rows(pair: Pair, data: Path) -> tuple[list[Row], list[Row]]:
     random.Random(0).shuffle(firsts)
     places = {text: place for place, text in enumerate(firsts)}
     placed = sorted(((places[next(iter(row.values()))], row) for row in rows), key=lambda pair: pair[0])
-    judged = [row for place, row in placed if place < pair.judged_groups]
-    return judged, [row for place, row in placed if 0 <= place - pair.judged_groups < pair.pool_groups]
+    judged = [row for place, row in placed if place not in pair.pool_groups]
+    return judged, [row for place, row in placed if place in pair.pool_groups]
 
 
 def prepare(pair: Pair, folder: Path, data: Path, pool: list[Row]) -> None:

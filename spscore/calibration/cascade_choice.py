@@ -35,7 +35,7 @@ from spscore.metrics.operating_point import (
 )
 from spscore.metrics.reliability import monotone_points
 from spscore.metrics.scale import scale_of
-from spscore.metrics.thresholds import Candidates
+from spscore.metrics.thresholds import Candidates, Cut
 from spscore.scoring.large_model import LargeModel
 from spscore.scoring.large_scores import LargeScores
 from spscore.store.dictionaries import concatenated
@@ -240,46 +240,38 @@ def _with_labels(rows: Dump, answers: Dump, method: str, target: Target) -> _Fou
     second = replace(second, offered=second.offered & ~empty_texts(rows))
     stages = Stages(first, second, groups_with_copies(rows, first.confidence))
 
-    def alone(stage: Stage, groups: Ints) -> float | None:
-        if not stage.offered.any():
-            return None
-        candidates = Candidates(stage.confidence[stage.offered], stage.wrong[stage.offered], groups[stage.offered])
-        cut = (
-            candidates.cheapest(*target.costs)
-            if target.costs
-            else candidates.guaranteed(target.risk or 0, target.delta)
-        )
-        return cut.threshold if cut else None
+    def alone(candidates: Candidates) -> Cut | None:
+        if target.costs:
+            return candidates.cheapest(*target.costs)
+        return candidates.guaranteed(target.risk or 0, target.delta)
 
     def together(part: Stages) -> Pair | None:
         if target.costs:
             return part.cheapest(*target.costs, target.cost_then or 0)
         return part.guaranteed(target.risk or 0, target.delta)
 
-    def measured(choose: Callable[[Stages], Pair | None], pair: Pair, hands_on: bool = True) -> System:
+    def measured(choose: Callable[[Stages], Pair | None], pair: Pair) -> System:
         handed, answered, wrong = stages.outcome(pair)
         return System(
-            handed_on=float(handed.mean()) if hands_on else 0,
+            handed_on=float(handed.mean()),
             coverage=float(answered.mean()),
             risk=float(wrong.sum() / answered.sum()) if answered.any() else None,
-            cost=_cost_out_of_fold(stages, assign_folds(rows), choose, target, hands_on) if target.costs else None,
+            cost=_cost_out_of_fold(stages, assign_folds(rows), choose, target) if target.costs else None,
         )
 
     def only_small(part: Stages) -> Pair:
-        return Pair(alone(part.first, part.groups), None)
+        return Pair(part.first.threshold(part.groups, alone), None)
 
     def only_large(part: Stages) -> Pair:
-        return Pair(None, alone(part.second, part.groups))
+        return Pair(None, part.second.threshold(part.groups, alone))
 
-    small, large = measured(only_small, only_small(stages), hands_on=False), measured(only_large, only_large(stages))
+    small, large = measured(only_small, only_small(stages)), measured(only_large, only_large(stages))
     if (pair := together(stages)) is None or pair == Pair(None, None):
         return _Found(method, None, len(rows), small, large)
     return _Found(method, pair, len(rows), small, large, measured(together, pair))
 
 
-def _cost_out_of_fold(
-    stages: Stages, folds: Ints, choose: Callable[[Stages], Pair | None], target: Target, hands_on: bool
-) -> float:
+def _cost_out_of_fold(stages: Stages, folds: Ints, choose: Callable[[Stages], Pair | None], target: Target) -> float:
     """Return the cost per row, each under the pair that the other folds choose. Its own fold would flatter it."""
     assert target.costs is not None
     total = 0.0
@@ -288,7 +280,7 @@ def _cost_out_of_fold(
         pair = (choose(others) if len(others.groups) else None) or Pair(None, None)
         handed, answered, wrong = stages.take(np.flatnonzero(folds == fold)).outcome(pair)
         total += row_costs(answered, ~wrong, *target.costs).sum()
-        total += (target.cost_then or 0) * handed.sum() if hands_on else 0
+        total += (target.cost_then or 0) * handed.sum()
     return float(total / len(folds))
 
 
@@ -319,7 +311,8 @@ def _point(rows: Dump, found: _Found, target: Target) -> OperatingPoint:
 
 
 def _handed(found: _Found, rows: Dump) -> Bools:
-    return ~_stage(rows, found.method).answers(found.pair.first if found.pair else None)
+    assert found.pair is not None
+    return ~_stage(rows, found.method).answers(found.pair.first) & (found.pair.second is not None)
 
 
 def _timed(
@@ -343,7 +336,7 @@ def _drawback(small: System, large: System, cascade: System | None, target: Targ
     if cascade is None:
         return None
     if cascade.cost is not None:
-        if (small.cost or 0) <= cascade.cost:
+        if (small.cost or 0) <= cascade.cost or not cascade.handed_on:
             return "the small model alone costs no more"
         return "the large model alone costs no more" if (large.cost or 0) <= cascade.cost else None
     if not cascade.handed_on:

@@ -173,7 +173,7 @@ class Deployment:
             rows = rows.with_column(CONFIDENCE + one.name, estimate(one, signals, self.calibrators.get(one.name)))
         if self.rule:
             rows = rows.with_column("abstain", abstentions(rows, self.rule))
-            rows = with_stage(rows) if self.rule.cascade else rows
+            rows = with_stage(rows, self.rule) if self.rule.cascade else rows
         if fitted := self._map_for(rows.provenance, self._calibrator_hashes):
             rows = rows.with_column(P_CORRECT, probabilities_of(rows, fitted))
         return rows

@@ -73,9 +73,10 @@ def note_missing_stage(bundle: Bundle, cascade: Cascade, flag: str) -> None:
         log.info("%s: the rows with stage 2 are to be sent on. `spscore eval --then` joins their answers", bundle.path)
 
 
-def with_stage(rows: Dump) -> Dump:
-    """The rows that the first stage does not answer are those that it hands on."""
-    return rows.with_column(STAGE, (1 + rows.array("abstain")).astype(np.int8))
+def with_stage(rows: Dump, rule: Rule) -> Dump:
+    """The first stage hands on the rows that it does not answer, unless the second would answer none either."""
+    hands_on = rule.cascade is not None and rule.cascade.threshold is not None
+    return rows.with_column(STAGE, (1 + (rows.array("abstain") & hands_on)).astype(np.int8))
 
 
 def with_stages(dump: DumpStream, rule: Rule) -> DumpStream:
@@ -83,7 +84,7 @@ def with_stages(dump: DumpStream, rule: Rule) -> DumpStream:
     dump = with_abstentions(dump, rule.of_first_stage)
     run, names = dump.provenance.clear_of([STAGE, FIRST_CONFIDENCE])
     run = replace(run, cascade=Handover(Rule(**rule.rule_fields())))
-    return dump.map(lambda block: with_stage(replace(block, table=block.table.rename_columns(names))), run)
+    return dump.map(lambda block: with_stage(replace(block, table=block.table.rename_columns(names)), rule), run)
 
 
 def without_waiting_stage(dump: DumpStream) -> DumpStream:

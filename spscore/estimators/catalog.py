@@ -102,7 +102,8 @@ def short_cost(estimator: Estimator, samples: int, has_spread: bool = False) -> 
 
 def costs_of(dump: Dump) -> dict[str, str]:
     """Return a phrase for each of the dump's built-in methods. Nothing is known of an external table's costs."""
-    builtins = (builtin_behind(dump, method) for method in dump.methods) if dump.provenance.scored_by else ()
+    is_one_run = dump.provenance.scored_by and not dump.provenance.has_two_models
+    builtins = (builtin_behind(dump, method) for method in dump.methods) if is_one_run else ()
     samples, has_spread = dump.provenance.conditions.samples or 0, dump.has_recorded(SPREAD)
     return {one.name: _long_cost(one, samples, has_spread) for one in builtins if one}
 

@@ -13,7 +13,7 @@ all the rows together. The shares divide delta, so all their results hold at onc
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -99,13 +99,22 @@ class Stage:
     def take(self, rows: Ints) -> "Stage":
         return Stage(self.confidence[rows], self.wrong[rows], self.offered[rows])
 
+    def threshold(self, groups: Ints, choose: Callable[[Candidates], Cut | None]) -> float | None:
+        """Return the threshold that `choose` takes among this model's own, if any."""
+        rows = self.offered
+        cut = choose(Candidates(self.confidence[rows], self.wrong[rows], groups[rows])) if rows.any() else None
+        return cut.threshold if cut else None
+
     def answers(self, threshold: float | None) -> Bools:
         return self.offered & (self.confidence >= (math.inf if threshold is None else threshold))
 
 
 @dataclass(frozen=True)
 class Pair:
-    """The least confidence at which each model answers. None means that it answers no row."""
+    """The least confidence at which each model answers. None means that it answers no row.
+
+    A large model that would answer no row is not run, so the small model alone is one of the pairs.
+    """
 
     first: float | None
     second: float | None
@@ -126,7 +135,11 @@ class Stages:
         """Return which rows are handed on, which are answered, and which are answered wrongly."""
         kept = self.first.answers(pair.first)
         answered = kept | self.second.answers(pair.second)
-        return ~kept, answered, answered & np.where(kept, self.first.wrong, self.second.wrong)
+        return (
+            ~kept & (pair.second is not None),
+            answered,
+            answered & np.where(kept, self.first.wrong, self.second.wrong),
+        )
 
     def guaranteed(self, risk: float, delta: float) -> Pair | None:
         """Return the pair that hands on the fewest rows, among those that answer nearly the most at this risk."""
@@ -135,7 +148,8 @@ class Stages:
         ]
         coverages = {pair: self.outcome(pair)[1].mean() for pair in pairs if pair}
         best = max(coverages.values(), default=0)
-        return next((pair for pair, coverage in coverages.items() if coverage >= best - COVERAGE_TOLERANCE), None)
+        near_best = [pair for pair, coverage in coverages.items() if coverage >= best - COVERAGE_TOLERANCE]
+        return min(near_best, key=lambda pair: (self.outcome(pair)[0].sum(), -coverages[pair]), default=None)
 
     def cheapest(self, cost_wrong: float, cost_review: float, cost_then: float) -> Pair:
         """Return the pair that costs the least on these rows."""
@@ -144,14 +158,16 @@ class Stages:
             handed, answered, wrong = self.outcome(pair)
             return float(cost_then * handed.sum() + cost_review * (~answered).sum() + cost_wrong * wrong.sum())
 
+        def choose(candidates: Candidates) -> Cut | None:
+            return candidates.cheapest(cost_wrong, cost_review)
+
         def cheapest_at(share: float) -> Pair:
             first = self._first_threshold(share)
-            rows = self.second.offered & ~self.first.answers(first)
-            candidates = Candidates(self.second.confidence[rows], self.second.wrong[rows]) if rows.any() else None
-            cut = candidates.cheapest(cost_wrong, cost_review) if candidates else None
-            return Pair(first, cut.threshold if cut else None)
+            handed = replace(self.second, offered=self.second.offered & ~self.first.answers(first))
+            return Pair(first, handed.threshold(self.groups, choose))
 
-        return min(map(cheapest_at, np.linspace(0, 1, COST_STEPS + 1).tolist()), key=cost)
+        alone = Pair(self.first.threshold(self.groups, choose), None)
+        return min(alone, *map(cheapest_at, np.linspace(0, 1, COST_STEPS + 1).tolist()), key=cost)
 
     def _first_threshold(self, share: float) -> float | None:
         """Return the threshold that hands on about this share of the rows. It does not depend on the labels."""
@@ -164,9 +180,8 @@ class Stages:
 
     def _pair(self, share: float, choose: Callable[[Candidates], Cut | None]) -> Pair | None:
         kept = self.first.answers(first := self._first_threshold(share))
-        if not (rows := kept | self.second.offered).any():
-            return None
         confidence = np.where(kept, _KEPT, self.second.confidence)
-        wrong = np.where(kept, self.first.wrong, self.second.wrong)
-        cut = choose(Candidates(confidence[rows], wrong[rows], self.groups[rows]))
-        return None if cut is None else Pair(first, cut.threshold if cut.threshold <= 1 else None)
+        both = Stage(confidence, np.where(kept, self.first.wrong, self.second.wrong), kept | self.second.offered)
+        if (second := both.threshold(self.groups, choose)) is None:
+            return None
+        return Pair(first, second if second <= 1 else None)

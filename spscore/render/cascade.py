@@ -54,7 +54,7 @@ def _promise(done: Calibrated, choice: CascadeChoice) -> Iterator[str]:
         least = share(choice.target_agreement)
         yield f"{certainty}, the cascade gives the large model's prediction on at least {least} of rows like these"
     elif choice.rule.threshold is None:
-        yield "the large model's answers all go to review"
+        yield "the other rows go to review, and none is handed on"
     else:
         yield f"the large model answers from {threshold_text(choice.rule.threshold)}, and the other rows go to review"
     if done.target_risk:

@@ -27,6 +27,7 @@ from spscore.metrics.answering import answerable_rows
 from spscore.metrics.figures import confidence_of
 from spscore.options.forms import Pairs, pairs
 from spscore.scoring.dumps import as_dump
+from spscore.scoring.large_model import matched_labels
 from spscore.store.conditions import Conditions
 from spscore.store.dump import CONFIDENCE, REFERENCE, UNANSWERED, Dump
 from spscore.tasks.catalog import task_named
@@ -60,10 +61,8 @@ class LargeScores:
     @classmethod
     def opened(cls, source: object, options: ReadOptions, method: str | None = None) -> "LargeScores":
         """`method` is the confidence that a threshold was set for. By default it is the leading one."""
-        with ExitStack() as resources:
-            if (dump := as_dump(source)) is None:
-                table = open_any_table(source, options, resources)
-                dump = read_identified(*_with_confidence(table, replace(options, label_map={})))[0]
+        if (dump := as_dump(source)) is None:
+            dump = _read(source, options)
         run = dump.provenance
         if run.cascade or run.conditions.unit:
             raise InputError(f"{dump.name}: is not one model's answers to whole rows, so it cannot be a second stage.")
@@ -146,6 +145,12 @@ class LargeScores:
             theirs.merged_classes or run.merged_classes
         ):
             raise InputError(f"{self.name}: its predictions are not of the same kind as those of {rows.name}.")
+        is_matched = not labels or matched_labels(labels, theirs.conditions.labels, output) is not None
+        if theirs.scored_by and not (is_matched and task_named(theirs.task).output.family == output.family):
+            raise InputError(
+                f"{self.name}: its model does not give the small one's kind of output, with the same labels.\n"
+                "Labels are matched by name. Give both models the same names with `spscore export --labels`."
+            )
         if is_set:
             if not set(theirs.conditions.labels) <= set(labels):
                 raise InputError(f"{self.name}: its labels ({listed(theirs.conditions.labels)}) are not the model's.")
@@ -174,6 +179,16 @@ class LargeScores:
             return known.get(name) or known.get(meanings([name])[0])
 
         return {answer: class_of(answer) for answer in answers}
+
+
+def _read(source: object, options: ReadOptions) -> Dump:
+    """The answers are judged by the small model's labels, so the file's own verdicts are not looked for."""
+    try:
+        with ExitStack() as resources:
+            table, options = _with_confidence(open_any_table(source, options, resources), options)
+            return read_identified(table, replace(options, label_map={}, columns={"correct": "", **options.columns}))[0]
+    except InputError as error:
+        raise InputError(str(error).replace("--columns", "--then-columns")) from error
 
 
 def _option_named(answer: str | None, options: Sequence[str]) -> str | None:

@@ -41,7 +41,7 @@ class Cascade:
     log_model: str | None = None
     method: str = "maxprob"
     threshold: float | None = 0.0
-    """A row that is handed on is answered where the large model's confidence is at least this. With None, none is."""
+    """The least confidence at which the large model answers. With None it is not run, and its rows go to review."""
     reviews_truncated: bool = False
     handed_on: float = 0.0
     """The share of the held-out rows that were handed on."""
@@ -125,7 +125,7 @@ class Rule:
         return Rule(
             method=self.method,
             threshold=self.threshold,
-            coverage=1 - self.cascade.handed_on,
+            coverage=self.coverage if self.cascade.threshold is None else 1 - self.cascade.handed_on,
             profile=self.profile,
             reviews_truncated=self.reviews_truncated,
         )

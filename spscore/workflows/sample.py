@@ -69,6 +69,12 @@ def sample(options: SampleOptions) -> Sample:
     check_writable(path)
     reading = ReadOptions.of(options)
     dump = require_rows(open_dump(each(options.pool, Result)[0], replace(reading, gold=(), keep=())))
+    if options.target_risk and dump.provenance.has_two_models:
+        raise InputError(
+            f"{dump.name}: is a cascade's dump, on which no threshold can be set.\n"
+            "Draw from the small model's, from `spscore score --ignore-threshold`. To measure the cascade, leave out "
+            "--target-risk."
+        )
     require_own_ids(dump)
     pool, earlier = Pool.of(dump), _earlier_draw(dump, reading)
     if earlier and (earlier.rows != pool.fingerprint or pool.rates(earlier) is None):

@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import openpyxl
+import pandas
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -134,6 +135,23 @@ def test_a_dear_large_model_is_not_worth_it_and_a_free_one_gets_the_rows(bundle,
     assert free.cascade.cascade.handed_on > 0.1
     assert dear.cascade.cascade.handed_on == 0
     assert "small model alone" in dear.cascade.drawback
+    table = spscore.score(pool, model=small, then=large).table
+    assert set(table["stage"].to_pylist()) == {1}
+    assert table["abstain"].to_numpy().mean() == pytest.approx(1 - dear.cascade.small.coverage)
+
+
+def test_drawn_labels_set_a_cascade_through_their_plain_random_part(bundle, large, pool, tmp_path):
+    unlabelled = [{key: row[key] for key in ("id", "premise", "hypothesis")} for row in pool]
+    spscore.score(unlabelled, model=bundle, out="pool.parquet")
+    drawn, labels = (
+        spscore.sample("pool.parquet", budget=600, target_risk=0.03, out="sheet.csv"),
+        {row["id"]: row["label"] for row in pool},
+    )
+    sheet = pandas.read_csv("sheet.csv")
+    sheet.assign(label=sheet["id"].map(labels)).to_csv("labelled.csv", index=False)
+    answers = spscore.score(unlabelled, model=large)
+    _, done = calibrated(bundle, tmp_path, "pool.parquet", gold="labelled.csv", then=answers, target_risk=0.2)
+    assert done.thresholds[0].rows == spscore.eval("pool.parquet", gold="labelled.csv").labelling.even < drawn.rows
 
 
 def test_without_the_large_model_its_rows_are_marked_and_not_answered(agreeing, new_rows, alone, warned):
@@ -193,6 +211,7 @@ def test_what_the_cascade_was_not_set_for_is_refused(agreeing, bundle, large, qa
     assert cli("calibrate", data, "--then", large, "--cost-wrong", 5, "--cost-review", 1).refused("--cost-then")
     cli("score", data, "--model", small, "--then", large, "--out", "both.parquet")
     assert cli("calibrate", "both.parquet", "--target-risk", 0.2).refused("cascade")
+    assert cli("sample", "both.parquet", "--target-risk", 0.2).refused("--ignore-threshold")
 
 
 def test_too_few_rows_store_nothing_and_run_no_large_model(own_bundle, large, pool, cli, batches):

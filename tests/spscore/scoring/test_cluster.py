@@ -51,14 +51,12 @@ def workers(cluster):
     return [p for p in psutil.process_iter(["name"]) if p.pid in children and "MapWorker" in (p.info["name"] or "")]
 
 
-def test_a_cluster_runs_both_stages_of_a_cascade(cluster, bundle, own_bundle, data):
-    spscore.calibrate(
-        data, precision="int8", then=bundle, then_precision="fp32", cost_wrong=2, cost_review=1, cost_then=0
-    )
-    stored = json.loads((own_bundle / "threshold.json").read_bytes())
-    local = spscore.score(data, then=bundle).table
-    assert stored["cascade"]["handed_on"] > 0
-    assert spscore.score(data, then=bundle, ray=cluster.address).table.equals(local)
+def test_a_cluster_runs_both_stages_of_a_cascade(cluster, checkpoint, own_bundle, data, fp32_only):
+    large = spscore.export(checkpoint, labels=tiny.NLI[::-1], out="large")
+    spscore.calibrate(data, then=large, target_agreement=0.7)
+    local = spscore.score(data, then=large).table
+    assert set(local["stage"].to_pylist()) == {1, 2}
+    assert spscore.score(data, then=large, ray=cluster.address).table.equals(local)
 
 
 def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_driver(

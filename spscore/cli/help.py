@@ -9,9 +9,9 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from spscore.cli.messages import discard
-from spscore.options.groups import MEASURING, OUTPUT, READING, RUNNING, TASK
+from spscore.options.groups import CASCADE, MEASURING, OUTPUT, READING, RUNNING, TASK
 
-PANELS = ("Commands", "Arguments", "Options", TASK, READING, RUNNING, MEASURING, OUTPUT)
+PANELS = ("Commands", "Arguments", "Options", TASK, READING, RUNNING, CASCADE, MEASURING, OUTPUT)
 ASCII_BORDERS = str.maketrans("╭╮╰╯─│", "++++-|")
 
 

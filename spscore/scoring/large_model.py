@@ -58,6 +58,7 @@ def variant_behind(small: Scorer, large: Bundle, prompt: str | None) -> Variant:
     """
     own, labels, output = small.conditions.variant, small.conditions.labels, small.task.output
     asked = [replace(own, prompt=prompt or own.prompt)] if own.task else []
+    own_task = len(asked)
     asked.append(Variant(prompt=prompt))
     if isinstance(output, ClassChoice) and (large.manifest.language_model or _are_topics(labels)):
         asked.append(Variant(labels=labels, prompt=prompt))
@@ -80,7 +81,8 @@ def variant_behind(small: Scorer, large: Bundle, prompt: str | None) -> Variant:
             )
         else:
             return variant
-    raise InputError(problems[-1] if large.manifest.language_model else problems[len(asked) > 1 and bool(own.task)])
+    # The problem to report is that of the use that was most likely meant.
+    raise InputError(problems[-1 if large.manifest.language_model else own_task])
 
 
 def _are_topics(labels: Sequence[str]) -> bool:

@@ -144,7 +144,7 @@ def test_drawn_labels_set_a_cascade_through_their_plain_random_part(bundle, larg
     unlabelled = [{key: row[key] for key in ("id", "premise", "hypothesis")} for row in pool]
     spscore.score(unlabelled, model=bundle, out="pool.parquet")
     drawn, labels = (
-        spscore.sample("pool.parquet", budget=600, target_risk=0.03, out="sheet.csv"),
+        spscore.sample("pool.parquet", budget=150, target_risk=0.03, out="sheet.csv"),
         {row["id"]: row["label"] for row in pool},
     )
     sheet = pandas.read_csv("sheet.csv")

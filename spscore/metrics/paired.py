@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+import scipy
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.metrics.curve import POINTS, Ranking, normalised_auc
@@ -50,7 +50,7 @@ class Change:
 
     def interval(self, limit: float = 1) -> Interval:
         """Return the 95% interval of the rise, for a measure that lies between 0 and `limit`."""
-        radius = float(special.stdtrit(self._freedom, 1 - ALPHA / 2)) * max(self.se, self.interval_se)
+        radius = float(scipy.special.stdtrit(self._freedom, 1 - ALPHA / 2)) * max(self.se, self.interval_se)
         return max(-limit, self.rise - radius), min(limit, self.rise + radius)
 
     @property
@@ -60,19 +60,19 @@ class Change:
     @property
     def p_value(self) -> float:
         """The one-sided p-value, under the null hypothesis that the measure did not rise."""
-        return float(special.stdtr(self._freedom, -(self.rise - ROUNDING) / max(self.se, 1e-12)))
+        return float(scipy.special.stdtr(self._freedom, -(self.rise - ROUNDING) / max(self.se, 1e-12)))
 
     @property
     def moved(self) -> bool:
         """Whether a two-sided test at 5% finds a change."""
-        return abs(self.rise) > ROUNDING + float(special.stdtrit(self._freedom, 1 - ALPHA / 2)) * self.se
+        return abs(self.rise) > ROUNDING + float(scipy.special.stdtrit(self._freedom, 1 - ALPHA / 2)) * self.se
 
     def exceeds(self, tolerance: float) -> bool:
         return self.rise > tolerance + ROUNDING
 
     def visible_rise(self, tests: int) -> float:
         """Return the smallest rise that would be confirmed four times in five, when `tests` tests are made."""
-        return float(special.stdtrit(self._freedom, [1 - ALPHA / tests, POWER]).sum() * self.se)
+        return float(scipy.special.stdtrit(self._freedom, [1 - ALPHA / tests, POWER]).sum() * self.se)
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,14 @@ def workers(cluster):
     return [p for p in psutil.process_iter(["name"]) if p.pid in children and "MapWorker" in (p.info["name"] or "")]
 
 
+def test_a_cluster_runs_both_stages_of_a_cascade(cluster, checkpoint, own_bundle, data, fp32_only):
+    large = spscore.export(checkpoint, labels=tiny.NLI[::-1], out="large")
+    spscore.calibrate(data, then=large, target_agreement=0.7)
+    local = spscore.score(data, then=large).table
+    assert set(local["stage"].to_pylist()) == {1, 2}
+    assert spscore.score(data, then=large, ray=cluster.address).table.equals(local)
+
+
 def test_a_cluster_writes_the_local_dump_through_a_killed_worker_and_a_stopped_driver(
     cli, cluster, own_bundle, data, monkeypatch
 ):

@@ -85,7 +85,7 @@ def test_a_two_way_file_is_judged_two_way_in_both_stages(own_bundle, bundle, row
 
 
 def test_a_stored_cascade_and_its_dumps_still_open():
-    stored, small = FIXTURES / "v4", without_deployment(WORKFLOWS / "classes/bundle")
+    stored, small = FIXTURES / "v4" / "cascade", without_deployment(WORKFLOWS / "classes/bundle")
     shutil.copy(stored / "threshold.json", small)
     joined, columns = spscore.eval(stored / "joined.parquet"), ["id", "prediction", "stage", "abstain"]
     assert set(joined.table["stage"].to_pylist()) == {1, 2}

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +48,7 @@ from spscore.tasks.units import ROW
 
 log = logging.getLogger(__name__)
 
+OTHER_COLUMNS = "\nA dump is joined by the texts that its prompt read. If those are other columns, name its bundle."
 ESTIMATE_ROWS = 100
 """How many of the rows that the proof did not need are run, to estimate the small model's own agreement."""
 LEAST_GAIN = 1.1
@@ -107,6 +109,8 @@ def choose_cascade(
         choosing = _random_labelled_rows(choosing)
         if isinstance(second, HeldoutRun):
             choosing = without_trained_rows(choosing, second.model.scorer.bundle.path)
+        elif made_by := second.dump.provenance.scored_by:
+            choosing = without_trained_rows(choosing, Path(made_by.model))
     if isinstance(second, LargeScores):
         _require_every_row(second, choosing)
     # Taking the best of several methods is one more choice made on these rows, so the methods share delta.
@@ -179,6 +183,7 @@ def _require_every_row(scores: LargeScores, rows: Dump) -> None:
             f"{scores.name}: has no answer for {int(missing.sum()):,} of the rows of {rows.name}: "
             f"{named_rows(rows.column('id').filter(missing).to_pylist())}.\n"
             "Have the large model answer a random sample of the rows, and calibrate on a file of just those."
+            + (OTHER_COLUMNS if scores.dump.provenance.conditions.prompt else "")
         )
 
 
@@ -195,12 +200,10 @@ class _Agreement:
 
     def __init__(self, pool: Dump, second: HeldoutRun | LargeScores, agreement: float) -> None:
         self._second, self._agreement = second, agreement
+        self.rows = pool
         if isinstance(second, HeldoutRun):
             self.rows = pool.take(proof_rows(pool.array("group_hash"), agreement))
-        else:
-            # A request that failed has no prediction to agree with.
-            self.rows = pool.take(np.flatnonzero(~second.answers(pool).unanswered))
-        if not len(self.rows):
+        elif second.answers(pool).unanswered.all():
             raise InputError(f"{pool.name}: the large model answered none of its rows.")
         self.asked, self._differing = np.zeros((2, len(self.rows)), bool)
         if isinstance(second, LargeScores):
@@ -208,8 +211,9 @@ class _Agreement:
 
     def _differs(self, rows: Ints) -> Bools:
         if len(new := rows[~self.asked[rows]]):
-            own = self.rows.take(new)
-            self._differing[new] = ~task_named(own.provenance.task).output.agrees(own, self._second.answers(own))
+            answers = self._second.answers(own := self.rows.take(new))
+            # The requests that failed may be those on which the models differ, so they count against the agreement.
+            self._differing[new] = ~task_named(own.provenance.task).output.agrees(own, answers) | answers.unanswered
             self.asked[new] = True
         return np.asarray(self._differing[rows])
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from spscore.adapters.rows import named_rows
 from spscore.arrays import Bools
 from spscore.calibration.decisions import require_same_model, with_abstentions
 from spscore.calibration.in_bundle import set_threshold_again
@@ -208,6 +210,12 @@ def with_answers(dump: Dump, scores: LargeScores) -> Dump:
         raise InputError(f"{scores.name}: is not a dump of {cascade.model}, which the cascade was set for.\n{again}")
     if scores.dump.provenance.scored_by and (differences := cascade.conditions.differences(scores.conditions)):
         raise InputError(f"{scores.name}: the cascade was set for a second stage with {differences}.\n{again}")
+    ids = scores.dump.column("id")
+    if not scores.dump.provenance.scored_by and len(unknown := ids.filter(pc.invert(pc.is_in(ids, dump.column("id"))))):
+        raise InputError(
+            f"{scores.name}: {dump.name} lacks {len(unknown):,} of its ids: {named_rows(unknown.to_pylist())}.\n"
+            "It seems to answer another file. Give the answers to this one's rows, and no others."
+        )
     rows = dump.take(np.flatnonzero(handed_on(dump)))
     if missing := int((scores.positions_of(rows) < 0).sum()):
         if missing == len(rows):

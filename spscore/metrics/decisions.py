@@ -247,8 +247,8 @@ def row_costs(answered: Bools, grades: Bools | Floats, cost_wrong: float, cost_r
 
 
 def handing_costs(dump: Dump) -> Floats:
-    """Return what each row cost in a cascade's second stage, if the dump's rule states that cost."""
-    rule = dump.provenance.threshold
+    """Return what each row cost in a cascade's second stage, if the cascade's rule states that cost."""
+    rule = dump.provenance.cascade and dump.provenance.cascade.rule
     if not (rule and rule.cascade and rule.cascade.cost_then):
         return np.zeros(len(dump))
     return np.where(dump.array(STAGE) == 2, rule.cascade.cost_then, 0.0)

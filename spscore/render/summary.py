@@ -29,6 +29,8 @@ def summary_document(result: Summary) -> Document:
         blocks += [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
         brackets = " Brackets hold 95% intervals." if result.accuracy_interval else ""
         blocks.append(Note(f"Lower AUC is better.{brackets}"))
+        if result.answered and result.answered.handed_on and result.answered.handed_on.answered_by:
+            blocks.append(Note("These tables mix two models' confidences. Judge a cascade by its coverage and risk."))
     elif result.rows and not result.labelling:
         blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."))
     if result.answered:
@@ -167,7 +169,7 @@ def handed_on_text(handed: HandedOn) -> str:
     text = f"handed on {counted(handed.rows, 'row')} ({handed.share:.1%}, against {handed.heldout_share:.1%} held out)"
     if handed.answered_by is None:
         return f"{text}, which have stage 2 and wait for the large model"
-    return f"{text} to {handed.answered_by}, which answered {handed.answered:,}"
+    return f"{text} to {handed.answered_by}, which sent {handed.rows - handed.answered:,} on to review"
 
 
 def answered_text(answered: Answered) -> str:

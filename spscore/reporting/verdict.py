@@ -124,7 +124,7 @@ def _rule_text(dump: Dump) -> str:
     if rule is None:
         return "answer where the abstain column is false" if dump.has("abstain") else "none, so every row is answered"
     if dump.provenance.cascade and (answered := Decisions(dump, "error").answered()) and answered.handed_on:
-        rest = "review" if answered.handed_on.answered_by else "hand on"
+        rest = "review" if answered.handed_on.answered_by and not answered.handed_on.target_agreement else "hand on"
         return f"answer {condition_text(answered)}, and {rest} the rest"
     least = f"the threshold of the row's {rule.per}" if rule.per else threshold_text(rule.threshold)
     return f"answer where {rule.method} is at least {least}, and review the rest"

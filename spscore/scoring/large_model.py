@@ -19,7 +19,7 @@ from spscore.data.list_arrays import list_lengths, lists_of
 from spscore.data.options import ReadOptions
 from spscore.data.spool import Spool
 from spscore.data.table import Record, Table
-from spscore.errors import InputError, listed
+from spscore.errors import InputError, first_line, listed
 from spscore.estimators.maxprob import MaxProb
 from spscore.estimators.signals import Signals
 from spscore.options.forms import is_path
@@ -57,7 +57,9 @@ def variant_behind(small: Scorer, large: Bundle, prompt: str | None) -> Variant:
     That is the small model's own task and prompt, or else the large one's own task, or else a choice among the labels.
     """
     own, labels, output = small.conditions.variant, small.conditions.labels, small.task.output
-    asked = [replace(own, prompt=prompt or own.prompt)] if own.task else []
+    # An NLI model's prompt is a hypothesis, and a language model's names columns, so neither suits the other.
+    are_alike = bool(large.manifest.language_model) == bool(small.bundle.manifest.language_model)
+    asked = [replace(own, prompt=prompt or own.prompt)] if own.task and are_alike else []
     own_task = len(asked)
     asked.append(Variant(prompt=prompt))
     if isinstance(output, ClassChoice) and (large.manifest.language_model or _are_topics(labels)):
@@ -117,7 +119,13 @@ class LargeModel:
         if type(own.reader) is type(small.reader) and list(own.runner.fields) == list(small.runner.fields):
             return dataset
         limit = dataset.options.limit and dataset.options.limit + len(dataset.skipped)
-        read = self.scorer.check(table, replace(dataset.options, ignore_gold=True, keep=(), limit=limit))
+        try:
+            read = self.scorer.check(table, replace(dataset.options, ignore_gold=True, keep=(), limit=limit))
+        except InputError as error:
+            if not own.runner.takes_prompt:
+                raise
+            problem = f"{self.name} cannot read {first_line(error)}"
+            raise InputError(f"{problem}\nName the columns in its prompt: --then-prompt '{{COLUMN}} ...'") from error
         skipped = pa.array(dataset.skipped, pa.int64())
         theirs = RowCursor(part.filter(pc.invert(pc.is_in(part["line"], skipped))) for part in read.spool)
 

@@ -280,6 +280,10 @@ class Dump:
     def column(self, name: str) -> pa.ChunkedArray:
         if not self.has(name) and not self.provenance.scored_by:
             raise InputError(f"{self.name}: has no {name}. Its methods are: {listed(self.methods)}.")
+        if not self.has(name) and self.provenance.has_two_models:
+            raise InputError(
+                f"{self.name}: is a cascade's dump, and has no {name} column.\nScore one model alone for it."
+            )
         if not self.has(name):
             raise InputError(f"{self.name}: has no {name} column.\nScore the file again, without --store minimal.")
         return self.table[name]

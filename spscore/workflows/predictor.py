@@ -132,7 +132,9 @@ class Predictor:
         stored = require_threshold(bundle, RunOptions.of(options).variant)
         self._reading, running = ReadOptions.of(options), RunOptions.of(options, settings_of(stored.conditions, bundle))
         self._scorer = scorer = Scorer(bundle, running, single_examples=True)
-        self._deployment = Deployment.load(bundle, scorer.conditions, estimators_named([stored.method])[-1:], stored)
+        # A cascade reports MaxProb, which both its models have, whatever method hands the rows on.
+        estimators = estimators_named([stored.method])[0 if stored.cascade else -1 :]
+        self._deployment = Deployment.load(bundle, scorer.conditions, estimators, stored)
         self._recording = self._deployment.recording(scorer)
         scorer.load(self._recording)
         self._task, self._large = scorer.task, None

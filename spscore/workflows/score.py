@@ -42,7 +42,7 @@ from spscore.tasks.variants import exported, resolve_variant
 
 log = logging.getLogger(__name__)
 
-WITHOUT_THRESHOLD = "Or score without the threshold, by adding --ignore-threshold."
+WITHOUT_THRESHOLD = "Or score without the threshold, by adding --ignore-threshold, and leaving out any --then."
 
 
 @takes(ScoreOptions)

@@ -306,3 +306,17 @@ def test_a_classifier_hands_on_to_a_zero_shot_model_with_its_own_labels(checkpoi
     handed, columns = table["stage"] == 2, ["prediction", "correct"]
     assert handed.any()
     assert table[handed][columns].equals(expected[handed][columns])
+
+
+def test_blank_answers_cannot_hide_disagreements_and_another_files_answers_are_refused(
+    bundle, large, pool, new_rows, tmp_path
+):
+    answers, own = answers_of(large, pool), spscore.score(pool, model=bundle).table["prediction"].to_pylist()
+    small, whole = calibrated(bundle, tmp_path, pool, then=answers, target_agreement=0.95)
+    hidden = [
+        one if label in one["prediction"].lower() else one | {"prediction": "?"}
+        for one, label in zip(answers, own, strict=True)
+    ]
+    assert spscore.calibrate(pool, model=small, then=hidden, target_agreement=0.95).threshold == whole.threshold
+    with pytest.raises(spscore.InputError, match="lacks"):
+        spscore.eval(spscore.score(new_rows, model=small), then=[*answers_of(large, new_rows), *answers])

@@ -70,6 +70,18 @@ def test_the_first_stage_may_need_gradients_dropout_or_states(own_bundle, bundle
     assert both.table["stage"].to_pylist() == (1 + (first.table[f"conf_{method}"].to_numpy() < done.threshold)).tolist()
     assert list(both.methods) == ["maxprob"]
     require_stages_as_alone(both, first, spscore.score(rows[:60], model=bundle), ["prediction"])
+    assert [one.stage for one in spscore.Predictor(then=bundle).predict_many(rows[:60])] == both.table[
+        "stage"
+    ].to_pylist()
+
+
+def test_a_zero_shot_models_prompt_is_not_given_to_a_language_model(own_bundle):
+    data, large = WORKFLOWS / "zero-shot/dev.jsonl", WORKFLOWS / "generation/bundle"
+    options = {"labels": "bird,cat,dog", "then": large, "target_agreement": 0.7, "limit": 40}
+    done = spscore.calibrate(data, then_prompt="{text}", **options)
+    assert done.cascade.rule.conditions.prompt == "{text}"
+    with pytest.raises(spscore.InputError, match="--then-prompt"):
+        spscore.calibrate(data, **options)
 
 
 def test_a_two_way_file_is_judged_two_way_in_both_stages(own_bundle, bundle, rows):

@@ -20,7 +20,9 @@ def assert_near(got, expected, tolerance):
     """`tolerance` is the largest error, as a share of the largest value."""
     for name, wanted in vars(expected).items():
         if wanted is not None:
-            np.testing.assert_allclose(getattr(got, name), wanted, 0, tolerance * np.abs(wanted).max(), err_msg=name)
+            # A variance rests on slopes from differences, which magnify the last bit a thousand times.
+            share = max(tolerance, 1e-4) if name == "variances" else tolerance
+            np.testing.assert_allclose(getattr(got, name), wanted, 0, share * np.abs(wanted).max(), err_msg=name)
 
 
 def any_gradient(rows, batch):

@@ -23,7 +23,7 @@ def bundle_document(folder: Path) -> Document:
         ("graph", [f"{manifest.route} ({manifest.architecture}), up to {manifest.max_length} tokens"]),
         ("dropout", (rates or f"none, so no MCD: {manifest.no_dropout_reason}").splitlines()),
         ("states", [] if manifest.gives_states else ["no hidden states, so auto can use only the logits"]),
-        ("backward", _backward_lines(manifest)),
+        ("spread", _backward_lines(manifest)),
         ("proof", _proof_lines(manifest)),
         *((precision, _agreement_lines(lower)) for precision, lower in manifest.precisions.items()),
         *((precision, f"none. {reason}".splitlines()) for precision, reason in manifest.missing_precisions.items()),
@@ -34,8 +34,8 @@ def bundle_document(folder: Path) -> Document:
 def _backward_lines(manifest: Manifest) -> list[str]:
     lines = [f"none for {name}. {reason}" for name, reason in manifest.missing_backward_graphs.items()]
     if manifest.backward_graphs:
-        return [f"a pass through {counted(manifest.backward_layers, 'layer')}, for mcd_linear", *lines]
-    return lines or ["none, so no mcd_linear"] * (manifest.language_model is None)
+        return [f"a backward pass through {counted(manifest.backward_layers, 'layer')}, for mcd_linear", *lines]
+    return lines or ["no backward pass, so no mcd_linear"] * (manifest.language_model is None)
 
 
 def _agreement_lines(lower: LowerPrecision) -> list[str]:

@@ -56,11 +56,11 @@ def test_a_layout_for_cuda_that_computes_something_else_is_not_kept(checkpoint, 
 
 
 def test_a_backward_graph_that_lacks_a_site_is_left_out_with_the_reason(cli, checkpoint, data, monkeypatch):
-    def without_attention(self, effects, rate, count=BackwardWriter.site):
-        if effects.producer().inputs[0].producer().op_type not in ("Softmax", "Squeeze"):
+    def without_heads_site(self, effects, rate, count=BackwardWriter.site):
+        if vars(self).setdefault("left_out", effects) is not effects:
             count(self, effects, rate)
 
-    monkeypatch.setattr(BackwardWriter, "site", without_attention)
+    monkeypatch.setattr(BackwardWriter, "site", without_heads_site)
     folder = spscore.export(checkpoint)
     assert not {"model.onnx", "cuda-model.onnx"} & read_manifest(folder).backward_graphs.keys()
     assert not (folder / "backward-model.onnx").exists()

@@ -170,7 +170,7 @@ def test_the_layers_run_on_real_tokens_alone_and_each_row_crosses_once(as_if_cud
     monkeypatch.setattr(ort.InferenceSession, "run", lambda *given: fed.append(given[2]) or run(*given))
     sequences = inputs(open_bundle(bundle))
     engine.score(sequences, passes=5)
-    plain, dropout = fed
+    dropout, plain = fed
     assert (max(sequences.lengths), dropout["input_ids"].shape[1]) == (90, 96)
     assert len(plain["real_tokens"]) == len(sequences.ids)
     assert (len(dropout["input_ids"]), len(dropout["dropout_key"])) == (len(sequences), 5 * len(sequences))

@@ -199,7 +199,7 @@ def test_an_answer_has_no_space_before_it_where_tokens_do(encoder, splitter):
     texts = pa.array([("cat", passage)] * 50)
     logits = noise(encode_windows(spacious, texts), 0)
     run = SimpleNamespace(conditions=SimpleNamespace(empty_answer=False))
-    model = SimpleNamespace(encoder=spacious, run=run, score=lambda *_: Outputs(logits))
+    model = SimpleNamespace(encoder=spacious, run=run, spread=False, score=lambda *_: Outputs(logits))
     chunk = pa.record_batch({"texts": texts, "gold": pa.nulls(50, texts.type)})
     rows = pa.table(EXTRACTIVE_QA_TASK.score(chunk, model)).to_pylist()
     assert all(row["prediction"] == row["best_answers"][0] == passage[row["start"] : row["end"]] for row in rows)

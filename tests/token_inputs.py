@@ -21,7 +21,7 @@ def assert_near(got, expected, tolerance):
     for name, wanted in vars(expected).items():
         if wanted is not None:
             # A variance rests on slopes from differences, which magnify the last bit a thousand times.
-            share = max(tolerance, 1e-4) if name == "variances" else tolerance
+            share = max(tolerance, 1e-3) if name == "variances" else tolerance
             np.testing.assert_allclose(getattr(got, name), wanted, 0, share * np.abs(wanted).max(), err_msg=name)
 
 

@@ -45,6 +45,8 @@ DIVISORS: dict[str, Callable[[Floats], Floats]] = {
 }
 FORMS = list(product(LAYER_SHARES, DIVISORS))
 BEYOND_NOISE = 1.96
+IN_DOMAIN = ("SNLI", "MNLI", "MRPC", "SST-2", "Banking77", "SQuAD")
+"""A form has to gain on these, and may lose on the others only within noise."""
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -66,9 +68,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     for number, (share, divisor) in enumerate(FORMS):
         figures = points[:, number].mean(), scaled[:, number].mean(), (points / errors)[:, number].max()
         print(f"| {share:.0%} | {divisor} | " + " | ".join(f"{figure:+.2f}" for figure in figures) + " |")
-    print("\n| set left out | best form that loses on none of the others | its change in AUC there |")
+    allowed = np.where(np.isin(list(changes), IN_DOMAIN), 0, BEYOND_NOISE)
+    print("\n| set left out | best form that the other sets allow | its change in AUC there |")
     for number, name in enumerate(changes):
-        loses = np.delete(points / errors, number, axis=0).max(axis=0) > BEYOND_NOISE
+        loses = np.delete(points / errors > allowed[:, None], number, axis=0).any(axis=0)
         best = int(np.lexsort((np.delete(scaled, number, axis=0).mean(axis=0), loses))[0])
         change = f"{points[number, best]:+.2f} ± {errors[number, best]:.2f}"
         print(f"| {name} | {FORMS[best][0]:.0%}, {FORMS[best][1]} | {change} |")

@@ -46,7 +46,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             heldout=folder / "model-heldout.jsonl",
             out_of_scope=UNKNOWN,
         )
-        print(f"\n{name}\n{result}")
+        print(f"{name}: {result.rows:,} rows, accuracy {result.accuracy:.1%}")
+        for method, measured in result.methods.items():
+            change = measured.vs_maxprob
+            print(f"  {method}: AUC {measured.auc:.2f}", f"({change.auc:+.2f}, {change.verdict})" if change else "")
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

@@ -120,8 +120,8 @@ class Deployment:
                 scorer.require_spread(estimator.name)
                 recording = replace(recording, spread=True)
             elif calibrator and estimator.optional_spread and recording.spread:
-                methods = ",".join(one.name for one in self.estimators if one is estimator or one.needs_spread)
-                command = calibrate_command(scorer.bundle.path, scorer.conditions, methods)
+                both = ",".join(one.name for one in self.estimators if one is estimator or one.needs_spread)
+                command = calibrate_command(scorer.bundle.path, scorer.conditions, both)
                 log.info("%s was fitted without the spread. To use that, fit it again: %s", estimator.name, command)
         # Texts and hidden states are large, so they stay out of the journal if all their readers can run on chunks.
         readers = [one for one in self.estimators if one.reads_states or one.reads_texts]

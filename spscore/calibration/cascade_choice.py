@@ -19,7 +19,7 @@ from spscore.data.dataset import Dataset
 from spscore.data.list_arrays import list_lengths, row_sums
 from spscore.errors import InputError, counted
 from spscore.estimators.folds import assign_folds
-from spscore.metrics.answering import answerable_rows, empty_texts
+from spscore.metrics.answering import answerable_rows, empty_texts, is_never_truncated
 from spscore.metrics.cascade_thresholds import COVERAGE_TOLERANCE, AgreementProof, Pair, Stage, Stages, proof_rows
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
@@ -161,7 +161,7 @@ def choose_cascade(
         profile=profile,
         unit=ROW,
         scale=scale_of(np.array(profile.quantiles)),
-        reviews_truncated=_is_never_truncated(choosing),
+        reviews_truncated=is_never_truncated(choosing),
         cascade=replace(choice, rule=_rule(best, choosing, answers, large, target)),
     )
 
@@ -187,10 +187,6 @@ def _require_every_row(scores: LargeScores, rows: Dump) -> None:
         )
 
 
-def _is_never_truncated(dump: Dump) -> bool:
-    return dump.has_recorded("truncated") and not dump.array("truncated").any()
-
-
 def _stage(dump: Dump, method: str) -> Stage:
     return Stage(confidence_of(dump, method), dump.labelled & ~dump.correct, answerable_rows(dump))
 
@@ -203,18 +199,21 @@ class _Agreement:
         self.rows = pool
         if isinstance(second, HeldoutRun):
             self.rows = pool.take(proof_rows(pool.array("group_hash"), agreement))
-        elif second.answers(pool).unanswered.all():
-            raise InputError(f"{pool.name}: the large model answered none of its rows.")
         self.asked, self._differing = np.zeros((2, len(self.rows)), bool)
-        if isinstance(second, LargeScores):
-            self._differs(np.arange(len(self.rows)))
+        if isinstance(second, LargeScores) and self._ask(np.arange(len(pool))).unanswered.all():
+            raise InputError(f"{pool.name}: the large model answered none of its rows.")
+
+    def _ask(self, rows: Ints) -> Dump:
+        """Return the large model's answers to these rows, and note where they differ from the small one's."""
+        answers = self._second.answers(own := self.rows.take(rows))
+        # The requests that failed may be those on which the models differ, so they count against the agreement.
+        self._differing[rows] = ~task_named(own.provenance.task).output.agrees(own, answers) | answers.unanswered
+        self.asked[rows] = True
+        return answers
 
     def _differs(self, rows: Ints) -> Bools:
         if len(new := rows[~self.asked[rows]]):
-            answers = self._second.answers(own := self.rows.take(new))
-            # The requests that failed may be those on which the models differ, so they count against the agreement.
-            self._differing[new] = ~task_named(own.provenance.task).output.agrees(own, answers) | answers.unanswered
-            self.asked[new] = True
+            self._ask(new)
         return np.asarray(self._differing[rows])
 
     def cascade(self, method: str, delta: float) -> _Found:
@@ -380,7 +379,7 @@ def _rule(found: _Found, rows: Dump, answers: Dump | None, large: LargeModel | L
     )
     if answers is None:
         return rule
-    rule = replace(rule, reviews_truncated=_is_never_truncated(answers))
+    rule = replace(rule, reviews_truncated=is_never_truncated(answers))
     # The large model is right less often on the rows that are handed on than on others that it is as sure of.
     if (handed := _handed(found, rows) & ~answers.unanswered).sum() < FEWEST_GROUPS:
         return rule

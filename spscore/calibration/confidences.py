@@ -8,23 +8,14 @@ import numpy as np
 
 from spscore.arrays import Floats, Ints
 from spscore.calibration.calibrators import cross_fit
+from spscore.calibration.stages import without_waiting_stage
 from spscore.errors import InputError, counted, listed
 from spscore.estimators.estimate import estimate
 from spscore.estimators.methods import GIVE_DUMPS
 from spscore.estimators.protocol import Estimator, fitted_among
 from spscore.estimators.signals import Signals
 from spscore.store.calibrators import Calibrator, Calibrators
-from spscore.store.dump import (
-    BUILTIN,
-    CONFIDENCE,
-    CROSS_FITTED,
-    CUSTOM,
-    HASH_DIGITS,
-    P_CORRECT,
-    STAGE,
-    Dump,
-    Provenance,
-)
+from spscore.store.dump import BUILTIN, CONFIDENCE, CROSS_FITTED, CUSTOM, HASH_DIGITS, P_CORRECT, Dump, Provenance
 from spscore.store.dump_stream import DumpStream
 from spscore.store.hashes import record_hash
 from spscore.tasks.units import has_own_rows
@@ -59,9 +50,8 @@ def add_confidences(
             run = _with_calibrator(run, dump, estimator, calibrators[name])
         is_replaced = estimator.is_custom or run.calibrators != earlier.calibrators
         if is_replaced and run.threshold and run.threshold.method == name:
-            dump, run = dump.map(lambda block: block.without("abstain")), replace(run, threshold=None)
-            if run.cascade and not run.has_two_models:
-                dump, run = dump.map(lambda block: block.without(STAGE)), replace(run, cascade=None)
+            dump = without_waiting_stage(dump.map(lambda block: block.without("abstain")))
+            run = replace(run, threshold=None, cascade=dump.provenance.cascade)
         if is_replaced and run.p_correct and run.p_correct.method == name:
             dump, run = dump.map(lambda block: block.without(P_CORRECT)), replace(run, p_correct=None)
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spscore.adapters.rows import named_rows
-from spscore.arrays import Bools
 from spscore.calibration.decisions import require_same_model, with_abstentions
 from spscore.calibration.in_bundle import set_threshold_again
 from spscore.data.dataset import Dataset
@@ -96,10 +95,6 @@ def without_waiting_stage(dump: DumpStream) -> DumpStream:
     return dump.map(lambda block: block.without(STAGE), replace(dump.provenance, cascade=None))
 
 
-def handed_on(rows: Dump) -> Bools:
-    return np.asarray(rows.array(STAGE) == 2)
-
-
 def joined_rows(first: Dump, second: Dump | None, rule: Rule, large: LargeModel | None) -> Dump:
     """Put the second stage's answers in place of the first's. `second` has one for each row of stage 2, if any.
 
@@ -109,7 +104,7 @@ def joined_rows(first: Dump, second: Dump | None, rule: Rule, large: LargeModel 
     cascade, names, own = rule.cascade, _joined_columns(first, rule.cascade, large), first.table
     columns, abstain = {name: own[name] for name in names}, first.array("abstain").copy()
     if second is not None:
-        rows, given = np.flatnonzero(handed_on(first)), np.flatnonzero(~second.unanswered)
+        rows, given = np.flatnonzero(first.handed_on), np.flatnonzero(~second.unanswered)
         abstain[rows] = abstentions(second, cascade.of_second_stage) | empty_texts(first)[rows]
         if cascade.confidences:
             mapped = np.interp(confidence_of(second, REFERENCE), cascade.confidences, cascade.probabilities)
@@ -139,7 +134,7 @@ def _joined_columns(first: Dump, cascade: Cascade, large: LargeModel | None) -> 
 
 def with_large_model(first: DumpStream, large: LargeModel, examples: Dataset, journal: Journal) -> DumpStream:
     """Run the large model on the rows of stage 2. `examples` are all the file's, as that model reads them."""
-    answers = large.stream(examples, map(handed_on, first.blocks()), journal)
+    answers = large.stream(examples, (block.handed_on for block in first.blocks()), journal)
     return _with_second_stage(first, answers, large.name, large)
 
 
@@ -152,7 +147,7 @@ def _with_second_stage(first: DumpStream, second: DumpStream, name: str, large: 
     def tables() -> Iterator[pa.Table]:
         answers = RowCursor(second.tables())
         for block in first.blocks():
-            table = answers.next_rows(int(handed_on(block).sum()))
+            table = answers.next_rows(int(block.handed_on.sum()))
             rows = None if table is None else Dump(name, table, second.provenance)
             yield joined_rows(block, rows, rule, large).table
 
@@ -216,7 +211,7 @@ def with_answers(dump: Dump, scores: LargeScores) -> Dump:
             f"{scores.name}: {dump.name} lacks {len(unknown):,} of its ids: {named_rows(unknown.to_pylist())}.\n"
             "It seems to answer another file. Give the answers to this one's rows, and no others."
         )
-    rows = dump.take(np.flatnonzero(handed_on(dump)))
+    rows = dump.take(np.flatnonzero(dump.handed_on))
     if missing := int((scores.positions_of(rows) < 0).sum()):
         if missing == len(rows):
             raise InputError(

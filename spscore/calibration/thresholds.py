@@ -17,7 +17,7 @@ from spscore.errors import InputError, counted, listed, quoted
 from spscore.estimators.catalog import ESTIMATORS
 from spscore.estimators.folds import assign_folds
 from spscore.estimators.methods import asked_methods
-from spscore.metrics.answering import DECIDING_COLUMNS, abstentions, answerable_rows
+from spscore.metrics.answering import DECIDING_COLUMNS, abstentions, answerable_rows, is_never_truncated
 from spscore.metrics.curve import rows_covering
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
@@ -121,7 +121,7 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         unit=run.conditions.unit or ROW,
         log_model=run.log_model,
         scale=scale_of(np.array(profile.quantiles)),
-        reviews_truncated=choosing.has_recorded("truncated") and not choosing.array("truncated").any(),
+        reviews_truncated=is_never_truncated(choosing),
     )
 
 

@@ -32,6 +32,11 @@ def unfit_inputs(dump: Dump, rule: Rule) -> Bools:
     return empty_texts(dump) | _truncated_for_review(dump, rule)
 
 
+def is_never_truncated(heldout: Dump) -> bool:
+    """Return whether no held-out row was truncated, so that a threshold set on them says nothing of one that is."""
+    return heldout.has_recorded("truncated") and not heldout.array("truncated").any()
+
+
 def _truncated_for_review(dump: Dump, rule: Rule) -> Bools:
     if rule.reviews_truncated and dump.has_recorded("truncated"):
         return np.asarray(dump.array("truncated"))

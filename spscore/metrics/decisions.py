@@ -12,7 +12,7 @@ from spscore.metrics.intervals import Groups, Interval, Z
 from spscore.metrics.labelling import Drawn, label_weights, with_drawn_labels
 from spscore.metrics.slices import positions_among, slices_of, split_by
 from spscore.metrics.thresholds import exact_interval
-from spscore.store.dump import P_CORRECT, STAGE, Dump
+from spscore.store.dump import P_CORRECT, Dump
 
 UNSEEN = "(not seen before)"
 
@@ -138,7 +138,7 @@ class Decisions:
         is_replaced = run.has_two_models and not (run.threshold and run.threshold.cascade)
         if run.cascade is None or (cascade := run.cascade.rule.cascade) is None or is_replaced:
             return None
-        handed = self._dump.array(STAGE) == 2
+        handed = self._dump.handed_on
         return HandedOn(
             rows=int(handed.sum()),
             share=float(handed.mean()),
@@ -251,4 +251,4 @@ def handing_costs(dump: Dump) -> Floats:
     rule = dump.provenance.cascade and dump.provenance.cascade.rule
     if not (rule and rule.cascade and rule.cascade.cost_then):
         return np.zeros(len(dump))
-    return np.where(dump.array(STAGE) == 2, rule.cascade.cost_then, 0.0)
+    return np.where(dump.handed_on, rule.cascade.cost_then, 0.0)

@@ -251,8 +251,8 @@ def _with_drawn(pool: Pool, parts: Sequence[_Part]) -> Dump:
     if labels[0].are_verdicts and not pool.has_scores_of(draw):
         raise _verdicts_of_another(sheets[0], dump)
     labelled, is_filled = with_labels(dump, labels)
-    _refuse_flawless(labelled, listed(sheet.name for sheet in sheets))
     files, keys = listed(sheet.name for sheet in sheets), pool.keys(draw.kind, draw.seed)
+    _refuse_flawless(labelled, files)
     rates = _rates(pool, draw, sheets, rows)
     was_drawn = keys < rates[:, -1]
     if draw.kind == SAMPLE:

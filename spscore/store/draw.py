@@ -51,12 +51,16 @@ class Draw:
             f"v{FORMAT_VERSION} {self.kind} seed={self.seed} by={quote(self.method, safe='')} rows={self.rows} "
             f"scores={self.scores} favoured={self.favoured} rounds={rounds}"
         )
-        # The last character is no digit, since a spreadsheet counts those up when a cell is dragged down.
-        return f"{line} check={record_hash(line.casefold())[:6]}x"
+        return f"{line} check={_check_of(line)}"
 
     def up_to(self, rounds: int) -> "Draw":
         """Return the draw as it was after this many rounds."""
         return replace(self, rounds=self.rounds[:rounds])
+
+
+def _check_of(line: str) -> str:
+    """The last character is no digit, since a spreadsheet counts those up when a cell is dragged down."""
+    return f"{record_hash(line.casefold())[:6]}x"
 
 
 def draw_in(text: str) -> Draw:
@@ -65,7 +69,7 @@ def draw_in(text: str) -> Draw:
     if (version := re.match(r"v(\d+) ", line)) and int(version[1]) > FORMAT_VERSION:
         raise ValueError(f"has format version {version[1]}, which only a newer spscore reads")
     found = _LINE.fullmatch(line)
-    if not found or found["check"] != record_hash(line.rpartition(" ")[0].casefold())[:6] + "x":
+    if not found or found["check"] != _check_of(line.rpartition(" ")[0]):
         raise ValueError("was changed since spscore wrote it")
     return Draw(
         kind=found["kind"],

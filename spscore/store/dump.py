@@ -379,6 +379,11 @@ class Dump:
     def unanswered(self) -> Bools:
         return self.array(UNANSWERED) if self.has_recorded(UNANSWERED) else np.zeros(len(self), dtype=bool)
 
+    @property
+    def handed_on(self) -> Bools:
+        """Mark the rows of a cascade's second stage."""
+        return np.asarray(self.array(STAGE) == 2)
+
     def with_unanswered_last(self) -> "Dump":
         """Give the unanswered rows a confidence below every other row's: 0 where that is low enough."""
         unanswered, table = self.unanswered, self.table

@@ -15,7 +15,7 @@ from spscore.arrays import Ints
 from spscore.calibration.decisions import warn_of_drift, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import require_threshold, settings_of
-from spscore.calibration.stages import handed_on, joined_rows, large_bundle, note_missing_stage
+from spscore.calibration.stages import joined_rows, large_bundle, note_missing_stage
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
 from spscore.data.options import ReadOptions
@@ -257,7 +257,7 @@ class Predictor:
     ) -> tuple[Dump, list[Decision]]:
         """Hand the examples of stage 2 to the large model, if there is one."""
         if self._large:
-            handed = list(compress(records, handed_on(rows)))
+            handed = list(compress(records, rows.handed_on))
             answers = self._large.score_examples(handed, self._reading) if handed else None
             rows = joined_rows(rows, answers, self._rule, self._large)
             decisions = list(self._decisions(rows, REFERENCE))

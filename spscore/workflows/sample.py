@@ -76,11 +76,8 @@ def sample(options: SampleOptions) -> Sample:
             "--target-risk."
         )
     require_own_ids(dump)
-    pool, earlier = Pool.of(dump), _earlier_draw(dump, reading)
-    if earlier and (earlier.rows != pool.fingerprint or pool.rates(earlier) is None):
-        raise InputError(f"--gold was not drawn from {dump.name}.\nName the dump or the table that it was made from.")
-    if earlier:
-        _require_finished(dump, reading)
+    pool = Pool.of(dump)
+    earlier = _earlier_draw(pool, reading) if reading.gold else None
     require_methods(dump, names(options.method))
     method = earlier.method if earlier else single_method(dump, names(options.method), "the rows are drawn by")
     seed = earlier.seed if earlier else options.seed
@@ -109,9 +106,9 @@ def sample(options: SampleOptions) -> Sample:
     )
 
 
-def _earlier_draw(dump: Dump, reading: ReadOptions) -> Draw | None:
-    if not reading.gold:
-        return None
+def _earlier_draw(pool: Pool, reading: ReadOptions) -> Draw:
+    """Return the draw that the sheets of --gold record, if another round may add to it."""
+    dump = pool.dump
     with ExitStack() as resources:
         gold = GoldLabels(reading, resources)
         for other in gold.for_tables.gold:
@@ -122,13 +119,18 @@ def _earlier_draw(dump: Dump, reading: ReadOptions) -> Draw | None:
                 f"--gold takes the sheets that `spscore sample` drew from {dump.name} in earlier rounds.\n"
                 "Other labels cannot be added to, since nothing says how their rows were chosen. Leave them out."
             )
-        return latest_draw(gold.parts)
+        draw = latest_draw(gold.parts)
+        if draw.rows != pool.fingerprint or pool.rates(draw) is None:
+            raise InputError(
+                f"--gold was not drawn from {dump.name}.\nName the dump or the table that it was made from."
+            )
+        _require_finished(dump, gold)
+        return draw
 
 
-def _require_finished(dump: Dump, reading: ReadOptions) -> None:
+def _require_finished(dump: Dump, gold: GoldLabels) -> None:
     """Only the last round may be unfinished, and its blank rows would be worth more than those of another."""
-    with ExitStack() as resources:
-        labelling = GoldLabels(reading, resources).joined([dump], [True])[0].provenance.labelling
+    labelling = gold.joined([dump], [True])[0].provenance.labelling
     if labelling and labelling.labelled and labelling.unreached:
         raise InputError(
             f"--gold: the last {labelling.unreached:,} rows of the sheet have no label yet.\n"

@@ -13,7 +13,7 @@ from spscore.engine.batching import pad
 from spscore.engine.engine import Engine, Outputs
 from spscore.engine.sequences import Sequences, Tokens
 from spscore.errors import first_line
-from spscore.store.bundle import Bundle, Graph, Manifest
+from spscore.store.bundle import Bundle, Graph, Manifest, backward_files_of
 from spscore.store.hashes import file_hash
 from spscore_export.architectures.description import Description, RelativePositions
 from spscore_export.checkpoint import Checkpoint
@@ -50,7 +50,7 @@ class BackwardGraphs:
         manifest = replace(manifest, backward_layers=expected.shape[1])
         graphs, files, missing, errors = {}, dict[str, str](), {}, []
         for forward, backward in self._graphs.items():
-            paths = [folder / backward.file, folder / f"{_prefix(forward)}weights.bin"]
+            paths = [folder / name for name in backward_files_of(backward)]
             if forward in manifest.all_graphs:
                 trial = Bundle(folder, replace(manifest, backward_graphs={forward.file: backward}))
                 try:

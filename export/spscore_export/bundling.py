@@ -31,10 +31,11 @@ from spscore_export.identity import checkpoint_hash, refuse_other_graphs, refuse
 from spscore_export.language.bundling import build_language_bundle
 from spscore_export.language.checkpoint import open_language_model
 from spscore_export.loading import is_optimum_folder
-from spscore_export.precisions import Forms, TracedForms, TunedForms, with_further_graphs
+from spscore_export.precisions import OF_WRAPPED, Forms, TracedForms, TunedForms, with_further_graphs
 from spscore_export.proof import prove
 from spscore_export.sample import read_sample
 from spscore_export.tokenizer import length_limit, save_tokenizer
+from spscore_export.wanted import Wanted
 
 log = logging.getLogger("spscore.export")
 
@@ -71,18 +72,23 @@ def build_bundle(
     sample: tuple[Path, ReadOptions] | None = None,
     revision: str | None = None,
     calibrated: Bundle | None = None,
+    precisions: tuple[str, ...] = (),
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes.
 
-    `calibrated` is a bundle that this one is to replace, and whose model it must have.
+    `calibrated` is a bundle that this one is to replace, and whose model it must have. Without `precisions`,
+    each one that can be made is built.
     """
     log.info("loading %s", source)
+    wanted = Wanted(source, precisions)
+    if sample and not ("int8" in wanted or "fp16" in wanted):
+        raise InputError("--sample is for int8 and fp16, and --precision names neither.\nLeave it out.")
     if language_model := open_language_model(source, task, labels or (), dropout, revision):
         if empty_answer:
             raise InputError(f"--empty-answer is for extractive QA, and {source} is a language model.\nLeave it out.")
         if sample:
             raise InputError(f"--sample is for encoders, and {source} is a language model.\nLeave it out.")
-        return build_language_bundle(language_model, folder, max_length, prompt, prompting, calibrated)
+        return build_language_bundle(language_model, folder, max_length, prompt, prompting, calibrated, wanted)
     checkpoint = open_checkpoint(source, task, labels, dropout, revision)
     exported = Exported(source, checkpoint.task, checkpoint.labels)
     task_named(checkpoint.task).runner.with_prompting(exported, OWN_TASK, Variant(**vars(prompting)))
@@ -95,6 +101,8 @@ def build_bundle(
         prompt = prompt_to_store(exported, prompt)
     if sample and is_optimum_folder(source):
         raise InputError(f"--sample is for int8 and fp16, which the optimum export {source} lacks.\nLeave it out.")
+    if is_optimum_folder(source):
+        wanted.require_none_of(OF_WRAPPED)
     rows = read_sample(*sample, checkpoint) if sample else None
     digest = None
     if not is_optimum_folder(source):
@@ -129,7 +137,8 @@ def build_bundle(
     if checkpoint.head.finds_spans:
         empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
         manifest = replace(manifest, empty_answer=empty_answer)
-    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, places, rows)
+    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, places, rows, wanted)
+    manifest = wanted.trimmed(Bundle(folder, manifest))
     write_manifest(folder, manifest)
     return manifest
 

@@ -35,6 +35,7 @@ from spscore_export.int8.choice import Calls, Candidate, choose, padded_batches,
 from spscore_export.int8.quantised import Quantised
 from spscore_export.proof import prove_cuda_graphs
 from spscore_export.sample import Sample, compared_inputs, observed_inputs
+from spscore_export.wanted import Wanted
 
 NO_PRODUCTS = "None of its layers is a plain matrix product over its tokens."
 
@@ -44,6 +45,7 @@ Peaks = dict[torch.nn.Module, float]
 log = logging.getLogger("spscore.export")
 CHECKED_PASSES = 8
 WRAPPED = "It wraps an optimum export, which is left as it is. Export the original checkpoint instead."
+OF_WRAPPED = dict.fromkeys(("int8", "fp16"), WRAPPED)
 
 
 @dataclass(frozen=True)
@@ -175,12 +177,13 @@ def _scores(layer: Layer, heads: int, calls: Calls) -> torch.Tensor:
 
 
 def with_further_graphs(
-    bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, places: Places, sample: Sample | None
+    bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, places: Places, sample: Sample | None, wanted: Wanted
 ) -> Manifest:
     """Write the graphs into the bundle's folder. A precision that cannot be made is left out, with the reason."""
     if forms is None:
-        return replace(bundle.manifest, missing_precisions=dict.fromkeys(("int8", "fp16"), WRAPPED))
-    log.info("making the int8 and fp16 graphs")
+        return replace(bundle.manifest, missing_precisions=OF_WRAPPED)
+    if lower_precisions := [name for name in ("int8", "fp16") if name in wanted]:
+        log.info("making the %s graphs", " and ".join(lower_precisions))
     observed, rows = observed_inputs(bundle, checkpoint, sample), compared_inputs(bundle, checkpoint, sample)
     compared = Sequences.of([tokens for row in rows for tokens in row])
 
@@ -191,15 +194,17 @@ def with_further_graphs(
         return [logits.T if checkpoint.head.finds_spans else logits for logits in by_row]
 
     exact = Engine(bundle)
-    expected, manifest = logits_of(exact), bundle.manifest
+    expected, manifest = logits_of(exact) if lower_precisions else [], bundle.manifest
     missing: dict[str, str] = {}
 
     backward = BackwardGraphs(bundle, checkpoint, forms.parts if isinstance(forms, TunedForms) else None)
-    backward.add(forms.pair, manifest.graphs[0], places)
+    if "fp32" in wanted:
+        backward.add(forms.pair, manifest.graphs[0], places)
 
     def save(pair: GraphPair, name: str) -> tuple[tuple[Graph, ...], dict[str, str]]:
         graphs = pair.save(bundle.path, own_places := dict(places), f"{name}-")
-        backward.add(pair, graphs[0], own_places)
+        if pair.precision in wanted:
+            backward.add(pair, graphs[0], own_places)
         return graphs, {path.name: file_hash(path) for path in sorted(bundle.path.glob(f"{name}-*"))}
 
     def add_precision(pair: GraphPair, fp32_share: float = 0) -> Manifest:
@@ -218,18 +223,22 @@ def with_further_graphs(
         return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
 
     with _optional(bundle.path, "int8", missing):
-        manifest = add_precision(*_int8(checkpoint, forms, observed))
+        if "int8" in wanted:
+            manifest = add_precision(*_int8(checkpoint, forms, observed))
+    wanted.require_none_of(missing)
     with _optional(bundle.path, "fp16", missing):
         # A tuned model's fp16 graphs have this layout too, so they are made only once it is proved.
-        if for_cuda := forms.for_cuda():
+        if ("fp32" in wanted or "fp16" in wanted) and (for_cuda := forms.for_cuda()):
             with _removed_on_failure(bundle.path, "cuda"):
                 graphs, files = save(for_cuda, "cuda")
                 trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
                 prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
             manifest = trial
-        # A sample may lack the texts on which the model's values are largest, such as those with punctuation.
-        built_in = observed_inputs(bundle, checkpoint, None) if sample else []
-        manifest = add_precision(forms.fp16([*observed, *built_in]))
+        if "fp16" in wanted:
+            # A sample may lack the texts on which the model's values are largest, such as those with punctuation.
+            built_in = observed_inputs(bundle, checkpoint, None) if sample else []
+            manifest = add_precision(forms.fp16([*observed, *built_in]))
+    wanted.require_none_of(missing)
     return backward.proved(replace(manifest, missing_precisions=missing))
 
 

@@ -8,7 +8,16 @@ from spscore.data.options import ReadOptions
 from spscore.errors import InputError
 from spscore.extras import extra
 from spscore.store.atomic import locked, replacing_folder
-from spscore.store.bundle import MANIFEST, NO_PROMPTING, TOKENIZER, Bundle, Prompting, carry_over, read_manifest
+from spscore.store.bundle import (
+    MANIFEST,
+    NO_PROMPTING,
+    TOKENIZER,
+    WEIGHTS,
+    Bundle,
+    Prompting,
+    carry_over,
+    read_manifest,
+)
 from spscore.store.calibrators import MAP_FOLDER, calibrated_methods, read_calibrator, read_probability_map
 from spscore.store.conditions import OWN_TASK, Conditions, stored_variants
 from spscore.store.journal import holds_a_running_journal
@@ -29,7 +38,9 @@ def export_bundle(
     sample: tuple[Path, ReadOptions] | None = None,
     revision: str | None = None,
     force: bool = False,
+    precisions: tuple[str, ...] = (),
 ) -> None:
+    """Without `precisions`, each one that can be made is built."""
     _refuse_other_folders(folder)
     _refuse_during_calibration(folder)
     if training := read_training(Path(source)):
@@ -55,6 +66,7 @@ def export_bundle(
             sample,
             revision,
             calibrated,
+            precisions,
         )
         # Other runs may have begun to use the folder in the meantime.
         _refuse_other_folders(folder)
@@ -95,7 +107,8 @@ def _refuse_other_folders(folder: Path) -> None:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     # A damaged bundle may have lost any one of its files, and must still be replaceable.
-    if sum((folder / name).is_file() for name in (MANIFEST, TOKENIZER, "model.onnx", "weights.bin")) < 3:
+    has_graph = any((folder / f"{prefix}model.onnx").is_file() for prefix in ("", "int8-", "fp16-"))
+    if has_graph + sum((folder / name).is_file() for name in (MANIFEST, TOKENIZER, WEIGHTS)) < 3:
         raise InputError(f"{folder}: exists and is not a bundle.\nName a new or empty folder with --out.")
 
 

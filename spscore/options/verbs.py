@@ -42,6 +42,15 @@ class ExportOptions(groups.PromptingOptions, groups.FileOptions):
         None, "REV", "The branch, tag or commit of a model on the hub.", otherwise="its main branch"
     )
     force: bool = option(False, None, "Replace a bundle that was calibrated for another model.")
+    precision: Names | None = option(
+        None,
+        "A,B",
+        "The precisions to build: fp32, int8 for a CPU, or fp16 for CUDA. fp32 alone is the quickest export, and int8 "
+        "alone the smallest bundle.",
+        forms.CHOSEN_NAMES,
+        otherwise="each one that can be made",
+        choices=("fp32", "int8", "fp16"),
+    )
     dropout: float | None = option(
         None, "P", "Set every dropout rate to this. Use it for a model whose own rates are 0.", ge=0, lt=1
     )

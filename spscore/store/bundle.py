@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +18,10 @@ from spscore.store.upgrades import upgraded_manifest
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
+WEIGHTS = "weights.bin"
+"""The fp32 weights. Every precision reads some of them, such as the embeddings."""
 EXPORT_AGAIN = "Export the model again: spscore export MODEL --out DIR"
+ONE_PRECISION = "Every precision reads that file. For a small bundle that has only int8, add --precision int8."
 POOR_CHANGE = 0.015
 """The export's texts are harder than most: on SNLI's dev set, a third as much probability moves as on them."""
 Batching = Literal["any", "one_sample", "one_row"]
@@ -131,6 +134,8 @@ class LowerPrecision:
     """The bundle's tasks that it is not offered for, each with the reason."""
     sample: str | None = None
     """The name of the file whose texts it was made from and measured on, if not on built-in ones."""
+    model_hash: str | None = None
+    """In a bundle without fp32, the hash that it had beside the fp32 files. Its weights and its nodes are the same."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +168,7 @@ class Manifest:
     scores_per_token_pair: int | None = None
     """How many scores an encoder's attention holds in one tensor for each pair of tokens. Usually, its heads."""
     graphs: tuple[Graph, ...]
+    """Those in fp32. A bundle that was exported for other precisions has none."""
     dropout_rates: tuple[float, ...] = ()
     no_dropout_reason: str | None = None
     files: dict[str, str]
@@ -189,15 +195,56 @@ class Manifest:
         return [*self.graphs, *lower, *self.cuda_graphs]
 
     @property
+    def held_precisions(self) -> list[str]:
+        """The precisions that it has graphs for. If fp32 is among them, it comes first."""
+        return list(dict.fromkeys(graph.precision for graph in self.all_graphs))
+
+    def runs_in(self, precision: str) -> bool:
+        return _stored_as(precision) in self.held_precisions
+
+    @property
     def gives_states(self) -> bool:
         """Whether hidden states can be recorded."""
-        return any(graph.hidden_states for graph in self.graphs)
+        return any(graph.hidden_states for graph in self.graphs or self.all_graphs)
 
     def files_for(self, precision: str | None) -> dict[str, str]:
         """Return the files that a precision's model hash covers. With None, return every file."""
         wanted = (lower for name, lower in self.precisions.items() if precision in (None, name))
         files = self.files | {name: digest for lower in wanted for name, digest in lower.files.items()}
         return files if precision else files | self.cuda_files | self.backward_files
+
+    def hash_for(self, precision: str) -> str:
+        """Hash one precision's files only, so that a new int8 graph leaves fp32 calibrators valid."""
+        lower = self.precisions.get(precision)
+        return lower.model_hash if lower and lower.model_hash else model_hash(self.files_for(precision))
+
+    def without_fp32(self) -> "Manifest":
+        """Leave out the fp32 graphs. Each other precision keeps its model hash, and so its calibrators."""
+        graph_files = {graph.file for graph in self.graphs}
+        return replace(
+            self,
+            graphs=(),
+            files={name: digest for name, digest in self.files.items() if name not in graph_files},
+            precisions={name: replace(one, model_hash=self.hash_for(name)) for name, one in self.precisions.items()},
+            cuda_graphs=(),
+            cuda_files={},
+        ).without_backward_graphs([graph.file for graph in (*self.graphs, *self.cuda_graphs)])
+
+    def without_backward_graphs(self, forward_files: Collection[str]) -> "Manifest":
+        graphs = {name: graph for name, graph in self.backward_graphs.items() if name not in forward_files}
+        kept = {name for graph in graphs.values() for name in backward_files_of(graph)}
+        files = {name: digest for name, digest in self.backward_files.items() if name in kept}
+        return replace(self, backward_graphs=graphs, backward_files=files)
+
+
+def backward_files_of(backward: Graph) -> tuple[str, str]:
+    """Return the names of a backward graph's file, and of the file of the few weights that only it reads."""
+    return backward.file, backward.file.removesuffix("model.onnx") + WEIGHTS
+
+
+def _stored_as(precision: str) -> str:
+    """TF32 is a way for CUDA to multiply fp32 numbers, and takes the fp32 graphs."""
+    return "fp32" if precision == "tf32" else precision
 
 
 @dataclass(frozen=True)
@@ -210,8 +257,7 @@ class Bundle:
         return self.hash_for("fp32")
 
     def hash_for(self, precision: str) -> str:
-        """Hash one precision's files only, so that a new int8 graph leaves fp32 calibrators valid."""
-        return model_hash(self.manifest.files_for(precision))
+        return self.manifest.hash_for(precision)
 
     def bytes_for(self, precision: str) -> int:
         """Return the size of one precision's files, which is nearly all weights."""
@@ -219,19 +265,23 @@ class Bundle:
 
     def graph(self, precision: str, dropout: bool = False, for_cuda: bool = False, part: str = "") -> Graph:
         """Return the graph that can do what is asked, or raise an error that names what is missing."""
-        # TF32 is a way for CUDA to multiply fp32 numbers, and takes the fp32 graphs.
-        stored = "fp32" if precision == "tf32" else precision
+        stored = _stored_as(precision)
         preferred = self.manifest.cuda_graphs if for_cuda else ()
         graphs = [graph for graph in (*preferred, *self.manifest.all_graphs) if graph.precision == stored]
         if not graphs:
-            held = ", ".join(sorted({graph.precision for graph in self.manifest.all_graphs}))
-            reason = self.manifest.missing_precisions.get(precision, EXPORT_AGAIN)
+            held = ", ".join(sorted(self.manifest.held_precisions))
+            reason = self.manifest.missing_precisions.get(stored) or f"Leave out --precision. {self.adding(stored)}"
             raise InputError(f"{self.path}: has no {precision} graph. Its precisions are: {held}.\n{reason}")
         for graph in graphs:
             if graph.dropout == dropout and part in ("", graph.part):
                 return graph
         reason = self.manifest.no_dropout_reason or f"its {precision} graph has no dropout."
         raise InputError(f"{self.path}: cannot run Monte Carlo dropout: {reason}")
+
+    def adding(self, precision: str) -> str:
+        """Return the advice on how to get a precision that the bundle was not exported with."""
+        wanted = ",".join([*self.manifest.held_precisions, precision])
+        return f"Export the model again, with --precision {wanted}, if you need {precision}."
 
     def backward_graph(self, forward: Graph) -> Graph:
         """Return the backward pass of a graph without dropout, or raise an error that says how to get one."""
@@ -259,7 +309,7 @@ class Bundle:
         # A label that holds a comma cannot have come from --labels.
         named["labels"] = "" if "," in "".join(manifest.labels) else ",".join(manifest.labels)
         flags = [f"--{name}={value}" for name, value in (*named.items(), ("max-length", manifest.max_length)) if value]
-        if len(self.graph("fp32").outputs) == 2 or manifest.empty_answer:
+        if len(manifest.all_graphs[0].outputs) == 2 or manifest.empty_answer:
             flags.append("--empty-answer" if manifest.empty_answer else "--no-empty-answer")
         return shell_words(["spscore", "export", manifest.source, *flags])
 
@@ -269,23 +319,56 @@ def bundle_folder(named: str | os.PathLike[str] | None) -> Path:
 
 
 def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
-    """Open a bundle, and check every file against its hash."""
+    """Open a bundle, and check each file of the precisions that it still holds against its hash."""
     path = bundle_folder(folder)
     manifest = read_manifest(path)
     files = manifest.files_for(None)
     graphs = (*manifest.all_graphs, *manifest.backward_graphs.values())
     unlisted = {TOKENIZER, *(graph.file for graph in graphs)} - files.keys()
-    if unlisted or any(Path(name).name != name for name in files):
+    if unlisted or not graphs or any(Path(name).name != name for name in files):
         raise InputError(f"{path / MANIFEST}: is damaged: its list of files is wrong.\n{EXPORT_AGAIN}")
     for name, digest in files.items():
         if not (path / name).is_file():
-            raise InputError(f"{path}: the bundle is damaged: {name} is missing.\n{EXPORT_AGAIN}")
+            advice = f"{EXPORT_AGAIN}\n{ONE_PRECISION}" if name == WEIGHTS and manifest.precisions else EXPORT_AGAIN
+            raise InputError(f"{path}: the bundle is damaged: {name} is missing.\n{advice}")
         if file_hash(path / name) != digest:
             raise InputError(f"{path}: the bundle is damaged: {name} has changed since the export.\n{EXPORT_AGAIN}")
     return Bundle(path, manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Return a bundle's manifest, less the parts whose files were deleted to save space."""
+    return _without_deleted(_stored_manifest(folder), {path.name for path in folder.iterdir()})
+
+
+def _without_deleted(stored: Manifest, present: Collection[str]) -> Manifest:
+    """What cannot have been deleted on purpose stays listed, so that opening the bundle reports it as damage."""
+
+    def deleted(names: Collection[str]) -> str | None:
+        gone = sorted(name for name in names if name not in present)
+        return f"Its file {gone[0]} is missing. Restore it, or export the model again." if gone else None
+
+    missing = {name: why for name, lower in stored.precisions.items() if (why := deleted(lower.files))}
+    manifest = replace(
+        stored,
+        precisions={name: lower for name, lower in stored.precisions.items() if name not in missing},
+        missing_precisions=stored.missing_precisions | missing,
+    )
+    if deleted(stored.cuda_files):
+        manifest = replace(manifest, cuda_graphs=(), cuda_files={})
+    # Without fp32, runs take another precision unasked. One lost graph out of several must not bring that about.
+    fp32_files = [graph.file for graph in stored.graphs]
+    if manifest.precisions and (why := deleted(fp32_files)) and not any(name in present for name in fp32_files):
+        manifest = replace(manifest, missing_precisions=manifest.missing_precisions | {"fp32": why}).without_fp32()
+    if not manifest.all_graphs:
+        return stored
+    forward_files = {graph.file for graph in manifest.all_graphs}
+    lost = {name: why for name, graph in stored.backward_graphs.items() if (why := deleted(backward_files_of(graph)))}
+    manifest = replace(manifest, missing_backward_graphs=stored.missing_backward_graphs | lost)
+    return manifest.without_backward_graphs({*lost, *(stored.backward_graphs.keys() - forward_files)})
+
+
+def _stored_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         problem = f"is not a bundle: it has no {MANIFEST}" if folder.exists() else "no such bundle"
@@ -312,7 +395,7 @@ def updating(bundle: Bundle) -> Iterator[None]:
 def carry_over(earlier: Path, draft: Path) -> None:
     """Copies into a new export all that it did not write itself: calibrators, and the user's own files."""
     try:
-        superseded = set(read_manifest(earlier).files_for(None))
+        superseded = set(_stored_manifest(earlier).files_for(None))
     except InputError:
         superseded = set()
     for entry in earlier.iterdir():

@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from spscore.engine.rewrites.states import layer_outputs
-from spscore.store.bundle import Batching, Graph
+from spscore.store.bundle import WEIGHTS, Batching, Graph
 from spscore_export.graphs.masks import Site
 
 NO_DROPOUT = "the model's dropout is 0, so every sample would be the same.\nExport it with --dropout 0.1."
@@ -62,7 +63,7 @@ def save_models(models: Mapping[Graph, ir.Model], folder: Path, places: Places, 
         passes.RemoveUnusedNodesPass()(model)
         # The exporter's notes hold stack traces, whose paths would make the model hash differ by machine.
         passes.ClearMetadataAndDocStringPass()(model)
-    _share_weights(list(models.values()), folder / f"{prefix}weights.bin", places)
+    _share_weights(list(models.values()), folder / f"{prefix}{WEIGHTS}", places)
     for graph, model in models.items():
         ir.save(model, folder / graph.file)
     return tuple(
@@ -75,6 +76,15 @@ def _names(values: Iterable[ir.Value]) -> tuple[str, ...]:
     return tuple(str(value.name) for value in values)
 
 
+def append_weight(file: BinaryIO, content: bytes) -> int:
+    """Write a tensor at the end of a file of weights, and return its offset."""
+    # ONNX Runtime maps the file, and its kernels want aligned weights.
+    file.write(bytes(-file.tell() % 64))
+    offset = file.tell()
+    file.write(content)
+    return offset
+
+
 def _share_weights(models: list[ir.Model], path: Path, places: Places) -> None:
     with path.open("wb") as file:
         for value in (value for model in models for value in model.graph.initializers.values()):
@@ -84,10 +94,7 @@ def _share_weights(models: list[ir.Model], path: Path, places: Places) -> None:
             content = tensor.tobytes()
             digest = hashlib.sha256(content).digest()
             if digest not in places:
-                # ONNX Runtime maps the file, and its kernels want aligned weights.
-                file.write(bytes(-file.tell() % 64))
-                places[digest] = path.name, file.tell()
-                file.write(content)
+                places[digest] = path.name, append_weight(file, content)
             value.const_value = ir.ExternalTensor(
                 *places[digest],
                 len(content),

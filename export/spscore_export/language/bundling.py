@@ -39,6 +39,7 @@ from spscore_export.language.proof import prove
 from spscore_export.language.stacks import DecoderGraph, EncoderGraph
 from spscore_export.loading import SCORE_IT_ELSEWHERE
 from spscore_export.tokenizer import length_limit, save_tokenizer
+from spscore_export.wanted import Wanted
 
 log = logging.getLogger("spscore.export")
 
@@ -55,8 +56,10 @@ def build_language_bundle(
     prompt: str | None,
     prompting: Prompting,
     calibrated: Bundle | None,
+    wanted: Wanted,
 ) -> Manifest:
     """Fills the empty `folder`. The manifest is written last, and only if the proof passes."""
+    wanted.require_none_of({"fp16": NO_FP16})
     source, template = checkpoint.source, chat_template(checkpoint.tokenizer)
     exported = Exported(source, checkpoint.task, checkpoint.labels, has_chat_template=template is not None)
     # The other settings are checked even where the prompt is left to `score`.
@@ -107,8 +110,14 @@ def build_language_bundle(
     refuse_other_graphs(calibrated, manifest)
     log.info("proving the graphs")
     manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, model, sites))
-    log.info("making the int8 graphs")
-    manifest = with_int8(Bundle(folder, manifest), parts, places)
+    if "int8" in wanted:
+        log.info("making the int8 graphs")
+        manifest = with_int8(Bundle(folder, manifest), parts, places)
+        wanted.require_none_of(manifest.missing_precisions)
+        lower = manifest.precisions.get("int8")
+        if lower and manifest.task in lower.unfit_for:
+            wanted.require_none_of({"int8": f"It is not fit for {manifest.task}. {lower.unfit_for[manifest.task]}"})
+    manifest = wanted.trimmed(Bundle(folder, manifest))
     write_manifest(folder, manifest)
     return manifest
 

@@ -142,6 +142,6 @@ def _flags(conditions: Conditions, bundle: Bundle, earlier_max_length: int) -> l
     # A length that was only the earlier bundle's default gives way to the new one's.
     if (conditions.max_length or limit) >= min(earlier_max_length, limit):
         conditions = replace(conditions, max_length=limit)
-    if conditions.precision in bundle.manifest.missing_precisions:
-        conditions = replace(conditions, precision="fp32")
+    if conditions.precision and not bundle.manifest.runs_in(conditions.precision):
+        conditions = replace(conditions, precision=None)
     return [f"--model={bundle.path}", *(flag for flag in conditions.flags if flag != f"--max-length={limit}")]

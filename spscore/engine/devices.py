@@ -35,10 +35,25 @@ NO_DEVICE_STATUS = 100
 _PROBE = '<ir_version: 9, opset_import: ["": 20]> probe (float[2,2] x) => (float[2,2] y) {z = MatMul(x,x) y = Tanh(z)}'
 
 
-def require_device(device: str, precision: str = "fp32") -> None:
+def require_device(device: str, precision: str | None = None) -> None:
     """Check what was asked for, without looking at this machine."""
     if precision == "int8" and device.startswith("cuda"):
         raise InputError("--precision int8 is for a CPU.\nOn CUDA, use fp16.")
+
+
+def asked_precision(bundle: Bundle, device: str, requested: str | None) -> str:
+    """Return the precision that a run asks of this bundle, or "fast" where that still depends on the device."""
+    held = bundle.manifest.held_precisions
+    if requested not in (None, "fast"):
+        bundle.graph(requested)
+        return requested
+    if "fp32" in held:
+        return requested or "fp32"
+    if held == ["int8"] and device.startswith("cuda"):
+        raise InputError(
+            f"{bundle.path}: has only int8, which is for a CPU.\nUse --device cpu. {bundle.adding('fp16')}"
+        )
+    return held[0] if len(held) == 1 else "fast"
 
 
 def choose_device(requested: str, precision: str = "fp32") -> str:
@@ -66,7 +81,7 @@ def choose_precision(bundle: Bundle, device: str, requested: str) -> str:
         return requested
     fastest, otherwise = ("int8", "fp32") if device == "cpu" else ("fp16", "tf32")
     lower = bundle.manifest.precisions.get(fastest)
-    return fastest if lower and not lower.agreement.is_poor else otherwise
+    return fastest if lower and not (lower.agreement.is_poor and bundle.manifest.runs_in(otherwise)) else otherwise
 
 
 @cache

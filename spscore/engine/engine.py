@@ -69,7 +69,8 @@ class LoadedGraphs:
             return self._bundle.manifest.scores_per_token_pair
         import onnx_ir as ir
 
-        nodes = ir.load(self._bundle.path / self._bundle.graph("fp32", for_cuda=True).file).graph
+        precision = self._bundle.manifest.held_precisions[0]
+        nodes = ir.load(self._bundle.path / self._bundle.graph(precision, for_cuda=True).file).graph
         named = [node.attributes.get_int("num_heads") for node in nodes]
         shapes = [node.outputs[0].shape for node in nodes if node.op_type == "Softmax"]
         recorded = [shape[1] for shape in shapes if shape is not None and shape.rank() == 4]

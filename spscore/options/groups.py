@@ -206,10 +206,11 @@ class RunningOptions(DeviceOptions):
     """How the model is run. A run with a stored threshold takes the threshold's settings in place of the defaults."""
 
     _: KW_ONLY
-    precision: str = option(
-        "fp32",
+    precision: str | None = option(
+        None,
         "NAME",
         "fp32, tf32 or fp16 for CUDA, or int8 for a CPU. fast picks the fastest faithful one for the device.",
+        otherwise="fp32, or what the bundle has in its place",
         panel=RUNNING,
         choices=PRECISIONS,
     )

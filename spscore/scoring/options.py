@@ -44,7 +44,7 @@ class RunOptions(TaskOptions, RunningOptions):
 def as_flags(reading: ReadOptions, running: RunOptions) -> tuple[str, ...]:
     """Return the flags that a user would type for the options that affect a dump and are not at their defaults."""
     flags = running.variant.flags
-    for options, defaults in ((reading, ReadOptions()), (running, RunOptions())):
+    for options, defaults in ((reading, ReadOptions()), (running, RunOptions(precision="fp32"))):
         keywords = [*inspect.get_annotations(type(options)), *(one.name for one in options.declared())]
         for name in (name for name in keywords if name not in _NOT_REPEATED):
             flag, value = flag_of(name), getattr(options, name)

@@ -16,7 +16,7 @@ from spscore.data.list_arrays import array_column, is_blank_text, list_lengths, 
 from spscore.data.options import ReadOptions
 from spscore.data.source import row_place
 from spscore.data.table import Record, Table
-from spscore.engine.devices import choose_device, choose_precision
+from spscore.engine.devices import asked_precision, choose_device, choose_precision
 from spscore.engine.engine import Engine
 from spscore.engine.language.engine import LanguageEngine
 from spscore.errors import InputError, counted, storable
@@ -49,7 +49,7 @@ TEXTS_TYPE = pa.large_list(pa.large_string())
 
 def operations_per_token(bundle: Bundle) -> float:
     """Estimate a pass's work as one multiplication and one addition for each weight of four bytes."""
-    return bundle.bytes_for("fp32") / 2
+    return bundle.bytes_for(bundle.manifest.held_precisions[0]) / 2
 
 
 def chunks(batches: Iterable[Chunk], passes: int, operations: float, device: str) -> Iterator[Chunk]:
@@ -104,19 +104,18 @@ class Runner:
         """`device` is the device of the remote workers. It is not checked here."""
         variant = resolve_variant(exported(bundle), options.variant)
         self.bundle, self.task = bundle, task_for(exported(bundle), variant)
-        if options.precision != "fast":
-            bundle.graph(options.precision)
+        asked = asked_precision(bundle, options.device, options.precision)
         if options.predict == "ensemble" and not self.task.output.can_ensemble:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
         self._encoder = Encoder.of(bundle, options.max_length)
-        device = device or choose_device(options.device, options.precision)
-        precision = choose_precision(bundle, device, options.precision)
+        device = device or choose_device(options.device, asked)
+        precision = choose_precision(bundle, device, asked)
         lower = bundle.manifest.precisions.get(precision)
         if lower and (reason := lower.unfit_for.get(self.task.name)):
-            if options.precision != "fast":
+            if asked != "fast":
                 raise InputError(f"{bundle.path}: has no {precision} for {self.task.name}.\n{reason}")
             precision = "fp32"
-        if precision != options.precision:
+        if options.precision not in (None, precision):
             log.info("--precision %s is %s on %s", options.precision, precision, device)
         warn_of_precision(bundle, precision, device)
         self.options = options = replace(options, precision=precision, **vars(variant))
@@ -126,9 +125,9 @@ class Runner:
         self._open_engine = partial(Engine, device=device, threads=options.threads, single_examples=single_examples)
         self._classifiers: dict[tuple[str, str], Classifier] = {}
         self.conditions = Conditions(
-            model_hash=bundle.hash_for(options.precision),
+            model_hash=bundle.hash_for(precision),
             labels=variant.labels or bundle.manifest.labels,
-            precision=options.precision,
+            precision=precision,
             max_length=self._encoder.max_length,
             predict=options.predict,
             samples=options.samples,

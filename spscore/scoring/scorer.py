@@ -16,6 +16,7 @@ from spscore.data.dataset import Dataset
 from spscore.data.example import Chunk, Example, chunk_of
 from spscore.data.options import ReadOptions
 from spscore.data.table import Record, Table
+from spscore.engine.devices import asked_precision
 from spscore.errors import InputError, counted
 from spscore.estimators.estimate import require_whole_rows
 from spscore.estimators.protocol import Estimator
@@ -101,7 +102,7 @@ class Scorer:
         needed = max((estimator.passes(samples) for estimator in estimators), default=0)
         passes = samples if "samples" in store or self.options.predict == "ensemble" else needed
         if passes:
-            bundle.graph(self.options.precision, dropout=True)
+            bundle.graph(self._runner.engine.precision, dropout=True)
         needing = ["--store hidden"] if "hidden" in store else [one.name for one in estimators if one.needs_states]
         if needing and not bundle.manifest.gives_states:
             raise InputError(f"{bundle.path}: its graphs give no hidden states, which {needing[0]} needs.\n{NO_STATES}")
@@ -234,7 +235,9 @@ def open_scorer(bundle: Bundle, options: RunOptions, ray: str | None, resources:
         return Scorer(bundle, options)
     with extra("ray", "--ray"):
         from spscore.scoring.cluster import connected
-    cluster = resources.enter_context(connected(ray, options))
+    # The precision decides whether the workers take GPUs.
+    precision = asked_precision(bundle, options.device, options.precision)
+    cluster = resources.enter_context(connected(ray, replace(options, precision=precision)))
     return Scorer(bundle, options, workers=cluster, device=cluster.running.device)
 
 

@@ -95,7 +95,7 @@ class StudyEntries(_Section, frozen=True, kw_only=True):
     ensemble: bool = False
     samples: int = RunningOptions.samples
     seed: int = RunningOptions.seed
-    precision: str = RunningOptions.precision
+    precision: str | None = RunningOptions.precision
     loss: str = "error"
     unit: str = "row"
     calib_t_base: str | None = None

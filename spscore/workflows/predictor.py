@@ -5,7 +5,8 @@ import numbers
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import compress, repeat
 from typing import Any
 
@@ -97,6 +98,19 @@ class Decision:
     def answer(self) -> str | list[str] | None:
         """The prediction, or None if the model abstains."""
         return None if self.abstain else self.prediction
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes and the `answer` as plain values, which `json.dumps` takes.
+
+        Example:
+            >>> json.dumps(predictor.predict("A fine film.").to_dict())
+        """
+        return {
+            "answer": self.answer,
+            **{one.name: copy(getattr(self, one.name)) for one in fields(self)},
+            "entities": [asdict(entity) for entity in self.entities],
+            "parts": {name: part.to_dict() for name, part in self.parts.items()},
+        }
 
 
 @dataclass(frozen=True)

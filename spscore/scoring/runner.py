@@ -226,9 +226,7 @@ class Runner:
             {
                 "id": chunk["id"],
                 **self._with_empty_texts(self.task.score(chunk, model), chunk),
-                "content_hash": chunk["content_hash"],
-                "group_hash": chunk["group_hash"],
-                **{name: pc.list_element(chunk["kept"], i) for i, name in enumerate(run.kept)},
+                **copied_columns(run, chunk),
                 **({TEXTS: chunk["texts"].cast(TEXTS_TYPE)} if recording.texts else {}),
             }
         )
@@ -254,6 +252,12 @@ class Runner:
     def _stepped(self, dump: Dump, recording: Recording) -> Dump:
         step = recording.step
         return dump if step is None else step.apply(dump, list(map(self.classifier, step.models)))
+
+
+def copied_columns(run: Provenance, chunk: Chunk) -> Arrays:
+    """Return the dump's columns that come straight from the file."""
+    kept = {name: pc.list_element(chunk["kept"], i) for i, name in enumerate(run.kept)}
+    return {name: chunk[name] for name in ("id", "content_hash", "group_hash")} | kept
 
 
 def check_for_model(table: Table, options: ReadOptions, task: Task, labels: tuple[str, ...], model: str) -> Dataset:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ from spscore.extras import extra
 from spscore.progress import progress
 from spscore.scoring.options import RunOptions
 from spscore.scoring.recording import Classifier, Recording, SecondModel
-from spscore.scoring.runner import TEXTS_TYPE, Job, Runner, check_for_model
+from spscore.scoring.repeats import Repeats
+from spscore.scoring.runner import TEXTS_TYPE, Job, Runner, check_for_model, copied_columns
 from spscore.scoring.workers import Chunks, LocalWorkers, Scored, Workers
 from spscore.store.bundle import Bundle
 from spscore.store.dump import SPREAD, TEXTS, Dump, Provenance
@@ -132,26 +134,24 @@ class Scorer:
         # The paths of the file and the bundle are left out of the key, so that a run resumes after either is moved.
         engine, flags = self._runner.engine, job.run.scored_by and job.run.scored_by.flags
         settings = replace(job.run, source="", scored_by=None), flags, engine.device, engine.budget
-        run = record_hash([settings, recorded, recording.spread, dataset.fingerprint])
+        repeats = Repeats.of(dataset, recording)
+        rows, noun = repeats.distinct_rows, "row" if repeats.distinct_rows == dataset.rows else "distinct row"
+        run = record_hash([settings, recorded, recording.spread, dataset.fingerprint, rows])
         rows_done, first_rows = journal.begin(run), []
         if rows_done:
-            log.info(
-                "%s: resuming, with %s of %s already scored",
-                dataset.name,
-                f"{rows_done:,}",
-                counted(dataset.rows, "row"),
-            )
+            log.info("%s: resuming, with %s of %s already scored", dataset.name, f"{rows_done:,}", counted(rows, noun))
 
         def missing() -> Chunks:
-            for first_row, chunk in _numbered(self._runner.chunks(dataset.batches(), recording)):
+            for first_row, chunk in _numbered(self._runner.chunks(repeats.distinct_batches(), recording)):
                 first_rows.append(first_row)
                 if not journal.holds(run, first_row, len(chunk)):
                     yield first_row, chunk
 
-        with closing(self._run(job, missing(), dataset.rows - rows_done, journal.output)) as scored:
+        with closing(self._run(job, missing(), rows - rows_done, journal.output, noun)) as scored:
             for first_row, scores in scored:
                 journal.add(run, first_row, scores, self._runner.operations(recording))
-        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(journal.chunks(run, first_rows)))
+        tables = repeats.filled_in(partial(journal.chunks, run, first_rows), partial(copied_columns, job.run))
+        stream = DumpStream(dataset.name, dataset.rows, job.run, lambda: gathered(tables()))
         if not is_whole:
             return stream
         stream = replace(stream, provenance=self.task.output.summarised(stream))
@@ -216,7 +216,7 @@ class Scorer:
                     cache.add(new_keys[first_row : first_row + len(scores)], scores)
         return cache.take(keys)
 
-    def _run(self, job: Job, chunks: Chunks, rows: int, output: Path | None) -> Scored:
+    def _run(self, job: Job, chunks: Chunks, rows: int, output: Path | None, noun: str = "row") -> Scored:
         started = time.perf_counter()
         with progress(job.name, rows) as advance:
             yield from self._workers.score(self._runner, job, chunks, advance, output)
@@ -224,7 +224,7 @@ class Scorer:
             seconds, device = time.perf_counter() - started, self._runner.engine.device
             self._seconds, self._rows_scored = self._seconds + seconds, self._rows_scored + rows
             log.info(
-                "%s: %s in %.1f s on %s (%.1f rows/s)", job.name, counted(rows, "row"), seconds, device, rows / seconds
+                "%s: %s in %.1f s on %s (%.1f rows/s)", job.name, counted(rows, noun), seconds, device, rows / seconds
             )
 
 

@@ -19,18 +19,23 @@ from spscore.version import __version__
 
 
 class ModelCache:
-    def __init__(self, folder: Path, device: str, threads: int | None) -> None:
+    def __init__(self, folder: Path, device: str, threads: int | None, only_fp32: bool = False) -> None:
         self._folder, self._device, self._threads = folder, device, threads
+        self._precisions = ("fp32",) if only_fp32 else ()
+
+    def for_runs_in(self, precision: str | None) -> "ModelCache":
+        """Return the same cache, whose exports leave out int8 and fp16 unless such runs may take them."""
+        return ModelCache(self._folder, self._device, self._threads, precision in (None, "fp32", "tf32"))
 
     def trained(self, training: Training, data: TrainingSet, dropout: float | None = None) -> Bundle:
         base, rows = training.base_hash or training.base, [training.data_hash, training.heldout_rows]
         device = training_device(self._device)
         name = record_hash([__version__, device, base, training.task, training.classes, training.recipe, rows])
         checkpoint = self._folder / "checkpoints" / name
-        bundle = self._folder / "bundles" / (name if dropout is None else f"{name}-{dropout}")
+        bundle = self._bundle_named(name if dropout is None else f"{name}-{dropout}")
         if not _is_bundle(bundle):
             train_into(checkpoint, training, data, self._device, self._threads)
-            export_bundle(str(checkpoint), bundle, dropout=dropout)
+            export_bundle(str(checkpoint), bundle, dropout=dropout, precisions=self._precisions)
         return open_bundle(bundle)
 
     def exported(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Bundle:
@@ -38,7 +43,7 @@ class ModelCache:
         bundle = self._folder_for(source, labels, dropout)
         if not _is_bundle(bundle):
             with _outside_export():
-                export_bundle(source, bundle, labels=labels, dropout=dropout)
+                export_bundle(source, bundle, labels=labels, dropout=dropout, precisions=self._precisions)
         return open_bundle(bundle)
 
     def described(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Exported:
@@ -53,9 +58,14 @@ class ModelCache:
             checkpoint = checkpoint or open_checkpoint(source, None, labels, dropout)
         return Exported(source, checkpoint.task, checkpoint.labels)
 
+    def _bundle_named(self, name: str) -> Path:
+        """A bundle with every precision serves any run."""
+        full = self._folder / "bundles" / name
+        return full if _is_bundle(full) else full.with_name("-".join([name, *self._precisions]))
+
     def _folder_for(self, source: str, labels: tuple[str, ...], dropout: float | None) -> Path:
         if not _is_bundle(Path(source)):
-            return self._folder / "bundles" / record_hash([__version__, _content_key(source), labels, dropout])
+            return self._bundle_named(record_hash([__version__, _content_key(source), labels, dropout]))
         if labels or dropout is not None:
             raise InputError(
                 f"{source}: is a bundle, whose labels and dropout were set when it was exported.\n"

@@ -19,7 +19,7 @@ from spscore_export.architectures.description import Description, RelativePositi
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.backward.writer import assumed_rate
 from spscore_export.graphs.pair import GraphPair, Places, save_models
-from spscore_export.proof import short_probes
+from spscore_export.proof import SHORT_BATCH_TOKENS, short_probes
 
 TOLERANCE = 0.01
 """In fp32, the relative error that any input's standard deviation from any layer may have."""
@@ -31,41 +31,47 @@ class BackwardGraphs:
     """A backward graph that fails its proof is left out, with the reason. The bundle's other graphs are still kept."""
 
     def __init__(self, bundle: Bundle, checkpoint: Checkpoint, parts: Description | None) -> None:
-        self._bundle, self._checkpoint, self._parts = bundle, checkpoint, parts
-        self._graphs: dict[Graph, Graph] = {}
+        """This runs PyTorch. Any thread may then call `add`."""
+        self._folder, self._sequences = bundle.path, short_probes(bundle)
+        rows = range(len(self._sequences))
+        self._runs = [autograd_variances(checkpoint, parts, self._sequences[row]) for row in rows] if parts else []
+        self._proved: dict[str, tuple[Graph, float]] = {}
+        self._missing: dict[str, str] = {}
 
-    def add(self, pair: GraphPair, forward: Graph, places: Places) -> None:
-        """Save the pair's backward graph, if it has one. Its weights are those in `places`, and a few small ones."""
-        if pair.backward is not None:
-            graph, prefix = Graph(f"backward-{forward.file}", pair.precision, padded=pair.padded), _prefix(forward)
-            (self._graphs[forward],) = save_models({graph: pair.backward}, self._bundle.path, dict(places), prefix)
+    def add(self, manifest: Manifest, pair: GraphPair, forward: Graph, places: Places) -> None:
+        """Save and prove the pair's backward graph, if it has one. `manifest` must list `forward`.
 
-    def proved(self, manifest: Manifest) -> Manifest:
-        """Return the manifest with those of the graphs that pass."""
-        if self._parts is None or (proof := manifest.proof) is None:
+        Its weights are those in `places`, and a few small ones.
+        """
+        if pair.backward is None:
+            return
+        graph = Graph(f"backward-{forward.file}", pair.precision, padded=pair.padded)
+        (graph,) = save_models({graph: pair.backward}, self._folder, dict(places), _prefix(forward))
+        gradients, variances = zip(*self._runs, strict=True)
+        trial = replace(manifest, backward_graphs={forward.file: graph}, backward_layers=len(variances[0]))
+        try:
+            error = _checked_error(
+                Bundle(self._folder, trial), forward, self._sequences, gradients, np.stack(variances)
+            )
+        except Exception as failure:  # ONNX Runtime's errors share no base class.
+            self._missing[forward.file] = f"It failed its proof: {first_line(failure)}"
+        else:
+            self._proved[forward.file] = graph, error
+
+    def listed_in(self, manifest: Manifest) -> Manifest:
+        """Return the manifest with the graphs that passed, in an order that does not depend on which finished first."""
+        if not self._runs or (proof := manifest.proof) is None:
             return manifest
-        checkpoint, folder, sequences = self._checkpoint, self._bundle.path, short_probes(self._bundle)
-        runs = [autograd_variances(checkpoint, self._parts, sequences[row]) for row in range(len(sequences))]
-        gradients, expected = [gradient for gradient, _ in runs], np.stack([variances for _, variances in runs])
-        manifest = replace(manifest, backward_layers=expected.shape[1])
-        graphs, files, missing, errors = {}, dict[str, str](), {}, []
-        for forward, backward in self._graphs.items():
-            paths = [folder / name for name in backward_files_of(backward)]
-            if forward in manifest.all_graphs:
-                trial = Bundle(folder, replace(manifest, backward_graphs={forward.file: backward}))
-                try:
-                    errors.append(_checked_error(trial, forward, sequences, gradients, expected))
-                except Exception as error:  # ONNX Runtime's errors share no base class.
-                    missing[forward.file] = f"It failed its proof: {first_line(error)}"
-                else:
-                    graphs[forward.file] = backward
-                    files |= {path.name: file_hash(path) for path in paths}
-                    continue
-            for path in paths:
-                path.unlink()
-        proof = replace(proof, backward_error=errors[0] if manifest.graphs[0].file in graphs else None)
+        graphs = {name: self._proved[name][0] for name in sorted(self._proved)}
+        names = [name for graph in graphs.values() for name in backward_files_of(graph)]
+        _, error = self._proved.get(manifest.graphs[0].file, (None, None))
         return replace(
-            manifest, proof=proof, backward_graphs=graphs, backward_files=files, missing_backward_graphs=missing
+            manifest,
+            proof=replace(proof, backward_error=error),
+            backward_graphs=graphs,
+            backward_layers=len(self._runs[0][1]),
+            backward_files={name: file_hash(self._folder / name) for name in names},
+            missing_backward_graphs=dict(sorted(self._missing.items())),
         )
 
 
@@ -79,7 +85,8 @@ def _checked_error(
     def gradient(rows: Ints, _: Outputs) -> Floats:
         return np.vstack([gradients[row] for row in rows]).astype(np.float64)
 
-    engine = Engine(bundle, precision=forward.precision, cuda_graphs=forward in bundle.manifest.cuda_graphs)
+    for_cuda = forward in bundle.manifest.cuda_graphs
+    engine = Engine(bundle, precision=forward.precision, batch_tokens=SHORT_BATCH_TOKENS, cuda_graphs=for_cuda)
     variances = engine.score(sequences, gradient=gradient).variances
     assert variances is not None
     # A layer that adds next to nothing is held to a share of the whole, and not of itself.

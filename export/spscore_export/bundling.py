@@ -23,6 +23,7 @@ from spscore.tasks.variants import prompt_to_store
 from spscore.version import __version__
 from spscore_export.architectures.catalog import describe
 from spscore_export.checkpoint import Checkpoint, open_checkpoint
+from spscore_export.cores import sharing_cores
 from spscore_export.graphs.pair import NO_DROPOUT, GraphPair, Places
 from spscore_export.graphs.traced import traced_graphs
 from spscore_export.graphs.tuned import tuned_graphs
@@ -30,9 +31,9 @@ from spscore_export.graphs.wrapped import wrapped_graph
 from spscore_export.identity import checkpoint_hash, refuse_other_graphs, refuse_other_weights, with_origin
 from spscore_export.language.bundling import build_language_bundle
 from spscore_export.language.checkpoint import open_language_model
-from spscore_export.loading import is_optimum_folder
-from spscore_export.precisions import OF_WRAPPED, Forms, TracedForms, TunedForms, with_further_graphs
-from spscore_export.proof import prove
+from spscore_export.loading import is_optimum_folder, quietly, remembering_files
+from spscore_export.precisions import OF_WRAPPED, Forms, Proved, TracedForms, TunedForms, with_further_graphs
+from spscore_export.proof import Reference, prove
 from spscore_export.sample import read_sample
 from spscore_export.tokenizer import length_limit, save_tokenizer
 from spscore_export.wanted import Wanted
@@ -58,6 +59,8 @@ UNANSWERABLE = (
 )
 
 
+@quietly()
+@remembering_files()
 @torch.inference_mode(False)
 def build_bundle(
     source: str,
@@ -109,17 +112,38 @@ def build_bundle(
         digest = checkpoint_hash(checkpoint, checkpoint.network.model)
         refuse_other_weights(calibrated, source, digest)
     pair, forms = _graphs(checkpoint, dropout, max_length)
-    places: Places = {}
-    graphs = pair.save(folder, places)
     save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
-    manifest = Manifest(
+    places: Places = {}
+    with sharing_cores() as workers:
+        saving = workers.submit(_saved, pair, folder, places, checkpoint, max_length)
+        log.info("proving the %s graph", pair.route)
+        reference = Reference.of(checkpoint, max_length)
+        manifest = with_origin(replace(saving.result(), prompt=prompt), checkpoint, digest)
+        refuse_other_graphs(calibrated, manifest)
+        engine = Engine(Bundle(folder, manifest))
+        manifest = replace(manifest, proof=prove(engine, checkpoint, reference, pair.sites, workers))
+        if checkpoint.head.finds_spans:
+            empty_answer = gives_empty_answers(engine) if empty_answer is None else empty_answer
+            manifest = replace(manifest, empty_answer=empty_answer)
+        proved = Proved(engine, places, workers)
+        manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, proved, rows, wanted)
+    # An open session maps the weights, and Windows would not let them be moved.
+    del engine, proved
+    manifest = wanted.trimmed(Bundle(folder, manifest))
+    write_manifest(folder, manifest)
+    return manifest
+
+
+def _saved(pair: GraphPair, folder: Path, places: Places, checkpoint: Checkpoint, max_length: int) -> Manifest:
+    """Write the fp32 graphs beside the tokenizer, and return a manifest of the two that is yet to be proved."""
+    graphs = pair.save(folder, places)
+    return Manifest(
         spscore_version=__version__,
-        source=source,
+        source=checkpoint.source,
         architecture=checkpoint.config.model_type,
         route=pair.route,
         task=checkpoint.task,
         labels=checkpoint.labels,
-        prompt=prompt,
         max_length=max_length,
         truncation_side="left" if checkpoint.tokenizer.truncation_side == "left" else "right",
         pad_id=checkpoint.pad_id,
@@ -130,17 +154,6 @@ def build_bundle(
         no_dropout_reason=None if pair.sites else WRAPPED if pair.route == "wrapped" else NO_DROPOUT,
         files={path.name: file_hash(path) for path in sorted(folder.iterdir())},
     )
-    manifest = with_origin(manifest, checkpoint, digest)
-    refuse_other_graphs(calibrated, manifest)
-    log.info("proving the %s graph", pair.route)
-    manifest = replace(manifest, proof=prove(Bundle(folder, manifest), checkpoint, pair.sites))
-    if checkpoint.head.finds_spans:
-        empty_answer = gives_empty_answers(Bundle(folder, manifest)) if empty_answer is None else empty_answer
-        manifest = replace(manifest, empty_answer=empty_answer)
-    manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, places, rows, wanted)
-    manifest = wanted.trimmed(Bundle(folder, manifest))
-    write_manifest(folder, manifest)
-    return manifest
 
 
 def _graphs(checkpoint: Checkpoint, dropout: float | None, max_length: int) -> tuple[GraphPair, Forms | None]:
@@ -160,12 +173,12 @@ def _graphs(checkpoint: Checkpoint, dropout: float | None, max_length: int) -> t
     return pair, TracedForms(pair.copy(), checkpoint)
 
 
-def gives_empty_answers(bundle: Bundle) -> bool:
+def gives_empty_answers(engine: Engine) -> bool:
     """Return whether a question-answering model was trained to say that there is no answer.
 
     No configuration records that, so the model is asked some questions that its passage does not answer. The
     empty answer must beat every span for most of them.
     """
-    windows = encode_windows(Encoder.of(bundle), pa.array([(asked, PASSAGE) for asked in UNANSWERABLE]))
-    best = SpanSearch(windows, empty_answer=True).best(Engine(bundle).score(windows.sequences).logits)
+    windows = encode_windows(Encoder.of(engine.bundle), pa.array([(asked, PASSAGE) for asked in UNANSWERABLE]))
+    best = SpanSearch(windows, empty_answer=True).best(engine.score(windows.sequences).logits)
     return bool((best.spans[:, 0] == EMPTY).mean() > 0.5)

@@ -6,6 +6,7 @@ import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from json import JSONDecodeError
 from pathlib import Path
@@ -35,18 +36,22 @@ ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 CORRECT_THE_FILE = "Correct that file, or save the model again."
 CHECK_THE_ID = "Check the spelling and the connection. For a private or gated model, run `hf auth login`."
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+_FOUND_FILES = ContextVar[dict[tuple[str, str, str | None], Path | None]]("found_files")
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
     """Keeps transformers' reports and progress bars off the screen."""
     verbosity = transformers_logging.get_verbosity()
-    transformers_logging.set_verbosity_error()
+    # Setting a level goes through every logger of the process, and these contexts are many and nested.
+    if is_louder := verbosity < transformers_logging.ERROR:
+        transformers_logging.set_verbosity_error()
     hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         yield
     finally:
-        transformers_logging.set_verbosity(verbosity)
+        if is_louder:
+            transformers_logging.set_verbosity(verbosity)
         transformers_logging.set_tqdm_hook(hook)
 
 
@@ -91,14 +96,27 @@ def cause_of(error: BaseException) -> str:
     return _LIBRARY_ADVICE.sub("", first_line(error)).rstrip(".,")
 
 
+@contextmanager
+def remembering_files() -> Iterator[None]:
+    """Within this context the hub is asked only once for each file, so a branch stands for one commit throughout."""
+    token = _FOUND_FILES.set({})
+    try:
+        yield
+    finally:
+        _FOUND_FILES.reset(token)
+
+
 def find_file(source: str, name: str, revision: str | None = None) -> Path | None:
     """Return the path of a checkpoint's file, which is downloaded if `source` is a hub id."""
-    try:
-        with quietly():
-            found = cached_file(source, name, revision=revision)
-    except (OSError, ValueError):
-        return None
-    return None if found is None else Path(found)
+    known, key = _FOUND_FILES.get({}), (source, name, revision)
+    if key not in known:
+        try:
+            with quietly():
+                found = cached_file(source, name, revision=revision)
+        except (OSError, ValueError):
+            found = None
+        known[key] = None if found is None else Path(found)
+    return known[key]
 
 
 def has_file(source: str, name: str, revision: str | None = None) -> bool:

@@ -1,17 +1,14 @@
 """A proved bundle's further graphs: fp32 laid out for CUDA, int8 and fp16, and how well they agree with fp32."""
 
 import logging
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
-import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
@@ -23,15 +20,16 @@ from spscore.errors import InputError, first_line
 from spscore.store.bundle import Agreement, Bundle, Graph, LowerPrecision, Manifest
 from spscore.store.hashes import file_hash
 from spscore.tasks.probabilities import sigmoid_pairs, softmax
-from spscore_export.architectures.description import Description, Layer
+from spscore_export.architectures.description import Description
 from spscore_export.backward import BackwardGraphs
-from spscore_export.checkpoint import Checkpoint, Network
+from spscore_export.checkpoint import Checkpoint
+from spscore_export.fp16 import Peaks
 from spscore_export.graphs.arithmetic import Fp16, Int8
 from spscore_export.graphs.cuda import cuda_layout
 from spscore_export.graphs.lowered import in_fp16, in_int8
 from spscore_export.graphs.pair import GraphPair, Places
 from spscore_export.graphs.tuned import UnpaddedGraph, tuned_graphs
-from spscore_export.int8.choice import Calls, Candidate, choose, padded_batches, recording
+from spscore_export.int8.choice import Candidate, choose, recording, rounded_forms
 from spscore_export.int8.quantised import Quantised
 from spscore_export.proof import prove_cuda_graphs
 from spscore_export.sample import Sample, compared_inputs, observed_inputs
@@ -39,9 +37,6 @@ from spscore_export.wanted import Wanted
 
 NO_PRODUCTS = "None of its layers is a plain matrix product over its tokens."
 
-LIMIT = float(np.finfo(np.float16).max)
-HEADROOM = 8
-Peaks = dict[torch.nn.Module, float]
 log = logging.getLogger("spscore.export")
 CHECKED_PASSES = 8
 WRAPPED = "It wraps an optimum export, which is left as it is. Export the original checkpoint instead."
@@ -66,9 +61,11 @@ class TunedForms:
     def for_cuda(self) -> GraphPair | None:
         return tuned_graphs(self.parts, layout=cuda_layout(self.max_length))
 
-    def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
-        parts = fitted_to_fp16(self.checkpoint, self.parts, texts)
-        return tuned_graphs(parts, "fp16", Fp16, cuda_layout(self.max_length))
+    def peaks(self) -> Peaks:
+        return Peaks(self.checkpoint, self.parts)
+
+    def fp16(self, peaks: Peaks) -> GraphPair:
+        return tuned_graphs(peaks.fitted_parts(), "fp16", Fp16, cuda_layout(self.max_length))
 
     def _products(self) -> Iterator[Candidate]:
         """What a classifier's last layer computes for one token only is not worth rounding."""
@@ -103,10 +100,13 @@ class TracedForms:
     def for_cuda(self) -> GraphPair | None:
         return None
 
-    def fp16(self, texts: Sequence[Tokens]) -> GraphPair:
+    def peaks(self) -> Peaks:
+        return Peaks(self.checkpoint)
+
+    def fp16(self, peaks: Peaks) -> GraphPair:
         if not self._layers:
             raise InputError(NO_PRODUCTS)
-        refuse_overflow(self.checkpoint, texts)
+        peaks.refuse_overflow()
         return in_fp16(self.pair, self._layers)
 
     @cached_property
@@ -121,153 +121,167 @@ class TracedForms:
 Forms = TunedForms | TracedForms
 
 
-def refuse_overflow(checkpoint: Checkpoint, texts: Sequence[Tokens]) -> None:
-    """For a traced graph, in which only the layers' products are in fp16.
+@dataclass(frozen=True)
+class Proved:
+    """What the proof of the fp32 graphs leaves for the further graphs to use."""
 
-    Refuse a model whose numbers do not fit in fp16.
-
-    A CPU runs an fp16 graph in fp32 between its casts, and so would not show an overflow. PyTorch is watched instead.
-    """
-    _refuse(checkpoint.network, _peaks(checkpoint, texts))
-
-
-def fitted_to_fp16(checkpoint: Checkpoint, parts: Description, texts: Sequence[Tokens]) -> Description:
-    """Return `parts` with each gated block shrunk as far as it needs. Refuse a model with other large values."""
-    peaks, layers = _peaks(checkpoint, texts, parts), []
-    for layer in parts.layers:
-        if parts.final_norm and layer.gated and layer.down.bias is None:
-            excess = peaks.pop(layer.down) * HEADROOM / LIMIT
-            layers.append(replace(layer, shrinkage=2 ** math.ceil(math.log2(max(1, excess)))))
-        else:
-            layers.append(layer)
-    _refuse(checkpoint.network, peaks)
-    return replace(parts, layers=tuple(layers))
-
-
-def _peaks(checkpoint: Checkpoint, texts: Sequence[Tokens], parts: Description | None = None) -> Peaks:
-    """Return the largest input or output of each linear layer. With `parts`, attention's scores count as queries."""
-    network = checkpoint.network
-    linears = [module for module in network.modules() if isinstance(module, torch.nn.Linear | Conv1D)]
-    peaks: Peaks = defaultdict(float)
-    for batch, _ in padded_batches(checkpoint, texts):
-        with recording(linears) as calls:
-            network.logits(batch)
-        seen = {linear: [tensor for call in own for tensor in call] for linear, own in calls.items()}
-        if parts:
-            for layer in parts.layers:
-                seen[layer.projections[0]].append(_scores(layer, parts.heads, calls))
-        peaks |= {linear: max(peaks[linear], _peak(tensors)) for linear, tensors in seen.items()}
-    return peaks
-
-
-def _refuse(network: Network, peaks: Peaks) -> None:
-    if (peak := max(_peak(network.parameters()), *peaks.values())) * HEADROOM > LIMIT:
-        raise InputError(f"Its weights or activations reach {peak:,.0f}, too near fp16's limit of {LIMIT:,.0f}.")
-
-
-def _peak(tensors: Iterable[torch.Tensor]) -> float:
-    return max(float(tensor.detach().abs().max()) for tensor in tensors)
-
-
-def _scores(layer: Layer, heads: int, calls: Calls) -> torch.Tensor:
-    all_three = torch.cat([calls[linear][0][1] for linear in layer.projections], dim=-1)
-    query, key, _ = all_three.unflatten(-1, (3, heads, -1)).unbind(2)
-    scores: torch.Tensor = torch.einsum("bihd,bjhd->bhij", query, key) * query.shape[-1] ** -0.5
-    return scores
+    engine: Engine
+    places: Places
+    workers: Executor
 
 
 def with_further_graphs(
-    bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, places: Places, sample: Sample | None, wanted: Wanted
+    bundle: Bundle, checkpoint: Checkpoint, forms: Forms | None, proved: Proved, sample: Sample | None, wanted: Wanted
 ) -> Manifest:
-    """Write the graphs into the bundle's folder. A precision that cannot be made is left out, with the reason."""
+    """Write the graphs into the bundle's folder. A precision that cannot be made is left out, with the reason.
+
+    This thread runs PyTorch, while the workers write and check each graph as soon as they have what it needs. The
+    files of a graph that fails its check stay in the folder, unlisted.
+    """
     if forms is None:
         return replace(bundle.manifest, missing_precisions=OF_WRAPPED)
-    if lower_precisions := [name for name in ("int8", "fp16") if name in wanted]:
+    workers, lower_precisions = proved.workers, [name for name in ("int8", "fp16") if name in wanted]
+    if lower_precisions:
         log.info("making the %s graphs", " and ".join(lower_precisions))
-    observed, rows = observed_inputs(bundle, checkpoint, sample), compared_inputs(bundle, checkpoint, sample)
-    compared = Sequences.of([tokens for row in rows for tokens in row])
-
-    def logits_of(engine: Engine) -> list[Floats32]:
-        """Return each row's logits, with the candidates of each softmax on the last axis."""
-        by_input = iter(compared.split(engine.score(compared).logits))
-        by_row = (np.concatenate(list(islice(by_input, len(row)))) for row in rows)
-        return [logits.T if checkpoint.head.finds_spans else logits for logits in by_row]
-
-    exact = Engine(bundle)
-    expected, manifest = logits_of(exact) if lower_precisions else [], bundle.manifest
+    further = _FurtherGraphs(bundle, checkpoint, forms, proved, sample, wanted)
+    backward_checks = workers.submit(further.add_fp32_backward) if "fp32" in wanted else None
+    observed, peaks = observed_inputs(bundle, checkpoint, sample) if lower_precisions else [], forms.peaks()
+    made: dict[str, Future[LowerPrecision]] = {}
     missing: dict[str, str] = {}
+    if "int8" in wanted:
+        with _optional("int8", missing), peaks.watching() if "fp16" in wanted else nullcontext():
+            rounded = _int8(checkpoint, forms, observed, workers)
+            made["int8"] = workers.submit(lambda: further.lower_precision(*rounded()))
+    if "fp16" in wanted:
+        with _optional("fp16", missing):
+            peaks.run(observed)
+            # A sample may lack the texts on which the model's values are largest, such as those with punctuation.
+            peaks.run(observed_inputs(bundle, checkpoint, None) if sample else [])
+            made["fp16"] = workers.submit(further.fp16, peaks)
 
-    backward = BackwardGraphs(bundle, checkpoint, forms.parts if isinstance(forms, TunedForms) else None)
-    if "fp32" in wanted:
-        backward.add(forms.pair, manifest.graphs[0], places)
+    manifest = bundle.manifest
+    with _optional("fp16", missing):
+        manifest = further.with_cuda_graphs()
+    for name, future in made.items():
+        with _optional(name, missing):
+            manifest = replace(manifest, precisions=manifest.precisions | {name: future.result()})
+    wanted.require_none_of(missing)
+    if backward_checks:
+        backward_checks.result()
+    return further.backward.listed_in(replace(manifest, missing_precisions=missing))
 
-    def save(pair: GraphPair, name: str) -> tuple[tuple[Graph, ...], dict[str, str]]:
-        graphs = pair.save(bundle.path, own_places := dict(places), f"{name}-")
-        if pair.precision in wanted:
-            backward.add(pair, graphs[0], own_places)
-        return graphs, {path.name: file_hash(path) for path in sorted(bundle.path.glob(f"{name}-*"))}
 
-    def add_precision(pair: GraphPair, fp32_share: float = 0) -> Manifest:
-        lower = LowerPrecision(*save(pair, pair.precision), Agreement(0, 0, 1, 1), fp32_share)
-        trial = Bundle(bundle.path, replace(manifest, precisions={pair.precision: lower}))
-        engine = Engine(trial, precision=pair.precision)
-        agreement = _agreement(logits_of(engine), expected, checkpoint.head.sigmoids)
-        lower = replace(lower, agreement=agreement, sample=sample.name if sample else None)
-        if lower.agreement.is_poor and pair.route == "traced" and pair.precision == "int8":
-            remedy = "" if sample else " With --sample FILE it is made from your own texts, and may be."
+@dataclass(frozen=True)
+class _Saved:
+    pair: GraphPair
+    graphs: tuple[Graph, ...]
+    files: dict[str, str]
+    places: Places
+
+
+class _FurtherGraphs:
+    """Saving and checking each further pair of graphs. No method runs the PyTorch model, so any thread may call it."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        checkpoint: Checkpoint,
+        forms: Forms,
+        proved: Proved,
+        sample: Sample | None,
+        wanted: Wanted,
+    ) -> None:
+        """Set the workers to what needs nothing more of PyTorch, and meanwhile run its backward passes."""
+        self._bundle, self._checkpoint, self._forms, self._proved = bundle, checkpoint, forms, proved
+        self._sample, self._wanted = sample, wanted
+        self._cuda = proved.workers.submit(self._for_cuda)
+        self._rows = compared_inputs(bundle, checkpoint, sample) if "int8" in wanted or "fp16" in wanted else []
+        self._expected = proved.workers.submit(self._logits_of, proved.engine)
+        self.backward = BackwardGraphs(bundle, checkpoint, forms.parts if isinstance(forms, TunedForms) else None)
+
+    def with_cuda_graphs(self) -> Manifest:
+        """Wait for the fp32 graphs for CUDA, and raise the error that they failed with, if they did."""
+        return self._listing(self._cuda.result())
+
+    def add_fp32_backward(self) -> None:
+        manifest = self._bundle.manifest
+        self.backward.add(manifest, self._forms.pair, manifest.graphs[0], self._proved.places)
+        if not self._cuda.exception() and (cuda := self._cuda.result()):
+            self.backward.add(self._listing(cuda), cuda.pair, cuda.graphs[0], cuda.places)
+
+    def fp16(self, peaks: Peaks) -> LowerPrecision:
+        # A tuned model's fp16 graphs have the layout for CUDA, so they are made only once that is proved.
+        self._cuda.result()
+        return self.lower_precision(self._forms.fp16(peaks))
+
+    def lower_precision(self, pair: GraphPair, fp32_share: float = 0) -> LowerPrecision:
+        saved, sample = self._save(pair, pair.precision), self._sample
+        lower = LowerPrecision(saved.graphs, saved.files, Agreement(0, 0, 1, 1), fp32_share)
+        trial = replace(self._bundle.manifest, precisions={pair.precision: lower})
+        agreement = self._measured(Engine(Bundle(self._bundle.path, trial), precision=pair.precision), pair)
+        self.backward.add(trial, pair, saved.graphs[0], saved.places)
+        return replace(lower, agreement=agreement, sample=sample.name if sample else None)
+
+    def _measured(self, engine: Engine, pair: GraphPair) -> Agreement:
+        """Return a lower precision's agreement with fp32. Refuse a traced graph that is too far from it."""
+        agreement = _agreement(self._logits_of(engine), self._expected.result(), self._checkpoint.head.sigmoids)
+        if agreement.is_poor and pair.route == "traced" and pair.precision == "int8":
+            remedy = "" if self._sample else " With --sample FILE it is made from your own texts, and may be."
             raise InputError(
                 f"It was not faithful: it moved {agreement.mean_change:.1%} of a row's probability.{remedy}"
             )
         if pair.route == "traced" and pair.dropout:
-            _check_dropout(engine, exact, Sequences.of(rows[0]))
-        return replace(manifest, precisions=manifest.precisions | {pair.precision: lower})
+            _check_dropout(engine, self._proved.engine, Sequences.of(self._rows[0]))
+        return agreement
 
-    with _optional(bundle.path, "int8", missing):
-        if "int8" in wanted:
-            manifest = add_precision(*_int8(checkpoint, forms, observed))
-    wanted.require_none_of(missing)
-    with _optional(bundle.path, "fp16", missing):
-        # A tuned model's fp16 graphs have this layout too, so they are made only once it is proved.
-        if ("fp32" in wanted or "fp16" in wanted) and (for_cuda := forms.for_cuda()):
-            with _removed_on_failure(bundle.path, "cuda"):
-                graphs, files = save(for_cuda, "cuda")
-                trial = replace(manifest, cuda_graphs=graphs, cuda_files=files)
-                prove_cuda_graphs(Bundle(bundle.path, trial), checkpoint)
-            manifest = trial
-        if "fp16" in wanted:
-            # A sample may lack the texts on which the model's values are largest, such as those with punctuation.
-            built_in = observed_inputs(bundle, checkpoint, None) if sample else []
-            manifest = add_precision(forms.fp16([*observed, *built_in]))
-    wanted.require_none_of(missing)
-    return backward.proved(replace(manifest, missing_precisions=missing))
+    def _for_cuda(self) -> _Saved | None:
+        if not ("fp32" in self._wanted or "fp16" in self._wanted) or (pair := self._forms.for_cuda()) is None:
+            return None
+        saved = self._save(pair, "cuda")
+        prove_cuda_graphs(Bundle(self._bundle.path, self._listing(saved)), self._checkpoint, self._proved.engine)
+        return saved
+
+    def _listing(self, cuda: _Saved | None) -> Manifest:
+        manifest = self._bundle.manifest
+        return replace(manifest, cuda_graphs=cuda.graphs, cuda_files=cuda.files) if cuda else manifest
+
+    def _logits_of(self, engine: Engine) -> list[Floats32]:
+        """Return each compared row's logits, with the candidates of each softmax on the last axis."""
+        if not self._rows:
+            return []
+        compared = Sequences.of([tokens for row in self._rows for tokens in row])
+        by_input = iter(compared.split(engine.score(compared).logits))
+        by_row = (np.concatenate(list(islice(by_input, len(row)))) for row in self._rows)
+        return [logits.T if self._checkpoint.head.finds_spans else logits for logits in by_row]
+
+    def _save(self, pair: GraphPair, name: str) -> _Saved:
+        folder, places = self._bundle.path, dict(self._proved.places)
+        graphs = pair.save(folder, places, f"{name}-")
+        return _Saved(pair, graphs, {path.name: file_hash(path) for path in sorted(folder.glob(f"{name}-*"))}, places)
 
 
 @contextmanager
-def _optional(folder: Path, precision: str, reasons: dict[str, str]) -> Iterator[None]:
+def _optional(precision: str, reasons: dict[str, str]) -> Iterator[None]:
     """Whatever torch or ONNX Runtime raises, the proved fp32 graphs are worth keeping."""
     try:
-        with _removed_on_failure(folder, precision):
-            yield
+        yield
     except Exception as error:
         reasons[precision] = str(error) if isinstance(error, InputError) else f"Making it failed: {first_line(error)}"
 
 
-@contextmanager
-def _removed_on_failure(folder: Path, name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        for path in folder.glob(f"{name}-*"):
-            path.unlink()
-        raise
-
-
-def _int8(checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens]) -> tuple[GraphPair, float]:
-    """Return the graphs, and the share of their products that stay in fp32."""
+def _int8(
+    checkpoint: Checkpoint, forms: Forms, texts: Sequence[Tokens], workers: Executor
+) -> Callable[[], tuple[GraphPair, float]]:
+    """Watch the model and start the rounding. The result waits for the graphs, and their products' share in fp32."""
     products = forms.products(texts)
-    quantised = choose(checkpoint, products, texts)
-    kept = sum(product.size for product in products if product.linears[0] not in quantised)
-    return forms.int8(quantised), kept / (sum(product.size for product in products) or 1)
+    candidates = rounded_forms(checkpoint, products, texts, workers)
+
+    def finished() -> tuple[GraphPair, float]:
+        quantised = choose(products, list(candidates))
+        kept = sum(product.size for product in products if product.linears[0] not in quantised)
+        return forms.int8(quantised), kept / (sum(product.size for product in products) or 1)
+
+    return finished
 
 
 def _check_dropout(lower: Engine, exact: Engine, inputs: Sequences) -> None:

@@ -1,8 +1,9 @@
 """The checks that a bundle must pass before it is kept. They run it through the engine that scores."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 from unittest.mock import patch
@@ -24,46 +25,73 @@ from spscore_export import probes
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.masks import Site, keyed_mask
 from spscore_export.labels import correct_id2label
-from spscore_export.loading import SCORE_IT_ELSEWHERE, cause_of, quietly
+from spscore_export.loading import SCORE_IT_ELSEWHERE, cause_of, is_optimum_folder, quietly
 
 TOLERANCE = 1e-3
 """The error allowed in a logit. It is multiplied by the largest logit where that is above one."""
 SHORT_PROBE_TOKENS = 80
 """This is more than one chunk of a dropout mask, and further than ModernBERT's window reaches."""
+SHORT_BATCH_TOKENS = 2 * SHORT_PROBE_TOKENS
+"""One short probe is padded to the length of the longest, and the rest to that of each other."""
 SPREAD_PASSES = 16
 SPREAD_TOLERANCE = 0.05
 SPREAD_STANDARD_ERRORS = 4
 
 
-def prove(bundle: Bundle, checkpoint: Checkpoint, sites: Sequence[Site]) -> Proof:
-    tokenizer = checkpoint.tokenizer
-    ids = {token: tokenizer.convert_tokens_to_ids(token) for token in tokenizer.all_special_tokens}
-    embedded = [token for token, number in ids.items() if number < checkpoint.config.vocab_size]
-    special = probes.spelling(embedded, next((token for token in embedded if ids[token] == checkpoint.pad_id), ""))
-    rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(bundle.manifest.max_length)]
+@dataclass(frozen=True)
+class Reference:
+    """The texts of the proof, and what transformers makes of them. It needs no graph."""
+
+    rows: Sequence[tuple[str, ...]]
+    inputs: Sequence[dict[str, Ints]]
+    logits: Sequence[Floats32] | None
+    """Those of the checkpoint as it was saved. An optimum export has no PyTorch weights to give any."""
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, max_length: int) -> "Reference":
+        tokenizer = checkpoint.tokenizer
+        ids = {token: tokenizer.convert_tokens_to_ids(token) for token in tokenizer.all_special_tokens}
+        embedded = [token for token, number in ids.items() if number < checkpoint.config.vocab_size]
+        special = probes.spelling(embedded, next((token for token in embedded if ids[token] == checkpoint.pad_id), ""))
+        rows = [*probes.ORDINARY, *probes.AWKWARD, special, probes.longer_than(max_length)]
+        inputs = [_reference_inputs(checkpoint, row, max_length) for row in rows]
+        return cls(rows, inputs, None if is_optimum_folder(checkpoint.source) else _saved_logits(checkpoint, inputs))
+
+
+def prove(
+    engine: Engine, checkpoint: Checkpoint, reference: Reference, sites: Sequence[Site], workers: Executor
+) -> Proof:
+    bundle, rows = engine.bundle, reference.rows
     sequences = list(map(Encoder.of(bundle).encode_one, rows))
-    expected_inputs = [_reference_inputs(checkpoint, row, bundle.manifest.max_length) for row in rows]
-    for row, tokens, expected in zip(rows, sequences, expected_inputs, strict=True):
+    for row, tokens, expected in zip(rows, sequences, reference.inputs, strict=True):
         inputs = pad([tokens], checkpoint.pad_id)
         if not all(np.array_equal(inputs[name], values) for name, values in expected.items()):
             raise failure(checkpoint, f"its tokens for {quoted(row[0])} differ from transformers'")
 
     if checkpoint.head.tags_tokens:
         _prove_words(bundle, checkpoint)
-    engine = Engine(bundle)
-    logits = [engine.score(Sequences.of(sequences)).logits]
-    alone = [engine.score(Sequences.of([tokens])).logits for tokens in sequences]
-    proof = Proof(len(rows), checked_error(checkpoint, logits, alone, "in a batch differ from its logits row by row"))
-    if bundle.manifest.route == "wrapped":
-        _check_width(checkpoint, alone[0].shape[-1])
-        return proof
+    # The workers run the graphs while this thread runs PyTorch.
+    together = workers.submit(lambda: [engine.score(Sequences.of(sequences)).logits])
+    alone = workers.submit(lambda: [engine.score(Sequences.of([tokens])).logits for tokens in sequences])
 
-    expected_logits = _saved_logits(checkpoint, expected_inputs)
-    proof = replace(proof, logit_error=checked_error(checkpoint, logits, expected_logits, "differ from PyTorch's"))
+    masked, ordinary = sequences[:-1], sequences[: len(probes.ORDINARY)]
+    if sites:
+        samples = workers.submit(engine.samples, Sequences.of(masked), passes=2, seed=0)
+        spreads = workers.submit(_spreads, engine, ordinary)
+        pytorch_spreads = _pytorch_spreads(checkpoint, ordinary)
+
+    logits = together.result()
+    proof = Proof(
+        len(rows), checked_error(checkpoint, logits, alone.result(), "in a batch differ from its logits row by row")
+    )
+    if reference.logits is None:
+        _check_width(checkpoint, logits[0].shape[-1])
+        return proof
+    proof = replace(proof, logit_error=checked_error(checkpoint, logits, reference.logits, "differ from PyTorch's"))
     if not sites:
         return proof
-    sample_error = _prove_masks(engine, checkpoint, sequences[:-1], sites)
-    spread, pytorch_spread = _prove_spread(engine, checkpoint, sequences[: len(probes.ORDINARY)])
+    sample_error = _prove_masks(samples, checkpoint, masked, sites)
+    spread, pytorch_spread = compare_spreads(checkpoint, spreads.result(), pytorch_spreads)
     return replace(proof, sample_error=sample_error, spread=spread, pytorch_spread=pytorch_spread)
 
 
@@ -74,10 +102,11 @@ def short_probes(bundle: Bundle) -> Sequences:
     return Sequences.of(list(map(encoder.encode_one, rows)))
 
 
-def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint) -> None:
+def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint, proved: Engine) -> None:
     """On a CPU, the fp32 graphs for CUDA must give the logits and the samples of the graphs that were proved."""
     sequences, passes = short_probes(bundle), int(bool(bundle.manifest.dropout_rates))
-    outputs = (Engine(bundle, cuda_graphs=cuda).score(sequences, passes) for cuda in (True, False))
+    engines = Engine(bundle, batch_tokens=SHORT_BATCH_TOKENS, cuda_graphs=True), proved
+    outputs = (engine.score(sequences, passes) for engine in engines)
     got, expected = ([array for array in (output.logits, output.samples) if array is not None] for output in outputs)
     try:
         checked_error(checkpoint, got, expected, "differ")
@@ -121,15 +150,17 @@ def _check_width(checkpoint: Checkpoint, outputs: int) -> None:
         )
 
 
-def _prove_masks(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens], sites: Sequence[Site]) -> float:
+def _prove_masks(
+    samples: Future[Floats32], checkpoint: Checkpoint, sequences: Sequence[Tokens], sites: Sequence[Site]
+) -> float:
     """PyTorch in training mode, handed the graph's own masks, must give the graph's samples.
 
     This shows exactly that every site is there, at its rate, which a comparison of spreads is too noisy for.
     """
-    samples = [engine.samples(Sequences.of(sequences), passes=2, seed=0)[:, 1]]
     keys = dropout_keys(Sequences.of(sequences), 0, 2)[:, 1]
     replayed = [_replay(checkpoint, tokens, key, sites) for tokens, key in zip(sequences, keys, strict=True)]
-    return checked_error(checkpoint, samples, replayed, "under dropout differ from PyTorch's under the same masks")
+    claim = "under dropout differ from PyTorch's under the same masks"
+    return checked_error(checkpoint, [samples.result()[:, 1]], replayed, claim)
 
 
 def _replay(checkpoint: Checkpoint, tokens: Tokens, key: Ints, sites: Sequence[Site]) -> Floats32:
@@ -152,16 +183,19 @@ def replaying(checkpoint: Checkpoint, key: Ints, sites: Sequence[Site]) -> Abstr
     return patch("torch.nn.functional.dropout", dropout)
 
 
-def _prove_spread(engine: Engine, checkpoint: Checkpoint, sequences: Sequence[Tokens]) -> tuple[float, float]:
-    """Compare the logits' standard deviation over passes with that under PyTorch's own random masks."""
+def _spreads(engine: Engine, sequences: Sequence[Tokens]) -> Floats:
+    """Return the standard deviation of each input's logits over the graph's passes."""
+    flat = Sequences.of(sequences)
+    by_input = flat.split(engine.samples(flat, SPREAD_PASSES, seed=0))
+    return np.array([spread_of(passes.swapaxes(0, -2)) for passes in by_input])
+
+
+def _pytorch_spreads(checkpoint: Checkpoint, sequences: Sequence[Tokens]) -> Floats:
+    """Return the same under PyTorch's own random masks."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         batches = (pad([tokens] * SPREAD_PASSES, checkpoint.pad_id) for tokens in sequences)
-        pytorch_spreads = np.array([spread_of(checkpoint.network.logits(batch, training=True)) for batch in batches])
-    flat = Sequences.of(sequences)
-    by_input = flat.split(engine.samples(flat, SPREAD_PASSES, seed=0))
-    spreads = np.array([spread_of(passes.swapaxes(0, -2)) for passes in by_input])
-    return compare_spreads(checkpoint, spreads, pytorch_spreads)
+        return np.array([spread_of(checkpoint.network.logits(batch, training=True)) for batch in batches])
 
 
 def compare_spreads(checkpoint: Checkpoint, spreads: Floats, pytorch_spreads: Floats) -> tuple[float, float]:

@@ -31,12 +31,12 @@ class Wanted:
                 )
 
     def trimmed(self, bundle: Bundle) -> Manifest:
-        """Remove the fp32 graphs unless they are wanted, with the weights that only they read."""
-        if "fp32" in self:
-            return bundle.manifest
-        manifest, folder = bundle.manifest.without_fp32(), bundle.path
-        for name in bundle.manifest.files_for(None).keys() - manifest.files_for(None).keys():
+        """Remove the files of graphs that failed. Unless fp32 is wanted, remove it too, with its layers' weights."""
+        manifest, folder = bundle.manifest if "fp32" in self else bundle.manifest.without_fp32(), bundle.path
+        for name in {path.name for path in folder.iterdir()} - manifest.files_for(None).keys():
             (folder / name).unlink()
+        if "fp32" in self:
+            return manifest
         _keep_weights_of(folder, (graph.file for graph in (*manifest.all_graphs, *manifest.backward_graphs.values())))
 
         def hashed(names: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError
-from spscore.extras import extra
+from spscore.models.collector import imported
 from spscore.store.atomic import locked, replacing_folder
 from spscore.store.bundle import (
     MANIFEST,
@@ -48,10 +48,9 @@ def export_bundle(
             raise InputError(f"{source}: its training has not finished.\nRun the same `finetune` to resume.")
         empty_answer = training.empty_answer if empty_answer is None else empty_answer
         max_length = max_length or training.recipe.max_length
-    with extra("export", "exporting"):
+    with imported("spscore_export.bundling", "exporting"), locked(folder), replacing_folder(folder) as draft:
         from spscore_export.bundling import build_bundle
 
-    with locked(folder), replacing_folder(folder) as draft:
         calibrated = None if force else _calibrated_bundle(folder)
         build_bundle(
             source,

@@ -101,10 +101,9 @@ def test_the_revision_is_exported_and_its_commit_is_recorded(cli, flags, commit)
     np.testing.assert_allclose(logits(), tiny.pytorch_logits(folder_of("us/model", commit), ROWS), atol=1e-4)
 
 
-def test_a_language_model_is_read_from_its_revision_alone(monkeypatch):
-    monkeypatch.setattr("spscore_export.language.bundling.with_int8", lambda bundle, *_: bundle.manifest)
+def test_a_language_model_is_read_from_its_revision_alone():
     tiny_language.checkpoint(folder_of("us/model", FIRST))
-    assert read_manifest(spscore.export("us/model", revision="v1")).commit == FIRST
+    assert read_manifest(spscore.export("us/model", revision="v1", precision="fp32")).commit == FIRST
 
 
 def test_a_revision_that_is_not_there_is_named(cli):

@@ -18,9 +18,10 @@ from spscore.engine.sequences import Sequences, Tokens
 from spscore.store.bundle import open_bundle, read_manifest
 from spscore.tasks.encoder import Encoder
 from spscore_export.checkpoint import open_checkpoint
+from spscore_export.fp16 import Peaks
 from spscore_export.int8.choice import _kept_in_fp32
-from spscore_export.int8.quantised import outlying_channels, quantise, rounded
-from spscore_export.precisions import _agreement, _check_dropout, refuse_overflow
+from spscore_export.int8.quantised import Quantiser, rounded
+from spscore_export.precisions import _agreement, _check_dropout
 from tests import tiny
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -60,11 +61,11 @@ def test_int8_scores_do_not_depend_on_the_batch(bundle, unlabelled):
     np.testing.assert_allclose(logits(unlabelled[::-3], bundle, threads=1, **options), together[::-3], atol=1e-5)
 
 
-@given(st.integers(0, 99), st.integers(1, 40), st.booleans())
+@given(st.integers(0, 99), st.integers(1, 140), st.booleans())
 def test_no_two_neighbouring_codes_can_saturate_16_bits(seed, width, after_activation):
     generator = np.random.default_rng(seed)
     weight, inputs = (generator.standard_t(3, shape).astype("f") for shape in ((width, 5), (9, width)))
-    codes = quantise(weight, np.zeros(5, "f"), inputs, after_activation).codes.astype(int)
+    codes = Quantiser(weight, np.zeros(5, "f"), inputs, after_activation).quantised().codes.astype(int)
     pairs = np.pad(codes, [(0, width % 2), (0, 0)]).reshape(-1, 2, 5)
     worst = [np.abs(np.einsum("i,pio->po", a, pairs)).max() for a in ([255, 255], [255, 0], [0, 255])]
     assert 255 * 126 <= max(worst) <= 2**15 - 1
@@ -77,7 +78,7 @@ def test_outlying_channels_do_not_cost_the_others_their_bits():
     inputs[:, 9] *= 25
     weight[9] /= 25
     seen, new = inputs[:200], inputs[200:]
-    error = (quantise(weight, np.zeros(32, "f"), seen, after_activation=False)(new) - new @ weight).std()
+    error = (Quantiser(weight, np.zeros(32, "f"), seen, after_activation=False).quantised()(new) - new @ weight).std()
     step = np.abs(new).max(axis=1, keepdims=True) / 127
     assert error < ((np.rint(new / step) * step - new) @ weight).std() / 8
 
@@ -87,9 +88,10 @@ def test_channels_that_stay_in_fp32_leave_the_rest_their_bits_after_an_activatio
     weight, inputs = generator.normal(size=(400, 8)).astype("f"), generator.random((200, 400)).astype("f")
     inputs[:, [7, 300]] *= 60
     seen, new, bias = inputs[:100], inputs[100:], np.ones(8, "f")
-    outliers = outlying_channels(weight, seen, after_activation=True)
+    quantiser = Quantiser(weight, bias, seen, after_activation=True)
+    outliers = quantiser.outlying_channels()
     assert outliers.tolist() == [7, 300]
-    without, kept = (quantise(weight, bias, seen, True, chosen)(new) - new @ weight - 1 for chosen in (None, outliers))
+    without, kept = (quantiser.quantised(chosen)(new) - new @ weight - 1 for chosen in (None, outliers))
     assert np.abs(kept).mean() < np.abs(without).mean() / 5
 
 
@@ -98,7 +100,7 @@ def test_rounding_in_turn_errs_less_than_rounding_alone_on_new_inputs_like_the_o
     generator = np.random.default_rng(seed)
     exact, factors = generator.uniform(-50, 50, (70, 30)).astype("f"), generator.normal(size=(3, 70))
     seen, new = (generator.normal(size=(2, 200, 3)) @ factors + 0.1 * generator.normal(size=(2, 200, 70))).astype("f")
-    assert (new @ (rounded(exact, seen) - exact)).std() < 0.7 * (new @ (np.rint(exact) - exact)).std()
+    assert (new @ (rounded(exact, seen.T @ seen) - exact)).std() < 0.7 * (new @ (np.rint(exact) - exact)).std()
 
 
 @pytest.mark.parametrize(
@@ -142,9 +144,12 @@ def test_an_overflow_is_found_whichever_text_shows_it(checkpoint):
     model.network.model.bert.embeddings.register_forward_hook(
         lambda _, __, given, output: output + 1e4 * (given["input_ids"] == bird)[..., None], with_kwargs=True
     )
-    refuse_overflow(model, encoded[:-1])
+    peaks = Peaks(model)
+    peaks.run(encoded[:-1])
+    peaks.refuse_overflow()
+    peaks.run(encoded)
     with pytest.raises(spscore.InputError, match="too near"):
-        refuse_overflow(model, encoded)
+        peaks.refuse_overflow()
 
 
 def test_the_layers_kept_in_fp32_are_the_worst_for_their_size_and_no_more_than_needed():

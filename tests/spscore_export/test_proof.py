@@ -1,18 +1,24 @@
 """The proof must be able to fail: each test damages a graph in one way."""
 
+import gc
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from threadpoolctl import threadpool_info
 
 import spscore
 from spscore.engine import engine
+from spscore.models.collector import imported
 from spscore.store.bundle import read_manifest
 from spscore.tasks import encoder
 from spscore_export import bundling, proof
+from spscore_export.cores import LEAST_ONEDNN_WEIGHTS
 from spscore_export.graphs import grouped_masks, masks, tuned, writer
 from spscore_export.graphs.backward.writer import BackwardWriter
+from tests import tiny
 
 
 def without_first_site(parts):
@@ -61,7 +67,7 @@ def test_a_backward_graph_that_lacks_a_site_is_left_out_with_the_reason(cli, che
             count(self, effects, rate)
 
     monkeypatch.setattr(BackwardWriter, "site", without_heads_site)
-    folder = spscore.export(checkpoint)
+    folder = spscore.export(checkpoint, precision="fp32")
     assert not {"model.onnx", "cuda-model.onnx"} & read_manifest(folder).backward_graphs.keys()
     assert not (folder / "backward-model.onnx").exists()
     assert cli("score", data, "--method", "mcd_linear").refused("failed its proof", "autograd")
@@ -99,7 +105,29 @@ def test_tokens_other_than_transformers_are_not_kept(checkpoint, own_bundle, mon
     assert_not_kept(checkpoint, own_bundle, "tokens")
 
 
-def test_exporting_leaves_the_callers_random_state_alone(checkpoint):
-    state = torch.get_rng_state()
+def test_exporting_leaves_the_callers_random_state_threads_and_kernels_alone(checkpoint, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    state, linear, threads = torch.get_rng_state(), torch.nn.functional.linear, threadpool_info()
     spscore.export(checkpoint)
     assert torch.equal(torch.get_rng_state(), state)
+    assert (torch.get_num_threads(), torch.nn.functional.linear, threadpool_info()) == (3, linear, threads)
+
+
+def test_layers_that_are_wide_enough_for_the_faster_kernel_pass_every_proof():
+    source = tiny.checkpoint(Path("source"), intermediate_size=LEAST_ONEDNN_WEIGHTS // 32, initializer_range=0.1)
+    manifest, rows = read_manifest(spscore.export(source)), tiny.pairs(9)
+    assert (manifest.missing_precisions, manifest.missing_backward_graphs) == ({}, {})
+    assert manifest.precisions["int8"].agreement.mean_change < 0.005
+    logits = spscore.score(rows).table["logits"].to_pylist()
+    torch.testing.assert_close(torch.tensor(logits).double(), tiny.pytorch_logits(source, rows), atol=1e-4, rtol=0)
+
+
+def test_the_collector_is_as_it_was_after_an_import_that_fails(monkeypatch):
+    calls = []
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 0)
+    for name in ("freeze", "unfreeze"):
+        monkeypatch.setattr(gc, name, partial(calls.append, name))
+    with pytest.raises(spscore.InputError, match=r"\[export\]"), imported("no_such_module", "exporting"):
+        pass
+    assert (gc.isenabled(), calls) == (True, ["freeze", "unfreeze"])

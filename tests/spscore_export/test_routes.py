@@ -73,7 +73,7 @@ def test_a_bundle_holds_no_path_of_the_machine_that_made_it(exported):
 
 def test_a_bert_that_the_tuned_graph_cannot_express_is_traced():
     source = tiny.checkpoint(Path("source"), hidden_act="silu", num_hidden_layers=1)
-    assert open_bundle(spscore.export(source)).manifest.route == "traced"
+    assert open_bundle(spscore.export(source, precision="fp32")).manifest.route == "traced"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,8 @@ def test_a_bert_that_the_tuned_graph_cannot_express_is_traced():
 )
 @pytest.mark.parametrize("family", ["bert", "roberta", "electra", "distilbert", "deberta-v2", "modernbert"])
 def test_question_answering_heads_take_the_same_routes_and_pass_the_same_proof(family, head, task):
-    manifest = open_bundle(spscore.export(tiny.checkpoint(Path("source"), family, head=head), dropout=0.1)).manifest
+    source = tiny.checkpoint(Path("source"), family, head=head)
+    manifest = open_bundle(spscore.export(source, dropout=0.1, precision="fp32")).manifest
     assert (manifest.task, manifest.route) == (task, ROUTES[family])
     assert max(manifest.proof.logit_error, manifest.proof.sample_error) < 1e-4
 
@@ -122,5 +123,5 @@ def test_exporting_again_writes_the_fp32_files_that_the_first_releases_calibrato
     for _, parameter in sorted(network.named_parameters()):
         parameter.data = torch.from_numpy(generator.integers(-64, 64, parameter.shape) / 128).float()
     network.save_pretrained(source)
-    files = open_bundle(spscore.export(source)).manifest.files
+    files = open_bundle(spscore.export(source, precision="fp32")).manifest.files
     assert model_hash({name: files[name] for name in files if name != "tokenizer.json"}).startswith(released)

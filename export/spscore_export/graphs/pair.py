@@ -1,12 +1,15 @@
 """The pair of graphs that a route makes, with and without dropout, and how it is saved."""
 
 import hashlib
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 from onnx_ir.passes import common as passes
 
 from spscore.engine.rewrites.states import layer_outputs
@@ -19,6 +22,8 @@ INLINE_BYTES = 1024
 
 Places = dict[bytes, tuple[str, int]]
 """The file and offset of each tensor that has been saved, by its hash."""
+_DIGESTS: dict[tuple[int, int], bytes] = {}
+"""The hash of each array that is still in memory, by its address and size. A bundle's graphs share their arrays."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ def _names(values: Iterable[ir.Value]) -> tuple[str, ...]:
     return tuple(str(value.name) for value in values)
 
 
-def append_weight(file: BinaryIO, content: bytes) -> int:
+def append_weight(file: BinaryIO, content: bytes | memoryview) -> int:
     """Write a tensor at the end of a file of weights, and return its offset."""
     # ONNX Runtime maps the file, and its kernels want aligned weights.
     file.write(bytes(-file.tell() % 64))
@@ -85,19 +90,27 @@ def append_weight(file: BinaryIO, content: bytes) -> int:
     return offset
 
 
+def _digest(array: NDArray[Any]) -> bytes:
+    key = array.ctypes.data, array.nbytes
+    if (digest := _DIGESTS.get(key)) is None:
+        digest = _DIGESTS[key] = hashlib.sha256(array.view(np.uint8).data).digest()
+        weakref.finalize(array, _DIGESTS.pop, key, None)
+    return digest
+
+
 def _share_weights(models: list[ir.Model], path: Path, places: Places) -> None:
     with path.open("wb") as file:
         for value in (value for model in models for value in model.graph.initializers.values()):
             tensor = value.const_value
             if tensor is None or tensor.nbytes <= INLINE_BYTES:
                 continue
-            content = tensor.tobytes()
-            digest = hashlib.sha256(content).digest()
-            if digest not in places:
-                places[digest] = path.name, append_weight(file, content)
+            # NumPy gives a whole byte to each number of a narrower type.
+            array = np.ascontiguousarray(tensor.numpy() if tensor.dtype.bitwidth >= 8 else memoryview(tensor.tobytes()))
+            if (digest := _digest(array)) not in places:
+                places[digest] = path.name, append_weight(file, array.view(np.uint8).data)
             value.const_value = ir.ExternalTensor(
                 *places[digest],
-                len(content),
+                tensor.nbytes,
                 tensor.dtype,
                 shape=ir.Shape(tensor.shape.numpy()),
                 name=str(value.name),

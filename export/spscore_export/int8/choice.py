@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from spscore.engine.batching import pad, plan_batches
 from spscore.engine.sequences import Tokens
 from spscore_export.checkpoint import Checkpoint
 from spscore_export.graphs.arithmetic import joined
-from spscore_export.int8.quantised import Quantised, is_activation_output, outlying_channels, quantise
+from spscore_export.int8.quantised import Quantised, Quantiser, is_activation_output
 
 BATCH_TOKENS = 512
 
@@ -35,6 +36,8 @@ class Observed:
     inputs: Floats32
     gradients: Floats32
     """At the layers' outputs, the gradients of the gap between the two best logits of the token's text."""
+    effects: Floats32
+    """Each token's outputs times their gradients, summed."""
     owners: Ints
     """The number of the token's text."""
 
@@ -42,9 +45,15 @@ class Observed:
 @contextmanager
 def recording(layers: Sequence[nn.Module]) -> Iterator[Calls]:
     calls: Calls = defaultdict(list)
+
+    def record(layer: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor:
+        calls[layer].append((inputs[0], output))
+        # The model may go on to change its copy in place.
+        return output.clone()
+
     with ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(lambda called, x, y: calls[called].append((x[0], y))))
+            hooks.enter_context(layer.register_forward_hook(record))
         yield calls
 
 
@@ -70,19 +79,22 @@ def observe(
     for batch, members in padded_batches(checkpoint, texts):
         feed = {name: torch.from_numpy(array) for name, array in batch.items()}
         real, owners = feed["attention_mask"] > 0, np.repeat(members, lengths[members])
+        is_real = real.numpy()
         with recording(linears) as calls, torch.enable_grad():
             outputs = network.eval().requires_grad_()(*(feed[name] for name in network.input_names))
             # DeBERTa also calls its projections for its table of distances.
             on_tokens = [(linear, x, y) for linear in linears for x, y in calls[linear] if x.shape[:-1] == real.shape]
             gradients = torch.autograd.grad(_gaps(outputs, real), [y for *_, y in on_tokens], materialize_grads=True)
-        for (linear, x, _), gradient in zip(on_tokens, gradients, strict=True):
-            inputs = np.empty(0, np.float32) if linear in sharing else x.detach()[real].numpy()
-            seen[linear].append(Observed(inputs, gradient[real].numpy(), owners))
+        for (linear, x, y), gradient in zip(on_tokens, gradients, strict=True):
+            inputs = np.empty(0, np.float32) if linear in sharing else x.detach().numpy()[is_real]
+            effects = np.vecdot(y.detach().numpy(), gradient.numpy())[is_real]
+            seen[linear].append(Observed(inputs, gradient.numpy()[is_real], effects, owners))
     for group in groups:
         parts = [seen.pop(linear) for linear in group]
         yield Observed(
             np.vstack([call.inputs for call in parts[0]]),
             np.hstack([np.vstack([call.gradients for call in calls_seen]) for calls_seen in parts]),
+            np.sum([np.concatenate([call.effects for call in calls_seen]) for calls_seen in parts], axis=0),
             np.concatenate([call.owners for call in parts[0]]),
         )
 
@@ -119,36 +131,37 @@ class Candidate:
         return sum(linear.weight.numel() for linear in self.linears)
 
 
-def choose(
-    checkpoint: Checkpoint, products: Sequence[Candidate], texts: Sequence[Tokens]
-) -> dict[nn.Linear, Quantised]:
+Form = tuple[Quantised, float]
+"""A product in 8 bits, and the variance of the error that it causes."""
+
+
+def rounded_forms(
+    checkpoint: Checkpoint, products: Sequence[Candidate], texts: Sequence[Tokens], workers: Executor
+) -> Iterator[Form]:
+    """Run the texts through the model now, and leave the rounding of each product to the workers."""
+    observed = observe(checkpoint, [product.linears for product in products], texts) if products else ()
+    return workers.map(_best_form, products, observed)
+
+
+def choose(products: Sequence[Candidate], forms: Sequence[Form]) -> dict[nn.Linear, Quantised]:
     """Return the quantised form of each product that is to be rounded, keyed by its first layer."""
-    if not products:
-        return {}
-    observed = observe(checkpoint, [product.linears for product in products], texts)
-    quantised, variances = zip(*map(_best_form, products, observed), strict=True)
-    kept = _kept_in_fp32(np.array(variances), np.array([product.size for product in products]))
-    return {
-        product.linears[0]: layer
-        for i, (product, layer) in enumerate(zip(products, quantised, strict=True))
-        if i not in kept
-    }
+    kept = _kept_in_fp32(np.array([variance for _, variance in forms]), np.array([one.size for one in products]))
+    return {product.linears[0]: forms[i][0] for i, product in enumerate(products) if i not in kept}
 
 
-def _best_form(product: Candidate, seen: Observed) -> tuple[Quantised, float]:
-    """Return the product in 8 bits, and its error's variance. Outlying channels stay in fp32 only where that pays."""
+def _best_form(product: Candidate, seen: Observed) -> Form:
+    """Outlying channels stay in fp32 only where that pays."""
     (weight, bias), given = joined(product.linears), product.after_activation
-    exact, after_activation = seen.inputs @ weight + bias, is_activation_output(seen.inputs) if given is None else given
+    quantiser = Quantiser(weight, bias, seen.inputs, is_activation_output(seen.inputs) if given is None else given)
 
-    def with_outliers(outliers: Ints | None) -> tuple[Quantised, float]:
-        layer = quantise(weight, bias, seen.inputs, after_activation, outliers)
+    def with_outliers(outliers: Ints | None) -> Form:
+        layer = quantiser.quantised(outliers)
         # To first order, rounding moves a text's gap by its error times the gradient, summed over the tokens.
-        moved = np.bincount(seen.owners, ((layer(seen.inputs) - exact) * seen.gradients).sum(axis=1))
+        moved = np.bincount(seen.owners, np.vecdot(layer(seen.inputs), seen.gradients) - seen.effects)
         return layer, float((moved**2).mean())
 
     layer, variance = with_outliers(None)
-    outliers = outlying_channels(weight, seen.inputs, after_activation)
-    if variance > WORTHWHILE_VARIANCE and len(outliers):
+    if variance > WORTHWHILE_VARIANCE and len(outliers := quantiser.outlying_channels()):
         other, less = with_outliers(outliers)
         if variance - less > WORTHWHILE_VARIANCE:
             return other, less

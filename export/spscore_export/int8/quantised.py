@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky
+from scipy.linalg import cho_factor
 
 from spscore.arrays import Floats32, Ints
 
@@ -48,31 +48,56 @@ class Quantised:
     def __call__(self, x: Floats32) -> Floats32:
         """Compute in NumPy what the graph computes."""
         rows = (x if self.centre is None else x - self.centre) * self.gain
-        reach = (rows if self.centre is None else np.abs(rows)).max(axis=-1, keepdims=True)
+        reach = rows.max(axis=-1, keepdims=True)
+        reach = reach if self.centre is None else np.maximum(reach, -rows.min(axis=-1, keepdims=True))
         step = np.maximum(reach / np.float32(255 - self.zero), np.float32(self.least_step))
-        product = np.rint(rows / step) @ self.codes.astype(np.float32) * step * self.steps
-        return np.asarray(product + x[:, self.outliers] @ self.outlier_weight + self.bias)
+        rows /= step
+        np.rint(rows, out=rows)
+        rows *= step
+        # The outliers' gain is 0, so their places in the product are free.
+        weight = self.codes * self.steps
+        rows[:, self.outliers], weight[self.outliers] = x[:, self.outliers], self.outlier_weight
+        product: Floats32 = rows @ weight
+        product += self.bias
+        return product
 
 
-def quantise(
-    weight: Floats32, bias: Floats32, inputs: Floats32, after_activation: bool, outliers: Ints | None = None
-) -> Quantised:
-    """Quantise a layer for inputs like `inputs`, which are [tokens, channels]."""
-    mean, outliers = inputs.mean(axis=0), np.zeros(0, np.int64) if outliers is None else outliers
-    gain = _gain(weight, inputs, after_activation)
-    centre, zero, least_step = (
-        (None, ACTIVATION_ZERO, ACTIVATION_FLOOR / ACTIVATION_ZERO) if after_activation else (mean, 128, 1e-12)
-    )
-    scaled, outlier_weight = weight / gain[:, None], weight[outliers]
-    scaled[outliers], gain[outliers] = 0, 0
-    steps = steps_of(scaled)
-    drift = np.float32(MEAN_DRIFT * len(inputs) ** 0.5) * mean
-    codes = rounded(scaled / steps, np.vstack([inputs - mean, drift]) * gain)
-    # What rounding the weights does to the mean input is known, and is taken out.
-    shift = (mean * gain) @ (scaled - codes * steps if centre is None else scaled)
-    return Quantised(
-        centre, gain, zero, least_step, codes, steps, (bias + shift).astype(np.float32), outliers, outlier_weight
-    )
+class Quantiser:
+    """Rounds one layer for inputs like `inputs`, which are [tokens, channels], with any choice of outliers."""
+
+    def __init__(self, weight: Floats32, bias: Floats32, inputs: Floats32, after_activation: bool) -> None:
+        self._weight, self._bias, self._after_activation = weight, bias, after_activation
+        self._mean = mean = inputs.mean(axis=0)
+        centre = np.float32(0) if after_activation else mean
+        self._reach = np.maximum(inputs.max(axis=0) - centre, centre - inputs.min(axis=0))
+        self._gain = np.ones(len(weight), np.float32) if after_activation else _smoothing(weight, self._reach)
+        rows = np.vstack([inputs, np.float32(MEAN_DRIFT * len(inputs) ** 0.5) * mean])
+        rows[:-1] -= mean
+        rows *= self._gain
+        self._moments = rows.T @ rows
+
+    def quantised(self, outliers: Ints | None = None) -> Quantised:
+        outliers = np.zeros(0, np.int64) if outliers is None else outliers
+        centre, zero, least_step = (
+            (None, ACTIVATION_ZERO, ACTIVATION_FLOOR / ACTIVATION_ZERO)
+            if self._after_activation
+            else (self._mean, 128, 1e-12)
+        )
+        gain, moments = self._gain.copy(), self._moments.copy()
+        scaled = self._weight / gain[:, None]
+        scaled[outliers] = gain[outliers] = moments[outliers] = moments[:, outliers] = 0
+        steps, mean = steps_of(scaled), self._mean * gain
+        codes = rounded(scaled / steps, moments)
+        # What rounding the weights does to the mean input is known, and is taken out.
+        shift = mean @ (scaled - codes * steps if centre is None else scaled)
+        bias = (self._bias + shift).astype(np.float32)
+        return Quantised(centre, gain, zero, least_step, codes, steps, bias, outliers, self._weight[outliers])
+
+    def outlying_channels(self) -> Ints:
+        """Return the few channels that, even after smoothing, would take most of a token's 8 bits."""
+        reach = self._reach * self._gain
+        largest = np.argsort(-reach, kind="stable")[:MOST_OUTLIERS]
+        return np.sort(largest[reach[largest] > OUTLIER_RATIO * np.quantile(reach, 0.99)])
 
 
 def is_activation_output(inputs: Floats32) -> bool:
@@ -80,23 +105,12 @@ def is_activation_output(inputs: Floats32) -> bool:
     return bool(inputs.min() >= -1.01 * ACTIVATION_FLOOR and inputs.max() > 8 * ACTIVATION_FLOOR)
 
 
-def outlying_channels(weight: Floats32, inputs: Floats32, after_activation: bool) -> Ints:
-    """Return the few channels that, even after smoothing, would take most of a token's 8 bits."""
-    rows = inputs if after_activation else inputs - inputs.mean(axis=0)
-    reach = np.abs(rows).max(axis=0) * _gain(weight, inputs, after_activation)
-    largest = np.argsort(-reach, kind="stable")[:MOST_OUTLIERS]
-    return np.sort(largest[reach[largest] > OUTLIER_RATIO * np.quantile(reach, 0.99)])
-
-
-def _gain(weight: Floats32, inputs: Floats32, after_activation: bool) -> Floats32:
+def _smoothing(weight: Floats32, reach: Floats32) -> Floats32:
     """A few channels of a transformer are tens of times the rest, and would take all of a token's 8 bits.
 
-    Their mean goes into the bias, and this moves part of their reach into the weights (Xiao et al. 2023).
+    Their mean goes into the bias, and these gains move part of their reach into the weights (Xiao et al. 2023).
     """
-    if after_activation:
-        return np.ones(len(weight), np.float32)
-    reach, size = np.abs(inputs - inputs.mean(axis=0)).max(axis=0), np.abs(weight).max(axis=1)
-    return np.asarray((_floored(size) / _floored(reach)) ** SMOOTHING)
+    return np.asarray((_floored(np.abs(weight).max(axis=1)) / _floored(reach)) ** SMOOTHING)
 
 
 def _floored(values: Floats32) -> Floats32:
@@ -106,27 +120,43 @@ def _floored(values: Floats32) -> Floats32:
 
 def steps_of(weight: Floats32) -> Floats32:
     """Return the step of each output's codes, at which any two neighbouring weights are within `PAIR_LIMIT`."""
-    pairs = np.pad(weight, [(0, len(weight) % 2), (0, 0)]).reshape(-1, 2, weight.shape[1])
-    reach = np.maximum(pairs.clip(0).sum(axis=1), (-pairs).clip(0).sum(axis=1)).max(axis=0)
+    # The positive weights of a pair add up to the larger of the two, or to their sum. So do the negative ones.
+    sums = weight[: len(weight) - 1 : 2] + weight[1::2]
+    reach = np.max([np.maximum(one.max(axis=0, initial=0), -one.min(axis=0, initial=0)) for one in (weight, sums)], 0)
     return np.asarray(np.maximum(reach, 1e-20) / (PAIR_LIMIT - 1), np.float32)
 
 
-def rounded(exact: Floats32, inputs: Floats32) -> NDArray[np.int8]:
+def rounded(exact: Floats32, moments: Floats32) -> NDArray[np.int8]:
     """Round the rows of `exact` in turn, letting each make up for the errors of those before it (Frantar et al. 2023).
 
-    `inputs` are [tokens, rows of `exact`]. Channels that rise and fall together there can stand in for each other.
+    `moments` is XᵀX for inputs X of [tokens, rows of `exact`], and is overwritten. Channels that rise and fall together
+    there can stand in for each other.
     """
-    moments = inputs.T @ inputs
-    moments[np.diag_indices_from(moments)] += DAMPING * max(np.median(np.diag(moments)), 1e-4 * moments.max(), 1e-20)
-    # With moments = UUᵀ for an upper triangular U, the squared error is a sum with one term for each row in turn.
-    upper = cholesky(moments[::-1, ::-1], lower=True)[::-1, ::-1]
-    shares = np.ascontiguousarray((upper / np.diag(upper)).T)
-    codes, errors = np.zeros_like(exact), np.zeros_like(exact)
-    for start in range(0, len(exact), BLOCK):
-        block = exact[start : start + BLOCK] + shares[start : start + BLOCK, :start] @ errors[:start]
-        for row, wanted in enumerate(block, start):
-            neighbour = codes[row - 1] if row % 2 else np.float32(0)
-            least, most = -PAIR_LIMIT - np.minimum(neighbour, -1), PAIR_LIMIT - np.maximum(neighbour, 1)
-            codes[row] = np.rint(wanted + shares[row, start:row] @ errors[start:row]).clip(least, most)
-            errors[row] = exact[row] - codes[row]
-    return codes.astype(np.int8)
+    variances = np.diag(moments)
+    moments[np.diag_indices_from(moments)] += DAMPING * max(np.median(variances), 1e-4 * variances.max(), 1e-20)
+    # With moments = UᵀU for an upper triangular U, the squared error is a sum with one term for each row. A row's term
+    # holds only its own error and those of the rows below it, so the last row is rounded first.
+    upper = cho_factor(moments.T, lower=True, overwrite_a=True, check_finite=False)[0].T
+    codes, errors = np.empty(exact.shape, np.int8), np.empty_like(exact)
+    for start in reversed(range(0, len(exact), BLOCK)):
+        block = slice(start, end := start + BLOCK)
+        shares = upper[block, start:] / np.diag(upper)[block, None]
+        wanted = exact[block] + shares[:, BLOCK:] @ errors[end:]
+        _round_in_place(wanted, exact[block], shares, errors[block])
+        codes[block] = wanted
+    return codes
+
+
+def _round_in_place(codes: Floats32, exact: Floats32, shares: Floats32, errors: Floats32) -> None:
+    """Round one block of rows from the last to the first, and fill in their `errors`. It begins with a whole pair."""
+    rows, largest = len(codes), np.full(codes.shape[1], PAIR_LIMIT - 1, np.float32)
+    smallest = -largest
+    for row in reversed(range(rows)):
+        code, least, most = codes[row], smallest, largest
+        code += shares[row, row + 1 : rows] @ errors[row + 1 :]
+        if row % 2 == 0 and row + 1 < rows:
+            least = np.maximum(smallest, -PAIR_LIMIT - codes[row + 1])
+            most = np.minimum(largest, PAIR_LIMIT - codes[row + 1])
+        # On a row of this size, `clip` takes several times as long.
+        np.minimum(np.maximum(np.rint(code, out=code), least, out=code), most, out=code)
+        np.subtract(exact[row], code, out=errors[row])

@@ -140,8 +140,6 @@ def with_int8(bundle: Bundle, parts: LanguageDescription, places: Places) -> Man
             lower = replace(lower, agreement=shown, unfit_for={task: why for task, why in reasons.items() if why})
             return replace(manifest, precisions={"int8": lower})
         reason = of_texts if manifest.task == GENERATION else of_choices
-    for name in files:
-        (folder / name).unlink()
     return replace(manifest, missing_precisions={"int8": reason} | manifest.missing_precisions)
 
 

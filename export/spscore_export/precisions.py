@@ -59,7 +59,8 @@ class TunedForms:
         return list(self._products())
 
     def int8(self, quantised: Mapping[nn.Linear, Quantised]) -> GraphPair:
-        return tuned_graphs(self.parts, "int8", partial(Int8, quantised=quantised), UnpaddedGraph)
+        arithmetic = partial(Int8, quantised=quantised, by_blocks=self.parts.first_token_linears)
+        return tuned_graphs(self.parts, "int8", arithmetic, UnpaddedGraph)
 
     def for_cuda(self) -> GraphPair | None:
         return tuned_graphs(self.parts, layout=cuda_layout(self.max_length))
@@ -69,7 +70,7 @@ class TunedForms:
         return tuned_graphs(parts, "fp16", Fp16, cuda_layout(self.max_length))
 
     def _products(self) -> Iterator[Candidate]:
-        """What a classifier's last layer computes for one token only is not worth rounding."""
+        """What a classifier's last layer computes for one token only is rounded by blocks, and needs no choice."""
         for layer in self.parts.layers:
             is_whole = self.parts.needs_every_token(layer)
             if is_whole or layer.positions is not None:

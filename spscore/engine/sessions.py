@@ -22,6 +22,8 @@ CUDA_SETTINGS = {
     # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
     "enable_skip_layer_norm_strict_mode": 1,
 }
+SLOW_FUSIONS = ["SkipLayerNormFusion", "BiasGeluFusion"]
+"""On a CPU, the operators that these make take longer than the Add and the norm or GELU that they replace."""
 LIBRARY_BYTES = 2**30
 """The memory that the arena leaves free. cuBLAS and cuDNN load their kernels outside it, when each is first needed."""
 
@@ -65,10 +67,7 @@ def open_session(
     # This keeps close to the order in which the nodes were written. The default makes every dropout mask first.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     if gpu is None:
-        # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
-        return ort.InferenceSession(
-            model, options, [CPU], enable_fallback=0, disabled_optimizers=["SkipLayerNormFusion"]
-        )
+        return ort.InferenceSession(model, options, [CPU], enable_fallback=0, disabled_optimizers=SLOW_FUSIONS)
     # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that a signature claims.
     settings = CUDA_SETTINGS | {"device_id": gpu, "use_tf32": int(tf32)}
     # Naming a GPU makes ONNX Runtime warn that no plugin serves it, which is as it should be.

@@ -97,6 +97,14 @@ class Description:
         """Return whether a layer's output is read for every token, and not only for the first."""
         return self.head_reads_every_token or layer is not self.layers[-1]
 
+    @property
+    def first_token_linears(self) -> tuple[nn.Linear, ...]:
+        """The last layer's linear layers that are computed for the first token alone."""
+        if self.needs_every_token(last := self.layers[-1]):
+            return ()
+        query = last.projections[:1] if last.positions is None else ()
+        return (*query, last.mix, last.up, last.down)
+
     def with_one_token_type(self) -> "Description":
         """Describe the model as it runs without `token_type_ids`, when every token has the first type."""
         if self.embeddings.types is None:

@@ -1,6 +1,6 @@
 """How a tuned graph multiplies by its weights: in fp32, fp16 or int8."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -18,6 +18,10 @@ Product = tuple[ir.Value, Operand]
 GRADIENT_ZERO = 64
 """A gradient takes 7 bits. The weights keep to `PAIR_LIMIT` only along their inputs, so 8 could saturate."""
 LEAST_GRADIENT_STEP = 1e-20
+BLOCK = 64
+"""In a product by blocks, so many inputs share a scale. A few channels can be thousands of times the rest."""
+IN_8_BITS = 4
+"""The accuracy level at which MatMulNBits rounds each block of each token's inputs too."""
 
 
 class Fp32:
@@ -70,11 +74,17 @@ class Fp16(Fp32):
 class Int8(Fp32):
     """Each token has a scale of its own, so that no row's numbers depend on another's."""
 
-    def __init__(self, builder: Builder, quantised: Mapping[nn.Linear, Quantised]) -> None:
+    def __init__(
+        self, builder: Builder, quantised: Mapping[nn.Linear, Quantised], by_blocks: Collection[nn.Linear] = ()
+    ) -> None:
+        """`by_blocks` are the layers that see one token of each row. Their time goes to reading their weights."""
         super().__init__(builder)
-        self._quantised = quantised
+        self._builder, self._quantised, self._by_blocks = builder, quantised, by_blocks
 
     def product(self, linears: Sequence[nn.Linear], x: ir.Value) -> Product:
+        if linears[0] in self._by_blocks:
+            weight, bias = joined(linears)
+            return product_by_blocks(self._builder, weight.T, x), self._bias(linears, bias)
         return self.parts(linears, x, 1)[0] if linears[0] in self._quantised else super().product(linears, x)
 
     def parts(self, linears: Sequence[nn.Linear], x: ir.Value, count: int) -> list[Product]:
@@ -132,6 +142,16 @@ class Int8(Fp32):
         steps = op("Squeeze", step, [1])
         zeros = op("Expand", np.array(zero, np.uint8), op("Shape", steps))
         return op("QuantizeLinear", rows, steps, zeros, axis=0), step
+
+
+def product_by_blocks(builder: Builder, weight: Floats32, x: ir.Value) -> ir.Value:
+    """Multiply by [outputs, inputs] in 8 bits, with a scale for each block of inputs. It needs no sample of `x`."""
+    outputs, inputs = weight.shape
+    blocks = np.pad(weight, [(0, 0), (0, -inputs % BLOCK)]).reshape(outputs, -1, BLOCK)
+    steps = np.maximum(np.abs(blocks).max(axis=-1, keepdims=True), 1e-20) / np.float32(127)
+    codes = (np.rint(blocks / steps) + 128).astype(np.uint8)
+    shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": IN_8_BITS}
+    return builder.op("MatMulNBits", x, codes, steps.ravel(), domain=CONTRIB, **shape)
 
 
 def joined(linears: Sequence[nn.Linear]) -> tuple[Floats32, Floats32]:

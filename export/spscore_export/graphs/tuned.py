@@ -20,7 +20,7 @@ from spscore_export.graphs.attention.rotary import RotaryAttention
 from spscore_export.graphs.backward.graph import BackwardGraph
 from spscore_export.graphs.masks import TOKENS, Axis, MaskBuilder
 from spscore_export.graphs.pair import GraphPair
-from spscore_export.graphs.writer import Writer
+from spscore_export.graphs.writer import STANDARD_GELU, Writer
 
 
 class TunedGraph:
@@ -181,7 +181,7 @@ class UnpaddedGraph(TunedGraph):
     @property
     def activation(self) -> str:
         # The tanh form is faster, and errs by at most 0.0005, which is far less than rounding to 8 bits does.
-        return "gelu_new" if self._parts.activation == "gelu" else self._parts.activation
+        return self._parts.activation if self._parts.activation in ("relu", "tanh") else STANDARD_GELU
 
 
 def tuned_graphs(

@@ -14,6 +14,8 @@ from spscore_export.graphs.masks import Axis, MaskBuilder
 
 MASKED_SCORE = -10000.0
 """Far enough down to vanish in a softmax, and finite in 16 bits."""
+STANDARD_GELU = "standard_gelu"
+"""GELU's tanh form as ONNX's own operator. With AVX-512, it and an Add take less time than FastGelu with a bias."""
 
 
 class Writer:
@@ -70,6 +72,8 @@ class Writer:
     def activated(self, activation: str, product: Product) -> ir.Value:
         if activation in ("relu", "tanh"):
             return self.op(activation.capitalize(), self.arithmetic.biased(product))
+        if activation == STANDARD_GELU:
+            return self.op("Gelu", self.arithmetic.biased(product), approximate="tanh")
         if activation != "gelu":
             return self.op("FastGelu", *product, domain=CONTRIB)
         return self.op("Gelu", product[0]) if product[1] is None else self.op("BiasGelu", *product, domain=CONTRIB)

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import pyarrow as pa
 
 from spscore.arrays import Floats
-from spscore.engine.builder import CONTRIB, Builder
+from spscore.engine.builder import Builder
 from spscore.engine.language.decoding import Ending
 from spscore.engine.language.engine import LanguageEngine
 from spscore.store.bundle import Agreement, Bundle
@@ -16,6 +16,7 @@ from spscore.tasks.language.prompts import AnswerText, PromptEncoder
 from spscore.tasks.probabilities import softmax
 from spscore.tasks.prompt import Prompt
 from spscore_export.architectures.language_description import Dense
+from spscore_export.graphs.arithmetic import product_by_blocks
 
 # int8 is compared with fp32 on these questions, so no gold answer is needed. They run from easy to obscure, since
 # rounding changes the answers that a model is unsure of.
@@ -82,10 +83,6 @@ QUESTIONS = [
 """Each with four options."""
 
 
-BLOCK = 64
-"""So many inputs share a scale. A few channels of a language model are thousands of times the rest."""
-IN_8_BITS = 4
-"""The accuracy level at which MatMulNBits rounds each block of each token's inputs too."""
 LEAST_SAME = 0.98
 ANSWER_TOKENS = 8
 PROMPT = Prompt.parse("Question: {question}\nAnswer:")
@@ -95,12 +92,7 @@ Answers = list[tuple[object, Floats]]
 
 
 def int8_product(builder: Builder, dense: Dense, x: ir.Value) -> ir.Value:
-    outputs, inputs = dense.weight.shape
-    blocks = np.pad(dense.weight, [(0, 0), (0, -inputs % BLOCK)]).reshape(outputs, -1, BLOCK)
-    steps = np.maximum(np.abs(blocks).max(axis=-1, keepdims=True), 1e-20) / np.float32(127)
-    codes = (np.rint(blocks / steps) + 128).astype(np.uint8)
-    shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": IN_8_BITS}
-    product = builder.op("MatMulNBits", x, codes, steps.ravel(), domain=CONTRIB, **shape)
+    product = product_by_blocks(builder, dense.weight, x)
     return product if dense.bias is None else builder.op("Add", product, dense.bias)
 
 

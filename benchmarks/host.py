@@ -34,7 +34,7 @@ CASES = (
     ("short pairs", CLASSIFIER, generated.short_pairs, 100_000, "maxprob", 1.3),
     ("short pairs, MCD-30", CLASSIFIER, generated.short_pairs, 100_000, "mcd", 2),
     ("QA", READER, generated.questions, 10_000, "maxprob", None),
-    ("QA, MCD-30", READER, generated.questions, 500, "mcd", None),
+    ("QA, MCD-30", READER, generated.questions, 500, "mcd", 3),
 )
 LOGITS = np.random.default_rng(0).normal(0, 3, (2, 2**20)).astype(np.float32)
 LINES_AT_ONCE = 8192

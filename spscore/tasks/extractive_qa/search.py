@@ -6,7 +6,7 @@ windows are laid end to end, and each is a *place* where a span can start. A spa
 """
 
 import re
-from functools import reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +17,13 @@ from spscore.arrays import Bools, Floats, Floats32, Ints
 from spscore.data.list_arrays import offsets_of
 from spscore.engine.sequences import spans as ranges
 from spscore.tasks.extractive_qa.windows import Windows
-from spscore.tasks.kinds.squad import normalised_column
+from spscore.tasks.kinds.squad import character_sums, normalised_column
 from spscore.tasks.kinds.text import APART, OVERLAPPING, SAME_SENTENCE
 from spscore.tasks.probabilities import one_hot
 from spscore.tasks.spreads import log_odds_gradient
 
 LONGEST_ANSWER = 30
+GAP = LONGEST_ANSWER - 1
 CANDIDATES = 20
 EMPTY = -1
 """The span number of the empty answer."""
@@ -47,7 +48,11 @@ class SpanSearch:
         self._logit = ranges(windows.sequences.offsets[:-1] + windows.position, windows.length)
         self._first_window = np.flatnonzero(np.diff(windows.question, prepend=-1))
         self._places = np.add.reduceat(windows.length, self._first_window)
-        self._first_place = offsets_of(self._places)[:-1]
+        # A gap follows each window's places, so that no span runs out of one. A slot is a place or a part of a gap.
+        slots = offsets_of(windows.length + GAP)
+        self._first_slot, self._slots = slots[self._first_window], np.add.reduceat(np.diff(slots), self._first_window)
+        self._place_in = np.full(slots[-1], -1)
+        self._place_in[ranges(slots[:-1], windows.length)] = np.arange(len(self._window))
         self._keys = pa.array([""], pa.large_string())
 
     def best(self, logits: Floats32) -> Answers:
@@ -59,7 +64,7 @@ class SpanSearch:
 
         `samples` is [tokens, passes, 2], and the result is [questions, passes, CANDIDATES].
         """
-        _, keys, scores = self._ranked(samples)
+        _, keys, scores = self._ranked(samples, best.spans[:, :1])
         is_own = (keys == best.keys[:, :1]) & np.isfinite(scores)
         # An answer that is not among a pass's best takes the score of its original span.
         original, real = self._empty_scores(samples), best.spans[:, 0] != EMPTY
@@ -110,20 +115,23 @@ class SpanSearch:
         ends[real] = characters[self._token[place] + further, 1] + shift
         return starts, ends
 
-    def _ranked(self, logits: Floats32) -> Answers:
-        """Search each pass of `logits`: [tokens, passes, 2]. The result is [passes, questions, CANDIDATES]."""
+    def _ranked(self, logits: Floats32, own: Ints | None = None) -> Answers:
+        """Search each pass of `logits`: [tokens, passes, 2]. The result is [passes, questions, CANDIDATES].
+
+        With `own`, which is one span for each question, the keys need only show which answers are the same as that.
+        """
         shape = logits.shape[1], len(self._places), CANDIDATES + 1
         ranked = Answers(np.full(shape, EMPTY), np.zeros(shape, np.int64), np.full(shape, -np.inf, np.float32))
         # Some of the best spans are the same answer, so a search is repeated more widely until it has enough.
         pending, count = np.tile(self._places > 0, (shape[0], 1)), 2 * CANDIDATES
         while pending.any():
-            passes, questions = np.nonzero(pending)
+            questions, passes = np.nonzero(pending.T)
             count = min(count, int(self._places[questions].max()) * LONGEST_ANSWER)
             sizes = np.maximum(self._places[questions], count * LONGEST_ANSWER)
             parts = np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(sizes.cumsum() // SPANS_AT_ONCE)) + 1)
             best = [self._best_spans(logits, passes[part], questions[part], count) for part in parts]
             spans, scores = map(np.concatenate, zip(*best, strict=True))
-            keys = self._keys_of(spans)
+            keys = self._keys_of(spans) if own is None else self._keys_in_rows(spans, own[questions])
             is_new = _is_first_in_row(keys) & (keys != 0)
             rank = is_new.cumsum(axis=1) - 1
             row, column = np.nonzero(is_new & (rank < CANDIDATES))
@@ -139,24 +147,36 @@ class SpanSearch:
 
     def _best_spans(self, logits: Floats32, passes: Ints, questions: Ints, count: int) -> tuple[Ints, Floats32]:
         """Return the `count` best spans of each search and their scores, the earliest first among equals."""
-        lengths = self._places[questions]
-        places, search = ranges(self._first_place[questions], lengths), np.repeat(np.arange(len(lengths)), lengths)
-        starts, ends = logits[self._logit[places], passes[search]].T
-        # A gap of minus infinity follows each window, so that no span runs out of one.
-        is_next_window = (np.diff(self._window[places], prepend=-1) | np.diff(search, prepend=-1)) != 0
-        slots = np.arange(len(places)) + LONGEST_ANSWER * (is_next_window.cumsum() - 1)
-        spaced = np.full(slots[-1] + LONGEST_ANSWER, -np.inf, np.float32)
-        spaced[slots] = ends
-        reach = sliding_window_view(spaced, LONGEST_ANSWER)
+        columns = np.arange(self._slots[questions].max())
+        places = self._place_in.take(self._first_slot[questions, None] + columns, mode="clip")
+        is_real = (places >= 0) & (columns < self._slots[questions, None])
+        firsts = 2 * (self._logit[places] * logits.shape[1] + passes[:, None])
+        starts, ends = (np.where(is_real, logits.take(firsts + side), -np.inf) for side in (0, 1))
         # The best spans all start at the `count` places whose own best spans are best.
-        promise = starts + reduce(np.maximum, reach.T)[slots]
-        order = np.argsort((search << 32) + _falling_order(promise), kind="stable")
-        columns = np.arange(min(count, lengths.max()))
-        is_real = columns < lengths[:, None]
-        chosen = np.where(is_real, order.take(offsets_of(lengths)[:-1, None] + columns, mode="clip"), len(places) - 1)
-        chosen.sort(axis=1)
-        scores = np.where(is_real, starts[chosen], -np.inf)[..., None] + reach[slots[chosen]]
-        return _best_in_rows(scores, places[chosen], count)
+        chosen = np.sort(_best_columns(starts[:, :-GAP] + _running_best(ends), count))
+        rows = np.arange(len(questions))[:, None]
+        scores = starts[rows, chosen, None] + sliding_window_view(ends, LONGEST_ANSWER, axis=1)[rows, chosen]
+        scores = scores.reshape(len(questions), -1)
+        scores = np.pad(scores, [(0, 0), (0, max(0, count - scores.shape[1]))], constant_values=-np.inf)
+        best = _best_columns(scores, count)
+        start, further = np.divmod(best, LONGEST_ANSWER)
+        spans = places[rows, chosen[rows, start.clip(max=chosen.shape[1] - 1)]] * LONGEST_ANSWER + further
+        return np.where(np.isfinite(scores[rows, best]), spans, EMPTY), scores[rows, best]
+
+    def _keys_in_rows(self, spans: Ints, own: Ints) -> Ints:
+        """Like `_keys_of`, but a span that is plainly unlike the others in its row and `own` gets a negative key."""
+        starts, ends = self.bounds(np.hstack([own, spans]))
+        sums = self._character_sums[ends] - self._character_sums[starts]
+        order = sums.argsort(axis=1)
+        is_same, may_repeat = np.diff(np.take_along_axis(sums, order, axis=1)) == 0, np.empty(sums.shape, bool)
+        is_same = np.pad(is_same, [(0, 0), (1, 1)])
+        np.put_along_axis(may_repeat, order, is_same[:, 1:] | is_same[:, :-1], axis=1)
+        is_doubtful = (may_repeat | (sums == 0))[:, 1:]
+        return np.where(is_doubtful, self._keys_of(np.where(is_doubtful, spans, EMPTY)), -1 - spans)
+
+    @cached_property
+    def _character_sums(self) -> Ints:
+        return character_sums(self._windows.text)
 
     def _keys_of(self, spans: Ints) -> Ints:
         """Number the spans' normalised texts. A text keeps its number from one call to the next."""
@@ -176,16 +196,22 @@ class SpanSearch:
         return np.asarray(np.minimum.reduceat(firsts, self._first_window).T)
 
 
-def _best_in_rows(scores: Floats32, places: Ints, count: int) -> tuple[Ints, Floats32]:
-    """Return the best spans of each row of `scores`, which is [rows, places, LONGEST_ANSWER], filled out with EMPTY."""
-    scores = scores.reshape(len(scores), -1)
-    scores = np.pad(scores, [(0, 0), (0, max(0, count - scores.shape[1]))], constant_values=-np.inf)
-    order = (_falling_order(scores).astype(np.int64) << 32) + np.arange(scores.shape[1])
-    order.partition(count - 1)
-    columns = np.sort(order[:, :count]) & 0xFFFFFFFF
-    best, (place, further) = np.take_along_axis(scores, columns, axis=1), np.divmod(columns, LONGEST_ANSWER)
-    spans = np.take_along_axis(places, place.clip(max=places.shape[1] - 1), axis=1) * LONGEST_ANSWER + further
-    return np.where(np.isfinite(best), spans, EMPTY), best
+def _running_best(scores: Floats32) -> Floats32:
+    """Return the greatest of each `LONGEST_ANSWER` consecutive scores in a row."""
+    width = 1
+    while width < LONGEST_ANSWER:
+        step = min(width, LONGEST_ANSWER - width)
+        scores, width = np.maximum(scores[:, :-step], scores[:, step:]), width + step
+    return scores
+
+
+def _best_columns(scores: Floats32, count: int) -> Ints:
+    """Return the columns of each row's `count` best scores in order, the earliest first among equals."""
+    order = _falling_order(scores).astype(np.int64)
+    order <<= 32
+    order += np.arange(scores.shape[1])
+    order.partition(min(count, scores.shape[1]) - 1)
+    return np.asarray(np.sort(order[:, :count]) & 0xFFFFFFFF)
 
 
 def _falling_order(scores: Floats32) -> Ints:

@@ -7,6 +7,7 @@ ASCII text. The span search and the estimators use SQuAD's, because stored thres
 import re
 import string
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.list_arrays import list_lengths, row_sums
+from spscore.arrays import Ints
+from spscore.data.list_arrays import list_lengths, offsets_of, row_sums
 from spscore.store.dump_stream import DumpStream
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -43,6 +45,19 @@ def normalised_column(answers: Sequence[str]) -> pa.LargeStringArray:
     others = pc.invert(pc.string_is_ascii(column))
     theirs = pa.array([normalised(answers[i]) for i in np.flatnonzero(others).tolist()], column.type)
     return pc.replace_with_mask(pc.binary_join(words, pa.scalar(" ", column.type)), others, theirs)
+
+
+def character_sums(text: str) -> Ints:
+    """Return a running sum over a text's characters, which rises equally over any two parts that normalise alike.
+
+    Whatever normalising can remove counts as 0, and so does sigma, whose lower case depends on its neighbours.
+    """
+    codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+    weights = np.zeros(codes.max(initial=0) + 1, np.int64)
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
+        counted = (one for one in chr(code).lower().translate(_NO_PUNCTUATION) if one not in "antheσς")
+        weights[code] = sum(zlib.crc32(one.encode()) ** 2 % 2**32 for one in counted if not one.isspace())
+    return offsets_of(weights[codes])
 
 
 def exact_match(prediction: str, gold: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ from spscore.tasks.encoder import Encoder
 from spscore.tasks.extractive_qa.search import EMPTY, SpanSearch, nearness
 from spscore.tasks.extractive_qa.task import EXTRACTIVE_QA_TASK
 from spscore.tasks.extractive_qa.windows import encode_windows
-from spscore.tasks.kinds.squad import judge_extracted, normalised, normalised_column
+from spscore.tasks.kinds.squad import character_sums, judge_extracted, normalised, normalised_column
 from tests import tiny
 
 words = st.lists(st.sampled_from([*tiny.WORDS[:8], "The", "Café", "zebra", ",", "\n "]), max_size=70).map(" ".join)
@@ -205,3 +205,10 @@ def test_an_answer_has_no_space_before_it_where_tokens_do(encoder, splitter):
     assert all(row["prediction"] == row["best_answers"][0] == passage[row["start"] : row["end"]] for row in rows)
     assert all(answer == answer.strip() for row in rows for answer in row["best_answers"])
     assert any(row["prediction"].startswith("cat") for row in rows)
+
+
+@given(st.lists(st.sampled_from(["a", "An", "THE", "Σ", "İ", "\u212a", " ", "."]) | st.characters(codec="utf-8")))
+def test_a_texts_characters_add_up_to_those_of_its_normalised_form(parts):
+    text = "".join(parts)
+    assert character_sums(text)[-1] == character_sums(normalised(text))[-1]
+    assert character_sums(f"{text}x")[-1] > character_sums(text)[-1]

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from torch import nn
 
 from spscore.engine.builder import Builder
+from spscore.engine.rewrites.order_of_sums import fix_order_of_sums
 from spscore.engine.rewrites.states import LAYER_OUTPUT
 from spscore_export.architectures.description import Description, Layer, Rate, RelativePositions, RotaryPositions
 from spscore_export.graphs.arithmetic import Fp32, array_of
@@ -193,4 +194,6 @@ def tuned_graphs(
     plain, dropout = layout(parts, arithmetic, dropout=False), layout(parts, arithmetic, dropout=True)
     sites = tuple(dropout.writer.masks.sites) if dropout.writer.masks else ()
     backward, padded = BackwardGraph(parts, plain.writer, arithmetic, plain.activation).model, plain.writer.padded
+    for graph in (plain, dropout):
+        fix_order_of_sums(graph.model.graph)
     return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision, padded, backward)

@@ -24,6 +24,7 @@ from spscore_export.language.masks import Places, PositionMaskBuilder
 
 MASKED_SCORE = np.float32(-1e9)
 """T5 does not scale its scores, so they can be large."""
+ENCODER_STATES = "encoder_states"
 
 
 class StackGraph(GraphWriter):
@@ -95,11 +96,11 @@ class StackGraph(GraphWriter):
         angles = op("Mul", positions, rotary.frequencies)
         return [op("Mul", op(function, angles), np.float32(rotary.scale)) for function in ("Cos", "Sin")]
 
-    def _queries(self, attention: Attention, x: ir.Value, turn: bool = True) -> ir.Value:
-        return self._in_slots(attention.query, x, "query_slots", attention.query_norm, turn)
+    def _queries(self, attention: Attention, x: ir.Value) -> ir.Value:
+        return self._in_slots(attention.query, x, "query_slots", attention.query_norm, turn=True)
 
-    def _keys_and_values(self, attention: Attention, x: ir.Value, turn: bool = True) -> list[ir.Value]:
-        keys = self._in_slots(attention.key, x, "key_slots", attention.key_norm, turn)
+    def _keys_and_values(self, attention: Attention, x: ir.Value) -> list[ir.Value]:
+        keys = self._in_slots(attention.key, x, "key_slots", attention.key_norm, turn=True)
         return [keys, self._in_slots(attention.value, x, "key_slots")]
 
     def _scores(self, attention: Attention, queries: ir.Value, keys: ir.Value) -> ir.Value:
@@ -151,34 +152,26 @@ class StackGraph(GraphWriter):
         count = self.op("Squeeze", self.op("Shape", keys, start=-1))
         return self._masks.of_attention(self.input("query_positions", 2), self._parts.heads, count)
 
-    def _attend(
-        self,
-        attention: Attention,
-        queries: ir.Value,
-        cache: list[ir.Value],
-        bias: ir.Value,
-        places: Callable[[], Places],
+    def _weights_on_prompt(
+        self, attention: Attention, scores: ir.Value, bias: ir.Value, places: Callable[[], Places]
     ) -> ir.Value:
-        """Attention to keys whose slots are their positions: a prompt that an encoder reads."""
-        op, weights = self.op, self._weights(self._scores(attention, queries, cache[0]), bias)
-        if self._masks and attention.dropout:
-            mask = self._masks.mask(places(), attention.dropout)
-            weights = op("Mul", weights, op("Slice", mask, [0], op("Shape", weights, start=-1), [-1]))
-        return self._mixed(attention, self._weighted(weights, cache[1]))
+        """Return the weights, after dropout, on keys whose slots are their positions, as an encoder's are."""
+        op, weights = self.op, self._weights(scores, bias)
+        if not (self._masks and attention.dropout):
+            return weights
+        mask = self._masks.mask(places(), attention.dropout)
+        return op("Mul", weights, op("Slice", mask, [0], op("Shape", weights, start=-1), [-1]))
 
 
 class EncoderGraph(StackGraph):
-    """Gives the keys and values that each layer of the decoder attends to."""
+    """Gives the states that the decoder attends to: [rows, 1, slots, width]."""
 
     def build(self) -> ir.Model:
         x = self._embedded()
         for layer in self._stack.layers:
             x = self._block(layer, 0, x, partial(self._self_attention, layer.attention))
             x = self._block(layer, 1, x, partial(self._feed_forward, layer.feed_forward))
-        x, layers = self._final(x), self._parts.decoder.layers
-        crossing = filter(None, (layer.cross_attention for layer in layers))
-        cache = [table for attention in crossing for table in self._keys_and_values(attention, x, turn=False)]
-        self.outputs(cache_names("context", len(layers)), cache, 4)
+        self.output(ENCODER_STATES, self.op("Gather", self._final(x), self.input("slot_tokens", 3)), 4)
         return self.builder.finish()
 
     @cached_property
@@ -186,8 +179,10 @@ class EncoderGraph(StackGraph):
         return self._attention_places(self.input("key_positions", 2))
 
     def _self_attention(self, attention: Attention, x: ir.Value) -> ir.Value:
-        queries, cache = self._queries(attention, x), self._keys_and_values(attention, x)
-        return self._attend(attention, queries, cache, self._own_bias, lambda: self._places)
+        queries, (keys, values) = self._queries(attention, x), self._keys_and_values(attention, x)
+        scores = self._scores(attention, queries, keys)
+        weights = self._weights_on_prompt(attention, scores, self._own_bias, lambda: self._places)
+        return self._mixed(attention, self._weighted(weights, values))
 
 
 class DecoderGraph(StackGraph):
@@ -200,7 +195,7 @@ class DecoderGraph(StackGraph):
         for number, layer in enumerate(layers):
             x = self._block(layer, 0, x, partial(self._self_attention, layer.attention, number))
             if layer.cross_attention:
-                x = self._block(layer, 1, x, partial(self._cross_attention, layer.cross_attention, number))
+                x = self._block(layer, 1, x, partial(self._cross_attention, layer.cross_attention))
             if number == 2 * len(layers) // 3:
                 middle = op("LayerNormalization", op("Gather", x, read), np.ones(self._width, np.float32))
             if layer is layers[-1]:
@@ -251,9 +246,31 @@ class DecoderGraph(StackGraph):
         shape = op("Concat", [1, self._parts.heads], slots, [1], axis=0)
         return self._attention_places(positions), op("Expand", op("Unsqueeze", positions, [1, 2]), shape)
 
-    def _cross_attention(self, attention: Attention, layer: int, x: ir.Value) -> ir.Value:
-        queries, cache = self._queries(attention, x, turn=False), self._cache("context", layer)
-        return self._attend(attention, queries, cache, self._context_bias, lambda: self._context_places)
+    def _cross_attention(self, attention: Attention, x: ir.Value) -> ir.Value:
+        """Attention to the encoder's states themselves, so that no layer's keys and values are made or kept.
+
+        q·(Ws) is (Wᵀq)·s, and Σ p(Ws + b) is W(Σ ps) + b Σ p. The softmax does not see the key's bias. This is less
+        work until as many tokens are decoded as a head is wide, and all the layers read the same one table.
+        """
+        op, states, heads = self.op, self.input(ENCODER_STATES, 4, ir.DataType.FLOAT), self._parts.heads
+        width, token_slots = attention.key.weight.shape[1], self.input("token_slots", 2)
+        queries = op("Reshape", self.dense(attention.query, x), [0, heads, -1])
+        queries = op("Reshape", self._each_head(queries, attention.key, transposed=False), [-1, width])
+        queries = op("Reshape", op("Gather", queries, self.input("query_slots", 3)), [0, 1, -1, width])
+        scores = self._scores(attention, queries, states)
+        weights = self._weights_on_prompt(attention, scores, self._context_bias, lambda: self._context_places)
+        attended = op("Reshape", op("MatMul", op("Reshape", weights, [0, 1, -1, 0]), states), [-1, width])
+        values = self._each_head(op("Gather", attended, token_slots), attention.value, transposed=True)
+        if (bias := attention.value.bias) is not None:
+            totals = op("Gather", op("Reshape", op("ReduceSum", weights, [3]), [-1, 1]), token_slots)
+            values = op("Add", values, op("Mul", totals, bias.reshape(heads, -1)))
+        return self.dense(attention.mix, op("Reshape", values, [0, -1]))
+
+    def _each_head(self, x: ir.Value, dense: Dense, transposed: bool) -> ir.Value:
+        """Multiply [tokens, heads, n] by each head's rows of a weight, or by their transpose."""
+        op, weight = self.op, dense.weight.reshape(self._parts.heads, self._parts.head_width, -1)
+        product = op("FusedMatMul", op("Transpose", x, perm=[1, 0, 2]), weight, domain=CONTRIB, transB=int(transposed))
+        return op("Transpose", product, perm=[1, 0, 2])
 
     @cached_property
     def _context_bias(self) -> ir.Value:

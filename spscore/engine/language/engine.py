@@ -38,6 +38,8 @@ TOKENS_PER_DECODED_ROW = 4
 """A decoding step has one token for each row, and a quarter as many rows as a batch has tokens."""
 CPU_CACHE_BYTES = 2**28
 """The most that the cache of one batch of decoded rows should take on a CPU."""
+CPU_SHARE_TOKENS = 6144
+"""The most tokens of prompts in a batch that an encoder-decoder decodes on a CPU."""
 CUDA_CACHE_SHARE = 0.25
 """On a GPU it takes this share of the memory that the weights leave. It is held twice while its parts are joined."""
 
@@ -71,6 +73,9 @@ class LanguageEngine(Engine):
         super().__init__(bundle, device, precision, threads, batch_tokens, single_examples and device == "cpu")
         assert bundle.manifest.language_model is not None
         self.model = bundle.manifest.language_model
+        if self.model.has_encoder:
+            # In attention to the encoder, each head's query is as wide as the model, which is under twice all heads.
+            self.budget = min(self.budget, MOST_ELEMENTS // (2 * self.model.heads**2 * self.model.head_width))
         self._sessions = Sessions(bundle, device, precision, (threads or available_cores()) // self.streams)
         self._network = Network(self.model, self._sessions)
         self._heads = Heads(self._sessions, self.model.vocabulary, device == "cpu")
@@ -137,9 +142,20 @@ class LanguageEngine(Engine):
         def rows_that_fit(length: int) -> int:
             return min(most_rows, cache_tokens // (length + branches * ending.most_tokens))
 
-        batches = list(batches_by_length(lengths, np.zeros_like(lengths), rows_that_fit))
+        batches = list(batches_by_length(lengths, self._equal_shares(lengths), rows_that_fit))
         run = partial(self._generate, prompts, ending, samples, seed, states)
         return self._in_batches(run, batches, lengths, advance)
+
+    def _equal_shares(self, lengths: Ints) -> Ints:
+        """Number the rows by their share of the prompts' tokens, so that a CPU's streams end at about the same time.
+
+        Most of an encoder-decoder's work is its prompts. A decoder's is its steps, which smaller batches would repeat.
+        """
+        shares = np.zeros_like(lengths)
+        if self.model.has_encoder and self.device == "cpu" and (total := int(lengths.sum())) > self.budget:
+            order, count = np.argsort(lengths, kind="stable"), 2 * -(-total // (2 * CPU_SHARE_TOKENS))
+            shares[order] = (lengths[order].cumsum() - 1) * count // total
+        return shares
 
     def _cache_tokens(self, branches: int) -> int:
         """Return how many tokens the cache of one batch may hold, if each row decodes `branches` answers."""
@@ -252,7 +268,7 @@ class LanguageEngine(Engine):
         network = self._network
         if self.model.has_encoder:
             parts = [network.encode(part) for part in self._parts(prompts)]
-            context = parts[0] if len(parts) == 1 else network.joined(network.no_context, parts)
+            context = parts[0] if len(parts) == 1 else network.joined(parts)
             return context, np.tile(self.model.start_ids, (len(prompts), 1))
         prefix, parts = self._prefixes.context(prompts[0][:shared]), []
         # A prompt's last token opens the decoding. If it has no other, it is run here too, and then left unread.
@@ -260,7 +276,7 @@ class LanguageEngine(Engine):
             step = Step.of_chains([rest[: max(1, len(rest) - 1)] for rest in part], np.full(len(part), shared))
             lengths = np.array([len(rest) - 1 for rest in part])
             parts.append(Context(network.decode(step, prefix)[1], lengths, step.real.shape[1]))
-        return network.joined(prefix, parts), np.array([prompt[-1:] for prompt in prompts])
+        return network.joined(parts, prefix), np.array([prompt[-1:] for prompt in prompts])
 
     def _parts(self, sequences: Sequence[Ints], shared: int = 0) -> Iterator[list[Ints]]:
         lengths = np.array([len(sequence) for sequence in sequences])

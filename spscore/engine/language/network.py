@@ -20,7 +20,8 @@ from spscore.engine.sequences import real_places
 from spscore.store.bundle import LanguageModel
 
 Cache = list[Any]
-"""Each layer's keys and then its values, on the device: [rows, key heads, slots, head width]."""
+"""Tables of one shape on the device, [rows, heads, slots, width]: each layer's keys and then its values, or whatever an
+encoder gives."""
 
 
 def cache_names(prefix: str, layers: int) -> list[str]:
@@ -75,7 +76,10 @@ class States:
 class Network:
     def __init__(self, model: LanguageModel, sessions: Sessions) -> None:
         self.model, self.sessions = model, sessions
-        self._context_names, self._tail_names = (cache_names(name, model.layers) for name in ("context", "tail"))
+        self._context_names = (
+            sessions.outputs_of(ENCODER) if model.has_encoder else cache_names("context", model.layers)
+        )
+        self._tail_names = cache_names("tail", model.layers)
         # Some kernels refuse a matrix without columns, so an empty context has one slot that nothing attends to.
         self.no_context = Context(self._zeros(1, 1), np.zeros(1, np.int64), 1)
 
@@ -103,9 +107,12 @@ class Network:
         final, middle, *grown = self.sessions.part(DECODER, keys is not None)(inputs, to_host=2)
         return States(final, middle), grown
 
-    def joined(self, prefix: Context, parts: Sequence[Context]) -> Context:
+    def joined(self, parts: Sequence[Context], prefix: Context | None = None) -> Context:
         """Return one context with the rows of all `parts`, each after the shared `prefix`."""
-        heads, shared = np.arange(self.model.key_heads)[:, None], int(prefix.lengths[0])
+        _, count, _, width = parts[0].cache[0].shape()
+        nothing = [np.zeros((1, count, 1, width), np.float32)] * len(parts[0].cache)
+        prefix = prefix or Context(nothing, np.zeros(1, np.int64), 1)
+        heads, shared = np.arange(count)[:, None], int(prefix.lengths[0])
         lengths = shared + np.concatenate([part.lengths for part in parts])
         index = np.zeros((len(lengths), len(heads), max(1, int(lengths.max()))), np.int64)
         index[:, :, :shared] = heads * prefix.slots + np.arange(shared)
@@ -115,14 +122,14 @@ class Network:
             index[row : row + len(places), :, shared : shared + part.slots] = places[..., : index.shape[2] - shared]
             row, start = row + len(places), start + places.size
         layers = zip(prefix.cache, *(part.cache for part in parts), strict=True)
-        cache = [self.sessions.gather(tables, index, self.model.head_width) for tables in layers]
+        cache = [self.sessions.gather(tables, index, width) for tables in layers]
         return Context(cache, lengths, index.shape[2])
 
     def kept(self, cache: Cache, slots: int, rows: Ints, kept_slots: int) -> Cache:
         """Return the first `kept_slots` of some rows of a cache that has `slots`."""
-        heads = self.model.key_heads
+        _, heads, _, width = cache[0].shape()
         index = (rows[:, None, None] * heads + np.arange(heads)[:, None]) * slots + np.arange(kept_slots)
-        return [self.sessions.gather([table], index, self.model.head_width) for table in cache]
+        return [self.sessions.gather([table], index, width) for table in cache]
 
     def _zeros(self, rows: int, slots: int) -> Cache:
         shape = (rows, self.model.key_heads, slots, self.model.head_width)
@@ -143,6 +150,7 @@ class Network:
             "query_slots": (token_at * len(heads) + heads[:, None]).reshape(rows, len(key_heads), -1),
             "key_slots": token_at * len(key_heads) + key_heads[:, None],
             "token_slots": (row_of[:, None] * len(heads) + heads) * slots + slot_of[:, None],
+            "slot_tokens": token_at,
             "token_rows": np.ascontiguousarray(row_of),
             KEY_INPUT: keys,
         }

@@ -39,6 +39,9 @@ class Sessions:
                     raise load_failure(error, self._bundle, graph, self._device) from error
             return self._opened[graph]
 
+    def outputs_of(self, part: str) -> Sequence[str]:
+        return self._bundle.graph(self._precision, part=part).outputs
+
     def gather(self, tables: Sequence[Any], index: Any, width: int) -> ort.OrtValue:
         """Put the tables' vectors of `width` end to end, and return those at `index`, without leaving the device."""
         if len(tables) > 1:

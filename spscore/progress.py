@@ -15,6 +15,8 @@ from spscore.errors import printable
 log = logging.getLogger(__name__)
 
 LOG_SECONDS = 30
+RATE_SECONDS = 2
+"""A rate is given once it has been measured for this long."""
 
 Advance = Callable[[float], None]
 
@@ -26,18 +28,26 @@ def progress(name: str, rows: int, unit: str = "rows") -> Iterator[Advance]:
     # --quiet is the only thing that sets the package's own level this high.
     shown = (console.is_terminal or console.is_jupyter) and logging.getLogger("spscore").level < logging.WARNING
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[status]}")
-    started = logged = time.monotonic()
+    logged = time.monotonic()
     done = 0.0
+    # The first rows also pay for loading the model, so the rate is measured from when they are done.
+    first: tuple[float, float] | None = None
+    # The command line holds back its notes on the file, and they belong before the wait.
+    for handler in logging.getLogger("spscore").handlers:
+        handler.flush()
 
     with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=4) as bar:
         task = bar.add_task(printable(PurePath(name).name)[-30:], total=rows, status="starting")
 
         def advance(more: float) -> None:
-            nonlocal done, logged
+            nonlocal done, first, logged
             done, now = done + more, time.monotonic()
-            rate = done / max(now - started, 1e-9)
-            left = datetime.timedelta(seconds=round(max(0, rows - done) / rate))
-            status = f"{done:,.0f}/{rows:,} {unit}, {rate:,.{1 if rate >= 1 else 2}f} {unit}/s, {left} left"
+            first = first or (done, now)
+            status = f"{done:,.0f}/{rows:,} {unit}"
+            if done > first[0] and now - first[1] >= RATE_SECONDS:
+                rate = (done - first[0]) / (now - first[1])
+                left = datetime.timedelta(seconds=round(max(0, rows - done) / rate))
+                status += f", {rate:,.{1 if rate >= 1 else 2}f} {unit}/s, {left} left"
             bar.update(task, completed=done, status=status)
             if not shown and now - logged >= LOG_SECONDS:
                 log.info("%s: %s", name, status)

@@ -18,6 +18,10 @@ FLAGS_OF_SEVERAL_VALUES = ("--ood", "--adv")
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object per line.", rich_help_panel=OUTPUT)]
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", "-v", help="Also print the other measures and the signature.", rich_help_panel=OUTPUT),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress or notes.", rich_help_panel=OUTPUT)]
 
 
@@ -25,7 +29,7 @@ def add_command(app: typer.Typer, function: Callable[..., int], group: type[Opti
     """Register a function as a command, with a flag for each of the group's options.
 
     An option that the user did not give is not passed on. The Python API then applies its own default, or takes the
-    setting from a stored threshold. The command has `--json` if the function takes `as_json`.
+    setting from a stored threshold. The command has `--json` and `--verbose` if the function takes them.
     """
 
     def run(**arguments: Any) -> int:
@@ -36,8 +40,9 @@ def add_command(app: typer.Typer, function: Callable[..., int], group: type[Opti
             return exit_status_of(lambda: function(**given))
 
     parameters = list(map(_parameter, group.declared()))
-    if "as_json" in inspect.signature(function).parameters:
-        parameters.append(_keyword("as_json", Json, False))
+    switches = {"verbose": Verbose, "as_json": Json}
+    own = inspect.signature(function).parameters
+    parameters += [_keyword(name, hint, False) for name, hint in switches.items() if name in own]
     run.__signature__ = inspect.Signature([*parameters, _keyword("quiet", Quiet, False)])  # type: ignore[attr-defined]
     description, _, examples = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples:\n")
     app.command(function.__name__, cls=Command, help=description, epilog=examples)(run)

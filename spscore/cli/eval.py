@@ -4,7 +4,7 @@ import spscore
 from spscore.cli.printing import print_results
 
 
-def eval(as_json: bool, **options: Any) -> int:
+def eval(as_json: bool, verbose: bool, **options: Any) -> int:
     """Measure dumps, or scores made elsewhere, without running a model.
 
     Examples:
@@ -14,5 +14,5 @@ def eval(as_json: bool, **options: Any) -> int:
         spscore eval batch_output.jsonl --gold answers.csv
         spscore eval scores.csv --threshold rule.json --sort confidence --out review.xlsx
     """
-    print_results(spscore.eval(**options), as_json)
+    print_results(spscore.eval(**options), options, as_json, verbose)
     return 0

@@ -14,6 +14,8 @@ from typer import TyperException
 from spscore.errors import InputError, first_line, for_terminal
 
 BAD_INPUT, INTERRUPTED = 2, 130
+READERS = ("spscore.data.", "spscore.adapters.", "spscore.tasks.")
+"""The loggers whose notes say how a file was read."""
 
 
 def exit_status_of(work: Callable[[], int]) -> int:
@@ -42,6 +44,7 @@ def log_to_stderr(quiet: bool) -> Iterator[None]:
     try:
         yield
     finally:
+        handler.flush()
         log.removeHandler(handler)
         log.setLevel(level)
 
@@ -62,13 +65,20 @@ def _explanation(error: Exception) -> str:
 
 def show(text: str) -> None:
     """Print a command's result to standard output."""
+    _flush_notes()
     _write(text, sys.stdout)
 
 
 def _print(text: str, prefix: str) -> None:
+    _flush_notes()
     # `sys.stderr` is looked up each time, because the progress bar replaces it while it is shown.
     with suppress(OSError):
         _write(prefix + text.replace("\n", "\n" + " " * len(prefix)), sys.stderr)
+
+
+def _flush_notes() -> None:
+    for handler in logging.getLogger("spscore").handlers:
+        handler.flush()
 
 
 def _write(text: str, stream: TextIO | None) -> None:
@@ -90,5 +100,23 @@ def discard(stream: TextIO) -> None:
 
 
 class _Handler(logging.Handler):
+    """The notes on how a file was read wait until something else is printed, and then share one line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._notes: dict[str, list[str]] = {}
+
     def emit(self, record: logging.LogRecord) -> None:
-        _print(record.getMessage(), f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else "")
+        message, is_note = record.getMessage(), record.levelno < logging.WARNING
+        file = str(record.args[0]) if isinstance(record.args, tuple) and record.args else ""
+        if is_note and record.name.startswith(READERS) and message.startswith(f"{file}: "):
+            self._notes.setdefault(file, []).append(message.removeprefix(f"{file}: "))
+        else:
+            _print(message, "" if is_note else f"{record.levelname.lower()}: ")
+
+    def flush(self) -> None:
+        waiting, self._notes = self._notes, {}
+        for file, notes in waiting.items():
+            # A note of two lines ends with advice, which is easiest to copy from the end of the line.
+            ordered = sorted(dict.fromkeys(notes), key=lambda note: "\n" in note)
+            _print(f"{file}: " + "; ".join(ordered).replace("\n", " "), "")

@@ -1,10 +1,11 @@
 """Printing what a workflow returned. The back end is imported late, so that `--help` does not load it."""
 
 import json
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from spscore.cli.messages import show
+from spscore.errors import printable
 
 if TYPE_CHECKING:
     from spscore.render.document import Document
@@ -20,12 +21,18 @@ def print_document(document: "Document") -> None:
     show(to_text(document))
 
 
-def print_results(results: "Result | Iterable[Result]", as_json: bool) -> None:
-    from spscore.render.result import result_text
+def print_results(results: "Result | Iterable[Result]", given: Mapping[str, Any], as_json: bool, verbose: bool) -> None:
+    """`given` are the options that the user typed, which the next command may need too."""
+    listed = list(results) if isinstance(results, Iterable) else [results]
+    if as_json:
+        show("\n".join(json.dumps(result.to_dict()) for result in listed))
+        return
+    from spscore.cli.next_step import next_step
 
-    listed = results if isinstance(results, Iterable) else [results]
-    texts = [json.dumps(result.to_dict()) if as_json else result_text(result) for result in listed]
-    show(("\n" if as_json else "\n\n").join(texts))
+    titles = [f"== {printable(result.source)} ==\n" if len(listed) > 1 else "" for result in listed]
+    show("\n\n".join(title + result.to_text(verbose=verbose) for title, result in zip(titles, listed, strict=True)))
+    if lines := next_step(listed, given):
+        show("\n".join(["", *lines]))
 
 
 def print_outcome(outcome: Outcome, describe: Callable[[Outcome], "Document"], as_json: bool) -> None:

@@ -6,10 +6,11 @@ import spscore
 from spscore.cli.printing import print_results
 
 
-def score(as_json: bool, **options: Any) -> int:
+def score(as_json: bool, verbose: bool, **options: Any) -> int:
     """Run a model over files, and give each prediction a confidence.
 
-    The scores of each file are written to a dump. If the rows have labels, the risk-coverage AUC is printed.
+    The scores of each file are written to a dump. With labels, it prints how often the model is wrong and each
+    method's risk-coverage AUC. Without them, it prints the shares of the predictions and the least sure rows.
 
     Examples:
         spscore score data.jsonl --method calib_c
@@ -20,5 +21,5 @@ def score(as_json: bool, **options: Any) -> int:
     # Ray prints notices, such as that of a dead worker, to standard output, which is for the results alone.
     with redirect_stdout(sys.stderr):
         results = spscore.score(**options)
-    print_results(results, as_json)
+    print_results(results, options, as_json, verbose)
     return 0

@@ -155,6 +155,22 @@ def _numbers_typed(word: str) -> list[float]:
         raise ValueError(f"it takes shares such as 0.01,0.05, not {word!r}.") from None
 
 
+def _one_word_each(value: Any) -> list[str]:
+    return list(map(str, _items(value)))
+
+
+def _joined_by_commas(values: Any) -> list[str]:
+    return [",".join(_one_word_each(values))]
+
+
+def _labels_to_type(labels: Any) -> list[str]:
+    return list(labels) if any("," in label for label in labels) else _joined_by_commas(labels)
+
+
+def _stops_to_type(stops: Any) -> list[str]:
+    return [stop.replace("\\", "\\\\").replace("\n", "\\n").replace("\t", "\\t") for stop in stops]
+
+
 @dataclass(frozen=True, eq=False)
 class Form:
     """How an option's value is written."""
@@ -170,17 +186,19 @@ class Form:
     check: Callable[[Any], Any] | None = None
     offers: Sequence[str] = ()
     """The values that a shell completes."""
+    to_typed: Callable[[Any], list[str]] = _one_word_each
+    """The inverse of `from_typed`. It gives a word for each time that the flag is typed."""
 
 
 PATH, SEVERAL = Form(str), Form(list[str])
-NAMES = Form(list[str], from_typed=_split_at_commas)
+NAMES = Form(list[str], from_typed=_split_at_commas, to_typed=_joined_by_commas)
 CHOSEN_NAMES = replace(NAMES, item=str, items=names)
 METHODS, METHODS_OF_DUMPS = replace(NAMES), replace(NAMES)
 """A shell completes them with the methods of one model's run, or with those that need several dumps too."""
-LABELS = Form(list[str], from_typed=_labels_typed)
-STOPS = Form(list[str], str, _items, _stops_typed)
+LABELS = Form(list[str], from_typed=_labels_typed, to_typed=_labels_to_type)
+STOPS = Form(list[str], str, _items, _stops_typed, to_typed=_stops_to_type)
 """A stop string may hold commas, or be nothing but spaces, so it is never split or stripped."""
-NUMBERS = Form(str, float, numbers, _numbers_typed)
+NUMBERS = Form(str, float, numbers, _numbers_typed, to_typed=_joined_by_commas)
 DEVICE = Form(str, str, from_typed=device_name, check=device_name, offers=("auto", "cpu", "cuda"))
 SWITCH, YES_OR_NO = Form(bool, bool), Form(bool, bool)
 """A flag alone, and a flag that has a `--no-` form."""

@@ -28,6 +28,22 @@ def share(value: float) -> str:
     return f"{100 * value:g}%"
 
 
+def rough_percent(value: float) -> str:
+    """Give two digits, or as many more as keep a share that is neither none nor all from reading 0% or 100%."""
+    distance = min(value, 1 - value)
+    if distance < 1e-12:
+        return f"{abs(value):.0%}"
+    digits = max(0, -math.floor(math.log10(distance)) - (1 if value < 0.5 else 2))
+    return f"{100 * value:.{digits}f}".removesuffix(".0") + "%"
+
+
+def confidence_text(confidence: float) -> str:
+    """Give four digits at most. A probability is never rounded up to 1."""
+    return (
+        ">0.9999" if 0.9999 < confidence < 1 else f"{confidence:.4g}" if abs(confidence) < 1e4 else f"{confidence:.0f}"
+    )
+
+
 def threshold_text(threshold: float | None) -> str:
     """Round a threshold down, so that typing it back answers the same rows. Digits count from after a run of nines."""
     if threshold is None:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from spscore.data.dataset import Dataset
 from spscore.data.kept import restore_types
 from spscore.errors import InputError, listed, quoted
 from spscore.metrics.curve import Ranking
@@ -17,23 +18,30 @@ from spscore.metrics.figures import Summary, confidence_of, summary_of
 from spscore.metrics.labelling import without_chosen_labels
 from spscore.metrics.measures import MeasureOptions
 from spscore.options.forms import Names, names
-from spscore.render.summary import summary_document
+from spscore.render.document import Document, Headline
+from spscore.render.opening import opening
+from spscore.render.preview import Preview, preview_blocks, preview_of
+from spscore.render.summary import decision_blocks, summary_blocks
 from spscore.render.text import to_text
 from spscore.store.dump import Dump
+from spscore.store.dump_stream import DumpStream
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result(Summary):
     """One file's scores and measures, as `spscore.score` and `spscore.eval` return them.
 
     `methods` maps each method's name to its measures, as in `result.methods["maxprob"].auc`. `table` holds the rows.
-    The other attributes are the JSON keys that docs/commands.md lists.
+    The other attributes are the JSON keys that docs/reference/commands.md lists. It prints as the command does.
     """
 
     _dump: Callable[[], Dump] = field(repr=False, compare=False)
+    _measured: Dump = field(repr=False, compare=False)
+    _preview: Callable[[], Preview] | None = field(default=None, repr=False, compare=False)
+    _asked: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     @property
     def table(self) -> pa.Table:
@@ -79,14 +87,29 @@ class Result(Summary):
 
         return plot_curves(self, self._dump(), names(method), ax)
 
+    def to_text(self, *, verbose: bool = False) -> str:
+        """Return what the command prints, without its next step.
+
+        Args:
+            verbose: Whether to give every measure and the signature, as `--verbose` does.
+
+        Example:
+            >>> print(result.to_text(verbose=True))
+        """
+        return to_text(_document(self, verbose))
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
     def _repr_html_(self) -> str:
         from spscore.render.html import to_html
 
-        return to_html(summary_document(self))
+        return to_html(_document(self, verbose=False))
 
     def __getstate__(self) -> dict[str, Any]:
         """Include the rows when a result is copied, or sent to another process."""
-        return vars(self) | {"_dump": partial(replace, self._dump())}
+        preview = self._preview and partial(replace, self._preview())
+        return vars(self) | {"_dump": partial(replace, self._dump()), "_preview": preview}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `--json` prints."""
@@ -107,11 +130,40 @@ def summarise(
     """
     run = replace(dump.provenance, auc_rule=options.auc_rule, loss=options.loss)
     summary = summary_of(dump, options, probabilities, by)
-    return Result(**vars(summary), _dump=cache(lambda: replace(whole() if whole else dump, provenance=run)))
+    rows = cache(lambda: replace(whole() if whole else dump, provenance=run))
+    return Result(**vars(summary), _dump=rows, _measured=dump)
 
 
-def result_text(result: Result) -> str:
-    return to_text(summary_document(result))
+def for_showing(result: Result, asked: frozenset[str], rows: DumpStream, dataset: Dataset | None = None) -> Result:
+    """Record the keywords that the user gave, and how to preview `rows` if they have no labels.
+
+    A `dataset` gives the texts. Its run's rows are read at once, since they are gone when the run ends.
+    """
+    if result.labelled:
+        return replace(result, _asked=asked)
+    preview = cache(lambda: preview_of(rows, _shown_method(result._measured), dataset))
+    return replace(result, _asked=asked, _preview=partial(replace, preview()) if dataset else preview)
+
+
+def _shown_method(dump: Dump) -> str:
+    """The last method that was computed leads, as in an output's order. The order of a table's own means nothing."""
+    return dump.leading_method(
+        [*(name for name in dump.methods[::-1] if name in dump.provenance.origins), "confidence"]
+    )
+
+
+def _document(result: Result, verbose: bool) -> Document:
+    measures, decisions = summary_blocks(result, result._asked, verbose), decision_blocks(result, verbose)
+    if result.labelled:
+        return [*opening(result, result._measured, _shown_method(result._measured)), *measures, *decisions]
+    cause = "No labels stand for all these rows" if result.labelling else "These rows have no labels"
+    first = [Headline(f"{cause}, so there is no error rate or AUC.")] if result.rows else []
+    return [*first, *measures, *(preview_blocks(result._preview(), result.unit) if result._preview else ()), *decisions]
+
+
+def measured_rows(result: Result) -> Dump:
+    """Return the columns that a result was measured on. Unlike `dump_of`, this reads nothing."""
+    return result._measured
 
 
 def dump_of(result: Result) -> Dump:

@@ -1,6 +1,6 @@
 """What a result says: its counts, its methods' measures, its decisions and its slices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -15,35 +15,51 @@ from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED, LEFT_OUT
 from spscore.store.threshold import NEVER
 
 SHOWN_SLICES = 25
+MIXED_CONFIDENCES = "A cascade's AUC mixes two models' confidences. Judge a cascade by its coverage and risk."
 
 
-def summary_document(result: Summary) -> Document:
+def summary_blocks(result: Summary, asked: Collection[str], verbose: bool) -> Document:
+    """Say which rows these are, and measure the labelled ones. `asked` are the keywords that the user gave."""
     blocks: list[Block] = [Paragraph(_counts_text(result))]
     if result.labelling:
         blocks.append(Paragraph(labelling_text(result.labelling)))
         blocks += [Note(text)] if (text := weighing_text(result.labelling)) else []
     if result.gold:
         blocks.append(Paragraph(missed_text(result)))
-    if result.labelled:
-        blocks += [Paragraph(quality_text(result)), _auc_table(result)]
-        blocks += [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
-        brackets = " Brackets hold 95% intervals." if result.accuracy_interval else ""
-        blocks.append(Note(f"Lower AUC is better.{brackets}"))
-        if result.answered and result.answered.handed_on and result.answered.handed_on.answered_by:
-            blocks.append(Note("These tables mix two models' confidences. Judge a cascade by its coverage and risk."))
-    elif result.rows and not result.labelling:
-        blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."))
-    if result.answered:
-        blocks.append(Paragraph(answered_text(result.answered)))
+    if not result.labelled:
+        return blocks
+    if verbose or result.labelling or "loss" in asked:
+        blocks.append(Paragraph(quality_text(result)))
+    blocks.append(replace(_auc_table(result, verbose), footnote=_auc_note(result)))
+    if verbose:
+        blocks += [*part_tables(result), *reliability_tables(result)]
+    points = zip(("at_risk", "at_coverage"), working_point_tables(result), strict=True)
+    blocks += [table for keyword, table in points if verbose or keyword in asked]
+    if result.answered and result.answered.handed_on and result.answered.handed_on.answered_by:
+        blocks.append(Note(MIXED_CONFIDENCES))
+    return blocks
+
+
+def decision_blocks(result: Summary, verbose: bool) -> Document:
+    """Say what a threshold did with the rows and with their slices, and where they were written."""
+    lines = [answered_text(result.answered)] if result.answered else []
     if result.answered and result.answered.handed_on:
-        blocks.append(Paragraph(handed_on_text(result.answered.handed_on)))
-    if expected := expected_text(result):
-        blocks.append(Paragraph(expected))
+        lines.append(handed_on_text(result.answered.handed_on))
+    blocks: list[Block] = [Paragraph(line) for line in (*lines, expected_text(result)) if line]
     blocks += _slice_tables(result)
-    blocks.append(Note(("signature: ", Span(result.signature, "code"))))
+    if verbose and not result.labelled:
+        blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}"))
+    if verbose:
+        blocks.append(Note(("signature: ", Span(result.signature, "code"))))
     if result.out:
         blocks.append(Paragraph(f"written to {result.out}"))
     return blocks
+
+
+def _auc_note(result: Summary) -> str:
+    risk = {"f1": "1 - F1", GRADED: "1 - grade"}.get(result.loss, "the error rate")
+    brackets = " Brackets hold 95% intervals." if result.accuracy_interval else ""
+    return f"AUC is {risk} in percent, averaged over all thresholds. Lower is better.{brackets}"
 
 
 def _counts_text(result: Summary) -> str:
@@ -96,14 +112,15 @@ def difference_cell(change: Difference | None) -> Text:
     return Span(f"{figure(change.auc, change.interval, '+.2f')} {change.verdict}", tones.get(change.verdict))
 
 
-def _auc_table(result: Summary) -> Table:
+def _auc_table(result: Summary, verbose: bool) -> Table:
     methods = result.methods.values()
     columns: dict[str, Row] = {"AUC": [figure(method.auc, method.auc_interval) for method in methods]}
     if any(method.vs_maxprob for method in methods):
         columns["vs maxprob"] = [difference_cell(method.vs_maxprob) for method in methods]
-    columns["norm. AUC"] = [figure(method.normalised_auc, form=".3f") for method in methods]
-    columns["AUGRC"] = [figure(method.augrc) for method in methods]
-    columns["AUROC"] = [figure(method.auroc, form=".3f") for method in methods]
+    if verbose:
+        columns["norm. AUC"] = [figure(method.normalised_auc, form=".3f") for method in methods]
+        columns["AUGRC"] = [figure(method.augrc) for method in methods]
+        columns["AUROC"] = [figure(method.auroc, form=".3f") for method in methods]
     titles = [method_title(name, method) for name, method in result.methods.items()]
     return Table(["method", *columns], list(zip(titles, *columns.values(), strict=True)))
 

@@ -19,12 +19,13 @@ from spscore.options.verbs import EvalOptions
 from spscore.outputs.paths import SUFFIXES, check_writable
 from spscore.outputs.replacing import note_replaced_dump, protect_files
 from spscore.outputs.write_output import Presentation, write_measured
-from spscore.render.result import Result, summarise
+from spscore.render.result import Result, for_showing, summarise
 from spscore.scoring.dumps import measure_options, open_with_tables
 from spscore.scoring.large_model import is_bundle
 from spscore.scoring.large_scores import LargeScores, reading_of_answers
 from spscore.store.dump import Dump
 from spscore.store.dump_file import DumpFile, is_dump
+from spscore.store.dump_stream import DumpStream
 
 
 @takes(EvalOptions)
@@ -75,7 +76,8 @@ def eval(options: EvalOptions) -> Result | list[Result]:
             one.column("correct")
             measuring = measure_options(one, options.loss, options.auc_rule, options.at_risk, options.at_coverage)
             columns = dict.fromkeys(slice_column(one, name, "--by") for name in names(options.by))
-            results.append(summarise(one, measuring, probability_methods(one), whole, list(columns)))
+            result = summarise(one, measuring, probability_methods(one), whole, list(columns))
+            results.append(for_showing(result, options.given, file.stream() if file else DumpStream.of(one)))
         if path:
             note_replaced_dump(path, one.provenance.source)
             write_measured(one, tables[0], path, shape, methods.names)

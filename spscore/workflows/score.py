@@ -28,7 +28,7 @@ from spscore.options.verbs import ScoreOptions
 from spscore.outputs.paths import output_paths
 from spscore.outputs.replacing import note_replaced_dump, protect_files, require_replaceable
 from spscore.outputs.write_output import Presentation, finish, is_sheet, require_room
-from spscore.render.result import Result
+from spscore.render.result import Result, for_showing
 from spscore.scoring.large_model import LargeModel
 from spscore.scoring.options import RunOptions
 from spscore.scoring.resuming import journals, refuse_busy
@@ -122,7 +122,7 @@ def score(options: ScoreOptions) -> Result | list[Result]:
                 # A reviewer may have saved the earlier workbook while the model ran.
                 require_replaceable(path, options.force)
                 note_replaced_dump(path, dataset.name)
-            results.append(finish(dump, dataset, path, measuring, shape))
+            results.append(for_showing(finish(dump, dataset, path, measuring, shape), options.given, dump, dataset))
             warn_of_decisions(results[-1])
     return results if is_several(options.data) else results[0]
 

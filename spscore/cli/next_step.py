@@ -1,0 +1,196 @@
+"""The command to run after `score` or `eval`, spelled so that it works when it is pasted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spscore.data.formats.shards import is_sharded
+from spscore.data.source import stem
+from spscore.errors import InputError, shell_words
+from spscore.metrics.answering import DECIDING_COLUMNS
+from spscore.metrics.drawn_thresholds import fewest_labels
+from spscore.metrics.labelling import Drawn, with_drawn_labels
+from spscore.metrics.operating_point import Target, operating_point
+from spscore.options.declaration import Options, flag_of
+from spscore.options.forms import names
+from spscore.options.groups import ScoreTableOptions, TableOptions
+from spscore.options.verbs import CalibrateOptions, EvalOptions, ReportOptions, SampleOptions, ScoreOptions
+from spscore.outputs.paths import DEFAULT_FOLDER, SHEET
+from spscore.outputs.write_output import is_sheet
+from spscore.render.formatting import share
+from spscore.render.opening import RISKS
+from spscore.render.result import Result, measured_rows
+from spscore.store.bundle import Bundle, bundle_folder, read_manifest
+from spscore.store.dump import CONFIDENCE, REFERENCE, Dump
+from spscore.store.dump_file import DumpFile, is_dump
+
+Given = Mapping[str, Any]
+"""The options that the user typed, by their keywords."""
+Command = Sequence[str]
+
+TRIED_ROWS = 20_000
+"""A target that so many evenly spaced rows meet is met by all the rows too."""
+SAVE_THE_ROWS = "Piped rows cannot be read again. To get a threshold, save them in a file and run this on it."
+_READING = [one.name for group in (TableOptions, ScoreTableOptions) for one in group.declared()]
+_OF_OUTPUT = ("data", "dump", "out", "store", "sort", "top", "audit", "force", "keep")
+
+
+def next_step(results: Sequence[Result], given: Given) -> list[str]:
+    """Return the lines to print: what to do next, and the command that does it."""
+    result, was_scored = results[0], "data" in given
+    if not all(one.rows for one in results) or is_sheet(Path(result.out or "")):
+        return []
+    if not any(one.labelled for one in results) and all(one.answered for one in results):
+        return _review(result, given) if len(results) == 1 else []
+    # A dump holds all that the flags of `score` and `eval --then` did.
+    is_written = was_scored or "then" in given
+    sources, flags = [(one.out if is_written else one.source) or "" for one in results], {} if is_written else given
+    if is_written and not all(_is_whole(one, given) for one in results):
+        return _dump_first(results, given)
+    if not all(map(_can_be_read_again, sources)):
+        return [SAVE_THE_ROWS]
+    paths, dump = list(map(_as_argument, sources)), measured_rows(result)
+    if not any(one.labelled for one in results):
+        # The labellers need the texts, which a dump holds only if they were kept.
+        needs_texts = was_scored and not dump.provenance.kept
+        again = _repeated([result], given, "--keep", "all", "--out", sources[0]) if needs_texts else []
+        return [SAVE_THE_ROWS] if needs_texts and not again else _labelling(dump, again, paths[0], flags)
+    purpose = f"Next, see the {'decisions' if result.answered else 'curves'} and the mistakes on one page:"
+    if len(results) == 1 and not result.answered and _can_calibrate(dump, sources[0]):
+        if risk := _reachable_risk(dump, sources[0], 1 - (result.accuracy or 0)):
+            command = [*_calibrate(dump, paths[0], flags), "--target-risk", f"{risk:g}"]
+            return _lines(f"Next, get a threshold that promises an error rate of at most {share(risk)}:", command)
+        purpose = f"No threshold can promise a lower error rate from so few labels, or these confidences.\n{purpose}"
+    shared = [name for name in flags if name not in _OF_OUTPUT]
+    return _lines(purpose, ["report", *paths, *_flags(flags, shared, ReportOptions)])
+
+
+def _review(result: Result, given: Given) -> list[str]:
+    """Rows that wait for a large model are not for people to review, and a note has said what to do with them."""
+    answered = result.answered
+    assert answered is not None
+    if answered.rows == result.rows or (answered.handed_on and not answered.handed_on.answered_by):
+        return []
+    command = _repeated([result], given, "--sort", "confidence", "--out", _sheet_for(result.source, "review"))
+    return _lines("Next, write a sheet for the people who review the other rows:", command) if command else []
+
+
+def _dump_first(results: Sequence[Result], given: Given) -> list[str]:
+    joined = Path(DEFAULT_FOLDER, f"{stem(results[0].source)}_joined.parquet")
+    command = _repeated(results, given, *([] if "data" in given else ["--out", str(joined)]))
+    return _lines("The other commands read a Parquet dump. Next, write one:", command) if command else [SAVE_THE_ROWS]
+
+
+def _repeated(results: Sequence[Result], given: Given, *output: str) -> Command:
+    """Return the user's command with other flags for its output. It is empty if the rows cannot be read again."""
+    if not all(_can_be_read_again(one.source) for one in results):
+        return []
+    name, options = ("score", ScoreOptions) if "data" in given else ("eval", EvalOptions)
+    same = _flags(given, [keyword for keyword in given if keyword not in _OF_OUTPUT], options)
+    return [name, *(_as_argument(one.source) for one in results), *same, *output]
+
+
+def _sheet_for(source: str, purpose: str) -> str:
+    return str(Path(DEFAULT_FOLDER, f"{stem(source)}_{purpose}{SHEET}"))
+
+
+def _is_whole(result: Result, given: Given) -> bool:
+    return (result.out or "").lower().endswith(".parquet") and "minimal" not in names(given.get("store"))
+
+
+def _can_be_read_again(source: str) -> bool:
+    return not source.startswith(("/dev/", "/proc/")) and (Path(source).is_file() or is_sharded(source))
+
+
+def _as_argument(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _labelling(dump: Dump, first: Command, path: str, given: Given) -> list[str]:
+    risk = RISKS[0]
+    if len(dump) < (fewest := fewest_labels(risk)):
+        return [f"A threshold that promises an error rate of {share(risk)} needs at least {fewest} labelled rows."]
+    if dump.provenance.has_two_models:
+        return []
+    sheet, target = _sheet_for(path, "to_label"), ["--target-risk", f"{risk:g}"]
+    reading = {name: value for name, value in given.items() if name != "gold"}
+    sample = ["sample", path, *_method_flag(dump), *_flags(reading, _READING, SampleOptions), *target, "--out", sheet]
+    lines = _lines("A threshold needs labels. Next, draw the rows to label:", *filter(None, [first, sample]))
+    if lines and _can_calibrate(dump, path):
+        calibrate = [*_calibrate(dump, path, reading), "--gold", sheet, *target]
+        lines += _lines("Fill in that sheet, and then get the threshold:", calibrate)
+    return lines
+
+
+def _can_calibrate(dump: Dump, source: str) -> bool:
+    """A table is calibrated as it is. A dump needs the bundle that made it, and labels that the model can predict."""
+    run = dump.provenance
+    if run.scored_by is None:
+        return not is_dump(Path(source))
+    with suppress(InputError, OSError):
+        folder = Path(run.scored_by.model)
+        is_refused = run.merged_classes or run.label_order or run.has_two_models
+        return not is_refused and run.conditions.holds_for(Bundle(folder, read_manifest(folder)))
+    return False
+
+
+def _plain_method(dump: Dump) -> str:
+    """Return a method that needs no fitting, so that `calibrate` will see these very confidences."""
+    return REFERENCE if REFERENCE in dump.methods else dump.leading_method(["confidence"])
+
+
+def _method_flag(dump: Dump) -> list[str]:
+    """A table's methods would otherwise share the chance that the promise fails."""
+    return [] if dump.provenance.scored_by else ["--method", _plain_method(dump)]
+
+
+def _reachable_risk(dump: Dump, source: str, error: float) -> float | None:
+    """Return the most usual target that is below the model's error, and that `calibrate` will meet."""
+    method = _plain_method(dump)
+    if not dump.has("content_hash"):
+        file = DumpFile.of(Path(source))
+        needed = [CONFIDENCE + method, *DECIDING_COLUMNS, "correct", "content_hash", "group_hash"]
+        dump = file.read([name for name in needed if name in file.columns])
+    if Drawn.of(dump):
+        dump = with_drawn_labels(dump)
+    else:
+        dump = dump.take(np.flatnonzero(dump.labelled)[:: math.ceil(dump.labelled.sum() / TRIED_ROWS)])
+    # A model that is nearly always right may get a promise for all its rows.
+    risks = [*(risk for risk in RISKS if risk < error), *([RISKS[0]] if error <= RISKS[0] else [])]
+    with suppress(InputError):
+        return next(
+            (r for r in risks if operating_point(dump, method, Target(r, None, CalibrateOptions.delta)).met), None
+        )
+    return None
+
+
+def _calibrate(dump: Dump, path: str, given: Given) -> list[str]:
+    run = dump.provenance.scored_by
+    model = {"model": run.model} if run and Path(run.model) != bundle_folder(None) else {}
+    flags = _flags({**given, **model}, [*model, *_READING, "unit"], CalibrateOptions)
+    return ["calibrate", path, *_method_flag(dump), *flags]
+
+
+def _flags(given: Given, keywords: Sequence[str], command: type[Options]) -> list[str]:
+    """Spell those of the keywords that were given, and that the next command takes."""
+    words = []
+    for one in command.declared():
+        if one.name not in keywords or (value := given.get(one.name)) is None:
+            continue
+        if isinstance(value, bool):
+            is_negated = not value and one.field.default is not False
+            words += [one.flag] if value else [flag_of(f"no_{one.name}")] * is_negated
+            continue
+        for text in one.form.to_typed(value):
+            words += [f"{one.flag}={text}"] if text.startswith("-") else [one.flag, text]
+    return words
+
+
+def _lines(purpose: str, *commands: Command) -> list[str]:
+    """A command with a character that has to be escaped for the terminal would not work, and is left out."""
+    spelled = [f"  {shell_words(['spscore', *command])}" for command in commands]
+    return [purpose, *spelled] if all(map(str.isprintable, spelled)) else []

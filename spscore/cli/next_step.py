@@ -11,6 +11,7 @@ import numpy as np
 from spscore.data.formats.shards import is_sharded
 from spscore.data.source import stem
 from spscore.errors import InputError, shell_words
+from spscore.estimators.catalog import ESTIMATORS
 from spscore.metrics.answering import DECIDING_COLUMNS
 from spscore.metrics.drawn_thresholds import fewest_labels
 from spscore.metrics.labelling import Drawn, with_drawn_labels
@@ -22,10 +23,11 @@ from spscore.options.verbs import CalibrateOptions, EvalOptions, ReportOptions, 
 from spscore.outputs.paths import DEFAULT_FOLDER, SHEET
 from spscore.outputs.write_output import is_sheet
 from spscore.render.formatting import share
-from spscore.render.opening import RISKS
-from spscore.render.result import Result, measured_rows
+from spscore.render.opening import MOST_OF_ERROR, RISKS
+from spscore.render.result import Result, has_kept_texts, measured_rows
 from spscore.store.bundle import Bundle, bundle_folder, read_manifest
-from spscore.store.dump import CONFIDENCE, REFERENCE, Dump
+from spscore.store.conditions import THRESHOLD
+from spscore.store.dump import BUILTIN, CONFIDENCE, REFERENCE, Dump
 from spscore.store.dump_file import DumpFile, is_dump
 
 Given = Mapping[str, Any]
@@ -36,7 +38,7 @@ TRIED_ROWS = 20_000
 """A target that so many evenly spaced rows meet is met by all the rows too."""
 SAVE_THE_ROWS = "Piped rows cannot be read again. To get a threshold, save them in a file and run this on it."
 _READING = [one.name for group in (TableOptions, ScoreTableOptions) for one in group.declared()]
-_OF_OUTPUT = ("data", "dump", "out", "store", "sort", "top", "audit", "force", "keep")
+_OF_OUTPUT = ("data", "dump", "out", "store", "sort", "top", "audit", "force")
 
 
 def next_step(results: Sequence[Result], given: Given) -> list[str]:
@@ -56,17 +58,35 @@ def next_step(results: Sequence[Result], given: Given) -> list[str]:
     paths, dump = list(map(_as_argument, sources)), measured_rows(result)
     if not any(one.labelled for one in results):
         # The labellers need the texts, which a dump holds only if they were kept.
-        needs_texts = was_scored and not dump.provenance.kept
+        needs_texts = was_scored and not has_kept_texts(result)
         again = _repeated([result], given, "--keep", "all", "--out", sources[0]) if needs_texts else []
         return [SAVE_THE_ROWS] if needs_texts and not again else _labelling(dump, again, paths[0], flags)
-    purpose = f"Next, see the {'decisions' if result.answered else 'curves'} and the mistakes on one page:"
+    lines = []
     if len(results) == 1 and not result.answered and _can_calibrate(dump, sources[0]):
         if risk := _reachable_risk(dump, sources[0], 1 - (result.accuracy or 0)):
-            command = [*_calibrate(dump, paths[0], flags), "--target-risk", f"{risk:g}"]
-            return _lines(f"Next, get a threshold that promises an error rate of at most {share(risk)}:", command)
-        purpose = f"No threshold can promise a lower error rate from so few labels, or these confidences.\n{purpose}"
+            return _calibrating(result, risk, paths[0], flags)
+        lines = ["The labels are too few, or the confidences too weak, for a threshold that promises a low risk."]
+    purpose = f"Next, see the {'decisions' if result.answered else 'curves'} and the mistakes on one page:"
     shared = [name for name in flags if name not in _OF_OUTPUT]
-    return _lines(purpose, ["report", *paths, *_flags(flags, shared, ReportOptions)])
+    return lines + _lines(purpose, ["report", *paths, *_flags(flags, shared, ReportOptions)])
+
+
+def _calibrating(result: Result, risk: float, path: str, given: Given) -> list[str]:
+    dump = measured_rows(result)
+    command = [*_calibrate(dump, path, given), "--target-risk", f"{risk:g}"]
+    promised = "a mean of 1 - grade" if dump.is_graded else "an error rate"
+    lines = _lines(f"Next, get a threshold that promises {promised} of at most {share(risk)}:", command)
+    better = {
+        one.auc: name
+        for name, one in result.methods.items()
+        if one.auc is not None and one.vs_maxprob and one.vs_maxprob.verdict == "better"
+        if dump.provenance.origins.get(name) == BUILTIN
+        and name in ESTIMATORS
+        and not ESTIMATORS[name].needs_other_dumps
+    }
+    if lines and better and dump.provenance.scored_by:
+        lines += [f"That uses maxprob. {better[min(better)]} did better here, and may answer more rows with --method."]
+    return lines
 
 
 def _review(result: Result, given: Given) -> list[str]:
@@ -90,7 +110,9 @@ def _repeated(results: Sequence[Result], given: Given, *output: str) -> Command:
     if not all(_can_be_read_again(one.source) for one in results):
         return []
     name, options = ("score", ScoreOptions) if "data" in given else ("eval", EvalOptions)
-    same = _flags(given, [keyword for keyword in given if keyword not in _OF_OUTPUT], options)
+    same = _flags(
+        given, [keyword for keyword in given if keyword not in _OF_OUTPUT and flag_of(keyword) not in output], options
+    )
     return [name, *(_as_argument(one.source) for one in results), *same, *output]
 
 
@@ -127,14 +149,18 @@ def _labelling(dump: Dump, first: Command, path: str, given: Given) -> list[str]
 
 
 def _can_calibrate(dump: Dump, source: str) -> bool:
-    """A table is calibrated as it is. A dump needs the bundle that made it, and labels that the model can predict."""
+    """A table is calibrated as it is. A dump needs the bundle that made it, and labels that the model can predict.
+
+    A bundle's threshold may be in use, so no command is offered that would replace it.
+    """
     run = dump.provenance
     if run.scored_by is None:
         return not is_dump(Path(source))
     with suppress(InputError, OSError):
         folder = Path(run.scored_by.model)
         is_refused = run.merged_classes or run.label_order or run.has_two_models
-        return not is_refused and run.conditions.holds_for(Bundle(folder, read_manifest(folder)))
+        is_deployed = (run.conditions.variant.folder(folder) / THRESHOLD).exists()
+        return not (is_refused or is_deployed) and run.conditions.holds_for(Bundle(folder, read_manifest(folder)))
     return False
 
 
@@ -149,7 +175,7 @@ def _method_flag(dump: Dump) -> list[str]:
 
 
 def _reachable_risk(dump: Dump, source: str, error: float) -> float | None:
-    """Return the most usual target that is below the model's error, and that `calibrate` will meet."""
+    """Return the most usual target that is well below the model's error, and that `calibrate` will meet."""
     method = _plain_method(dump)
     if not dump.has("content_hash"):
         file = DumpFile.of(Path(source))
@@ -159,8 +185,8 @@ def _reachable_risk(dump: Dump, source: str, error: float) -> float | None:
         dump = with_drawn_labels(dump)
     else:
         dump = dump.take(np.flatnonzero(dump.labelled)[:: math.ceil(dump.labelled.sum() / TRIED_ROWS)])
-    # A model that is nearly always right may get a promise for all its rows.
-    risks = [*(risk for risk in RISKS if risk < error), *([RISKS[0]] if error <= RISKS[0] else [])]
+    # A model that is seldom wrong may still get the usual promise, for most of its rows.
+    risks = dict.fromkeys([*(risk for risk in RISKS if risk <= MOST_OF_ERROR * error), RISKS[0]])
     with suppress(InputError):
         return next(
             (r for r in risks if operating_point(dump, method, Target(r, None, CalibrateOptions.delta)).met), None

@@ -33,8 +33,8 @@ def opening(result: Summary, dump: Dump, method: str) -> Document:
         measure = "grade" if result.loss == GRADED else "F1"
         whole = f"{subject} has a mean {measure} of {rough_percent(1 - curve.error)} on the {rows}"
     if result.answered:
-        # If only some rows have labels, the line on the answered rows says which of them its risk rests on.
-        part = _answered_clause(result, curve) if labelled.all() else ""
+        # With drawn labels, the line on the answered rows gives a risk that rests on more of them.
+        part = "" if result.labelling else _answered_clause(dump, curve, result.loss)
     else:
         part = _surest_clause(curve, result.loss, f" by {method}" if len(result.methods) > 1 else "")
     others = "new ones" if labelled.all() else f"the other {counted(len(dump) - curve.rows, 'row')} or new ones"
@@ -57,12 +57,11 @@ def _clause(lost: float, rows: int, curve: Curve, loss: str) -> str:
     return f", and of {rough_percent(1 - lost / rows)} on the {size}"
 
 
-def _answered_clause(result: Summary, curve: Curve) -> str:
-    answered = result.answered
-    assert answered is not None
-    if answered.risk is None or answered.rows == curve.rows:
-        return f", and it answers {'all' if answered.rows else 'none'} of them"
-    return f"{_clause(answered.risk * answered.rows, answered.rows, curve, result.loss)} that it answers"
+def _answered_clause(dump: Dump, curve: Curve, loss: str) -> str:
+    losses = dump.losses(loss)[dump.labelled & ~dump.array("abstain")]
+    if len(losses) in (0, curve.rows):
+        return f", and it answers {'all' if len(losses) else 'none'} of them"
+    return f"{_clause(losses.sum(), len(losses), curve, loss)} that it answers"
 
 
 def _surest_clause(curve: Curve, loss: str, by: str) -> str:

@@ -37,6 +37,8 @@ class Preview:
     """The number of rows that have an answer. The others are neither counted nor listed."""
     counts: Counter[str]
     least_sure: list[UnsureRow]
+    has_kept_texts: bool
+    """Whether the dump is known to hold a column that the model read."""
 
 
 def preview_of(dump: DumpStream, method: str, dataset: Dataset | None = None) -> Preview:
@@ -53,8 +55,11 @@ def preview_of(dump: DumpStream, method: str, dataset: Dataset | None = None) ->
             is_counted = len(counts) <= MOST_PREDICTIONS
         start, rows = start + len(block), rows + len(given)
     if dataset:
-        least_sure = [replace(row, text=_text_of(row, dataset)) for row in least_sure]
-    return Preview(method, rows, counts if is_counted else Counter(), least_sure)
+        # A question's further texts are its options, and one of them alone would mislead.
+        shown_texts = 1 if "choices" in dataset.roles else 2
+        least_sure = [replace(row, text=_text_of(row, dataset, shown_texts)) for row in least_sure]
+    is_kept = dataset and any(name in dataset.kept for role, name in dataset.roles.items() if role != "id")
+    return Preview(method, rows, counts if is_counted else Counter(), least_sure, bool(is_kept))
 
 
 def _predictions_in(block: Dump) -> dict[str, int]:
@@ -76,7 +81,7 @@ def _unsure_rows(block: Dump, method: str, positions: list[int]) -> list[UnsureR
     return list(map(UnsureRow, confidences, positions, cells("id"), parts, cells("choice", "prediction")))
 
 
-def _text_of(row: UnsureRow, dataset: Dataset) -> str:
+def _text_of(row: UnsureRow, dataset: Dataset, shown_texts: int) -> str:
     """A part is found by its example's id, and has no text if several examples have that id."""
     found, start = [], 0
     for batch in dataset.batches():
@@ -89,14 +94,14 @@ def _text_of(row: UnsureRow, dataset: Dataset) -> str:
         start += len(batch)
     if len(found) != 1:
         return ""
-    texts = found[0][:2]
+    texts = found[0][:shown_texts]
     return " | ".join(shortened(" ".join(text.split()), TEXT_WIDTH // len(texts)) for text in texts)
 
 
 def preview_blocks(preview: Preview, unit: str) -> Document:
     blocks: list[Block] = []
     if commonest := preview.counts.most_common(SHOWN_PREDICTIONS):
-        shares = [f"{shortened(name) or NONE} {rough_percent(count / preview.rows)}" for name, count in commonest]
+        shares = [f"{shortened(name) or NONE} ({rough_percent(count / preview.rows)})" for name, count in commonest]
         more = len(preview.counts) - len(commonest)
         blocks.append(Paragraph(f"predictions: {', '.join(shares)}" + (f" and {more:,} more" if more else "")))
     if rows := preview.least_sure:

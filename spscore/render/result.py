@@ -161,6 +161,10 @@ def _document(result: Result, verbose: bool) -> Document:
     return [*first, *measures, *(preview_blocks(result._preview(), result.unit) if result._preview else ()), *decisions]
 
 
+def has_kept_texts(result: Result) -> bool:
+    return result._preview is not None and result._preview().has_kept_texts
+
+
 def measured_rows(result: Result) -> Dump:
     """Return the columns that a result was measured on. Unlike `dump_of`, this reads nothing."""
     return result._measured

@@ -1,7 +1,7 @@
 from typing import Any
 
 import spscore
-from spscore.cli.printing import print_outcome
+from spscore.cli.printing import print_next_step, print_outcome
 
 
 def calibrate(as_json: bool, **options: Any) -> int:
@@ -18,8 +18,11 @@ def calibrate(as_json: bool, **options: Any) -> int:
         spscore calibrate pool.parquet --gold to_label.xlsx --target-risk 0.03
         spscore calibrate pool.jsonl --model small --then large --target-agreement 0.97
     """
+    from spscore.cli.next_step import after_calibration
     from spscore.render.calibrated import calibrated_document
 
     calibrated = spscore.calibrate(**options)
     print_outcome(calibrated, calibrated_document, as_json)
+    if not as_json:
+        print_next_step(after_calibration(calibrated, options))
     return 0 if calibrated.met else 1

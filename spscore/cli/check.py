@@ -1,7 +1,10 @@
+import logging
 from typing import Any
 
 import spscore
 from spscore.cli.printing import print_outcome
+
+log = logging.getLogger(__name__)
 
 
 def check(as_json: bool, **options: Any) -> int:
@@ -17,7 +20,14 @@ def check(as_json: bool, **options: Any) -> int:
         spscore check week.parquet --gold review.xlsx
     """
     from spscore.gate.rendering import verdict_document
+    from spscore.gate.verdict import FAILED
 
     verdict = spscore.check(**options)
     print_outcome(verdict, verdict_document, as_json)
+    # The advice is a note, so that the outcome stays the last line of the standard output.
+    is_worse = any(one.outcome == FAILED for one in (*verdict.comparisons, *verdict.accuracy, *verdict.coverage))
+    if verdict.updated:
+        log.info("Next, commit the baseline, and have CI run this command without --update.")
+    elif is_worse and options["baseline"].lower().endswith(".json"):
+        log.info("If this change is intended, add --update to make it the new baseline.")
     return 0 if verdict.passed else 1

@@ -1,7 +1,7 @@
 from typing import Any
 
 import spscore
-from spscore.cli.printing import print_document
+from spscore.cli.printing import print_document, print_next_step
 
 
 def export(**options: Any) -> int:
@@ -13,7 +13,10 @@ def export(**options: Any) -> int:
         spscore export cross-encoder/nli-MiniLM2-L6-H768
         spscore export ./checkpoint --out bundles/intents --max-length 128
     """
+    from spscore.cli.next_step import after_export
     from spscore.render.models import bundle_document
 
-    print_document(bundle_document(spscore.export(**options)))
+    folder = spscore.export(**options)
+    print_document(bundle_document(folder))
+    print_next_step(after_export(folder))
     return 0

@@ -11,7 +11,20 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from spscore.cli.messages import discard
 from spscore.options.groups import CASCADE, MEASURING, OUTPUT, READING, RUNNING, TASK
 
-PANELS = ("Commands", "Arguments", "Options", TASK, READING, RUNNING, CASCADE, MEASURING, OUTPUT)
+COMMON, OTHER = "Common options", "Options"
+PANELS = ("Commands", "Arguments", COMMON, OTHER, READING, TASK, RUNNING, CASCADE, MEASURING, OUTPUT)
+COMMON_OPTIONS = {
+    "export": "out task labels",
+    "score": "model method out keep precision limit verbose as_json columns",
+    "sample": "budget target_risk out",
+    "calibrate": "target_risk target_coverage model method gold as_json columns",
+    "eval": "method threshold by gold out verbose as_json columns",
+    "compare": "method threshold out as_json",
+    "check": "baseline update tolerance max_risk fail_on_drift as_json",
+    "report": "out model threshold by",
+    "finetune": "out epochs learning_rate",
+}
+"""The keywords that each command's help lists first, in this order."""
 ASCII_BORDERS = str.maketrans("╭╮╰╯─│", "++++-|")
 
 
@@ -31,7 +44,11 @@ class PanelHelp:
         sections = [
             " ".join(["Usage:", ctx.command_path, *arguments, "[OPTIONS]"]),
             *(textwrap.fill(paragraph, width) for paragraph in ctx.command.help.split("\n\n")),
-            "\n".join(_panel(title, rows[title], width) for title in PANELS if rows[title]),
+            "\n".join(
+                _panel("Other options" if title == OTHER and rows[COMMON] else title, rows[title], width)
+                for title in PANELS
+                if rows[title]
+            ),
             # The examples have no border and are not wrapped, so that they can be copied.
             f"Examples:\n{ctx.command.epilog}",
         ]
@@ -56,12 +73,14 @@ def _rows_by_panel(command: TyperCommand | TyperGroup, ctx: Any) -> dict[str, li
     for name, subcommand in getattr(command, "commands", {}).items():
         rows["Commands"].append((name, subcommand.help.partition("\n")[0]))
     params: list[Any] = command.get_params(ctx)
-    for param in params:
+    common = COMMON_OPTIONS.get(command.name or "", "").split()
+    for param in sorted(params, key=lambda one: common.index(one.name) if one.name in common else len(common)):
         if isinstance(param, TyperOption):
             flags = ", ".join([*sorted(param.opts, key=len), *param.secondary_opts])
             default = f" Default: {param.show_default}." if isinstance(param.show_default, str) else ""
             text = f"{param.help}{default}{' Required.' if param.required else ''}"
-            rows[param.rich_help_panel or "Options"].append((f"{flags} {param.metavar or ''}".strip(), text))
+            panel = COMMON if param.name in common else param.rich_help_panel or OTHER
+            rows[panel].append((f"{flags} {param.metavar or ''}".strip(), text))
         else:
             rows["Arguments"].append((param.metavar, param.help))
     return rows

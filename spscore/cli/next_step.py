@@ -1,10 +1,13 @@
-"""The command to run after `score` or `eval`, spelled so that it works when it is pasted."""
+"""The command to run next, spelled so that it works when it is pasted.
+
+Each public function returns the lines to print: what to do, and the command that does it.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,20 +18,23 @@ from spscore.estimators.catalog import ESTIMATORS
 from spscore.metrics.answering import DECIDING_COLUMNS
 from spscore.metrics.drawn_thresholds import fewest_labels
 from spscore.metrics.labelling import Drawn, with_drawn_labels
-from spscore.metrics.operating_point import Target, operating_point
+from spscore.metrics.operating_point import Calibrated, Target, operating_point
 from spscore.options.declaration import Options, flag_of
 from spscore.options.forms import names
-from spscore.options.groups import ScoreTableOptions, TableOptions
+from spscore.options.groups import ScoreTableOptions, TableOptions, TaskOptions
 from spscore.options.verbs import CalibrateOptions, EvalOptions, ReportOptions, SampleOptions, ScoreOptions
 from spscore.outputs.paths import DEFAULT_FOLDER, SHEET
 from spscore.outputs.write_output import is_sheet
 from spscore.render.formatting import share
 from spscore.render.opening import MOST_OF_ERROR, RISKS
 from spscore.render.result import Result, has_kept_texts, measured_rows
-from spscore.store.bundle import Bundle, bundle_folder, read_manifest
+from spscore.store.bundle import MANIFEST, Bundle, bundle_folder, read_manifest
 from spscore.store.conditions import THRESHOLD
 from spscore.store.dump import BUILTIN, CONFIDENCE, REFERENCE, Dump
 from spscore.store.dump_file import DumpFile, is_dump
+
+if TYPE_CHECKING:
+    from spscore.workflows.sample import Sample
 
 Given = Mapping[str, Any]
 """The options that the user typed, by their keywords."""
@@ -36,13 +42,57 @@ Command = Sequence[str]
 
 TRIED_ROWS = 20_000
 """A target that so many evenly spaced rows meet is met by all the rows too."""
+RULE = "rule.json"
 SAVE_THE_ROWS = "Piped rows cannot be read again. To get a threshold, save them in a file and run this on it."
 _READING = [one.name for group in (TableOptions, ScoreTableOptions) for one in group.declared()]
 _OF_OUTPUT = ("data", "dump", "out", "store", "sort", "top", "audit", "force")
 
 
-def next_step(results: Sequence[Result], given: Given) -> list[str]:
-    """Return the lines to print: what to do next, and the command that does it."""
+def after_export(folder: Path) -> list[str]:
+    purpose = "Next, score a FILE of your examples. With labels, it shows how often the model is wrong:"
+    return _lines(purpose, ["score", "FILE", *_model_flag(folder)])
+
+
+def after_calibration(done: Calibrated, given: Given) -> list[str]:
+    if not done.met:
+        return []
+    if done.model is None:
+        if not all(map(_can_be_read_again, given["heldout"])):
+            return []
+        same = _flags(given, [keyword for keyword in given if keyword != "heldout"], CalibrateOptions)
+        saving = _lines(
+            "Next, save this threshold:", ["calibrate", *map(_as_argument, given["heldout"]), *same, "--json"]
+        )
+        reading = _flags(given, [keyword for keyword in (*_READING, "unit") if keyword != "gold"], EvalOptions)
+        applying = _lines("Then apply it to a FILE of new scores:", ["eval", "FILE", *reading, "--threshold", RULE])
+        return [*saving[:-1], f"{saving[-1]} > {RULE}", *applying] if saving else []
+    variant = _flags(given, [one.name for one in TaskOptions.declared()], ScoreOptions)
+    if not variant and is_dump(heldout := Path(given["heldout"][0])):
+        variant = DumpFile.of(heldout).provenance.conditions.variant.flags
+    command = ["score", "FILE", *_model_flag(Path(done.model)), *variant]
+    if not done.thresholds:
+        return _lines("Next, score a FILE of new rows:", [*command, *_flags(given, ["method"], ScoreOptions)])
+    if done.cascade and (Path(given["then"]) / MANIFEST).is_file():
+        command += _flags(given, ["then"], ScoreOptions)
+    return _lines("Next, score a FILE of new rows. Its abstain column will say which ones to review:", command)
+
+
+def after_sampling(drawn: "Sample", given: Given) -> list[str]:
+    if not _can_be_read_again(drawn.source):
+        return []
+    given = {**given, "gold": [*given.get("gold", ()), drawn.out]}
+    path, file = _as_argument(drawn.source), DumpFile.of(Path(drawn.source)) if is_dump(Path(drawn.source)) else None
+    if drawn.target_risk is None:
+        return _lines("Then measure the model:", ["eval", path, *_flags(given, _READING, EvalOptions)])
+    run = file and file.provenance.scored_by
+    flags = [*(_model_flag(Path(run.model)) if run else ()), *_flags(given, _READING, CalibrateOptions)]
+    method = [] if run and drawn.method == REFERENCE else ["--method", drawn.method]
+    return _lines(
+        "Then get the threshold:", ["calibrate", path, *method, *flags, "--target-risk", f"{drawn.target_risk:g}"]
+    )
+
+
+def after_measuring(results: Sequence[Result], given: Given) -> list[str]:
     result, was_scored = results[0], "data" in given
     if not all(one.rows for one in results) or is_sheet(Path(result.out or "")):
         return []
@@ -141,11 +191,8 @@ def _labelling(dump: Dump, first: Command, path: str, given: Given) -> list[str]
     sheet, target = _sheet_for(path, "to_label"), ["--target-risk", f"{risk:g}"]
     reading = {name: value for name, value in given.items() if name != "gold"}
     sample = ["sample", path, *_method_flag(dump), *_flags(reading, _READING, SampleOptions), *target, "--out", sheet]
-    lines = _lines("A threshold needs labels. Next, draw the rows to label:", *filter(None, [first, sample]))
-    if lines and _can_calibrate(dump, path):
-        calibrate = [*_calibrate(dump, path, reading), "--gold", sheet, *target]
-        lines += _lines("Fill in that sheet, and then get the threshold:", calibrate)
-    return lines
+    purpose = "To get a threshold, label a sample and give it to `spscore calibrate`. Next, draw that sample:"
+    return _lines(purpose, *filter(None, [first, sample]))
 
 
 def _can_calibrate(dump: Dump, source: str) -> bool:
@@ -195,10 +242,12 @@ def _reachable_risk(dump: Dump, source: str, error: float) -> float | None:
 
 
 def _calibrate(dump: Dump, path: str, given: Given) -> list[str]:
-    run = dump.provenance.scored_by
-    model = {"model": run.model} if run and Path(run.model) != bundle_folder(None) else {}
-    flags = _flags({**given, **model}, [*model, *_READING, "unit"], CalibrateOptions)
-    return ["calibrate", path, *_method_flag(dump), *flags]
+    model = _model_flag(Path(run.model)) if (run := dump.provenance.scored_by) else []
+    return ["calibrate", path, *_method_flag(dump), *model, *_flags(given, [*_READING, "unit"], CalibrateOptions)]
+
+
+def _model_flag(folder: Path) -> list[str]:
+    return [] if folder == bundle_folder(None) else ["--model", _as_argument(str(folder))]
 
 
 def _flags(given: Given, keywords: Sequence[str], command: type[Options]) -> list[str]:

@@ -1,7 +1,7 @@
 """Printing what a workflow returned. The back end is imported late, so that `--help` does not load it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from spscore.cli.messages import show
@@ -27,11 +27,15 @@ def print_results(results: "Result | Iterable[Result]", given: Mapping[str, Any]
     if as_json:
         show("\n".join(json.dumps(result.to_dict()) for result in listed))
         return
-    from spscore.cli.next_step import next_step
+    from spscore.cli.next_step import after_measuring
 
     titles = [f"== {printable(result.source)} ==\n" if len(listed) > 1 else "" for result in listed]
     show("\n\n".join(title + result.to_text(verbose=verbose) for title, result in zip(titles, listed, strict=True)))
-    if lines := next_step(listed, given):
+    print_next_step(after_measuring(listed, given))
+
+
+def print_next_step(lines: Sequence[str]) -> None:
+    if lines:
         show("\n".join(["", *lines]))
 
 

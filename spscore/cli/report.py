@@ -26,5 +26,6 @@ def _document(written: "Report") -> "Document":
     from spscore.render.document import Paragraph
 
     headline, *findings = written.verdict
-    paths = [f"written to {path}" for path in (*written.figures, written.out)]
+    paths = [f"written to {path}" for path in written.figures]
+    paths += [f"written to {written.out}. Open it in a browser"]
     return [Paragraph(line) for line in (headline, *written.decision, *findings, *paths)]

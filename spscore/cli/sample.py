@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Any
 
 import spscore
-from spscore.cli.printing import print_outcome
+from spscore.cli.printing import print_next_step, print_outcome
 
 if TYPE_CHECKING:
     from spscore.render.document import Document
@@ -17,7 +17,12 @@ def sample(as_json: bool, **options: Any) -> int:
         spscore sample pool.parquet --budget 300 --target-risk 0.03 --out to_label.xlsx
         spscore sample pool.parquet --budget 300 --target-risk 0.03 --gold to_label.xlsx --out more.xlsx
     """
-    print_outcome(spscore.sample(**options), _document, as_json)
+    from spscore.cli.next_step import after_sampling
+
+    drawn = spscore.sample(**options)
+    print_outcome(drawn, _document, as_json)
+    if not as_json:
+        print_next_step(after_sampling(drawn, options))
     return 0
 
 
@@ -31,7 +36,5 @@ def _document(drawn: "Sample") -> "Document":
     *_, labels, _ = drawn.columns
     return [
         Paragraph(f"{source}: drew {drawn.rows:,} of {drawn.pool_rows:,} rows{how}"),
-        Paragraph(
-            f"written to {drawn.out}. Fill in its column {labels} from the top, and give it to `calibrate --gold`"
-        ),
+        Paragraph(f"written to {drawn.out}. Fill in its column {labels} from the top"),
     ]

@@ -1,13 +1,13 @@
-"""What `compare` says: the two sides, the changes between them, the rows that flipped, and which side to ship."""
+"""What `compare` says: which side to ship, the two sides, the changes between them, and the rows that flipped."""
 
 from typing import Any
 
 from spscore.errors import counted
 from spscore.gate.comparison import BY_EXAMPLE, A, B, Comparison, PairedChange, Side
 from spscore.gate.flips import OWN_COLUMNS
-from spscore.render.document import Block, Document, Facts, Paragraph, Table
-from spscore.render.formatting import NONE, figure, share, shortened, threshold_text
-from spscore.render.summary import condition_text
+from spscore.render.document import Block, Document, Facts, Headline, Paragraph, Table
+from spscore.render.formatting import NONE, confidence_text, figure, share, shortened
+from spscore.render.summary import MIXED_CONFIDENCES, condition_text, mixes_confidences
 from spscore.render.text import to_text
 
 SHOWN_ROWS, SHOWN_KEPT = 10, 2
@@ -15,11 +15,11 @@ SHOWN_ROWS, SHOWN_KEPT = 10, 2
 
 def comparison_document(comparison: Comparison) -> Document:
     return [
+        Headline(_verdict(comparison)),
         Facts([(A, [_side(comparison.a)]), (B, [_side(comparison.b)])]),
         Paragraph(_pairing(comparison)),
         *_measures(comparison),
         _flips(comparison),
-        Paragraph(_verdict(comparison)),
     ]
 
 
@@ -56,7 +56,9 @@ def _measures(comparison: Comparison) -> Document:
         *(_measure(name, change, ".2f", percent=True) for name, change in shares.items() if change),
         *([_measure("cost per row", comparison.cost, ".3g")] if comparison.cost else []),
     ]
-    return [Table(["", A, B, "change [95% interval]", ""], rows)] if rows else []
+    is_mixed = any(aucs.values()) and any(mixes_confidences(side.answered) for side in (comparison.a, comparison.b))
+    header = ["", A, B, "change [95% interval]", ""]
+    return [Table(header, rows, footnote=MIXED_CONFIDENCES if is_mixed else "")] if rows else []
 
 
 def _measure(name: str, change: PairedChange, form: str, percent: bool = False) -> list[str]:
@@ -105,12 +107,7 @@ def _flips(comparison: Comparison) -> Block:
 def _scored(row: dict[str, Any], side: str) -> str:
     grade = row.get(f"correct_{side}")
     verdict = f"grade {grade:g}" if isinstance(grade, float) else {True: "right", False: "wrong", None: None}[grade]
-    return f"{_cell(row.get(f'prediction_{side}', verdict))} ({_confidence(row[f'confidence_{side}'])})"
-
-
-def _confidence(value: float) -> str:
-    """Round a probability down, so that it never seems to reach a threshold, or 1, when it does not."""
-    return threshold_text(value)[: 8 if value > 0.99 else 5] if 0.1 <= value < 1 else f"{value:.3g}"
+    return f"{_cell(row.get(f'prediction_{side}', verdict))} ({confidence_text(row[f'confidence_{side}'])})"
 
 
 def _cell(value: str | int | list[str] | None) -> str:

@@ -32,7 +32,7 @@ def method_option(purpose: str, otherwise: str | None, form: forms.Form = forms.
     """`custom` says whether the command takes a user's class."""
     examples = "maxprob, auto, mcd, calib_c" + (", entropy, or your own file.py:Class" if custom else " or entropy")
     in_python = 'Give a list or "a,b".' + (" One may be your own class, or an instance of it." if custom else "")
-    text = f"{purpose}, such as {examples}. docs/methods.md describes them."
+    text = f"{purpose}, such as {examples}. docs/reference/methods.md describes them."
     return option(None, "A,B", text, form, otherwise=otherwise, in_python=in_python)
 
 

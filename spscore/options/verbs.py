@@ -299,7 +299,7 @@ class ReportOptions(DumpOptions):
     )
     adv: Dumps | None = option(None, "DUMP...", "Dumps of adversarial sets.", forms.SEVERAL)
     keep: Names | None = groups.shown_columns_option()
-    figures: PathLike | None = option(None, "DIR", "Also write each plot to this folder.")
+    figures: PathLike | None = option(None, "DIR", "Also write each plot, and plots of the slices, to this folder.")
     figure_format: str = option("png", "png|svg", "The format of those plots.", choices=("png", "svg"))
 
 
@@ -419,7 +419,7 @@ class FinetuneOptions(TrainingOptions, groups.DatasetOptions, groups.DeviceOptio
 
 @option_group
 class StudyOptions(groups.DeviceOptions):
-    file: PathLike = option(REQUIRED, "STUDY.toml", "The models, sets and methods. See docs/study.md.")
+    file: PathLike = option(REQUIRED, "STUDY.toml", "The models, sets and methods. See docs/guides/study.md.")
     _: KW_ONLY
     out: PathLike | None = option(
         None, "DIR", "The folder for the tables, reports and saved work.", otherwise="artifacts/studies/<stem>"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from spscore.errors import counted
 from spscore.metrics.operating_point import TOO_FEW_ROWS, Calibrated, GroupPoint, OperatingPoint
 from spscore.render.cascade import cascade_blocks
-from spscore.render.document import Block, Document, Items, Paragraph, Table
-from spscore.render.formatting import NONE, cost_text, percent, share, threshold_text
+from spscore.render.document import Block, Document, Headline, Items, Paragraph, Table
+from spscore.render.formatting import NONE, cost_text, percent, rough_percent, share, threshold_text
 from spscore.render.labelling import labelling_text
 
 
@@ -29,7 +29,27 @@ def calibrated_document(done: Calibrated) -> Document:
         blocks += cascade_blocks(done, done.cascade)
     elif done.thresholds:
         blocks += _thresholds(done, done.thresholds[0])
-    return [*blocks, Paragraph(f"stored in {done.model}" if done.model else "nothing was stored")]
+    stored = Paragraph(f"stored in {done.model}" if done.model else "nothing was stored")
+    return [Headline(_outcome_text(done)), *blocks, stored]
+
+
+def _outcome_text(done: Calibrated) -> str:
+    if not done.met:
+        return (
+            "No threshold was set, because none meets the target." if not done.cost_wrong else "No threshold was set."
+        )
+    if not done.thresholds:
+        return "The methods are fitted. No threshold was asked for, so none was set."
+    if done.cascade and (system := done.cascade.cascade):
+        return f"The cascade hands {rough_percent(system.handed_on)} of the held-out rows to the large model."
+    best = done.thresholds[0]
+    subject = f"The thresholds per {done.per} answer" if done.per else "The threshold answers"
+    text = f"{subject} {rough_percent(best.coverage)} of the held-out rows"
+    if best.risk is None:
+        return f"{text}."
+    if done.mean_grade is not None:
+        return f"{text}, and their mean grade is {rough_percent(1 - best.risk)}."
+    return f"{text}, and {rough_percent(best.risk) if best.risk else 'none'} of those are wrong."
 
 
 def _thresholds(done: Calibrated, best: OperatingPoint) -> Document:

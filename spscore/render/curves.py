@@ -13,7 +13,7 @@ from spscore.metrics.curve import Ranking
 from spscore.metrics.decisions import Answered, Decisions
 from spscore.metrics.figures import Summary, judged_rows
 from spscore.metrics.intervals import Interval
-from spscore.render.formatting import share, shortened, threshold_text
+from spscore.render.formatting import share, shortened, confidence_text
 from spscore.render.summary import method_title
 from spscore.store.dump import GRADED, Dump
 
@@ -119,5 +119,5 @@ def _threshold_label(answered: Answered) -> str:
     elif answered.per:
         name = f"thresholds per {plot_label(answered.per, 16)}"
     else:
-        name = "answered" if answered.threshold is None else f"threshold {threshold_text(answered.threshold)}"
+        name = "answered" if answered.threshold is None else f"threshold {confidence_text(answered.threshold)}"
     return f"{name}: {answered.coverage:.1%} at {answered.risk:.2%}"

@@ -94,10 +94,10 @@ class Image(Struct, frozen=True):
 
 
 class Group(Struct, frozen=True):
-    """Blocks that a page lays out together: as its opening, in a grid, or beside one another."""
+    """Blocks that a page lays out together: as its opening, or in a grid."""
 
     blocks: "Document"
-    layout: Literal["opening", "grid", "beside"]
+    layout: Literal["opening", "grid"]
 
 
 Block = Heading | Headline | Paragraph | Note | Items | Facts | Table | Checklist | Image | Group

@@ -1,12 +1,15 @@
 """Formatting numbers and short phrases, in the same way for every document."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import ROUND_FLOOR, Context
 
 from spscore.metrics.intervals import Interval
 
 NONE = "–"
+
+Spelling = Callable[[float | None], str]
+"""How a threshold is written: in full for a terminal, where it is copied, and briefly for a page."""
 
 
 def figure(value: float | None, interval: Interval | None = None, form: str = ".2f") -> str:
@@ -37,19 +40,28 @@ def rough_percent(value: float) -> str:
     return f"{100 * value:.{digits}f}".removesuffix(".0") + "%"
 
 
-def confidence_text(confidence: float) -> str:
-    """Give four digits at most. A probability is never rounded up to 1."""
-    return (
-        ">0.9999" if 0.9999 < confidence < 1 else f"{confidence:.4g}" if abs(confidence) < 1e4 else f"{confidence:.0f}"
-    )
-
-
 def threshold_text(threshold: float | None) -> str:
     """Round a threshold down, so that typing it back answers the same rows. Digits count from after a run of nines."""
-    if threshold is None:
-        return NONE
-    nines = max(0, -math.floor(math.log10(1 - threshold)) - 1) if 0 < threshold < 1 else 0
-    return f"{Context(6 + nines, ROUND_FLOOR).create_decimal(repr(threshold)):g}"
+    return NONE if threshold is None else _rounded_down(threshold, 6 + _nines(threshold))
+
+
+def confidence_text(confidence: float | None) -> str:
+    """Give four to six digits, for reading. They are rounded down, so that a probability never seems to be 1."""
+    return NONE if confidence is None else _rounded_down(confidence, min(6, max(4, 3 + _nines(confidence))))
+
+
+def about(threshold: float | None) -> str:
+    """Give a threshold for reading, and say so if that rounds it."""
+    text = confidence_text(threshold)
+    return text if threshold is None or float(text) == threshold else f"about {text}"
+
+
+def _nines(value: float) -> int:
+    return max(0, -math.floor(math.log10(1 - value)) - 1) if 0 < value < 1 else 0
+
+
+def _rounded_down(value: float, digits: int) -> str:
+    return f"{Context(digits, ROUND_FLOOR).create_decimal(repr(value)):g}"
 
 
 def cost_text(cost: float) -> str:

@@ -28,7 +28,11 @@ def bundle_document(folder: Path) -> Document:
         *((precision, _agreement_lines(lower)) for precision, lower in manifest.precisions.items()),
         *((precision, f"none. {reason}".splitlines()) for precision, reason in manifest.missing_precisions.items()),
     ]
-    return [Facts([(name, lines) for name, lines in facts if any(lines)], f"exported {manifest.source} to {folder}")]
+    is_proved = manifest.proof and manifest.proof.logit_error is not None
+    title = f"exported {manifest.source} to {folder}" + (
+        ", which gives the same outputs as PyTorch" if is_proved else ""
+    )
+    return [Facts([(name, lines) for name, lines in facts if any(lines)], title)]
 
 
 def _backward_lines(manifest: Manifest) -> list[str]:

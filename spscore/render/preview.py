@@ -45,7 +45,10 @@ def preview_of(dump: DumpStream, method: str, dataset: Dataset | None = None) ->
     """Read a block at a time. Only the texts that the model read in `dataset` are shown, and no kept column."""
     counts, least_sure, start, rows = Counter[str](), list[UnsureRow](), 0, 0
     is_counted = predicts_labels(dump.provenance) or task_named(dump.provenance.task).output.unit == "label"
+    shown_texts = 2
     for block in dump.blocks():
+        # A question's further texts are its options, and one of them alone would mislead.
+        shown_texts = 1 if block.has_recorded("choice") else shown_texts
         given = np.flatnonzero(~block.unanswered)
         lowest = given[block.array(CONFIDENCE + method)[given].argsort(kind="stable")[:SHOWN_ROWS]]
         least_sure += _unsure_rows(block.take(lowest), method, (start + lowest).tolist())
@@ -55,8 +58,6 @@ def preview_of(dump: DumpStream, method: str, dataset: Dataset | None = None) ->
             is_counted = len(counts) <= MOST_PREDICTIONS
         start, rows = start + len(block), rows + len(given)
     if dataset:
-        # A question's further texts are its options, and one of them alone would mislead.
-        shown_texts = 1 if "choices" in dataset.roles else 2
         least_sure = [replace(row, text=_text_of(row, dataset, shown_texts)) for row in least_sure]
     is_kept = dataset and any(name in dataset.kept for role, name in dataset.roles.items() if role != "id")
     return Preview(method, rows, counts if is_counted else Counter(), least_sure, bool(is_kept))

@@ -9,7 +9,7 @@ from spscore.errors import counted, listed, printable
 from spscore.metrics.decisions import Answered, HandedOn, Slice
 from spscore.metrics.figures import Difference, MethodResult, Probabilities, Summary, WorkingPoint, is_flattered
 from spscore.render.document import Block, Document, Note, Paragraph, Row, Span, Table, Text, Tone
-from spscore.render.formatting import cost_text, figure, percent, share, threshold_text
+from spscore.render.formatting import Spelling, cost_text, figure, percent, share, threshold_text
 from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED, LEFT_OUT
 from spscore.store.threshold import NEVER
@@ -35,7 +35,7 @@ def summary_blocks(result: Summary, asked: Collection[str], verbose: bool) -> Do
         blocks += [*part_tables(result), *reliability_tables(result)]
     points = zip(("at_risk", "at_coverage"), working_point_tables(result), strict=True)
     blocks += [table for keyword, table in points if verbose or keyword in asked]
-    if result.answered and result.answered.handed_on and result.answered.handed_on.answered_by:
+    if mixes_confidences(result.answered):
         blocks.append(Note(MIXED_CONFIDENCES))
     return blocks
 
@@ -54,6 +54,10 @@ def decision_blocks(result: Summary, verbose: bool) -> Document:
     if result.out:
         blocks.append(Paragraph(f"written to {result.out}"))
     return blocks
+
+
+def mixes_confidences(answered: Answered | None) -> bool:
+    return bool(answered and answered.handed_on and answered.handed_on.answered_by)
 
 
 def _auc_note(result: Summary) -> str:
@@ -150,15 +154,15 @@ def reliability_tables(result: Summary) -> list[Table]:
     return [Table(["as a probability", "ECE", "Brier"], rows)] if rows else []
 
 
-def working_point_tables(result: Summary) -> list[Table]:
+def working_point_tables(result: Summary, spelled: Spelling = threshold_text) -> list[Table]:
     coverages: list[Row] = []
     risks: list[Row] = []
     for name, method in result.methods.items():
         title = method_title(name, method)
         coverages.append([title, *(percent(point.coverage, point.interval) for point in method.coverage_at_risk)])
-        coverages.append(_thresholds(method.coverage_at_risk))
+        coverages.append(_thresholds(method.coverage_at_risk, spelled))
         risks.append([title, *(percent(point.risk, point.interval, 2) for point in method.risk_at_coverage)])
-        risks.append(_thresholds(method.risk_at_coverage))
+        risks.append(_thresholds(method.risk_at_coverage, spelled))
     first = next(iter(result.methods.values()))
     return [
         Table(["coverage at risk", *(share(point.risk) for point in first.coverage_at_risk)], coverages),
@@ -166,19 +170,19 @@ def working_point_tables(result: Summary) -> list[Table]:
     ]
 
 
-def _thresholds(points: Sequence[WorkingPoint]) -> Row:
-    return [Span("threshold", "indented"), *(threshold_text(point.threshold) for point in points)]
+def _thresholds(points: Sequence[WorkingPoint], spelled: Spelling) -> Row:
+    return [Span("threshold", "indented"), *(spelled(point.threshold) for point in points)]
 
 
-def condition_text(answered: Answered) -> str:
+def condition_text(answered: Answered, spelled: Spelling = threshold_text) -> str:
     """Say which rows a rule answers."""
-    least = f"the threshold of its {answered.per}" if answered.per else threshold_text(answered.threshold)
+    least = f"the threshold of its {answered.per}" if answered.per else spelled(answered.threshold)
     if not ((handed := answered.handed_on) and handed.answered_by):
         return f"where {answered.method} is at least {least}"
     first = "no row" if answered.threshold == NEVER else f"from a {answered.method} of {least}"
     if handed.target_agreement:
         return f"in a cascade whose small model answers {first}"
-    second = "no row" if handed.threshold is None else f"from {threshold_text(handed.threshold)}"
+    second = "no row" if handed.threshold is None else f"from {spelled(handed.threshold)}"
     return f"in a cascade whose small model answers {first}, and its large one {second}"
 
 
@@ -189,10 +193,10 @@ def handed_on_text(handed: HandedOn) -> str:
     return f"{text} to {handed.answered_by}, which sent {handed.rows - handed.answered:,} on to review"
 
 
-def answered_text(answered: Answered) -> str:
+def answered_text(answered: Answered, spelled: Spelling = threshold_text) -> str:
     text = f"answered {counted(answered.rows, 'row')} ({answered.coverage:.1%})"
     if answered.method:
-        text += f" {condition_text(answered)}"
+        text += f" {condition_text(answered, spelled)}"
     if answered.risk is not None:
         text += f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
     if answered.audited:
@@ -233,13 +237,13 @@ def slices_worth_showing(slices: Sequence[Slice]) -> list[Slice]:
     return [*slices[:SHOWN_SLICES], *broken[:SHOWN_SLICES]]
 
 
-def slice_table(result: Summary, column: str, shown: Sequence[Slice]) -> Table:
+def slice_table(result: Summary, column: str, shown: Sequence[Slice], spelled: Spelling = threshold_text) -> Table:
     is_labelled = any(one.labelled for one in shown)
     cells: dict[str, Row] = {"rows": [f"{one.rows:,}" for one in shown]}
     if is_labelled:
         cells["accuracy"] = [percent(one.accuracy, one.accuracy_interval) for one in shown]
     if result.answered and result.answered.per == column:
-        cells["threshold"] = ["review" if one.threshold is None else threshold_text(one.threshold) for one in shown]
+        cells["threshold"] = ["review" if one.threshold is None else spelled(one.threshold) for one in shown]
     if shown[0].coverage is not None:
         cells["coverage"] = [percent(one.coverage, one.coverage_interval) for one in shown]
     if shown[0].coverage is not None and is_labelled:

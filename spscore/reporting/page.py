@@ -28,7 +28,7 @@ from spscore.render.document import (
     Table,
     Tone,
 )
-from spscore.render.formatting import figure, percent, threshold_text
+from spscore.render.formatting import about, figure, percent, confidence_text
 from spscore.render.html import to_page
 from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.render.result import Result
@@ -71,20 +71,20 @@ class _SetPlots:
     """One set's plots. A list is empty where the set has no such plot."""
 
     curves: list[Plot]
-    accuracies: list[Plot]
-    by_column: dict[str, list[Plot]]
+    reliability: list[Plot]
     shift: list[Plot]
 
     def __iter__(self) -> Iterator[Plot]:
-        return chain(self.curves, self.accuracies, *self.by_column.values(), self.shift)
+        return chain(self.curves, self.reliability, self.shift)
 
 
-def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
-    """Return the HTML page, and its plots."""
+def render_page(sets: Sequence[ReportedSet], plots_slices: bool) -> tuple[str, list[Plot]]:
+    """Return the HTML page and its plots. With `plots_slices`, those of the slices follow, which the page tabulates."""
     with styled():
         plotter = Plotter(labelled_sets(sets))
         differences = _drawn(plotter.differences())
         plots, trend = [_plots_of(one, plotter) for one in sets], _drawn(sets_in_order(sets))
+        of_slices = [plot for one in sets if plots_slices for plot in _slice_plots(one, plotter)]
     document: list[Block] = [Group(list(_opening(sets)), "opening")]
     if trend:
         document += [Heading("Set by set", 2), *_images(trend)]
@@ -93,20 +93,21 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
         document += _methods(sets, differences)
     for number, (one, own) in enumerate(zip(sets, plots, strict=True), 1):
         document += [Heading(one.title, 2, _anchor(number)), *_section(one, own)]
-    return to_page(document, TITLE), list(chain(trend, differences, *plots))
+    return to_page(document, TITLE), list(chain(trend, differences, *plots, of_slices))
 
 
 def _plots_of(one: ReportedSet, plotter: Plotter) -> _SetPlots:
-    by_column = {
-        slices.column: _drawn(plotter.by_column(one, slices) if slices.aucs else None, slices_at_threshold(one, slices))
-        for slices in one.slices
-    }
     shift = _drawn(confidences(one, one.shift), predicted_labels(one, one.shift)) if one.shift else []
     if not one.result.labelled:
-        return _SetPlots([], [], by_column, shift)
-    curves = _drawn(plotter.risk_coverage(one), group_curves(one))
-    by_prediction = (plotter.by_prediction(one, slices) for slices in one.slices if slices.column == "prediction")
-    return _SetPlots(curves, [plotter.reliability(one), *by_prediction], by_column, shift)
+        return _SetPlots([], [], shift)
+    return _SetPlots(_drawn(plotter.risk_coverage(one), group_curves(one)), [plotter.reliability(one)], shift)
+
+
+def _slice_plots(one: ReportedSet, plotter: Plotter) -> Iterator[Plot]:
+    for slices in one.slices:
+        if one.result.labelled and slices.column == "prediction":
+            yield plotter.by_prediction(one, slices)
+        yield from _drawn(plotter.by_column(one, slices) if slices.aucs else None, slices_at_threshold(one, slices))
 
 
 def _drawn(*plots: Plot | None) -> list[Plot]:
@@ -127,7 +128,7 @@ def _code(text: str) -> Span:
 
 def _opening(sets: Sequence[ReportedSet]) -> Iterator[Block]:
     yield Headline(verdict.headline(sets), TONES.get(verdict.worst_outcome(sets)))
-    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets)])
+    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets, about)])
     if not any(one.standing for one in sets):
         calibrate = "To see whether a target holds, set one with ", _code("spscore calibrate")
         yield Note((*calibrate, ", and give this command ", _code("--model"), " or ", _code("--threshold"), "."))
@@ -197,11 +198,11 @@ def _section(one: ReportedSet, plots: _SetPlots) -> Iterator[Block]:
         yield from _shift(one.shift, plots.shift)
     for slices in one.slices:
         yield Heading(f"By {slices.column}", 3)
-        yield Group([*_images(plots.by_column[slices.column]), _slices_table(one.result, slices)], "beside")
+        yield _slices_table(one.result, slices)
     if one.result.labelled or one.figures.audited:
         yield from _mistakes(one)
     if one.result.labelled:
-        yield from _measures(one.result, plots.accuracies)
+        yield from _measures(one.result, plots.reliability)
     yield Note(("Signature: ", _code(one.result.signature)))
 
 
@@ -217,7 +218,7 @@ def _introduction(result: Result) -> Iterator[str]:
     if result.gold:
         yield missed_text(result)
     if result.answered:
-        yield f"The threshold {answered_text(result.answered)}."
+        yield f"The threshold {answered_text(result.answered, about)}."
         if result.answered.handed_on:
             yield f"It {handed_on_text(result.answered.handed_on)}."
         if result.answered.heldout_coverage:
@@ -242,7 +243,7 @@ def _shift(shift: Shift, plots: Sequence[Plot]) -> Iterator[Block]:
 
 
 def _slices_table(result: Result, slices: Slices) -> Table:
-    table = slice_table(result, slices.column, slices.shown)
+    table = slice_table(result, slices.column, slices.shown, confidence_text)
     if slices.left_out:
         table = replace(table, footnote=f"Left out: {counted(slices.left_out, 'smaller value')}.")
     if not slices.aucs:
@@ -298,7 +299,7 @@ def _confusions(dump: Dump, rows: Ints) -> Iterator[Block]:
 
 def _mistakes_table(dump: Dump, method: str) -> Table:
     """Return the columns that help a person to judge the mistakes."""
-    columns = [("confidence", list(map(threshold_text, confidence_of(dump, method).tolist())))]
+    columns = [("confidence", list(map(confidence_text, confidence_of(dump, method).tolist())))]
     if dump.has("abstain"):
         columns += [("decision", ["review" if abstain else "answered" for abstain in dump.array("abstain")])]
     if dump.provenance.p_correct:
@@ -335,6 +336,6 @@ def _measures(result: Result, plots: Sequence[Plot]) -> Iterator[Block]:
         )
     yield Group(_images(plots), "grid")
     yield Heading("Working points", 3)
-    yield from working_point_tables(result)
+    yield from working_point_tables(result, confidence_text)
     advice = "These describe this set. For a threshold that holds on new rows, use "
     yield Note((advice, _code("spscore calibrate --target-risk"), "."))

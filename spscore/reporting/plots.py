@@ -38,7 +38,7 @@ from spscore.render.curves import (
     show_as_percent,
     thinned_curve,
 )
-from spscore.render.formatting import share, threshold_text
+from spscore.render.formatting import share, confidence_text
 from spscore.render.summary import accuracy_name, method_title
 from spscore.reporting.sets import ReportedSet, Slices, difference_rows, methods_of
 from spscore.reporting.shift import SHOWN_LABELS, Shift
@@ -218,7 +218,7 @@ def group_curves(one: ReportedSet) -> Plot | None:
     lines, heights = [], [rule.target_risk or 0]
     for group, colour in zip(Decisions(dump, one.result.loss).measured(rule.per, members), COLOURS, strict=False):
         curve = thinned_curve(confidence[members[group.value]], loss[members[group.value]])
-        threshold = "all to review" if group.threshold is None else f"threshold {threshold_text(group.threshold)}"
+        threshold = "all to review" if group.threshold is None else f"threshold {confidence_text(group.threshold)}"
         lines += axes.plot(*curve, color=colour, linewidth=1.3, label=f"{plot_label(group.value, 18)}: {threshold}")
         heights += [settled_height(*curve), group.risk or 0]
         if group.coverage and group.risk is not None:
@@ -283,7 +283,7 @@ def confidences(one: ReportedSet, shift: Shift) -> Plot:
         places = np.minimum([profile.quantiles[0], *profile.quantiles], highest)
         lines += axes.step(places, np.linspace(1, 0, len(places)), where="post", color=colour, label=plot_label(name))
     if threshold is not None:
-        label = f"threshold {threshold_text(threshold)}"
+        label = f"threshold {confidence_text(threshold)}"
         lines += [axes.axvline(min(threshold, highest), color=RED, linestyle=":", linewidth=1.3, label=label)]
     if is_crowded:
         axes.set_xscale("logit")

@@ -8,7 +8,7 @@ import numpy as np
 from spscore.errors import counted, quoted
 from spscore.metrics.drift import drift_of, heldout_profile, prediction_shares, profile_of, watched_confidence
 from spscore.render.document import Table
-from spscore.render.formatting import percent, threshold_text
+from spscore.render.formatting import percent, confidence_text
 from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile
 
@@ -66,7 +66,7 @@ class Shift:
         rows = []
         for name, profile in self.profiles:
             values = np.quantile(profile.quantiles, SHOWN_QUANTILES, method="hazen")
-            rows.append([name, *map(threshold_text, values.tolist())])
+            rows.append([name, *map(confidence_text, values.tolist())])
         return Table([f"percentile of {self.method}", *(f"{100 * share:g}th" for share in SHOWN_QUANTILES)], rows)
 
     def label_table(self) -> Table:

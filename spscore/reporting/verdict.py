@@ -6,7 +6,7 @@ from functools import partial
 from spscore.errors import counted
 from spscore.metrics.decisions import Decisions
 from spscore.metrics.figures import is_flattered
-from spscore.render.formatting import figure, joined_with_and, percent, share, threshold_text
+from spscore.render.formatting import Spelling, figure, joined_with_and, percent, share, threshold_text
 from spscore.render.summary import condition_text
 from spscore.reporting.decision import BROKEN, DRIFTED, HOLDS, IN_DOUBT, NO_TARGET, UNLABELLED, UNUSED, Standing
 from spscore.reporting.sets import ReportedSet, labelled_sets, methods_of
@@ -55,12 +55,12 @@ def _target_sentence(target: str, sets: Sequence[ReportedSet]) -> str:
     return " ".join([f"{target} {first}.", *(f"It {other}." for other in others)])
 
 
-def setup(sets: Sequence[ReportedSet]) -> list[tuple[str, str]]:
+def setup(sets: Sequence[ReportedSet], spelled: Spelling = threshold_text) -> list[tuple[str, str]]:
     """Name the model, the target and the rule. Where the sets differ in one, each version names its sets."""
     subjects: dict[str, Callable[[Dump], str]] = {"Model": partial(_model_text, dumps=[one.dump for one in sets])}
     subjects |= {"Target": _target_text} if any(one.standing for one in sets) else {}
     facts = []
-    for subject, describe in (subjects | {"Threshold": _rule_text}).items():
+    for subject, describe in (subjects | {"Threshold": partial(_rule_text, spelled=spelled)}).items():
         titles: dict[str, list[str]] = {}
         for one in sets:
             titles.setdefault(describe(one.dump), []).append(one.title)
@@ -119,14 +119,14 @@ def _target_text(dump: Dump) -> str:
     return "none"
 
 
-def _rule_text(dump: Dump) -> str:
+def _rule_text(dump: Dump, spelled: Spelling) -> str:
     rule = dump.provenance.threshold
     if rule is None:
         return "answer where the abstain column is false" if dump.has("abstain") else "none, so every row is answered"
     if dump.provenance.cascade and (answered := Decisions(dump, "error").answered()) and answered.handed_on:
         rest = "review" if answered.handed_on.answered_by and not answered.handed_on.target_agreement else "hand on"
-        return f"answer {condition_text(answered)}, and {rest} the rest"
-    least = f"the threshold of the row's {rule.per}" if rule.per else threshold_text(rule.threshold)
+        return f"answer {condition_text(answered, spelled)}, and {rest} the rest"
+    least = f"the threshold of the row's {rule.per}" if rule.per else spelled(rule.threshold)
     return f"answer where {rule.method} is at least {least}, and review the rest"
 
 

@@ -85,7 +85,7 @@ def report(options: ReportOptions) -> Report:
         )
         for name, (setting, _), one, sliced_by in zip(titles, sources, dumps, columns, strict=True)
     ]
-    page, plots = render_page(sets)
+    page, plots = render_page(sets, plots_slices=options.figures is not None)
     paths = {} if options.figures is None else figure_paths(plots, options.figures, options.figure_format)
     protect_files([options.out, *paths], options, options.force)
     for path, plot in paths.items():

@@ -53,8 +53,8 @@ def test_the_help_ends_with_examples_that_parse(cli, verb):
 
 def test_the_help_groups_the_flags_in_panels(cli):
     panels = re.findall(r"╭─ (.+?) ─", cli("score", "--help").out)
-    groups = ["Choosing the task", "Reading the input", "Running the model", "Handing rows to a large model"]
-    assert panels == ["Arguments", "Options", *groups, "Measuring", "Printing"]
+    groups = ["Reading the input", "Choosing the task", "Running the model", "Handing rows to a large model"]
+    assert panels == ["Arguments", "Common options", "Other options", *groups, "Measuring", "Printing"]
 
 
 def test_the_help_can_be_shown_where_the_output_is_ascii():

@@ -39,7 +39,7 @@ def _outcome_text(done: Calibrated) -> str:
             "No threshold was set, because none meets the target." if not done.cost_wrong else "No threshold was set."
         )
     if not done.thresholds:
-        return "The methods are fitted. No threshold was asked for, so none was set."
+        return "The methods are fitted, and no threshold was asked for."
     if done.cascade and (system := done.cascade.cascade):
         return f"The cascade hands {rough_percent(system.handed_on)} of the held-out rows to the large model."
     best = done.thresholds[0]

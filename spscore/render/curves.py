@@ -13,7 +13,7 @@ from spscore.metrics.curve import Ranking
 from spscore.metrics.decisions import Answered, Decisions
 from spscore.metrics.figures import Summary, judged_rows
 from spscore.metrics.intervals import Interval
-from spscore.render.formatting import share, shortened, confidence_text
+from spscore.render.formatting import confidence_text, share, shortened
 from spscore.render.summary import method_title
 from spscore.store.dump import GRADED, Dump
 

@@ -50,10 +50,10 @@ def confidence_text(confidence: float | None) -> str:
     return NONE if confidence is None else _rounded_down(confidence, min(6, max(4, 3 + _nines(confidence))))
 
 
-def about(threshold: float | None) -> str:
-    """Give a threshold for reading, and say so if that rounds it."""
+def abridged(threshold: float | None) -> str:
+    """Give a threshold for reading, with an ellipsis if it has further digits."""
     text = confidence_text(threshold)
-    return text if threshold is None or float(text) == threshold else f"about {text}"
+    return text if threshold is None or float(text) == threshold else f"{text}…"
 
 
 def _nines(value: float) -> int:

@@ -28,7 +28,7 @@ from spscore.render.document import (
     Table,
     Tone,
 )
-from spscore.render.formatting import about, figure, percent, confidence_text
+from spscore.render.formatting import abridged, confidence_text, figure, percent
 from spscore.render.html import to_page
 from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.render.result import Result
@@ -72,19 +72,21 @@ class _SetPlots:
 
     curves: list[Plot]
     reliability: list[Plot]
+    slices: list[Plot]
     shift: list[Plot]
+    labels: list[Plot]
+    """The page has tables in place of `slices` and `labels`, so these are drawn only for files."""
 
     def __iter__(self) -> Iterator[Plot]:
-        return chain(self.curves, self.reliability, self.shift)
+        return chain(self.curves, self.reliability, self.slices, self.shift, self.labels)
 
 
 def render_page(sets: Sequence[ReportedSet], plots_slices: bool) -> tuple[str, list[Plot]]:
-    """Return the HTML page and its plots. With `plots_slices`, those of the slices follow, which the page tabulates."""
+    """Return the HTML page and its plots. With `plots_slices`, they include the slices, which the page has as tables."""
     with styled():
         plotter = Plotter(labelled_sets(sets))
         differences = _drawn(plotter.differences())
-        plots, trend = [_plots_of(one, plotter) for one in sets], _drawn(sets_in_order(sets))
-        of_slices = [plot for one in sets if plots_slices for plot in _slice_plots(one, plotter)]
+        plots, trend = [_plots_of(one, plotter, plots_slices) for one in sets], _drawn(sets_in_order(sets))
     document: list[Block] = [Group(list(_opening(sets)), "opening")]
     if trend:
         document += [Heading("Set by set", 2), *_images(trend)]
@@ -93,20 +95,24 @@ def render_page(sets: Sequence[ReportedSet], plots_slices: bool) -> tuple[str, l
         document += _methods(sets, differences)
     for number, (one, own) in enumerate(zip(sets, plots, strict=True), 1):
         document += [Heading(one.title, 2, _anchor(number)), *_section(one, own)]
-    return to_page(document, TITLE), list(chain(trend, differences, *plots, of_slices))
+    return to_page(document, TITLE), list(chain(trend, differences, *plots))
 
 
-def _plots_of(one: ReportedSet, plotter: Plotter) -> _SetPlots:
-    shift = _drawn(confidences(one, one.shift), predicted_labels(one, one.shift)) if one.shift else []
-    if not one.result.labelled:
-        return _SetPlots([], [], shift)
-    return _SetPlots(_drawn(plotter.risk_coverage(one), group_curves(one)), [plotter.reliability(one)], shift)
+def _plots_of(one: ReportedSet, plotter: Plotter, plots_slices: bool) -> _SetPlots:
+    is_labelled = bool(one.result.labelled)
+    return _SetPlots(
+        _drawn(plotter.risk_coverage(one), group_curves(one)) if is_labelled else [],
+        [plotter.reliability(one)] if is_labelled else [],
+        list(_slice_plots(one, plotter)) if plots_slices else [],
+        _drawn(confidences(one, one.shift)) if one.shift else [],
+        _drawn(predicted_labels(one, one.shift)) if one.shift and plots_slices else [],
+    )
 
 
 def _slice_plots(one: ReportedSet, plotter: Plotter) -> Iterator[Plot]:
+    if one.result.labelled:
+        yield from (plotter.by_prediction(one, slices) for slices in one.slices if slices.column == "prediction")
     for slices in one.slices:
-        if one.result.labelled and slices.column == "prediction":
-            yield plotter.by_prediction(one, slices)
         yield from _drawn(plotter.by_column(one, slices) if slices.aucs else None, slices_at_threshold(one, slices))
 
 
@@ -128,7 +134,7 @@ def _code(text: str) -> Span:
 
 def _opening(sets: Sequence[ReportedSet]) -> Iterator[Block]:
     yield Headline(verdict.headline(sets), TONES.get(verdict.worst_outcome(sets)))
-    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets, about)])
+    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets, abridged)])
     if not any(one.standing for one in sets):
         calibrate = "To see whether a target holds, set one with ", _code("spscore calibrate")
         yield Note((*calibrate, ", and give this command ", _code("--model"), " or ", _code("--threshold"), "."))
@@ -218,7 +224,7 @@ def _introduction(result: Result) -> Iterator[str]:
     if result.gold:
         yield missed_text(result)
     if result.answered:
-        yield f"The threshold {answered_text(result.answered, about)}."
+        yield f"The threshold {answered_text(result.answered, abridged)}."
         if result.answered.handed_on:
             yield f"It {handed_on_text(result.answered.handed_on)}."
         if result.answered.heldout_coverage:

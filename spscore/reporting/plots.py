@@ -38,7 +38,7 @@ from spscore.render.curves import (
     show_as_percent,
     thinned_curve,
 )
-from spscore.render.formatting import share, confidence_text
+from spscore.render.formatting import confidence_text, share
 from spscore.render.summary import accuracy_name, method_title
 from spscore.reporting.sets import ReportedSet, Slices, difference_rows, methods_of
 from spscore.reporting.shift import SHOWN_LABELS, Shift

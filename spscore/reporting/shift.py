@@ -8,7 +8,7 @@ import numpy as np
 from spscore.errors import counted, quoted
 from spscore.metrics.drift import drift_of, heldout_profile, prediction_shares, profile_of, watched_confidence
 from spscore.render.document import Table
-from spscore.render.formatting import percent, confidence_text
+from spscore.render.formatting import confidence_text, percent
 from spscore.store.dump import Dump
 from spscore.store.threshold import ConfidenceProfile
 

@@ -31,7 +31,7 @@ def flags_of(verb):
 @pytest.mark.parametrize("verb", COMMANDS)
 def test_a_command_has_a_flag_for_each_keyword_of_its_function_and_no_other(verb):
     keywords = keywords_of(inspect.signature(getattr(spscore, verb)).parameters)
-    assert {param.name for param in COMMANDS[verb].params} - {"quiet", "as_json"} == keywords - {"options"}
+    assert {param.name for param in COMMANDS[verb].params} - {"quiet", "as_json", "verbose"} == keywords - {"options"}
 
 
 @pytest.mark.parametrize("verb", COMMANDS)

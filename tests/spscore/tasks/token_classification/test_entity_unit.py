@@ -12,7 +12,6 @@ import pytest
 
 import spscore
 from spscore.errors import InputError
-from spscore.render.result import result_text
 from spscore.scoring import runner
 from tests import tiny
 from tests.spscore.scoring.test_resume import interrupted
@@ -35,7 +34,7 @@ def test_each_predicted_entity_is_a_row_and_the_missed_ones_are_counted(by_row, 
     assert table["conf_maxprob"].to_pylist() == pytest.approx(confidences)
     assert (by_entity.unit, by_entity.examples, by_entity.missed, by_entity.f1) == ("entity", 200, missed, by_row.f1)
     assert by_entity.groups == len({row[-1] for row in expected}) < by_entity.rows
-    assert f"{missed} of " in result_text(by_entity)
+    assert f"{missed} of " in by_entity.to_text()
 
 
 def test_a_dump_of_rows_is_split_without_the_model(by_row, by_entity):

@@ -74,7 +74,8 @@ def after_calibration(done: Calibrated, given: Given) -> list[str]:
         return _lines("Next, score a FILE of new rows:", [*command, *_flags(given, ["method"], ScoreOptions)])
     if done.cascade and (Path(given["then"]) / MANIFEST).is_file():
         command += _flags(given, ["then"], ScoreOptions)
-    return _lines("Next, score a FILE of new rows. Its abstain column will say which ones to review:", command)
+    marks = "stage column will say which were handed on" if done.cascade else "abstain column will say which to review"
+    return _lines(f"Next, score a FILE of new rows. The {marks}:", command)
 
 
 def after_sampling(drawn: "Sample", given: Given) -> list[str]:
@@ -152,7 +153,11 @@ def _review(result: Result, given: Given) -> list[str]:
 def _dump_first(results: Sequence[Result], given: Given) -> list[str]:
     joined = Path(DEFAULT_FOLDER, f"{stem(results[0].source)}_joined.parquet")
     command = _repeated(results, given, *([] if "data" in given else ["--out", str(joined)]))
-    return _lines("The other commands read a Parquet dump. Next, write one:", command) if command else [SAVE_THE_ROWS]
+    return (
+        _lines("The other commands read a full dump in Parquet. Next, write one:", command)
+        if command
+        else [SAVE_THE_ROWS]
+    )
 
 
 def _repeated(results: Sequence[Result], given: Given, *output: str) -> Command:

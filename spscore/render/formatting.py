@@ -37,7 +37,7 @@ def rough_percent(value: float) -> str:
     if distance < 1e-12:
         return f"{abs(value):.0%}"
     digits = max(0, -math.floor(math.log10(distance)) - (1 if value < 0.5 else 2))
-    return f"{100 * value:.{digits}f}".removesuffix(".0") + "%"
+    return f"{round(100 * value, digits):.12g}%"
 
 
 def threshold_text(threshold: float | None) -> str:

@@ -26,7 +26,9 @@ def opening(result: Summary, dump: Dump, method: str) -> Document:
     if curve.rows < FEWEST_FOR_SHARES or not labelled.all():
         rows = f"{curve.rows:,} {rows}" if curve.rows > 1 else "one labelled row"
     subject = "The cascade" if dump.provenance.has_two_models else "The model"
-    if result.loss == "error":
+    if result.loss == "error" and curve.rows == 1:
+        whole = f"{subject} is {'wrong' if curve.error else 'right'} on the {rows}"
+    elif result.loss == "error":
         is_wrong = "is wrong or has no answer" if dump.unanswered[labelled].any() else "is wrong"
         whole = f"{subject} {is_wrong} on {_part(curve.covered_loss[-1], curve.rows, curve)} of the {rows}"
     else:
@@ -74,7 +76,8 @@ def _surest_clause(curve: Curve, loss: str, by: str) -> str:
     # The share is rounded down, which could leave out right rows only. So the risk is tested on that many rows.
     percents = 100 * covered // curve.rows
     named = covered if is_few else percents * curve.rows // 100
-    level = int(np.abs(2 * covered - curve.rows).argmin())
+    # Failing a round risk, the part is about half of the rows, or more if those are all right.
+    level = max(int(np.abs(2 * covered - curve.rows).argmin()), int(np.count_nonzero(lost == 0)) - 1)
     for risk in (risk for risk in RISKS if risk <= MOST_OF_ERROR * curve.error):
         if len(levels := np.flatnonzero((lost <= risk * named) & (covered >= LEAST_COVERAGE * curve.rows))):
             level = levels[-1]

@@ -82,7 +82,7 @@ class _SetPlots:
 
 
 def render_page(sets: Sequence[ReportedSet], plots_slices: bool) -> tuple[str, list[Plot]]:
-    """Return the HTML page and its plots. With `plots_slices`, they include the slices, which the page has as tables."""
+    """Return the HTML page and its plots. With `plots_slices`, they include the slices, which the page tabulates."""
     with styled():
         plotter = Plotter(labelled_sets(sets))
         differences = _drawn(plotter.differences())

@@ -76,4 +76,4 @@ def test_trying_another_threshold_keeps_the_rows_to_test_for_drift_against(score
 def test_a_flipped_row_below_the_threshold_is_not_shown_as_reaching_it(cli):
     for name, confidence in (("a.csv", 0.95), ("b.csv", 0.8999)):
         pd.DataFrame({"confidence": [confidence, 0.5], "correct": [True, False]}).to_csv(name, index=False)
-    assert "(0.899)" in cli("compare", "a.csv", "b.csv", "--threshold", 0.9).out
+    assert "(0.8999)" in cli("compare", "a.csv", "b.csv", "--threshold", 0.9).out

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from spscore import progress
 from tests import tiny
 from tests.released.replay import FIXTURES
 
@@ -122,7 +124,7 @@ def test_an_output_never_overwrites_an_input(cli, data, heldout, link):
     assert data.read_bytes() == before
 
 
-def test_a_terminal_shows_a_bar_with_rate_and_time_left(data):
+def test_a_terminal_shows_a_bar(data):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "spscore", "score", data]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
@@ -132,7 +134,17 @@ def test_a_terminal_shows_a_bar_with_rate_and_time_left(data):
             while more := os.read(screen, 4096):
                 shown += more
     os.close(screen)
-    assert all(part in shown.decode() for part in ("━", "300/300 rows", "rows/s", "left"))
+    assert all(part in shown.decode() for part in ("━", "300/300 rows", "rows/s"))
+
+
+def test_the_time_left_waits_for_a_rate_that_leaves_out_the_loading(monkeypatch, caplog):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter([0, 100, 140]).__next__))
+    with progress.progress("file", 1000) as advance:
+        advance(1)
+        advance(400)
+    loading, running = caplog.messages
+    assert "left" not in loading
+    assert "10.0 rows/s, 0:01:00 left" in running
 
 
 def test_doctor_passes_a_sound_installation(cli):

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -58,7 +59,7 @@ def test_the_verdict_gives_each_methods_cost(bundle, rows):
 
 def test_slices_bins_and_mistakes_are_those_of_the_rows(plots):
     frame = table()
-    written = spscore.report(saved("dev", frame), by="genre")
+    written = spscore.report(saved("dev", frame), by="genre", figures="plots")
     genres = page.table(written, "genre")
     assert len(genres) == 3
     for row in genres:
@@ -73,6 +74,16 @@ def test_slices_bins_and_mistakes_are_those_of_the_rows(plots):
     assert list(lines["maxprob"].get_ydata()) == expected.tolist()
     worst = frame[~frame.correct].nlargest(15, "conf_maxprob")
     assert [row["id"] for row in page.table(written, "confidence", "id")] == worst.id.tolist()
+
+
+def test_the_page_shows_each_slice_once_and_no_confidence_with_nine_digits(plots):
+    frame = table().assign(conf_maxprob=lambda rows: 1 - rows.conf_blunt / 1000, genre=["news", "tales"] * 300)
+    week = saved("week", frame.drop(columns=["correct", "genre"]))
+    written = spscore.report([saved("dev", frame), week], by="genre", method="maxprob", threshold=0.999512345678)
+    assert [row["genre"] for row in page.table(written, "genre")] == ["news", "tales"]
+    labels = {label.get_text() for plot in plots.values() for axes in plot.axes for label in axes.get_yticklabels()}
+    assert not [label for label in labels if label.startswith(("news", "cat"))]
+    assert not re.findall(r"\d\.\d{7,}", Path(written.out).read_text())
 
 
 @pytest.mark.parametrize("form", ["png", "svg"])
@@ -125,7 +136,7 @@ def test_in_chromium_the_page_fetches_nothing_draws_every_plot_and_shows_markup_
             tab.on(event, lambda happened: events.append(happened))
         tab.goto(address)
         assert ([url for url in requests if not url.startswith("data:")], events) == ([address], [])
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 24
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 12
         assert tab.locator("script, b").count() == 0
         opening = tab.locator("body > :nth-child(2)").inner_text()
         assert opening.startswith("The 50% coverage target")

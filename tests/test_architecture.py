@@ -1,4 +1,4 @@
-"""The layout that docs/architecture.md describes, and what the runtime must not load."""
+"""The layout that docs/contributing/architecture.md describes, and what the runtime must not load."""
 
 import ast
 import subprocess

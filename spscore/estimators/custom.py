@@ -76,7 +76,7 @@ class CustomMethod(BaseEstimator):
             needs = getattr(self._instance, "needs", ())
         if not callable(getattr(self._instance, "confidence", None)):
             raise InputError(
-                f"{source}: has no confidence(self, signals), so it is not a method.\nSee docs/methods.md."
+                f"{source}: has no confidence(self, signals), so it is not a method.\nSee docs/reference/methods.md."
             )
         if not (isinstance(self.name, str) and re.fullmatch(r"\w{1,64}", self.name)):
             raise InputError(f"{source}: its name must be letters, digits and _, not {quoted(self.name)}.")

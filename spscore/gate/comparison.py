@@ -66,7 +66,7 @@ class Comparison:
     """Two models' scores on the same rows, as `spscore.compare` returns them.
 
     `ship` is "A", "B", or None if the rows cannot tell. `flipped` is an Arrow table of the rows that flipped.
-    The other attributes are the JSON keys that docs/compare.md lists.
+    The other attributes are the JSON keys that docs/reference/commands.md lists.
     """
 
     ship: str | None

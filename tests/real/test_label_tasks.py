@@ -42,7 +42,7 @@ def test_zero_shot_gives_the_pipelines_accuracy_and_auc(shared, exported):
 
 @pytest.fixture(scope="module")
 def emotions(shared, tmp_path_factory):
-    """The model of docs/multi-label.md."""
+    """The model of the multi-label results in docs/measurements/estimators.md."""
     out, names = tmp_path_factory.mktemp("emotions"), (shared / "goemotions/labels.txt").read_text().split()
     spscore.finetune(
         "sentence-transformers/all-MiniLM-L6-v2",

@@ -21,7 +21,7 @@ from tests.released.spellings import parse
 from tests.released.test_signatures import keywords_of
 
 COMMANDS = typer.main.get_command(app).commands
-MANUAL = Path(__file__).parents[3] / "docs" / "commands.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "reference" / "commands.md"
 
 
 def flags_of(verb):

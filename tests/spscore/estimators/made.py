@@ -1,4 +1,4 @@
-"""Dumps made by hand, as docs/formats.md describes them."""
+"""Dumps made by hand, as docs/reference/formats.md describes them."""
 
 import json
 import uuid

@@ -10,7 +10,7 @@ import spscore
 
 DOCUMENTED = re.search(
     r"## Your own method.*?```python\n(.*?)```",
-    (Path(__file__).parents[3] / "docs" / "methods.md").read_text(encoding="utf-8"),
+    (Path(__file__).parents[3] / "docs" / "reference" / "methods.md").read_text(encoding="utf-8"),
     re.DOTALL,
 )[1]
 

@@ -1,4 +1,4 @@
-"""Each task's spread, against PyTorch's autograd of the log-odds as docs/methods.md defines them."""
+"""Each task's spread, against PyTorch's autograd of the log-odds as docs/reference/methods.md defines them."""
 
 import random
 import shlex

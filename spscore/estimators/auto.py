@@ -6,6 +6,9 @@ A classifier's correction is weakened for rows unlike the held-out ones, about w
 No distance reveals a crafted passage, so an answer's features that a distractor can imitate are always weakened.
 With many classes, a row that lies far from its predicted class is distrusted in every form, since it may be of none.
 Where the run has each row's spread, `mcd_linear`'s confidence takes the place of MaxProb's log-odds throughout.
+
+Each kind of output lists its own `extra_features`. The probes together give one more feature, which is their mean
+log-odds for the prediction, out of fold. Without hidden states there are no probes and no distances.
 """
 
 from collections.abc import Callable

@@ -2,11 +2,9 @@
 
 import logging
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +21,7 @@ from spscore.data.table import Table
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.estimators.catalog import probability_methods
 from spscore.metrics.drawing import Pool, drawing_columns, require_own_ids, row_names
-from spscore.outputs.replacing import seal_workbook
-from spscore.render.spreadsheet import for_spreadsheet
-from spscore.store.atomic import replacing_file, scratch_folder
+from spscore.outputs.workbook import Cell, SheetColumn, write_workbook
 from spscore.store.dictionaries import decoded_batches
 from spscore.store.draw import AUDIT, DRAW_COLUMN, Draw
 from spscore.store.dump import (
@@ -51,15 +47,8 @@ SAMPLED_ROWS = 1000
 _RESTATED = ("prediction", "confidence", "abstain", "unansweredcause")
 """A sheet has its own version of these columns of a table of scores."""
 
-CELL_CHARACTERS = 32_767
-NARROWEST, WIDEST, FREE_TEXT_WIDTH = 9, 60, 30
-_DECISION, _CHOICES = "spscore:decision", "choices"
-_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_WAS_CUT = -2
-"""What XlsxWriter returns for a text that is too long."""
-
-Cell = str | tuple[object, str] | None
-"""A text, a value with its number format, or nothing."""
+FREE_TEXT_WIDTH = 30
+_DECISION = "spscore:decision"
 
 
 @dataclass(frozen=True)
@@ -233,19 +222,15 @@ def with_headings(columns: Sequence[Column]) -> list[Column]:
 def write_sheet(path: Path, title: str, dump: DumpStream, columns: Sequence[Column]) -> None:
     require_sheet_room(path, dump.rows, len(columns))
     first, sources = next(dump.blocks()), list(dict.fromkeys(filter(None, (column.source for column in columns))))
-    headings = [_Heading(one.heading, _length(first, one), one.is_added, one.choices) for one in columns]
+    shown = [SheetColumn(one.heading, one.cell, _length(first, one), one.is_added, one.choices) for one in columns]
 
-    def cells(batch: pa.RecordBatch, column: Column) -> list[Cell]:
-        if column.source is None:
-            return [column.cell(None)] * len(batch)
-        return [None if value is None else column.cell(value) for value in batch[column.source].to_pylist()]
-
-    def rows() -> Iterator[Sequence[Cell]]:
+    def batches() -> Iterator[list[pa.Array]]:
         for table in dump.tables():
             for batch in decoded_batches(table.select(sources), SAMPLED_ROWS):
-                yield from zip(*(cells(batch, column) for column in columns), strict=True)
+                # A column without a source makes the same cell of any value.
+                yield [batch[one.source] if one.source else pa.repeat(0, len(batch)) for one in columns]
 
-    _write_workbook(path, title, headings, rows(), dump.rows)
+    write_workbook(path, title, shown, batches())
 
 
 def _added_columns(
@@ -306,84 +291,3 @@ def _text(value: object) -> Cell:
 
 def _shown_as(number_format: str) -> Callable[[float], Cell]:
     return lambda value: (value, number_format) if math.isfinite(value) else None
-
-
-@dataclass(frozen=True)
-class _Heading:
-    name: str
-    characters: int
-    """The length of the column's longer cells."""
-    is_added: bool
-    """Whether spscore made the column, which its heading's colour shows."""
-    choices: Sequence[str] | None
-
-
-def _write_workbook(
-    path: Path, title: str, headings: Sequence[_Heading], rows: Iterable[Sequence[Cell]], row_count: int
-) -> None:
-    """Write one row at a time, so that memory does not grow with the rows."""
-    # Imported here, so that a run that writes no workbook does not wait for it.
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
-    with replacing_file(path) as draft, scratch_folder(None) as scratch:
-        book = Workbook(draft, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
-        cut = _fill_sheet(book, title, headings, rows, row_count)
-        try:
-            book.close()
-        except FileCreateError as error:
-            # It wraps the OSError, which `replacing_file` reports.
-            raise error.args[0] from None
-        seal_workbook(draft)
-    if cut:
-        message = "%s: %s cut to the %s characters that a cell holds."
-        log.warning(message, path, counted(cut, "text"), f"{CELL_CHARACTERS:,}")
-
-
-def _fill_sheet(
-    book: Any, title: str, headings: Sequence[_Heading], rows: Iterable[Sequence[Cell]], row_count: int
-) -> int:
-    """Return the number of texts that were cut."""
-    sheet, cut = book.add_worksheet(title), 0
-    # XlsxWriter's own escaping misses the second of two sequences that share an underscore, as in _x0041_x0042_.
-    sheet._escape_control_characters = lambda text: _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", str(text))
-    style = cache(lambda **properties: book.add_format({"valign": "top", **properties}))
-
-    def write_text(row: int, column: int, text: str, **properties: object) -> bool:
-        # The quote prefix keeps it text when someone edits the cell.
-        shown = style(quote_prefix=for_spreadsheet(text) != text, **properties)
-        return bool(sheet.write_string(row, column, text, shown) == _WAS_CUT)
-
-    sheet.freeze_panes(1, 0)
-    sheet.autofilter(0, 0, row_count, len(headings) - 1)
-    for column, heading in enumerate(headings):
-        # The filter's button covers the end of a heading.
-        width = min(max(heading.characters + 2, len(heading.name) + 5, NARROWEST), WIDEST)
-        # What is typed into a column of text stays as it is, and 1/2 becomes no date.
-        sheet.set_column(column, column, width, None if heading.choices is None else style(num_format="@"))
-        colour = "#FFF2CC" if heading.choices is not None else "#DDEBF7" if heading.is_added else "#EDEDED"
-        cut += write_text(0, column, heading.name, bold=True, bg_color=colour)
-        if heading.choices:
-            sheet.data_validation(1, column, row_count, column, _drop_down(book, heading.choices))
-    wraps = [heading.characters > WIDEST for heading in headings]
-    for row, cells in enumerate(rows, 1):
-        for column, cell in enumerate(cells):
-            if isinstance(cell, str):
-                cut += write_text(row, column, cell, text_wrap=wraps[column])
-            elif cell is not None:
-                value, number_format = cell
-                if isinstance(value, datetime) and value < datetime(1900, 1, 2):
-                    # XlsxWriter takes a sheet's first day for a time without a date.
-                    value = (value - datetime(1899, 12, 31)) / timedelta(days=1)
-                sheet.write(row, column, value, style(num_format=number_format, text_wrap=wraps[column]))
-    return cut
-
-
-def _drop_down(book: Any, choices: Sequence[str]) -> dict[str, str]:
-    """The choices are in a hidden sheet, since a list within the rule holds only 255 characters and no comma."""
-    sheet = book.add_worksheet(_CHOICES)
-    sheet.hide()
-    for row, choice in enumerate(choices):
-        sheet.write_string(row, 0, choice)
-    # Another label is only warned of, since --out-of-scope may name it.
-    return {"validate": "list", "source": f"={_CHOICES}!$A$1:$A${len(choices)}", "error_type": "warning"}

@@ -104,6 +104,20 @@ def test_any_text_reads_back_as_it_was_and_a_long_one_is_cut_with_a_warning(capl
     assert all(part in caplog.text for part in ("review.xlsx", "1 text", "32,767"))
 
 
+def test_each_text_that_is_too_long_is_counted_and_no_emoji_is_cut_in_half(caplog):
+    spscore.eval({"confidence": [0.1, 0.2, 0.3], "own": ["😀" * 20_000, "short", "😀" * 20_000]}, out="review.xlsx")
+    assert values(columns_of("review.xlsx")[1]["own"]) == ["😀" * 16_383, "short", "😀" * 16_383]
+    assert "2 texts" in caplog.text
+
+
+def test_a_long_sheet_states_its_size_and_keeps_times_and_headings_that_look_like_markup():
+    times = [datetime.time(n % 24, 30) for n in range(2500)]
+    spscore.eval({"confidence": np.linspace(0, 1, 2500), "<r>at</r>": times}, out="review.xlsx")
+    # In this mode, openpyxl reads only as many rows as the sheet says that it has.
+    header, *rows = openpyxl.load_workbook("review.xlsx", read_only=True).active.values
+    assert (header[0], [row[0] for row in rows]) == ("<r>at</r>", times)
+
+
 def test_the_least_confident_rows_come_first_with_their_decisions_and_runners_up(cli, heldout_rows, caplog):
     done = spscore.calibrate(heldout_rows, target_coverage=0.6)
     new = pd.DataFrame(tiny.pairs(60, seed=5)).assign(customer=range(60))
@@ -167,8 +181,9 @@ def test_bad_requests_are_refused_before_the_model_runs(cli, data, monkeypatch):
     assert ("rows/s" in run.err, Path("review.xlsx").exists()) == (False, False)
 
 
-def test_a_disk_that_fills_while_the_sheet_is_packed_is_one_error_and_keeps_the_earlier_file(cli, data, monkeypatch):
+@pytest.mark.parametrize("step", ["zipfile.ZipFile.write", "shutil.copyfileobj"])
+def test_a_disk_that_fills_while_a_sheet_is_packed_is_one_error_and_keeps_the_old_file(cli, data, monkeypatch, step):
     Path("review.xlsx").write_text("earlier")
-    monkeypatch.setattr("zipfile.ZipFile.write", Mock(side_effect=OSError(28, "No space left on device")))
+    monkeypatch.setattr(step, Mock(side_effect=OSError(28, "No space left on device")))
     assert cli("score", data, "--out", "review.xlsx", "--limit", 3, "--force").refused("review.xlsx", "No space left")
     assert Path("review.xlsx").read_text() == "earlier"

@@ -45,11 +45,13 @@ def cell_text(value: object) -> str | None:
     """Return any cell as text, or None if it is missing, null or NaN."""
     if type(value) in (str, int):
         return str(value)
-    if isinstance(value, np.ndarray | np.generic):
+    if value is None or value is MISSING:
+        return None
+    if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
     if isinstance(value, str):
         return value
-    if value is None or value is MISSING or (isinstance(value, float) and math.isnan(value)):
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     # These are pandas' missing values. They are told by name, because pandas need not be installed.
     if type(value).__name__ in ("NAType", "NaTType"):
@@ -92,7 +94,7 @@ def is_blank(value: object) -> bool:
 
 def structured(cell: object, column: str) -> object:
     """Parse a list or a dict that was written out as JSON or by Python. Return any other cell as it is."""
-    if isinstance(cell, np.ndarray | tuple):
+    if isinstance(cell, (np.ndarray, tuple)):
         return list(cell)
     if not isinstance(cell, str) or not (_STRINGS.fullmatch(cell.strip()) or _STRUCTURE.match(cell)):
         return cell

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from spscore.data.cells import MISSING, RowError, structured
 from spscore.data.options import column_names
@@ -66,6 +66,10 @@ def names_in(ranks: Ranks) -> list[str]:
 def plain(name: str) -> str:
     """Return a name in lower case with only its letters and digits: "Gold Label" becomes "goldlabel"."""
     return "".join(filter(str.isalnum, name.casefold()))
+
+
+_plain_key = lru_cache(maxsize=1024)(plain)
+"""The same few keys come in every row of a log."""
 
 
 def header_score(layouts: Iterable[Iterable[Iterable[str]]], given: Mapping[str, str]) -> HeaderScore | None:
@@ -211,6 +215,8 @@ def value_at(cell: object, steps: Sequence[str]) -> object:
     """Follow keys and list positions into a cell. Return `MISSING` if they lead nowhere."""
     if not steps:
         return cell
+    if type(cell) is dict and len(steps) == 1 and steps[0] in cell:
+        return cell[steps[0]]
     cell = parsed(cell)
     if isinstance(cell, list) and re.fullmatch("[0-9]{1,9}", steps[0]) and int(steps[0]) < len(cell):
         return value_at(cell[int(steps[0])], steps[1:])
@@ -219,7 +225,8 @@ def value_at(cell: object, steps: Sequence[str]) -> object:
         for end in range(len(steps), 0, -1):
             if (key := ".".join(steps[:end])) in cell:
                 return value_at(cell[key], steps[end:])
-        alike = [key for key in cell if plain(str(key)) == plain(steps[0])]
+        wanted = _plain_key(steps[0])
+        alike = [key for key in cell if _plain_key(str(key)) == wanted]
         if len(alike) == 1:
             return value_at(cell[alike[0]], steps[1:])
     return MISSING

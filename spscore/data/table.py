@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from spscore.arrays import Bools, Ints
 from spscore.data.cells import MISSING, RowError, cell_text, is_blank, required_text
+from spscore.data.garbage import collection_paused
 from spscore.data.list_arrays import is_blank_text
 from spscore.data.source import places, row_place
 from spscore.data.spool import Spool
@@ -281,6 +282,7 @@ def table_of(name: str, read: Callable[[], Iterable[Record | BadRow]], unit: str
     return Table(name, columns, lambda names: blocks_of(read(), names), unit).require_columns()
 
 
+@collection_paused()
 def spooled_table(name: str, parsed: Iterable[Block]) -> Table:
     """Parse a whole text file into a temporary Arrow file, and return a table that reads from there.
 

@@ -10,10 +10,10 @@ from itertools import islice
 from typing import Any
 
 from spscore.data.columns import HeaderScore
-from spscore.data.formats.grid import HEADER_SEARCH_ROWS, Header, Row, best_header, grid_records, is_empty, note_titles
+from spscore.data.formats.grid import HEADER_SEARCH_ROWS, Header, Row, best_header, grid_blocks, is_empty, note_titles
 from spscore.data.options import ReadOptions
 from spscore.data.source import ROW_CHARACTERS, ROW_TOO_LONG, EmptyFileError, Source, lines
-from spscore.data.table import BadRow, Block, Table, blocks_of, spooled_table
+from spscore.data.table import BadRow, Block, Table, spooled_table
 
 log = logging.getLogger(__name__)
 
@@ -158,7 +158,7 @@ def delimited_table(source: Source, options: ReadOptions, score: HeaderScore | N
 
     def blocks(names: Sequence[str] | None = None) -> Iterator[Block]:
         rows = (row for row in reading.rows() if isinstance(row, BadRow) or row[1]) if double_spaced else reading.rows()
-        return blocks_of(grid_records(rows, reading.header, remedy), names)
+        return grid_blocks(rows, reading.header, names, remedy)
 
     if options.limit:
         # Only the top of the file is needed, so it is read again and not stored.

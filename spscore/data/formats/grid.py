@@ -9,13 +9,14 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
 from spscore.arrays import Bools
-from spscore.data.cells import cell_text, is_blank
+from spscore.data.cells import MISSING, cell_text, is_blank
 from spscore.data.columns import TEXT, HeaderScore, names_in, plain
-from spscore.data.table import BadRow, Block, Record, Records, column_of
+from spscore.data.table import BadRow, Block, Record, column_of, grouped
 from spscore.errors import counted
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class Header:
 
 
 def is_empty(cells: Sequence[str]) -> bool:
-    return not any(map(str.strip, cells))
+    return not (cells and cells[0].strip()) and not any(map(str.strip, cells))
 
 
 def best_header(rows: Iterable[Row], score: HeaderScore) -> Header | None:
@@ -94,34 +95,53 @@ def note_titles(file: str, header: Header, unit: str) -> None:
         log.info("%s: the header is on %s %d; what stands above it was passed over", file, unit, header.line)
 
 
-def grid_records(rows: Iterable[Row | BadRow], header: Header, remedy: str = "") -> Records:
-    for row in _with_empty_texts(rows, header) if header.filled == 1 else rows:
-        if isinstance(row, BadRow | Record):
-            yield row
-            continue
-        line, cells = row
-        if is_empty(cells) or _repeats(header, cells):
-            continue
-        if header.fits(cells):
-            yield Record(line, dict(zip(header.names, cells, strict=False)), sum(map(len, cells)))
-        else:
-            found = counted(len(cells), "cell")
-            yield BadRow(line, f"the row has {found}, and the header has {header.least_width}.{remedy}")
+def grid_blocks(
+    rows: Iterable[Row | BadRow], header: Header, names: Sequence[str] | None = None, remedy: str = ""
+) -> Iterator[Block]:
+    """Return the columns `names`, or by default all, of the rows below a header. `remedy` is for a row that is bad."""
+    for group in grouped(_data_rows(rows, header, remedy), _characters):
+        problems = {place: row.problem for place, row in enumerate(group) if isinstance(row, BadRow)}
+        lines, cells = zip(*[(row.line, ()) if isinstance(row, BadRow) else row for row in group], strict=True)
+        found = dict(zip(header.names, zip_longest(*cells, fillvalue=MISSING), strict=False))
+        absent = [MISSING] * len(group)
+        columns = {name: column_of(list(found.get(name, absent))) for name in (found if names is None else names)}
+        yield Block(np.array(lines, np.int64), columns, problems)
 
 
-def _with_empty_texts(rows: Iterable[Row | BadRow], header: Header) -> Iterator[Row | BadRow | Record]:
-    """Make each empty row of a single column a record, except for the blank lines at the end of the file."""
-    name = header.names[header.least_width - 1]
-    waiting: list[Record] = []
+def _characters(row: Row | BadRow) -> int:
+    return 0 if isinstance(row, BadRow) else sum(map(len, row[1]))
+
+
+def _data_rows(rows: Iterable[Row | BadRow], header: Header, remedy: str) -> Iterator[Row | BadRow]:
+    """Leave out the rows that are no examples, and mark those that do not fit the header.
+
+    Each empty row of a single column is an example, except for the blank lines at the end of the file.
+    """
+    waiting: list[Row] = []
     for row in rows:
-        if not isinstance(row, BadRow) and is_empty(row[1]):
-            waiting.append(Record(row[0], {name: "".join(row[1])}))
-            # Only "" gives one empty cell. A blank line has no cell.
-            if list(row[1]) != [""]:
+        if isinstance(row, BadRow):
+            kept: Row | BadRow | None = row
+        elif not is_empty(cells := row[1]):
+            if _repeats(header, cells):
                 continue
-        yield from waiting
-        waiting.clear()
-        yield row
+            kept = row if header.fits(cells) else BadRow(row[0], _misfit(header, cells) + remedy)
+        elif header.filled == 1:
+            waiting.append((row[0], [*[""] * (header.least_width - 1), "".join(cells)]))
+            # Only "" gives one empty cell. A blank line has no cell.
+            if list(cells) != [""]:
+                continue
+            kept = None
+        else:
+            continue
+        if waiting:
+            yield from waiting
+            waiting.clear()
+        if kept:
+            yield kept
+
+
+def _misfit(header: Header, cells: Sequence[str]) -> str:
+    return f"the row has {counted(len(cells), 'cell')}, and the header has {header.least_width}."
 
 
 def _repeats(header: Header, cells: Sequence[str]) -> bool:

@@ -1,0 +1,20 @@
+"""Pausing Python's search for reference cycles while a file is parsed."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Parsed rows hold no cycles, yet searching them for some again and again can take half of a reader's time.
+
+    Reference counting still frees each row as soon as it is dropped.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

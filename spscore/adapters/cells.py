@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spscore.arrays import Floats
-from spscore.data.cells import RowError, cell_text, listed_cell
+from spscore.data.cells import RowError, SheetCell, cell_text, listed_cell
 from spscore.data.labels.synonyms import is_missing_marker, meaning, spelling
 from spscore.data.table import Block
 from spscore.errors import InputError, quoted, storable
@@ -85,6 +85,8 @@ def number_in(text: str) -> float:
 
 def texts_of(block: Block, column: str) -> list[str]:
     """Return a column as texts, which are empty where a cell is null."""
+    if isinstance(cells := block.columns.get(column), pa.Array):
+        return list(cells.fill_null("").to_pylist())
     return [cell_text(cell) or "" for cell in block.cells(column)]
 
 
@@ -140,7 +142,7 @@ def _ends_with_mean(texts: Sequence[str]) -> bool:
 
 def plain_numbers(cells: Sequence[object]) -> Floats | None:
     """Return the cells as an array if all are finite numbers in Python's own form, which is the fast case."""
-    if set(map(type, cells)) <= {str, float, int}:
+    if set(map(type, cells)) <= {str, float, int, SheetCell}:
         with suppress(ValueError, OverflowError):
             numbers = np.array(cells, np.float64)
             return numbers if np.isfinite(numbers).all() else None

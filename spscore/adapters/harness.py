@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from spscore.adapters.adapter import Adapter
 from spscore.adapters.cells import grades, number_in, texts_of
+from spscore.adapters.column_hashes import hashes_of_texts
 from spscore.adapters.roles import ScoresLayout
 from spscore.adapters.rows import NO_LOGPROBS, Fault, all_rows
 from spscore.adapters.score_table import logit_columns
-from spscore.arrays import Floats
+from spscore.arrays import Floats, Ints
 from spscore.data.cells import RowError, cell_text, is_blank, listed_cell, parsed_text
 from spscore.data.columns import Columns, Ranks, parsed
 from spscore.data.labels.gold import LabelReading
@@ -23,7 +24,6 @@ from spscore.data.list_arrays import ragged_column
 from spscore.data.options import ReadOptions
 from spscore.data.table import Block, Table, columns_of
 from spscore.errors import InputError, listed, quoted, storable
-from spscore.store.hashes import text_hash
 from spscore.tasks.kinds.base import Arrays
 from spscore.tasks.multiple_choice.task import MULTIPLE_CHOICE_TASK
 from spscore.tasks.probabilities import softmax
@@ -76,12 +76,12 @@ class HarnessAdapter(Adapter):
         # The columns that are kept are the question's own fields.
         shown = columns_of([_plain_fields(document) for document in documents])
         shown |= {name: cells for name, cells in block.columns.items() if name in (layout.group, metric)}
-        shown[layout.id or ""] = _distinct_ids(texts_of(block, layout.id or ""), contents)
+        shown[layout.id or ""] = _distinct_ids(texts_of(block, layout.id or ""), contents.tolist())
         table = replace(table, columns=tuple(shown))
 
         super().__init__(table, replace(block, columns=shown), layout, MULTIPLE_CHOICE_TASK, options)
         # The questions themselves say which rows are the same, so that no two tasks' first rows pass for copies.
-        self.contents, self.stated = np.array(contents, np.int64), {"correct": verdicts}
+        self.contents, self.stated = contents, {"correct": verdicts}
         faulty = (row for row, one in enumerate(questions) if one and not np.isfinite(one.scores.max()))
         self.faults = dict.fromkeys(faulty, Fault(NO_LOGPROBS))
         self._questions = [one or _UNREAD for one in questions]
@@ -261,13 +261,15 @@ def _targets(cell: object) -> set[str]:
     return {(cell_text(item) or "").strip() for item in [cell, *(items if isinstance(items, list) else ())]}
 
 
-def _contents(block: Block, documents: Sequence[object]) -> list[int]:
+def _contents(block: Block, documents: Sequence[object]) -> Ints:
     """Return a hash of each question. It is that of its document, unless the documents were trimmed.
 
     Equal documents are known to be different questions if the harness's hashes of them differ. Different prompts or
     log-likelihoods show it only if they are common, since copies of a question may get other few-shot examples.
     """
     texts = list(map(_json, documents))
+    if len(set(texts)) == len(texts):
+        return hashes_of_texts(texts)
     has_cells = (name for name in ("doc_hash", "arguments") if not any(map(is_blank, _usable(block, name))))
     witness = next(has_cells, RESPONSES)
     marks = [_json(parsed(cell)) for cell in block.cells(witness)]
@@ -275,13 +277,13 @@ def _contents(block: Block, documents: Sequence[object]) -> list[int]:
     # A question that was asked several times keeps its id.
     told_apart = min(len(set(zip(texts, other, strict=True))) for other in (marks, ids)) - len(set(texts))
     if told_apart <= (0 if witness == "doc_hash" else COPIED_SHARE * len(block)):
-        return [text_hash([text]) for text in texts]
+        return hashes_of_texts(texts)
     if witness != RESPONSES:
-        return [text_hash([text, mark]) for text, mark in zip(texts, marks, strict=True)]
+        return hashes_of_texts(texts, marks)
     # Only the id is left to tell the questions apart, and the first gold answers to tell the task from another.
     rows = list(zip(map(storable, ids), texts, map(_json, block.cells("target")), strict=True))
     task = _json(sorted(set(rows), key=lambda row: (len(row[0]), row))[:ROWS_FOR_A_TASK])
-    return [text_hash([task, *row]) for row in rows]
+    return hashes_of_texts([task] * len(rows), *zip(*rows, strict=True))
 
 
 def _usable(block: Block, column: str) -> list[object]:

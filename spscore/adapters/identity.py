@@ -12,13 +12,16 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spscore.adapters.cells import text_column
+from spscore.adapters.column_hashes import hashes_of_texts
 from spscore.adapters.roles import ScoresLayout
 from spscore.adapters.rows import ABSENT
 from spscore.arrays import Bools, Ints
 from spscore.data.cells import cell_text
 from spscore.data.labels.synonyms import meaning
+from spscore.data.list_arrays import is_blank_text
 from spscore.data.table import Block, Table
 from spscore.errors import counted, storable
 from spscore.metrics.answering import empty_texts
@@ -45,17 +48,20 @@ def own_ids(table: Table, block: Block, layout: ScoresLayout, positions: Ints) -
 
 def row_hashes(block: Block, layout: ScoresLayout) -> Arrays:
     """Return the hashes of the rows and their groups. A row's id, or else its number, stands for its content."""
-    ids = text_column(block, layout.id).fill_null("").to_pylist() if layout.id else list(map(str, range(len(block))))
-    groups = text_column(block, layout.group).to_pylist() if layout.group else [None] * len(block)
-    hashes = [text_hash([identifier]) for identifier in ids]
-    group_hashes = [
-        text_hash(["", group]) if group else own if identifier.strip() else text_hash(["", "", str(row)])
-        for row, (group, identifier, own) in enumerate(zip(groups, ids, hashes, strict=True))
-    ]
+    numbers = pa.array(np.arange(len(block))).cast(pa.string())
+    ids = text_column(block, layout.id).fill_null("") if layout.id else numbers
+    hashes = hashes_of_texts(ids)
+    group_hashes = hashes.copy()
+    if layout.id and (has_no_id := is_blank_text(ids)).any():
+        nothing = [""] * int(has_no_id.sum())
+        group_hashes[has_no_id] = hashes_of_texts(nothing, nothing, numbers.filter(has_no_id))
+    groups = text_column(block, layout.group).fill_null("") if layout.group else pa.repeat("", len(block))
     # spscore's own output keeps its groups' hashes, so that it gets the same intervals as its dump.
-    if layout.is_own_output and (stored := stored_hashes(groups)) is not None:
-        group_hashes = stored.tolist()
-    return {"content_hash": pa.array(hashes, pa.int64()), "group_hash": pa.array(group_hashes, pa.int64())}
+    if layout.is_own_output and (stored := stored_hashes(groups.to_pylist())) is not None:
+        group_hashes = stored
+    elif (has_group := np.asarray(pc.not_equal(groups, ""))).any():
+        group_hashes[has_group] = hashes_of_texts([""] * int(has_group.sum()), groups.filter(has_group))
+    return {"content_hash": pa.array(hashes), "group_hash": pa.array(group_hashes)}
 
 
 def stored_hashes(cells: Sequence[str | None]) -> Ints | None:
@@ -65,14 +71,9 @@ def stored_hashes(cells: Sequence[str | None]) -> Ints | None:
     return np.array([int(cell or "", 16) for cell in cells], np.uint64).view(np.int64)
 
 
-def hashes_of_texts(*columns: Sequence[str]) -> Ints:
-    """Return the hash that a dataset's row with these texts has."""
-    return np.array(list(map(text_hash, zip(*columns, strict=True))), np.int64)
-
-
 def hashes_without_texts(dump: Dump) -> Ints:
     """Return the hash that each row would have among rows with texts, if its request were lost along with its text."""
-    return np.array([text_hash(["", "lost", one]) for one in dump.column("id").to_pylist()], np.int64)
+    return hashes_of_texts([""] * len(dump), ["lost"] * len(dump), dump.texts("id"))
 
 
 def lost_requests(dump: Dump) -> Bools:
@@ -124,11 +125,10 @@ def hashes_of_names(dump: Dump, identity: str) -> Ints:
     if identity == "position":
         numbers = _example_numbers(dump, names)
         names = [(str(number), *name[1:]) for number, name in zip(numbers, names, strict=True)]
-    hashes = []
-    for identifier, *part in names:
-        whole = text_hash([identifier])
-        hashes.append(text_hash([str(whole), *part]) if part else whole)
-    return np.array(hashes, np.int64)
+    hashes = hashes_of_texts([name[0] for name in names])
+    if not dump.provenance.conditions.unit:
+        return hashes
+    return hashes_of_texts(list(map(str, hashes.tolist())), [part for _, part in names])
 
 
 def _example_numbers(dump: Dump, names: Sequence[tuple[str, ...]]) -> Sequence[int]:

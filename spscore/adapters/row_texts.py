@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from spscore.adapters.column_hashes import hashes_of_texts
 from spscore.adapters.gold_sheet import require_no_drawn_labels
 from spscore.adapters.harness import is_harness_log
 from spscore.adapters.identity import (
     hashes_of_names,
-    hashes_of_texts,
     hashes_without_texts,
     identified_by,
     known_by_texts,
@@ -24,6 +24,7 @@ from spscore.adapters.tagged_scores import tagged_roles
 from spscore.arrays import Bools, Floats, Ints
 from spscore.data.cells import RowError
 from spscore.data.columns import CONTEXT, PAIRS, QUESTION, TEXT, names_in, plain
+from spscore.data.garbage import collection_paused
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
@@ -57,6 +58,7 @@ COPIES_SPREAD = 0.05
 """How far rounding and batching may move the confidences of copies, as a share of the spread of all confidences."""
 
 
+@collection_paused()
 def read_identified(table: Table, options: ReadOptions, others: Iterable[Table] = ()) -> tuple[Dump, Table | None]:
     """Read a table or a log as `read_scores` does, and identify its rows by their texts if it has them."""
     require_no_drawn_labels(table)
@@ -89,8 +91,9 @@ def _with_texts(dump: Dump, columns: Sequence[str], are_words: bool, are_joined:
     blanks = np.array([[not text.strip() for text in column] for column in texts], bool)
     # As in a dataset, questions are grouped by their passage, and other rows by their first text.
     shared = -1 if tuple(map(_bare, columns)) in _QUESTIONS else 0
-    groups = np.where(blanks[shared], dump.array("group_hash"), hashes_of_texts(texts[shared]))
     hashes = hashes_of_texts(*texts)
+    shared_hashes = hashes if len(texts) == 1 else hashes_of_texts(texts[shared])
+    groups = np.where(blanks[shared], dump.array("group_hash"), shared_hashes)
     if (is_lost := dump.unanswered & blanks.any(axis=0)).any():
         hashes = np.where(is_lost, hashes_without_texts(dump), hashes)
     # A prompt is empty only if all its fields are.

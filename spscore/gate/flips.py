@@ -13,10 +13,10 @@ from spscore.arrays import Bools
 from spscore.data.labels.synonyms import meaning
 from spscore.errors import InputError, listed
 from spscore.gate.comparison import FlipCounts
+from spscore.gate.pairing import row_keys
 from spscore.metrics.figures import confidence_of
 from spscore.outputs.rows import write_csv, write_json_lines
 from spscore.store.atomic import replacing_file
-from spscore.store.baseline import row_keys
 from spscore.store.dictionaries import coalesced
 from spscore.store.dump import PLACE, Dump
 from spscore.store.dump_stream import DumpStream

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spscore.adapters.column_hashes import hashes_of_texts
 from spscore.adapters.identity import (
     MIN_SHARED,
     hashes_without_texts,
@@ -22,9 +23,10 @@ from spscore.adapters.identity import (
     with_texts_of,
 )
 from spscore.arrays import Ints
+from spscore.data.garbage import collection_paused
 from spscore.errors import InputError, counted, listed, quoted, storable
 from spscore.metrics.figures import confidence_of
-from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key, row_keys
+from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key
 from spscore.store.dump import Dump, Provenance
 from spscore.tasks.prompt import Prompt
 from spscore.tasks.units import ROW, has_own_rows
@@ -66,6 +68,7 @@ class Pairing:
         return int(self.after.labelled.sum()) - self.labelled_rows
 
 
+@collection_paused()
 def scored_set(name: str, dump: Dump, loss: str | None = None, auc_rule: str | None = None) -> ScoredSet:
     """Return a dump as one side of a comparison. The loss and the AUC rule default to the dump's own."""
     run, labelled = dump.provenance, dump.labelled
@@ -98,6 +101,25 @@ def scored_set(name: str, dump: Dump, loss: str | None = None, auc_rule: str | N
     )
 
 
+def row_keys(identities: Ints, labels: Sequence[Label]) -> Ints:
+    """Hash each row's identity with its label. Copies of a row are numbered, so that each has a key of its own.
+
+    A row whose label was corrected gets a new key, so two models are never judged by different labels.
+    """
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    label_numbers = np.array([numbers[label] for label in labels], np.int64)
+    order, places = np.lexsort((label_numbers, identities)), np.arange(len(identities))
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (np.diff(identities[order]) != 0) | (np.diff(label_numbers[order]) != 0)
+    copies = np.empty(len(order), np.int64)
+    copies[order] = places - np.maximum.accumulate(places * is_first)
+    return hashes_of_texts(
+        pa.array(identities).cast(pa.string()),
+        pa.array(copies).cast(pa.string()),
+        pa.array(list(numbers), pa.list_(pa.string())).take(label_numbers),
+    )
+
+
 def _keys(dump: Dump, labels: Sequence[Label]) -> Ints:
     """A table's rows that share a text may differ in other ways, so they are paired in the order of their ids."""
     hashes, run = dump.array("content_hash"), dump.provenance
@@ -105,7 +127,7 @@ def _keys(dump: Dump, labels: Sequence[Label]) -> Ints:
         return row_keys(hashes, labels)
     order = pc.sort_indices(dump.column("id")).to_numpy()
     keys = np.empty(len(dump), np.int64)
-    keys[order] = row_keys(hashes[order], [labels[row] for row in order])
+    keys[order] = row_keys(hashes[order], [labels[row] for row in order.tolist()])
     return keys
 
 
@@ -117,7 +139,9 @@ def _labels(dump: Dump) -> tuple[str, list[Label]]:
         form = "labels" if column == "label" and pa.types.is_nested(dump.table[column].type) else column
         cells = dump.table[column].to_pylist()
         labels = [tuple(sorted(cell)) if isinstance(cell, list) else (label_key(cell or ""),) for cell in cells]
-    return form, [label if is_judged else _UNLABELLED for label, is_judged in zip(labels, dump.labelled, strict=True)]
+    return form, [
+        label if is_judged else _UNLABELLED for label, is_judged in zip(labels, dump.labelled.tolist(), strict=True)
+    ]
 
 
 def _require_distinct_ids(dump: Dump) -> None:

@@ -10,25 +10,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spscore.data.garbage import collection_paused
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dictionaries import decoded_batches
 from spscore.store.dump import EMPTY_TEXT, FIT, LOG_MODEL, NEARNESS, Dump
 from spscore.store.dump_stream import DumpStream
 
+BATCH_ROWS = 4096
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
+
+@collection_paused()
 def write_csv(path: Path, dump: DumpStream) -> None:
-    rows = (row for block in dump.blocks() for row in _rows(_with_metadata(block)))
-    _write_csv(path, dump.tables(), rows, _columns(_with_metadata(next(dump.blocks()))))
+    batches = (batch for block in dump.blocks() for batch in _batches(_with_metadata(block)))
+    _write_csv(path, dump.tables(), batches, _columns(_with_metadata(next(dump.blocks()))))
 
 
 def write_table_as_csv(path: Path, table: pa.Table) -> None:
-    _write_csv(
-        path, [table], (row for batch in table.to_batches(4096) for row in batch.to_pylist()), table.column_names
-    )
+    _write_csv(path, [table], table.to_batches(BATCH_ROWS), table.column_names)
 
 
-def _write_csv(path: Path, tables: Iterable[pa.Table], rows: Iterable[dict[str, Any]], header: Sequence[str]) -> None:
+def _write_csv(
+    path: Path, tables: Iterable[pa.Table], batches: Iterable[pa.RecordBatch], header: Sequence[str]
+) -> None:
     # Without a byte-order mark Excel garbles accents; with one, a program that does not expect it fails.
     chunks = (chunk for table in tables for column in table.columns for chunk in column.chunks)
     values = (chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks)
@@ -37,13 +42,16 @@ def _write_csv(path: Path, tables: Iterable[pa.Table], rows: Iterable[dict[str, 
     with replacing_file(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell in one.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row.values()) for row in rows)
+        writer.writerow(map(for_spreadsheet, header))
+        for batch in batches:
+            writer.writerows(zip(*map(_csv_cells, batch.columns), strict=True))
 
 
+@collection_paused()
 def write_json_lines(path: Path, dump: DumpStream) -> None:
     with replacing_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(json.dumps(row) + "\n" for block in dump.blocks() for row in _rows(_with_metadata(block)))
+        for batch in (batch for block in dump.blocks() for batch in _batches(_with_metadata(block))):
+            file.writelines(json.dumps(row) + "\n" for row in batch.to_pylist())
 
 
 def _with_metadata(dump: Dump) -> Dump:
@@ -63,14 +71,19 @@ def _columns(dump: Dump) -> list[str]:
     return [name for name in dump.table.column_names if name not in (*last, *left_out)] + last
 
 
-def _rows(dump: Dump) -> Iterator[dict[str, Any]]:
-    for batch in decoded_batches(dump.table.select(_columns(dump)), 4096):
-        for row in batch.to_pylist():
+def _batches(dump: Dump) -> Iterator[pa.RecordBatch]:
+    for batch in decoded_batches(dump.table.select(_columns(dump)), BATCH_ROWS):
+        for name in filter(dump.has, ("content_hash", "group_hash")):
             # Spreadsheets and JavaScript round a 64-bit integer.
-            yield row | {name: f"0x{row[name] % 2**64:016x}" for name in ("content_hash", "group_hash") if name in row}
+            digits = batch[name].to_numpy().astype(">i8").tobytes().hex(" ", 8).split()
+            batch = batch.set_column(batch.schema.names.index(name), name, pa.array([f"0x{one}" for one in digits]))
+        yield batch
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False)
-    return for_spreadsheet(value) if isinstance(value, str) else value
+def _csv_cells(column: pa.Array) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_nested(column.type):
+        return [_JSON.encode(value) if isinstance(value, list) else value for value in values]
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        return [text and for_spreadsheet(text) for text in values]
+    return values

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from spscore.data.dataset import Dataset
+from spscore.data.garbage import collection_paused
 from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.estimators.catalog import probability_methods
@@ -86,6 +87,7 @@ def finish(
     return replace(result, out=str(path) if path else None)
 
 
+@collection_paused()
 def write_measured(dump: Dump, table: Table | None, path: Path, shape: Presentation, typed: Sequence[str]) -> None:
     """Write the rows that `eval` measured.
 

@@ -38,12 +38,30 @@ class Ranking:
         """Return the risk-coverage curve."""
         return Curve(np.bincount(self.level), np.asarray(np.bincount(self.level, loss), np.float64))
 
+    def condensed(self, loss: Floats) -> "Ranking":
+        """Join the neighbouring levels that have no loss, which leaves a good model's ranking with few.
+
+        The risk only falls along such levels, so no measure of the curve changes, in any resample.
+        """
+        has_loss = np.bincount(self.level, loss) != 0
+        is_first = has_loss | np.append(True, has_loss[:-1])
+        return Ranking((is_first.cumsum() - 1)[self.level], self.thresholds[np.append(is_first[1:], True)])
+
     def curves(self, loss: Floats, counts: Ints) -> "Curves":
         """Return the curve of each bootstrap resample. `counts` is [resamples, rows]: how often each row was drawn."""
-        shape = len(counts), len(self.thresholds)
-        cells = (self.level + shape[1] * np.arange(shape[0])[:, None]).ravel()
-        sizes, losses = (np.bincount(cells, weights.ravel()).reshape(shape) for weights in (counts, loss * counts))
-        return Curves(sizes.astype(np.int64), np.asarray(losses, np.float64))
+        sizes, wrong = np.add.reduceat(counts.take(self._order, axis=1), self._starts, axis=1), np.flatnonzero(loss > 0)
+        cells = self.level[wrong] + sizes.shape[1] * np.arange(len(counts))[:, None]
+        losses = np.bincount(cells.ravel(), (loss[wrong] * counts.take(wrong, axis=1)).ravel(), sizes.size)
+        return Curves(sizes, np.asarray(losses, np.float64).reshape(sizes.shape))
+
+    @cached_property
+    def _order(self) -> Ints:
+        return self.level.argsort()
+
+    @cached_property
+    def _starts(self) -> Ints:
+        """Where each level starts in `_order`."""
+        return np.append(0, np.bincount(self.level).cumsum()[:-1])
 
 
 @dataclass(frozen=True)

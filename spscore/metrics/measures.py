@@ -64,6 +64,10 @@ class Measures:
     def _covered(self) -> dict[str, Ints]:
         return {name: np.bincount(ranking.level).cumsum() for name, ranking in self._rankings.items()}
 
+    @cached_property
+    def _condensed(self) -> dict[str, Ranking]:
+        return {name: ranking.condensed(self._rows.loss) for name, ranking in self._rankings.items()}
+
     def spreads(self) -> dict[Key, Spread | None]:
         if self.groups.count < 2:
             return {}
@@ -124,11 +128,12 @@ class Measures:
             return ranking.curve(loss) if counts is None else ranking.curves(loss, counts)
 
         options = self._options
-        oracle = curves_of(self._oracle).aucs(options.auc_rule)
-        accuracy = grades.mean() if counts is None else (grades * counts).sum(axis=1) / counts.sum(axis=1)
+        best = curves_of(self._oracle)
+        oracle = best.aucs(options.auc_rule)
+        accuracy = grades.mean() if counts is None else (grades * counts).sum(axis=1) / best.row_counts
         values: dict[Key, Floats] = {("", "accuracy", 0): np.asarray(accuracy), ("", "oracle_auc", 0): oracle}
         most = 1 - self._unanswered_share(counts)
-        for name, ranking in self._rankings.items():
+        for name, ranking in (self._rankings if counts is None else self._condensed).items():
             curves = curves_of(ranking)
             auc = values[name, "auc", 0] = curves.aucs(options.auc_rule)
             values[name, "normalised_auc", 0] = normalised_auc(auc, oracle, curves.errors)

@@ -89,11 +89,12 @@ def test_coverage_at_a_risk_is_the_most_that_any_threshold_gives(rows, percent):
     assert curve(rows).coverage_at(percent / 100) == best / len(rows)
 
 
-@given(graded, st.integers(0, 99), st.sampled_from([0, 0.1, 0.5, 1]))
-def test_each_resample_measures_as_if_it_held_its_rows_as_often_as_it_counts_them(rows, seed, share):
+@given(graded, st.integers(0, 99), st.sampled_from([0, 0.1, 0.5, 1]), st.booleans())
+def test_each_resample_measures_as_if_it_held_its_rows_as_often_as_it_counts_them(rows, seed, share, is_condensed):
     generator, (confidence, loss) = np.random.default_rng(seed), np.array(rows).T
     counts = generator.multinomial(len(rows), np.full(len(rows), 1 / len(rows)), 3)
-    curves = Ranking.of(confidence).curves(loss, counts)
+    ranking = Ranking.of(confidence)
+    curves = (ranking.condensed(loss) if is_condensed else ranking).curves(loss, counts)
     for number, drawn in enumerate(counts):
         repeated = [row for row, count in zip(rows, drawn, strict=True) for _ in range(count)]
         one = curve(repeated)

@@ -315,7 +315,7 @@ def _point(rows: Dump, found: _Found, target: Target) -> OperatingPoint:
 
 def _handed(found: _Found, rows: Dump) -> Bools:
     assert found.pair is not None
-    return ~_stage(rows, found.method).answers(found.pair.first) & (found.pair.second is not None)
+    return found.pair.hands_on(_stage(rows, found.method))
 
 
 def _timed(

@@ -22,7 +22,15 @@ from spscore.metrics.curve import rows_covering
 from spscore.metrics.decisions import row_costs
 from spscore.metrics.drift import heldout_profile
 from spscore.metrics.intervals import Groups, Z
-from spscore.metrics.labelling import DRAW_COLUMNS, DRAWN, Drawn, estimated_losses, label_weights, with_drawn_labels
+from spscore.metrics.labelling import (
+    DRAW_COLUMNS,
+    DRAWN,
+    Drawn,
+    estimated_losses,
+    is_drawn,
+    label_weights,
+    with_drawn_labels,
+)
 from spscore.metrics.operating_point import (
     Calibrated,
     OperatingPoint,
@@ -80,7 +88,7 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
     else:
         heldout, choosing = heldout.without(*DRAW_COLUMNS), choosing.without(*DRAW_COLUMNS)
     with_unlabelled = choosing
-    if target.needs_labels and not Drawn.of(choosing):
+    if target.needs_labels and not is_drawn(choosing):
         choosing = choosing.take(np.flatnonzero(require_labelled(choosing).labelled))
     if target.per is not None:
         target = replace(target, per=_group_column(heldout, target.per))
@@ -94,7 +102,7 @@ def choose_threshold(heldout: Dump, choosing: Dump, methods: Sequence[str], targ
         met=best is not None or not target,
         labelled=int(judged.sum()),
         mistakes=int((judged & ~heldout.correct).sum()),
-        labelling=run.labelling if Drawn.of(heldout) else None,
+        labelling=run.labelling if is_drawn(heldout) else None,
         mean_grade=float(np.average(heldout.grades, weights=label_weights(heldout) * judged))
         if heldout.is_graded and judged.any()
         else None,

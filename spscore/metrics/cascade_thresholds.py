@@ -119,6 +119,9 @@ class Pair:
     first: float | None
     second: float | None
 
+    def hands_on(self, first: Stage) -> Bools:
+        return ~first.answers(self.first) & (self.second is not None)
+
 
 @dataclass(frozen=True)
 class Stages:
@@ -135,11 +138,7 @@ class Stages:
         """Return which rows are handed on, which are answered, and which are answered wrongly."""
         kept = self.first.answers(pair.first)
         answered = kept | self.second.answers(pair.second)
-        return (
-            ~kept & (pair.second is not None),
-            answered,
-            answered & np.where(kept, self.first.wrong, self.second.wrong),
-        )
+        return pair.hands_on(self.first), answered, answered & np.where(kept, self.first.wrong, self.second.wrong)
 
     def guaranteed(self, risk: float, delta: float) -> Pair | None:
         """Return the pair that hands on the fewest rows, among those that answer nearly the most at this risk."""

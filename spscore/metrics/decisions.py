@@ -87,7 +87,7 @@ class Decisions:
     """A dump's rows, as the arrays that every slice is measured from."""
 
     def __init__(self, dump: Dump, loss: str) -> None:
-        self._dump, self._rule, self._drawn = dump, dump.provenance.threshold, Drawn.of(dump)
+        self._dump, self._rule, self.drawn = dump, dump.provenance.threshold, Drawn.of(dump)
         dump = with_drawn_labels(dump)
         self._labelled = dump.labelled
         self._given = ~dump.array("abstain") if dump.has("abstain") else None
@@ -109,8 +109,8 @@ class Decisions:
             coverage_interval=self._share(given, np.ones_like(given))[1] if self._labelled.any() else None,
             risk=risk,
             risk_interval=risk_interval,
-            audited=len(judged) if self._drawn else None,
-            left_blank=blank if self._drawn else None,
+            audited=len(judged) if self.drawn else None,
+            left_blank=blank if self.drawn else None,
             expected_risk=float(1 - self._dump.array(P_CORRECT)[given].mean()) if has_estimate else None,
         )
         if rule is None:
@@ -165,7 +165,7 @@ class Decisions:
 
     def _slice(self, column: str, value: str, rows: Ints, tests: int) -> Slice:
         """`tests` is the number of slices that are compared with the target together."""
-        labelled = self._judged(rows)[0] if self._drawn is None or self._drawn.describes(rows) else rows[:0]
+        labelled = self._judged(rows)[0] if self.drawn is None or self.drawn.describes(rows) else rows[:0]
         accuracy, interval = self._share(self._correct, labelled)
         measured = Slice(
             column=column,
@@ -197,11 +197,11 @@ class Decisions:
 
     def _judged(self, rows: Ints) -> tuple[Ints, int]:
         """Return the labelled rows that stand for `rows`, and the number of further ones that were left blank."""
-        return self._drawn.evenly(rows) if self._drawn else (rows[self._labelled[rows]], 0)
+        return self.drawn.evenly(rows) if self.drawn else (rows[self._labelled[rows]], 0)
 
     def _risk(self, judged: Ints, blank: int) -> tuple[float | None, Interval | None]:
         """Drawn rows are a random sample of this very set, so their interval is exact, whatever the groups."""
-        if self._drawn is None or not len(judged):
+        if self.drawn is None or not len(judged):
             return self._share(self._loss, judged)
         return float(self._loss[judged].mean()), exact_interval(self._loss[judged].sum(), len(judged), blank)
 
@@ -216,7 +216,7 @@ class Decisions:
         """Return whether the error rate is above the target beyond noise. A target is never set on F1."""
         if self._rule is None or self._rule.target_risk is None:
             return None
-        if self._drawn and len(judged):
+        if self.drawn and len(judged):
             mistakes = len(judged) - self._correct[judged].sum()
             return exact_interval(mistakes, len(judged), blank, 0.025 / tests)[0] > self._rule.target_risk
         interval = self._share(self._correct, judged, z=NormalDist().inv_cdf(1 - 0.025 / tests))[1]

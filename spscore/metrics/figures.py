@@ -13,7 +13,7 @@ from spscore.errors import InputError
 from spscore.metrics.curve import POINTS, Ranking
 from spscore.metrics.decisions import Answered, Decisions, Slice
 from spscore.metrics.intervals import Interval
-from spscore.metrics.labelling import Drawn, with_drawn_labels, without_chosen_labels
+from spscore.metrics.labelling import with_drawn_labels, without_chosen_labels
 from spscore.metrics.measures import Judged, MeasureOptions, Measures
 from spscore.metrics.reliability import brier_score, expected_calibration_error
 from spscore.store.dump import CONFIDENCE, ELSEWHERE, F1_COUNTS, P_CORRECT, Dump, Labelling, Provenance
@@ -192,7 +192,7 @@ def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[st
     for name in probabilities if given.any() else ():
         methods[name] = replace(methods[name], **_reliability(rows.confidences[name][given], rows.grades[given]))
     labelled, accuracy, interval = summary.labelled, figures.value("", "accuracy"), figures.interval("", "accuracy")
-    if drawn := Drawn.of(dump):
+    if drawn := decisions.drawn:
         labelled = int(drawn.labelled.sum())
         accuracy, interval = drawn.mean(with_drawn_labels(dump).grades, dump.array("group_hash"))
     return replace(

@@ -7,6 +7,7 @@ labels are beside them, for the figures that can weigh them.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +45,7 @@ class Drawn:
 
     @classmethod
     def of(cls, dump: Dump) -> "Drawn | None":
-        if not dump.has_recorded(RATE):
+        if not is_drawn(dump):
             return None
         labelled = dump.table[DRAWN + "correct"].is_valid().to_numpy()
         # Pools that were joined may have had different numbers of rounds.
@@ -75,7 +76,7 @@ class Drawn:
         rates = self.rates[rows]
         return bool(rates.all() and (1 / rates[self.blank[rows]]).sum() <= MOST_BLANK * len(rows))
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """The number of rows that each labelled row stands for. It is 0 for the others."""
         _, stratum, sizes = np.unique(self.rates, return_inverse=True, return_counts=True)
@@ -98,6 +99,11 @@ class Drawn:
         low = mean - math.hypot(*(means - lows)) - unknown * mean
         high = mean + math.hypot(*(highs - means)) + unknown * (1 - mean)
         return mean, (max(0.0, float(low)), min(1.0, float(high)))
+
+
+def is_drawn(dump: Dump) -> bool:
+    """Return whether the dump records how its labelled rows were drawn."""
+    return dump.has_recorded(RATE)
 
 
 def with_draw(dump: Dump, keys: Floats, rates_by_round: Floats, blank: Bools, labelling: Labelling) -> Dump:

@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -91,17 +92,21 @@ class LargeScores:
     def conditions(self) -> Conditions:
         return self.dump.provenance.conditions.for_method(uses_samples=False)
 
+    @property
+    def _key(self) -> str:
+        return "content_hash" if self.dump.provenance.scored_by else "id"
+
+    @cached_property
+    def _keys(self) -> pa.Array:
+        if self._key == "id":
+            _require_own_ids(self.dump)
+        return self.dump.column(self._key).combine_chunks()
+
     def positions_of(self, rows: Dump) -> Ints:
         """Return where each of the small model's rows is, or -1. A dump is joined by its texts, a log by id."""
-        key = "content_hash" if self.dump.provenance.scored_by else "id"
-        for side in (rows, self.dump) if key == "id" else ():
-            counts = pc.value_counts(side.column("id"))
-            if repeated := counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist():
-                raise InputError(
-                    f"{side.name}: has several rows with one id ({named_rows(repeated)}), and the stages are joined "
-                    "by id.\nGive each row an id of its own."
-                )
-        found = pc.index_in(rows.column(key), self.dump.column(key).combine_chunks().cast(rows.column(key).type))
+        if self._key == "id":
+            _require_own_ids(rows)
+        found = pc.index_in(own := rows.column(self._key), self._keys.cast(own.type))
         return np.asarray(found.fill_null(-1).to_numpy(), np.int64)
 
     def answers(self, rows: Dump) -> Dump:
@@ -179,6 +184,15 @@ class LargeScores:
             return known.get(name) or known.get(meanings([name])[0])
 
         return {answer: class_of(answer) for answer in answers}
+
+
+def _require_own_ids(dump: Dump) -> None:
+    counts = pc.value_counts(dump.column("id"))
+    if repeated := counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist():
+        raise InputError(
+            f"{dump.name}: has several rows with one id ({named_rows(repeated)}), and the stages are joined "
+            "by id.\nGive each row an id of its own."
+        )
 
 
 def _read(source: object, options: ReadOptions) -> Dump:

@@ -10,6 +10,7 @@ from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from spscore.cli.help import PanelHelp
 from spscore.cli.messages import exit_status_of, log_to_stderr
+from spscore.cli.startup import prepare
 from spscore.options import forms
 from spscore.options.declaration import REQUIRED, Declared, Options
 from spscore.options.groups import OUTPUT
@@ -35,9 +36,8 @@ def add_command(app: typer.Typer, function: Callable[..., int], group: type[Opti
     def run(**arguments: Any) -> int:
         quiet = arguments.pop("quiet")
         given = {name: value for name, value in arguments.items() if value not in (None, [])}
-        # Failures are caught here, because Typer would give Ctrl-C no message.
         with log_to_stderr(quiet):
-            return exit_status_of(lambda: function(**given))
+            return function(**given)
 
     parameters = list(map(_parameter, group.declared()))
     switches = {"verbose": Verbose, "as_json": Json}
@@ -101,6 +101,18 @@ def _completion(declared: Declared) -> Callable[[str], list[str]] | None:
 class Command(PanelHelp, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args if ctx.resilient_parsing else self._rewritten(ctx, args))
+
+    def invoke(self, ctx: Any) -> Any:
+        """`ctx.obj` says whether the command has the process to itself."""
+        invoke = super().invoke
+
+        def run() -> Any:
+            if ctx.obj:
+                prepare(str(self.name), ctx.params)
+            return invoke(ctx)
+
+        # Failures are caught here, because Typer would give Ctrl-C no message.
+        return exit_status_of(run)
 
     def _rewritten(self, ctx: Any, args: list[str]) -> list[str]:
         """Spell `--ood A B` as `--ood A --ood B`, and refuse two slips that Typer would read as file names.

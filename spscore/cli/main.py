@@ -69,5 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, which is by default the process's own, and return its exit status."""
     command = typer.main.get_command(app)
     return exit_status_of(
-        lambda: command.main(argv, prog_name="spscore", standalone_mode=False, windows_expand_args=False)
+        lambda: command.main(
+            argv, prog_name="spscore", standalone_mode=False, windows_expand_args=False, obj=argv is None
+        )
     )

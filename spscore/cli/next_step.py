@@ -18,7 +18,7 @@ from spscore.estimators.catalog import ESTIMATORS
 from spscore.metrics.answering import DECIDING_COLUMNS
 from spscore.metrics.drawn_thresholds import fewest_labels
 from spscore.metrics.labelling import Drawn, with_drawn_labels
-from spscore.metrics.operating_point import Calibrated, Target, operating_point
+from spscore.metrics.operating_point import Calibrated, first_guaranteed_risk
 from spscore.options.declaration import Options, flag_of
 from spscore.options.forms import names
 from spscore.options.groups import ScoreTableOptions, TableOptions, TaskOptions
@@ -240,9 +240,7 @@ def _reachable_risk(dump: Dump, source: str, error: float) -> float | None:
     # A model that is seldom wrong may still get the usual promise, for most of its rows.
     risks = dict.fromkeys([*(risk for risk in RISKS if risk <= MOST_OF_ERROR * error), RISKS[0]])
     with suppress(InputError):
-        return next(
-            (r for r in risks if operating_point(dump, method, Target(r, None, CalibrateOptions.delta)).met), None
-        )
+        return first_guaranteed_risk(dump, method, risks, CalibrateOptions.delta)
     return None
 
 

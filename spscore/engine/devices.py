@@ -13,7 +13,6 @@ from contextlib import contextmanager, redirect_stdout
 from functools import cache
 
 import numpy as np
-import onnxruntime as ort
 
 from spscore.engine.failures import FREE_THE_GPU, is_out_of_memory
 from spscore.engine.sessions import CUDA, gpu_number, open_session
@@ -89,6 +88,8 @@ def cuda_failure(gpu: int = 0) -> str | None:
     """Return why the GPU cannot be used, or None where a small graph ran on it."""
     if failure := _driver_failure():
         return failure
+    import onnxruntime as ort
+
     if CUDA not in ort.get_available_providers():
         return (
             "this ONNX Runtime was built without CUDA.\n"
@@ -118,6 +119,8 @@ def _driver_failure() -> str | None:
 
 def _explained(error: Exception, printed: str, gpu: int) -> str:
     """ONNX Runtime puts the cause after a long C++ signature, or only prints it."""
+    import onnxruntime as ort
+
     error_text, version = f"{error}\n{printed}", str(getattr(ort, "cuda_version", ""))
     wheel = f"ONNX Runtime {ort.__version__}, built for CUDA {version}"
     if "driver version is insufficient" in error_text:

@@ -8,7 +8,6 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import onnxruntime as ort
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
@@ -29,6 +28,8 @@ from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import Bundle, Graph
 
 if TYPE_CHECKING:
+    import onnxruntime as ort
+
     from spscore.engine.rewrites.loading import Rewritten
     from spscore.engine.rewrites.shared_weights import SharedWeights
 
@@ -93,7 +94,7 @@ class LoadedGraphs:
         return _on_gpu(sessions, loaded, gpu, len(saved))
 
 
-def _on_cpu(session: ort.InferenceSession) -> RunBatch:
+def _on_cpu(session: "ort.InferenceSession") -> RunBatch:
     names = [value.name for value in session.get_inputs()]
 
     def run(inputs: dict[str, Any]) -> list[Any]:
@@ -105,8 +106,8 @@ def _on_cpu(session: ort.InferenceSession) -> RunBatch:
     return run
 
 
-def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten", gpu: int, saved: int) -> RunBatch:
-    idle = SimpleQueue[ort.InferenceSession]()
+def _on_gpu(sessions: list["ort.InferenceSession"], graph: "Rewritten", gpu: int, saved: int) -> RunBatch:
+    idle = SimpleQueue["ort.InferenceSession"]()
     for session in sessions:
         idle.put(session)
 

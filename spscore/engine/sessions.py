@@ -1,15 +1,16 @@
-"""Opening ONNX Runtime sessions on a device."""
+"""Opening ONNX Runtime sessions on a device. The engine imports that late, since most commands run no model."""
 
 import ctypes
 import os
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
-
-import onnxruntime as ort
+from typing import TYPE_CHECKING, NamedTuple
 
 from spscore.errors import InputError
+
+if TYPE_CHECKING:
+    import onnxruntime as ort
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 ERRORS_ONLY, FATAL_ONLY = 3, 4
@@ -53,8 +54,10 @@ def open_session(
     *,
     shared_arena: bool = True,
     save_optimised: Path | None = None,
-) -> ort.InferenceSession:
+) -> "ort.InferenceSession":
     """`weights` is the folder of the files that a graph in memory refers to."""
+    import onnxruntime as ort
+
     options, gpu = ort.SessionOptions(), gpu_number(device)
     if weights:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
@@ -84,6 +87,8 @@ def open_session(
 
 def gpu_memory(gpu: int) -> GpuMemory:
     """Ask CUDA's runtime library, which ONNX Runtime has loaded. ONNX Runtime itself does not tell."""
+    import onnxruntime as ort
+
     major = ort.cuda_version.partition(".")[0]
     runtime = ctypes.CDLL(f"cudart64_{major}.dll" if sys.platform == "win32" else f"libcudart.so.{major}")
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
@@ -96,6 +101,8 @@ def gpu_memory(gpu: int) -> GpuMemory:
 @cache
 def _register_arena(gpu: int) -> None:
     """Register one memory arena for all sessions on the GPU. Otherwise each would keep its own largest batch."""
+    import onnxruntime as ort
+
     free = gpu_memory(gpu).free
     limit = ort.OrtArenaCfg({"max_mem": max(free - LIBRARY_BYTES, free // 2)})
     memory = ort.OrtMemoryInfo("Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, gpu, ort.OrtMemType.DEFAULT)

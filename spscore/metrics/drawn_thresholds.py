@@ -69,6 +69,9 @@ class DrawnCandidates(Candidates):
         best = self._best_level(risk, delta)
         return None if best < 0 else self._cut(best)
 
+    def can_guarantee(self, risk: float, delta: float) -> bool:
+        return self.guaranteed(risk, delta) is not None
+
     def _best_level(self, risk: float, delta: float) -> int:
         earlier = self._earlier._best_level(risk, delta) if self._earlier else -1
         delta = delta_of_round(delta, self._rounds) * self._finished**UNFINISHED_POWER

@@ -1,7 +1,7 @@
 """The threshold that meets a target on a dump's rows: for all of them or per group, with advice if none does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -209,15 +209,8 @@ def operating_point(dump: Dump, method: str, target: Target, least_size: float =
     For a risk or a cost, all must be labelled, unless the dump records how its labelled rows were drawn.
     `least_size` is the size of the groups that could have been among these rows, if they are larger than any that is.
     """
-    offered = dump.take(np.flatnonzero(answerable_rows(dump)))
-    if not len(offered):
-        raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
-    confidence, wrong = confidence_of(offered, method), _wrong(offered)
-    groups = groups_with_copies(offered, confidence)
-    if drawn := Drawn.of(offered):
-        candidates: Candidates = DrawnCandidates(confidence, wrong, groups, least_size, drawn)
-    else:
-        candidates = Candidates(confidence, wrong, groups, least_size)
+    offered, groups, candidates = _candidates(dump, method, least_size)
+    confidence, wrong, drawn = confidence_of(offered, method), _wrong(offered), Drawn.of(offered)
     if target.costs:
         cheapest = candidates.cheapest(*target.costs)
         cut, met = cheapest or NO_CUT, cheapest is not None
@@ -255,6 +248,24 @@ def operating_point(dump: Dump, method: str, target: Target, least_size: float =
     if met:
         return replace(point, risk_bound=target.risk)
     return _with_advice(point, candidates, int(dump.labelled.sum()), target.risk, target.delta)
+
+
+def first_guaranteed_risk(dump: Dump, method: str, risks: Iterable[float], delta: float) -> float | None:
+    """Return the first of some targets that `operating_point` would meet."""
+    _, _, candidates = _candidates(dump, method, 1)
+    return next((risk for risk in risks if candidates.can_guarantee(risk, delta)), None)
+
+
+def _candidates(dump: Dump, method: str, least_size: float) -> tuple[Dump, Ints, Candidates]:
+    """Return the rows that a threshold could answer, their groups, and the thresholds among them."""
+    offered = dump.take(np.flatnonzero(answerable_rows(dump)))
+    if not len(offered):
+        raise InputError(f"{dump.name}: the model gave no answer to any row, so there is no threshold to set.")
+    confidence, wrong = confidence_of(offered, method), _wrong(offered)
+    groups = groups_with_copies(offered, confidence)
+    if drawn := Drawn.of(offered):
+        return offered, groups, DrawnCandidates(confidence, wrong, groups, least_size, drawn)
+    return offered, groups, Candidates(confidence, wrong, groups, least_size)
 
 
 def _wrong(dump: Dump) -> Bools | Floats:

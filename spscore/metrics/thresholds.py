@@ -120,10 +120,7 @@ class Candidates:
 
     def guaranteed(self, risk: float, delta: float) -> Cut | None:
         """Return the cut with the most coverage whose risk is at most `risk` with probability 1 − `delta`."""
-        # The starts and steps depend on the confidences and groups alone. The labels would void the guarantee.
-        added_size = self._added_size(risk)
-        fewest = np.ceil(added_size * fewest_rows(risk, delta))
-        starts = self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
+        added_size, starts = self._added_size(risk), self._starts(risk, delta)
         steps = np.union1d(self._grid, starts)
         p_values = self._p_value(self._mistakes[steps], self._answered[steps].astype(np.float64), risk)
         if added_size > 1 and (hopeful := (p_values <= delta) & (steps >= starts.min())).any():
@@ -131,6 +128,23 @@ class Candidates:
             p_values[hopeful] = np.maximum(p_values[hopeful], by_group)
         best = last_passing(steps, p_values, starts, delta)
         return None if best is None else self._cut(best)
+
+    def can_guarantee(self, risk: float, delta: float) -> bool:
+        """Return whether `guaranteed` finds a cut. A clear case is settled without SciPy, which is slow to import."""
+        if self._rows < math.log(delta) / math.log1p(-risk):
+            return False
+        if self._wrong.dtype == bool and self._added_size(risk) <= 1:
+            # Chernoff's bound is above the p-value, and a sequence that passes at its start finds a cut.
+            starts = self._starts(risk, delta)
+            evidence = log_likelihood_ratio(self._mistakes[starts], self._answered[starts], risk)
+            if evidence.max() > math.log(len(starts) / delta):
+                return True
+        return self.guaranteed(risk, delta) is not None
+
+    def _starts(self, risk: float, delta: float) -> Ints:
+        """They depend on the confidences and the groups alone. The labels would void the guarantee."""
+        fewest = np.ceil(self._added_size(risk) * fewest_rows(risk, delta))
+        return self._reaching(np.maximum([3 * fewest, *(c * self._rows for c in START_COVERAGES)], fewest))
 
     def empirical(self, risk: float) -> Cut | None:
         """Return the cut with the most coverage whose risk on these rows is at most `risk`. It has no guarantee."""
@@ -172,4 +186,5 @@ class Candidates:
 
 def _divergence(seen: Floats, risk: float) -> Floats:
     """Return the Kullback-Leibler divergence between two coins."""
-    return np.asarray(scipy.special.rel_entr(seen, risk) + scipy.special.rel_entr(1 - seen, 1 - risk))
+    shares, expected = np.stack([seen, 1 - seen], axis=-1), np.array([risk, 1 - risk])
+    return np.asarray((shares * np.log(np.where(shares > 0, shares, 1) / expected)).sum(axis=-1))

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -43,12 +44,17 @@ CHUNK_BYTES = 4_000_000
 CPU_OPERATIONS, CUDA_OPERATIONS = 4e12, 4e14
 """The most work in a chunk. On two CPU cores it takes about 20 seconds."""
 BYTES_PER_TOKEN = 4
+HEAD_START_SECONDS = 0.05
+INT8_SPEED = 2.5
+"""Over fp32. Only rows of equal length share a batch in int8, so it gains most from a large chunk."""
 
 TEXTS_TYPE = pa.large_list(pa.large_string())
 
 
-def operations_per_token(bundle: Bundle) -> float:
-    """Estimate a pass's work as one multiplication and one addition for each weight of four bytes."""
+def operations_per_token(bundle: Bundle, precision: str) -> float:
+    """Estimate a pass's work as one multiplication and one addition in fp32 for each weight of four bytes."""
+    if precision == "int8" and bundle.manifest.runs_in("fp32"):
+        return bundle.bytes_for("fp32") / 2 / INT8_SPEED
     return bundle.bytes_for(bundle.manifest.held_precisions[0]) / 2
 
 
@@ -107,7 +113,7 @@ class Runner:
         asked = asked_precision(bundle, options.device, options.precision)
         if options.predict == "ensemble" and not self.task.output.can_ensemble:
             raise InputError(f"--predict ensemble does not apply to {self.task.name}: each pass has its own answers.")
-        self._encoder = Encoder.of(bundle, options.max_length)
+        self._asked_length = options.max_length
         device = device or choose_device(options.device, asked)
         precision = choose_precision(bundle, device, asked)
         lower = bundle.manifest.precisions.get(precision)
@@ -121,14 +127,14 @@ class Runner:
         self.options = options = replace(options, precision=precision, **vars(variant))
         engine_class = LanguageEngine if bundle.manifest.language_model else Engine
         self.engine = engine_class(bundle, device, precision, options.threads, options.batch_tokens, single_examples)
-        self._operations = operations_per_token(bundle)
+        self._operations = operations_per_token(bundle, precision)
         self._open_engine = partial(Engine, device=device, threads=options.threads, single_examples=single_examples)
         self._classifiers: dict[tuple[str, str], Classifier] = {}
         self.conditions = Conditions(
             model_hash=bundle.hash_for(precision),
             labels=variant.labels or bundle.manifest.labels,
             precision=precision,
-            max_length=self._encoder.max_length,
+            max_length=bundle.manifest.max_length if options.max_length is None else self._encoder.max_length,
             predict=options.predict,
             samples=options.samples,
             seed=options.seed,
@@ -143,9 +149,18 @@ class Runner:
             word_tokens=options.word_tokens if self.task.runner.tags_words and self._encoder.marks_spaces else None,
         )
 
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder.of(self.bundle, self._asked_length)
+
     def load(self, recording: Recording) -> None:
-        """Open the sessions now, and not at the first example."""
-        self.engine.load(recording.passes > 0, recording.states, recording.spread)
+        """Open the sessions and the tokenizer now, side by side, and not at the first example."""
+        with ThreadPoolExecutor(1) as thread:
+            sessions = thread.submit(self.engine.load, recording.passes > 0, recording.states, recording.spread)
+            # The tokenizer holds the interpreter's lock as it loads, so it waits until ONNX Runtime has let go of it.
+            wait([sessions], timeout=HEAD_START_SECONDS)
+            _ = self._encoder
+            sessions.result()
         for model in recording.second_models:
             self.classifier(model)
 
@@ -159,7 +174,7 @@ class Runner:
 
     def operations(self, recording: Recording) -> float:
         """Estimate the work for one token, over all passes and models."""
-        second = sum(operations_per_token(model.bundle) for model in recording.second_models)
+        second = sum(operations_per_token(model.bundle, model.precision) for model in recording.second_models)
         passes = 1 + recording.passes + recording.spread + recording.sampled_answers / 4
         return self._operations * self.task.inputs_per_row * passes + second
 

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,7 @@ from typing import Literal
 from spscore.errors import InputError, shell_words
 from spscore.options.groups import DEFAULT_BUNDLE
 from spscore.store.atomic import locked
-from spscore.store.hashes import file_hash, model_hash
+from spscore.store.hashes import hash_in_background, model_hash
 from spscore.store.records import decode_record, write_record
 from spscore.store.upgrades import upgraded_manifest
 
@@ -327,13 +327,25 @@ def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
     unlisted = {TOKENIZER, *(graph.file for graph in graphs)} - files.keys()
     if unlisted or not graphs or any(Path(name).name != name for name in files):
         raise InputError(f"{path / MANIFEST}: is damaged: its list of files is wrong.\n{EXPORT_AGAIN}")
+    hashes = _hashes_of_files(path, manifest)
     for name, digest in files.items():
-        if not (path / name).is_file():
+        if name not in hashes:
             advice = f"{EXPORT_AGAIN}\n{ONE_PRECISION}" if name == WEIGHTS and manifest.precisions else EXPORT_AGAIN
             raise InputError(f"{path}: the bundle is damaged: {name} is missing.\n{advice}")
-        if file_hash(path / name) != digest:
+        if hashes[name]() != digest:
             raise InputError(f"{path}: the bundle is damaged: {name} has changed since the export.\n{EXPORT_AGAIN}")
     return Bundle(path, manifest)
+
+
+def begin_hashing(folder: str | os.PathLike[str] | None) -> None:
+    """Begin the slow part of `open_bundle`. Any fault is left for that to report."""
+    with suppress(InputError, OSError):
+        _hashes_of_files(path := bundle_folder(folder), read_manifest(path))
+
+
+def _hashes_of_files(folder: Path, manifest: Manifest) -> dict[str, Callable[[], str]]:
+    listed = manifest.files_for(None)
+    return {path.name: hash_in_background(path) for path in folder.iterdir() if path.name in listed and path.is_file()}
 
 
 def read_manifest(folder: Path) -> Manifest:

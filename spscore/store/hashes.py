@@ -1,10 +1,15 @@
 """The hashes that stored files hold. Changing one breaks every file already stored."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
+
+LARGE_FILE_BYTES = 2**25
 
 
 def text_hash(texts: Iterable[str]) -> int:
@@ -19,6 +24,37 @@ def text_hash(texts: Iterable[str]) -> int:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_in_background(path: Path) -> Callable[[], str]:
+    """Begin `file_hash`, and return a function that waits for it. A large file is read once until it changes."""
+    status = path.stat()
+    if status.st_size < LARGE_FILE_BYTES:
+        return partial(file_hash, path)
+    version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _begun_hash(path.absolute(), version)
+
+
+@lru_cache(maxsize=64)
+def _begun_hash(path: Path, version: object) -> Callable[[], str]:
+    digests: list[str] = []
+
+    def read() -> None:
+        # Each block's hash must win back the interpreter's lock from the main thread, so the blocks are large.
+        digest, block = hashlib.sha256(), memoryview(bytearray(LARGE_FILE_BYTES))
+        with suppress(OSError), path.open("rb", buffering=0) as file:
+            while size := file.readinto(block):
+                digest.update(block[:size])
+            digests.append(digest.hexdigest())
+
+    def waited() -> str:
+        thread.join()
+        # If the reading failed, it is done again here, where its error is reported.
+        return digests[0] if digests else file_hash(path)
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    return waited
 
 
 def model_hash(file_hashes: Mapping[str, str]) -> str:

@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnxruntime as ort
 
 from spscore.engine.failures import load_failure
 from spscore.engine.gpu_memory import Session, upload
 from spscore.engine.sessions import gpu_number, open_session
 from spscore.store.bundle import Bundle
+
+if TYPE_CHECKING:
+    import onnxruntime as ort
 
 ENCODER, DECODER = "encoder", "decoder"
 LIKELIHOOD, GREEDY, SAMPLE = "likelihood", "greedy", "sample"
@@ -42,7 +44,7 @@ class Sessions:
     def outputs_of(self, part: str) -> Sequence[str]:
         return self._bundle.graph(self._precision, part=part).outputs
 
-    def gather(self, tables: Sequence[Any], index: Any, width: int) -> ort.OrtValue:
+    def gather(self, tables: Sequence[Any], index: Any, width: int) -> "ort.OrtValue":
         """Put the tables' vectors of `width` end to end, and return those at `index`, without leaving the device."""
         if len(tables) > 1:
             # Each session keeps the most memory that it has needed, so one must serve many numbers of tables.

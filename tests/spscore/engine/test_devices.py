@@ -1,3 +1,4 @@
+import onnxruntime
 import pytest
 
 import spscore
@@ -11,7 +12,7 @@ without_cuda = pytest.mark.skipif(devices.cuda_failure() is None, reason="CUDA l
 @pytest.fixture
 def driver_without_libraries(monkeypatch):
     """ONNX Runtime is then really asked for CUDA, and really fails to load it."""
-    if devices.CUDA not in devices.ort.get_available_providers():
+    if devices.CUDA not in onnxruntime.get_available_providers():
         pytest.skip("this ONNX Runtime was built without CUDA")
     monkeypatch.setattr(devices, "_driver_failure", lambda: None)
     devices.cuda_failure.cache_clear()
@@ -52,9 +53,9 @@ def failing_with(monkeypatch):
         monkeypatch.setattr(devices, "open_session", open_session)
 
     monkeypatch.setattr(devices, "_driver_failure", lambda: None)
-    monkeypatch.setattr(devices.ort, "preload_dlls", lambda: None)
-    monkeypatch.setattr(devices.ort, "get_available_providers", lambda: [devices.CUDA])
-    monkeypatch.setattr(devices.ort, "cuda_version", "13.0", raising=False)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [devices.CUDA])
+    monkeypatch.setattr(onnxruntime, "cuda_version", "13.0", raising=False)
     devices.cuda_failure.cache_clear()
     yield fail
     devices.cuda_failure.cache_clear()

@@ -145,3 +145,14 @@ def test_too_few_rows_leave_drift_unknown_unless_it_is_plain():
     assert measure_drift(profile_of(before[::100], 10), before, np.arange(1000)).drifted is None
     assert measure_drift(profile_of(before, 1000), before[::100] - 1, np.arange(10)).drifted is True
     assert measure_drift(profile_of(before, 1000), before[::10], np.arange(100)).drifted is False
+
+
+@pytest.mark.parametrize("curve", RISK_CURVES)
+def test_the_quick_answer_on_whether_a_target_can_be_met_is_the_full_searchs(curve):
+    generator, answers = np.random.default_rng(0), set()
+    for rows in generator.integers(1, 2000, 40):
+        candidates = Candidates(*heldout_draw(curve, rows, generator))
+        for risk in (0.001, 0.02, 0.05, 0.3):
+            answers.add(answer := candidates.can_guarantee(risk, 0.05))
+            assert answer == (candidates.guaranteed(risk, 0.05) is not None)
+    assert answers == {True, False}

@@ -181,13 +181,21 @@ class Deployment:
             rows = rows.with_column(P_CORRECT, probabilities_of(rows, fitted))
         return rows
 
+    def map_under(self, conditions: Conditions) -> ProbabilityMap | None:
+        """Return the map that `decide` applies to single examples."""
+        return self._holding_map(conditions, (), self._calibrator_hashes, self.rule)
+
     def _map_for(self, run: Provenance, calibrator_hashes: Mapping[str, str]) -> ProbabilityMap | None:
-        rule = self.rule or run.threshold
+        return self._holding_map(run.conditions, run.merged_classes, calibrator_hashes, self.rule or run.threshold)
+
+    def _holding_map(
+        self, conditions: Conditions, merged: tuple[str, ...], calibrator_hashes: Mapping[str, str], rule: Rule | None
+    ) -> ProbabilityMap | None:
         holding = [
             fitted
             for fitted in reversed(self.maps)
-            if fitted.merged_classes == run.merged_classes
-            and not mismatch(fitted, run.conditions, calibrator_hashes.get(fitted.method))
+            if fitted.merged_classes == merged
+            and not mismatch(fitted, conditions, calibrator_hashes.get(fitted.method))
         ]
         return min(holding, key=lambda fitted: not (rule and rule.method == fitted.method), default=None)
 

@@ -78,5 +78,8 @@ def with_probabilities(dump: DumpStream, fitted: ProbabilityMap) -> DumpStream:
 
 
 def probabilities_of(dump: Dump, fitted: ProbabilityMap) -> Floats:
-    mapped = np.interp(confidence_of(dump, fitted.method), fitted.confidences, fitted.probabilities)
-    return np.where(dump.unanswered, 0.0, mapped)
+    return np.where(dump.unanswered, 0.0, mapped(confidence_of(dump, fitted.method), fitted))
+
+
+def mapped(confidence: Floats, fitted: ProbabilityMap) -> Floats:
+    return np.interp(confidence, fitted.confidences, fitted.probabilities)

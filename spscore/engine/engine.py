@@ -22,7 +22,7 @@ from spscore.engine.batching import (
 from spscore.engine.failures import load_failure, run_failure
 from spscore.engine.gpu_memory import Session, release_unused, upload
 from spscore.engine.keys import KEY_INPUT, dropout_keys
-from spscore.engine.sequences import TOKEN_INPUTS, Sequences, real_places
+from spscore.engine.sequences import TOKEN_INPUTS, Sequences, Tokens, real_places
 from spscore.engine.sessions import available_cores, gpu_number, open_session
 from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import Bundle, Graph
@@ -235,6 +235,17 @@ class Engine:
             work = replace(work, backward=self.backward_graph(), gradient=at_logits)
         outputs = self._run(work, on_tokens)
         return replace(outputs, logits=outputs.logits[:, 0], samples=samples)
+
+    def logits_of(self, tokens: Tokens) -> Floats32:
+        """Run a classifier on one input. A CPU needs no batch to be planned for it."""
+        if self.device != "cpu":
+            return np.asarray(self.score(Sequences.of([tokens])).logits[0])
+        graph, arrays = self._graph(dropout=False), (tokens.ids, tokens.types, np.ones_like(tokens.ids))
+        run, inputs = self._graphs.get(graph), {name: one[None] for name, one in zip(TOKEN_INPUTS, arrays, strict=True)}
+        try:
+            return np.asarray(run(inputs)[0][0])
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise run_failure(self.bundle, graph, self.device, error, len(tokens)) from error
 
     def samples(self, sequences: Sequences, passes: int, seed: int, on_tokens: OnTokens | None = None) -> Floats32:
         """Run the dropout passes alone, and return what `Outputs.samples` would hold."""

@@ -64,6 +64,8 @@ def open_session(
     if save_optimised:
         options.optimized_model_filepath = str(save_optimised)
     options.intra_op_num_threads = threads
+    # Otherwise the threads go on spinning after a run, and take the cores from whatever follows it.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = FATAL_ONLY
     # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.
     options.enable_mem_pattern = False

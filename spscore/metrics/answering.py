@@ -44,8 +44,12 @@ def _truncated_for_review(dump: Dump, rule: Rule) -> Bools:
 
 
 def abstentions(dump: Dump, rule: Rule) -> Bools:
-    is_unsure = confidence_of(dump, rule.method) < _thresholds(dump, rule) - rule.rounding
+    is_unsure = is_below(confidence_of(dump, rule.method), _thresholds(dump, rule), rule)
     return is_unsure | ~answerable_rows(dump) | _truncated_for_review(dump, rule)
+
+
+def is_below(confidence: Floats, threshold: Floats, rule: Rule) -> Bools:
+    return confidence < threshold - rule.rounding
 
 
 def empty_texts(dump: Dump) -> Bools:

@@ -24,10 +24,12 @@ from spscore.errors import InputError, counted, storable
 from spscore.progress import Advance
 from spscore.scoring.options import RunOptions, as_flags
 from spscore.scoring.recording import Classifier, Recording, SecondModel
+from spscore.scoring.short_examples import ShortExamples
 from spscore.store.bundle import Bundle
 from spscore.store.conditions import OWN_TASK, Conditions
 from spscore.store.dump import SPREAD, TEXTS, Dump, ModelRun, Provenance, kept_name
 from spscore.store.dump_stream import DumpStream
+from spscore.tasks.classification.task import CLASSIFICATION_TASK
 from spscore.tasks.encoder import Encoder
 from spscore.tasks.files import examples_table, likely_task
 from spscore.tasks.kinds.base import Arrays
@@ -194,6 +196,11 @@ class Runner:
         if sum(map(len, parts)) != len(records):
             raise InputError(f"{table.name}: some hold several questions, or none.\nPass one question in each.")
         return Dump(job.name, pa.concat_tables(self.score_chunk(job, part, lambda _: None) for part in parts), job.run)
+
+    def short_examples(self, options: ReadOptions, recording: Recording) -> ShortExamples | None:
+        """Return the quick route for single examples, if the run needs only a classifier's logits."""
+        is_plain = self.task.runner is CLASSIFICATION_TASK.runner and replace(recording, temporary=()) == Recording()
+        return ShortExamples(self._encoder, self.engine, replace(options, ignore_gold=True)) if is_plain else None
 
     def job(self, dataset: Dataset, recording: Recording) -> Job:
         own = (*self.task.columns, SPREAD) if recording.spread else self.task.columns

@@ -27,6 +27,7 @@ from spscore.scoring.options import RunOptions
 from spscore.scoring.recording import Classifier, Recording, SecondModel
 from spscore.scoring.repeats import Repeats
 from spscore.scoring.runner import TEXTS_TYPE, Job, Runner, check_for_model, copied_columns
+from spscore.scoring.short_examples import ShortExamples
 from spscore.scoring.workers import Chunks, LocalWorkers, Scored, Workers
 from spscore.store.bundle import Bundle
 from spscore.store.dump import SPREAD, TEXTS, Dump, Provenance
@@ -94,6 +95,9 @@ class Scorer:
             return examples, examples, np.arange(len(examples))
         rows = self._in_unit(examples.with_column("id", np.arange(len(examples))), recording)
         return examples, rows, rows.array("id")
+
+    def short_examples(self, options: ReadOptions, recording: Recording) -> ShortExamples | None:
+        return self._runner.short_examples(options, recording)
 
     def _in_unit(self, examples: Dump, recording: Recording) -> Dump:
         return self._runner.in_unit(DumpStream.of(examples), recording).whole()

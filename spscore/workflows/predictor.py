@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from spscore.arrays import Ints
+from spscore.arrays import Floats32, Ints
 from spscore.calibration.decisions import warn_of_drift, with_group_column
 from spscore.calibration.deployment import Deployment
 from spscore.calibration.in_bundle import require_threshold, settings_of
+from spscore.calibration.probabilities import mapped
 from spscore.calibration.stages import joined_rows, large_bundle, note_missing_stage
 from spscore.data.cells import cell_text
 from spscore.data.columns import plain
@@ -23,7 +24,7 @@ from spscore.data.options import ReadOptions
 from spscore.data.table import Record, text_characters
 from spscore.errors import InputError, quoted
 from spscore.estimators.catalog import estimators_named
-from spscore.metrics.answering import unfit_inputs
+from spscore.metrics.answering import is_below, unfit_inputs
 from spscore.metrics.drift import measure_drift
 from spscore.metrics.figures import confidence_of
 from spscore.options.declaration import method_takes, with_arguments
@@ -37,6 +38,7 @@ from spscore.store.bundle import open_bundle
 from spscore.store.dump import P_CORRECT, PART, REFERENCE, STAGE, Dump
 from spscore.store.threshold import Rule
 from spscore.tasks.files import example_row
+from spscore.tasks.probabilities import softmax
 
 DRIFT_ROWS = 1000
 
@@ -158,6 +160,9 @@ class Predictor:
             self._large.scorer.load(Recording())
         elif stored.cascade:
             note_missing_stage(bundle, stored.cascade, f"then={stored.cascade.model!r}")
+        is_plain = stored.method == REFERENCE and not (stored.cascade or stored.per)
+        self._short = scorer.short_examples(self._reading, self._recording) if is_plain else None
+        self._map = self._deployment.map_under(scorer.conditions)
         self._recent: deque[_Watched] = deque(maxlen=DRIFT_ROWS)
         self._since_warning_check = 0
         self._lock = threading.Lock()
@@ -199,7 +204,12 @@ class Predictor:
         Example:
             >>> predictor.predict("The plot is thin, but the acting is superb.").abstain
         """
-        return self._predicted([example])[0]
+        row = example_row(example, self._reading)
+        if self._short and (score := self._short.score(row)):
+            decision = self._decision_on(score.logits)
+            self._watch_for_drift(self._watched(decision, score.group_hash))
+            return decision
+        return self._predicted([row])[0]
 
     def predict_many(self, examples: Iterable[str | Mapping[str, object]]) -> list[Decision]:
         """Score examples in batches, which is faster than one at a time.
@@ -231,6 +241,16 @@ class Predictor:
         confidences = np.array([confidence for one in recent for confidence in one.confidences])
         groups = np.array([one.group for one in recent for _ in one.confidences], np.int64)
         return measure_drift(self._rule.profile, confidences, groups).drifted
+
+    def _decision_on(self, logits: Floats32) -> Decision:
+        """Decide by MaxProb on a classifier's example that is neither empty nor truncated."""
+        probabilities, rule = softmax(logits), self._rule
+        ranked = sorted(
+            zip(self._scorer.conditions.labels, probabilities.tolist(), strict=True), key=lambda one: -one[1]
+        )
+        (prediction, confidence), best = ranked[0], probabilities.max()
+        abstain = bool(is_below(best, np.asarray(rule.threshold), rule))
+        return Decision(prediction, confidence, abstain, self._map and float(mapped(best, self._map)), dict(ranked))
 
     def _predicted(self, examples: Iterable[object]) -> list[Decision]:
         # The columns are chosen from an example's keys, so only examples with the same keys are read together.

@@ -1,9 +1,13 @@
 """`Predictor` in a service: batches, the parts of a decision, and drift."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from scipy import special
 
 import spscore
@@ -58,3 +62,27 @@ def test_drifted_follows_the_recent_examples(predictor):
     assert predictor.drifted is False
     predictor.predict_many(3 * [example for example, one in zip(examples, decisions, strict=True) if one.abstain])
     assert predictor.drifted is True
+
+
+pieces = st.sampled_from([*tiny.WORDS[:8], " ", "\n", "\u200b", "\x1c", "[SEP]", "\ud800", "é", "cat " * 40])
+texts = st.lists(pieces, max_size=4).map(" ".join)
+keys = st.sampled_from([("premise", "hypothesis"), ("Text2", "text"), ("premise", "hypothesis", "label"), ("text",)])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@given(keys, st.lists(texts | st.sampled_from([7, None]) | texts, min_size=3, max_size=3))
+def test_one_example_alone_gets_the_decision_or_the_error_that_it_gets_in_a_list(predictor, keys, values):
+    def outcome(predict):
+        try:
+            return predict(dict(zip(keys, values, strict=False))).to_dict()
+        except spscore.InputError as error:
+            return str(error)
+
+    assert outcome(predictor.predict) == outcome(lambda row: predictor.predict_many([row])[0])
+
+
+def test_a_decision_as_a_dict_is_json_and_has_the_answer(predictor, rows):
+    for decision in predictor.predict_many(rows[:10]):
+        sent = json.loads(json.dumps(decision.to_dict()))
+        assert sent["answer"] == (None if decision.abstain else decision.prediction)
+        assert (sent["confidence"], sent["probabilities"]) == (decision.confidence, decision.probabilities)

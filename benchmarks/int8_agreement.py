@@ -19,7 +19,7 @@ from benchmarks.work import Work
 CASES = (
     replace(works.PUBLIC[0], name="SNLI", rows=10_000),
     Work("SST-2", works.SENTIMENT_MODEL, works.SST2, 872, 0),
-    replace(works.PUBLIC[2], name="SQuAD", rows=500),
+    replace(works.PUBLIC[2], name="SQuAD", rows=1000),
 )
 
 

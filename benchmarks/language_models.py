@@ -67,15 +67,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     chosen, cache = [known[name] for name in given.work or known], given.cache.resolve() / "language"
     for path in (given.data / work.file for work in chosen):
         if not path.is_file():
-            parser.error(f"{path} is missing; docs/language-models.md says where it is published")
+            parser.error(f"{path} is missing; docs/measurements/estimators.md says where it is published")
     print(machine.description())
     peers = given.peers or _peers_python(cache / "peers")
-    targets = [_run(work, given.data, cache / work.name, peers, given.rounds, given.scale) for work in chosen]
-    return int(not all(target.met for target in targets))
+    found = [_run(work, given.data, cache / work.name, peers, given.rounds, given.scale) for work in chosen]
+    return int(not all(target.met for targets in found for target in targets))
 
 
-def _run(work: LanguageWork, data: Path, folder: Path, peers: str, rounds: int, scale: float) -> Target:
-    """Print one table, and return its target."""
+def _run(work: LanguageWork, data: Path, folder: Path, peers: str, rounds: int, scale: float) -> list[Target]:
+    """Print one table, and return its targets."""
     folder.mkdir(parents=True, exist_ok=True)
     int8 = (manifest := read_manifest(work.bundle(folder / "bundle"))).precisions.get("int8")
     if not (folder / "checkpoint").exists():
@@ -113,9 +113,14 @@ def _run(work: LanguageWork, data: Path, folder: Path, peers: str, rounds: int, 
             f"| {seconds[contender] / seconds[ours[0]]:.2f} | {same.mean():.1%} | {change:.0e} "
             f"| {own[-1].peak / 1e6:,.0f} | {batches} |"
         )
-    target = Target(f"spscore fp32 over {peer.name}", seconds[peer] / seconds[ours[0]], least=LEAST_RATIOS[peer.name])
-    print(f"\n- {target}", flush=True)
-    return target
+    own, translator = ours[0], contenders[-1]
+    targets = [
+        Target(f"spscore fp32 over {peer.name}", seconds[peer] / seconds[own], least=LEAST_RATIOS[peer.name]),
+        Target("spscore fp32 over CTranslate2", seconds[translator] / seconds[own], least=1),
+        Target("its memory over CTranslate2's", runs[own][-1].peak / runs[translator][-1].peak, most=1),
+    ]
+    print("", *(f"- {target}" for target in targets), sep="\n", flush=True)
+    return targets
 
 
 def _tuned(contender: Contender, setup: Setup, rows: Path, stream_counts: set[int]) -> Contender:

@@ -1,6 +1,5 @@
 """One piece of work's results: the table, and the targets that it meets or misses."""
 
-import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -99,20 +98,18 @@ def targets(work: Work, results: Sequence[Outcome], vnni: bool) -> Iterator[Targ
         yield Target("fp32's share of the GEMM rate", exact.gemm_share or 0, least=0.75)
         if vnni or work.passes:
             yield Target("int8's share of the GEMM rate", lower.gemm_share or 0, least=0.7 if vnni else 0.8)
-    # These rows are few, so the limit is given the room that chance needs. int8_agreement holds it on whole sets.
-    chance = 2 * math.sqrt(work.least_same * (1 - work.least_same) / len(lower.losses))
-    yield Target(f"{name}'s share of fp32's predictions", lower.same, least=round(work.least_same - chance, 3))
     if work.passes:
         yield _ahead(f"{name} over the fastest training-mode loop", lower, peers, 4 if vnni else 1)
         yield from (_ahead("mcd_linear over the fastest training-mode loop", one, peers, 20) for one in linear)
         yield from _same_dropout(lower, peers[0])
         return
-    # A peer that is as near to fp32 as spscore counts as faithful too.
+    yield Target(f"{name}'s share of fp32's predictions", lower.same, least=work.least_same)
+    yield Target(f"{name}'s change in AUC", abs(lower.auc - exact.auc), most=work.most_auc_change)
+    # One rule holds for all. If spscore misses it, it is widened until spscore is within it, for the peers too.
     least_same = min(work.least_same, lower.same)
     most_change = max(work.most_auc_change, abs(lower.auc - exact.auc))
     faithful = [p for p in peers if p.same >= least_same and abs(p.auc - exact.auc) <= most_change]
-    exact_peers = [p for p in peers if p.contender.precision == "fp32"]
-    yield _ahead(f"{name} over the fastest faithful peer", lower, faithful + exact_peers, 1.5 if vnni else 1)
+    yield _ahead(f"{name} over the fastest faithful peer", lower, faithful, 2 if vnni else 1)
     yield _ahead(f"{name} over the fastest peer", lower, peers, 1)
     for auto in (one for one in results if one.contender.method == "auto"):
         yield Target("auto's time over MaxProb's", lower.rate / auto.rate, most=1.2)

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     chosen = [known[name] for name in given.work or known]
     for path in (given.data / work.file for work in chosen):
         if not path.is_file():
-            parser.error(f"{path} is missing; docs/benchmarks.md says where it is published")
+            parser.error(f"{path} is missing; docs/measurements/estimators.md says where it is published")
 
     print(machine.description())
     show_help = partial(subprocess.run, [sys.executable, "-m", "spscore", "--help"], capture_output=True, check=True)

@@ -33,7 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if min(given.rows, given.rounds) < 1:
         parser.error("--rows and --rounds must be above 0")
     if not (given.data / works.CONLL).is_file():
-        parser.error(f"{given.data / works.CONLL} is missing; docs/benchmarks.md says where it is published")
+        parser.error(
+            f"{given.data / works.CONLL} is missing; docs/measurements/estimators.md says where it is published"
+        )
 
     print(machine.description(), flush=True)
     work = works.Work("conll", works.TAGGING_MODEL, works.CONLL, given.rows, min(given.rows, works.SPARE_ROWS))

@@ -50,6 +50,8 @@ class Work:
     """For a model that is timed against fp32 peers alone: the least ratios to the fastest of them, in fp32 and int8."""
     backward: bool = False
     """Whether it times `mcd_linear` against spscore's own MaxProb, and no peer."""
+    spare_file: str | None = None
+    """Where the whole of `file` is timed, the spare rows are made of this file's sentences, ten to a row."""
 
     @property
     def method(self) -> str:
@@ -62,15 +64,20 @@ class Work:
 
 _AGAINST_PEERS = (
     Work("snli", NLI_MODEL, SNLI, 1000, 128),
-    Work("imdb", SENTIMENT_MODEL, IMDB, 64, 16),
-    Work("squad", QA_MODEL, SQUAD, 100, 20, least_same=0.98, most_auc_change=0.3),
+    Work("imdb", SENTIMENT_MODEL, IMDB, 488, 32, spare_file=SST2),
+    Work("squad", QA_MODEL, SQUAD, 1000, 32, least_same=0.98, most_auc_change=0.3),
     Work("mcd", NLI_MODEL, SNLI, 64, 64, passes=30),
     Work("deberta", DEBERTA, SNLI, 500, 64, over_fp32_peers=(1.3, 2)),
     Work("modernbert", MODERNBERT, SST2, 250, 48, over_fp32_peers=(1, 2)),
 )
+_LINEAR_ROWS = {"snli": 1000, "imdb": 64, "squad": 100, "deberta": 500, "modernbert": 250}
 PUBLIC = (
     *_AGAINST_PEERS,
-    *(replace(work, name=f"{work.name}-linear", backward=True) for work in _AGAINST_PEERS if not work.passes),
+    *(
+        replace(work, name=f"{work.name}-linear", rows=_LINEAR_ROWS[work.name], backward=True)
+        for work in _AGAINST_PEERS
+        if not work.passes
+    ),
 )
 
 
@@ -103,13 +110,20 @@ def _published(work: Work, data: Path) -> tuple[Any, Any]:
 
 def rows_of(work: Work, data: Path, bundle: Path) -> tuple[list[Row], list[Row]]:
     """Return the timed rows and the spare ones, from a seeded sample of the labelled rows."""
-    count, generator = work.rows + max(SPARE_ROWS, work.tuning_rows), random.Random(0)
-    manifest = read_manifest(bundle)
+    spare, generator, manifest = max(SPARE_ROWS, work.tuning_rows), random.Random(0), read_manifest(bundle)
     reader = RowReader(work.model, task_named(manifest.task), manifest.labels, 0)
-    examples = list(reader.read(data / work.file, FileEntry(file=work.file), work.name, "", set()).examples)
-    generator.shuffle(examples)
-    rows = [_row(work, example.texts, example.gold or ()) for example in examples[:count]]
-    return rows[: work.rows], rows[work.rows :]
+
+    def shuffled(file: str) -> list[Row]:
+        examples = list(reader.read(data / file, FileEntry(file=file), work.name, "", set()).examples)
+        generator.shuffle(examples)
+        return [_row(work, example.texts, example.gold or ()) for example in examples]
+
+    rows = shuffled(work.file)
+    if work.spare_file is None:
+        return rows[: work.rows], rows[work.rows : work.rows + spare]
+    sentences = shuffled(work.spare_file)
+    texts = (" ".join(row["text"] for row in generator.sample(sentences, 10)) for _ in range(spare))
+    return rows[: work.rows], [row | {"text": text} for row, text in zip(sentences, texts, strict=False)]
 
 
 def _row(work: Work, texts: Sequence[str], gold: Sequence[str]) -> Row:

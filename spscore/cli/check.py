@@ -25,7 +25,8 @@ def check(as_json: bool, **options: Any) -> int:
     verdict = spscore.check(**options)
     print_outcome(verdict, verdict_document, as_json)
     # The advice is a note, so that the outcome stays the last line of the standard output.
-    is_worse = any(one.outcome == FAILED for one in (*verdict.comparisons, *verdict.accuracy, *verdict.coverage))
+    compared = verdict.comparisons, verdict.accuracy, verdict.coverage
+    is_worse = FAILED in [one.outcome for checks in compared for one in checks]
     if verdict.updated:
         log.info("Next, commit the baseline, and have CI run this command without --update.")
     elif is_worse and options["baseline"].lower().endswith(".json"):

@@ -29,9 +29,7 @@ def bundle_document(folder: Path) -> Document:
         *((precision, f"none. {reason}".splitlines()) for precision, reason in manifest.missing_precisions.items()),
     ]
     is_proved = manifest.proof and manifest.proof.logit_error is not None
-    title = f"exported {manifest.source} to {folder}" + (
-        ", which gives the same outputs as PyTorch" if is_proved else ""
-    )
+    title = f"exported {manifest.source} to {folder}" + (", and checked it against PyTorch" if is_proved else "")
     return [Facts([(name, lines) for name, lines in facts if any(lines)], title)]
 
 

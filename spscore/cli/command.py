@@ -10,6 +10,7 @@ from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from spscore.cli.help import PanelHelp
 from spscore.cli.messages import exit_status_of, log_to_stderr
+from spscore.cli.startup import prepare
 from spscore.options import forms
 from spscore.options.declaration import REQUIRED, Declared, Options
 from spscore.options.groups import OUTPUT
@@ -18,6 +19,10 @@ FLAGS_OF_SEVERAL_VALUES = ("--ood", "--adv")
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object per line.", rich_help_panel=OUTPUT)]
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", "-v", help="Also print the other measures and the signature.", rich_help_panel=OUTPUT),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress or notes.", rich_help_panel=OUTPUT)]
 
 
@@ -25,19 +30,19 @@ def add_command(app: typer.Typer, function: Callable[..., int], group: type[Opti
     """Register a function as a command, with a flag for each of the group's options.
 
     An option that the user did not give is not passed on. The Python API then applies its own default, or takes the
-    setting from a stored threshold. The command has `--json` if the function takes `as_json`.
+    setting from a stored threshold. The command has `--json` and `--verbose` if the function takes them.
     """
 
     def run(**arguments: Any) -> int:
         quiet = arguments.pop("quiet")
         given = {name: value for name, value in arguments.items() if value not in (None, [])}
-        # Failures are caught here, because Typer would give Ctrl-C no message.
         with log_to_stderr(quiet):
-            return exit_status_of(lambda: function(**given))
+            return function(**given)
 
     parameters = list(map(_parameter, group.declared()))
-    if "as_json" in inspect.signature(function).parameters:
-        parameters.append(_keyword("as_json", Json, False))
+    switches = {"verbose": Verbose, "as_json": Json}
+    own = inspect.signature(function).parameters
+    parameters += [_keyword(name, hint, False) for name, hint in switches.items() if name in own]
     run.__signature__ = inspect.Signature([*parameters, _keyword("quiet", Quiet, False)])  # type: ignore[attr-defined]
     description, _, examples = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples:\n")
     app.command(function.__name__, cls=Command, help=description, epilog=examples)(run)
@@ -96,6 +101,18 @@ def _completion(declared: Declared) -> Callable[[str], list[str]] | None:
 class Command(PanelHelp, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args if ctx.resilient_parsing else self._rewritten(ctx, args))
+
+    def invoke(self, ctx: Any) -> Any:
+        """`ctx.obj` says whether the command has the process to itself."""
+        invoke = super().invoke
+
+        def run() -> Any:
+            if ctx.obj:
+                prepare(str(self.name), ctx.params)
+            return invoke(ctx)
+
+        # Failures are caught here, because Typer would give Ctrl-C no message.
+        return exit_status_of(run)
 
     def _rewritten(self, ctx: Any, args: list[str]) -> list[str]:
         """Spell `--ood A B` as `--ood A --ood B`, and refuse two slips that Typer would read as file names.

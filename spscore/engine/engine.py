@@ -8,7 +8,6 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import onnxruntime as ort
 from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Floats32, Ints
@@ -23,12 +22,14 @@ from spscore.engine.batching import (
 from spscore.engine.failures import load_failure, run_failure
 from spscore.engine.gpu_memory import Session, release_unused, upload
 from spscore.engine.keys import KEY_INPUT, dropout_keys
-from spscore.engine.sequences import TOKEN_INPUTS, Sequences, real_places
+from spscore.engine.sequences import TOKEN_INPUTS, Sequences, Tokens, real_places
 from spscore.engine.sessions import available_cores, gpu_number, open_session
 from spscore.engine.streams import Job, Streams
 from spscore.store.bundle import Bundle, Graph
 
 if TYPE_CHECKING:
+    import onnxruntime as ort
+
     from spscore.engine.rewrites.loading import Rewritten
     from spscore.engine.rewrites.shared_weights import SharedWeights
 
@@ -93,7 +94,7 @@ class LoadedGraphs:
         return _on_gpu(sessions, loaded, gpu, len(saved))
 
 
-def _on_cpu(session: ort.InferenceSession) -> RunBatch:
+def _on_cpu(session: "ort.InferenceSession") -> RunBatch:
     names = [value.name for value in session.get_inputs()]
 
     def run(inputs: dict[str, Any]) -> list[Any]:
@@ -105,8 +106,8 @@ def _on_cpu(session: ort.InferenceSession) -> RunBatch:
     return run
 
 
-def _on_gpu(sessions: list[ort.InferenceSession], graph: "Rewritten", gpu: int, saved: int) -> RunBatch:
-    idle = SimpleQueue[ort.InferenceSession]()
+def _on_gpu(sessions: list["ort.InferenceSession"], graph: "Rewritten", gpu: int, saved: int) -> RunBatch:
+    idle = SimpleQueue["ort.InferenceSession"]()
     for session in sessions:
         idle.put(session)
 
@@ -234,6 +235,17 @@ class Engine:
             work = replace(work, backward=self.backward_graph(), gradient=at_logits)
         outputs = self._run(work, on_tokens)
         return replace(outputs, logits=outputs.logits[:, 0], samples=samples)
+
+    def logits_of(self, tokens: Tokens) -> Floats32:
+        """Run a classifier on one input. A CPU needs no batch to be planned for it."""
+        if self.device != "cpu":
+            return np.asarray(self.score(Sequences.of([tokens])).logits[0])
+        graph, arrays = self._graph(dropout=False), (tokens.ids, tokens.types, np.ones_like(tokens.ids))
+        run, inputs = self._graphs.get(graph), {name: one[None] for name, one in zip(TOKEN_INPUTS, arrays, strict=True)}
+        try:
+            return np.asarray(run(inputs)[0][0])
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise run_failure(self.bundle, graph, self.device, error, len(tokens)) from error
 
     def samples(self, sequences: Sequences, passes: int, seed: int, on_tokens: OnTokens | None = None) -> Floats32:
         """Run the dropout passes alone, and return what `Outputs.samples` would hold."""

@@ -1,15 +1,16 @@
-"""Opening ONNX Runtime sessions on a device."""
+"""Opening ONNX Runtime sessions on a device. The engine imports that late, since most commands run no model."""
 
 import ctypes
 import os
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
-
-import onnxruntime as ort
+from typing import TYPE_CHECKING, NamedTuple
 
 from spscore.errors import InputError
+
+if TYPE_CHECKING:
+    import onnxruntime as ort
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 ERRORS_ONLY, FATAL_ONLY = 3, 4
@@ -22,6 +23,8 @@ CUDA_SETTINGS = {
     # Older versions sum a norm's squares in fp16 without this, and overflow. Newer ones ignore it.
     "enable_skip_layer_norm_strict_mode": 1,
 }
+SLOW_FUSIONS = ["SkipLayerNormFusion", "BiasGeluFusion"]
+"""On a CPU, the operators that these make take longer than the Add and the norm or GELU that they replace."""
 LIBRARY_BYTES = 2**30
 """The memory that the arena leaves free. cuBLAS and cuDNN load their kernels outside it, when each is first needed."""
 
@@ -51,24 +54,25 @@ def open_session(
     *,
     shared_arena: bool = True,
     save_optimised: Path | None = None,
-) -> ort.InferenceSession:
+) -> "ort.InferenceSession":
     """`weights` is the folder of the files that a graph in memory refers to."""
+    import onnxruntime as ort
+
     options, gpu = ort.SessionOptions(), gpu_number(device)
     if weights:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
     if save_optimised:
         options.optimized_model_filepath = str(save_optimised)
     options.intra_op_num_threads = threads
+    # Otherwise the threads go on spinning after a run, and take the cores from whatever follows it.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = FATAL_ONLY
     # Batch shapes rarely repeat, so a memory plan for each shape would only pile up.
     options.enable_mem_pattern = False
     # This keeps close to the order in which the nodes were written. The default makes every dropout mask first.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     if gpu is None:
-        # On a CPU, SkipLayerNormalization takes several times as long as the Add and LayerNormalization it fuses.
-        return ort.InferenceSession(
-            model, options, [CPU], enable_fallback=0, disabled_optimizers=["SkipLayerNormFusion"]
-        )
+        return ort.InferenceSession(model, options, [CPU], enable_fallback=0, disabled_optimizers=SLOW_FUSIONS)
     # TF32 is on by default and keeps 10 bits of mantissa, which is not the fp32 that a signature claims.
     settings = CUDA_SETTINGS | {"device_id": gpu, "use_tf32": int(tf32)}
     # Naming a GPU makes ONNX Runtime warn that no plugin serves it, which is as it should be.
@@ -85,6 +89,8 @@ def open_session(
 
 def gpu_memory(gpu: int) -> GpuMemory:
     """Ask CUDA's runtime library, which ONNX Runtime has loaded. ONNX Runtime itself does not tell."""
+    import onnxruntime as ort
+
     major = ort.cuda_version.partition(".")[0]
     runtime = ctypes.CDLL(f"cudart64_{major}.dll" if sys.platform == "win32" else f"libcudart.so.{major}")
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
@@ -97,6 +103,8 @@ def gpu_memory(gpu: int) -> GpuMemory:
 @cache
 def _register_arena(gpu: int) -> None:
     """Register one memory arena for all sessions on the GPU. Otherwise each would keep its own largest batch."""
+    import onnxruntime as ort
+
     free = gpu_memory(gpu).free
     limit = ort.OrtArenaCfg({"max_mem": max(free - LIBRARY_BYTES, free // 2)})
     memory = ort.OrtMemoryInfo("Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, gpu, ort.OrtMemType.DEFAULT)

@@ -28,7 +28,7 @@ from spscore.render.document import (
     Table,
     Tone,
 )
-from spscore.render.formatting import figure, percent, threshold_text
+from spscore.render.formatting import abridged, confidence_text, figure, percent
 from spscore.render.html import to_page
 from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.render.result import Result
@@ -71,20 +71,22 @@ class _SetPlots:
     """One set's plots. A list is empty where the set has no such plot."""
 
     curves: list[Plot]
-    accuracies: list[Plot]
-    by_column: dict[str, list[Plot]]
+    reliability: list[Plot]
+    slices: list[Plot]
     shift: list[Plot]
+    labels: list[Plot]
+    """The page has tables in place of `slices` and `labels`, so these are drawn only for files."""
 
     def __iter__(self) -> Iterator[Plot]:
-        return chain(self.curves, self.accuracies, *self.by_column.values(), self.shift)
+        return chain(self.curves, self.reliability, self.slices, self.shift, self.labels)
 
 
-def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
-    """Return the HTML page, and its plots."""
+def render_page(sets: Sequence[ReportedSet], plots_slices: bool) -> tuple[str, list[Plot]]:
+    """Return the HTML page and its plots. With `plots_slices`, they include the slices, which the page tabulates."""
     with styled():
         plotter = Plotter(labelled_sets(sets))
         differences = _drawn(plotter.differences())
-        plots, trend = [_plots_of(one, plotter) for one in sets], _drawn(sets_in_order(sets))
+        plots, trend = [_plots_of(one, plotter, plots_slices) for one in sets], _drawn(sets_in_order(sets))
     document: list[Block] = [Group(list(_opening(sets)), "opening")]
     if trend:
         document += [Heading("Set by set", 2), *_images(trend)]
@@ -96,17 +98,22 @@ def render_page(sets: Sequence[ReportedSet]) -> tuple[str, list[Plot]]:
     return to_page(document, TITLE), list(chain(trend, differences, *plots))
 
 
-def _plots_of(one: ReportedSet, plotter: Plotter) -> _SetPlots:
-    by_column = {
-        slices.column: _drawn(plotter.by_column(one, slices) if slices.aucs else None, slices_at_threshold(one, slices))
-        for slices in one.slices
-    }
-    shift = _drawn(confidences(one, one.shift), predicted_labels(one, one.shift)) if one.shift else []
-    if not one.result.labelled:
-        return _SetPlots([], [], by_column, shift)
-    curves = _drawn(plotter.risk_coverage(one), group_curves(one))
-    by_prediction = (plotter.by_prediction(one, slices) for slices in one.slices if slices.column == "prediction")
-    return _SetPlots(curves, [plotter.reliability(one), *by_prediction], by_column, shift)
+def _plots_of(one: ReportedSet, plotter: Plotter, plots_slices: bool) -> _SetPlots:
+    is_labelled = bool(one.result.labelled)
+    return _SetPlots(
+        _drawn(plotter.risk_coverage(one), group_curves(one)) if is_labelled else [],
+        [plotter.reliability(one)] if is_labelled else [],
+        list(_slice_plots(one, plotter)) if plots_slices else [],
+        _drawn(confidences(one, one.shift)) if one.shift else [],
+        _drawn(predicted_labels(one, one.shift)) if one.shift and plots_slices else [],
+    )
+
+
+def _slice_plots(one: ReportedSet, plotter: Plotter) -> Iterator[Plot]:
+    if one.result.labelled:
+        yield from (plotter.by_prediction(one, slices) for slices in one.slices if slices.column == "prediction")
+    for slices in one.slices:
+        yield from _drawn(plotter.by_column(one, slices) if slices.aucs else None, slices_at_threshold(one, slices))
 
 
 def _drawn(*plots: Plot | None) -> list[Plot]:
@@ -127,7 +134,7 @@ def _code(text: str) -> Span:
 
 def _opening(sets: Sequence[ReportedSet]) -> Iterator[Block]:
     yield Headline(verdict.headline(sets), TONES.get(verdict.worst_outcome(sets)))
-    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets)])
+    yield Facts([(subject, [text]) for subject, text in verdict.setup(sets, abridged)])
     if not any(one.standing for one in sets):
         calibrate = "To see whether a target holds, set one with ", _code("spscore calibrate")
         yield Note((*calibrate, ", and give this command ", _code("--model"), " or ", _code("--threshold"), "."))
@@ -197,11 +204,11 @@ def _section(one: ReportedSet, plots: _SetPlots) -> Iterator[Block]:
         yield from _shift(one.shift, plots.shift)
     for slices in one.slices:
         yield Heading(f"By {slices.column}", 3)
-        yield Group([*_images(plots.by_column[slices.column]), _slices_table(one.result, slices)], "beside")
+        yield _slices_table(one.result, slices)
     if one.result.labelled or one.figures.audited:
         yield from _mistakes(one)
     if one.result.labelled:
-        yield from _measures(one.result, plots.accuracies)
+        yield from _measures(one.result, plots.reliability)
     yield Note(("Signature: ", _code(one.result.signature)))
 
 
@@ -217,7 +224,7 @@ def _introduction(result: Result) -> Iterator[str]:
     if result.gold:
         yield missed_text(result)
     if result.answered:
-        yield f"The threshold {answered_text(result.answered)}."
+        yield f"The threshold {answered_text(result.answered, abridged)}."
         if result.answered.handed_on:
             yield f"It {handed_on_text(result.answered.handed_on)}."
         if result.answered.heldout_coverage:
@@ -242,7 +249,7 @@ def _shift(shift: Shift, plots: Sequence[Plot]) -> Iterator[Block]:
 
 
 def _slices_table(result: Result, slices: Slices) -> Table:
-    table = slice_table(result, slices.column, slices.shown)
+    table = slice_table(result, slices.column, slices.shown, confidence_text)
     if slices.left_out:
         table = replace(table, footnote=f"Left out: {counted(slices.left_out, 'smaller value')}.")
     if not slices.aucs:
@@ -298,7 +305,7 @@ def _confusions(dump: Dump, rows: Ints) -> Iterator[Block]:
 
 def _mistakes_table(dump: Dump, method: str) -> Table:
     """Return the columns that help a person to judge the mistakes."""
-    columns = [("confidence", list(map(threshold_text, confidence_of(dump, method).tolist())))]
+    columns = [("confidence", list(map(confidence_text, confidence_of(dump, method).tolist())))]
     if dump.has("abstain"):
         columns += [("decision", ["review" if abstain else "answered" for abstain in dump.array("abstain")])]
     if dump.provenance.p_correct:
@@ -335,6 +342,6 @@ def _measures(result: Result, plots: Sequence[Plot]) -> Iterator[Block]:
         )
     yield Group(_images(plots), "grid")
     yield Heading("Working points", 3)
-    yield from working_point_tables(result)
+    yield from working_point_tables(result, confidence_text)
     advice = "These describe this set. For a threshold that holds on new rows, use "
     yield Note((advice, _code("spscore calibrate --target-risk"), "."))

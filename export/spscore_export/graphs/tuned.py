@@ -11,6 +11,7 @@ import onnx_ir as ir
 from torch import nn
 
 from spscore.engine.builder import Builder
+from spscore.engine.rewrites.order_of_sums import fix_order_of_sums
 from spscore.engine.rewrites.states import LAYER_OUTPUT
 from spscore_export.architectures.description import Description, Layer, Rate, RelativePositions, RotaryPositions
 from spscore_export.graphs.arithmetic import Fp32, array_of
@@ -20,7 +21,7 @@ from spscore_export.graphs.attention.rotary import RotaryAttention
 from spscore_export.graphs.backward.graph import BackwardGraph
 from spscore_export.graphs.masks import TOKENS, Axis, MaskBuilder
 from spscore_export.graphs.pair import GraphPair
-from spscore_export.graphs.writer import Writer
+from spscore_export.graphs.writer import STANDARD_GELU, Writer
 
 
 class TunedGraph:
@@ -181,7 +182,7 @@ class UnpaddedGraph(TunedGraph):
     @property
     def activation(self) -> str:
         # The tanh form is faster, and errs by at most 0.0005, which is far less than rounding to 8 bits does.
-        return "gelu_new" if self._parts.activation == "gelu" else self._parts.activation
+        return self._parts.activation if self._parts.activation in ("relu", "tanh") else STANDARD_GELU
 
 
 def tuned_graphs(
@@ -193,4 +194,6 @@ def tuned_graphs(
     plain, dropout = layout(parts, arithmetic, dropout=False), layout(parts, arithmetic, dropout=True)
     sites = tuple(dropout.writer.masks.sites) if dropout.writer.masks else ()
     backward, padded = BackwardGraph(parts, plain.writer, arithmetic, plain.activation).model, plain.writer.padded
+    for graph in (plain, dropout):
+        fix_order_of_sums(graph.model.graph)
     return GraphPair("tuned", plain.model, dropout.model if sites else None, sites, precision, padded, backward)

@@ -83,7 +83,7 @@ class Quantiser:
             if self._after_activation
             else (self._mean, 128, 1e-12)
         )
-        gain, moments = self._gain.copy(), self._moments.copy()
+        gain, moments = self._gain.copy(), self._moments.copy() if len(outliers) else self._moments
         scaled = self._weight / gain[:, None]
         scaled[outliers] = gain[outliers] = moments[outliers] = moments[:, outliers] = 0
         steps, mean = steps_of(scaled), self._mean * gain
@@ -129,34 +129,31 @@ def steps_of(weight: Floats32) -> Floats32:
 def rounded(exact: Floats32, moments: Floats32) -> NDArray[np.int8]:
     """Round the rows of `exact` in turn, letting each make up for the errors of those before it (Frantar et al. 2023).
 
-    `moments` is XᵀX for inputs X of [tokens, rows of `exact`], and is overwritten. Channels that rise and fall together
-    there can stand in for each other.
+    `moments` is XᵀX for inputs X of [tokens, rows of `exact`]. Channels that rise and fall together there can stand in
+    for each other.
     """
-    variances = np.diag(moments)
-    moments[np.diag_indices_from(moments)] += DAMPING * max(np.median(variances), 1e-4 * variances.max(), 1e-20)
-    # With moments = UᵀU for an upper triangular U, the squared error is a sum with one term for each row. A row's term
-    # holds only its own error and those of the rows below it, so the last row is rounded first.
-    upper = cho_factor(moments.T, lower=True, overwrite_a=True, check_finite=False)[0].T
+    variances, flipped = np.diag(moments), moments[::-1, ::-1].copy()
+    flipped[np.diag_indices_from(flipped)] += DAMPING * max(np.median(variances), 1e-4 * variances.max(), 1e-20)
+    # With moments = LᵀL for a lower triangular L, the squared error is a sum with one term for each row in turn.
+    lower = cho_factor(flipped.T, lower=True, overwrite_a=True, check_finite=False)[0].T[::-1, ::-1]
     codes, errors = np.empty(exact.shape, np.int8), np.empty_like(exact)
-    for start in reversed(range(0, len(exact), BLOCK)):
-        block = slice(start, end := start + BLOCK)
-        shares = upper[block, start:] / np.diag(upper)[block, None]
-        wanted = exact[block] + shares[:, BLOCK:] @ errors[end:]
-        _round_in_place(wanted, exact[block], shares, errors[block])
+    for start in range(0, len(exact), BLOCK):
+        block = slice(start, start + BLOCK)
+        shares = np.ascontiguousarray(lower[block, : block.stop]) / np.diag(lower)[block, None]
+        wanted = exact[block] + shares[:, :start] @ errors[:start]
+        _round_in_place(wanted, exact[block], shares[:, start:], errors[block])
         codes[block] = wanted
     return codes
 
 
 def _round_in_place(codes: Floats32, exact: Floats32, shares: Floats32, errors: Floats32) -> None:
-    """Round one block of rows from the last to the first, and fill in their `errors`. It begins with a whole pair."""
-    rows, largest = len(codes), np.full(codes.shape[1], PAIR_LIMIT - 1, np.float32)
+    """Round one block of rows in turn, and fill in their `errors`. The block begins with the first of a pair."""
+    largest = np.full(codes.shape[1], PAIR_LIMIT - 1, np.float32)
     smallest = -largest
-    for row in reversed(range(rows)):
-        code, least, most = codes[row], smallest, largest
-        code += shares[row, row + 1 : rows] @ errors[row + 1 :]
-        if row % 2 == 0 and row + 1 < rows:
-            least = np.maximum(smallest, -PAIR_LIMIT - codes[row + 1])
-            most = np.minimum(largest, PAIR_LIMIT - codes[row + 1])
+    for row, code in enumerate(codes):
+        code += shares[row, :row] @ errors[:row]
+        least = np.maximum(smallest, -PAIR_LIMIT - codes[row - 1]) if row % 2 else smallest
+        most = np.minimum(largest, PAIR_LIMIT - codes[row - 1]) if row % 2 else largest
         # On a row of this size, `clip` takes several times as long.
         np.minimum(np.maximum(np.rint(code, out=code), least, out=code), most, out=code)
         np.subtract(exact[row], code, out=errors[row])

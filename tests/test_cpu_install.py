@@ -80,7 +80,7 @@ def test_an_encoders_int8_graphs_run_on_the_oldest_onnx_runtime(oldest, family, 
     columns, methods = (
         (["logits", "samples"], "mcd")
         if family == "bart"
-        else (["logits", "samples", "hidden", "mcd_linear"], "mcd,mcd_linear")
+        else (["logits", "samples", "hidden", "conf_mcd_linear"], "mcd,mcd_linear")
     )
     assert_same_scores(oldest, bundle, tiny.pairs(30), columns, method=methods, samples=2, store="samples,hidden")
 
@@ -91,4 +91,4 @@ def test_a_language_models_int8_graphs_run_on_the_oldest_onnx_runtime(oldest, fa
     source, rows = tiny_language.checkpoint(Path("source"), family), [{"text": word} for word in tiny.WORDS]
     bundle = spscore.export(source, prompt="{text} is", precision="int8")
     assert_same_scores(oldest, bundle, rows, ["logits"], labels="cat,dog")
-    assert_same_scores(oldest, bundle, rows, ["maxprob"], max_new_tokens=3)
+    assert_same_scores(oldest, bundle, rows, ["conf_maxprob"], max_new_tokens=3)

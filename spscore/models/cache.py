@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from spscore.errors import InputError
-from spscore.extras import extra
+from spscore.models.collector import imported
 from spscore.models.export import export_bundle
 from spscore.models.training import TrainingSet, train_into, training_device
 from spscore.store.bundle import MANIFEST, Bundle, open_bundle, read_manifest
@@ -50,7 +50,7 @@ class ModelCache:
         """Return what the model is or will be exported as, without loading any weights."""
         if _is_bundle(bundle := self._folder_for(source, labels, dropout)):
             return replace(exported(Bundle(bundle, read_manifest(bundle))), name=source)
-        with extra("export", "exporting"):
+        with imported("spscore_export.language.checkpoint", "exporting"):
             from spscore_export.checkpoint import open_checkpoint
             from spscore_export.language.checkpoint import open_language_model
         with _outside_export():

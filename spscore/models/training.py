@@ -15,7 +15,7 @@ from spscore.data.dataset import check_dataset
 from spscore.data.example import Example, heldout_groups, subsample
 from spscore.data.options import ReadOptions
 from spscore.errors import InputError, counted, listed
-from spscore.extras import extra
+from spscore.models.collector import imported
 from spscore.store.atomic import flush_folder, locked, remove, write_bytes
 from spscore.store.hashes import add_to_data_hash, file_hash, source_hash, text_hash
 from spscore.store.training import (
@@ -129,14 +129,14 @@ def plan_training(base: str, data: TrainingSet, recipe: Recipe) -> Training:
 
 def check_base(base: str, task: str, classes: tuple[str, ...], recipe: Recipe) -> set[str]:
     """Load the base's configuration and tokenizer, but no weights. Return what its bundle will be able to do."""
-    with extra("export", "fine-tuning"):
+    with imported("spscore_export.training.base", "fine-tuning"):
         from spscore_export.training.base import open_base
     return open_base(base, task, classes, recipe).abilities
 
 
 def training_device(device: str) -> str:
     """Return the kind of device that training would run on: "cpu" or "cuda"."""
-    with extra("export", "fine-tuning"):
+    with imported("spscore_export.training.trainer", "fine-tuning"):
         from spscore_export.training.trainer import gpu_for
     return "cpu" if gpu_for(device) is None else "cuda"
 
@@ -151,7 +151,7 @@ def _train_into(folder: Path, training: Training, data: TrainingSet, device: str
         log.info("%s: is already trained on these rows with these settings", folder)
         _write_records(folder, replace(training, finished=True), data)
         return
-    with extra("export", "fine-tuning"):
+    with imported("spscore_export.training.trainer", "fine-tuning"):
         from spscore_export.training.base import open_base
         from spscore_export.training.inputs import training_inputs
         from spscore_export.training.trainer import train

@@ -120,15 +120,14 @@ def build_bundle(
         reference = Reference.of(checkpoint, max_length)
         manifest = with_origin(replace(saving.result(), prompt=prompt), checkpoint, digest)
         refuse_other_graphs(calibrated, manifest)
-        engine = Engine(Bundle(folder, manifest))
-        manifest = replace(manifest, proof=prove(engine, checkpoint, reference, pair.sites, workers))
+        proved = Proved(Engine(Bundle(folder, manifest)), places, workers)
+        manifest = replace(manifest, proof=prove(proved.engine, checkpoint, reference, pair.sites, workers))
         if checkpoint.head.finds_spans:
-            empty_answer = gives_empty_answers(engine) if empty_answer is None else empty_answer
+            empty_answer = gives_empty_answers(proved.engine) if empty_answer is None else empty_answer
             manifest = replace(manifest, empty_answer=empty_answer)
-        proved = Proved(engine, places, workers)
         manifest = with_further_graphs(Bundle(folder, manifest), checkpoint, forms, proved, rows, wanted)
     # An open session maps the weights, and Windows would not let them be moved.
-    del engine, proved
+    del proved
     manifest = wanted.trimmed(Bundle(folder, manifest))
     write_manifest(folder, manifest)
     return manifest

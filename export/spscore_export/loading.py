@@ -1,5 +1,6 @@
 """Finding a checkpoint and its configuration, so that what transformers prints and raises reaches the user plainly."""
 
+import logging
 import os
 import re
 import shlex
@@ -44,7 +45,7 @@ def quietly() -> Iterator[None]:
     """Keeps transformers' reports and progress bars off the screen."""
     verbosity = transformers_logging.get_verbosity()
     # Setting a level goes through every logger of the process, and these contexts are many and nested.
-    if is_louder := verbosity < transformers_logging.ERROR:
+    if is_louder := verbosity < logging.ERROR:
         transformers_logging.set_verbosity_error()
     hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -122,13 +122,18 @@ class TracedForms:
 Forms = TunedForms | TracedForms
 
 
-@dataclass(frozen=True)
+@dataclass
 class Proved:
     """What the proof of the fp32 graphs leaves for the further graphs to use."""
 
     engine: Engine
     places: Places
     workers: Executor
+
+    def take_engine(self) -> Engine:
+        """Give up the engine whose sessions are open, so that their copies of the weights go when its user is done."""
+        opened, self.engine = self.engine, Engine(self.engine.bundle)
+        return opened
 
 
 def with_further_graphs(
@@ -195,9 +200,10 @@ class _FurtherGraphs:
         """Set the workers to what needs nothing more of PyTorch, and meanwhile run its backward passes."""
         self._bundle, self._checkpoint, self._forms, self._proved = bundle, checkpoint, forms, proved
         self._sample, self._wanted = sample, wanted
-        self._cuda = proved.workers.submit(self._for_cuda)
+        exact = proved.take_engine()
+        self._cuda = proved.workers.submit(self._for_cuda, exact)
         self._rows = compared_inputs(bundle, checkpoint, sample) if "int8" in wanted or "fp16" in wanted else []
-        self._expected = proved.workers.submit(self._logits_of, proved.engine)
+        self._expected = proved.workers.submit(self._logits_of, exact)
         self.backward = BackwardGraphs(bundle, checkpoint, forms.parts if isinstance(forms, TunedForms) else None)
 
     def with_cuda_graphs(self) -> Manifest:
@@ -205,6 +211,9 @@ class _FurtherGraphs:
         return self._listing(self._cuda.result())
 
     def add_fp32_backward(self) -> None:
+        if self._rows:
+            # PyTorch is busy too, so opening these sessions beside those for CUDA would only take more memory.
+            wait([self._cuda])
         manifest = self._bundle.manifest
         self.backward.add(manifest, self._forms.pair, manifest.graphs[0], self._proved.places)
         if not self._cuda.exception() and (cuda := self._cuda.result()):
@@ -235,11 +244,11 @@ class _FurtherGraphs:
             _check_dropout(engine, self._proved.engine, Sequences.of(self._rows[0]))
         return agreement
 
-    def _for_cuda(self) -> _Saved | None:
+    def _for_cuda(self, exact: Engine) -> _Saved | None:
         if not ("fp32" in self._wanted or "fp16" in self._wanted) or (pair := self._forms.for_cuda()) is None:
             return None
         saved = self._save(pair, "cuda")
-        prove_cuda_graphs(Bundle(self._bundle.path, self._listing(saved)), self._checkpoint, self._proved.engine)
+        prove_cuda_graphs(Bundle(self._bundle.path, self._listing(saved)), self._checkpoint, exact)
         return saved
 
     def _listing(self, cuda: _Saved | None) -> Manifest:

@@ -13,7 +13,7 @@ from torch import nn
 from spscore.arrays import Floats, Floats32, Ints
 from spscore.engine.batching import pad, plan_batches
 from spscore.engine.sequences import Tokens
-from spscore_export.checkpoint import Checkpoint
+from spscore_export.checkpoint import Checkpoint, Network
 from spscore_export.graphs.arithmetic import joined
 from spscore_export.int8.quantised import Quantised, Quantiser, is_activation_output
 
@@ -43,13 +43,13 @@ class Observed:
 
 
 @contextmanager
-def recording(layers: Sequence[nn.Module]) -> Iterator[Calls]:
+def recording(layers: Sequence[nn.Module], protected: bool = False) -> Iterator[Calls]:
+    """With `protected`, the model goes on with a copy of each output, since it may change that in place."""
     calls: Calls = defaultdict(list)
 
     def record(layer: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor:
         calls[layer].append((inputs[0], output))
-        # The model may go on to change its copy in place.
-        return output.clone()
+        return output.clone() if protected else output
 
     with ExitStack() as hooks:
         for layer in layers:
@@ -72,23 +72,10 @@ def observe(
     checkpoint: Checkpoint, groups: Sequence[Sequence[nn.Linear]], texts: Sequence[Tokens]
 ) -> Iterator[Observed]:
     """Run the texts, and yield what each group of layers saw."""
-    linears, lengths = [linear for group in groups for linear in group], np.array([len(tokens) for tokens in texts])
     seen: dict[nn.Module, list[Observed]] = defaultdict(list)
-    sharing = {linear for group in groups for linear in group[1:]}
-    network = checkpoint.network
     for batch, members in padded_batches(checkpoint, texts):
-        feed = {name: torch.from_numpy(array) for name, array in batch.items()}
-        real, owners = feed["attention_mask"] > 0, np.repeat(members, lengths[members])
-        is_real = real.numpy()
-        with recording(linears) as calls, torch.enable_grad():
-            outputs = network.eval().requires_grad_()(*(feed[name] for name in network.input_names))
-            # DeBERTa also calls its projections for its table of distances.
-            on_tokens = [(linear, x, y) for linear in linears for x, y in calls[linear] if x.shape[:-1] == real.shape]
-            gradients = torch.autograd.grad(_gaps(outputs, real), [y for *_, y in on_tokens], materialize_grads=True)
-        for (linear, x, y), gradient in zip(on_tokens, gradients, strict=True):
-            inputs = np.empty(0, np.float32) if linear in sharing else x.detach().numpy()[is_real]
-            effects = np.vecdot(y.detach().numpy(), gradient.numpy())[is_real]
-            seen[linear].append(Observed(inputs, gradient.numpy()[is_real], effects, owners))
+        for linear, call in _observe_batch(checkpoint.network, groups, batch, members):
+            seen[linear].append(call)
     for group in groups:
         parts = [seen.pop(linear) for linear in group]
         yield Observed(
@@ -97,6 +84,25 @@ def observe(
             np.sum([np.concatenate([call.effects for call in calls_seen]) for calls_seen in parts], axis=0),
             np.concatenate([call.owners for call in parts[0]]),
         )
+
+
+def _observe_batch(
+    network: Network, groups: Sequence[Sequence[nn.Linear]], batch: dict[str, Ints], members: Ints
+) -> Iterator[tuple[nn.Linear, Observed]]:
+    """Yield what each call of each layer saw. The inputs that a group shares are given only for its first layer."""
+    linears = [linear for group in groups for linear in group]
+    sharing, real = {linear for group in groups for linear in group[1:]}, batch["attention_mask"] > 0
+    with recording(linears, protected=True) as calls, torch.enable_grad():
+        outputs = network.eval().requires_grad_()(*(torch.from_numpy(batch[name]) for name in network.input_names))
+        # DeBERTa also calls its projections for its table of distances.
+        on_tokens = [(linear, x, y) for linear in linears for x, y in calls[linear] if x.shape[:-1] == real.shape]
+        gaps = _gaps(outputs, torch.from_numpy(real))
+        gradients = torch.autograd.grad(gaps, [y for *_, y in on_tokens], materialize_grads=True)
+    owners = np.repeat(members, real.sum(axis=1))
+    for (linear, x, y), gradient in zip(on_tokens, gradients, strict=True):
+        inputs = np.empty(0, np.float32) if linear in sharing else x.detach().numpy()[real]
+        effects = np.vecdot(y.detach().numpy(), gradient.numpy())[real]
+        yield linear, Observed(inputs, gradient.numpy()[real], effects, owners)
 
 
 def _gaps(outputs: Sequence[torch.Tensor], real: torch.Tensor) -> list[torch.Tensor]:

@@ -114,7 +114,7 @@ def build_bundle(
     pair, forms = _graphs(checkpoint, dropout, max_length)
     save_tokenizer(checkpoint.tokenizer, folder / TOKENIZER)
     places: Places = {}
-    with sharing_cores() as workers:
+    with sharing_cores(pair.weight_bytes) as workers:
         saving = workers.submit(_saved, pair, folder, places, checkpoint, max_length)
         log.info("proving the %s graph", pair.route)
         reference = Reference.of(checkpoint, max_length)

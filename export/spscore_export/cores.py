@@ -1,9 +1,10 @@
 """Keeping the cores busy while a bundle is proved, and its further graphs are made."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any, TypeVar
 from unittest.mock import patch
 
 import torch
@@ -14,17 +15,24 @@ from spscore.engine.sessions import available_cores
 
 MOST_WORKERS = 8
 """Each may hold a session's weights, or a layer's activations and moments."""
+LEAST_SHARED_BYTES = 2**20
+"""A smaller model's time goes to Python, where threads would only wait for each other."""
 LEAST_ONEDNN_WEIGHTS = 2**16
 """A smaller product takes less time than oneDNN takes to plan it."""
 
+Result = TypeVar("Result")
+
 
 @contextmanager
-def sharing_cores() -> Iterator[Executor]:
+def sharing_cores(weight_bytes: int) -> Iterator[Executor]:
     """Yield the workers for all that does not run the PyTorch model. A task may wait only for earlier ones.
 
     The model's mode, its hooks and its random numbers are shared, so its passes stay in the caller's thread. PyTorch's
     and NumPy's own threads spin while they wait for each other, so they must not outnumber the cores that are free.
     """
+    if weight_bytes < LEAST_SHARED_BYTES:
+        yield _AtOnce()
+        return
     cores, torch_threads = available_cores(), torch.get_num_threads()
     with ExitStack() as undoing:
         torch.set_num_threads(max(1, min(torch_threads, cores // 2)))
@@ -35,6 +43,18 @@ def sharing_cores() -> Iterator[Executor]:
         workers = ThreadPoolExecutor(min(cores, MOST_WORKERS))
         undoing.callback(workers.shutdown, cancel_futures=True)
         yield workers
+
+
+class _AtOnce(Executor):
+    """Runs each task in the thread that submits it."""
+
+    def submit(self, task: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
+        future = Future[Result]()
+        try:
+            future.set_result(task(*arguments, **keywords))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 @cache

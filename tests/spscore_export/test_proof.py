@@ -15,7 +15,7 @@ from spscore.models.collector import imported
 from spscore.store.bundle import read_manifest
 from spscore.tasks import encoder
 from spscore_export import bundling, proof
-from spscore_export.cores import LEAST_ONEDNN_WEIGHTS
+from spscore_export.cores import LEAST_SHARED_BYTES
 from spscore_export.graphs import grouped_masks, masks, tuned, writer
 from spscore_export.graphs.backward.writer import BackwardWriter
 from tests import tiny
@@ -105,22 +105,34 @@ def test_tokens_other_than_transformers_are_not_kept(checkpoint, own_bundle, mon
     assert_not_kept(checkpoint, own_bundle, "tokens")
 
 
-def test_exporting_leaves_the_callers_random_state_threads_and_kernels_alone(checkpoint, request):
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """Large enough for the export to use its workers, and the faster kernel."""
+    return tiny.checkpoint(tmp_path_factory.mktemp("wide"), intermediate_size=4096, initializer_range=0.1)
+
+
+def test_exporting_leaves_the_callers_random_state_threads_and_kernels_alone(wide, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(3)
     state, linear, threads = torch.get_rng_state(), torch.nn.functional.linear, threadpool_info()
-    spscore.export(checkpoint)
+    spscore.export(wide, precision="fp32")
     assert torch.equal(torch.get_rng_state(), state)
     assert (torch.get_num_threads(), torch.nn.functional.linear, threadpool_info()) == (3, linear, threads)
 
 
-def test_layers_that_are_wide_enough_for_the_faster_kernel_pass_every_proof():
-    source = tiny.checkpoint(Path("source"), intermediate_size=LEAST_ONEDNN_WEIGHTS // 32, initializer_range=0.1)
-    manifest, rows = read_manifest(spscore.export(source)), tiny.pairs(9)
+def test_with_workers_a_damaged_graph_is_not_kept_either(wide, own_bundle, monkeypatch):
+    monkeypatch.setattr(bundling, "tuned_graphs", lambda parts: tuned.tuned_graphs(with_layers_swapped(parts)))
+    assert_not_kept(wide, own_bundle, "differ from PyT")
+
+
+def test_with_workers_every_graph_is_made_and_passes_its_proof(wide, bundle):
+    manifest, rows = read_manifest(spscore.export(wide)), tiny.pairs(9)
+    assert (Path("artifacts/model") / "weights.bin").stat().st_size > 2 * LEAST_SHARED_BYTES
+    assert list(manifest.files_for(None)) == list(read_manifest(bundle).files_for(None))
     assert (manifest.missing_precisions, manifest.missing_backward_graphs) == ({}, {})
     assert manifest.precisions["int8"].agreement.mean_change < 0.005
     logits = spscore.score(rows).table["logits"].to_pylist()
-    torch.testing.assert_close(torch.tensor(logits).double(), tiny.pytorch_logits(source, rows), atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.tensor(logits).double(), tiny.pytorch_logits(wide, rows), atol=1e-4, rtol=0)
 
 
 def test_the_collector_is_as_it_was_after_an_import_that_fails(monkeypatch):

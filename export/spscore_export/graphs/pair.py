@@ -57,6 +57,11 @@ class GraphPair:
         return save_models(models, folder, places, prefix)
 
     @property
+    def weight_bytes(self) -> int:
+        tensors = (value.const_value for value in self.plain.graph.initializers.values())
+        return sum(tensor.nbytes for tensor in tensors if tensor is not None)
+
+    @property
     def _batching(self) -> Batching:
         needs = {site.batching for site in self.sites}
         return "one_row" if "one_row" in needs else "one_sample" if "one_sample" in needs else "any"

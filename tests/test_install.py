@@ -12,29 +12,51 @@ pytestmark = pytest.mark.install
 ROOT = Path(__file__).parents[1]
 
 
-def run(*command, check=True):
+@pytest.fixture(autouse=True)
+def _fresh_environment(_own_folder, monkeypatch):
+    # With the checkout on PYTHONPATH, a package that lacked a file would still work.
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    run(sys.executable, "-m", "venv", "env")
+
+
+def run(*command, status=0):
     done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
-    assert not check or done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done
 
 
-def install(*requirements):
-    run(sys.executable, "-m", "venv", "env")
-    run("env/bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", *requirements)
+def install(requirement):
+    run("env/bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
+    location = run("env/bin/python", "-c", "import spscore; print(spscore.__file__)").stdout.strip()
+    assert Path(location).is_relative_to(Path("env").resolve())
 
 
-def test_a_bare_wheel_scores_without_torch_and_names_the_extra_for_export(bundle, checkpoint, data):
+def assert_scores_and_checks(data, model="artifacts/model"):
+    scored = json.loads(
+        run("env/bin/spscore", "score", data, "--model", model, "--method", "mcd,calib_c", "--json").stdout
+    )
+    assert scored["rows"] == 300
+    assert scored["methods"]["calib_c"]["auc"] > 0
+    check = ("env/bin/spscore", "check", scored["out"])
+    run(*check, "--baseline", "baseline.json", "--update")
+    run(*check, "--baseline", "baseline.json")
+    run(*check, "--max-auc", scored["oracle_auc"], status=1)
+
+
+def test_a_bare_wheel_scores_without_torch_and_exports_with_its_extra(bundle, checkpoint, data):
     run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT)
-    install(*Path("dist").glob("*.whl"))
-    scored = run("env/bin/spscore", "score", data, "--model", bundle, "--method", "mcd,calib_c", "--json")
-    assert json.loads(scored.stdout)["methods"]["calib_c"]["auc"] > 0
-    assert run("env/bin/python", "-c", "import torch", check=False).returncode == 1
-    refused = run("env/bin/spscore", "export", checkpoint, check=False)
-    assert refused.returncode == 2
-    assert "[export]" in refused.stderr
+    (wheel,) = Path("dist").glob("*.whl")
+    install(wheel)
+    run("env/bin/python", "-c", "import torch", status=1)
+    assert_scores_and_checks(data, bundle)
+    assert "[export]" in run("env/bin/spscore", "export", checkpoint, status=2).stderr
+
+    install(f"{wheel}[export]")
+    run("env/bin/spscore", "export", checkpoint)
+    assert_scores_and_checks(data)
 
 
-def test_a_git_url_with_the_export_extra_exports_and_scores(checkpoint, data):
+def test_a_git_url_with_the_export_extra_exports_scores_and_checks(checkpoint, data):
     install(f"spscore[export] @ git+file://localhost{ROOT.as_posix()}")
     run("env/bin/spscore", "export", checkpoint)
-    assert json.loads(run("env/bin/spscore", "score", data, "--method", "calib_c", "--json").stdout)["rows"] == 300
+    assert_scores_and_checks(data)

@@ -224,9 +224,9 @@ def test_a_log_gets_a_threshold(follow):
 
 
 def test_the_int8_threshold_outlives_the_smaller_export(follow):
-    before, after = follow("faster")["du"].splitlines()
-    assert before != after
-    assert spscore.score("test.csv").answered.target_risk == 0.02
+    follow("faster")
+    assert not Path("int8-model/model.onnx").exists()
+    assert spscore.Predictor("int8-model").threshold == spscore.Predictor().threshold
 
 
 @pytest.mark.usefixtures("fp32_only")

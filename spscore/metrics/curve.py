@@ -7,11 +7,30 @@ order. All measures here are shares; the AUC becomes points when it is reported.
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from spscore.arrays import Floats, Ints
 
 POINTS = 100
+
+
+def numbered(values: NDArray[Any], descending: bool = False) -> tuple[NDArray[Any], Ints]:
+    """Return the distinct values in order, and each value's place among them, in half the memory of `np.unique`."""
+    order = values.argsort()[:: -1 if descending else 1]
+    ordered, is_new = values[order], np.ones(len(values), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    ordered = ordered[is_new]
+    is_new[:1] = False
+    places = np.empty(len(values), _index_type(len(ordered)))
+    places[order] = is_new.cumsum(dtype=places.dtype)
+    return ordered, places
+
+
+def _index_type(count: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if count < 2**31 else np.int64
 
 
 @dataclass(frozen=True)
@@ -25,14 +44,14 @@ class Ranking:
 
     @classmethod
     def of(cls, confidence: Floats) -> "Ranking":
-        values, level = np.unique(-confidence, return_inverse=True)
-        return cls(level, -values)
+        thresholds, level = numbered(confidence, descending=True)
+        return cls(level, thresholds)
 
     @classmethod
     def by_loss(cls, loss: Floats) -> "Ranking":
         """Return the oracle's ranking. Losses take few distinct values, so the rows need no sorting."""
         values = np.unique(loss)
-        return cls(values.searchsorted(loss), -values)
+        return cls(values.searchsorted(loss).astype(_index_type(len(values))), -values)
 
     def curve(self, loss: Floats) -> "Curve":
         """Return the risk-coverage curve."""
@@ -80,7 +99,7 @@ class Curves:
     def covered_loss(self) -> Floats:
         return self.losses.cumsum(axis=-1)
 
-    @cached_property
+    @property
     def mean_losses(self) -> Floats:
         return self.losses / np.maximum(self.sizes, 1)
 
@@ -98,11 +117,15 @@ class Curves:
         Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
         level's sum takes only a difference of harmonic numbers.
         """
-        before = self.covered - self.sizes
         harmonic = _harmonic_numbers(1 << int(self.row_counts.max()).bit_length())
+        # The steps are taken in place, since a curve may have millions of levels.
+        spread, before = self.mean_losses, self.covered - self.sizes
+        spread *= before
         excess = self.covered_loss - self.losses
-        excess -= before * self.mean_losses
-        excess *= harmonic[self.covered] - harmonic[before]
+        excess -= spread
+        harmonic.take(before, out=spread, mode="clip")
+        del before
+        excess *= np.subtract(harmonic[self.covered], spread, out=spread)
         total = self.covered_loss[..., -1] + excess.sum(axis=-1)
         if rule == "trapezoid":
             total -= (self.losses_of_first(np.ones_like(self.row_counts)) + self.errors) / 2

@@ -183,16 +183,20 @@ def summary_of(dump: Dump, options: MeasureOptions, probabilities: Collection[st
     )
     if not summary.labelled:
         return summary
+    drawn = decisions.drawn
+    # Its arrays would add to the peak of memory, which is reached while the rows are measured.
+    del decisions
     rows = judged_rows(dump, options.loss)
+    methods = dict(summary.methods)
+    # An unanswered row states no probability, and would count as a perfect forecast of a mistake.
+    given = slice(None) if rows.unanswered is None else ~rows.unanswered
+    for name in probabilities if len(rows.grades[given]) else ():
+        methods[name] = replace(methods[name], **_reliability(rows.confidences[name][given], rows.grades[given]))
     measures = Measures(rows, options)
     figures = _Figures(measures)
-    methods = {name: _measured(bare, figures, name, options) for name, bare in summary.methods.items()}
-    # An unanswered row states no probability, and would count as a perfect forecast of a mistake.
-    given = ~dump.unanswered[dump.labelled]
-    for name in probabilities if given.any() else ():
-        methods[name] = replace(methods[name], **_reliability(rows.confidences[name][given], rows.grades[given]))
+    methods = {name: _measured(bare, figures, name, options) for name, bare in methods.items()}
     labelled, accuracy, interval = summary.labelled, figures.value("", "accuracy"), figures.interval("", "accuracy")
-    if drawn := decisions.drawn:
+    if drawn:
         labelled = int(drawn.labelled.sum())
         accuracy, interval = drawn.mean(with_drawn_labels(dump).grades, dump.array("group_hash"))
     return replace(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from spscore.arrays import Bools, Floats, Ints
-from spscore.metrics.curve import Ranking
+from spscore.metrics.curve import Ranking, numbered
 
 BOOTSTRAP_ROWS = 20_000
 RESAMPLES = 1000
@@ -41,7 +41,8 @@ class Spread:
 class Groups:
     def __init__(self, keys: Ints) -> None:
         # Groups are numbered by key, so that resamples do not depend on row order.
-        _, self._index, self._sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        self._index = numbered(keys)[1]
+        self._sizes = np.bincount(self._index)
         self.count = len(self._sizes)
 
     def resamples(self) -> Iterator[Ints]:

@@ -82,8 +82,8 @@ class Measures:
     def analytic(self) -> dict[Key, Spread | None]:
         bounds = {"difference": (-1.0, 1.0), "normalised_auc": (0.0, math.inf)}
         spreads = {
-            key: normal_spread(self.values[key], self.groups.standard_error(influence), bounds.get(key[1], (0.0, 1.0)))
-            for key, influence in self._influences()
+            key: normal_spread(self.values[key], se, bounds.get(key[1], (0.0, 1.0)))
+            for key, se in self._standard_errors()
         }
         return self._widened(spreads)
 
@@ -152,26 +152,29 @@ class Measures:
             return np.zeros(())
         return np.asarray(unanswered.mean() if counts is None else counts @ unanswered / counts.sum(axis=1))
 
-    def _influences(self) -> Iterator[tuple[Key, Floats]]:
-        loss, options = self._rows.loss, self._options
+    def _standard_errors(self) -> Iterator[tuple[Key, float]]:
+        """Each influence function has a value per row, so it is dropped as soon as it has been used."""
+        loss, options, se = self._rows.loss, self._options, self.groups.standard_error
         oracle = Influence(self._oracle, loss)
         oracle_gap = oracle.curve.error - self.values["", "oracle_auc", 0]
-        yield ("", "accuracy", 0), self._rows.grades.astype(np.float64)
-        yield ("", "oracle_auc", 0), oracle.auc
+        yield ("", "accuracy", 0), se(np.asarray(self._rows.grades, np.float64))
+        yield ("", "oracle_auc", 0), se(oracle.auc)
         aucs = {}
         for name, ranking in self._rankings.items():
             influence = Influence(ranking, loss)
             aucs[name] = influence.auc
-            yield (name, "auc", 0), influence.auc
+            yield (name, "auc", 0), se(influence.auc)
             if not math.isnan(share := self.values[name, "normalised_auc", 0]):
-                excess = influence.auc - oracle.auc - share * (loss - oracle.auc)
-                yield (name, "normalised_auc", 0), excess / oracle_gap
-            yield (name, "augrc", 0), influence.augrc
-            yield (name, "auroc", 0), influence.auroc
-            yield from (((name, "coverage", risk), influence.coverage_at(risk)) for risk in options.at_risk)
-            yield from (((name, "risk", share), influence.risk_at(share)) for share in options.at_coverage)
+                yield (
+                    (name, "normalised_auc", 0),
+                    se((aucs[name] - oracle.auc - share * (loss - oracle.auc)) / oracle_gap),
+                )
+            yield (name, "augrc", 0), se(influence.augrc)
+            yield (name, "auroc", 0), se(influence.auroc)
+            yield from (((name, "coverage", risk), se(influence.coverage_at(risk))) for risk in options.at_risk)
+            yield from (((name, "risk", share), se(influence.risk_at(share))) for share in options.at_coverage)
         for name in self._compared:
-            yield (name, "difference", 0), aucs[name] - aucs[REFERENCE]
+            yield (name, "difference", 0), se(aucs[name] - aucs[REFERENCE])
 
     @property
     def _compared(self) -> list[str]:

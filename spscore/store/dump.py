@@ -322,6 +322,9 @@ class Dump:
     @property
     def grades(self) -> Floats:
         """How right each prediction is, from 0 to 1. It is 0 for an unlabelled row."""
+        if pa.types.is_boolean(self.column("correct").type):
+            # Arrow's own cast would leave two copies in its pool, which NumPy's arrays cannot reuse.
+            return self.correct.astype(np.float64)
         return np.asarray(self.column("correct").cast(pa.float64()).fill_null(0).to_numpy())
 
     def as_graded(self) -> "Dump":

@@ -131,6 +131,8 @@ class DumpFile:
         else:
             further = pa.table({name: pa.nulls(len(dump)) for name in confidences})
         columns = {name: part[name] for part in (table, further) for name in part.column_names}
+        # Arrow keeps what the run and this reading have freed, and the measures need as much again from NumPy.
+        pa.default_memory_pool().release_unused()
         return Dump(self.name, pa.table(columns), self.provenance)
 
     @contextmanager

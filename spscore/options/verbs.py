@@ -42,6 +42,15 @@ class ExportOptions(groups.PromptingOptions, groups.FileOptions):
         None, "REV", "The branch, tag or commit of a model on the hub.", otherwise="its main branch"
     )
     force: bool = option(False, None, "Replace a bundle that was calibrated for another model.")
+    precision: Names | None = option(
+        None,
+        "A,B",
+        "The precisions to build: fp32, int8 for a CPU, or fp16 for CUDA. fp32 alone is the quickest export, and int8 "
+        "alone the smallest bundle.",
+        forms.CHOSEN_NAMES,
+        otherwise="each one that can be made",
+        choices=("fp32", "int8", "fp16"),
+    )
     dropout: float | None = option(
         None, "P", "Set every dropout rate to this. Use it for a model whose own rates are 0.", ge=0, lt=1
     )
@@ -299,7 +308,7 @@ class ReportOptions(DumpOptions):
     )
     adv: Dumps | None = option(None, "DUMP...", "Dumps of adversarial sets.", forms.SEVERAL)
     keep: Names | None = groups.shown_columns_option()
-    figures: PathLike | None = option(None, "DIR", "Also write each plot to this folder.")
+    figures: PathLike | None = option(None, "DIR", "Also write each plot, and plots of the slices, to this folder.")
     figure_format: str = option("png", "png|svg", "The format of those plots.", choices=("png", "svg"))
 
 
@@ -419,7 +428,7 @@ class FinetuneOptions(TrainingOptions, groups.DatasetOptions, groups.DeviceOptio
 
 @option_group
 class StudyOptions(groups.DeviceOptions):
-    file: PathLike = option(REQUIRED, "STUDY.toml", "The models, sets and methods. See docs/study.md.")
+    file: PathLike = option(REQUIRED, "STUDY.toml", "The models, sets and methods. See docs/guides/study.md.")
     _: KW_ONLY
     out: PathLike | None = option(
         None, "DIR", "The folder for the tables, reports and saved work.", otherwise="artifacts/studies/<stem>"

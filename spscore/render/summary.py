@@ -1,6 +1,6 @@
 """What a result says: its counts, its methods' measures, its decisions and its slices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -9,41 +9,61 @@ from spscore.errors import counted, listed, printable
 from spscore.metrics.decisions import Answered, HandedOn, Slice
 from spscore.metrics.figures import Difference, MethodResult, Probabilities, Summary, WorkingPoint, is_flattered
 from spscore.render.document import Block, Document, Note, Paragraph, Row, Span, Table, Text, Tone
-from spscore.render.formatting import cost_text, figure, percent, share, threshold_text
+from spscore.render.formatting import Spelling, cost_text, figure, percent, share, threshold_text
 from spscore.render.labelling import expected_text, labelling_text, weighing_text
 from spscore.store.dump import CROSS_FITTED, ELSEWHERE, GRADED, LEFT_OUT
 from spscore.store.threshold import NEVER
 
 SHOWN_SLICES = 25
+MIXED_CONFIDENCES = "A cascade's AUC mixes two models' confidences. Judge a cascade by its coverage and risk."
 
 
-def summary_document(result: Summary) -> Document:
+def summary_blocks(result: Summary, asked: Collection[str], verbose: bool) -> Document:
+    """Say which rows these are, and measure the labelled ones. `asked` are the keywords that the user gave."""
     blocks: list[Block] = [Paragraph(_counts_text(result))]
     if result.labelling:
         blocks.append(Paragraph(labelling_text(result.labelling)))
         blocks += [Note(text)] if (text := weighing_text(result.labelling)) else []
     if result.gold:
         blocks.append(Paragraph(missed_text(result)))
-    if result.labelled:
-        blocks += [Paragraph(quality_text(result)), _auc_table(result)]
-        blocks += [*part_tables(result), *reliability_tables(result), *working_point_tables(result)]
-        brackets = " Brackets hold 95% intervals." if result.accuracy_interval else ""
-        blocks.append(Note(f"Lower AUC is better.{brackets}"))
-        if result.answered and result.answered.handed_on and result.answered.handed_on.answered_by:
-            blocks.append(Note("These tables mix two models' confidences. Judge a cascade by its coverage and risk."))
-    elif result.rows and not result.labelling:
-        blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}. Without labels there is no AUC."))
-    if result.answered:
-        blocks.append(Paragraph(answered_text(result.answered)))
+    if not result.labelled:
+        return blocks
+    if verbose or result.labelling or "loss" in asked:
+        blocks.append(Paragraph(quality_text(result)))
+    blocks.append(replace(_auc_table(result, verbose), footnote=_auc_note(result)))
+    if verbose:
+        blocks += [*part_tables(result), *reliability_tables(result)]
+    points = zip(("at_risk", "at_coverage"), working_point_tables(result), strict=True)
+    blocks += [table for keyword, table in points if verbose or keyword in asked]
+    if mixes_confidences(result.answered):
+        blocks.append(Note(MIXED_CONFIDENCES))
+    return blocks
+
+
+def decision_blocks(result: Summary, verbose: bool) -> Document:
+    """Say what a threshold did with the rows and with their slices, and where they were written."""
+    lines = [answered_text(result.answered)] if result.answered else []
     if result.answered and result.answered.handed_on:
-        blocks.append(Paragraph(handed_on_text(result.answered.handed_on)))
-    if expected := expected_text(result):
-        blocks.append(Paragraph(expected))
+        lines.append(handed_on_text(result.answered.handed_on))
+    blocks: list[Block] = [Paragraph(line) for line in (*lines, expected_text(result)) if line]
     blocks += _slice_tables(result)
-    blocks.append(Note(("signature: ", Span(result.signature, "code"))))
+    if verbose and not result.labelled:
+        blocks.append(Paragraph(f"confidences: {', '.join(result.methods)}"))
+    if verbose:
+        blocks.append(Note(("signature: ", Span(result.signature, "code"))))
     if result.out:
         blocks.append(Paragraph(f"written to {result.out}"))
     return blocks
+
+
+def mixes_confidences(answered: Answered | None) -> bool:
+    return bool(answered and answered.handed_on and answered.handed_on.answered_by)
+
+
+def _auc_note(result: Summary) -> str:
+    risk = {"f1": "1 - F1", GRADED: "1 - grade"}.get(result.loss, "the error rate")
+    brackets = " Brackets hold 95% intervals." if result.accuracy_interval else ""
+    return f"AUC is {risk} in percent, averaged over all thresholds. Lower is better.{brackets}"
 
 
 def _counts_text(result: Summary) -> str:
@@ -96,14 +116,15 @@ def difference_cell(change: Difference | None) -> Text:
     return Span(f"{figure(change.auc, change.interval, '+.2f')} {change.verdict}", tones.get(change.verdict))
 
 
-def _auc_table(result: Summary) -> Table:
+def _auc_table(result: Summary, verbose: bool) -> Table:
     methods = result.methods.values()
     columns: dict[str, Row] = {"AUC": [figure(method.auc, method.auc_interval) for method in methods]}
     if any(method.vs_maxprob for method in methods):
         columns["vs maxprob"] = [difference_cell(method.vs_maxprob) for method in methods]
-    columns["norm. AUC"] = [figure(method.normalised_auc, form=".3f") for method in methods]
-    columns["AUGRC"] = [figure(method.augrc) for method in methods]
-    columns["AUROC"] = [figure(method.auroc, form=".3f") for method in methods]
+    if verbose:
+        columns["norm. AUC"] = [figure(method.normalised_auc, form=".3f") for method in methods]
+        columns["AUGRC"] = [figure(method.augrc) for method in methods]
+        columns["AUROC"] = [figure(method.auroc, form=".3f") for method in methods]
     titles = [method_title(name, method) for name, method in result.methods.items()]
     return Table(["method", *columns], list(zip(titles, *columns.values(), strict=True)))
 
@@ -133,15 +154,15 @@ def reliability_tables(result: Summary) -> list[Table]:
     return [Table(["as a probability", "ECE", "Brier"], rows)] if rows else []
 
 
-def working_point_tables(result: Summary) -> list[Table]:
+def working_point_tables(result: Summary, spelled: Spelling = threshold_text) -> list[Table]:
     coverages: list[Row] = []
     risks: list[Row] = []
     for name, method in result.methods.items():
         title = method_title(name, method)
         coverages.append([title, *(percent(point.coverage, point.interval) for point in method.coverage_at_risk)])
-        coverages.append(_thresholds(method.coverage_at_risk))
+        coverages.append(_thresholds(method.coverage_at_risk, spelled))
         risks.append([title, *(percent(point.risk, point.interval, 2) for point in method.risk_at_coverage)])
-        risks.append(_thresholds(method.risk_at_coverage))
+        risks.append(_thresholds(method.risk_at_coverage, spelled))
     first = next(iter(result.methods.values()))
     return [
         Table(["coverage at risk", *(share(point.risk) for point in first.coverage_at_risk)], coverages),
@@ -149,19 +170,19 @@ def working_point_tables(result: Summary) -> list[Table]:
     ]
 
 
-def _thresholds(points: Sequence[WorkingPoint]) -> Row:
-    return [Span("threshold", "indented"), *(threshold_text(point.threshold) for point in points)]
+def _thresholds(points: Sequence[WorkingPoint], spelled: Spelling) -> Row:
+    return [Span("threshold", "indented"), *(spelled(point.threshold) for point in points)]
 
 
-def condition_text(answered: Answered) -> str:
+def condition_text(answered: Answered, spelled: Spelling = threshold_text) -> str:
     """Say which rows a rule answers."""
-    least = f"the threshold of its {answered.per}" if answered.per else threshold_text(answered.threshold)
+    least = f"the threshold of its {answered.per}" if answered.per else spelled(answered.threshold)
     if not ((handed := answered.handed_on) and handed.answered_by):
         return f"where {answered.method} is at least {least}"
     first = "no row" if answered.threshold == NEVER else f"from a {answered.method} of {least}"
     if handed.target_agreement:
         return f"in a cascade whose small model answers {first}"
-    second = "no row" if handed.threshold is None else f"from {threshold_text(handed.threshold)}"
+    second = "no row" if handed.threshold is None else f"from {spelled(handed.threshold)}"
     return f"in a cascade whose small model answers {first}, and its large one {second}"
 
 
@@ -172,10 +193,10 @@ def handed_on_text(handed: HandedOn) -> str:
     return f"{text} to {handed.answered_by}, which sent {handed.rows - handed.answered:,} on to review"
 
 
-def answered_text(answered: Answered) -> str:
+def answered_text(answered: Answered, spelled: Spelling = threshold_text) -> str:
     text = f"answered {counted(answered.rows, 'row')} ({answered.coverage:.1%})"
     if answered.method:
-        text += f" {condition_text(answered)}"
+        text += f" {condition_text(answered, spelled)}"
     if answered.risk is not None:
         text += f", at a risk of {percent(answered.risk, answered.risk_interval, 2)}"
     if answered.audited:
@@ -216,13 +237,13 @@ def slices_worth_showing(slices: Sequence[Slice]) -> list[Slice]:
     return [*slices[:SHOWN_SLICES], *broken[:SHOWN_SLICES]]
 
 
-def slice_table(result: Summary, column: str, shown: Sequence[Slice]) -> Table:
+def slice_table(result: Summary, column: str, shown: Sequence[Slice], spelled: Spelling = threshold_text) -> Table:
     is_labelled = any(one.labelled for one in shown)
     cells: dict[str, Row] = {"rows": [f"{one.rows:,}" for one in shown]}
     if is_labelled:
         cells["accuracy"] = [percent(one.accuracy, one.accuracy_interval) for one in shown]
     if result.answered and result.answered.per == column:
-        cells["threshold"] = ["review" if one.threshold is None else threshold_text(one.threshold) for one in shown]
+        cells["threshold"] = ["review" if one.threshold is None else spelled(one.threshold) for one in shown]
     if shown[0].coverage is not None:
         cells["coverage"] = [percent(one.coverage, one.coverage_interval) for one in shown]
     if shown[0].coverage is not None and is_labelled:

@@ -6,7 +6,6 @@ order. All measures here are shares; the AUC becomes points when it is reported.
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-
 from typing import Any
 
 import numpy as np

@@ -2,7 +2,11 @@
 
 A feature is timed as a command, from the start of Python to its exit, and as a call in a Python that has already
 imported it. Its peer is timed in the same two ways. All of a row's contenders run in turns, and each figure is the
-median of its rounds. A ratio is spscore's time over the other's, so below 1 is faster. Exits 1 if a call fails.
+median of its rounds. A ratio is this checkout's time over the peer's or the other checkout's, so below 1 is faster.
+
+To keep a run short, the other checkout's `export` and `finetune` are timed only as commands, and `export-fp32` reuses
+the peer's times from `export`. Inputs and models stay in the cache. A checkout's bundles are exported again when its
+export code has changed. Exits 1 if a call fails.
 """
 
 import argparse
@@ -78,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
 class Timer:
     def __init__(self, checkouts: dict[str, Checkout], rounds: int | None) -> None:
         self._checkouts, self._rounds = checkouts | {"peer": checkouts["this"]}, rounds
+        self._slow_peers: dict[str, Seconds] = {}
 
     def timed(self, feature: Feature, size: str) -> Seconds:
         calls: dict[str, Call] = {}
@@ -87,13 +92,21 @@ class Timer:
                 calls[name] = self._call(feature.cases[size], name)
         ways = list(WAYS) if feature.has_command else ["Python"]
         jobs = {(way, name): partial(WAYS[way], self._checkouts[name], calls[name]) for way in ways for name in calls}
-        return self._in_turns(jobs)
+        if not feature.imports:
+            return self._in_turns(jobs)
+        jobs.pop(("Python", "other"), None)
+        known = self._slow_peers.setdefault(repr(calls["peer"]), {})
+        seconds = known | self._in_turns({key: job for key, job in jobs.items() if key not in known})
+        known |= {(way, "peer"): seconds[way, "peer"] for way in ways}
+        return seconds
 
     def _call(self, case: Case, name: str) -> Call:
         return case.peer() if name == "peer" else case.ours(self._checkouts[name])
 
     def _warm_up(self, feature: Feature, size: str, name: str) -> None:
         """Whatever a first call imports is not counted in Python. Nor is loading a `Predictor`."""
+        if feature.imports and name == "other":
+            return
         imports = [Call("importlib.import_module", [module]) for module in feature.imports]
         for call in imports or [self._call(feature.cases["small" if feature.has_command else size], name)]:
             self._checkouts[name].in_python(call)

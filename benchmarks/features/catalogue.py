@@ -37,7 +37,9 @@ def features(inputs: Inputs, this: Checkout) -> list[Feature]:
     return [*_on_dumps(inputs), *_on_tables(inputs), *_on_bundles(inputs, this), *_with_torch(inputs)]
 
 
-def _by_rows(sizes: tuple[int, int], ours: Callable[[int, Checkout], Call], peer: Callable[[int], Call]) -> dict:
+def _by_rows(
+    sizes: tuple[int, int], ours: Callable[[int, Checkout], Call], peer: Callable[[int], Call]
+) -> dict[str, Case]:
     return {
         size: Case(f"{rows:,} row{'' if rows == 1 else 's'}", partial(ours, rows), partial(peer, rows))
         for size, rows in zip(("small", "large"), sizes, strict=True)
@@ -97,8 +99,8 @@ def _on_tables(inputs: Inputs) -> Iterator[Feature]:
     yield _without_model("jsonl-in", "eval", table("jsonl"), parse_json)
     sheet = "read_workbook", "openpyxl, values only"
     yield _without_model("workbook-in", "eval", table("xlsx"), sheet, (SMALL, 30_000))
-    yield _without_model("responses-log", "eval", lambda rows: [inputs.responses(rows)], parse_json, (300, 20_000))
-    yield _without_model("harness-log", "eval", lambda rows: [inputs.harness_log(rows)], parse_json, (300, 20_000))
+    yield _without_model("responses-log", "eval", lambda rows: [inputs.responses(rows)], parse_json, (300, 10_000))
+    yield _without_model("harness-log", "eval", lambda rows: [inputs.harness_log(rows)], parse_json, (300, 10_000))
 
 
 def _scoring(inputs: Inputs, model: str, **options: object) -> Callable[[int, Checkout], Call]:
@@ -152,7 +154,7 @@ def _with_torch(inputs: Inputs) -> Iterator[Feature]:
         return Call("benchmarks.features.peers.train", [inputs.checkpoint(MINILM), inputs.labelled_texts(rows)])
 
     models = ("transformers.models.bert.modeling_bert",)
-    yield Feature("finetune", "`Trainer`", _by_rows((32, 640), finetune, train), (*models, "transformers.trainer"))
+    yield Feature("finetune", "`Trainer`", _by_rows((32, 480), finetune, train), (*models, "transformers.trainer"))
 
     def exporting(name: str, model: str, **options: object) -> Case:
         return Case(

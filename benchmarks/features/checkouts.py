@@ -83,6 +83,11 @@ class Checkout:
             raise CallError(f"{call.function} failed; see {self.log}")
         return float(reply[self._clock])
 
+    def has_flag(self, verb: str, flag: str) -> bool:
+        command = [sys.executable, "-m", "spscore", verb, "--help"]
+        shown = subprocess.run(command, capture_output=True, cwd=self.cache, env=self._environment, text=True)
+        return flag in shown.stdout
+
     def close(self) -> None:
         if self._worker:
             self._worker.communicate()

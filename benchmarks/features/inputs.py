@@ -81,7 +81,12 @@ class Inputs:
         made_by = record_hash([file_hash(source) for source in sorted(checkout.root.glob("export/**/*.py"))])
         record = path.with_suffix(".made-by")
         if not record.exists() or record.read_text() != made_by:
-            checkout.in_python(Call("spscore.export", [self.checkpoint(name)], {"out": path, "force": True}))
+            options = {"out": path, "force": True}
+            # The other models run only in fp32, which is quicker to export by itself where the checkout can.
+            options |= (
+                {"precision": "fp32"} if name != "sentiment" and checkout.has_flag("export", "--precision") else {}
+            )
+            checkout.in_python(Call("spscore.export", [self.checkpoint(name)], options))
             if name == "sentiment":
                 options = {"model": path, "precision": "int8", "target_coverage": 0.8, "force": True}
                 checkout.in_python(Call("spscore.calibrate", [self.labelled_texts(200)], options))
@@ -99,6 +104,8 @@ class Inputs:
 def _save_checkpoint(name: str, folder: Path) -> None:
     import transformers
 
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     source, settings = MODELS.get(name, name), {}
     if name == "multi-label":
         # Its head has seeded weights, which take the same time as trained ones.

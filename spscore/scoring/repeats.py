@@ -96,7 +96,8 @@ class Repeats:
 
 def _candidates(dataset: Dataset, most: int) -> tuple[Ints, Ints]:
     """Return the rows that have one of the `most` commonest repeated texts, and a hash of all that scoring reads."""
-    contents = np.concatenate([batch["content_hash"].to_numpy().copy() for batch in dataset.batches()])
+    hashes = (batch["content_hash"].to_numpy().copy() for batch in dataset.batches())
+    contents = np.concatenate([np.zeros(0, np.int64), *hashes])
     ordered = np.sort(contents)
     repeated, counts = np.unique(ordered[1:][ordered[1:] == ordered[:-1]], return_counts=True)
     if not len(repeated):

@@ -120,9 +120,27 @@ def _block_rows(rows: int, size: int) -> int:
 
 def _column(cells: pa.Array) -> Column:
     if cells.type not in _TEXT_TYPES or cells.null_count:
-        return list(cells.to_pylist())
+        has_nanoseconds = "[ns" in str(cells.type)
+        return list((cells.cast(_in_microseconds(cells.type), safe=False) if has_nanoseconds else cells).to_pylist())
     cells.validate(full=True)
     return cells.cast(pa.string())
+
+
+def _in_microseconds(kind: pa.DataType) -> pa.DataType:
+    """Python's times hold no nanoseconds, and Arrow refuses to drop them unasked."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _in_microseconds(kind.item_type))
+    if hasattr(kind, "value_field"):
+        return pa.large_list(_in_microseconds(kind.value_type))
+    if pa.types.is_dictionary(kind):
+        return _in_microseconds(kind.value_type)
+    if getattr(kind, "unit", None) != "ns":
+        return kind
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    return pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
 
 
 def _ipc_reader(source: Source, file: Any) -> Any:

@@ -172,7 +172,7 @@ class SpanSearch:
         is_same = np.pad(is_same, [(0, 0), (1, 1)])
         np.put_along_axis(may_repeat, order, is_same[:, 1:] | is_same[:, :-1], axis=1)
         is_doubtful = (may_repeat | (sums == 0))[:, 1:]
-        return np.where(is_doubtful, self._keys_of(np.where(is_doubtful, spans, EMPTY)), -1 - spans)
+        return np.where(is_doubtful, self._keys_of(np.where(is_doubtful, spans, EMPTY)), -2 - spans)
 
     @cached_property
     def _character_sums(self) -> Ints:

@@ -108,6 +108,12 @@ def test_the_large_model_runs_only_on_the_rows_that_are_handed_on_and_in_full_ba
     assert len(batches.plain) < 20
 
 
+def test_a_file_from_which_no_row_is_handed_on_is_scored_by_the_small_model(agreeing, large, new_rows):
+    stages = spscore.score(new_rows, model=agreeing[0], then=large).table["stage"].to_pylist()
+    easy = new_rows[stages.index(1)]
+    assert spscore.score([easy], model=agreeing[0], then=large).table["stage"].to_pylist() == [1]
+
+
 def test_the_proof_spares_the_large_model_most_of_a_large_pool(bundle, large, pool, tmp_path, batches):
     _, done = calibrated(bundle, tmp_path, pool, then=large, target_agreement=0.85)
     assert sum(batches.plain) == len(pool) + done.cascade.large_rows

@@ -212,3 +212,11 @@ def test_a_texts_characters_add_up_to_those_of_its_normalised_form(parts):
     text = "".join(parts)
     assert character_sums(text)[-1] == character_sums(normalised(text))[-1]
     assert character_sums(f"{text}x")[-1] > character_sums(text)[-1]
+
+
+def test_a_chunks_very_first_span_can_be_a_rival_in_a_dropout_pass(encoder):
+    windows = encode_windows(encoder, pa.array([("who", "dog")]))
+    logits = np.zeros((len(windows.sequences.ids), 2), np.float32)
+    logits[0] = 1
+    search = SpanSearch(windows, empty_answer=True)
+    assert search.rescore(search.best(logits), logits[:, None])[0, 0, :2].tolist() == [2, 0]

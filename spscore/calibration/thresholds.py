@@ -171,8 +171,7 @@ def threshold_for_tables(tables: Sequence[Dump], typed: Sequence[str], target: T
     for part in tables:
         require_label_order(require_whole_draw(part) if target.needs_labels else part, target.force)
     log.info(
-        "%s: a threshold for a table of scores is not stored. Save what --json prints, and give that file to "
-        "`eval --threshold`. For a bundle, give the dataset file or its dump",
+        "%s: a threshold for a table of scores is not stored in a bundle. For that, give the dataset file or its dump",
         table.name,
     )
     return choose_threshold(table, table, asked, target)

@@ -57,15 +57,7 @@ def after_calibration(done: Calibrated, given: Given) -> list[str]:
     if not done.met:
         return []
     if done.model is None:
-        if not all(map(_can_be_read_again, given["heldout"])):
-            return []
-        same = _flags(given, [keyword for keyword in given if keyword != "heldout"], CalibrateOptions)
-        saving = _lines(
-            "Next, save this threshold:", ["calibrate", *map(_as_argument, given["heldout"]), *same, "--json"]
-        )
-        reading = _flags(given, [keyword for keyword in (*_READING, "unit") if keyword != "gold"], EvalOptions)
-        applying = _lines("Then apply it to a FILE of new scores:", ["eval", "FILE", *reading, "--threshold", RULE])
-        return [*saving[:-1], f"{saving[-1]} > {RULE}", *applying] if saving else []
+        return _saving_the_threshold(given)
     variant = _flags(given, [one.name for one in TaskOptions.declared()], ScoreOptions)
     if not variant and is_dump(heldout := Path(given["heldout"][0])):
         variant = DumpFile.of(heldout).provenance.conditions.variant.flags
@@ -76,6 +68,18 @@ def after_calibration(done: Calibrated, given: Given) -> list[str]:
         command += _flags(given, ["then"], ScoreOptions)
     marks = "stage column will say which were handed on" if done.cascade else "abstain column will say which to review"
     return _lines(f"Next, score a FILE of new rows. The {marks}:", command)
+
+
+def _saving_the_threshold(given: Given) -> list[str]:
+    """A table has no bundle, so its threshold is kept as a file."""
+    same = _flags(given, [keyword for keyword in given if keyword != "heldout"], CalibrateOptions)
+    saving = _lines("Next, save this threshold:", ["calibrate", *map(_as_argument, given["heldout"]), *same, "--json"])
+    if saving and all(map(_can_be_read_again, given["heldout"])):
+        saving[-1] += f" > {RULE}"
+    else:
+        saving = [f"Next, save this threshold: run the same command with --json > {RULE}"]
+    reading = _flags(given, [keyword for keyword in (*_READING, "unit") if keyword != "gold"], EvalOptions)
+    return saving + _lines("Then apply it to a FILE of new scores:", ["eval", "FILE", *reading, "--threshold", RULE])
 
 
 def after_sampling(drawn: "Sample", given: Given) -> list[str]:
@@ -116,7 +120,7 @@ def after_measuring(results: Sequence[Result], given: Given) -> list[str]:
     if len(results) == 1 and not result.answered and _can_calibrate(dump, sources[0]):
         if risk := _reachable_risk(dump, sources[0], 1 - (result.accuracy or 0)):
             return _calibrating(result, risk, paths[0], flags)
-        lines = ["The labels are too few, or the confidences too weak, for a threshold that promises a low risk."]
+        lines = ["These rows cannot prove a low risk for any threshold. That needs more labels, or a better model."]
     purpose = f"Next, see the {'decisions' if result.answered else 'curves'} and the mistakes on one page:"
     shared = [name for name in flags if name not in _OF_OUTPUT]
     return lines + _lines(purpose, ["report", *paths, *_flags(flags, shared, ReportOptions)])
@@ -127,17 +131,23 @@ def _calibrating(result: Result, risk: float, path: str, given: Given) -> list[s
     command = [*_calibrate(dump, path, given), "--target-risk", f"{risk:g}"]
     promised = "a mean of 1 - grade" if dump.is_graded else "an error rate"
     lines = _lines(f"Next, get a threshold that promises {promised} of at most {share(risk)}:", command)
-    better = {
-        one.auc: name
+    if lines and dump.provenance.scored_by and (better := _better_methods(result)):
+        best = min(better, key=better.__getitem__)
+        # A dump lacks the hidden states and the texts that some methods learn from.
+        advice = f"To try it, give calibrate the dataset file in place of the dump, and --method {best}."
+        lines += [f"That command uses maxprob. {best} did better here, and may answer more rows.", advice]
+    return lines
+
+
+def _better_methods(result: Result) -> dict[str, float]:
+    """Return the AUC of each method that beat MaxProb, and that a bundle can deploy."""
+    origins = measured_rows(result).provenance.origins
+    return {
+        name: one.auc
         for name, one in result.methods.items()
         if one.auc is not None and one.vs_maxprob and one.vs_maxprob.verdict == "better"
-        if dump.provenance.origins.get(name) == BUILTIN
-        and name in ESTIMATORS
-        and not ESTIMATORS[name].needs_other_dumps
+        if origins.get(name) == BUILTIN and name in ESTIMATORS and not ESTIMATORS[name].needs_other_dumps
     }
-    if lines and better and dump.provenance.scored_by:
-        lines += [f"That uses maxprob. {better[min(better)]} did better here, and may answer more rows with --method."]
-    return lines
 
 
 def _review(result: Result, given: Given) -> list[str]:

@@ -37,7 +37,7 @@ def method_option(purpose: str, otherwise: str | None, form: forms.Form = forms.
 
 
 def threshold_option(further: str = "", form: forms.Form = forms.PATH) -> Any:
-    text = "Answer the rows whose confidence is at least this number. It may be a file from `calibrate --json`."
+    text = "Answer the rows whose confidence is at least this number. You may also give a file from `calibrate --json`."
     in_python = "It may also be what `calibrate` returned."
     return option(None, "T", f"{text} {further}".strip(), form, otherwise="the dump's decisions", in_python=in_python)
 
@@ -131,9 +131,9 @@ class TableOptions(FileOptions):
     offsets: str | None = option(
         None,
         "NAME",
-        "How spans count: characters, utf-16 or bytes, each perhaps with -inclusive, or characters-from-1, "
-        "perhaps with -exclusive.",
-        otherwise="as the file shows",
+        "The unit of a span's offsets: characters, utf-16, bytes or characters-from-1. Add -inclusive to the first "
+        "three, or -exclusive to the last, to change whether the end is included.",
+        otherwise="detected from the file",
         panel=READING,
         choices=(
             *("characters", "utf-16", "bytes", "characters-inclusive", "utf-16-inclusive", "bytes-inclusive"),
@@ -209,8 +209,9 @@ class RunningOptions(DeviceOptions):
     precision: str | None = option(
         None,
         "NAME",
-        "fp32, tf32 or fp16 for CUDA, or int8 for a CPU. fast picks the fastest faithful one for the device.",
-        otherwise="fp32, or what the bundle has in its place",
+        "fp32 for any device, int8 for a CPU, or tf32 or fp16 for CUDA. fast picks the fastest one that agreed with "
+        "fp32 at export.",
+        otherwise="fp32, if the bundle has it",
         panel=RUNNING,
         choices=PRECISIONS,
     )
@@ -231,7 +232,7 @@ class RunningOptions(DeviceOptions):
     word_tokens: str = option(
         "text",
         "text|alone",
-        "Give a tagger each word's tokens as in running text, or as the word has them alone.",
+        "Tokenise a tagger's words as running text, or each word alone.",
         panel=RUNNING,
         choices=("text", "alone"),
     )

@@ -103,7 +103,8 @@ class ScoreOptions(
     store: Names | None = option(
         None,
         "WHAT",
-        "samples also records every dropout pass, and hidden the hidden states. minimal records only the results.",
+        "What the dump holds: samples adds each dropout pass, hidden adds the hidden states, and minimal keeps only "
+        "the results.",
         forms.CHOSEN_NAMES,
         choices=("samples", "hidden", "minimal"),
     )
@@ -149,7 +150,7 @@ class CalibrateOptions(
     per: str | None = option(
         None, "COLUMN", "Set a threshold for each value of this column, or for each prediction, under one guarantee."
     )
-    force: bool = option(False, None, "Store the result even if the held-out rows show that it is wrong or of no use.")
+    force: bool = option(False, None, "Store the result even if the checks on the held-out rows reject it.")
     cost_wrong: float | None = option(
         None,
         "COST",
@@ -245,7 +246,7 @@ class DumpOptions(
         forms.SEVERAL,
     )
     model: PathLike | None = option(
-        None, "DIR", "A bundle whose calibrators are used. A dump that lacks abstain or p_correct gets the bundle's."
+        None, "DIR", "A bundle whose calibrators are used. It also adds abstain and p_correct to a dump without them."
     )
     threshold: Threshold | None = groups.threshold_option()
     unit: str | None = groups.unit_option("the dump's", groups.MEASURING)
@@ -280,8 +281,8 @@ class SampleOptions(groups.ReplacingOptions, groups.ClassOptions, groups.TableOp
     target_risk: float | None = option(
         None,
         "R",
-        f"The risk that the labels are to set a threshold for. {SHARE}",
-        otherwise="a plain random sample",
+        f"The target risk of the threshold that you will set with these labels. {SHARE}",
+        otherwise="none, which draws a plain random sample",
         ge=SMALLEST_SHARE,
         lt=1,
     )
@@ -290,7 +291,7 @@ class SampleOptions(groups.ReplacingOptions, groups.ClassOptions, groups.TableOp
         None, "NAME", "The method that will get the threshold.", forms.NAMES, otherwise="the deployed one, or maxprob"
     )
     keep: Names | None = option(
-        None, "A,B", "The columns to show.", forms.NAMES, otherwise="all that were kept, less any of a model's outputs"
+        None, "A,B", "The columns to show.", forms.NAMES, otherwise="all kept columns, except a model's outputs"
     )
     seed: int = option(0, "N", "The seed of the draw. A later round keeps that of the first.", ge=0, le=2**63 - 1)
     gold: Gold | None = option(
@@ -317,7 +318,7 @@ class CompareOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.T
     a: Dumps = option(
         REQUIRED, "A", "The dump or table of scores of the model in use.", forms.PATH, in_python=OF_SCORES
     )
-    b: Dumps = option(REQUIRED, "B", "That of the candidate, on the same rows.", forms.PATH)
+    b: Dumps = option(REQUIRED, "B", "The candidate's dump or table, on the same rows.", forms.PATH)
     _: KW_ONLY
     method: MethodArgument = groups.method_option("The methods to compare", "those in both dumps")
     threshold: Threshold | Sequence[Threshold] | None = groups.threshold_option(
@@ -345,7 +346,7 @@ class CheckOptions(groups.ReplacingOptions, groups.ScoreTableOptions, groups.Tab
         forms.NAMES,
         otherwise="those in the baseline",
     )
-    threshold: Threshold | None = groups.threshold_option("An earlier dump with no decisions of its own gets it too.")
+    threshold: Threshold | None = groups.threshold_option("It also applies to a baseline dump that has no decisions.")
     unit: str | None = groups.unit_option("the dump's")
     tolerance: float = option(0.25, "POINTS", "The largest rise in AUC, in points, that always passes.", ge=0, le=100)
     coverage_tolerance: float = option(

@@ -61,7 +61,7 @@ def standing_of(
 def _slices_above_target(slices: Sequence[Slice]) -> Iterator[str]:
     for column, broken in groupby((one for one in slices if one.target_broken), lambda one: one.column):
         values = listed((f"{one.value} ({percent(one.risk)})" for one in broken), limit=3)
-        yield f"The risk is above the target beyond noise where {column} is {values}."
+        yield f"Among the rows where {column} is {values}, the risk is above the target beyond noise."
 
 
 def _against_risk(answered: Answered, target: float) -> tuple[str, str]:
@@ -125,7 +125,7 @@ def _against_costs(dump: Dump, cost_wrong: float, cost_review: float) -> tuple[s
 
 def _caveat(dump: Dump, drifted: bool | None) -> str:
     if _is_heldout(dump):
-        return "It was calibrated on these very rows, which flatters it."
+        return "The threshold was calibrated on these very rows, so the result is optimistic."
     if drifted:
         return "Confidences have drifted."
     return "Confidences show no drift." if drifted is False and not dump.labelled.any() else ""

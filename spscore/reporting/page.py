@@ -282,8 +282,10 @@ def _mistakes(one: ReportedSet) -> Iterator[Block]:
         yield from _confusions(dump, answered)
     else:
         yield Paragraph(made)
-    by_method = f" by {method}" if len(one.result.methods) > 1 else ""
-    yield Paragraph(f"The most confident{by_method}{', the answered ones first' if one.result.answered else ''}:")
+    by_method = f" (ranked by {method})" if len(one.result.methods) > 1 else ""
+    yield Paragraph(
+        f"The most confident mistakes{by_method}{', the answered ones first' if one.result.answered else ''}:"
+    )
     worst = wrong[np.lexsort((-confidence_of(dump, method)[wrong], reviewed[wrong]))[:SHOWN_MISTAKES]]
     yield _mistakes_table(dump.take(worst), method)
     if dump.provenance.scored_by and not dump.provenance.kept:

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import spscore
@@ -73,6 +75,8 @@ def test_the_bound_in_the_sentence_holds_however_its_share_is_rounded_and_its_ti
         ([0, 1] * 100, [1] * 200, "50% of the rows, and it is equally sure of all"),
         ([0, 1, 0, 1, 1], range(5), "wrong on 2 of the 5 rows, and on none of the 2 "),
         ([1], [1], "right on the one"),
+        ([0, 1], range(2), "wrong on 1 of the 2 rows, and right on the one that it is surest of."),
+        ([1, 0, 1, 0], [0, 1, 1, 2], "wrong on 2 of the 4 rows, and wrong on the one that it is surest of."),
         ([0.5] * 100 + [1.0] * 100, [0] * 100 + [1] * 100, "grade of 75% on the rows, and of 100% on the 50% "),
     ],
 )
@@ -167,6 +171,19 @@ def test_the_next_command_sets_a_threshold_in_the_named_bundle_and_never_replace
     assert commands(cli("score", heldout, "--model", model, "--ignore-threshold"))[0][0] == "report"
 
 
+def test_a_method_that_beats_maxprob_is_offered_with_its_flag_and_the_dataset_file(cli, bundle, heldout_rows):
+    scored = spscore.score(heldout_rows, model=bundle).table.to_pandas()
+    labels = scored.prediction.where(scored.conf_maxprob.rank(pct=True) > 0.5, scored.label)
+    rows = [row | {"label": label} for row, label in zip(heldout_rows, labels, strict=True)]
+    spscore.score(rows, model=bundle, method="margin", out="dev.parquet")
+    table = pq.read_table("dev.parquet")
+    perfect = table["correct"].cast(pa.int8()).cast(table["conf_margin"].type)
+    pq.write_table(table.set_column(table.column_names.index("conf_margin"), "conf_margin", perfect), "dev.parquet")
+    advice = cli("eval", "dev.parquet").out.splitlines()[-1]
+    assert "--method margin" in advice
+    assert "dataset file" in advice
+
+
 def test_the_next_commands_lead_from_rows_without_labels_to_a_threshold(cli, bundle, heldout_rows):
     model = shutil.copytree(bundle, "my model")
     file = tiny.write_jsonl(Path("pool.jsonl"), [{"a": r["premise"], "b": r["hypothesis"]} for r in heldout_rows])
@@ -189,6 +206,22 @@ def test_a_table_from_standard_input_gets_no_command_that_would_wait_for_it(cli,
     done = cli("eval", "-")
     assert (done.status, commands(done)) == (0, [])
     assert "file" in done.out.splitlines()[-1]
+
+
+def test_calibrating_a_table_advises_json_only_where_it_was_not_given(cli, monkeypatch):
+    file = saved(scores(600))
+    assert "--json" not in cli("calibrate", file, "--target-risk", 0.1, "--json").err
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path(file).read_bytes())))
+    piped = cli("calibrate", "-", "--target-risk", 0.1)
+    assert "--json" in piped.out
+    assert [command[0] for command in commands(piped)] == ["eval"]
+
+
+def test_the_sentence_is_not_about_whichever_method_did_best_on_these_rows():
+    frame = scores(300)
+    said = sentence(frame.assign(conf_lucky=frame.correct.astype(float)))
+    assert "lucky" not in said
+    assert said.startswith(sentence(frame).removesuffix("."))
 
 
 def test_compare_opens_with_its_verdict_and_says_that_a_cascade_mixes_confidences(cli):

@@ -169,7 +169,7 @@ def test_a_bundles_dumps_name_the_model_and_carry_the_heldout_profile(own_bundle
     written = spscore.report([dev, "week.parquet"], model=own_bundle)
     assert written.decision[0].startswith("Model: artifacts/model (fp32, ")
     assert written.decision[1].startswith("Target: ")
-    assert written.decision[-2].endswith("calibrated on these very rows, which flatters it.")
+    assert "calibrated on these very rows" in written.decision[-2]
     assert "Confidences show no drift. The largest change in predictions" in written.decision[-1]
     text = page.text(written)
     assert "p_correct (from maxprob, and fitted on these rows)" in text

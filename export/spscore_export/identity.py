@@ -1,10 +1,12 @@
 """Which model a bundle is of, so that a calibrated bundle is not replaced by another model's."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import torch
 
+from spscore.engine.sessions import available_cores
 from spscore.errors import InputError
 from spscore.store.bundle import Bundle, Manifest
 from spscore.store.hashes import model_hash
@@ -15,8 +17,8 @@ def checkpoint_hash(checkpoint: Checkpoint, model: torch.nn.Module) -> str:
     """Hash the weights and the vocabulary as loaded, which no file format and no flag of the export changes."""
     digest = hashlib.sha256(repr(sorted(checkpoint.tokenizer.get_vocab().items())).encode())
     # Their names are left out, since releases of transformers rename and reorder them.
-    for weight_digest in sorted(_hash_of(weight) for weight in model.parameters()):
-        digest.update(weight_digest)
+    with ThreadPoolExecutor(available_cores()) as workers:
+        digest.update(b"".join(sorted(workers.map(_hash_of, model.parameters()))))
     return digest.hexdigest()
 
 

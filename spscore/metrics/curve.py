@@ -5,7 +5,7 @@ order. All measures here are shares; the AUC becomes points when it is reported.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from spscore.arrays import Floats, Ints
 
 POINTS = 100
+_KEPT_HARMONIC_NUMBERS = 2**16
 
 
 def numbered(values: NDArray[Any], descending: bool = False) -> tuple[NDArray[Any], Ints]:
@@ -116,15 +117,17 @@ class Curves:
         Within a level of mean loss m that starts after N rows of total loss L, r_k = m + (L − Nm)/k, so a
         level's sum takes only a difference of harmonic numbers.
         """
-        harmonic = _harmonic_numbers(1 << int(self.row_counts.max()).bit_length())
         # The steps are taken in place, since a curve may have millions of levels.
-        spread, before = self.mean_losses, self.covered - self.sizes
-        spread *= before
-        excess = self.covered_loss - self.losses
-        excess -= spread
-        harmonic.take(before, out=spread, mode="clip")
+        before = self.covered - self.sizes
+        harmonic = _harmonic_numbers(int(self.row_counts.max()))
+        spread = harmonic[self.covered]
+        spread -= harmonic[before]
+        del harmonic
+        excess = self.mean_losses
+        excess *= before
         del before
-        excess *= np.subtract(harmonic[self.covered], spread, out=spread)
+        np.subtract(self.covered_loss - self.losses, excess, out=excess)
+        excess *= spread
         total = self.covered_loss[..., -1] + excess.sum(axis=-1)
         if rule == "trapezoid":
             total -= (self.losses_of_first(np.ones_like(self.row_counts)) + self.errors) / 2
@@ -220,6 +223,17 @@ def _unless_all_alike(error: Floats | float) -> Floats:
     return np.where((error > 0) & (error < 1), error, np.nan)
 
 
-@lru_cache(maxsize=2)
 def _harmonic_numbers(count: int) -> Floats:
-    return np.append(0, (1 / np.arange(1, count + 1)).cumsum())
+    """Return at least those up to `count`. A bootstrap asks many times, so a short table is kept."""
+    return _kept_harmonic_numbers() if count <= _KEPT_HARMONIC_NUMBERS else _first_harmonic_numbers(count)
+
+
+@cache
+def _kept_harmonic_numbers() -> Floats:
+    return _first_harmonic_numbers(_KEPT_HARMONIC_NUMBERS)
+
+
+def _first_harmonic_numbers(count: int) -> Floats:
+    numbers = np.arange(count + 1.0)
+    np.divide(1, numbers[1:], out=numbers[1:])
+    return numbers.cumsum(out=numbers)

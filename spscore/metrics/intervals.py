@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -82,7 +81,10 @@ class Groups:
 
     def covariance(self, influences: Sequence[Floats]) -> Floats:
         """Return the covariance matrix of the measures that have these influence functions."""
-        totals = np.array([np.bincount(self._index, rows) - rows.mean() * self._sizes for rows in influences])
+        totals = np.zeros((len(influences), self.count))
+        for total, rows in zip(totals, influences, strict=True):
+            np.add.at(total, self._index, np.asarray(rows, np.float64))
+            total -= rows.mean() * self._sizes
         return np.asarray(np.einsum("ig,jg->ij", totals, totals) / len(self._index) ** 2)
 
 
@@ -116,14 +118,15 @@ class Influence:
         self._level, self._loss = ranking.level, loss
         self.curve = ranking.curve(loss)
 
-    @cached_property
+    @property
     def auc(self) -> Floats:
         """Inserting a row of loss l at rank k adds a term r_k, and moves each later r_j by (l − r_j)/j."""
         risks, inverse_ranks = self.curve.risks(), 1 / np.arange(1.0, self.curve.rows + 1)
         risks -= _tail_sums(risks * inverse_ranks)
+        risks = self._over_ties(risks)
         influence = self._over_ties(_tail_sums(inverse_ranks))
         influence *= self._loss
-        influence += self._over_ties(risks)
+        influence += risks
         return influence
 
     @property
@@ -145,7 +148,9 @@ class Influence:
 
     def risk_at(self, coverage: float) -> Floats:
         k = self.curve.rows_at(coverage)
-        return (self._loss - self._marginal_loss(k)) * self._covered(k) * (self.curve.rows / k)
+        influence = self._where_covered(self._loss - self._marginal_loss(k), k)
+        influence *= self.curve.rows / k
+        return influence
 
     def coverage_at(self, risk: float) -> Floats:
         """Return the influence on the risk at that point of the curve, divided by the curve's slope."""
@@ -153,15 +158,15 @@ class Influence:
         if k in (0, self.curve.rows):
             return np.zeros(len(self._loss))
         marginal = self._marginal_loss(k)
-        return (marginal - self._loss) * self._covered(k) / max(marginal - risk, 1 / self.curve.rows)
+        return self._where_covered(marginal - self._loss, k) / max(marginal - risk, 1 / self.curve.rows)
 
-    def _covered(self, k: int) -> Floats:
-        """Return how much of each row is among the first k. Rows that tie at rank k are covered in part."""
+    def _where_covered(self, values: Floats, k: int) -> Floats:
+        """Scale each row's value, in place, by how much of the row is among the first k. Ties are covered in part."""
         curve = self.curve
-        edge = curve.covered.searchsorted(k)
-        share = (self._level < edge).astype(np.float64)
-        share[self._level == edge] = 1 - (curve.covered[edge] - k) / curve.sizes[edge]
-        return share
+        edge = int(curve.covered.searchsorted(k))
+        values *= self._level <= edge
+        values[self._level == edge] *= 1 - (curve.covered[edge] - k) / curve.sizes[edge]
+        return values
 
     def _marginal_loss(self, k: int) -> float:
         """Return the mean loss of the rows ranked near k."""

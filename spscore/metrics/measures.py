@@ -156,26 +156,35 @@ class Measures:
         """Each influence function has a value per row, so it is dropped as soon as it has been used."""
         loss, options, se = self._rows.loss, self._options, self.groups.standard_error
         oracle = Influence(self._oracle, loss)
-        oracle_gap = oracle.curve.error - self.values["", "oracle_auc", 0]
+        oracle_auc, oracle_gap = oracle.auc, oracle.curve.error - self.values["", "oracle_auc", 0]
         yield ("", "accuracy", 0), se(np.asarray(self._rows.grades, np.float64))
-        yield ("", "oracle_auc", 0), se(oracle.auc)
-        aucs = {}
-        for name, ranking in self._rankings.items():
-            influence = Influence(ranking, loss)
-            aucs[name] = influence.auc
-            yield (name, "auc", 0), se(influence.auc)
+        yield ("", "oracle_auc", 0), se(oracle_auc)
+        reference = None
+        for name in sorted(self._rankings, key=lambda name: name != REFERENCE):
+            influence = Influence(self._rankings[name], loss)
+            auc = influence.auc
+            yield (name, "auc", 0), se(auc)
             if not math.isnan(share := self.values[name, "normalised_auc", 0]):
-                yield (
-                    (name, "normalised_auc", 0),
-                    se((aucs[name] - oracle.auc - share * (loss - oracle.auc)) / oracle_gap),
-                )
+                yield (name, "normalised_auc", 0), se(_excess(auc, oracle_auc, loss, share) / oracle_gap)
+            if name == REFERENCE and self._compared:
+                reference = auc
+            elif reference is not None:
+                yield (name, "difference", 0), se(auc - reference)
+            del auc
             yield (name, "augrc", 0), se(influence.augrc)
             yield (name, "auroc", 0), se(influence.auroc)
             yield from (((name, "coverage", risk), se(influence.coverage_at(risk))) for risk in options.at_risk)
             yield from (((name, "risk", share), se(influence.risk_at(share))) for share in options.at_coverage)
-        for name in self._compared:
-            yield (name, "difference", 0), se(aucs[name] - aucs[REFERENCE])
 
     @property
     def _compared(self) -> list[str]:
         return [name for name in self._rankings if name != REFERENCE] if REFERENCE in self._rankings else []
+
+
+def _excess(auc: Floats, oracle: Floats, loss: Floats, share: float) -> Floats:
+    """Return auc − oracle − share × (loss − oracle), in one new array."""
+    excess = oracle - loss
+    excess *= share
+    excess += auc
+    excess -= oracle
+    return excess

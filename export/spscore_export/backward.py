@@ -86,7 +86,9 @@ def _checked_error(
         return np.vstack([gradients[row] for row in rows]).astype(np.float64)
 
     for_cuda = forward in bundle.manifest.cuda_graphs
-    engine = Engine(bundle, precision=forward.precision, batch_tokens=SHORT_BATCH_TOKENS, cuda_graphs=for_cuda)
+    engine = Engine(
+        bundle, precision=forward.precision, batch_tokens=SHORT_BATCH_TOKENS, cuda_graphs=for_cuda, few_batches=True
+    )
     variances = engine.score(sequences, gradient=gradient).variances
     assert variances is not None
     # A layer that adds next to nothing is held to a share of the whole, and not of itself.

@@ -228,7 +228,9 @@ class _FurtherGraphs:
         saved, sample = self._save(pair, pair.precision), self._sample
         lower = LowerPrecision(saved.graphs, saved.files, Agreement(0, 0, 1, 1), fp32_share)
         trial = replace(self._bundle.manifest, precisions={pair.precision: lower})
-        agreement = self._measured(Engine(Bundle(self._bundle.path, trial), precision=pair.precision), pair)
+        agreement = self._measured(
+            Engine(Bundle(self._bundle.path, trial), precision=pair.precision, few_batches=True), pair
+        )
         self.backward.add(trial, pair, saved.graphs[0], saved.places)
         return replace(lower, agreement=agreement, sample=sample.name if sample else None)
 

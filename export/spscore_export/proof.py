@@ -105,7 +105,7 @@ def short_probes(bundle: Bundle) -> Sequences:
 def prove_cuda_graphs(bundle: Bundle, checkpoint: Checkpoint, proved: Engine) -> None:
     """On a CPU, the fp32 graphs for CUDA must give the logits and the samples of the graphs that were proved."""
     sequences, passes = short_probes(bundle), int(bool(bundle.manifest.dropout_rates))
-    engines = Engine(bundle, batch_tokens=SHORT_BATCH_TOKENS, cuda_graphs=True), proved
+    engines = Engine(bundle, batch_tokens=SHORT_BATCH_TOKENS, cuda_graphs=True, few_batches=True), proved
     outputs = (engine.score(sequences, passes) for engine in engines)
     got, expected = ([array for array in (output.logits, output.samples) if array is not None] for output in outputs)
     try:

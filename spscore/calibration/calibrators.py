@@ -50,8 +50,8 @@ class Trainer:
         data = TrainingSet(
             f"{heldout.name}, for {estimator.name}", CLASSIFICATION_TASK.name, wanted.classes, examples, ()
         )
-        bundle = self.models.trained(plan_training(self.base, data, Recipe()), data)
         precision = heldout.provenance.conditions.precision or "fp32"
+        bundle = self.models.for_runs_in(precision).trained(plan_training(self.base, data, Recipe()), data)
         try:
             bundle.graph(precision)
         except InputError:

@@ -47,9 +47,12 @@ OnTokens = Callable[[int], None]
 
 
 class LoadedGraphs:
-    def __init__(self, bundle: Bundle, device: str, tf32: bool, streams: int, threads: int) -> None:
+    def __init__(
+        self, bundle: Bundle, device: str, tf32: bool, streams: int, threads: int, prepack: bool = True
+    ) -> None:
         """`streams` batches may run at once on a GPU. A batch on a CPU takes `threads`."""
         self._bundle, self._device, self._tf32, self._streams, self._threads = bundle, device, tf32, streams, threads
+        self._prepack = prepack
         self._loaded: dict[tuple[Graph, bool, tuple[str, ...]], RunBatch] = {}
         self._shared: SharedWeights | None = None
         self._lock = threading.Lock()
@@ -80,7 +83,7 @@ class LoadedGraphs:
     def _load(self, graph: Graph, states: bool, saved: tuple[str, ...]) -> RunBatch:
         folder, gpu = self._bundle.path, gpu_number(self._device)
         if gpu is None and not states and not saved:
-            return _on_cpu(open_session(folder / graph.file, threads=self._threads))
+            return _on_cpu(open_session(folder / graph.file, threads=self._threads, prepack=self._prepack))
         # These import onnx_ir, which a plain run on a CPU need not wait for.
         from spscore.engine.rewrites.loading import rewritten
         from spscore.engine.rewrites.shared_weights import SharedWeights
@@ -89,7 +92,7 @@ class LoadedGraphs:
             self._shared = self._shared or SharedWeights(partial(upload, gpu))
         loaded = rewritten(folder / graph.file, self._bundle.manifest.route == "tuned", states, self._shared, saved)
         if gpu is None:
-            return _on_cpu(open_session(loaded.model, threads=self._threads, weights=folder))
+            return _on_cpu(open_session(loaded.model, threads=self._threads, weights=folder, prepack=self._prepack))
         sessions = [open_session(loaded.model, self._device, 1, folder, self._tf32) for _ in range(self._streams)]
         return _on_gpu(sessions, loaded, gpu, len(saved))
 
@@ -187,8 +190,12 @@ class Engine:
         batch_tokens: int | None = None,
         single_examples: bool = False,
         cuda_graphs: bool | None = None,
+        few_batches: bool = False,
     ) -> None:
-        """`cuda_graphs` chooses the graphs that are laid out for CUDA. By default, the device decides."""
+        """`cuda_graphs` chooses the graphs that are laid out for CUDA. By default, the device decides.
+
+        With `few_batches`, a CPU makes no packed copy of the fp32 weights, which would cost more time than it saves.
+        """
         self.bundle, self.device, self.precision = bundle, device, precision
         cores, on_cpu = threads or available_cores(), device == "cpu"
         self._cuda_graphs = not on_cpu if cuda_graphs is None else cuda_graphs
@@ -199,7 +206,8 @@ class Engine:
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_BATCH_TOKENS)
         self._dropout_budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else CUDA_DROPOUT_BATCH_TOKENS)
         self._streams = Streams(None if single_examples else self.streams, partial(release_unused, gpu_number(device)))
-        self._graphs = LoadedGraphs(bundle, device, precision == "tf32", self.streams, cores // self.streams)
+        prepack = precision == "int8" or not few_batches
+        self._graphs = LoadedGraphs(bundle, device, precision == "tf32", self.streams, cores // self.streams, prepack)
 
     def load(self, dropout: bool, states: bool = False, backward: bool = False) -> None:
         """Open the sessions now, and not at the first batch."""

@@ -54,6 +54,7 @@ def open_session(
     *,
     shared_arena: bool = True,
     save_optimised: Path | None = None,
+    prepack: bool = True,
 ) -> "ort.InferenceSession":
     """`weights` is the folder of the files that a graph in memory refers to."""
     import onnxruntime as ort
@@ -63,6 +64,8 @@ def open_session(
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
     if save_optimised:
         options.optimized_model_filepath = str(save_optimised)
+    if not prepack:
+        options.add_session_config_entry("session.disable_prepacking", "1")
     options.intra_op_num_threads = threads
     # Otherwise the threads go on spinning after a run, and take the cores from whatever follows it.
     options.add_session_config_entry("session.force_spinning_stop", "1")

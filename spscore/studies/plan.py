@@ -97,7 +97,7 @@ def plan_study(path: Path, data: Path | None, work: Path, running: RunOptions, f
     sampling = _dropout_methods(estimators, entries.samples)
     if sampling and all(entry.dropout_rows == 0 for entry in entries.sets):
         raise place.error("sets[0].dropout_rows", f"no set has dropout rows, which {sampling[0]} needs.")
-    cache = ModelCache(work, running.device, running.threads)
+    cache = ModelCache(work, running.device, running.threads).for_runs_in(running.precision)
     planner = _Planner(
         entries, place, path.parent / Path(entries.data).expanduser() if data is None else data, estimators, cache
     )

@@ -1,6 +1,7 @@
 """How a tuned graph multiplies by its weights: in fp32, fp16 or int8."""
 
 from collections.abc import Collection, Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import onnx_ir as ir
@@ -18,6 +19,7 @@ Product = tuple[ir.Value, Operand]
 GRADIENT_ZERO = 64
 """A gradient takes 7 bits. The weights keep to `PAIR_LIMIT` only along their inputs, so 8 could saturate."""
 LEAST_GRADIENT_STEP = 1e-20
+_JOINED: WeakKeyDictionary[nn.Module, dict[tuple[nn.Module, ...], tuple[Floats32, Floats32]]] = WeakKeyDictionary()
 BLOCK = 64
 """In a product by blocks, so many inputs share a scale. A few channels can be thousands of times the rest."""
 IN_8_BITS = 4
@@ -155,9 +157,20 @@ def product_by_blocks(builder: Builder, weight: Floats32, x: ir.Value) -> ir.Val
 
 
 def joined(linears: Sequence[nn.Linear]) -> tuple[Floats32, Floats32]:
-    """Return the layers' weights side by side as [inputs, outputs], and their biases, which are 0 if they have none."""
+    """Return the layers' weights side by side as [inputs, outputs], and their biases, which are 0 if they have none.
+
+    Each call gives the same arrays, which a dozen graphs would otherwise transpose and hash anew. Do not change them.
+    """
+    known, others = _JOINED.setdefault(linears[0], {}), tuple(linears[1:])
+    if others not in known:
+        known[others] = _side_by_side(linears)
+    return known[others]
+
+
+def _side_by_side(linears: Sequence[nn.Linear]) -> tuple[Floats32, Floats32]:
     # GPT-2's Conv1D is a linear layer whose weight is stored the other way round.
-    weight = np.hstack([array_of(one.weight.T if isinstance(one, nn.Linear) else one.weight) for one in linears])
+    parts = [array_of(one.weight.T if isinstance(one, nn.Linear) else one.weight) for one in linears]
+    weight = np.concatenate(parts, 1, np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), parts[0].dtype))
     if linears[0].bias is None:
         return weight, np.zeros(weight.shape[1], np.float32)
     return weight, np.concatenate([array_of(linear.bias) for linear in linears])

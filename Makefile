@@ -31,7 +31,8 @@ lint: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.int8_agreement
 	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.tagging
+	$(BIN)/python -m benchmarks.language_models
+	$(BIN)/python -m benchmarks.features
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -142,5 +142,6 @@ def test_scoring_loads_no_torch_opens_no_socket_and_turns_telemetry_off(bundle, 
 
 def test_importing_score_leaves_the_slow_libraries_for_when_they_are_needed():
     loaded = run_python("import sys, spscore; spscore.score; print(*sys.modules)")
-    assert "onnxruntime" in loaded
-    assert not set(loaded) & {"scipy.special", "sklearn", "matplotlib", "openpyxl", "xlsxwriter", "onnx"}
+    assert "spscore.scoring.scorer" in loaded
+    slow = {"scipy.special", "sklearn", "matplotlib", "openpyxl", "xlsxwriter", "onnx", "onnxruntime", "rich.progress"}
+    assert not set(loaded) & slow

@@ -125,6 +125,12 @@ def _on_bundles(inputs: Inputs, this: Checkout) -> Iterator[Feature]:
 
     ours = _scoring(inputs, "sentiment", precision="fp32", ignore_threshold=True)
     yield Feature("score", "bare ONNX Runtime, fp32", _by_rows((1, 300), ours, lambda n: in_session("score", rows=n)))
+
+    def repeated(rows: int, checkout: Checkout) -> Call:
+        return replace(ours(rows // 10, checkout), arguments=[inputs.repeated_texts(rows // 10)])
+
+    distinct = _by_rows((10, 600), repeated, lambda rows: in_session("score", rows=rows // 10))
+    yield Feature("repeated-rows", "the same, on the tenth that is distinct", distinct)
     cases = {
         "small": predicting("one text, 100 times", "predict_each", 100),
         "large": predicting("300 texts at once", "predict_together", 300),

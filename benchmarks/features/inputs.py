@@ -43,6 +43,10 @@ class Inputs:
     def texts(self, rows: int) -> Path:
         return self._file(f"texts-{rows}.jsonl", lambda path: _write_json_lines(path, _texts(rows)))
 
+    def repeated_texts(self, rows: int) -> Path:
+        """Ten copies of `texts`, one after another."""
+        return self._file(f"repeated-{rows}.jsonl", lambda path: _write_json_lines(path, 10 * list(_texts(rows))))
+
     def labelled_texts(self, rows: int) -> Path:
         labelled = ({**row, "label": "POSITIVE" if "good" in row["text"] else "NEGATIVE"} for row in _texts(rows))
         return self._file(f"labelled-{rows}.jsonl", lambda path: _write_json_lines(path, labelled))

@@ -1,5 +1,6 @@
 """The precisions that an export was asked for, and cutting a proved bundle down to them."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,7 +38,11 @@ class Wanted:
             (folder / name).unlink()
         if "fp32" in self:
             return manifest
-        _keep_weights_of(folder, (graph.file for graph in (*manifest.all_graphs, *manifest.backward_graphs.values())))
+        files = [graph.file for graph in (*manifest.all_graphs, *manifest.backward_graphs.values())]
+        proved = _checksums(folder, files)
+        _keep_weights_of(folder, files)
+        if _checksums(folder, files) != proved:
+            raise RuntimeError("the weights that were kept are not those that were proved")
 
         def hashed(names: Iterable[str]) -> dict[str, str]:
             return {name: file_hash(folder / name) for name in names}
@@ -48,6 +53,14 @@ class Wanted:
             precisions={name: replace(lower, files=hashed(lower.files)) for name, lower in manifest.precisions.items()},
             backward_files=hashed(manifest.backward_files),
         )
+
+
+def _checksums(folder: Path, graph_files: Iterable[str]) -> list[int]:
+    """Return a checksum of each fp32 weight as each graph reads it from the disk."""
+    graphs = (graph for name in graph_files for graph in ir.load(folder / name).graphs())
+    tensors = (value.const_value for graph in graphs for value in graph.initializers.values())
+    stored = (tensor for tensor in tensors if isinstance(tensor, ir.ExternalTensor) and tensor.location == WEIGHTS)
+    return [zlib.crc32(tensor.tobytes()) for tensor in stored]
 
 
 def _keep_weights_of(folder: Path, graph_files: Iterable[str]) -> None:

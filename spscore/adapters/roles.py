@@ -219,7 +219,8 @@ def scores_layout(table: Table, block: Block, given: Mapping[str, str], names: t
     )
     if not (layout.label or correct or "label" in given):
         layout = replace(layout, label_flags=_flag_columns(columns, list(classes.by_class)))
-    log.info("%s: scores made elsewhere; columns %s", table.name, listed(f"{r}={c}" for r, c in layout.roles.items()))
+    shown = (f"{role}={name}".replace("conf_confidence=", "confidence=", 1) for role, name in layout.roles.items())
+    log.info("%s: scores made elsewhere; columns %s", table.name, listed(shown))
     _require_way_to_judge(layout, columns)
     return layout
 

@@ -24,10 +24,10 @@ from spscore.adapters.tagged_scores import tagged_roles
 from spscore.arrays import Bools, Floats, Ints
 from spscore.data.cells import RowError
 from spscore.data.columns import CONTEXT, PAIRS, QUESTION, TEXT, names_in, plain
-from spscore.data.garbage import collection_paused
 from spscore.data.options import ReadOptions
 from spscore.data.table import Table
 from spscore.errors import InputError, listed, quoted
+from spscore.garbage import collection_paused
 from spscore.metrics.answering import without_unanswered
 from spscore.store.dump import CONFIDENCE, EMPTY_TEXT, Dump, kept_name
 from spscore.tasks.language.generation import GENERATION_TASK

@@ -5,7 +5,7 @@ from spscore.cli.printing import print_document
 
 
 def finetune(**options: Any) -> int:
-    """Train a classifier or an extractive QA model with the paper's recipe.
+    """Train a classifier, a tagger or an extractive QA model.
 
     If the training is stopped, the same command resumes it.
 

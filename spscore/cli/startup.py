@@ -7,24 +7,23 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from spscore.garbage import collection_paused
+
 RUNS_A_BUNDLE = ("score", "calibrate")
 
 
 def prepare(command: str, options: Mapping[str, Any]) -> None:
     """Import what a command needs, while its bundle's files are hashed on another core."""
     # The collector would walk the modules' objects again and again as they load, and once more at the end.
-    gc.disable()
     atexit.register(gc.freeze)
-    try:
+    with collection_paused():
         if command in RUNS_A_BUNDLE:
             from spscore.store.bundle import begin_hashing
 
             begin_hashing(options["model"])
         _keep_arrow_from_importing_pandas()
         importlib.import_module(f"spscore.workflows.{command}")
-    finally:
         gc.freeze()
-        gc.enable()
 
 
 def _keep_arrow_from_importing_pandas() -> None:

@@ -17,11 +17,11 @@ import pyarrow as pa
 
 from spscore.arrays import Bools, Ints
 from spscore.data.cells import MISSING, RowError, cell_text, is_blank, required_text
-from spscore.data.garbage import collection_paused
 from spscore.data.list_arrays import is_blank_text
 from spscore.data.source import places, row_place
 from spscore.data.spool import Spool
 from spscore.errors import InputError, counted
+from spscore.garbage import collection_paused
 
 log = logging.getLogger(__name__)
 

@@ -23,8 +23,8 @@ from spscore.adapters.identity import (
     with_texts_of,
 )
 from spscore.arrays import Ints
-from spscore.data.garbage import collection_paused
 from spscore.errors import InputError, counted, listed, quoted, storable
+from spscore.garbage import collection_paused
 from spscore.metrics.figures import confidence_of
 from spscore.store.baseline import PAIRED_BY, Label, ScoredSet, label_key
 from spscore.store.dump import Dump, Provenance

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spscore.extras import extra
+from spscore.garbage import collection_paused
 
 
 @contextmanager
@@ -18,16 +19,11 @@ def imported(module: str, activity: str) -> Iterator[None]:
     if module in sys.modules:
         yield
         return
-    was_enabled, had_frozen = gc.isenabled(), gc.get_freeze_count() > 0
-    gc.disable()
+    had_frozen = gc.get_freeze_count() > 0
     try:
-        try:
-            with extra("export", activity):
-                importlib.import_module(module)
-        finally:
+        with collection_paused(), extra("export", activity):
+            importlib.import_module(module)
             gc.freeze()
-            if was_enabled:
-                gc.enable()
         yield
     finally:
         if not had_frozen:

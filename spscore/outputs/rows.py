@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spscore.data.garbage import collection_paused
+from spscore.garbage import collection_paused
 from spscore.render.spreadsheet import for_spreadsheet
 from spscore.store.atomic import replacing_file
 from spscore.store.dictionaries import decoded_batches

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from spscore.data.dataset import Dataset
-from spscore.data.garbage import collection_paused
 from spscore.data.table import Table
 from spscore.errors import InputError
 from spscore.estimators.catalog import probability_methods
+from spscore.garbage import collection_paused
 from spscore.metrics.measures import MeasureOptions
 from spscore.outputs.arrangement import RUNNER_UP, sorted_by, with_runners_up
 from spscore.outputs.paths import SHEET, WRITERS

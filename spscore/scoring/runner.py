@@ -125,6 +125,8 @@ class Runner:
             precision = "fp32"
         if options.precision not in (None, precision):
             log.info("--precision %s is %s on %s", options.precision, precision, device)
+        elif options.precision is None and precision != "fp32":
+            log.info("%s: has no fp32, so it runs in %s", bundle.path, precision)
         warn_of_precision(bundle, precision, device)
         self.options = options = replace(options, precision=precision, **vars(variant))
         engine_class = LanguageEngine if bundle.manifest.language_model else Engine

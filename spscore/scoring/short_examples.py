@@ -54,7 +54,7 @@ class ShortExamples:
         if sum(map(len, texts)) > CHARACTERS_PER_TOKEN * encoder.max_length:
             return None
         try:
-            encoding = encoder.tokenizer.encode(*texts)
+            encoding = encoder.tokenizer.encode(texts[0], texts[1] if len(texts) > 1 else None)
         except (TypeError, UnicodeError):
             return None
         if len(encoding) > encoder.max_length or len({*encoding.sequence_ids} - {None}) < len(texts):

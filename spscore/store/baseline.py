@@ -4,7 +4,6 @@ import re
 import shlex
 import unicodedata
 import zlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -17,7 +16,6 @@ from numpy.typing import NDArray
 
 from spscore.arrays import Bools, Floats, Ints
 from spscore.errors import InputError, quoted
-from spscore.store.hashes import text_hash
 from spscore.store.records import Fields, decode_record, write_record
 
 FORMAT_VERSION = 2
@@ -54,7 +52,7 @@ class ScoredSet:
     auc_rule: str
     answer_rule: str
     keys: Ints
-    """The hash of each row's identity and label, from `row_keys`."""
+    """The hash of each row's identity and label."""
     identities: Ints | None
     """The hash of each row's identity alone. It is None if not known, as in the baseline of a model's run."""
     labelled: Bools
@@ -85,18 +83,6 @@ class ScoredSet:
             name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)
         }
         return replace(self, **columns, confidences={name: values[rows] for name, values in self.confidences.items()})
-
-
-def row_keys(identities: Ints, labels: Sequence[Label]) -> Ints:
-    """Hash each row's identity with its label. Copies of a row are numbered, so that each has a key of its own.
-
-    A row whose label was corrected gets a new key, so two models are never judged by different labels.
-    """
-    keys, seen = [], Counter[tuple[int, Label]]()
-    for identity, label in zip(identities.tolist(), labels, strict=True):
-        keys.append(text_hash([str(identity), str(seen[identity, label]), *label]))
-        seen[identity, label] += 1
-    return np.array(keys, np.int64)
 
 
 _SYNONYMS = {

@@ -15,7 +15,8 @@ from spscore.store.hashes import hash_in_background, model_hash
 from spscore.store.records import decode_record, write_record
 from spscore.store.upgrades import upgraded_manifest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, PLAIN_VERSION = 2, 1
+"""Only a bundle that earlier releases cannot run has the newer version: an encoder-decoder, or one without fp32."""
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
@@ -389,7 +390,8 @@ def _stored_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_record(folder / MANIFEST, manifest)
+    is_plain = manifest.graphs and manifest.route != "encoder-decoder"
+    write_record(folder / MANIFEST, replace(manifest, format_version=PLAIN_VERSION if is_plain else FORMAT_VERSION))
 
 
 @contextmanager

@@ -250,7 +250,8 @@ class Predictor:
         )
         (prediction, confidence), best = ranked[0], probabilities.max()
         abstain = bool(is_below(best, np.asarray(rule.threshold), rule))
-        return Decision(prediction, confidence, abstain, self._map and float(mapped(best, self._map)), dict(ranked))
+        p_correct = float(mapped(best, self._map)) if self._map else None
+        return Decision(prediction, confidence, abstain, p_correct, dict(ranked))
 
     def _predicted(self, examples: Iterable[object]) -> list[Decision]:
         # The columns are chosen from an example's keys, so only examples with the same keys are read together.

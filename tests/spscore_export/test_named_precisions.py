@@ -1,5 +1,6 @@
 """Bundles that hold only some precisions, because `export` was told so or because files were deleted."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import spscore
 from spscore.engine.devices import asked_precision, choose_precision
 from spscore.store.bundle import open_bundle, read_manifest
+from spscore_export.graphs.pair import append_weight
 from tests import tiny, tiny_language
 
 EVERYTHING = {"method": "mcd,mcd_linear", "samples": 2, "store": "samples,hidden"}
@@ -161,3 +163,15 @@ def test_deleting_the_weights_that_int8_shares_names_the_export_that_leaves_out_
 def test_an_int8_bundle_that_has_lost_a_file_is_damaged(cli, int8_only, data):
     delete(Path(shutil.copytree(int8_only, "artifacts/model")), "int8-dropout.onnx")
     assert cli("score", data).refused("damaged", "int8-dropout.onnx")
+
+
+def test_an_export_whose_weights_are_spoiled_as_it_is_cut_down_is_not_kept(checkpoint, monkeypatch):
+    monkeypatch.setattr("spscore_export.wanted.append_weight", lambda file, data: append_weight(file, data[::-1]))
+    with pytest.raises(RuntimeError, match="proved"):
+        spscore.export(checkpoint, out="small", precision="int8")
+    assert not Path("small").exists()
+
+
+def test_only_a_bundle_that_earlier_releases_cannot_run_has_a_version_that_they_refuse(bundle, int8_only):
+    versions = [json.loads((folder / "manifest.json").read_text())["format_version"] for folder in (bundle, int8_only)]
+    assert versions == [1, 2]

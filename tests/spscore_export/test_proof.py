@@ -142,4 +142,4 @@ def test_the_collector_is_as_it_was_after_an_import_that_fails(monkeypatch):
         monkeypatch.setattr(gc, name, partial(calls.append, name))
     with pytest.raises(spscore.InputError, match=r"\[export\]"), imported("no_such_module", "exporting"):
         pass
-    assert (gc.isenabled(), calls) == (True, ["freeze", "unfreeze"])
+    assert (gc.isenabled(), calls) == (True, ["unfreeze"])

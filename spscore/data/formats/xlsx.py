@@ -7,11 +7,11 @@ import warnings
 from spscore.data.columns import HeaderScore
 from spscore.data.formats.grid import HEADER_SEARCH_ROWS, Header, Row, best_header, grid_blocks, is_empty, note_titles
 from spscore.data.formats.xlsx_cells import Workbook
-from spscore.data.garbage import collection_paused
 from spscore.data.options import ReadOptions
 from spscore.data.source import Source
 from spscore.data.table import Table
 from spscore.errors import InputError, first_line, listed, quoted
+from spscore.garbage import collection_paused
 
 log = logging.getLogger(__name__)
 

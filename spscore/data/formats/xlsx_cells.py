@@ -95,7 +95,7 @@ class Workbook:
             column = column_index_from_string(place.rstrip("0123456789")) - 1 if place else len(cells)
             if (formula := cell.find(_FORMULA)) is not None:
                 # A formula is read as its stored result. One without a result is a text that begins with "=".
-                if not stored and kind != "str":
+                if not stored and kind not in ("str", "inlineStr"):
                     text = _formula_text(formula, f"{get_column_letter(column + 1)}{line}", shared_formulas)
                 elif kind == "e" or (kind == "n" and text == _NO_SUCH_DATE):
                     text = FailedFormula(text)

@@ -1,4 +1,4 @@
-"""Pausing Python's search for reference cycles while many rows are read or written."""
+"""Pausing Python's search for reference cycles while modules load, or many rows are read or written."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """Rows hold no cycles, yet searching them for some again and again can take half of a reader's time.
+    """Rows and modules make next to no garbage, yet searching them again and again can take half of the time.
 
     Reference counting still frees each row as soon as it is dropped.
     """

@@ -13,7 +13,8 @@ BATCH_ROWS = 16
 def export(checkpoint: str) -> None:
     """Write one fp32 graph, without dropout and without a proof."""
     model = AutoModelForSequenceClassification.from_pretrained(checkpoint)
-    inputs = AutoTokenizer.from_pretrained(checkpoint)(["A text.", "A longer text."], padding=True, return_tensors="pt")
+    tokenizer = AutoTokenizer.from_pretrained(checkpoint)
+    inputs = tokenizer(["A text.", "A longer text."], padding=True, return_tensors="pt", return_token_type_ids=False)
     shapes = {name: {0: "batch", 1: "tokens"} for name in inputs}
     torch.onnx.export(model, (), "model.onnx", kwargs=dict(inputs), dynamic_shapes=shapes, verbose=False)
 

@@ -307,7 +307,9 @@ class Engine:
         real = real_places(lengths, padded_length) if logits.ndim == 3 else None
         if real is not None:
             places = work.sequences.tokens_of(rows) * work.passes + np.repeat(numbers, lengths)
-            logits, states = logits[real], states[real] if states.ndim == 4 else states
+            # `compress` is ten times as fast as a mask for rows as short as a token's logits.
+            logits = logits.reshape(real.size, -1).compress(real.ravel(), axis=0)
+            states = states[real] if states.ndim == 4 else states
         if not (work.backward and work.gradient):
             return _Results(places, logits, states, np.empty(0))
         # Logits that are not finite are refused later, with their row's line.
@@ -341,6 +343,8 @@ class Engine:
 
 
 def _in_order(values: NDArray[Any], places: Ints) -> NDArray[Any]:
-    ordered = np.empty_like(values)
-    ordered[places] = values
-    return ordered
+    # NumPy moves a short row five times as fast if it sees the row as one item.
+    rows = values.reshape(len(values), -1).view(f"V{values[0].nbytes}")[:, 0]
+    ordered = np.empty_like(rows)
+    ordered[places] = rows
+    return ordered.view(values.dtype).reshape(values.shape)

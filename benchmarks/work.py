@@ -67,8 +67,8 @@ _AGAINST_PEERS = (
     Work("imdb", SENTIMENT_MODEL, IMDB, 488, 32, spare_file=SST2),
     Work("squad", QA_MODEL, SQUAD, 1000, 32, least_same=0.98, most_auc_change=0.3),
     Work("mcd", NLI_MODEL, SNLI, 64, 64, passes=30),
-    Work("deberta", DEBERTA, SNLI, 500, 64, over_fp32_peers=(1.3, 2)),
-    Work("modernbert", MODERNBERT, SST2, 250, 48, over_fp32_peers=(1, 2)),
+    Work("deberta", DEBERTA, SNLI, 1000, 64, over_fp32_peers=(1.3, 2)),
+    Work("modernbert", MODERNBERT, SST2, 744, 48, over_fp32_peers=(1, 2)),
 )
 _LINEAR_ROWS = {"snli": 1000, "imdb": 64, "squad": 100, "deberta": 500, "modernbert": 250}
 PUBLIC = (

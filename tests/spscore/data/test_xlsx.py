@@ -60,6 +60,7 @@ def test_each_kind_of_cell_reads_as_a_spreadsheet_shows_it():
         '<c t="inlineStr"><is><t xml:space="preserve"> a &lt; b_x000D_</t></is></c>': " a < b\r",
         "<c><f>1+1</f><v>2</v></c>": "2",
         '<c t="str"><f>"a"&amp;"b"</f><v>ab</v></c>': "ab",
+        '<c t="inlineStr"><f>"a"&amp;"b"</f><is><t>ab</t></is></c>': "ab",
         '<c t="str"><f>""</f><v></v></c>': "",
         "<c><f>not a formula</f><v/></c>": "=not a formula",
     }
